@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.cluster.adapters import kubeconfig_files
+from ..module_utils.cluster.auth import kubeconfig_files
 from ..module_utils.errors import Failure
 from ..module_utils.k3s import system
 from ..module_utils.k3s.layout import KUBECONFIG

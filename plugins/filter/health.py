@@ -46,14 +46,14 @@ from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils.health.verdicts import verdict_for
+from ..module_utils.health.check import health_of
 from ..plugin_utils.arguments import as_plain_data
 
 
 def health(obj: Any) -> dict[str, str]:
     if not isinstance(obj, Mapping) or not all(isinstance(obj.get(key), str) for key in ("apiVersion", "kind")):
         raise AnsibleFilterError("health takes one object with apiVersion and kind. For a list, use map.")
-    return asdict(verdict_for(as_plain_data(obj)))
+    return asdict(health_of(as_plain_data(obj)))
 
 
 class FilterModule:

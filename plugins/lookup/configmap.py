@@ -32,10 +32,10 @@ _raw:
   elements: raw
 """
 
-from ..module_utils.cluster.kinds import Kind
+from ..module_utils.kube.objects import APIResource
 from ..plugin_utils.lookups import DataLookup
 
 
 class LookupModule(DataLookup):
-    KIND = Kind("v1", "ConfigMap", "configmaps", namespaced=True)
+    RESOURCE = APIResource("v1", "ConfigMap", "configmaps", namespaced=True)
     ENCODED_FIELD = "binaryData"

@@ -63,11 +63,11 @@ _raw:
 
 from typing import Any
 
-from ..module_utils.cluster import selectors
-from ..module_utils.cluster.exchange import Request
+from ..module_utils.cluster.query import Query
 from ..module_utils.errors import InvalidArguments
+from ..module_utils.http.client import Request
+from ..module_utils.kube import selectors
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.objects.reading import Query
 from ..module_utils.session import Session
 from ..plugin_utils.lookups import ClusterLookup
 

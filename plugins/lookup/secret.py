@@ -33,10 +33,10 @@ _raw:
   elements: raw
 """
 
-from ..module_utils.cluster.kinds import Kind
+from ..module_utils.kube.objects import APIResource
 from ..plugin_utils.lookups import DataLookup
 
 
 class LookupModule(DataLookup):
-    KIND = Kind("v1", "Secret", "secrets", namespaced=True)
+    RESOURCE = APIResource("v1", "Secret", "secrets", namespaced=True)
     ENCODED_FIELD = "data"

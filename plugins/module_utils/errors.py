@@ -39,7 +39,7 @@ class WrongVersion(UnknownKind):
     """The kind is there under another API version, so its objects may well exist."""
 
 
-class Refused(Failure):
+class ApiError(Failure):
     """The server answered with an error. `explanation` is its own words, unabridged, and is never shown as it is."""
 
     def __init__(self, reason: str, msg: str, status: int, explanation: str) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from .clouds.platform import ClusterGone, Platform
 from .cluster.client import Client
 from .cluster.connect import connect, platform_of
 from .cluster.discovery import Discovery
-from .cluster.platform import ClusterGone, Platform
-from .errors import Refused
+from .errors import ApiError
 
 if TYPE_CHECKING:
     from .task import Task
@@ -42,7 +42,7 @@ def open_unless_gone(task: Task, platform: Platform | None = None) -> Session | 
         except ClusterGone as gone:
             task.warn(f"Counted as absent. {gone.msg}")
             return None
-        except Refused as refused:
-            if not (refused.reason == "Forbidden" and platform.settings.locates_the_server):
+        except ApiError as error:
+            if not (error.reason == "Forbidden" and platform.settings.locates_the_server):
                 raise
     return open_session(task, platform)

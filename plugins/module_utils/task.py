@@ -44,14 +44,14 @@ _CREDENTIAL_OPTIONS = frozenset(
 
 @dataclass
 class Task:
-    """What a module's function gets. What it puts in `so_far` is reported even if it then fails."""
+    """What a module's function gets. What it puts in `partial_result` is reported even if it then fails."""
 
     params: dict[str, Any]
     check_mode: bool
     diff_mode: bool
     warn: Callable[[str], None]
     progress: Callable[[str], None] = lambda _line: None
-    so_far: Result = field(default_factory=dict)
+    partial_result: Result = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     cleanup: ExitStack = field(default_factory=ExitStack)
 
@@ -96,7 +96,7 @@ class Module:
                     libraries.require()
                 outcome = self.function(task)
         except Failure as failure:
-            changed = task.so_far.get("changed", False) or failure.details.get("changed", False)
+            changed = task.partial_result.get("changed", False) or failure.details.get("changed", False)
             outcome = {**failure.details, **_failed(failure.reason, failure.msg, task), "changed": changed}
         except Exception as error:  # noqa: BLE001 - the one place that turns a bug into a result
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -104,7 +104,12 @@ class Module:
             outcome = _failed(
                 "UnexpectedError", f"{type(error).__name__} in {place}: {error}. Please report this.", task
             )
-        return {"changed": False, **task.so_far, **outcome, "invocation": _invocation(self.options, task.params)}
+        return {
+            "changed": False,
+            **task.partial_result,
+            **outcome,
+            "invocation": _invocation(self.options, task.params),
+        }
 
 
 class _ShippedModule(AnsibleModule):

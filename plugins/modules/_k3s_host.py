@@ -41,7 +41,7 @@ import os
 from collections.abc import Callable
 
 from ..module_utils.errors import Failure
-from ..module_utils.http import Deadline
+from ..module_utils.http.deadline import Deadline
 from ..module_utils.k3s import download, install, removal, service, system
 from ..module_utils.k3s.install import Plan
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
@@ -69,7 +69,11 @@ def _stage(task: Task, plan: Plan) -> Result:
 
 
 def _install(task: Task, plan: Plan) -> Result:
-    task.so_far = {"changed": True, "msg": plan["summary"], **({"diff": plan["diff"]} if task.diff_mode else {})}
+    task.partial_result = {
+        "changed": True,
+        "msg": plan["summary"],
+        **({"diff": plan["diff"]} if task.diff_mode else {}),
+    }
     if not task.check_mode:
         install.install(plan)
     return {}
@@ -112,7 +116,7 @@ def _kubeconfig(task: Task, plan: Plan) -> Result:
 
 
 def _remove(task: Task, plan: Plan) -> Result:
-    task.so_far = {"changed": True, "msg": plan["summary"]}
+    task.partial_result = {"changed": True, "msg": plan["summary"]}
     if not task.check_mode and (spared := removal.remove(Layout(**plan["layout"]))):
         task.warn(f"These are mount points, so what is on them stays: {some(spared)}.")
     return {}
@@ -124,7 +128,7 @@ def _server(plan: Plan, key: str = "asks") -> Server:
 
 def _change(do: Callable[[Plan], None]) -> Callable[[Task, Plan], Result]:
     def step(task: Task, plan: Plan) -> Result:
-        task.so_far["changed"] = True
+        task.partial_result["changed"] = True
         if not task.check_mode:
             do(plan)
         return {}

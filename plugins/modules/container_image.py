@@ -126,9 +126,9 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.clouds.change_log import ChangeLog
+from ..module_utils.clouds.platform import Platform, Repository
 from ..module_utils.cluster.connect import platform_of
-from ..module_utils.cluster.ledger import Ledger
-from ..module_utils.cluster.platform import Platform, Repository
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.workloads import context, images, python_app, references, tools
 
@@ -172,31 +172,33 @@ def run(task: Task) -> Result:
     params = task.params
     name = references.name(params["name"])
     platform = platform_of({key: params[key] for key in ("auth", "request_timeout")})
-    ledger = Ledger(task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags"))
+    change_log = ChangeLog(
+        task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags")
+    )
     try:
         if params["state"] == "present":
-            return _publish(task, name, platform, ledger)
+            return _publish(task, name, platform, change_log)
         if params["registry"] is None:
-            platform.remove_repository(name, ledger)
+            platform.remove_repository(name, change_log)
         else:
             task.warn("Nothing to delete: only a repository that was made through a cloud's adapter is removed.")
         return {}
     finally:
-        task.so_far = ledger.result(task.diff_mode)
+        task.partial_result = change_log.result(task.diff_mode)
 
 
-def _publish(task: Task, name: str, platform: Platform, ledger: Ledger) -> Result:
+def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -> Result:
     params, source = task.params, _source(task.params, platform)
     tools.require_skopeo()
     registry, login = params["registry"], (params["registry_username"], params["registry_password"])
     if registry is None:
-        repository = platform.repository(name, ledger)
+        repository = platform.repository(name, change_log)
     else:
         repository = Repository(f"{references.registry(registry)}/{name}", (lambda: login) if login[0] else None)
     verify = params["registry_validate_certs"] and not (registry or "").startswith("http://")
     scratch = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
     skopeo = tools.Skopeo(repository, verify, scratch, params["request_timeout"], params["build_timeout"], task.secrets)
-    image = source.publish(skopeo, ledger)
+    image = source.publish(skopeo, change_log)
     return {"image": image.reference, **asdict(image)}
 
 

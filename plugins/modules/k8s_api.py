@@ -85,10 +85,10 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
 from ..module_utils import options
-from ..module_utils.cluster.exchange import JSON, READ_METHODS, Request
+from ..module_utils.apply.writer import PATCH_TYPES
 from ..module_utils.errors import Failure, InvalidArguments, ReplyLost
+from ..module_utils.http.client import JSON, READ_METHODS, Request
 from ..module_utils.manifests.redact import text_leaves
-from ..module_utils.objects.writer import PATCH_TYPES
 from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import verbatim
@@ -111,7 +111,7 @@ def run(task: Task) -> Result:
         task.secrets.update(text_leaves(task.params["body"]))
     session = open_session(task)
     if is_write and task.check_mode:
-        return {"changed": True, "msg": f"Would {request.doing}."}
+        return {"changed": True, "msg": f"Would {request.action}."}
     try:
         reply = session.client.send(request)
     except ReplyLost as lost:

@@ -121,14 +121,14 @@ from dataclasses import fields
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.apply.change import View
+from ..module_utils.apply.journal import Journal
+from ..module_utils.apply.pipeline import Policy, Release
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.health.waiter import Patience
 from ..module_utils.manifests import load, trees
-from ..module_utils.objects.change import View
-from ..module_utils.releases.journal import Journal
-from ..module_utils.releases.release import Policy, Release
 from ..module_utils.session import open_unless_gone
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.waiter import WaitOptions
 
 OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {
@@ -157,7 +157,7 @@ def run(task: Task) -> Result:
     if params["prune"] and params["set_name"] is None:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
     manifests = [] if absent and params["set_name"] is not None else _manifests(task)
-    settings = {**params, "patience": Patience.from_options(params) if params["wait"] else None, "pods_first": False}
+    settings = {**params, "patience": WaitOptions.from_options(params) if params["wait"] else None, "pods_first": False}
     session = open_unless_gone(task)
     if session is None:
         return Journal().result(view, task.diff_mode)
@@ -168,7 +168,7 @@ def run(task: Task) -> Result:
         else:
             release.apply(manifests)
     finally:
-        task.so_far = release.journal.result(view, task.diff_mode)
+        task.partial_result = release.journal.result(view, task.diff_mode)
     return {}
 
 

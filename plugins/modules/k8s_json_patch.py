@@ -58,18 +58,18 @@ error: {description: The same as RV(status)., returned: with RV(status), type: i
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.errors import Failure, Refused
-from ..module_utils.health.goals import goal_from
-from ..module_utils.health.waiter import Patience
+from ..module_utils.apply.change import View
+from ..module_utils.apply.json_patch import apply_json_patch
+from ..module_utils.apply.report import Report
+from ..module_utils.apply.settling import wait_for_changes
+from ..module_utils.apply.writer import Writer
+from ..module_utils.errors import ApiError, Failure
 from ..module_utils.manifests import json_patch
 from ..module_utils.manifests.redact import text_leaves
-from ..module_utils.objects.change import View
-from ..module_utils.objects.patching import apply_json_patch
-from ..module_utils.objects.report import Report
-from ..module_utils.objects.settling import wait_for_changes
-from ..module_utils.objects.writer import Writer
 from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.goals import goal_from
+from ..module_utils.wait.waiter import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -85,24 +85,24 @@ OPTIONS: dict[str, Any] = {
 def run(task: Task) -> Result:
     params = task.params
     json_patch.check(params["patch"])
-    goal, patience = goal_from(None, params["wait_condition"]), Patience.from_options(params)
+    goal, wait_options = goal_from(None, params["wait_condition"]), WaitOptions.from_options(params)
     report = Report(View.from_options(params), task.diff_mode, task.secrets)
     session = open_session(task)
-    kind = session.discovery.resolve(params["kind"], params["api_version"])
-    ref = session.client.ref(kind, params["namespace"], params["name"])
-    if kind.name == "Secret":
+    resource = session.discovery.resolve(params["kind"], params["api_version"])
+    ref = session.client.ref(resource, params["namespace"], params["name"])
+    if resource.kind == "Secret":
         task.secrets.update(text_leaves(params["patch"]))
     try:
         report.add(0, apply_json_patch(Writer(session.client, task.check_mode), ref, params["patch"]))
         if params["wait"]:
-            wait_for_changes(session, report.seen, goal, patience, report.changes)
+            wait_for_changes(session, report.seen, goal, wait_options, report.changes)
     except Failure as failure:
-        if isinstance(failure, Refused):
+        if isinstance(failure, ApiError):
             failure.details["error"] = failure.status
         report.abridge()
         raise
     finally:
-        task.so_far = report.result(single=True) if report.changes else {}
+        task.partial_result = report.result(single=True) if report.changes else {}
     return {}
 
 

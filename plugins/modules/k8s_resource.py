@@ -166,18 +166,18 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.apply.change import View
+from ..module_utils.apply.reconcile import Reconciliation
+from ..module_utils.apply.report import Report
+from ..module_utils.apply.settling import wait_for_changes
+from ..module_utils.apply.writer import Strategy
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.health.goals import Goal, goal_from
-from ..module_utils.health.waiter import Patience
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.objects.change import View
-from ..module_utils.objects.reconcile import Reconciliation
-from ..module_utils.objects.report import Report
-from ..module_utils.objects.settling import wait_for_changes
-from ..module_utils.objects.writer import Strategy
 from ..module_utils.session import Session, open_unless_gone
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import mask
+from ..module_utils.wait.goals import Goal, goal_from
+from ..module_utils.wait.waiter import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -225,7 +225,7 @@ EXCLUSIVE = [("resource_definition", "src", "template"), ("merge_type", "apply")
 def run(task: Task) -> Result:
     params = task.params
     absent = params["state"] == "absent"
-    strategy, patience = _strategy(task), Patience.from_options(params)
+    strategy, wait_options = _strategy(task), WaitOptions.from_options(params)
     goal = goal_from(params["state"], params["wait_condition"] if params["wait"] and not absent else None)
     report = Report(View.from_options(params), task.diff_mode, task.secrets)
     manifests = manifests_of(params)
@@ -240,20 +240,20 @@ def run(task: Task) -> Result:
         else:
             work.ensure(manifests, strategy)
         if params["wait"]:
-            return _wait(task, session, report, goal, patience)
+            return _wait(task, session, report, goal, wait_options)
     except Failure:
         report.abridge()
         raise
     finally:
-        task.so_far = report.result(single=work.count == 1)
+        task.partial_result = report.result(single=work.count == 1)
         if work.selected and len(manifests) == 1 and work.count > 1:
-            task.so_far.update(method="delete", result=task.so_far["objects"])
+            task.partial_result.update(method="delete", result=task.partial_result["objects"])
     return {}
 
 
-def _wait(task: Task, session: Session, report: Report, goal: Goal, patience: Patience) -> Result:
+def _wait(task: Task, session: Session, report: Report, goal: Goal, wait_options: WaitOptions) -> Result:
     try:
-        wait_for_changes(session, report.seen, goal, patience, report.changes)
+        wait_for_changes(session, report.seen, goal, wait_options, report.changes)
     except Failure as failure:
         if not task.params["continue_on_error"]:
             raise

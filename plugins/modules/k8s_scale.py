@@ -82,19 +82,19 @@ duration: {description: The seconds spent waiting., returned: with O(wait), type
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.cluster import selectors
-from ..module_utils.cluster.kinds import Ref
+from ..module_utils.apply.change import View
+from ..module_utils.apply.report import Report
+from ..module_utils.apply.scale import Scaling, is_job
+from ..module_utils.apply.settling import wait_for_changes
+from ..module_utils.apply.writer import Writer
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.health.goals import Ready
-from ..module_utils.health.waiter import Patience
+from ..module_utils.kube import selectors
+from ..module_utils.kube.objects import Ref
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.objects.change import View
-from ..module_utils.objects.report import Report
-from ..module_utils.objects.scaling import Scaling, is_job
-from ..module_utils.objects.settling import wait_for_changes
-from ..module_utils.objects.writer import Writer
 from ..module_utils.session import Session, open_session
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.goals import Ready
+from ..module_utils.wait.waiter import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -115,7 +115,7 @@ OPTIONS: dict[str, Any] = {
 def run(task: Task) -> Result:
     params = task.params
     scaling = Scaling(params["replicas"], params["current_replicas"], params["resource_version"])
-    patience, session = Patience.from_options(params), open_session(task)
+    wait_options, session = WaitOptions.from_options(params), open_session(task)
     refs, writer = _refs(session, params), Writer(session.client, task.check_mode)
     report = Report(View.from_options(params), task.diff_mode, task.secrets)
     try:
@@ -130,14 +130,16 @@ def run(task: Task) -> Result:
         scaled = [change.ref for change in report.changes if change.changed and not task.check_mode]
         report.seen.objects.update({ref: session.client.get_existing(ref) for ref in scaled})
         if params["wait"]:
-            wait_for_changes(session, report.seen, Ready(), patience, [c for c in report.changes if not is_job(c.ref)])
+            wait_for_changes(
+                session, report.seen, Ready(), wait_options, [c for c in report.changes if not is_job(c.ref)]
+            )
     except Failure:
         report.abridge()
         raise
     finally:
-        task.so_far = report.result(single=len(refs) == 1)
+        task.partial_result = report.result(single=len(refs) == 1)
         if len(refs) != 1:
-            task.so_far["results"] = task.so_far.pop("result")["results"]
+            task.partial_result["results"] = task.partial_result.pop("result")["results"]
     errors = [item["error"]["msg"] for item in report.items() if "error" in item]
     return {"errors": errors} if params["continue_on_error"] else {}
 
@@ -146,18 +148,18 @@ def _refs(session: Session, params: dict[str, Any]) -> list[Ref]:
     client, labels = session.client, selectors.for_labels(params["label_selectors"])
     refs = []
     for obj in (manifest.obj for manifest in manifests_of(params)):
-        kind = session.discovery.resolve(obj["kind"], obj.get("apiVersion"))
-        name, namespace = obj["metadata"].get("name"), client.scope(kind, obj["metadata"].get("namespace"))
+        resource = session.discovery.resolve(obj["kind"], obj.get("apiVersion"))
+        name, namespace = obj["metadata"].get("name"), client.scope(resource, obj["metadata"].get("namespace"))
         if name is None and not labels:
-            raise InvalidArguments(f"Say which {kind.name} to scale: give name or label_selectors.")
+            raise InvalidArguments(f"Say which {resource.kind} to scale: give name or label_selectors.")
         if not labels:
-            refs.append(Ref(kind, namespace, name))
+            refs.append(Ref(resource, namespace, name))
             continue
-        fields = None if name is None else selectors.field_is("metadata.name", Ref(kind, namespace, name).name)
-        found = client.list(kind, namespace, labels, fields, metadata_only=True).objects
+        fields = None if name is None else selectors.field_is("metadata.name", Ref(resource, namespace, name).name)
+        found = client.list(resource, namespace, labels, fields, metadata_only=True).objects
         if not found:
-            session.warn(f"No {kind.name} matches {labels}, so none was scaled.")
-        refs += [Ref.of(kind, match) for match in found]
+            session.warn(f"No {resource.kind} matches {labels}, so none was scaled.")
+        refs += [Ref.of(resource, match) for match in found]
     return refs
 
 

@@ -72,7 +72,7 @@ from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.netbird import groups
 from ..module_utils.netbird.account import GROUPS
-from ..module_utils.netbird.foresight import Foresight
+from ..module_utils.netbird.check_mode import Foresight
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 

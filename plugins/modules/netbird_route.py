@@ -117,7 +117,7 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.netbird import routes, routing
-from ..module_utils.netbird.foresight import Foresight
+from ..module_utils.netbird.check_mode import Foresight
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
@@ -136,15 +136,15 @@ OPTIONS: dict[str, Any] = {
 
 def run(task: Task) -> Result:
     params = task.params
-    wishes = routes.wishes_in(params)
+    desired = routes.wishes_in(params)
     reconciler = Reconciler.for_task(task)
     foresight = Foresight(reconciler)
     try:
         if params["state"] == "absent":
-            routing.remove(reconciler, params["id"], wishes, params["exclusive"])
+            routing.remove(reconciler, params["id"], desired, params["exclusive"])
             return foresight.outcome()
-        foresight.assume_groups(group for name in routes.GROUP_LISTS for group in wishes.get(name, []))
-        route = routing.ensure(reconciler, params["id"], wishes, params["exclusive"])
+        foresight.assume_groups(group for name in routes.GROUP_LISTS for group in desired.get(name, []))
+        route = routing.ensure(reconciler, params["id"], desired, params["exclusive"])
         return {"route": routes.shown(route), **foresight.outcome()}
     finally:
         reconciler.report_to(task)

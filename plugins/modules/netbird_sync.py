@@ -70,9 +70,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.cluster import selectors
-from ..module_utils.cluster.kinds import describe
 from ..module_utils.errors import Failure
+from ..module_utils.kube import selectors
+from ..module_utils.kube.objects import describe
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.netbird.sync import Policy, Sync
 from ..module_utils.session import open_session
@@ -102,7 +102,9 @@ def run(task: Task) -> Result:
         sync.run()
     finally:
         reconciler.report_to(task)
-        task.so_far.update(resources=sync.outcomes, changed=any(outcome["changed"] for outcome in sync.outcomes))
+        task.partial_result.update(
+            resources=sync.outcomes, changed=any(outcome["changed"] for outcome in sync.outcomes)
+        )
     if failures := [
         f"{describe(outcome['kind'], outcome['namespace'], outcome['name'])}: {outcome['message']}"
         for outcome in sync.outcomes

@@ -121,10 +121,9 @@ import shlex
 from typing import Any, BinaryIO
 
 from ..module_utils import options
-from ..module_utils.cluster import selectors
-from ..module_utils.cluster.kinds import Object, Ref, dig
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.health.revisions import POD
+from ..module_utils.kube import selectors
+from ..module_utils.kube.objects import POD, Object, Ref, dig
 from ..module_utils.pods.choose import container_in, pods_of, ready_pod
 from ..module_utils.pods.command import Capture, Container, Destination, opened_input
 from ..module_utils.session import Session, open_session
@@ -156,7 +155,7 @@ NOT_RUN = {"rc": 0, "return_code": 0}
 def run(task: Task) -> Result:
     _check(task.params)
     params, argv = task.params, _argv(task.params)
-    task.so_far = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
+    task.partial_result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
     would_run = {**NOT_RUN, "changed": True, "msg": "The command would run."}
     session = open_session(task)
     try:
@@ -168,7 +167,7 @@ def run(task: Task) -> Result:
         task.warn(failure.msg)
         return would_run
     container = Container(session.client, Ref.of(POD, pod), container_in(pod, params["container"]))
-    task.so_far.update(pod=container.pod.name, container=container.name)
+    task.partial_result.update(pod=container.pod.name, container=container.name)
     if params["creates"] and container.has(params["creates"]):
         return {**NOT_RUN, "msg": f"Not run, because {params['creates']} exists."}
     if params["removes"] and not container.has(params["removes"]):
@@ -177,9 +176,9 @@ def run(task: Task) -> Result:
         return would_run
 
     code = _execute(task, container, argv)
-    task.so_far.update(changed=True, rc=code, return_code=code)
+    task.partial_result.update(changed=True, rc=code, return_code=code)
     if code:
-        complaint = "".join(f"\n{clip(line, 200)}" for line in task.so_far["stderr_lines"][-5:])
+        complaint = "".join(f"\n{clip(line, 200)}" for line in task.partial_result["stderr_lines"][-5:])
         raise Failure("NonZeroExitCode", f"The command in {container} exited with {code}.{complaint}")
     return {}
 
@@ -230,10 +229,10 @@ def _execute(task: Task, container: Container, argv: list[str]) -> int:
         code = container.run(argv, stdin, stdout, captured["stderr"], params["timeout"], params["tty"])
     finally:
         for name, capture in captured.items():
-            task.so_far.update(verbatim(name, capture.getvalue(), task.warn))
-            task.so_far[f"{name}_lines"] = task.so_far[name].splitlines()
+            task.partial_result.update(verbatim(name, capture.getvalue(), task.warn))
+            task.partial_result[f"{name}_lines"] = task.partial_result[name].splitlines()
         if destination:
-            task.so_far["stdout_dest"] = destination.finish(succeeded=code == 0)
+            task.partial_result["stdout_dest"] = destination.finish(succeeded=code == 0)
     return code
 
 

@@ -77,16 +77,16 @@ deleted_pods:
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.apply.change import View
+from ..module_utils.apply.rollout_actions import patch_for, release_stuck_pods
+from ..module_utils.apply.writer import Strategy, Writer
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.health.targets import Target
-from ..module_utils.health.waiter import Patience, Waiter
-from ..module_utils.objects.change import View
-from ..module_utils.objects.history import rolling_kind
-from ..module_utils.objects.rollout_report import reported_on_failure, rollout_report
-from ..module_utils.objects.steering import patch_for, release_stuck_pods
-from ..module_utils.objects.writer import Strategy, Writer
 from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.history import rolling_resource
+from ..module_utils.wait.rollout_status import reported_on_failure, rollout_report
+from ..module_utils.wait.targets import Target
+from ..module_utils.wait.waiter import Waiter, WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -100,27 +100,27 @@ def run(task: Task) -> Result:
     params, state = task.params, task.params["state"]
     if params["to_revision"] is not None and state != "rolled_back":
         raise InvalidArguments("to_revision goes with state: rolled_back.")
-    patience, session = Patience.from_options(params), open_session(task)
+    wait_options, session = WaitOptions.from_options(params), open_session(task)
     client, writer = session.client, Writer(session.client, task.check_mode)
     ref = client.ref(
-        rolling_kind(session.discovery, params["kind"], params["api_version"]), params["namespace"], params["name"]
+        rolling_resource(session.discovery, params["kind"], params["api_version"]), params["namespace"], params["name"]
     )
 
     workload = client.get_existing(ref)
     patch = patch_for(client, ref, workload, state, params["to_revision"])
     change = writer.write(ref, patch, Strategy(may_create=False))
-    task.so_far["changed"] = change.changed
+    task.partial_result["changed"] = change.changed
     if task.diff_mode and change.changed:
-        task.so_far["diff"] = View.from_options(params).diff(change)
-    if state == "rolled_back" and ref.kind.name == "StatefulSet":
+        task.partial_result["diff"] = View.from_options(params).diff(change)
+    if state == "rolled_back" and ref.kind == "StatefulSet":
         deleted = release_stuck_pods(writer, ref, change.after)
-        task.so_far.update(deleted_pods=deleted, changed=change.changed or bool(deleted))
+        task.partial_result.update(deleted_pods=deleted, changed=change.changed or bool(deleted))
 
     if task.check_mode or state == "paused" or not params["wait"]:
         return rollout_report(client, change.after or workload)
-    waiter = Waiter(session, patience)
+    waiter = Waiter(session, wait_options)
     with reported_on_failure(client, waiter):
-        waiter.wait([Target(ref.kind, ref.namespace, ref.name, uid=workload["metadata"]["uid"])])
+        waiter.wait([Target(ref.resource, ref.namespace, ref.name, uid=workload["metadata"]["uid"])])
     return {**rollout_report(client, waiter.objects[0]), "duration": waiter.duration}
 
 

@@ -70,13 +70,13 @@ diagnosis:
 """
 
 from ..module_utils import options
-from ..module_utils.health.checking import wait_or_look, waiter_for
-from ..module_utils.health.targets import Target
-from ..module_utils.health.waiter import Patience
-from ..module_utils.objects.history import rolling_kind
-from ..module_utils.objects.rollout_report import reported_on_failure, rollout_report
 from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.check_mode import wait_or_look, waiter_for
+from ..module_utils.wait.history import rolling_resource
+from ..module_utils.wait.rollout_status import reported_on_failure, rollout_report
+from ..module_utils.wait.targets import Target
+from ..module_utils.wait.waiter import WaitOptions
 
 SECONDS_TO_APPEAR = 5
 
@@ -84,14 +84,14 @@ SECONDS_TO_APPEAR = 5
 def run(task: Task) -> Result:
     params = task.params
     session = open_session(task)
-    kind = rolling_kind(session.discovery, params["kind"], params["api_version"])
-    ref = session.client.ref(kind, params["namespace"], params["name"])
+    resource = rolling_resource(session.discovery, params["kind"], params["api_version"])
+    ref = session.client.ref(resource, params["namespace"], params["name"])
     if not params["wait"]:
         return rollout_report(session.client, session.client.get_existing(ref))
 
-    waiter = waiter_for(session, Patience.from_options(params, missing_for=SECONDS_TO_APPEAR))
+    waiter = waiter_for(session, WaitOptions.from_options(params, missing_for=SECONDS_TO_APPEAR))
     with reported_on_failure(session.client, waiter):
-        unmet = wait_or_look(session, waiter, [Target(kind, ref.namespace, ref.name)])
+        unmet = wait_or_look(session, waiter, [Target(resource, ref.namespace, ref.name)])
     report = rollout_report(session.client, waiter.objects[0]) if waiter.objects else {}
     return {**report, "duration": waiter.duration, **({"skipped": True, "msg": unmet} if unmet else {})}
 

@@ -11,7 +11,7 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted_file
 
 from ..module_utils import libraries
-from ..module_utils.cluster.adapters import kubeconfig_files
+from ..module_utils.cluster.auth import kubeconfig_files
 from ..module_utils.errors import Failure
 from ..module_utils.manifests import sources, trees
 from . import templates

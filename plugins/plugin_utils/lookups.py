@@ -12,8 +12,8 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from ..module_utils import libraries, options
-from ..module_utils.cluster.kinds import Kind, Object, Ref
 from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.kube.objects import APIResource, Object, Ref
 from ..module_utils.session import Session, open_session
 from ..module_utils.task import Task
 from ..module_utils.text import mask, some
@@ -49,7 +49,7 @@ class ClusterLookup(LookupBase):
 class DataLookup(ClusterLookup):
     """The keys and values of a Secret or a ConfigMap."""
 
-    KIND: Kind
+    RESOURCE: APIResource
     ENCODED_FIELD: str
 
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
@@ -64,8 +64,8 @@ class DataLookup(ClusterLookup):
         with self._session(own, given, variables) as (session, params):
             names = [*map(str, terms), *([] if params["name"] is None else [params["name"]])]
             if not names or not all(isinstance(term, (str, int)) for term in terms):
-                raise InvalidArguments(f"Name the {self.KIND.name} to look up, as text.")
-            refs = [session.client.ref(self.KIND, params["namespace"], name) for name in names]
+                raise InvalidArguments(f"Name the {self.RESOURCE.kind} to look up, as text.")
+            refs = [session.client.ref(self.RESOURCE, params["namespace"], name) for name in names]
             return [self._value(session, ref, params["key"], fallback) for ref in refs]
 
     def _value(self, session: Session, ref: Ref, key: str | None, fallback: list[Any]) -> Any:

@@ -3,12 +3,12 @@
 import pytest
 from botocore.stub import ANY, Stubber
 
-from plugins.module_utils.cluster.adapters.eks import identity
-from plugins.module_utils.cluster.adapters.eks.aws import Aws
-from plugins.module_utils.cluster.adapters.gke.place import Place
-from plugins.module_utils.cluster.adapters.gke.registry import repository_id
-from plugins.module_utils.cluster.ledger import Ledger
-from plugins.module_utils.cluster.platform import Account
+from plugins.module_utils.clouds.change_log import ChangeLog
+from plugins.module_utils.clouds.eks import identity
+from plugins.module_utils.clouds.eks.aws import Aws
+from plugins.module_utils.clouds.gke.cluster_id import ClusterId
+from plugins.module_utils.clouds.gke.registry import repository_id
+from plugins.module_utils.clouds.platform import ServiceAccount
 
 ROLE = "windlass-shop-web-dde5adfc3406fc28"
 OWNER = {"windlass.cluster/owner": "eu-west-2/prod/shop/web"}
@@ -25,7 +25,7 @@ def aws(monkeypatch):
 
 
 def test_an_association_waits_until_eks_sees_the_new_role(aws):
-    ledger, arn = Ledger(False, 30, pytest.fail), f"arn:aws-cn:iam::123456789012:role/{ROLE}"
+    change_log, arn = ChangeLog(False, 30, pytest.fail), f"arn:aws-cn:iam::123456789012:role/{ROLE}"
     account = {"clusterName": "prod", "namespace": "shop", "serviceAccount": "web"}
     with Stubber(aws.client("eks")) as eks, Stubber(aws.client("iam")) as iam:
         iam.add_client_error("get_role", "NoSuchEntity", http_status_code=404)
@@ -39,13 +39,13 @@ def test_an_association_waits_until_eks_sees_the_new_role(aws):
         eks.add_client_error("create_pod_identity_association", "InvalidParameterException", "No such role.")
         eks.add_response("list_pod_identity_associations", {"associations": []}, account)
         eks.add_response("create_pod_identity_association", {}, {**account, "roleArn": arn, "tags": OWNER})
-        pod_identity = identity.PodIdentity(aws, "prod", Account("shop", "web"), ledger)
+        pod_identity = identity.PodIdentity(aws, "prod", ServiceAccount("shop", "web"), change_log)
         pod_identity.plan({}, "arn:aws-cn:eks:eu-west-2:123456789012:cluster/prod").grant()
         eks.assert_no_pending_responses()
-    assert len(ledger.entries) == 2
+    assert len(change_log.entries) == 2
 
 
 def test_the_marks_in_google_cloud():
-    place = Place("harbour", "europe-west2-b", "prod")
+    place = ClusterId("harbour", "europe-west2-b", "prod")
     assert (place.mark("shop", "web"), place.mark("web")) == ("windlass-8554e3a34652df08", "windlass-597dfb91c79b1165")
     assert [repository_id(name) for name in ("shop-web", "shop/web")] == ["shop-web", "image-shop-web-97375646b1deb3d2"]

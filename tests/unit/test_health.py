@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.health import built_in
-from plugins.module_utils.health.goals import goal_from
-from plugins.module_utils.health.verdicts import verdict_for
+from plugins.module_utils.health.check import health_of
+from plugins.module_utils.wait.goals import goal_from
 from tests.unit.strategies import JSON_VALUES
 
 
@@ -118,10 +118,10 @@ CASES = {
 
 @pytest.mark.parametrize(("state", "obj"), [(state, obj) for state, objects in CASES.items() for obj in objects])
 def test_verdicts(state, obj):
-    verdict = verdict_for(obj)
-    assert verdict.state == state
-    assert verdict.reason.isalnum()
-    assert verdict.message
+    health = health_of(obj)
+    assert health.state == state
+    assert health.reason.isalnum()
+    assert health.message
 
 
 FIELDS = [
@@ -142,13 +142,13 @@ FIELDS = [
     st.dictionaries(st.sampled_from(FIELDS), JSON_VALUES),
 )
 def test_a_status_of_any_shape_gets_a_verdict(kind, status):
-    assert verdict_for({**custom(kind=kind), "status": status}).state in CASES
+    assert health_of({**custom(kind=kind), "status": status}).state in CASES
 
 
 def test_waiting_for_a_failure_is_not_ended_by_it():
     failing = built("Job", "FailureTarget=True")
-    assert goal_from(None, {"type": "Failed", "status": "True"}).judge(failing).state == "progressing"
-    assert goal_from(None, {"type": "Complete", "status": "True"}).judge(failing).state == "failed"
+    assert goal_from(None, {"type": "Failed", "status": "True"}).evaluate(failing).state == "progressing"
+    assert goal_from(None, {"type": "Complete", "status": "True"}).evaluate(failing).state == "failed"
 
 
 @pytest.mark.parametrize(
@@ -163,4 +163,6 @@ def test_waiting_for_a_failure_is_not_ended_by_it():
     ],
 )
 def test_fields(field, value, state):
-    assert goal_from(None, None, field, value).judge(custom("Ready=True", replicas=3, loadBalancer={})).state == state
+    assert (
+        goal_from(None, None, field, value).evaluate(custom("Ready=True", replicas=3, loadBalancer={})).state == state
+    )

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from plugins.module_utils.health.budgets import Budgets
-from plugins.module_utils.health.probation import Probation
+from plugins.module_utils.wait.budgets import Budgets
+from plugins.module_utils.wait.stability_check import StabilityCheck
 
 FIVE_SECOND_RUN = {"terminated": {"startedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:00:05Z"}}
 
@@ -20,4 +20,4 @@ def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one
         "spec": {"containers": [{"name": "app"}]},
         "status": {"phase": "Running", "containerStatuses": [status]},
     }
-    assert bool(Probation(None, Budgets(None)).doubt([pod])) == is_doubted
+    assert bool(StabilityCheck(None, Budgets(None)).doubt([pod])) == is_doubted

@@ -1,7 +1,7 @@
 import pytest
 
-from plugins.module_utils.cluster import selectors
 from plugins.module_utils.errors import InvalidArguments
+from plugins.module_utils.kube import selectors
 
 LABELLED = {"metadata": {"labels": {"app": "web", "x.io/size": "3", "blank": ""}}}
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from ..errors import Failure, Refused
-from ..http import Deadline
-from .exchange import JSON, Exchange, Request, Response
-from .kinds import Kind, Object, Ref
-from .refusals import is_passing, refusal
+from ..errors import ApiError, Failure
+from ..http.client import JSON, HttpClient, Request, Response
+from ..http.deadline import Deadline
+from ..kube.messages import is_retryable, refusal
+from ..kube.objects import APIResource, Object, Ref
 from .transport import Transport
 
 PAGE_SIZE = 500
@@ -25,7 +25,7 @@ class Listing:
     resource_version: str
 
 
-class Client(Exchange):
+class Client(HttpClient):
     service = "the cluster"
 
     def __init__(self, transport: Transport, request_timeout: float) -> None:
@@ -33,12 +33,12 @@ class Client(Exchange):
         self.default_namespace = transport.connection.namespace
         self.warn: Callable[[str], None] = lambda _warning: None
 
-    def ref(self, kind: Kind, namespace: str | None, name: str) -> Ref:
-        return Ref(kind, self.scope(kind, namespace), name)
+    def ref(self, resource: APIResource, namespace: str | None, name: str) -> Ref:
+        return Ref(resource, self.scope(resource, namespace), name)
 
-    def scope(self, kind: Kind, namespace: str | None) -> str | None:
+    def scope(self, resource: APIResource, namespace: str | None) -> str | None:
         """The namespace that a named object is in."""
-        if not kind.namespaced:
+        if not resource.namespaced:
             return None
         return self.default_namespace if namespace is None else namespace
 
@@ -46,11 +46,11 @@ class Client(Exchange):
         accept = _METADATA_ONLY.format("") if metadata_only else JSON
         try:
             found = self.json(Request("GET", ref.path, f"read {ref}", accept=accept))
-        except Refused as refused:
-            if refused.status == HTTPStatus.NOT_FOUND:
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
-        return _typed(found, ref.kind)
+        return _typed(found, ref.resource)
 
     def get_existing(self, ref: Ref) -> Object:
         found = self.get(ref)
@@ -60,14 +60,14 @@ class Client(Exchange):
 
     def list(
         self,
-        kind: Kind,
+        resource: APIResource,
         namespace: str | None,
         labels: str | None = None,
         fields: str | None = None,
         limit: int | None = None,
         metadata_only: bool = False,
     ) -> Listing:
-        doing = f"list {kind.plural}" + (f" in {namespace}" if namespace and kind.namespaced else "")
+        action = f"list {resource.plural}" + (f" in {namespace}" if namespace and resource.namespaced else "")
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         query: dict[str, Any] = {
             "labelSelector": labels,
@@ -77,14 +77,14 @@ class Client(Exchange):
         objects: list[Object] = []
         while True:
             try:
-                page = self.json(Request("GET", kind.path(namespace), doing, query, accept=accept))
-            except Refused as refused:
-                if refused.status != HTTPStatus.GONE or not query.get("continue"):
+                page = self.json(Request("GET", resource.path(namespace), action, query, accept=accept))
+            except ApiError as error:
+                if error.status != HTTPStatus.GONE or not query.get("continue"):
                     raise
                 # The snapshot behind the pages has expired. One unpaged list cannot lose that race again.
                 objects, query = [], {**query, "continue": None, "limit": None}
                 continue
-            objects += [_typed(item, kind) for item in page.get("items") or []]
+            objects += [_typed(item, resource) for item in page.get("items") or []]
             metadata = page.get("metadata") or {}
             query["continue"] = metadata.get("continue")
             if not query["continue"] or (limit and len(objects) >= limit):
@@ -96,13 +96,13 @@ class Client(Exchange):
             return dict(json.loads(content))
         except (ValueError, TypeError):
             problem = f"{self.transport.server} did not answer like a Kubernetes API server"
-            raise Failure("UnexpectedReply", f"Cannot {request.doing}: {problem}. Check the address.") from None
+            raise Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. Check the address.") from None
 
-    def _refusal(self, response: Response, request: Request) -> Refused:
-        return refusal(response.status, response.content, request.doing)
+    def _refusal(self, response: Response, request: Request) -> ApiError:
+        return refusal(response.status, response.content, request.action)
 
-    def _is_passing(self, refused: Refused) -> bool:
-        return is_passing(refused)
+    def _is_retryable(self, error: ApiError) -> bool:
+        return is_retryable(error)
 
     def _attempt(self, request: Request, deadline: Deadline, patience: float, rejected: bool) -> Response:
         response = super()._attempt(request, deadline, patience, rejected)
@@ -111,6 +111,6 @@ class Client(Exchange):
         return response
 
 
-def _typed(obj: Object, kind: Kind) -> Object:
+def _typed(obj: Object, resource: APIResource) -> Object:
     """The items of a list, and metadata-only replies, do not say what they are."""
-    return {**obj, "apiVersion": kind.api_version, "kind": kind.name}
+    return {**obj, "apiVersion": resource.api_version, "kind": resource.kind}

@@ -8,24 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..clouds.platform import Plain, Platform
 from ..errors import InvalidArguments
-from .adapters import direct, exec_plugin, in_cluster, kubeconfig
+from .auth import direct, exec_plugin, in_cluster, kubeconfig
 from .client import Client
 from .connection import Connection, read_file
-from .platform import Plain, Platform
 from .settings import Settings, from_options
 from .transport import Transport
 
 
 # Imported late, because Ansible compiles what a task imports anew on each run.
 def _eks(settings: Settings) -> Platform:
-    from .adapters.eks.adapter import Eks
+    from ..clouds.eks.adapter import Eks
 
     return Eks(settings)
 
 
 def _gke(settings: Settings) -> Platform:
-    from .adapters.gke.adapter import Gke
+    from ..clouds.gke.adapter import Gke
 
     return Gke(settings)
 

@@ -6,12 +6,12 @@ import difflib
 from collections.abc import Iterable
 from http import HTTPStatus
 
-from ..errors import Failure, InvalidArguments, Refused, UnknownKind, WrongVersion
-from ..http import Deadline
+from ..errors import ApiError, Failure, InvalidArguments, UnknownKind, WrongVersion
+from ..http.client import Request
+from ..http.deadline import Deadline
+from ..kube.objects import APIResource, Object, dig, group_of, is_built_in, version_path
 from ..text import some
 from .client import Client
-from .exchange import Request
-from .kinds import Kind, Object, dig, group_of, is_built_in, version_path
 
 _AGGREGATED = ",".join(
     [
@@ -28,28 +28,28 @@ class Discovery:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._by_version: dict[str, list[Kind]] = {}
-        self._all: list[Kind] | None = None
+        self._by_version: dict[str, list[APIResource]] = {}
+        self._all: list[APIResource] | None = None
         self._broken: list[str] = []
-        self._expected: list[Kind] = []
+        self._expected: list[APIResource] = []
 
     def forget(self) -> None:
         self._by_version, self._all, self._broken = {}, None, []
 
-    def expect(self, kinds: Iterable[Kind]) -> None:
+    def expect(self, resources: Iterable[APIResource]) -> None:
         """Know kinds whose definitions are about to be created."""
-        self._expected += kinds
+        self._expected += resources
 
-    def resolve(self, text: str, api_version: str | None = None) -> Kind:
+    def resolve(self, text: str, api_version: str | None = None) -> APIResource:
         if not text.strip():
             raise InvalidArguments("kind is empty.")
         if api_version:
-            expected = [kind for kind in self._expected if kind.api_version == api_version]
+            expected = [resource for resource in self._expected if resource.api_version == api_version]
             if found := _matching(text, expected) or _matching(text, self._version(api_version)):
                 return found[0]
             # To kubernetes.core, a bare v1 means that version of any group.
             others = _matching(text, self._groups()) if api_version == "v1" else []
-            if found := [kind for kind in others if kind.api_version.endswith("/v1")]:
+            if found := [resource for resource in others if resource.api_version.endswith("/v1")]:
                 return _only(text, found)
             raise self._unknown_in(text, api_version)
         if found := _matching(text, self._version("v1")):
@@ -67,7 +67,7 @@ class Discovery:
         )
 
     def _unknown_in(self, text: str, api_version: str) -> UnknownKind:
-        elsewhere = [kind.api_version for kind in _matching(text, [*self._version("v1"), *self._groups()])]
+        elsewhere = [resource.api_version for resource in _matching(text, [*self._version("v1"), *self._groups()])]
         advice = f"It is in {some(elsewhere)}." if elsewhere else _suggestion(text, self._version(api_version))
         group = group_of(api_version)
         is_same_kind = any(is_built_in(group) or group_of(version) == group for version in elsewhere)
@@ -75,35 +75,35 @@ class Discovery:
             f"The cluster has no kind {text} in {api_version}. {advice}"
         )
 
-    def _version(self, api_version: str, deadline: Deadline | None = None) -> list[Kind]:
+    def _version(self, api_version: str, deadline: Deadline | None = None) -> list[APIResource]:
         if api_version not in self._by_version:
             request = Request("GET", version_path(api_version), f"discover the kinds of {api_version}")
             try:
                 resources = self._client.json(request, deadline).get("resources") or []
-            except Refused as refused:
+            except ApiError as error:
                 # Every cluster has v1, so a 404 for it means a wrong address and not a missing kind.
-                if refused.status != HTTPStatus.NOT_FOUND or api_version == "v1":
+                if error.status != HTTPStatus.NOT_FOUND or api_version == "v1":
                     raise
                 resources = []
             self._by_version[api_version] = _from_resource_list(api_version, resources)
         return self._by_version[api_version]
 
-    def _groups(self) -> list[Kind]:
+    def _groups(self) -> list[APIResource]:
         """The kinds outside the core group, in the server's order of preference."""
         if self._all is None:
             reply = self._client.json(Request("GET", "/apis", "discover the cluster's kinds", accept=_AGGREGATED))
             self._all = self._one_by_one(reply["groups"]) if "groups" in reply else self._aggregated(reply)
         return self._all
 
-    def _aggregated(self, reply: Object) -> list[Kind]:
-        kinds = []
+    def _aggregated(self, reply: Object) -> list[APIResource]:
+        resources = []
         for group in reply.get("items") or []:
             for version in group.get("versions") or []:
                 api_version = f"{group['metadata']['name']}/{version['version']}"
                 if version.get("freshness") == "Stale":
                     self._broken.append(api_version)
-                kinds += [
-                    Kind(
+                resources += [
+                    APIResource(
                         api_version,
                         resource["responseKind"]["kind"],
                         resource["resource"],
@@ -115,24 +115,24 @@ class Discovery:
                     for resource in version.get("resources") or []
                     if dig(resource, "responseKind", "kind")
                 ]
-        return kinds
+        return resources
 
-    def _one_by_one(self, groups: list[Object]) -> list[Kind]:
-        kinds = []
+    def _one_by_one(self, groups: list[Object]) -> list[APIResource]:
+        resources = []
         for api_version in (version["groupVersion"] for group in groups for version in group["versions"]):
             try:
-                kinds += self._version(api_version, Deadline(_SECONDS_PER_GROUP))
+                resources += self._version(api_version, Deadline(_SECONDS_PER_GROUP))
             except Failure:
                 self._broken.append(api_version)
-        return kinds
+        return resources
 
 
-def defined_by(definition: Object) -> list[Kind]:
+def defined_by(definition: Object) -> list[APIResource]:
     """The kinds that a CustomResourceDefinition will add. A malformed one adds none; the server says why."""
     try:
         spec, names = definition["spec"], definition["spec"]["names"]
         return [
-            Kind(
+            APIResource(
                 f"{spec['group']}/{version['name']}",
                 names["kind"],
                 names["plural"],
@@ -146,10 +146,10 @@ def defined_by(definition: Object) -> list[Kind]:
         return []
 
 
-def _from_resource_list(api_version: str, resources: list[Object]) -> list[Kind]:
+def _from_resource_list(api_version: str, resources: list[Object]) -> list[APIResource]:
     names = {resource["name"] for resource in resources}
     return [
-        Kind(
+        APIResource(
             api_version,
             resource["kind"],
             resource["name"],
@@ -163,27 +163,31 @@ def _from_resource_list(api_version: str, resources: list[Object]) -> list[Kind]
     ]
 
 
-def _matching(text: str, kinds: list[Kind]) -> list[Kind]:
+def _matching(text: str, resources: list[APIResource]) -> list[APIResource]:
     name, _dot, qualifier = text.strip().lower().partition(".")
     if qualifier:
-        kinds = [
-            kind for kind in kinds if qualifier in (kind.group, f"{kind.api_version.rpartition('/')[2]}.{kind.group}")
+        resources = [
+            resource
+            for resource in resources
+            if qualifier in (resource.group, f"{resource.api_version.rpartition('/')[2]}.{resource.group}")
         ]
-    by_name = [kind for kind in kinds if name in (kind.name.lower(), kind.plural, kind.singular)]
-    return by_name or [kind for kind in kinds if name in kind.short_names]
+    by_name = [
+        resource for resource in resources if name in (resource.kind.lower(), resource.plural, resource.singular)
+    ]
+    return by_name or [resource for resource in resources if name in resource.short_names]
 
 
-def _only(text: str, candidates: list[Kind]) -> Kind:
-    if built_in := [kind for kind in candidates if is_built_in(kind.group)]:
+def _only(text: str, candidates: list[APIResource]) -> APIResource:
+    if built_in := [resource for resource in candidates if is_built_in(resource.group)]:
         return built_in[0]
-    full_names = list(dict.fromkeys(f"{kind.plural}.{kind.group}" for kind in candidates))
+    full_names = list(dict.fromkeys(f"{resource.plural}.{resource.group}" for resource in candidates))
     if len(full_names) > 1:
         raise Failure("AmbiguousKind", f"{text} could be {' or '.join(full_names)}. Write one of these as the kind.")
     return candidates[0]
 
 
-def _suggestion(text: str, kinds: list[Kind]) -> str:
-    names = {kind.name.lower(): kind.name for kind in kinds}
+def _suggestion(text: str, resources: list[APIResource]) -> str:
+    names = {resource.kind.lower(): resource.kind for resource in resources}
     close = difflib.get_close_matches(text.lower(), names, n=1, cutoff=0.8)
     return (
         f"Did you mean {names[close[0]]}?" if close else "Check the spelling, or install its CustomResourceDefinition."

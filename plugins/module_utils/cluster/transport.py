@@ -15,15 +15,15 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from ..errors import Failure, InvalidArguments
+from ..http.tls import context_for
 from ..libraries import urllib3
 from .connection import Connection, basic
-from .tls import context_for
 
 USER_AGENT = "windlass"
 KEPT_CONNECTIONS = 32
 
 
-class NetworkFault(Exception):
+class NetworkError(Exception):
     """A fault that may pass. `sent` is false if the server cannot have seen the request."""
 
     def __init__(self, description: str, sent: bool) -> None:
@@ -152,7 +152,7 @@ class Transport:
             words = f"{words}, at the proxy {self._proxy.hostname}"
         if isinstance(cause, socket.timeout):
             words = "no reply"
-        return NetworkFault(words, sent and not isinstance(error, errors.ConnectTimeoutError))
+        return NetworkError(words, sent and not isinstance(error, errors.ConnectTimeoutError))
 
 
 def _root_cause(error: BaseException) -> BaseException:

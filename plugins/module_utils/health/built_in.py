@@ -6,25 +6,15 @@ import contextlib
 import json
 from collections.abc import Callable
 
-from ..cluster.kinds import Object, dig
+from ..kube.objects import Object, dig, mappings
 from . import rollouts
 from .containers import FATAL_REASONS, containers_of
-from .status import (
-    Verdict,
-    condition,
-    conditions_of,
-    count,
-    from_condition,
-    mappings,
-    progressing,
-    ready,
-    status_of,
-)
+from .status import HealthStatus, condition, conditions_of, count, from_condition, progressing, ready, status_of
 
-Rule = Callable[[Object], Verdict]
+Rule = Callable[[Object], HealthStatus]
 
 
-def pod(obj: Object) -> Verdict:
+def pod(obj: Object) -> HealthStatus:
     phase = dig(obj, "status", "phase")
     containers = containers_of(obj)
     if phase == "Succeeded":
@@ -32,7 +22,7 @@ def pod(obj: Object) -> Verdict:
     if phase == "Failed":
         culprit = next((container for container in containers if container.exit.get("exitCode")), None)
         reason = dig(obj, "status", "reason") or (culprit and culprit.exit.get("reason")) or "Failed"
-        return Verdict(
+        return HealthStatus(
             "failed", reason, dig(obj, "status", "message") or (culprit.activity if culprit else "it failed")
         )
     if condition(obj, "Ready"):
@@ -44,24 +34,24 @@ def pod(obj: Object) -> Verdict:
         gate = condition(obj, "Ready", "False")
         return from_condition("progressing", gate) if gate else progressing("Pending", "it has not started")
     first = next((container for container in unready if container.reason in FATAL_REASONS), unready[0])
-    return Verdict("failed" if first.reason in FATAL_REASONS else "progressing", first.reason, first.activity)
+    return HealthStatus("failed" if first.reason in FATAL_REASONS else "progressing", first.reason, first.activity)
 
 
-def job(obj: Object) -> Verdict:
+def job(obj: Object) -> HealthStatus:
     if failure := condition(obj, "Failed") or condition(obj, "FailureTarget"):
-        return Verdict("failed", failure.get("reason") or "Failed", failure.get("message") or "the Job failed")
+        return HealthStatus("failed", failure.get("reason") or "Failed", failure.get("message") or "the Job failed")
     if condition(obj, "Complete"):
         return ready("it ran to completion", "Complete")
     if dig(obj, "spec", "suspend") or condition(obj, "Suspended"):
-        return Verdict("suspended", "Suspended", "the Job is suspended")
+        return HealthStatus("suspended", "Suspended", "the Job is suspended")
     tally = ", ".join(f"{count(obj, 'status', name)} {name}" for name in ("active", "succeeded", "failed"))
     return progressing("Running", f"pods: {tally}")
 
 
 def by_phase(*good: str, bad: str = "") -> Rule:
-    def rule(obj: Object) -> Verdict:
+    def rule(obj: Object) -> HealthStatus:
         phase = str(dig(obj, "status", "phase") or "Pending")
-        return Verdict(
+        return HealthStatus(
             "ready" if phase in good else "failed" if phase == bad else "progressing", phase, f"it is {phase}"
         )
 
@@ -69,7 +59,7 @@ def by_phase(*good: str, bad: str = "") -> Rule:
 
 
 def by_condition(name: str) -> Rule:
-    def rule(obj: Object) -> Verdict:
+    def rule(obj: Object) -> HealthStatus:
         found = conditions_of(obj.get("status")).get(name)
         if not found:
             return progressing("NotObserved", f"it has no {name} condition yet")
@@ -78,30 +68,30 @@ def by_condition(name: str) -> Rule:
     return rule
 
 
-def load_balancer(obj: Object) -> Verdict:
+def load_balancer(obj: Object) -> HealthStatus:
     if mappings(dig(obj, "status", "loadBalancer", "ingress")):
         return ready("it has an address")
     return progressing("NoAddress", "no load balancer or ingress controller has given it an address")
 
 
-def service(obj: Object) -> Verdict:
+def service(obj: Object) -> HealthStatus:
     return load_balancer(obj) if dig(obj, "spec", "type") == "LoadBalancer" else ready("it exists")
 
 
-def definition(obj: Object) -> Verdict:
+def definition(obj: Object) -> HealthStatus:
     if problem := condition(obj, "NamesAccepted", "False") or condition(obj, "NonStructuralSchema"):
         return from_condition("failed", problem)
     return by_condition("Established")(obj)
 
 
-def node(obj: Object) -> Verdict:
-    verdict = by_condition("Ready")(obj)
-    if verdict.state == "ready" and dig(obj, "spec", "unschedulable"):
+def node(obj: Object) -> HealthStatus:
+    health = by_condition("Ready")(obj)
+    if health.state == "ready" and dig(obj, "spec", "unschedulable"):
         return ready("it is ready, and cordoned", "Cordoned")
-    return verdict
+    return health
 
 
-def disruption_budget(obj: Object) -> Verdict:
+def disruption_budget(obj: Object) -> HealthStatus:
     if dig(obj, "status", "observedGeneration") is None:
         return progressing("NotObserved", "its controller has not seen it yet")
     blocked = condition(obj, "DisruptionAllowed", "False")
@@ -110,7 +100,7 @@ def disruption_budget(obj: Object) -> Verdict:
     return ready(f"{count(obj, 'status', 'disruptionsAllowed')} disruptions allowed")
 
 
-def autoscaler(obj: Object) -> Verdict:
+def autoscaler(obj: Object) -> HealthStatus:
     with contextlib.suppress(TypeError, ValueError):
         annotation = dig(obj, "metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions")
         obj = {"status": {"conditions": json.loads(annotation)}}
@@ -120,9 +110,9 @@ def autoscaler(obj: Object) -> Verdict:
     return by_condition("AbleToScale")(obj)
 
 
-def signing_request(obj: Object) -> Verdict:
-    if refused := condition(obj, "Denied") or condition(obj, "Failed"):
-        return from_condition("failed", refused)
+def signing_request(obj: Object) -> HealthStatus:
+    if error := condition(obj, "Denied") or condition(obj, "Failed"):
+        return from_condition("failed", error)
     return ready("it is issued") if dig(obj, "status", "certificate") else progressing("Pending", "it is not issued")
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object, dig
-from .status import count, mappings
+from ..kube.objects import Object, dig, mappings
+from .status import count
 
 FATAL_REASONS = ("InvalidImageName", "ErrImageNeverPull")
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerStatus:
     status: Object
     init: bool
 
@@ -67,9 +67,9 @@ class Container:
         return f"{self.title} is running" + ("" if self.init else ", but not ready")
 
 
-def containers_of(pod: Object) -> list[Container]:
+def containers_of(pod: Object) -> list[ContainerStatus]:
     return [
-        Container(status, init)
+        ContainerStatus(status, init)
         for key, init in (("initContainerStatuses", True), ("containerStatuses", False))
         for status in mappings(dig(pod, "status", key))
     ]

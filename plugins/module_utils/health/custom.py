@@ -9,21 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..cluster.kinds import Object, dig, group_and_kind
-from .status import (
-    State,
-    Verdict,
-    conditions_of,
-    count,
-    from_condition,
-    mappings,
-    progressing,
-    ready,
-    staleness,
-    status_of,
-)
+from ..kube.objects import Object, dig, group_and_kind, mappings
+from .status import HealthStatus, State, conditions_of, count, from_condition, progressing, ready, staleness, status_of
 
-NO_SIGNAL = Verdict(
+NO_SIGNAL = HealthStatus(
     "unknown", "NoSignal", "its status shows no sign of readiness; wait for a condition or field instead"
 )
 _WORST_FIRST = ("suspended", "failed", "progressing", "ready")
@@ -89,7 +78,7 @@ _PASSIVE = re.compile(
 )
 
 
-def verdict(obj: Object) -> Verdict:
+def health(obj: Object) -> HealthStatus:
     checks = (_paused, _conditions, _attachments, _words, _counters, _flags, _own_arithmetic)
     signals = [signal for check in checks for signal in check(obj)]
     if signals:
@@ -102,13 +91,13 @@ def _full_name(obj: Object) -> str:
     return "/".join(group_and_kind(obj))
 
 
-def _paused(obj: Object) -> Iterator[Verdict]:
+def _paused(obj: Object) -> Iterator[HealthStatus]:
     for flag in ("suspend", "paused"):
         if dig(obj, "spec", flag) is True:
-            yield Verdict("suspended", "Suspended", f"spec.{flag} is true")
+            yield HealthStatus("suspended", "Suspended", f"spec.{flag} is true")
 
 
-def _conditions(obj: Object) -> Iterator[Verdict]:
+def _conditions(obj: Object) -> Iterator[HealthStatus]:
     conditions = conditions_of(obj.get("status"))
     yield from _judged(obj, conditions)
     for pattern, names in _REQUIRED.items():
@@ -120,7 +109,7 @@ def _conditions(obj: Object) -> Iterator[Verdict]:
             )
 
 
-def _attachments(obj: Object) -> Iterator[Verdict]:
+def _attachments(obj: Object) -> Iterator[HealthStatus]:
     """The Gateway API reports once for each parent, ancestor or listener."""
     for key in ("parents", "ancestors", "listeners"):
         for attachment in mappings(dig(obj, "status", key)):
@@ -133,7 +122,7 @@ def _attachments(obj: Object) -> Iterator[Verdict]:
                 )
 
 
-def _judged(obj: Object, conditions: dict[str, Object]) -> Iterator[Verdict]:
+def _judged(obj: Object, conditions: dict[str, Object]) -> Iterator[HealthStatus]:
     good = _BESIDE_READY if "Ready" in conditions else _GOOD
     for name, found in sorted(conditions.items(), key=lambda item: item[0] != "Ready"):
         holds, reason, stale = status_of(found) == "True", str(found.get("reason")), staleness(obj, found)
@@ -155,7 +144,7 @@ def _judged(obj: Object, conditions: dict[str, Object]) -> Iterator[Verdict]:
             yield from_condition(state, found)
 
 
-def _words(obj: Object) -> Iterator[Verdict]:
+def _words(obj: Object) -> Iterator[HealthStatus]:
     for field in _WORD_FIELDS:
         word = dig(obj, "status", *field.split("."))
         if not isinstance(word, str):
@@ -167,10 +156,10 @@ def _words(obj: Object) -> Iterator[Verdict]:
         if state:
             detail = dig(obj, "status", "message") or dig(obj, "status", "failureMessage")
             reason = "".join(part[:1].upper() + part[1:] for part in re.split(r"\W+", word))
-            yield Verdict(state, reason, f"status.{field} is {word}" + (f": {detail}" if detail else ""))
+            yield HealthStatus(state, reason, f"status.{field} is {word}" + (f": {detail}" if detail else ""))
 
 
-def _counters(obj: Object) -> Iterator[Verdict]:
+def _counters(obj: Object) -> Iterator[HealthStatus]:
     status = obj.get("status")
     for wanted_at, names in _COUNTERS.items():
         wanted = count(obj, *wanted_at, default=-1)
@@ -192,10 +181,12 @@ def _counters(obj: Object) -> Iterator[Verdict]:
     if count(obj, "status", "replicas") > count(obj, "status", "updatedReplicas", default=2**31):
         yield progressing("Updating", "old replicas remain")
     if tally := re.fullmatch(r"(\d+)/(\d+)", str(dig(status, "scale", "statusReplicas"))):
-        yield Verdict("ready" if tally[1] == tally[2] else "progressing", "Replicas", f"{tally[0]} replicas are ready")
+        yield HealthStatus(
+            "ready" if tally[1] == tally[2] else "progressing", "Replicas", f"{tally[0]} replicas are ready"
+        )
 
 
-def _own_arithmetic(obj: Object) -> Iterator[Verdict]:
+def _own_arithmetic(obj: Object) -> Iterator[HealthStatus]:
     """Two operators whose status looks settled while numbers that only they use still disagree."""
     if obj["kind"] == "Elasticsearch":
         wanted = sum(count(nodes, "count") for nodes in mappings(dig(obj, "spec", "nodeSets")))
@@ -206,7 +197,7 @@ def _own_arithmetic(obj: Object) -> Iterator[Verdict]:
         yield progressing("StaleStatus", "its controller has not seen the referenced workload's latest generation")
 
 
-def _flags(obj: Object) -> Iterator[Verdict]:
+def _flags(obj: Object) -> Iterator[HealthStatus]:
     for name in ("ready", "readyToUse"):
         flag = dig(obj, "status", name)
         if isinstance(flag, bool):

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object, dig
-from .containers import FATAL_REASONS, Container, containers_of
-from .evidence import Evidence, Pods
+from ..kube.objects import Object, dig
+from ..wait.related import Pods, RelatedObjects
+from .check import health_of
+from .containers import FATAL_REASONS, ContainerStatus, containers_of
 from .rollouts import counts
 from .status import condition, count, seconds
-from .verdicts import verdict_for
 
 FATAL = "fatal"
 _PULL_REASONS = (
@@ -40,35 +40,35 @@ class Problem:
     budget: str | None
     reason: str
     message: str
-    container: Container | None = None
+    container: ContainerStatus | None = None
 
 
-def problems_of(workload: Object, pods: Pods, evidence: Evidence) -> list[Problem]:
-    found = [problem for pod in pods.current for problem in _of_pod(pod, workload, pods, evidence)]
-    return [*found, *_of_creation(workload, pods, evidence), *_of_outdated(workload, pods)]
+def problems_of(workload: Object, pods: Pods, related: RelatedObjects) -> list[Problem]:
+    found = [problem for pod in pods.current for problem in _of_pod(pod, workload, pods, related)]
+    return [*found, *_of_creation(workload, pods, related), *_of_outdated(workload, pods)]
 
 
-def is_crash_looping(container: Container) -> bool:
+def is_crash_looping(container: ContainerStatus) -> bool:
     """As opposed to having restarted some time in its past."""
     since_previous = seconds(container.exit.get("finishedAt")) - seconds(container.previous_exit.get("finishedAt"))
     return container.reason == "CrashLoopBackOff" or (bool(container.exit) and since_previous < _BACKOFF_RESET_SECONDS)
 
 
-def _of_pod(pod: Object, workload: Object, pods: Pods, evidence: Evidence) -> Iterator[Problem]:
-    verdict = verdict_for(pod)
-    if verdict.state == "ready":
+def _of_pod(pod: Object, workload: Object, pods: Pods, related: RelatedObjects) -> Iterator[Problem]:
+    health = health_of(pod)
+    if health.state == "ready":
         return
-    events = evidence.events(pod)
+    events = related.events(pod)
     unready = [container for container in containers_of(pod) if not container.ready]
     if dig(pod, "status", "phase") == "Failed":
         culprit = next((container for container in unready if container.exit.get("exitCode")), None)
-        yield Problem(pod, None, verdict.reason, verdict.message, culprit)
-    elif verdict.reason == "Unschedulable":
-        yield _unschedulable(pod, verdict.message, events, pods)
+        yield Problem(pod, None, health.reason, health.message, culprit)
+    elif health.reason == "Unschedulable":
+        yield _unschedulable(pod, health.message, events, pods)
     elif mount := _failed_mount(pod, events):
         source = _MISSING_SOURCE.search(mount)
         # The kubelet may take two minutes to try again, and until then its last event stands.
-        if source and source[1] and evidence.exists(source[1], pod["metadata"]["namespace"], source[2]):
+        if source and source[1] and related.exists(source[1], pod["metadata"]["namespace"], source[2]):
             yield Problem(pod, None, "FailedMount", f"{source[1]} {source[2]} exists now, and is yet to be mounted")
         else:
             yield Problem(pod, "config" if source else None, "FailedMount", mount)
@@ -77,10 +77,10 @@ def _of_pod(pod: Object, workload: Object, pods: Pods, evidence: Evidence) -> It
         for container in started or unready[:1]:
             yield _of_container(pod, container, events, retried_by_job=workload["kind"] == "Job")
     else:
-        yield Problem(pod, None, verdict.reason, verdict.message)
+        yield Problem(pod, None, health.reason, health.message)
 
 
-def _of_container(pod: Object, container: Container, events: list[Object], retried_by_job: bool) -> Problem:
+def _of_container(pod: Object, container: ContainerStatus, events: list[Object], retried_by_job: bool) -> Problem:
     reason, words = container.reason, container.waiting.get("message", "")
     field_path = f"spec.{'initContainers' if container.init else 'containers'}{{{container.name}}}"
     own = [event for event in events if dig(event, "involvedObject", "fieldPath") in (None, field_path)]
@@ -126,7 +126,7 @@ def _failed_mount(pod: Object, events: list[Object]) -> str | None:
     return str(next((words for words in reversed(failures) if _MISSING_SOURCE.search(words)), failures[-1]))
 
 
-def _of_creation(workload: Object, pods: Pods, evidence: Evidence) -> Iterator[Problem]:
+def _of_creation(workload: Object, pods: Pods, related: RelatedObjects) -> Iterator[Problem]:
     creator = pods.creator
     if workload["kind"] == "Pod":
         return
@@ -139,7 +139,7 @@ def _of_creation(workload: Object, pods: Pods, evidence: Evidence) -> Iterator[P
             else counts(workload).total < counts(workload).desired
         )
         attempts = [
-            event for event in evidence.events(workload) if event.get("reason") in ("FailedCreate", "SuccessfulCreate")
+            event for event in related.events(workload) if event.get("reason") in ("FailedCreate", "SuccessfulCreate")
         ]
         failure = attempts[-1] if lacking and attempts else None
     if failure and failure.get("reason") == "FailedCreate":
@@ -150,6 +150,6 @@ def _of_creation(workload: Object, pods: Pods, evidence: Evidence) -> Iterator[P
 
 def _of_outdated(workload: Object, pods: Pods) -> Iterator[Problem]:
     for pod in pods.outdated if workload["kind"] == "StatefulSet" else ():
-        if (verdict := verdict_for(pod)).state != "ready":
+        if (health := health_of(pod)).state != "ready":
             advice = "It is of an older revision, and a StatefulSet waits for it: delete it to let the rollout go on."
-            yield Problem(pod, None, verdict.reason, f"{verdict.message}. {advice}")
+            yield Problem(pod, None, health.reason, f"{health.message}. {advice}")

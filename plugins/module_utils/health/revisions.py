@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from ..cluster.kinds import Kind, Object, dig
-from .status import count, mappings
+from ..kube.objects import Object, dig
+from .status import count
 
-POD = Kind("v1", "Pod", "pods", namespaced=True)
-REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
-CONTROLLER_REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
 REVISION_LABEL = "controller-revision-hash"
-
-
-def controller_of(obj: Object) -> Object:
-    return next((owner for owner in mappings(dig(obj, "metadata", "ownerReferences")) if owner.get("controller")), {})
-
-
-def is_terminating(obj: Object) -> bool:
-    return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
 def template_of(obj: Object) -> Object:

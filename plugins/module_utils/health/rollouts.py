@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object, dig
-from .status import Verdict, condition, count, from_condition, progressing, ready
+from ..kube.objects import Object, dig
+from .status import HealthStatus, condition, count, from_condition, progressing, ready
 
 ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 REVISION = "deployment.kubernetes.io/revision"
@@ -39,38 +39,38 @@ def counts(obj: Object) -> Counts:
     return Counts(desired, total, updated if obj["kind"] in ROLLING_KINDS else total, ready_pods, available)
 
 
-def deployment(obj: Object) -> Verdict:
-    verdict = _by_counts(obj, counts(obj).desired)
-    if verdict.state == "ready":
-        return verdict
+def deployment(obj: Object) -> HealthStatus:
+    health = _by_counts(obj, counts(obj).desired)
+    if health.state == "ready":
+        return health
     if dig(obj, "spec", "paused"):
-        return Verdict("suspended", "Paused", f"the rollout is paused; {verdict.message}")
+        return HealthStatus("suspended", "Paused", f"the rollout is paused; {health.message}")
     stuck = condition(obj, "Progressing", "False")
     if stuck and stuck.get("reason") == DEADLINE_EXCEEDED:
-        return Verdict("failed", DEADLINE_EXCEEDED, f"{str(stuck.get('message')).rstrip('.')}; {verdict.message}")
-    return verdict
+        return HealthStatus("failed", DEADLINE_EXCEEDED, f"{str(stuck.get('message')).rstrip('.')}; {health.message}")
+    return health
 
 
-def stateful_set(obj: Object) -> Verdict:
+def stateful_set(obj: Object) -> HealthStatus:
     partition = count(obj, "spec", "updateStrategy", "rollingUpdate", "partition")
     return _by_counts(obj, 0 if _on_delete(obj) else max(0, counts(obj).desired - partition))
 
 
-def daemon_set(obj: Object) -> Verdict:
+def daemon_set(obj: Object) -> HealthStatus:
     return _by_counts(obj, 0 if _on_delete(obj) else counts(obj).desired)
 
 
-def replica_set(obj: Object) -> Verdict:
-    verdict = _by_counts(obj, 0)
+def replica_set(obj: Object) -> HealthStatus:
+    health = _by_counts(obj, 0)
     failure = condition(obj, "ReplicaFailure")
-    return from_condition("progressing", failure) if failure and verdict.state != "ready" else verdict
+    return from_condition("progressing", failure) if failure and health.state != "ready" else health
 
 
 def _on_delete(obj: Object) -> bool:
     return bool(dig(obj, "spec", "updateStrategy", "type") == "OnDelete")
 
 
-def _by_counts(obj: Object, to_update: int) -> Verdict:
+def _by_counts(obj: Object, to_update: int) -> HealthStatus:
     pods = counts(obj)
     if dig(obj, "status", "observedGeneration") is None:
         return progressing("NotObserved", "its controller has not seen it yet")

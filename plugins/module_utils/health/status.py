@@ -6,33 +6,29 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, Literal
 
-from ..cluster.kinds import Object, dig
+from ..kube.objects import Object, dig, mappings
 
 State = Literal["ready", "progressing", "failed", "suspended", "terminating", "unknown"]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class HealthStatus:
     state: State
     reason: str
     message: str
 
 
-def ready(message: str, reason: str = "Ready") -> Verdict:
-    return Verdict("ready", reason, message)
+def ready(message: str, reason: str = "Ready") -> HealthStatus:
+    return HealthStatus("ready", reason, message)
 
 
-def progressing(reason: str, message: str) -> Verdict:
-    return Verdict("progressing", reason, message)
+def progressing(reason: str, message: str) -> HealthStatus:
+    return HealthStatus("progressing", reason, message)
 
 
-def from_condition(state: State, found: Object) -> Verdict:
+def from_condition(state: State, found: Object) -> HealthStatus:
     words = f"{found.get('type')} is {status_of(found)}" + (f": {found['message']}" if found.get("message") else "")
-    return Verdict(state, str(found.get("reason") or found.get("type")), words)
-
-
-def mappings(value: Any) -> list[Object]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return HealthStatus(state, str(found.get("reason") or found.get("type")), words)
 
 
 def conditions_of(status: Any) -> dict[str, Object]:
@@ -55,7 +51,7 @@ def count(obj: Object, *path: str, default: int = 0) -> int:
     return value if isinstance(value, int) else default
 
 
-def staleness(obj: Object, holder: Any) -> Verdict | None:
+def staleness(obj: Object, holder: Any) -> HealthStatus | None:
     """Whether a status or a condition describes an earlier generation. Some operators put a hash there instead."""
     observed, generation = str(dig(holder, "observedGeneration")), count(obj, "metadata", "generation")
     if observed.removeprefix("-").isdecimal() and generation and int(observed) < generation:

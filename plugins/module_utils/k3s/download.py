@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ansible.module_utils.urls import open_url
 
 from ..errors import Failure
-from ..http import PASSING_STATUSES, Deadline
+from ..http.deadline import RETRYABLE_STATUSES, Deadline
 from . import system
 from .releases import Version
 
@@ -43,7 +43,7 @@ def resolve_channel(base: str, channel: str) -> str:
         try:
             _open(url, follow_redirects="none").close()
         except HTTPError as error:
-            if error.code in PASSING_STATUSES or error.code in (401, 403, 407):
+            if error.code in RETRYABLE_STATUSES or error.code in (401, 403, 407):
                 raise
             return str(error.headers.get("Location", ""))
         return ""
@@ -98,7 +98,7 @@ def _retrying(url: str, attempt: Callable[[], Outcome]) -> Outcome:
             cause = getattr(error, "reason", None) or error
             if isinstance(error, HTTPError):
                 cause = f"HTTP {error.code}" + (". Is there such a release?" if error.code == 404 else "")
-                if error.code not in PASSING_STATUSES:
+                if error.code not in RETRYABLE_STATUSES:
                     break
         pace.pause(at_least=1)
     raise Failure("DownloadFailed", f"Cannot fetch {url}: {cause}")

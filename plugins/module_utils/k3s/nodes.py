@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..cluster.kinds import dig
 from ..errors import Failure
 from ..health.status import conditions_of
-from ..http import Deadline
+from ..http.deadline import Deadline
+from ..kube.objects import dig
 from . import system
 from .layout import KUBECONFIG, Layout
 

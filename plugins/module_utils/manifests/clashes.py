@@ -10,34 +10,34 @@ import copy
 import re
 from typing import Any
 
-from ..cluster.kinds import Object
+from ..kube.objects import Object
 from .fields import FieldPath, field_path
 
 _BLAMED = re.compile(r"(\w+(?:\.\w+|\[\d+\])+): (?:Duplicate value|Required value|Invalid value|Forbidden)")
 
 
-def without_clash(outcome: Object, wanted: Object, explanation: str) -> Object | None:
+def without_clash(outcome: Object, desired: Object, explanation: str) -> Object | None:
     """`outcome` with the least of others' fields removed at a place that is blamed. None if there are none."""
     for blamed in _BLAMED.findall(explanation):
         cleared = copy.deepcopy(outcome)
-        _clear(cleared, wanted, field_path(blamed))
+        _clear(cleared, desired, field_path(blamed))
         if cleared != outcome:
             return cleared
     return None
 
 
-def _clear(value: Any, wanted: Any, path: FieldPath) -> None:
+def _clear(value: Any, desired: Any, path: FieldPath) -> None:
     trail: list[tuple[Any, Any]] = []
     for step in path:
         key: Any = int(step) if isinstance(value, list) and step.isdigit() else step
-        trail.append((value, wanted))
+        trail.append((value, desired))
         if key not in (range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()):
             break
-        counterpart = _item_for(value[key], wanted) if isinstance(value, list) else wanted.get(key)
+        counterpart = _item_for(value[key], desired) if isinstance(value, list) else desired.get(key)
         if counterpart is None:
             del value[key]
             return
-        value, wanted = value[key], counterpart
+        value, desired = value[key], counterpart
     # The blamed field is the source's own, so a neighbour is at fault: in its holder, or else in the holder's list.
     # The object and its spec as a whole are too wide a net.
     for position, (holder, ours) in enumerate(reversed(trail[2:][-2:])):
@@ -49,10 +49,10 @@ def _clear(value: Any, wanted: Any, path: FieldPath) -> None:
             return
 
 
-def _item_for(item: Any, wanted: list[Any]) -> Any:
+def _item_for(item: Any, desired: list[Any]) -> Any:
     def is_source_of(candidate: Any) -> bool:
         if not (isinstance(candidate, dict) and isinstance(item, dict)):
             return bool(candidate == item)
         return all(item.get(key) == value for key, value in candidate.items() if not isinstance(value, (dict, list)))
 
-    return next(filter(is_source_of, wanted), None)
+    return next(filter(is_source_of, desired), None)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..cluster.kinds import Object, dig, group_and_kind
+from ..kube.objects import Object, dig, group_and_kind
 
 ANNOTATION = "windlass.cluster/config-hash"
 _ROLLING = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]

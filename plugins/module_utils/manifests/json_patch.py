@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..cluster.kinds import Object
 from ..errors import InvalidArguments
+from ..kube.objects import Object
 from .compare import same
 from .fields import FieldPath, value_at
 

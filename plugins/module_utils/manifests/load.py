@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..cluster.kinds import Object, dig, group_and_kind
 from ..errors import InvalidArguments, InvalidManifest
+from ..kube.objects import Object, dig, group_and_kind
 from . import documents, sources
 
 SECRET = ("", "Secret")

@@ -6,7 +6,7 @@ import hashlib
 import json
 import random
 
-from ..cluster.kinds import Object
+from ..kube.objects import Object
 
 HASHED_KINDS = ("ConfigMap", "Secret")
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..cluster.kinds import Object, dig
+from ..kube.objects import Object, dig
 from . import three_way
 
 FIELD_MANAGER = "windlass"
@@ -69,19 +69,19 @@ def taken_over(live: Object) -> list[Object]:
     return [{**entry, "fieldsV1": ours}, *others]
 
 
-def after_applying(wanted: Object, live: Object) -> Object:
+def after_applying(desired: Object, live: Object) -> Object:
     """What the takeover and an apply would make of the object, before the server fills in its defaults."""
     ours, others = _sides(live)
     theirs = _union([entry.get("fieldsV1") or {} for entry in others])
-    outcome: Object = _pruned(three_way.merged(wanted, live), wanted, ours, theirs)
+    outcome: Object = _pruned(three_way.merged(desired, live), desired, ours, theirs)
     return outcome
 
 
-def made_anew(wanted: Object, live: Object) -> Object:
+def made_anew(desired: Object, live: Object) -> Object:
     """What creating the object again would give, if the server fills in the same defaults."""
     ours, others = _sides(live)
     everyones = _union([ours, *(entry.get("fieldsV1") or {} for entry in others)])
-    outcome: Object = _pruned(three_way.merged(wanted, live), wanted, everyones, {})
+    outcome: Object = _pruned(three_way.merged(desired, live), desired, everyones, {})
     return outcome
 
 
@@ -99,33 +99,33 @@ def _union(sets: list[FieldSet]) -> FieldSet:
     return {key: _union([fields[key] for fields in sets if key in fields]) for fields in sets for key in fields}
 
 
-def _pruned(value: Any, wanted: Any, ours: FieldSet, theirs: FieldSet) -> Any:
+def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
     """Without what is only ours and no longer wanted."""
     if isinstance(value, list):
-        return list(_pruned_items(value, wanted or [], ours, theirs))
+        return list(_pruned_items(value, desired or [], ours, theirs))
     if not isinstance(value, dict):
         return value
     kept = {}
     for name, child in value.items():
-        key, still_wanted = f"f:{name}", dig(wanted, name)
+        key, still_desired = f"f:{name}", dig(desired, name)
         if key not in ours:
             kept[name] = child
         elif not ours[key]:
-            if still_wanted is not None or key in theirs:
-                kept[name] = child if still_wanted is None or key in theirs else still_wanted
-        elif (rest := _pruned(child, still_wanted, ours[key], theirs.get(key, {}))) or still_wanted is not None:
+            if still_desired is not None or key in theirs:
+                kept[name] = child if still_desired is None or key in theirs else still_desired
+        elif (rest := _pruned(child, still_desired, ours[key], theirs.get(key, {}))) or still_desired is not None:
             kept[name] = rest
     return kept
 
 
-def _pruned_items(items: list[Any], wanted: list[Any], ours: FieldSet, theirs: FieldSet) -> Iterator[Any]:
+def _pruned_items(items: list[Any], desired: list[Any], ours: FieldSet, theirs: FieldSet) -> Iterator[Any]:
     for item in items:
         key = next((key for key in ours if _selects(key, item)), None)
-        still_wanted = next((other for other in wanted if key and _selects(key, other)), None)
+        still_desired = next((other for other in desired if key and _selects(key, other)), None)
         if key is None:
             yield item
-        elif still_wanted is not None or key in theirs:
-            rest = _pruned(item, still_wanted, ours[key], theirs.get(key, {}))
+        elif still_desired is not None or key in theirs:
+            rest = _pruned(item, still_desired, ours[key], theirs.get(key, {}))
             yield {**rest, **json.loads(key[2:])} if key.startswith("k:") else rest
 
 

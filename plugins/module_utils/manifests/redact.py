@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from ..cluster.kinds import Object, dig, group_and_kind
+from ..kube.objects import Object, dig, group_and_kind
 from ..text import HIDDEN, mask
 from .compare import LAST_APPLIED
 from .load import SECRET

@@ -8,7 +8,7 @@ from http.client import HTTPException
 from typing import BinaryIO
 
 from ..errors import Failure, InvalidManifest
-from ..http import Deadline
+from ..http.deadline import Deadline
 
 MAX_BYTES = 32 * 2**20
 

@@ -9,7 +9,7 @@ import contextlib
 import json
 from typing import Any
 
-from ..cluster.kinds import Object, dig
+from ..kube.objects import Object, dig
 from .compare import LAST_APPLIED, same
 
 Fields = list[dict[str, Any]]
@@ -17,26 +17,26 @@ Fields = list[dict[str, Any]]
 KEY_DEFAULTS = {"protocol": "TCP"}
 
 
-def with_last_applied(wanted: Object, live: Object | None = None) -> Object:
+def with_last_applied(desired: Object, live: Object | None = None) -> Object:
     annotations = {
-        key: text for key, text in (dig(wanted, "metadata", "annotations") or {}).items() if key != LAST_APPLIED
+        key: text for key, text in (dig(desired, "metadata", "annotations") or {}).items() if key != LAST_APPLIED
     }
-    record = {**wanted, "metadata": {**wanted["metadata"], "annotations": annotations}}
+    record = {**desired, "metadata": {**desired["metadata"], "annotations": annotations}}
     text = json.dumps(record, sort_keys=True, separators=(",", ":"))
     if same(_last_applied(live), record):
         text = dig(live, "metadata", "annotations", LAST_APPLIED)
-    return {**wanted, "metadata": {**wanted["metadata"], "annotations": {**annotations, LAST_APPLIED: text}}}
+    return {**desired, "metadata": {**desired["metadata"], "annotations": {**annotations, LAST_APPLIED: text}}}
 
 
-def patch_for(wanted: Object, live: Object) -> Object:
-    """The JSON merge patch that applies `wanted`."""
-    patch: Object = merge_patch(live, merged(with_last_applied(wanted, live), live, _last_applied(live)))
+def patch_for(desired: Object, live: Object) -> Object:
+    """The JSON merge patch that applies `desired`."""
+    patch: Object = merge_patch(live, merged(with_last_applied(desired, live), live, _last_applied(live)))
     return patch
 
 
-def merged(wanted: Object, live: Object, last: Object | None = None) -> Object:
+def merged(desired: Object, live: Object, last: Object | None = None) -> Object:
     fields = [entry.get("fieldsV1") or {} for entry in dig(live, "metadata", "managedFields") or []]
-    result: Object = _merged(last, wanted, live, fields)
+    result: Object = _merged(last, desired, live, fields)
     return result
 
 
@@ -50,33 +50,33 @@ def _last_applied(live: Object | None) -> Object:
     return {}
 
 
-def _merged(last: Any, wanted: Any, live: Any, fields: Fields) -> Any:
-    if isinstance(wanted, dict) and isinstance(live, dict):
+def _merged(last: Any, desired: Any, live: Any, fields: Fields) -> Any:
+    if isinstance(desired, dict) and isinstance(live, dict):
         last = last if isinstance(last, dict) else {}
         result = dict(live)
-        for key in {**last, **wanted}:
+        for key in {**last, **desired}:
             inner = [entry[f"f:{key}"] for entry in fields if f"f:{key}" in entry]
-            if wanted.get(key) is not None:
-                result[key] = _merged(last.get(key), wanted[key], live.get(key), inner)
+            if desired.get(key) is not None:
+                result[key] = _merged(last.get(key), desired[key], live.get(key), inner)
             elif key in ("labels", "annotations") and isinstance(last.get(key), dict) and key in live:
                 result[key] = _merged(last[key], {}, live[key], inner)
             elif key != "creationTimestamp":
                 result.pop(key, None)
         return result
-    if isinstance(wanted, list) and isinstance(live, list):
-        return _merged_list(last if isinstance(last, list) else [], wanted, live, fields)
-    return wanted
+    if isinstance(desired, list) and isinstance(live, list):
+        return _merged_list(last if isinstance(last, list) else [], desired, live, fields)
+    return desired
 
 
-def _merged_list(last: list[Any], wanted: list[Any], live: list[Any], fields: Fields) -> list[Any]:
+def _merged_list(last: list[Any], desired: list[Any], live: list[Any], fields: Fields) -> list[Any]:
     entries = [(name, inner) for entry in fields for name, inner in entry.items()]
     if any(name.startswith("v:") for name, _inner in entries):
-        return [item for item in live if item in wanted or item not in last] + [
-            item for item in wanted if item not in live
+        return [item for item in live if item in desired or item not in last] + [
+            item for item in desired if item not in live
         ]
     keyed = [(json.loads(name[2:]), inner) for name, inner in entries if name.startswith("k:")]
-    if not keyed or not all(isinstance(item, dict) for item in (*last, *wanted, *live)):
-        return wanted
+    if not keyed or not all(isinstance(item, dict) for item in (*last, *desired, *live)):
+        return desired
     key_names = sorted({name for key, _inner in keyed for name in key})
 
     def identity(item: Object) -> str:
@@ -90,9 +90,9 @@ def _merged_list(last: list[Any], wanted: list[Any], live: list[Any], fields: Fi
             live_items.get(identity(item)),
             [inner for key, inner in keyed if identity(key) == identity(item)],
         )
-        for item in wanted
+        for item in desired
     ]
-    ours = {*last_items, *map(identity, wanted)}
+    ours = {*last_items, *map(identity, desired)}
     for position, item in enumerate(live):
         if identity(item) not in ours:
             result.insert(position, item)

@@ -6,8 +6,8 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object
 from ..errors import Failure
+from ..kube.objects import Object
 from ..text import some
 from .api import Api
 

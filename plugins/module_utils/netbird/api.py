@@ -9,17 +9,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..cluster.connection import Connection, Identity, read_file
-from ..cluster.exchange import Exchange, Request, Response
 from ..cluster.transport import Transport
-from ..errors import Failure, InvalidArguments, Refused
-from ..http import Deadline
+from ..errors import ApiError, Failure, InvalidArguments
+from ..http.client import HttpClient, Request, Response
+from ..http.deadline import Deadline
 from ..text import clip
 
 _REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
 _CHECK_THE_URL = "Check that api_url is the management server's address, not the dashboard's."
 
 
-class Api(Exchange):
+class Api(HttpClient):
     service = "NetBird"
 
     @classmethod
@@ -48,8 +48,8 @@ class Api(Exchange):
             raise self._not_netbird(request)
         return listed
 
-    def write(self, method: str, path: str, doing: str, body: Any, deadline: Deadline) -> dict[str, Any]:
-        request = Request(method, f"/api/{path}", doing, body=body)
+    def write(self, method: str, path: str, action: str, body: Any, deadline: Deadline) -> dict[str, Any]:
+        request = Request(method, f"/api/{path}", action, body=body)
         written = self._parsed(request, deadline)
         if not isinstance(written, dict):
             raise self._not_netbird(request)
@@ -63,9 +63,9 @@ class Api(Exchange):
 
     def _not_netbird(self, request: Request) -> Failure:
         problem = f"{self.transport.server} did not answer like NetBird's API"
-        return Failure("UnexpectedReply", f"Cannot {request.doing}: {problem}. {_CHECK_THE_URL}")
+        return Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. {_CHECK_THE_URL}")
 
-    def _refusal(self, response: Response, request: Request) -> Refused:
+    def _refusal(self, response: Response, request: Request) -> ApiError:
         status, explanation = response.status, _explanation(response.content)
         reason, words = _REASONS.get(status, "ServerError"), clip(explanation).rstrip(".")
         if status < HTTPStatus.BAD_REQUEST:
@@ -81,7 +81,7 @@ class Api(Exchange):
             reason, advice = ("UnexpectedReply", _CHECK_THE_URL) if is_lost else (reason, "")
         else:
             advice = "Use a token of a user whose role allows it." if status == HTTPStatus.FORBIDDEN else ""
-        return Refused(reason, f"Cannot {request.doing}: {words}. {advice}".strip(), status, explanation)
+        return ApiError(reason, f"Cannot {request.action}: {words}. {advice}".strip(), status, explanation)
 
 
 def _explanation(content: bytes) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..cluster.kinds import Object
-from ..errors import Failure, InvalidArguments, Refused
+from ..errors import ApiError, Failure, InvalidArguments
+from ..kube.objects import Object
 from .account import GROUPS, PEERS, RESOURCES, Account
 from .reconciler import Form, Reconciler
 
@@ -51,10 +51,10 @@ def remove(reconciler: Reconciler, stored: Object) -> None:
     refuse_all(stored["name"], "deleted")
     try:
         reconciler.delete(GROUP, stored)
-    except Refused as refused:
-        if "linked to" not in refused.explanation:
+    except ApiError as error:
+        if "linked to" not in error.explanation:
             raise
-        raise in_use(stored, refused.explanation.partition("linked to")[2].strip()) from None
+        raise in_use(stored, error.explanation.partition("linked to")[2].strip()) from None
 
 
 def in_use(group: Object, holder: str) -> Failure:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ..cluster.kinds import Object
-from ..errors import Failure, Refused, ReplyLost
-from ..http import Deadline
+from ..errors import ApiError, Failure, ReplyLost
+from ..http.deadline import Deadline
+from ..kube.objects import Object
 from .account import Account, Collection
 from .api import Api
 from .lock import turn_at
@@ -68,10 +68,10 @@ class Reconciler:
         return cls(Account(api), task.check_mode)
 
     def report_to(self, task: Task) -> None:
-        task.so_far["changed"] = bool(self.changes)
+        task.partial_result["changed"] = bool(self.changes)
         if task.diff_mode and self.changes:
             try:
-                task.so_far["diff"] = [change.diff(self.account) for change in self.changes]
+                task.partial_result["diff"] = [change.diff(self.account) for change in self.changes]
             except Failure as failure:
                 task.warn(f"There is no diff. {failure.msg}")
 
@@ -99,10 +99,10 @@ class Reconciler:
         try:
             if not self.check_mode:
                 self._write(form, "DELETE", stored, f"delete {form.describe(stored)}", None, gone)
-        except Refused as refused:
+        except ApiError as error:
             # A missing group is a 400, and a 404 can mean other things. Only the list says what is there.
             self.account.forget(form.collection)
-            if refused.reason not in ("NotFound", "Invalid") or not gone():
+            if error.reason not in ("NotFound", "Invalid") or not gone():
                 raise
             return
         self.account.drop(form.collection, stored["id"])
@@ -145,7 +145,7 @@ class Reconciler:
         form: Form,
         method: str,
         stored: Object | None,
-        doing: str,
+        action: str,
         body: Object | None,
         landed: Callable[[], Object | None],
     ) -> Object:
@@ -154,7 +154,7 @@ class Reconciler:
         deadline = Deadline(self.account.api.request_timeout)
         while True:
             try:
-                return self.account.api.write(method, path, doing, body, deadline)
+                return self.account.api.write(method, path, action, body, deadline)
             except ReplyLost as lost:
                 may_go_on = deadline.pause()
                 self.account.forget(form.collection)

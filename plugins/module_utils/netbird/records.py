@@ -5,21 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection
 
-from ..cluster.kinds import Kind, Object, Ref, dig
+from ..apply.writer import PATCH_TYPES, Writer
 from ..errors import Failure
 from ..health.status import conditions_of
-from ..http import Deadline
-from ..objects.writer import PATCH_TYPES, Writer
+from ..http.deadline import Deadline
+from ..kube.objects import APIResource, Object, Ref, dig
 
 FINALIZER = "gitops.netbird.io/windlass"
 _WORDS = {"ValidationError": "Failed", "Error": "Retrying", "DeletionError": "Retrying"}
 
 
 class Record:
-    def __init__(self, writer: Writer, kind: Kind, obj: Object) -> None:
+    def __init__(self, writer: Writer, resource: APIResource, obj: Object) -> None:
         self._writer = writer
         self._obj = obj
-        self.ref = Ref.of(kind, obj)
+        self.ref = Ref.of(resource, obj)
         self.spec: Object = obj.get("spec") or {}
         self.status: Object = obj.get("status") or {}
         self.is_deleted = "deletionTimestamp" in obj["metadata"]
@@ -87,5 +87,5 @@ class Record:
                 raise Failure("NotFound", f"{self.ref} was deleted while it was being synced.")
             return None
 
-        self._writer.settle(self.ref, attempt)
+        self._writer.retry_on_conflict(self.ref, attempt)
         self.changed = True

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cluster.kinds import Object
 from ..errors import Failure, InvalidArguments
+from ..kube.objects import Object
 from . import destinations
 from .account import GROUPS, PEERS, ROUTES, Account
 from .reconciler import Form
@@ -40,31 +40,31 @@ def fields_of(route: Object) -> Object:
 
 def wishes_in(options: dict[str, Any]) -> Object:
     """The options that were given, validated and normalised. Peers and groups are still as the user named them."""
-    wishes = {name: options[name] for name in _EMPTY if options.get(name) is not None}
-    if "network_id" not in wishes and not options.get("id"):
+    desired = {name: options[name] for name in _EMPTY if options.get(name) is not None}
+    if "network_id" not in desired and not options.get("id"):
         raise InvalidArguments("Give the route's network_id, or its id.")
     for name in ("network", "peer"):
-        if name in wishes and _PARTNERS[name] in wishes:
+        if name in desired and _PARTNERS[name] in desired:
             raise InvalidArguments(f"{name} and {_PARTNERS[name]} exclude each other.")
-    if not 1 <= len(wishes.get("network_id", "-")) <= LONGEST_NETWORK_ID:
-        raise InvalidArguments(f"network_id must have 1 to {LONGEST_NETWORK_ID} characters: {wishes['network_id']!r}.")
-    if not 1 <= wishes.get("metric", 1) <= WORST_METRIC:
-        raise InvalidArguments(f"metric must be from 1 to {WORST_METRIC}, not {wishes['metric']}.")
+    if not 1 <= len(desired.get("network_id", "-")) <= LONGEST_NETWORK_ID:
+        raise InvalidArguments(f"network_id must have 1 to {LONGEST_NETWORK_ID} characters: {desired['network_id']!r}.")
+    if not 1 <= desired.get("metric", 1) <= WORST_METRIC:
+        raise InvalidArguments(f"metric must be from 1 to {WORST_METRIC}, not {desired['metric']}.")
     for name in ("id", "peer", "peer_groups", "groups"):
         if options.get(name) in ("", []):
             raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`).")
-    if "network" in wishes:
-        wishes["network"] = destinations.network(wishes["network"])
-    if "domains" in wishes:
-        wishes["domains"] = destinations.domains(wishes["domains"])
-    return {**{_PARTNERS[name]: _EMPTY[_PARTNERS[name]] for name in wishes if name in _PARTNERS}, **wishes}
+    if "network" in desired:
+        desired["network"] = destinations.network(desired["network"])
+    if "domains" in desired:
+        desired["domains"] = destinations.domains(desired["domains"])
+    return {**{_PARTNERS[name]: _EMPTY[_PARTNERS[name]] for name in desired if name in _PARTNERS}, **desired}
 
 
-def with_ids(wishes: Object, account: Account) -> Object:
-    found: Object = {name: account.ids(GROUPS, wishes[name]) for name in GROUP_LISTS if name in wishes}
-    if wishes.get("peer"):
-        found["peer"] = account.require(PEERS, wishes["peer"])["id"]
-    return {**wishes, **found}
+def with_ids(desired: Object, account: Account) -> Object:
+    found: Object = {name: account.ids(GROUPS, desired[name]) for name in GROUP_LISTS if name in desired}
+    if desired.get("peer"):
+        found["peer"] = account.require(PEERS, desired["peer"])["id"]
+    return {**desired, **found}
 
 
 def destination(fields: Object) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object
 from ..errors import InvalidArguments
+from ..kube.objects import Object
 from . import groups, routes, routing
 from .account import Account
 from .reconciler import Form, Reconciler
@@ -24,7 +24,7 @@ class Synced:
     plural: str
     noun: str
     form: Form
-    wish: Callable[[Object, str, Account], Wish]
+    params: Callable[[Object, str, Account], Wish]
     remove: Callable[[Reconciler, Object], None]
 
 

@@ -7,11 +7,11 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..cluster.kinds import Object
+from ..apply.writer import Writer
 from ..errors import Failure, ReplyLost, UnknownKind
-from ..objects.writer import Writer
+from ..kube.objects import Object
 from ..session import Session
-from . import foresight, groups
+from . import check_mode, groups
 from .account import GROUPS, PEERS, ROUTES
 from .reconciler import Reconciler
 from .records import Record
@@ -59,15 +59,15 @@ class Sync:
     def _read(self, synced: Synced) -> list[Record]:
         client = self._session.client
         try:
-            kind = self._session.discovery.resolve(synced.plural, API_VERSION)
+            resource = self._session.discovery.resolve(synced.plural, API_VERSION)
         except UnknownKind:
             raise UnknownKind(f"The cluster has no {synced.plural} in {API_VERSION}. {_INSTALL}") from None
-        if not kind.has_status:
+        if not resource.has_status:
             raise Failure("OutdatedDefinition", f"The definition of {synced.plural} has no status. {_INSTALL}")
         writer = Writer(client, self._session.check_mode)
-        listing = client.list(kind, self._policy.namespace, self._policy.selector)
+        listing = client.list(resource, self._policy.namespace, self._policy.selector)
         oldest_first = sorted(listing.objects, key=lambda obj: obj["metadata"]["creationTimestamp"])
-        return [Record(writer, kind, obj) for obj in oldest_first]
+        return [Record(writer, resource, obj) for obj in oldest_first]
 
     def _each(self, synced: Synced, deleted: bool) -> None:
         for record in self._records[synced]:
@@ -79,7 +79,7 @@ class Sync:
             reason, message, failed = self._attempt(synced, record, self._delete if deleted else self._ensure)
             self.outcomes.append(
                 {
-                    "kind": record.ref.kind.name,
+                    "kind": record.ref.kind,
                     "namespace": record.ref.namespace,
                     "name": record.ref.name,
                     "id": record.status.get("resourceId"),
@@ -116,15 +116,15 @@ class Sync:
         return "Error"
 
     def _ensure(self, synced: Synced, record: Record) -> tuple[str, str]:
-        wish = synced.wish(record.spec, record.ref.name, self._account)
+        params = synced.params(record.spec, record.ref.name, self._account)
         own = self._own(synced, record)
-        stored = own or self._adopted(synced, record, wish.identity)
+        stored = own or self._adopted(synced, record, params.identity)
         record.hold(self._policy.inherited_finalizers)
         if not stored:
             # If the run ends between the creation and its record, the next one finds the object by this.
-            record.note(creating=json.dumps(wish.identity))
+            record.note(creating=json.dumps(params.identity))
         try:
-            written = wish.put(self._reconciler, stored)
+            written = params.put(self._reconciler, stored)
         except Failure as failure:
             if not stored and not isinstance(failure, ReplyLost) and failure.reason != "NotStored":
                 record.note(creating=None)
@@ -140,7 +140,7 @@ class Sync:
         stored = self._own(synced, record)
         if stored and not any(not other.is_deleted for other in self._claimants(synced, stored, record)):
             if self._reconciler.check_mode and synced is SYNCED_GROUPS:
-                for _identifier, holder in foresight.holders(self._account, stored):
+                for _identifier, holder in check_mode.holders(self._account, stored):
                     raise groups.in_use(stored, holder)
             synced.remove(self._reconciler, stored)
         record.release(self._policy.inherited_finalizers)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ..cluster import selectors
-from ..cluster.kinds import Object, Ref, dig
 from ..errors import Failure, InvalidArguments
-from ..health.revisions import POD, REPLICA_SET, controller_of, is_terminating
+from ..health.check import health_of
 from ..health.status import condition
-from ..health.verdicts import verdict_for
+from ..kube import selectors
+from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, is_terminating
 from ..session import Session
 from ..text import some
 
@@ -34,7 +33,7 @@ def pods_of(
             kind, _slash, name = name.partition("/")
         ref = client.ref(POD if kind == "Pod" else session.discovery.resolve(kind, api_version), namespace, name)
         found = client.get_existing(ref)
-        wanted, pods = f"belongs to {ref}", [found] if ref.kind.plural == "pods" else _behind(session, ref, found)
+        wanted, pods = f"belongs to {ref}", [found] if ref.resource.plural == "pods" else _behind(session, ref, found)
     if not pods:
         raise Failure("NotFound", f"No pod {wanted}.")
     pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
@@ -44,7 +43,7 @@ def pods_of(
 def ready_pod(pods: list[Object]) -> Object:
     pod = pods[0]
     if is_terminating(pod) or not condition(pod, "Ready"):
-        states = some([f"{other['metadata']['name']}: {verdict_for(other).message}" for other in pods], 3, "; ")
+        states = some([f"{other['metadata']['name']}: {health_of(other).message}" for other in pods], 3, "; ")
         raise Failure("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
     return pod
 
@@ -69,11 +68,11 @@ def _behind(session: Session, ref: Ref, workload: Object) -> list[Object]:
     if not labels:
         raise InvalidArguments(f"{ref} selects no pods. Name a pod, a workload or a Service with a selector.")
     pods = session.client.list(POD, ref.namespace, labels).objects
-    if ref.kind.group not in ("apps", "batch"):
+    if ref.group not in ("apps", "batch"):
         return pods
     # Another workload's pods may carry the same labels.
     owners = {workload["metadata"]["uid"]}
-    if ref.kind.name == "Deployment":
+    if ref.kind == "Deployment":
         replica_sets = session.client.list(REPLICA_SET, ref.namespace, labels, metadata_only=True).objects
         owners = {found["metadata"]["uid"] for found in replica_sets if controller_of(found).get("uid") in owners}
     return [pod for pod in pods if controller_of(pod).get("uid") in owners]

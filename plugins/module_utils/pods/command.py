@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from ..cluster.client import Client
-from ..cluster.exchange import Request
-from ..cluster.kinds import Ref
 from ..errors import Failure
+from ..http.client import Request
+from ..kube.objects import Ref
 from .stream import Stream
 from .upgrade import V4, V5, upgrade
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..cluster.client import Client
-from ..cluster.exchange import Request
-from ..cluster.kinds import Object, Ref
 from ..errors import Failure
 from ..health.containers import containers_of
-from ..health.revisions import POD
+from ..http.client import Request
+from ..kube.objects import POD, Object, Ref
 
 MAX_BYTES = 32 * 2**20
 
@@ -43,5 +42,5 @@ def read_logs(client: Client, sources: list[tuple[Object, str]], query: dict[str
         if room < 0:
             raise Failure("TooLarge", f"The log is over {MAX_BYTES // 2**20} MiB. Set tail_lines or since_seconds.")
         if content.startswith(b"unable to retrieve container logs for "):
-            raise Failure("NotFound", f"Cannot {request.doing}: the node no longer has it.")
+            raise Failure("NotFound", f"Cannot {request.action}: the node no longer has it.")
         yield Log(ref.name, container, content)

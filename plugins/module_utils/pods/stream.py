@@ -13,7 +13,7 @@ import ssl
 from typing import Any, BinaryIO
 
 from ..errors import Failure
-from ..http import Deadline
+from ..http.deadline import Deadline
 from ..libraries import websocket
 from ..text import clip
 

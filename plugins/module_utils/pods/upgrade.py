@@ -13,11 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..cluster.client import Client
-from ..cluster.exchange import Request
-from ..cluster.refusals import refusal
-from ..cluster.transport import NetworkFault
-from ..errors import Failure, InvalidArguments, Refused
-from ..http import Deadline, retry_after
+from ..cluster.transport import NetworkError
+from ..errors import ApiError, Failure, InvalidArguments
+from ..http.client import Request
+from ..http.deadline import Deadline, retry_after
+from ..kube.messages import refusal
 
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 _NOT_STARTED = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -30,19 +30,19 @@ def upgrade(client: Client, request: Request, protocols: tuple[str, ...]) -> soc
         pause = 0.0
         try:
             return _attempt(client, request, protocols, rejected, deadline)
-        except NetworkFault as fault:
-            msg = f"Cannot {request.doing}: {fault} from {client.transport.server}."
+        except NetworkError as fault:
+            msg = f"Cannot {request.action}: {fault} from {client.transport.server}."
             if fault.sent:
                 raise Failure(
                     "StreamLost", f"{msg} The command may have started, so it is not run again.", changed=True
                 ) from None
             failure = Failure("Unreachable", f"{msg} Check that the cluster is up and reachable.")
             rejected = False
-        except Refused as refused:
-            failure, pause = refused, refused.details.pop("retry_after")
-            rejected = refused.status == HTTPStatus.UNAUTHORIZED and not renewed
+        except ApiError as error:
+            failure, pause = error, error.details.pop("retry_after")
+            rejected = error.status == HTTPStatus.UNAUTHORIZED and not renewed
             renewed = renewed or rejected
-            if not (rejected or refused.status in _NOT_STARTED or "error dialing backend" in refused.explanation):
+            if not (rejected or error.status in _NOT_STARTED or "error dialing backend" in error.explanation):
                 raise
         if not deadline.pause(min(pause, deadline.remaining / 2)):
             raise failure
@@ -73,10 +73,10 @@ def _attempt(
         if reply.status == HTTPStatus.SWITCHING_PROTOCOLS:
             reply.close()
             return link
-        refused = refusal(reply.status, reply.read(65536), request.doing)
+        refused = refusal(reply.status, reply.read(65536), request.action)
     except (OSError, HTTPException) as error:
         link.close()
-        raise NetworkFault("no reply" if isinstance(error, socket.timeout) else "a broken reply", sent=True) from None
+        raise NetworkError("no reply" if isinstance(error, socket.timeout) else "a broken reply", sent=True) from None
     link.close()
     refused.details["retry_after"] = retry_after(reply.headers.get("Retry-After"))
     raise refused

@@ -5,32 +5,32 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..cluster.kinds import Kind, Object, Ref, dig
-from ..cluster.ledger import Ledger
-from ..cluster.platform import Account, LoadBalancer, Platform
-from ..errors import Failure, Refused
-from ..health.waiter import Patience
+from ..apply.pipeline import Policy, Release
+from ..clouds.change_log import ChangeLog
+from ..clouds.platform import LoadBalancer, Platform, ServiceAccount
+from ..errors import ApiError, Failure
+from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests import ownership
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
-from ..releases.release import Policy, Release
 from ..session import Session
+from ..wait.waiter import WaitOptions
 from .generated import IDENTITY, Blueprint, kind_of
 
 _KINDS = {
-    name: Kind(api_version, name, f"{name.lower()}s", namespaced=True)
+    name: APIResource(api_version, name, f"{name.lower()}s", namespaced=True)
     for api_version, names in (("v1", "ServiceAccount Service"), ("apps/v1", "Deployment"), ("batch/v1", "Job CronJob"))
     for name in names.split()
 }
 
 
 class App:
-    def __init__(self, session: Session, platform: Platform, ledger: Ledger, params: dict[str, Any]) -> None:
+    def __init__(self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any]) -> None:
         self._client = session.client
         self._platform = platform
-        self._ledger = ledger
+        self._change_log = change_log
         self._params = params
-        self._account = Account(str(self._ref("ServiceAccount").namespace), params["name"])
+        self._account = ServiceAccount(str(self._ref("ServiceAccount").namespace), params["name"])
         policy = Policy(
             self._account.namespace,
             f"workload-{params['name']}",
@@ -40,7 +40,7 @@ class App:
             recreate_immutable=params["state"] == "present" and kind_of(params) == "Job",
             restart_on_config_change=False,
             rollback_on_failure=False,
-            patience=Patience.from_options(params) if params["wait"] else None,
+            wait_options=WaitOptions.from_options(params) if params["wait"] else None,
             pods_first=params["wait"],
         )
         self.release = Release(session, policy)
@@ -49,8 +49,8 @@ class App:
         params, kind = self._params, kind_of(self._params)
         kinds = ["ServiceAccount", kind, *(["Service"] if params["port"] else [])]
         live = dict(zip(kinds, in_parallel(self._own, kinds)))
-        wishes = params["identity"]
-        identity = None if wishes is None else self._platform.identity(self._account, wishes, self._ledger)
+        desired = params["identity"]
+        identity = None if desired is None else self._platform.identity(self._account, desired, self._change_log)
         blueprint = Blueprint(params, self._account.namespace, identity)
         objects = [blueprint.service_account(), blueprint.workload(self._replicas(live[kind]))]
         if params["port"]:
@@ -62,7 +62,7 @@ class App:
             elif _has_identity(live["ServiceAccount"]):
                 self._revoke_marked()
             elif live["ServiceAccount"] is None:
-                revoke_if_any(self._platform, self._account, self._ledger, is_expected=False, is_quiet=True)
+                revoke_if_any(self._platform, self._account, self._change_log, is_expected=False, is_quiet=True)
 
         self.release.apply([Manifest("options", obj) for obj in objects], resolve_identity)
         service = self._client.get(self._ref("Service")) if params["port"] else None
@@ -74,12 +74,14 @@ class App:
         if had_identity:
             self._revoke_marked()
         else:
-            revoke_if_any(self._platform, self._account, self._ledger, self._params["identity"] is not None)
+            revoke_if_any(self._platform, self._account, self._change_log, self._params["identity"] is not None)
 
     def _revoke_marked(self) -> None:
         if not self._platform.has_identities:
-            self._ledger.warn(f"{self._account.name} had a cloud identity. To revoke it, use auth with state: absent.")
-        self._platform.revoke_identity(self._account, self._ledger)
+            self._change_log.warn(
+                f"{self._account.name} had a cloud identity. To revoke it, use auth with state: absent."
+            )
+        self._platform.revoke_identity(self._account, self._change_log)
 
     def _ref(self, kind: str) -> Ref:
         return self._client.ref(_KINDS[kind], self._params["namespace"], self._params["name"])
@@ -118,16 +120,16 @@ class App:
 
 
 def revoke_if_any(
-    platform: Platform, account: Account, ledger: Ledger, is_expected: bool, is_quiet: bool = False
+    platform: Platform, account: ServiceAccount, change_log: ChangeLog, is_expected: bool, is_quiet: bool = False
 ) -> None:
     """An earlier run may have stopped half way, so look. Those who use no identity may not be allowed to."""
     try:
-        platform.revoke_identity(account, ledger)
-    except Refused as refused:
-        if is_expected or refused.reason != "Forbidden" or ledger.has_tried:
+        platform.revoke_identity(account, change_log)
+    except ApiError as error:
+        if is_expected or error.reason != "Forbidden" or change_log.has_tried:
             raise
         if not is_quiet:
-            ledger.warn(f"If {account.name} had a cloud identity, it stays. {refused.msg}")
+            change_log.warn(f"If {account.name} had a cloud identity, it stays. {error.msg}")
 
 
 def _has_identity(service_account: Object | None) -> bool:

@@ -7,9 +7,9 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from ..cluster.kinds import Object, dig
-from ..cluster.platform import CloudIdentity, LoadBalancer
+from ..clouds.platform import CloudIdentity, LoadBalancer
 from ..errors import InvalidArguments
+from ..kube.objects import Object, dig
 from ..options import strings
 
 SELECTOR = "windlass.cluster/workload"

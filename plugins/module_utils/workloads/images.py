@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..cluster.ledger import Ledger
+from ..clouds.change_log import ChangeLog
 from ..errors import Failure, InvalidArguments
 from . import references
 from .context import Context
@@ -38,14 +38,14 @@ class Build:
     arguments: dict[str, str]
     find_builder: Callable[[], Builder]
 
-    def publish(self, skopeo: Skopeo, ledger: Ledger) -> Image:
+    def publish(self, skopeo: Skopeo, change_log: ChangeLog) -> Image:
         content = self.context.digest()
         tag = _tag(content, self.platform, self.arguments)
         target = f"{skopeo.repository.address}:{tag}"
         digest = skopeo.digest_if_any(target) if skopeo.repository.exists else None
         if digest is None:
             builder = self.find_builder()
-            digest = ledger.change(
+            digest = change_log.change(
                 f"build and push {target}", lambda _doing: self._make(builder, content, skopeo, target)
             )
         return Image(skopeo.repository.address, tag, digest)
@@ -70,7 +70,7 @@ class Mirror:
     source: str
     platform: str | None
 
-    def publish(self, skopeo: Skopeo, ledger: Ledger) -> Image:
+    def publish(self, skopeo: Skopeo, change_log: ChangeLog) -> Image:
         repository, reference = references.split(self.source)
         original = skopeo.digest(reference)
         pinned, tag = f"{repository}@{original}", _tag(original, self.platform)
@@ -81,7 +81,7 @@ class Mirror:
             if self.platform and not f"{self.platform}/".startswith(f"{skopeo.platform_of(pinned, self.platform)}/"):
                 raise Failure("NotFound", f"{self.source} has no image for {self.platform}.")
             doing = f"copy {pinned} to {target}"
-            digest = ledger.change(doing, lambda _doing: skopeo.mirror(pinned, target, self.platform))
+            digest = change_log.change(doing, lambda _doing: skopeo.mirror(pinned, target, self.platform))
         return Image(skopeo.repository.address, tag, digest or (None if self.platform else original))
 
 

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import programs
-from ..cluster.platform import Repository
+from ..clouds.platform import Repository
 from ..errors import Failure, unless_not_found
-from ..http import Deadline
+from ..http.deadline import Deadline
 from ..text import clip
 from . import references
 

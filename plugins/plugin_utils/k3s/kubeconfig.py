@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils.cluster.adapters.kubeconfig_files import SECTIONS, InvalidKubeconfig
+from ...module_utils.cluster.auth.kubeconfig_files import SECTIONS, InvalidKubeconfig
 
 Kubeconfig = dict[str, Any]
 

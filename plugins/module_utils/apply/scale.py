@@ -1,0 +1,59 @@
+"""Set how many replicas an object wants."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from ..errors import ApiError, Failure, InvalidArguments
+from ..http.client import Request
+from ..http.deadline import Deadline
+from ..kube.objects import Object, Ref, dig
+from ..manifests.ownership import FIELD_MANAGER
+from .change import Change
+from .writer import PATCH_TYPES, Writer, at_version
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The two preconditions apply only if there is something to change, so that a second run is ok."""
+
+    replicas: int
+    current_replicas: int | None
+    resource_version: str | None
+
+    def apply(self, writer: Writer, ref: Ref) -> Change:
+        # A Job has no scale subresource. It is scaled by how many pods it runs at once.
+        field, subresource = ("parallelism", "") if is_job(ref) else ("replicas", "/scale")
+
+        def attempt(live: Object | None, version: str | None, deadline: Deadline) -> Object:
+            live = live or writer.client.get_existing(ref)
+            current = dig(live if is_job(ref) else _scale_of(writer, ref), "spec", field) or 0
+            if current == self.replicas:
+                return live
+            if self.current_replicas not in (None, current):
+                raise Failure(
+                    "Conflict", f"{ref} was not scaled: it has {current} replicas, not {self.current_replicas}."
+                )
+            if self.resource_version not in (None, live["metadata"]["resourceVersion"]):
+                raise Failure(
+                    "Conflict", f"{ref} was not scaled: it has changed since version {self.resource_version}."
+                )
+            body, merge = at_version({"spec": {field: self.replicas}}, version), PATCH_TYPES["merge"]
+            writer.send(ref, "PATCH", "scale", body, merge, deadline, subresource, fieldManager=FIELD_MANAGER)
+            return {**live, "spec": {**live.get("spec", {}), field: self.replicas}}
+
+        return Change(ref, "update", *writer.retry_on_conflict(ref, attempt))
+
+
+def is_job(ref: Ref) -> bool:
+    return (ref.group, ref.kind) == ("batch", "Job")
+
+
+def _scale_of(writer: Writer, ref: Ref) -> Object:
+    try:
+        return writer.client.json(Request("GET", f"{ref.path}/scale", f"read the scale of {ref}"))
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND and writer.client.get(ref):
+            raise InvalidArguments(f"A {ref.kind} cannot be scaled: it has no scale subresource.") from None
+        raise

@@ -1,0 +1,131 @@
+"""Calls to AWS through botocore, with our deadlines, retries and messages."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from ...errors import ApiError, Failure, InvalidArguments, ReplyLost, Unavailable, unless_not_found
+from ...http.deadline import RETRYABLE_STATUSES, Deadline
+from ...libraries import optional
+from ...parallel import within
+from ...text import clip
+
+Outcome = TypeVar("Outcome")
+Reply = dict[str, Any]
+
+OWNER_TAG = "windlass.cluster/owner"
+_REASONS = {
+    "TooManyRequests": "Throttl|TooManyRequests|RequestLimitExceeded",
+    "Unauthorized": "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|Signature",
+    "Forbidden": "AccessDenied",
+    "NotFound": "NoSuchEntity|(Resource|Repository)NotFound",
+    "Conflict": "AlreadyExists|ResourceInUse|ConcurrentModification",
+}
+
+
+class Aws:
+    def __init__(self, region: str | None, profile: str | None, timeout: float) -> None:
+        self._errors, self._config, sessions = (
+            optional(f"botocore.{part}", "botocore") for part in ("exceptions", "config", "session")
+        )
+        self._timeout = timeout
+        self._clients: dict[str, Any] = {}
+        self._session = sessions.Session(profile=profile)
+        # botocore reads only AWS_DEFAULT_REGION, and AWS's other tools prefer this one.
+        self.region: str = (
+            region
+            or os.environ.get("AWS_REGION")
+            or self.locally("read AWS's settings", lambda: self._session.get_config_variable("region"))
+        )
+        if not self.region:
+            raise InvalidArguments("auth needs region, because neither the AWS profile nor AWS_REGION gives one.")
+        self._session.set_config_variable("region", self.region)
+        self._session.set_config_variable("sts_regional_endpoints", "regional")
+
+    def client(self, service: str) -> Any:
+        if service not in self._clients:
+            patience = self._timeout / 3
+            config = self._config.Config(
+                connect_timeout=patience, read_timeout=patience, retries={"total_max_attempts": 1}
+            )
+            self._clients[service] = self._session.create_client(service, config=config)
+        return self._clients[service]
+
+    def read(self, action: str, operation: str, **arguments: Any) -> Reply:
+        """`operation` is a service and a method, as in "iam.get_role"."""
+        return self._retried(action, lambda: self._call(operation, arguments), writes=False)
+
+    def find(self, action: str, operation: str, **arguments: Any) -> Reply | None:
+        return unless_not_found(lambda: self.read(action, operation, **arguments))
+
+    def writing(self, operation: str, **arguments: Any) -> Callable[[str], Reply]:
+        """A write for the ledger."""
+
+        def write(action: str) -> Reply:
+            try:
+                return self._retried(action, lambda: self._call(operation, arguments), writes=True)
+            except ApiError as error:
+                # It was there when we read it, so another run is removing it too.
+                if error.reason == "NotFound" and operation.partition(".")[2].startswith(("delete", "detach")):
+                    error.reason = "Conflict"
+                raise
+
+        return write
+
+    def locally(self, action: str, work: Callable[[], Outcome]) -> Outcome:
+        """For work that sends nothing itself, but may have to fetch credentials."""
+        return self._retried(action, work, writes=False)
+
+    def _call(self, operation: str, arguments: dict[str, Any]) -> Reply:
+        service, method = operation.split(".")
+        return dict(getattr(self.client(service), method)(**arguments))
+
+    def _retried(self, action: str, attempt: Callable[[], Outcome], writes: bool) -> Outcome:
+        errors, deadline = self._errors, Deadline(self._timeout)
+        while True:
+            try:
+                return within(deadline.remaining, attempt)
+            except errors.ClientError as error:
+                failure: Failure = _refusal(error.response, action)
+                may_have_happened = failure.reason != "TooManyRequests"
+                if failure.reason not in ("TooManyRequests", "ServerError"):
+                    raise failure from None
+            except errors.SSLError as error:
+                raise Failure("TLSError", f"Cannot {action}: {clip(str(error))}. Check AWS_CA_BUNDLE.") from None
+            except (errors.ConnectionError, errors.HTTPClientError, TimeoutError) as error:
+                words = clip(str(error)) or "no reply from AWS or from the source of its credentials"
+                failure = Failure("Unreachable", f"Cannot {action}: {words.rstrip('.')}.")
+                may_have_happened = not isinstance(error, errors.ConnectionError)
+            except (errors.ParamValidationError, errors.InvalidRegionError) as error:
+                raise InvalidArguments(f"Cannot {action}: {clip(' '.join(str(error).split()))}") from None
+            except (errors.BotoCoreError, OSError, ValueError) as error:
+                advice = "Check auth.profile, its credential_process and the AWS_* variables, or log in."
+                raise Failure("InvalidCredentials", f"Cannot {action}: {clip(str(error))}. {advice}") from None
+            if writes and may_have_happened:
+                raise ReplyLost(failure.reason, failure.msg)
+            if not deadline.pause():
+                raise Unavailable(failure.reason, f"{failure.msg} Tried for {deadline.seconds:g} s (request_timeout).")
+
+
+def _refusal(response: Reply, action: str) -> ApiError:
+    status, error = response["ResponseMetadata"]["HTTPStatusCode"], response.get("Error", {})
+    code = error.get("Code") or str(status)
+    reasons = [reason for reason, codes in _REASONS.items() if re.search(codes, code)]
+    if status in RETRYABLE_STATUSES:
+        reasons.append("TooManyRequests" if status == HTTPStatus.TOO_MANY_REQUESTS else "ServerError")
+    # The lines after the first can quote the signed request, with its session token.
+    words = (error.get("Message") or "").strip().partition("\n")[0]
+    msg = f"Cannot {action}: AWS answered {code}: {clip(words)}".rstrip(".: ") + "."
+    return ApiError(reasons[0] if reasons else "Invalid", msg, status, words)
+
+
+def tag_list(tags: dict[str, str]) -> list[dict[str, str]]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def tags_in(listed: list[dict[str, str]] | None) -> dict[str, str]:
+    return {tag["Key"]: tag["Value"] for tag in listed or []}

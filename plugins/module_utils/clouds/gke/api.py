@@ -1,0 +1,60 @@
+"""Requests to Google's APIs."""
+
+from __future__ import annotations
+
+import json
+import os
+from http import HTTPStatus
+from typing import Any
+
+from ...cluster.connection import Connection, Identity
+from ...cluster.transport import Transport
+from ...errors import ApiError, Failure, unless_not_found
+from ...http.client import HttpClient, Request, Response
+from ...http.deadline import RETRYABLE_STATUSES
+from ...kube.objects import dig
+from ...text import clip
+from .credentials import Credentials
+
+Reply = dict[str, Any]
+
+_REASONS = {
+    "UNAUTHENTICATED": "Unauthorized",
+    "PERMISSION_DENIED": "Forbidden",
+    "NOT_FOUND": "NotFound",
+    "ALREADY_EXISTS": "Conflict",
+    "ABORTED": "Conflict",
+    "RESOURCE_EXHAUSTED": "TooManyRequests",
+}
+
+
+class Api(HttpClient):
+    service = "Google's API"
+
+    def __init__(self, name: str, credentials: Credentials, timeout: float) -> None:
+        url = os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{name.upper()}") or f"https://{name}.googleapis.com"
+        super().__init__(Transport.to_service(Connection(url, Identity(credentials.for_apis))), timeout)
+
+    def call(self, request: Request) -> Reply:
+        try:
+            return dict(json.loads(self.send(request).content))
+        except (ValueError, TypeError):
+            problem = f"{self.transport.server} did not answer like {self.service}"
+            raise Failure("UnexpectedReply", f"Cannot {request.action}: {problem}.") from None
+
+    def find(self, request: Request) -> Reply | None:
+        return unless_not_found(lambda: self.call(request))
+
+    def _refusal(self, response: Response, request: Request) -> ApiError:
+        """Only Google's own word counts as "not found": a proxy's 404 must not pass for a deleted cluster."""
+        try:
+            error = dig(json.loads(response.content), "error")
+        except ValueError:
+            error = None
+        words = str(dig(error, "message") or f"{self.transport.server} answered {response.status}")
+        if response.status in RETRYABLE_STATUSES:
+            otherwise = "ServerError"
+        else:
+            otherwise = "Invalid" if response.status == HTTPStatus.BAD_REQUEST else "UnexpectedReply"
+        msg = f"Cannot {request.action}: {clip(words).rstrip('.')}."
+        return ApiError(_REASONS.get(dig(error, "status"), otherwise), msg, response.status, words)

@@ -1,0 +1,60 @@
+"""OAuth tokens from Google's application default credentials."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any
+
+from ...cluster.connection import bearer
+from ...errors import Failure, Unavailable
+from ...http.deadline import Deadline
+from ...libraries import optional
+from ...parallel import within
+from ...text import clip
+
+# With the second, the cluster knows a service account by its address, which is what role bindings name.
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
+
+
+class Credentials:
+    def __init__(self, timeout: float) -> None:
+        self._auth, self._errors, transport = (
+            optional(f"google.auth{part}", "'google-auth[requests]'")
+            for part in ("", ".exceptions", ".transport.requests")
+        )
+        self._send = functools.partial(transport.Request(), timeout=timeout / 3)
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._found: Any = None
+
+    def token(self, rejected: bool = False) -> str:
+        with self._lock:
+            if rejected or self._found is None or not self._found.valid:
+                self._renew()
+            return str(self._found.token)
+
+    def for_cluster(self, rejected: bool) -> dict[str, str]:
+        return bearer(self.token(rejected))
+
+    def for_apis(self, rejected: bool) -> dict[str, str]:
+        headers, billed = self.for_cluster(rejected), self._found.quota_project_id
+        return {**headers, "X-Goog-User-Project": billed} if billed else headers
+
+    def _renew(self) -> None:
+        deadline = Deadline(self._timeout)
+        while True:
+            try:
+                return within(deadline.remaining, self._refresh)
+            except (self._errors.GoogleAuthError, TimeoutError, ValueError) as error:
+                msg = f"Cannot get a token from Google: {clip(str(error.args[0] if error.args else 'no reply'))}"
+                is_network = isinstance(error, (self._errors.TransportError, TimeoutError))
+                if not (is_network or getattr(error, "retryable", False)):
+                    advice = "Check GOOGLE_APPLICATION_CREDENTIALS, or log in."
+                    raise Failure("InvalidCredentials", f"{msg.rstrip('.')}. {advice}") from None
+            if not deadline.pause():
+                raise Unavailable("Unreachable", f"{msg}. Tried for {deadline.seconds:g} s (request_timeout).")
+
+    def _refresh(self) -> None:
+        self._found = self._found or self._auth.default(scopes=_SCOPES, request=self._send)[0]
+        self._found.refresh(self._send)

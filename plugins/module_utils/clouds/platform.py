@@ -1,0 +1,103 @@
+"""What an adapter can offer. Only `connect` is required; the rest is for clusters with a cloud around them."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..cluster.connection import Connection
+from ..cluster.settings import Settings
+from ..errors import Failure, InvalidArguments
+from .change_log import ChangeLog
+
+
+class ClusterGone(Failure):
+    """The cloud itself says so. A cluster that merely cannot be reached is never gone."""
+
+    def __init__(self, title: str, is_being_deleted: bool) -> None:
+        state = "is being deleted." if is_being_deleted else "does not exist. If it should, check auth."
+        super().__init__("ClusterGone", f"{title} {state}")
+
+
+@dataclass(frozen=True)
+class ServiceAccount:
+    """A Kubernetes ServiceAccount."""
+
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True)
+class CloudIdentity:
+    """Who the pods will be, and what they need for it. Nothing is written before `grant` is called."""
+
+    principal: str
+    grant: Callable[[], None]
+    variables: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Repository:
+    """`login` gives a user and a password that are valid now. Without it, the user's own login is used."""
+
+    address: str
+    login: Callable[[], tuple[str, str]] | None = None
+    exists: bool = True
+
+
+@dataclass(frozen=True)
+class LoadBalancer:
+    class_name: str | None = None
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class Platform(ABC):
+    has_identities = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def connect(self) -> Connection: ...
+
+    def check_existence(self) -> None:  # noqa: B027 - most adapters cannot tell
+        """Raises ClusterGone."""
+
+    def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
+        raise InvalidArguments("identity needs a cloud's adapter in auth, and this cluster has none.")
+
+    def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:  # noqa: B027
+        """Must work without the cluster."""
+
+    def repository(self, name: str, change_log: ChangeLog) -> Repository:
+        raise InvalidArguments("Give registry, or a cloud's adapter in auth to use that cloud's registry.")
+
+    def remove_repository(self, name: str, change_log: ChangeLog) -> None:
+        raise InvalidArguments("Give the cloud's adapter in auth, through which the repository was made.")
+
+    def load_balancer(self) -> LoadBalancer:
+        return LoadBalancer()
+
+    def entry_point(self, generated: str) -> str:
+        """The source of the program that calls a Python app's handler."""
+        return generated
+
+
+class Plain(Platform):
+    """A cluster and nothing else."""
+
+    def __init__(self, connect: Callable[[Settings], Connection], settings: Settings) -> None:
+        super().__init__(settings)
+        self._connect = connect
+
+    def connect(self) -> Connection:
+        return self._connect(self.settings)
+
+
+def fingerprint(*parts: str) -> str:
+    """Part of a stored format: it is how a later run finds what an earlier one made."""
+    return hashlib.sha256("/".join(parts).encode()).hexdigest()[:16]

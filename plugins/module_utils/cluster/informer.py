@@ -1,0 +1,175 @@
+"""Keep a local copy of some objects current: list, then watch, and start over when the watch is lost."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from ..errors import ApiError, Failure, Unavailable
+from ..http.client import JSON, Request
+from ..http.deadline import LONGEST_PAUSE, Deadline
+from ..kube.objects import APIResource, Object, Ref
+from ..kube.selectors import field_is
+from .client import Client
+from .transport import NetworkError
+
+# Watches are short, on a kept connection: one that does not end on time has stalled, and nothing else reveals that.
+WATCH_SECONDS = 4
+STALL_SECONDS = WATCH_SECONDS + 2
+POLL_SECONDS = 0.5
+
+Key = tuple["str | None", str]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Objects of one kind. `known` lists the ones of interest, for a user who may get but not list."""
+
+    resource: APIResource
+    namespace: str | None
+    labels: str | None = None
+    fields: str | None = None
+    known: tuple[Ref, ...] = field(default=(), hash=False)
+
+    @classmethod
+    def of_known(cls, resource: APIResource, namespace: str | None, known: tuple[Ref, ...]) -> Scope:
+        return cls(
+            resource, namespace, None, field_is("metadata.name", known[0].name) if len(known) == 1 else None, known
+        )
+
+
+class Informer:
+    """Runs in a daemon thread, so that neither a task's `timeout:` nor its end waits for the network."""
+
+    def __init__(self, client: Client, scope: Scope, on_change: Callable[[], None]) -> None:
+        self.scope = scope
+        self.synced = False
+        self.current = False
+        self.failure: Failure | None = None
+        self.outage: Failure | None = None
+        self._client = client
+        self._on_change = on_change
+        self._objects: dict[Key, Object] = {}
+        self._departed: dict[Key, Object] = {}
+        self._stopped = threading.Event()
+        self._may_list = self._may_watch = True
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def get(self, namespace: str | None, name: str) -> Object | None:
+        return self._objects.get((namespace, name))
+
+    def last_state(self, namespace: str | None, name: str) -> Object | None:
+        """Of an object that was deleted while it was watched."""
+        return self._departed.get((namespace, name))
+
+    def objects(self) -> list[Object]:
+        return list(self._objects.copy().values())
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                version = listed = self._refresh()
+                while version and self._may_watch and not self._stopped.is_set():
+                    version = self._watch(version)
+                self.current = listed is None or not self._may_watch
+            except Unavailable as outage:
+                self.current, self.outage = False, outage
+            except Failure as failure:
+                self.failure = failure
+                self._on_change()
+                return
+            self._stopped.wait(POLL_SECONDS if self._may_watch else LONGEST_PAUSE)
+
+    def _refresh(self) -> str | None:
+        """Replace the copy. Returns the version to watch from, if there is one."""
+        scope, version = self.scope, None
+        if self._may_list:
+            try:
+                listing = self._client.list(scope.resource, scope.namespace, scope.labels, scope.fields)
+                objects, version = listing.objects, listing.resource_version
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND:
+                    objects = []
+                elif error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED) and scope.known:
+                    self._may_list = False
+                else:
+                    raise
+        if not self._may_list:
+            objects = list(filter(None, map(self._client.get, scope.known)))
+        self._objects = {_key(obj): obj for obj in objects}
+        self.synced, self.current, self.outage = True, True, None
+        self._on_change()
+        return version
+
+    def _watch(self, version: str) -> str | None:
+        """Follow one watch to its end. Returns the version to resume from, or None if a new list is needed."""
+        lifetime = Deadline(POLL_SECONDS)
+        try:
+            for event in self._events(version):
+                if event["type"] == "ERROR" or self._stopped.is_set():
+                    return None
+                obj = event["object"]
+                version = obj["metadata"]["resourceVersion"]
+                if event["type"] == "DELETED":
+                    self._departed[_key(obj)] = obj
+                    self._objects.pop(_key(obj), None)
+                elif event["type"] != "BOOKMARK":
+                    self._objects[_key(obj)] = obj
+                self._on_change()
+        except (NetworkError, ValueError, KeyError):
+            return None
+        return None if lifetime.remaining else version
+
+    def _events(self, version: str) -> Iterator[Object]:
+        scope, transport = self.scope, self._client.transport
+        query = {
+            "watch": True,
+            "resourceVersion": version,
+            "allowWatchBookmarks": True,
+            "timeoutSeconds": WATCH_SECONDS,
+            "labelSelector": scope.labels,
+            "fieldSelector": scope.fields,
+        }
+        target = Request("GET", scope.resource.path(scope.namespace), "watch", query).target
+        reply = transport.send("GET", target, [*transport.headers(), ("Accept", JSON)], None, STALL_SECONDS)
+        if reply.status != HTTPStatus.OK:
+            # Whatever the trouble is, the next list meets it too and deals with it.
+            self._may_watch = reply.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)
+            list(transport.chunks(reply))
+            raise NetworkError(f"status {reply.status}", sent=True)
+        unfinished = b""
+        for chunk in transport.chunks(reply):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            yield from (json.loads(line) for line in lines if line.strip())
+
+
+class Informers:
+    """One mirror for each scope that is asked for, and one signal for a change in any of them."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._informers: dict[Scope, Informer] = {}
+        self._changed = threading.Event()
+
+    def of(self, scope: Scope) -> Informer:
+        if scope not in self._informers:
+            self._informers[scope] = Informer(self._client, scope, self._changed.set)
+        return self._informers[scope]
+
+    def await_change(self, seconds: float) -> None:
+        self._changed.wait(seconds)
+        self._changed.clear()
+
+    def close(self) -> None:
+        for informer in self._informers.values():
+            informer.stop()
+
+
+def _key(obj: Object) -> Key:
+    return obj["metadata"].get("namespace"), obj["metadata"]["name"]

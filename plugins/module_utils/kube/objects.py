@@ -1,0 +1,139 @@
+"""API resources, references to objects, their paths, and readers for any object's metadata."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from ..errors import InvalidArguments
+
+Object = dict[str, Any]
+
+_BUILT_IN_GROUP = re.compile(
+    r"[^.]*|(admissionregistration|apiextensions|apiregistration|authentication|authorization|certificates"
+    r"|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource"
+    r"|scheduling|storage)\.k8s\.io"
+)
+
+
+def is_built_in(group: str) -> bool:
+    return bool(_BUILT_IN_GROUP.fullmatch(group))
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def group_and_kind(obj: Object) -> tuple[str, str]:
+    return group_of(str(obj.get("apiVersion", ""))), str(obj.get("kind", ""))
+
+
+def segment(text: str, role: str) -> str:
+    """`text` as exactly one path segment, so that it can never address anything wider."""
+    if not isinstance(text, str) or text.strip() in ("", ".", "..") or "/" in text or "%" in text:
+        raise InvalidArguments(
+            f"{text!r} is not a valid {role}: it must be text, not empty, '.' or '..', without '/' or '%'."
+        )
+    return quote(text, safe="")
+
+
+def version_path(api_version: str) -> str:
+    group, _slash, version = api_version.rpartition("/")
+    prefix = f"/apis/{segment(group, 'API group')}" if group else "/api"
+    return f"{prefix}/{segment(version, 'API version')}"
+
+
+@dataclass(frozen=True)
+class APIResource:
+    """A kind in one API version, as discovery lists it."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    has_status: bool = True
+    singular: str = ""
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return group_of(self.api_version)
+
+    def path(self, namespace: str | None) -> str:
+        """The collection in a namespace, or in all of them for None."""
+        scope = f"/namespaces/{segment(namespace, 'namespace')}" if self.namespaced and namespace is not None else ""
+        return f"{version_path(self.api_version)}{scope}/{self.plural}"
+
+
+CRD = "CustomResourceDefinition"
+CONFIG_MAP = APIResource("v1", "ConfigMap", "configmaps", namespaced=True, has_status=False)
+CONTROLLER_REVISION = APIResource("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
+POD = APIResource("v1", "Pod", "pods", namespaced=True)
+REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A reference to one object."""
+
+    resource: APIResource
+    namespace: str | None
+    name: str
+
+    def __post_init__(self) -> None:
+        segment(self.name, "name")
+        if self.resource.namespaced:
+            segment(self.namespace or "", "namespace")
+
+    @classmethod
+    def of(cls, resource: APIResource, obj: Object) -> Ref:
+        return cls(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+
+    @property
+    def kind(self) -> str:
+        return self.resource.kind
+
+    @property
+    def group(self) -> str:
+        return self.resource.group
+
+    @property
+    def identity(self) -> tuple[str, str, str | None, str]:
+        """The same for every API version of one object."""
+        return self.group, self.kind, self.namespace, self.name
+
+    @property
+    def path(self) -> str:
+        return f"{self.resource.path(self.namespace)}/{segment(self.name, 'name')}"
+
+    def __str__(self) -> str:
+        return describe(self.kind, self.namespace, self.name)
+
+
+def describe(kind: str, namespace: str | None, name: str) -> str:
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
+
+
+def describe_object(obj: Object) -> str:
+    return describe(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
+
+
+def dig(obj: Any, *keys: str) -> Any:
+    """The value at a path of keys, or None where the path leaves the mappings."""
+    for key in keys:
+        obj = obj.get(key) if isinstance(obj, dict) else None
+    return obj
+
+
+def mappings(value: Any) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def controller_of(obj: Object) -> Object:
+    return next((owner for owner in mappings(dig(obj, "metadata", "ownerReferences")) if owner.get("controller")), {})
+
+
+def is_terminating(obj: Object) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))

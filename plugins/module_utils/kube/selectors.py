@@ -1,0 +1,92 @@
+"""Label and field selectors: joined, checked, and matched against labels."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..errors import InvalidArguments
+from .objects import Object, dig
+
+_KEY = r"(?P<key>(?:[a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-\w.]*)"
+_VALUE = r"(?:[A-Za-z0-9][-\w.]*)?"
+_FORMS = [
+    re.compile(form, re.ASCII)
+    for form in (
+        rf"(?P<operator>!?)\s*{_KEY}(?P<values>)",
+        rf"{_KEY}\s*(?P<operator>==|=|!=)\s*(?P<values>{_VALUE})",
+        rf"{_KEY}\s*(?P<operator>[<>])\s*(?P<values>\d+)",
+        rf"{_KEY}\s+(?P<operator>in|notin)\s*\((?P<values>\s*{_VALUE}(?:\s*,\s*{_VALUE})*\s*)\)",
+    )
+]
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+
+
+@dataclass(frozen=True)
+class _Requirement:
+    key: str
+    operator: str
+    values: tuple[str, ...]
+
+    def holds(self, labels: dict[str, str]) -> bool:
+        value = labels.get(self.key)
+        if self.operator in ("", "!"):
+            return (value is None) == (self.operator == "!")
+        if self.operator in ("<", ">"):
+            if not (value and value.isdigit()):
+                return False
+            return int(value) < int(self.values[0]) if self.operator == "<" else int(value) > int(self.values[0])
+        return (value in self.values) != (self.operator in ("!=", "notin"))
+
+
+def joined(selectors: list[str] | None, option: str) -> str | None:
+    """One selector for the server, or None for an empty list. An empty item would silently select everything."""
+    if not selectors:
+        return None
+    if not all(selector and selector.strip(" \t\r\n,") for selector in selectors):
+        raise InvalidArguments(f"{option} has an empty item, which would select everything. Remove it or fill it in.")
+    return ",".join(selector.strip() for selector in selectors)
+
+
+def for_labels(selectors: list[str] | None) -> str | None:
+    selector = joined(selectors, "label_selectors")
+    if selector:
+        _parse(selector)
+    return selector
+
+
+def matches(selector: str | None, obj: Object) -> bool:
+    labels = dig(obj, "metadata", "labels") or {}
+    return selector is None or all(requirement.holds(labels) for requirement in _parse(selector))
+
+
+def of_workload(workload: Object) -> str | None:
+    """The selector in an object's spec, as text. A Service's is a plain mapping."""
+    selector = dig(workload, "spec", "selector")
+    if not isinstance(selector, dict):
+        return None
+    if not {"matchLabels", "matchExpressions"} & set(selector):
+        selector = {"matchLabels": selector}
+    terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
+    for expression in selector.get("matchExpressions") or []:
+        key, operator = expression["key"], expression["operator"]
+        with_values = f"{key} {operator.lower()} ({','.join(expression.get('values') or [])})"
+        terms.append({"Exists": key, "DoesNotExist": f"!{key}"}.get(operator, with_values))
+    return ",".join(terms) or None
+
+
+def field_is(field: str, value: str) -> str:
+    return f"{field}=" + re.sub(r"([\\,=])", r"\\\1", value)
+
+
+def _parse(selector: str) -> list[_Requirement]:
+    requirements = []
+    for term in _COMMA_OUTSIDE_BRACKETS.split(selector):
+        match = next(filter(None, (form.fullmatch(term.strip()) for form in _FORMS)), None)
+        if not match:
+            raise InvalidArguments(
+                f"{term.strip()!r} is not a label selector. Write key=value, key!=value, key in (a,b), key or !key."
+            )
+        values = tuple(value.strip() for value in match["values"].split(","))
+        requirements.append(_Requirement(match["key"], match["operator"], values))
+    return requirements

@@ -1,0 +1,134 @@
+"""Word the end of a wait that did not succeed: the cause, the logs and events behind it, and the next step."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..cluster.client import Client
+from ..errors import Failure
+from ..health.problems import Problem
+from ..http.client import Request
+from ..http.deadline import Deadline
+from ..kube import events
+from ..kube.objects import POD, Object, Ref, dig
+from ..text import clip, some
+from .related import RelatedObjects
+from .states import ObjectState
+
+LOG_LINES = 30
+LOG_LINES_IN_MESSAGE = 8
+MAX_DIAGNOSES = 5
+MAX_EVENTS = 10
+_LOG_BYTES = 2**20
+_SECONDS_FOR_LOGS = 3
+
+_NEXT_STEPS = {
+    "restarts": "Fix what makes it exit, or raise fail_after.restarts if it needs several tries.",
+    "image_pull": "Check the image's name and tag, and the pull secret.",
+    "config": "Create what is missing, or correct its name.",
+    "create": "Adjust the pod template, or the quota or policy that refuses it.",
+    "unschedulable": "Lower the requests, loosen the constraints or add a node.",
+    "unbound_claim": "Check the claim and its storage class.",
+    "fatal": "Correct the image.",
+}
+
+
+class Diagnoser:
+    def __init__(self, client: Client, related: RelatedObjects) -> None:
+        self._client = client
+        self._related = related
+        self._deadline = Deadline(_SECONDS_FOR_LOGS)
+
+    def failed(self, states: list[ObjectState]) -> Failure:
+        first, *others = states
+        problems = _worst_first(first)
+        diagnosis = self._diagnosis([problem for state in states for problem in _worst_first(state)])
+        is_pod = dig(first.obj, "kind") == "Pod"
+        if first.cause:
+            lines = [f"{first.title} failed: {_sentence(first.cause, named=not is_pod)}"]
+        else:
+            lines = [f"{first.title} failed: {_closed(first.health.message)}"]
+            lines += [_sentence(problem) for problem in problems[:1] if not is_pod]
+        if problems:
+            lines += _log_tail(diagnosis[0])
+        if first.cause:
+            lines.append(_NEXT_STEPS[str(first.cause.budget)])
+        if others:
+            lines.append(f"Also failed: {some([state.title for state in others])}.")
+        return Failure(first.health.reason, "\n".join(lines), diagnosis=diagnosis)
+
+    def timed_out(self, states: list[ObjectState], timeout: float) -> Failure:
+        lines = []
+        for state in states:
+            details = [_sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
+            is_pod = dig(state.obj, "kind") == "Pod" and state.problems
+            head = [] if is_pod else [f"{state.title}: {_closed(state.health.message)}"]
+            lines.append("\n".join([*head, *filter(None, [some(details, 3, "\n")])]))
+        diagnosis = self._diagnosis([problem for state in states for problem in _worst_first(state)])
+        tail = _log_tail(diagnosis[0]) if diagnosis else []
+        msg = "\n".join([f"Gave up after {timeout:g} s (wait_timeout).", some(lines, 5, "\n"), *tail])
+        return Failure("Timeout", msg, diagnosis=diagnosis)
+
+    def _last_warning(self, obj: Object | None) -> list[str]:
+        recent = self._related.events(obj) if obj and obj["metadata"].get("namespace") else []
+        return [
+            f"Last warning: {clip(event.get('message', ''))}" for event in recent if event.get("type") == "Warning"
+        ][-1:]
+
+    def _diagnosis(self, problems: list[Problem]) -> list[Object]:
+        return [
+            {
+                "pod": problem.subject["metadata"]["name"] if problem.subject["kind"] == "Pod" else None,
+                "namespace": problem.subject["metadata"]["namespace"],
+                "container": problem.container and problem.container.name,
+                "init": bool(problem.container and problem.container.init),
+                "reason": problem.reason,
+                "message": problem.message,
+                "logs": self._logs(problem),
+                "events": [events.brief(event) for event in self._related.events(problem.subject)[-MAX_EVENTS:]],
+            }
+            for problem in problems[:MAX_DIAGNOSES]
+        ]
+
+    def _logs(self, problem: Problem) -> str:
+        container = problem.container
+        if not container or not (container.running or container.exit or container.previous_exit):
+            return ""
+        path = f"{Ref.of(POD, problem.subject).path}/log"
+        # The crashed run is the current one until the kubelet starts the next, which may happen at any moment.
+        crashed_before = bool(container.previous_exit) and not container.exit
+        for previous in (crashed_before, not crashed_before):
+            query = {
+                "container": container.name,
+                "previous": previous,
+                "tailLines": LOG_LINES,
+                "limitBytes": _LOG_BYTES,
+            }
+            with contextlib.suppress(Failure):
+                reply = self._client.send(Request("GET", path, "read logs", query, accept="*/*"), self._deadline)
+                text = reply.content.decode(errors="backslashreplace")
+                if not text.startswith("unable to retrieve container logs"):
+                    return "\n".join(clip(line, 1000) for line in text.splitlines())
+        return ""
+
+
+def _worst_first(state: ObjectState) -> list[Problem]:
+    newest_first = sorted(
+        state.problems, key=lambda problem: problem.subject["metadata"]["creationTimestamp"], reverse=True
+    )
+    return sorted(newest_first, key=lambda problem: (problem is not state.cause, problem.budget is None))
+
+
+def _closed(words: str) -> str:
+    return f"{clip(words.strip().rstrip('.'), 600)}."
+
+
+def _sentence(problem: Problem, named: bool = True) -> str:
+    subject = problem.subject
+    place = f"pod {subject['metadata']['name']}: " if named and subject["kind"] == "Pod" else ""
+    return _closed(place + problem.message)
+
+
+def _log_tail(entry: Object) -> list[str]:
+    lines = entry["logs"].splitlines()[-LOG_LINES_IN_MESSAGE:]
+    return [f"Last lines from {entry['container']}:", *(f"  {clip(line, 200)}" for line in lines)] if lines else []

@@ -1,0 +1,130 @@
+"""What a wait can be for. Each goal gives a verdict on an object that exists."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Union
+
+from ..errors import InvalidArguments
+from ..health.check import health_of
+from ..health.status import HealthStatus, conditions_of, from_condition, progressing, ready, staleness, status_of
+from ..kube.objects import Object
+from ..manifests.fields import field_path, value_at
+from ..manifests.redact import without_secrets
+from ..text import clip
+
+# Waiting for one of these is waiting for success, so what rules success out may end the wait early.
+_SUCCESS_CONDITIONS = ("ready", "available", "complete", "containersready", "established", "succeeded", "progressing")
+# The fields that the server leaves out when they have this value. Any other missing field may be a typo.
+_OMITTED = {
+    "0": re.compile(
+        r"status\.(replicas|(ready|available|unavailable|updated|current)Replicas|number(Available|Unavailable)"
+        "|active|succeeded|failed)"
+    ),
+    "false": re.compile(r"spec\.(unschedulable|paused|suspend)"),
+}
+_SUCCESS_PHASES = ("Running", "Succeeded", "Bound")
+
+
+@dataclass(frozen=True)
+class Ready:
+    expects_success = True
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        return health_of(obj)
+
+
+@dataclass(frozen=True)
+class Gone:
+    expects_success = False
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        health = health_of(obj)
+        return health if health.state == "terminating" else progressing("Exists", "it exists, and is not being deleted")
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    status: str
+    reason: str | None
+
+    @property
+    def expects_success(self) -> bool:
+        return self.status == "True" and self.type.lower() in _SUCCESS_CONDITIONS
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        conditions = conditions_of(obj.get("status"))
+        found = next((found for name, found in conditions.items() if name.lower() == self.type.lower()), None)
+        if stale := staleness(obj, obj.get("status")) or staleness(obj, found):
+            return stale
+        if not found:
+            others = f", only {', '.join(conditions)}" if conditions else ""
+            return _unless_failed(self, obj, progressing("NoCondition", f"it has no condition {self.type}{others}"))
+        if status_of(found) != self.status:
+            return _unless_failed(self, obj, from_condition("progressing", found))
+        if self.reason and found.get("reason") != self.reason:
+            words = f"the reason of {self.type} is {found.get('reason')}, not {self.reason}"
+            return _unless_failed(self, obj, progressing("OtherReason", words))
+        return from_condition("ready", found)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Without a value, the field must be there and not be empty."""
+
+    path: str
+    value: str | None
+
+    @property
+    def expects_success(self) -> bool:
+        return field_path(self.path) == ("status", "phase") and self.value in _SUCCESS_PHASES
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        path = field_path(self.path)
+        if path[0] == "status" and (stale := staleness(obj, obj.get("status"))):
+            return stale
+        found = value_at(obj, path)
+        if found is None or (self.value is None and found in ("", [], {})):
+            omitted = _OMITTED.get(self.value or "")
+            if omitted and omitted.fullmatch(".".join(path)) and obj.get(path[0]):
+                return ready(f"{self.path} is {self.value}")
+            return _unless_failed(self, obj, progressing("NoField", f"{self.path} is not set"))
+        shown = clip(as_text(value_at(without_secrets(obj), path)), 80)
+        if self.value is None or _equal(as_text(found), self.value):
+            return ready(f"{self.path} is {shown}")
+        return _unless_failed(self, obj, progressing("OtherValue", f"{self.path} is {shown}"))
+
+
+Goal = Union[Ready, Gone, Condition, Field]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def goal_from(state: str | None, condition: dict[str, Any] | None, field: str | None = None, value: Any = None) -> Goal:
+    if value is not None and not field:
+        raise InvalidArguments("value needs field.")
+    if sum((state == "absent", bool(condition), field is not None)) > 1:
+        raise InvalidArguments("Wait for only one of state: absent, condition and field.")
+    if field is not None:
+        field_path(field)
+        return Field(field, None if value is None else as_text(value))
+    if condition and not condition.get("type") and condition.get("reason"):
+        raise InvalidArguments("A condition to wait for needs a type.")
+    if condition and condition.get("type"):
+        return Condition(condition["type"], condition["status"], condition.get("reason"))
+    return Gone() if state == "absent" else Ready()
+
+
+def _equal(found: str, wanted: str) -> bool:
+    """YAML turns an unquoted True into a boolean, where the API has the text "True"."""
+    return found == wanted or (wanted.lower() in ("true", "false") and found.lower() == wanted.lower())
+
+
+def _unless_failed(goal: Goal, obj: Object, unmet: HealthStatus) -> HealthStatus:
+    health = health_of(obj)
+    return health if goal.expects_success and health.state == "failed" else unmet

@@ -1,0 +1,131 @@
+"""The pods, revisions and events behind the objects of a wait. What may not be read is simply absent."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..cluster.client import Client
+from ..cluster.informer import Informers, Scope
+from ..errors import Failure
+from ..health.revisions import current_replica_set, latest_revision, revision_label
+from ..http.deadline import Deadline
+from ..kube import events, selectors
+from ..kube.objects import (
+    CONTROLLER_REVISION,
+    POD,
+    REPLICA_SET,
+    APIResource,
+    Object,
+    Ref,
+    controller_of,
+    dig,
+    group_and_kind,
+    is_built_in,
+    is_terminating,
+)
+
+STORAGE_CLASS = APIResource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+_LOOK_AGAIN_SECONDS = 2
+_KINDS_WITH_PODS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job")
+
+
+@dataclass
+class Pods:
+    """`creator` is the object that creates the current pods: a Deployment's ReplicaSet, or the workload itself."""
+
+    creator: Object | None
+    current: list[Object] = field(default_factory=list)
+    outdated: list[Object] = field(default_factory=list)
+    leaving: list[Object] = field(default_factory=list)
+
+
+def has_pods(obj: Object) -> bool:
+    group, kind = group_and_kind(obj)
+    return is_built_in(group) and kind in _KINDS_WITH_PODS
+
+
+class RelatedObjects:
+    def __init__(self, client: Client, informers: Informers, by_selector: bool, cluster_wide: bool) -> None:
+        """One workload is followed `by_selector`; many share a watch per namespace, or one `cluster_wide`."""
+        self._client = client
+        self._informers = informers
+        self._by_selector = by_selector
+        self._cluster_wide = cluster_wide
+        self._indexes: dict[Scope, dict[str, list[Object]]] = {}
+        self._binding_modes: dict[str, str | None] = {}
+        self._existing: set[Ref] = set()
+        self._next_look: dict[Ref, Deadline] = {}
+        self.loading = False
+
+    def next_round(self) -> None:
+        self._indexes, self.loading = {}, False
+
+    def pods(self, obj: Object) -> Pods:
+        if obj["kind"] == "Pod":
+            return Pods(None, [obj])
+        creator: Object | None = obj
+        owners = [obj]
+        self._owned(POD, obj, obj)  # Starts that watch now, and not only once the ReplicaSets are known.
+        if obj["kind"] == "Deployment":
+            owners = self._owned(REPLICA_SET, obj, obj)
+            creator = current_replica_set(obj, owners)
+        revision = dig(obj, "status", "updateRevision")
+        if obj["kind"] == "DaemonSet":
+            revision = revision_label(latest_revision(self._owned(CONTROLLER_REVISION, obj, obj)))
+        by_revision = obj["kind"] in ("StatefulSet", "DaemonSet")
+
+        pods = Pods(creator)
+        for owner in owners:
+            for pod in self._owned(POD, obj, owner):
+                is_current = owner is creator and (not by_revision or revision_label(pod) == revision)
+                (pods.leaving if is_terminating(pod) else pods.current if is_current else pods.outdated).append(pod)
+        return pods
+
+    def events(self, obj: Object) -> list[Object]:
+        index = self._index(events.EVENT, obj, None, lambda event: dig(event, "involvedObject", "uid"))
+        return events.in_order(index.get(obj["metadata"]["uid"], []))
+
+    def awaits_consumer(self, claim: Object) -> bool:
+        """Whether a pending claim will, by design, stay so until a pod uses it."""
+        name = dig(claim, "spec", "storageClassName")
+        if not name or dig(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node"):
+            return False
+        if name not in self._binding_modes:
+            self._binding_modes[name] = None
+            with contextlib.suppress(Failure):
+                self._binding_modes[name] = dig(self._client.get(Ref(STORAGE_CLASS, None, name)), "volumeBindingMode")
+        if self._binding_modes[name]:
+            return self._binding_modes[name] == "WaitForFirstConsumer"
+        return [event.get("reason") for event in self.events(claim)][-1:] == ["WaitForFirstConsumer"]
+
+    def exists(self, singular: str, namespace: str, name: str) -> bool:
+        """Whether a ConfigMap or Secret is known to exist. Asks at most every few seconds, and for no data."""
+        ref = Ref(APIResource("v1", singular, f"{singular}s", namespaced=True), namespace, name)
+        if ref not in self._existing and not self._next_look.get(ref, Deadline(0)).remaining:
+            self._next_look[ref] = Deadline(_LOOK_AGAIN_SECONDS)
+            with contextlib.suppress(Failure):
+                if self._client.get(ref, metadata_only=True):
+                    self._existing.add(ref)
+        return ref in self._existing
+
+    def _owned(self, resource: APIResource, workload: Object, owner: Object) -> list[Object]:
+        labels = selectors.of_workload(workload) if self._by_selector else None
+        index = self._index(resource, workload, labels, lambda obj: controller_of(obj).get("uid"))
+        return index.get(owner["metadata"]["uid"], [])
+
+    def _index(
+        self, resource: APIResource, near: Object, labels: str | None, key: Callable[[Object], str | None]
+    ) -> dict[str, list[Object]]:
+        scope = Scope(resource, None)
+        if not self._cluster_wide or self._informers.of(scope).failure:
+            scope = Scope(resource, near["metadata"]["namespace"], labels)
+        if scope not in self._indexes:
+            informer = self._informers.of(scope)
+            self.loading = self.loading or not (informer.synced or informer.failure)
+            index = self._indexes[scope] = defaultdict(list)
+            for obj in sorted(informer.objects(), key=lambda found: found["metadata"]["name"]):
+                index[str(key(obj))].append(obj)
+        return self._indexes[scope]

@@ -1,0 +1,104 @@
+"""Where one target of a wait stands at this moment."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ..cluster.informer import Informer
+from ..health.problems import Problem, problems_of
+from ..health.rollouts import DEADLINE_EXCEEDED
+from ..health.status import HealthStatus, progressing, ready, staleness
+from ..kube.objects import Object, controller_of, describe_object, dig, is_terminating
+from .budgets import Budgets
+from .goals import Gone, Ready
+from .related import Pods, RelatedObjects, has_pods
+from .stability_check import StabilityCheck
+from .targets import Target
+
+JUST_STARTED = "JustStarted"
+NOT_FOUND = progressing("NotFound", "it does not exist")
+# A Deployment's deadline condition outlives a new template for a moment.
+_DEADLINE_CONFIRM_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class ObjectState:
+    """`cause` is the problem that has used up its budget, if that is what failed the object."""
+
+    title: str
+    health: HealthStatus
+    obj: Object | None = None
+    problems: list[Problem] = field(default_factory=list)
+    cause: Problem | None = None
+
+
+class StateTracker:
+    def __init__(self, related: RelatedObjects, budgets: Budgets, stability_check: StabilityCheck) -> None:
+        self._stability_check = stability_check
+        self._related = related
+        self._budgets = budgets
+        self._followed: dict[Target, str] = {}
+
+    def states(self, target: Target, informer: Informer) -> list[ObjectState]:
+        if target.name is not None:
+            return [self._of_named(target, target.name, informer)]
+        # Those on their way out are not the ones that anybody is waiting for.
+        found = [obj for obj in informer.objects() if isinstance(target.goal, Gone) or not is_terminating(obj)]
+        states = [self._of_object(target, obj) for obj in sorted(found, key=describe_object)]
+        if len(found) < target.min_count and not isinstance(target.goal, Gone):
+            states.append(
+                ObjectState(str(target), progressing("NotFound", f"{len(found)} of at least {target.min_count} exist"))
+            )
+        return states
+
+    def _of_named(self, target: Target, name: str, informer: Informer) -> ObjectState:
+        obj, uid = informer.get(target.namespace, name), target.uid or self._followed.get(target)
+        if uid and obj and obj["metadata"]["uid"] != uid:
+            obj = None
+        if isinstance(target.goal, Gone):
+            return self._of_object(target, obj) if obj else ObjectState(str(target), ready("it is gone", "Gone"))
+        if obj and not (uid and is_terminating(obj)):
+            # A controller replaces its pod under the same name, and that one will do.
+            if not is_terminating(obj) and not (obj["kind"] == "Pod" and controller_of(obj)):
+                self._followed[target] = obj["metadata"]["uid"]
+            return self._of_object(target, obj)
+        if not uid:
+            return ObjectState(str(target), NOT_FOUND)
+
+        # A Job with a time to live may finish and be deleted between two looks.
+        last = obj or informer.last_state(target.namespace, name)
+        if last and last["kind"] == "Job":
+            health = target.goal.evaluate({**last, "metadata": {**last["metadata"], "deletionTimestamp": None}})
+            if health.state in ("ready", "failed"):
+                return ObjectState(str(target), health, last)
+        return ObjectState(str(target), HealthStatus("failed", "Deleted", "it was deleted during the wait"), last)
+
+    def _of_object(self, target: Target, obj: Object) -> ObjectState:
+        title, health = describe_object(obj), target.goal.evaluate(obj)
+        is_pending_claim = obj["kind"] == "PersistentVolumeClaim" and health.reason == "Pending"
+        if is_pending_claim and isinstance(target.goal, Ready) and self._related.awaits_consumer(obj):
+            health = ready("it will be bound when a pod uses it", "WaitForFirstConsumer")
+        if not (has_pods(obj) and target.goal.expects_success) or staleness(obj, obj.get("status")):
+            return ObjectState(title, health, obj)
+        if health.state == "ready":
+            doubt = obj["kind"] != "Job" and self._stability_check.doubt(self._related.pods(obj).current)
+            return ObjectState(title, progressing(JUST_STARTED, doubt) if doubt else health, obj)
+
+        pods = self._related.pods(obj)
+        problems = problems_of(obj, pods, self._related)
+        if health.reason == DEADLINE_EXCEEDED and not self._is_this_revisions(health, obj, pods):
+            health = progressing("Updating", health.message.rpartition("; ")[2])
+        spent = [problem for problem in problems if self._budgets.is_spent(problem)]
+        if spent and health.state != "failed":
+            return ObjectState(title, HealthStatus("failed", spent[0].reason, health.message), obj, problems, spent[0])
+        return ObjectState(title, health, obj, problems)
+
+    def _is_this_revisions(self, deadline: HealthStatus, deployment: Object, pods: Pods) -> bool:
+        named = re.match(r'ReplicaSet "([^"]+)"', deadline.message)
+        if named and pods.creator and named[1] != dig(pods.creator, "metadata", "name"):
+            return False
+        metadata = deployment["metadata"]
+        return (
+            self._budgets.age(metadata["uid"], metadata["generation"], DEADLINE_EXCEEDED) >= _DEADLINE_CONFIRM_SECONDS
+        )
