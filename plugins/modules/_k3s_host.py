@@ -41,7 +41,7 @@ import os
 from collections.abc import Callable
 
 from ..module_utils.errors import Failure
-from ..module_utils.http.deadline import Deadline
+from ..module_utils.http.retry import Deadline
 from ..module_utils.k3s import download, install, removal, service, system
 from ..module_utils.k3s.install import Plan
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..cluster.discovery import Discovery
 from ..errors import Failure, InvalidArguments, UnknownKind
 from ..http.client import JSON
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import CONFIG_MAP, APIResource, Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER, written_by_us
 from ..parallel import in_parallel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..errors import ApiError, Failure, ReplyLost
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object, Ref
 from ..manifests import json_patch
 from ..manifests.compare import content, same

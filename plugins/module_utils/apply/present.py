@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure
 from ..health.check import health_of
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import CRD, APIResource, dig, is_built_in
 from ..manifests import three_way
 from .change import Change

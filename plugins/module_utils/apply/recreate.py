@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure
 from ..http.client import JSON
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object, Ref, dig
 from ..manifests import ownership
 from ..manifests.compare import content

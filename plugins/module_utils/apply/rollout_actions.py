@@ -8,7 +8,7 @@ from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments
 from ..health.revisions import revision_label, template_of
 from ..health.status import condition, count, staleness
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube import selectors
 from ..kube.objects import POD, Object, Ref, controller_of, dig, is_terminating
 from ..wait.history import revisions_of

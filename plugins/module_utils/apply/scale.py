@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import Request
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
 from .change import Change

@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from ..cluster.client import Client
 from ..errors import ApiError, Failure
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.messages import IMMUTABLE
 from ..kube.objects import APIResource, Object, Ref, dig, group_and_kind
 from ..manifests import ownership, three_way

@@ -11,7 +11,7 @@ from typing import Any
 from ..cluster.client import Client
 from ..errors import ApiError, Failure, ReplyLost
 from ..http.client import JSON, Request
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object, Ref, dig, group_and_kind, is_built_in
 from ..manifests import three_way
 from ..manifests.compare import BOOKKEEPING, contains

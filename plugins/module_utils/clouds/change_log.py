@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..errors import Failure, InvalidArguments, ReplyLost
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 
 Outcome = TypeVar("Outcome")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import ApiError, Failure
 from ..http.client import JSON, HttpClient, Request, Response
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.messages import is_retryable, refusal
 from ..kube.objects import APIResource, Object, Ref
 from .transport import Transport

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure, InvalidArguments, UnknownKind, WrongVersion
 from ..http.client import Request
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, dig, group_of, is_built_in, version_path
 from ..text import some
 from .client import Client

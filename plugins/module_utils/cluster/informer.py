@@ -10,7 +10,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure, Unavailable
 from ..http.client import JSON, Request
-from ..http.deadline import LONGEST_PAUSE, Deadline
+from ..http.retry import LONGEST_PAUSE, Deadline
 from ..kube.objects import APIResource, Object, Ref
 from ..kube.selectors import field_is
 from .client import Client

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from ..cluster.transport import NetworkError, Transport
 from ..errors import ApiError, Failure, ReplyLost, Unavailable
-from .deadline import RETRYABLE_STATUSES, Deadline, retry_after
+from .retry import RETRYABLE_STATUSES, Deadline, retry_after
 
 JSON = "application/json"
 READ_METHODS = ("GET", "HEAD", "OPTIONS")

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ansible.module_utils.urls import open_url
 
 from ..errors import Failure
-from ..http.deadline import RETRYABLE_STATUSES, Deadline
+from ..http.retry import RETRYABLE_STATUSES, Deadline
 from . import system
 from .releases import Version
 

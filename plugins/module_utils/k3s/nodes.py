@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Failure
 from ..health.status import conditions_of
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import dig
 from . import system
 from .layout import KUBECONFIG, Layout

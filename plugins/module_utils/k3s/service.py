@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ..errors import Failure
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..text import HIDDEN, clip, mask
 from . import system
 

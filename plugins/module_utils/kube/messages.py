@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from ..errors import ApiError
-from ..http.deadline import RETRYABLE_STATUSES
+from ..http.retry import RETRYABLE_STATUSES
 from ..text import clip, some
 
 _REASONS = {401: "Unauthorized", 422: "Invalid", 429: "TooManyRequests", 500: "InternalError", 504: "Timeout"}

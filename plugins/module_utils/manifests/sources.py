@@ -8,7 +8,7 @@ from http.client import HTTPException
 from typing import BinaryIO
 
 from ..errors import Failure, InvalidManifest
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 
 MAX_BYTES = 32 * 2**20
 

@@ -12,7 +12,7 @@ from ..cluster.connection import Connection, Identity, read_file
 from ..cluster.transport import Transport
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import HttpClient, Request, Response
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..text import clip
 
 _REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}

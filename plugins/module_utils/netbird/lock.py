@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Failure
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 
 PATIENCE = 600
 

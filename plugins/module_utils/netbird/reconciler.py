@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ..errors import ApiError, Failure, ReplyLost
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object
 from .account import Account, Collection
 from .api import Api

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from ..apply.writer import PATCH_TYPES, Writer
 from ..errors import Failure
 from ..health.status import conditions_of
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
 
 FINALIZER = "gitops.netbird.io/windlass"

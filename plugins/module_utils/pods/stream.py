@@ -13,7 +13,7 @@ import ssl
 from typing import Any, BinaryIO
 
 from ..errors import Failure
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..libraries import websocket
 from ..text import clip
 

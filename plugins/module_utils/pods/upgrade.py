@@ -16,7 +16,7 @@ from ..cluster.client import Client
 from ..cluster.transport import NetworkError
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import Request
-from ..http.deadline import Deadline, retry_after
+from ..http.retry import Deadline, retry_after
 from ..kube.messages import refusal
 
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"

@@ -8,7 +8,7 @@ from ..cluster.client import Client
 from ..errors import Failure
 from ..health.problems import Problem
 from ..http.client import Request
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube import events
 from ..kube.objects import POD, Object, Ref, dig
 from ..text import clip, some

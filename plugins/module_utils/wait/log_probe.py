@@ -14,7 +14,7 @@ from ..cluster.client import Client
 from ..cluster.transport import NetworkError
 from ..errors import Failure
 from ..http.client import Request
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import POD, Object, Ref
 
 LISTEN_SECONDS = 0.25

@@ -11,7 +11,7 @@ from ..cluster.client import Client
 from ..cluster.informer import Informers, Scope
 from ..errors import Failure
 from ..health.revisions import current_replica_set, latest_revision, revision_label
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube import events, selectors
 from ..kube.objects import (
     CONTROLLER_REVISION,

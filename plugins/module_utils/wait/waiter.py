@@ -13,7 +13,7 @@ from ..cluster.discovery import Discovery
 from ..cluster.informer import Informers, Scope
 from ..errors import Failure, InvalidArguments, Unavailable, UnknownKind
 from ..health.status import HealthStatus, progressing, ready
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..kube.objects import Object
 from ..session import Session
 from ..text import clip

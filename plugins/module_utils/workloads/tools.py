@@ -16,7 +16,7 @@ from pathlib import Path
 from .. import programs
 from ..clouds.platform import Repository
 from ..errors import Failure, unless_not_found
-from ..http.deadline import Deadline
+from ..http.retry import Deadline
 from ..text import clip
 from . import references
 

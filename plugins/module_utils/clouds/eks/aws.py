@@ -8,8 +8,8 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, TypeVar
 
-from ...errors import ApiError, Failure, InvalidArguments, ReplyLost, Unavailable, unless_not_found
-from ...http.deadline import RETRYABLE_STATUSES, Deadline
+from ...errors import ApiError, Failure, InvalidArguments, unless_not_found
+from ...http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from ...libraries import optional
 from ...parallel import within
 from ...text import clip
@@ -84,34 +84,33 @@ class Aws:
         service, method = operation.split(".")
         return dict(getattr(self.client(service), method)(**arguments))
 
-    def _retried(self, action: str, attempt: Callable[[], Outcome], writes: bool) -> Outcome:
+    def _retried(self, action: str, call: Callable[[], Outcome], writes: bool) -> Outcome:
         errors, deadline = self._errors, Deadline(self._timeout)
-        while True:
+
+        def attempt() -> Outcome:
             try:
-                return within(deadline.remaining, attempt)
+                return within(deadline.remaining, call)
             except errors.ClientError as error:
-                failure: Failure = _refusal(error.response, action)
-                may_have_happened = failure.reason != "TooManyRequests"
-                if failure.reason not in ("TooManyRequests", "ServerError"):
-                    raise failure from None
+                failure = _api_error(error.response, action)
+                if failure.reason in ("TooManyRequests", "ServerError"):
+                    raise TransientError(failure, may_have_happened=failure.reason == "ServerError") from None
+                raise failure from None
             except errors.SSLError as error:
                 raise Failure("TLSError", f"Cannot {action}: {clip(str(error))}. Check AWS_CA_BUNDLE.") from None
             except (errors.ConnectionError, errors.HTTPClientError, TimeoutError) as error:
                 words = clip(str(error)) or "no reply from AWS or from the source of its credentials"
-                failure = Failure("Unreachable", f"Cannot {action}: {words.rstrip('.')}.")
-                may_have_happened = not isinstance(error, errors.ConnectionError)
+                unreachable = Failure("Unreachable", f"Cannot {action}: {words.rstrip('.')}.")
+                raise TransientError(unreachable, not isinstance(error, errors.ConnectionError)) from None
             except (errors.ParamValidationError, errors.InvalidRegionError) as error:
                 raise InvalidArguments(f"Cannot {action}: {clip(' '.join(str(error).split()))}") from None
             except (errors.BotoCoreError, OSError, ValueError) as error:
                 advice = "Check auth.profile, its credential_process and the AWS_* variables, or log in."
                 raise Failure("InvalidCredentials", f"Cannot {action}: {clip(str(error))}. {advice}") from None
-            if writes and may_have_happened:
-                raise ReplyLost(failure.reason, failure.msg)
-            if not deadline.pause():
-                raise Unavailable(failure.reason, f"{failure.msg} Tried for {deadline.seconds:g} s (request_timeout).")
+
+        return retry(attempt, deadline, writes)
 
 
-def _refusal(response: Reply, action: str) -> ApiError:
+def _api_error(response: Reply, action: str) -> ApiError:
     status, error = response["ResponseMetadata"]["HTTPStatusCode"], response.get("Error", {})
     code = error.get("Code") or str(status)
     reasons = [reason for reason, codes in _REASONS.items() if re.search(codes, code)]

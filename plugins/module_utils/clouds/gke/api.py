@@ -11,7 +11,7 @@ from ...cluster.connection import Connection, Identity
 from ...cluster.transport import Transport
 from ...errors import ApiError, Failure, unless_not_found
 from ...http.client import HttpClient, Request, Response
-from ...http.deadline import RETRYABLE_STATUSES
+from ...http.retry import RETRYABLE_STATUSES
 from ...kube.objects import dig
 from ...text import clip
 from .credentials import Credentials

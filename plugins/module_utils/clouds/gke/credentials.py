@@ -7,8 +7,8 @@ import threading
 from typing import Any
 
 from ...cluster.connection import bearer
-from ...errors import Failure, Unavailable
-from ...http.deadline import Deadline
+from ...errors import Failure
+from ...http.retry import Deadline, TransientError, retry
 from ...libraries import optional
 from ...parallel import within
 from ...text import clip
@@ -43,17 +43,18 @@ class Credentials:
 
     def _renew(self) -> None:
         deadline = Deadline(self._timeout)
-        while True:
+
+        def attempt() -> None:
             try:
-                return within(deadline.remaining, self._refresh)
+                within(deadline.remaining, self._refresh)
             except (self._errors.GoogleAuthError, TimeoutError, ValueError) as error:
-                msg = f"Cannot get a token from Google: {clip(str(error.args[0] if error.args else 'no reply'))}"
-                is_network = isinstance(error, (self._errors.TransportError, TimeoutError))
-                if not (is_network or getattr(error, "retryable", False)):
-                    advice = "Check GOOGLE_APPLICATION_CREDENTIALS, or log in."
-                    raise Failure("InvalidCredentials", f"{msg.rstrip('.')}. {advice}") from None
-            if not deadline.pause():
-                raise Unavailable("Unreachable", f"{msg}. Tried for {deadline.seconds:g} s (request_timeout).")
+                words = clip(str(error.args[0] if error.args else "no reply")).rstrip(".")
+                msg = f"Cannot get a token from Google: {words}."
+                if isinstance(error, (self._errors.TransportError, TimeoutError)) or getattr(error, "retryable", False):
+                    raise TransientError(Failure("Unreachable", msg)) from None
+                raise Failure("InvalidCredentials", f"{msg} Check GOOGLE_APPLICATION_CREDENTIALS, or log in.") from None
+
+        retry(attempt, deadline)
 
     def _refresh(self) -> None:
         self._found = self._found or self._auth.default(scopes=_SCOPES, request=self._send)[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import Failure, unless_not_found
 from ...http.client import Request
-from ...http.deadline import Deadline
+from ...http.retry import Deadline
 from ...text import clip
 from ..change_log import ChangeLog
 from ..platform import Repository, fingerprint

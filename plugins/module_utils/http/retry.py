@@ -1,0 +1,68 @@
+"""Deadlines, and the retry policy for every API."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..errors import Failure, ReplyLost, Unavailable
+
+Outcome = TypeVar("Outcome")
+
+RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 1.0
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._start = time.monotonic()
+        self._next_pause = FIRST_PAUSE
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self.seconds - self.elapsed)
+
+    def pause(self, at_least: float = 0) -> bool:
+        """Sleep before another attempt, longer each time. False, at once, if no time would be left for it."""
+        seconds = max(at_least, self._next_pause * random.uniform(0.5, 1))
+        self._next_pause = min(self._next_pause * 2, LONGEST_PAUSE)
+        if seconds + FIRST_PAUSE >= self.remaining:
+            return False
+        time.sleep(seconds)
+        return True
+
+
+class TransientError(Exception):
+    """Raised by an attempt that is worth repeating. `failure` is what the task reports if none succeeds."""
+
+    def __init__(self, failure: Failure, may_have_happened: bool = False, retry_after: float = 0) -> None:
+        super().__init__(failure.msg)
+        self.failure = failure
+        self.may_have_happened = may_have_happened
+        self.retry_after = retry_after
+
+
+def retry(attempt: Callable[[], Outcome], deadline: Deadline, writes: bool = False) -> Outcome:
+    """Repeat `attempt` after a TransientError. A write that may have happened raises ReplyLost instead."""
+    while True:
+        try:
+            return attempt()
+        except TransientError as error:
+            failure = error.failure
+            if writes and error.may_have_happened:
+                raise ReplyLost(failure.reason, failure.msg, **failure.details) from None
+            if not deadline.pause(min(error.retry_after, deadline.remaining / 2)):
+                msg = f"{failure.msg} Tried for {deadline.seconds:g} s (request_timeout)."
+                raise Unavailable(failure.reason, msg, **failure.details) from None
+
+
+def retry_after(header: str | None) -> float:
+    return float(header) if header and header.isdigit() else 0
