@@ -64,11 +64,10 @@ _raw:
 from typing import Any
 
 from ..module_utils.cluster.query import Query
+from ..module_utils.cluster.session import Session
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.http.client import Request
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.session import Session
 from ..plugin_utils.lookups import ClusterLookup
 
 OPTIONS: dict[str, Any] = {
@@ -106,6 +105,6 @@ class LookupModule(ClusterLookup):
 
 def _cluster_info(session: Session, wanted: str) -> Any:
     if wanted == "version":
-        return {"kubernetes": session.client.json(Request("GET", "/version", "read the cluster's version"))}
-    groups = session.client.json(Request("GET", "/apis", "list the cluster's API groups"))["groups"]
+        return {"kubernetes": session.client.server_version()}
+    groups = session.client.api_groups()["groups"]
     return ["", *(group["name"] for group in groups)]

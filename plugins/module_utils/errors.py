@@ -28,6 +28,11 @@ class InvalidManifest(Failure):
         super().__init__("InvalidManifest", f"{origin}: {problem}")
 
 
+class InvalidKubeconfig(Failure):
+    def __init__(self, msg: str) -> None:
+        super().__init__("InvalidKubeconfig", msg)
+
+
 class UnknownKind(Failure):
     """Discovery worked, and the cluster has no such kind."""
 
@@ -42,14 +47,15 @@ class WrongVersion(UnknownKind):
 class ApiError(Failure):
     """The server answered with an error. `explanation` is its own words, unabridged, and is never shown as it is."""
 
-    def __init__(self, reason: str, msg: str, status: int, explanation: str) -> None:
+    def __init__(self, reason: str, msg: str, status: int, explanation: str, body: Any = None) -> None:
         super().__init__(reason, msg, status=status)
         self.status = status
         self.explanation = explanation
+        self.body = body
 
 
 class Unavailable(Failure):
-    """A passing fault that outlasted the deadline."""
+    """A transient error that outlasted the deadline."""
 
 
 class ReplyLost(Unavailable):

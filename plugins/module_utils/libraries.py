@@ -1,43 +1,80 @@
-"""Third-party libraries, imported so that a missing one is a task's failure and not an ImportError."""
+"""Third-party libraries, imported on first use. A missing one is a task's failure and not an ImportError."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from .errors import Failure
 
-PACKAGES = "PyYAML urllib3 websocket-client"
-MISSING: str | None = None
+FOR_CLUSTERS = ("kubernetes", "requests", "yaml")
+_PACKAGES = {"yaml": "PyYAML", "urllib3": "requests", "websocket": "websocket-client", "socks": "PySocks"}
 
-try:
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        require([self._name])
+        setattr(self, attribute, getattr(sys.modules[self._name], attribute))
+        return getattr(self, attribute)
+
+
+if TYPE_CHECKING:
+    import kubernetes
+    import requests
     import urllib3
     import websocket
     import yaml
-except ImportError as error:
-    MISSING = error.name
-    urllib3 = websocket = yaml = None  # type: ignore[assignment]
+else:
+    kubernetes, requests, urllib3, websocket, yaml = map(
+        _LazyModule, ("kubernetes", "requests", "urllib3", "websocket", "yaml")
+    )
 
-__all__ = ["MISSING", "optional", "require", "urllib3", "websocket", "yaml"]
+__all__ = [
+    "FOR_CLUSTERS",
+    "kubernetes",
+    "missing",
+    "optional",
+    "requests",
+    "require",
+    "urllib3",
+    "websocket",
+    "yaml",
+    "yaml_loader",
+]
 
 
-def require() -> None:
-    if MISSING:
-        raise _missing(MISSING, PACKAGES)
+def missing(modules: Iterable[str]) -> list[str]:
+    """Import the modules, and return those that cannot be imported."""
+    absent = []
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError:
+            absent.append(module)
+    return absent
+
+
+def require(modules: Iterable[str], packages: str = "") -> None:
+    if absent := missing(modules):
+        packages = packages or " ".join(_PACKAGES.get(module, module) for module in absent)
+        raise Failure(
+            "MissingLibrary",
+            f"{sys.executable} cannot import {', '.join(absent)}. Run `{sys.executable} -m pip install {packages}` "
+            "on the host that runs this task, or set ansible_python_interpreter to a Python that has it.",
+        )
 
 
 def optional(module: str, packages: str) -> Any:
     """A library that only some tasks need, and that the others should not pay for importing."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise _missing(module, packages) from None
+    require([module], packages)
+    return sys.modules[module]
 
 
-def _missing(module: str, packages: str) -> Failure:
-    return Failure(
-        "MissingLibrary",
-        f"{sys.executable} cannot import {module}. Run `{sys.executable} -m pip install {packages}` "
-        "on the host that runs this task, or set ansible_python_interpreter to a Python that has it.",
-    )
+def yaml_loader() -> Any:
+    """PyYAML's safe loader: the one in C, unless PyYAML was built without libyaml."""
+    return yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader

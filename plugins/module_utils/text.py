@@ -7,12 +7,35 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 HIDDEN = "********"
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]+@")
+# What follows the colon is a port if it is digits and a slash.
+_URL_PASSWORD = re.compile(r"(://[^/:@\s\[]{0,256}:)(?!\d+/)\S{1,1024}@")
 _SHORTEST_MASKED = 4
+_LONGEST_PATH = 1024
+
+# Of the process and not of a task, so that no text can be clipped before it is masked.
+_secrets: set[str] = set()
 
 
-def clip(text: str, limit: int = 400) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+def hide(secrets: Iterable[str]) -> None:
+    """Keep these out of every later message, unless they are so short that it would only garble the text."""
+    _secrets.update(list(secrets))
+
+
+def mask(text: str, also: Iterable[str] = ()) -> str:
+    """The text without the hidden values, and without any password in a URL."""
+    found = [secret for secret in (*_secrets, *also) if len(secret) >= _SHORTEST_MASKED and secret in text]
+    for secret in sorted(found, key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
+    return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+
+
+def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:
+    """The masked text, shortened at its end or, with `keep_end`, in its middle."""
+    text = mask(text)
+    if len(text) <= limit:
+        return text
+    tail = text[-(limit // 2) :] if keep_end else ""
+    return f"{text[: limit - 3 - len(tail)]}...{tail}"
 
 
 def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
@@ -20,12 +43,19 @@ def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
     return separator.join([*items[:shown], *rest])
 
 
-def mask(text: str, secrets: Iterable[str] = ()) -> str:
-    """Hide the secrets, and any password in a URL. Very short secrets would only garble the text."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_MASKED:
-            text = text.replace(secret, HIDDEN)
-    return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+def is_path(value: object) -> bool:
+    """Whether a value is a path or a URL, as opposed to a file's content, which must not be shown."""
+    return (
+        isinstance(value, str)
+        and len(value) <= _LONGEST_PATH
+        and "\n" not in value.strip()
+        and value.lstrip()[:1] != "{"
+    )
+
+
+def without_password(address: str) -> str:
+    """For a value that is known to be an address, even one without a scheme."""
+    return re.sub(r"^((?:\w+://)?[^:@]*:)(?!//).*@", rf"\1{HIDDEN}@", address, flags=re.DOTALL)
 
 
 def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str, str]:

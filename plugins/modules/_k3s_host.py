@@ -168,7 +168,7 @@ def run(task: Task) -> Result:
         raise Failure("HostError", f"{error.strerror}: {error.filename}." if error.filename else str(error)) from None
 
 
-MODULE = Module(run, OPTIONS, needs_libraries=False)
+MODULE = Module(run, OPTIONS, libraries=())
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.clouds.change_log import ChangeLog
 from ..module_utils.clouds.platform import Platform, Repository
-from ..module_utils.cluster.connect import platform_of
+from ..module_utils.connect import platform_of
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.workloads import context, images, python_app, references, tools
 
@@ -218,7 +218,7 @@ def _source(params: dict[str, Any], platform: Platform) -> images.Build | images
     )
 
 
-MODULE = Module(run, OPTIONS, RULES)
+MODULE = Module(run, OPTIONS, RULES, libraries=())
 
 
 if __name__ == "__main__":

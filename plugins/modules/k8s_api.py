@@ -86,12 +86,12 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from ..module_utils import options
 from ..module_utils.apply.writer import PATCH_TYPES
-from ..module_utils.errors import Failure, InvalidArguments, ReplyLost
+from ..module_utils.connect import open_session
+from ..module_utils.errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..module_utils.http.client import JSON, READ_METHODS, Request
 from ..module_utils.manifests.redact import text_leaves
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import verbatim
+from ..module_utils.text import hide, verbatim
 
 METHODS = (*READ_METHODS, "POST", "PUT", "PATCH", "DELETE")
 OPTIONS: dict[str, Any] = {
@@ -104,11 +104,16 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+class _RawRequest(Request):
+    def had_no_effect(self, error: ApiError) -> bool:
+        return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
 def run(task: Task) -> Result:
     request = _request(task.params)
     is_write = request.method not in READ_METHODS
     if "secrets" in request.path.split("/"):
-        task.secrets.update(text_leaves(task.params["body"]))
+        hide(text_leaves(task.params["body"]))
     session = open_session(task)
     if is_write and task.check_mode:
         return {"changed": True, "msg": f"Would {request.action}."}
@@ -117,6 +122,11 @@ def run(task: Task) -> Result:
     except ReplyLost as lost:
         msg = f"{lost.msg} The request may have taken effect, so it is not sent again."
         raise Failure(lost.reason, msg, **lost.details, changed=True) from None
+    except ApiError as error:
+        # The API server has no Status for a path that it does not know, nor for the 404 of a pod that it proxies.
+        if error.reason == "UnexpectedReply" and session.client.api_resources("v1"):
+            raise ApiError("NotFound", f"Cannot {request.action}: the server answered 404.", error.status, "") from None
+        raise
 
     result = {"changed": is_write, "status": reply.status}
     if "json" in reply.headers.get("Content-Type", ""):
@@ -138,7 +148,7 @@ def _request(params: dict[str, Any]) -> Request:
         if method == "DELETE" and name.endswith("Selector") and not all(str(v or "").strip(", \t\r\n") for v in values):
             raise InvalidArguments(f"An empty {name} would delete the whole collection.")
     default_type = PATCH_TYPES["json" if isinstance(body, list) else "merge"] if method == "PATCH" else JSON
-    return Request(
+    return _RawRequest(
         method,
         quote(path, safe="/%:@") + mark + quote(inline_query, safe="=&%+"),
         f"{method} {path}",
@@ -146,7 +156,6 @@ def _request(params: dict[str, Any]) -> Request:
         body.encode() if isinstance(body, str) else body,
         params["content_type"] or default_type,
         accept=f"{JSON}, */*",
-        resend_after=(HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE),
     )
 
 

@@ -54,8 +54,8 @@ options:
     default: false
   prune_data:
     description:
-      - Let pruning, O(state=absent) and a rollback delete Namespaces, CustomResourceDefinitions, volumes, claims,
-        and StatefulSets that take their claims with them.
+      - Let pruning, O(state=absent) and a rollback delete Namespaces, CustomResourceDefinitions, volumes, PVCs,
+        and what would take a PVC with it.
     type: bool
     default: false
   force_conflicts:
@@ -117,18 +117,18 @@ diagnosis:
   elements: dict
 """
 
-from dataclasses import fields
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
-from ..module_utils.apply.journal import Journal
-from ..module_utils.apply.pipeline import Policy, Release
+from ..module_utils.apply.options import ApplyOptions
+from ..module_utils.apply.pipeline import Pipeline
+from ..module_utils.apply.report import Report
+from ..module_utils.apply.server_side import ServerSideApply
+from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.manifests import load, trees
-from ..module_utils.session import open_unless_gone
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.options import WaitOptions
 
 OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {
@@ -149,38 +149,53 @@ OPTIONS: dict[str, Any] = {
     "rollback_on_failure": OFF,
     "wait": {"type": "bool", "default": True},
 }
+_CHOICES = (
+    "namespace",
+    "set_name",
+    "prune",
+    "prune_data",
+    "recreate_immutable",
+    "restart_on_config_change",
+    "rollback_on_failure",
+    "wait",
+)
 
 
 def run(task: Task) -> Result:
-    params, view = task.params, View.from_options(task.params)
+    params, report = task.params, Report(task.params, task.diff_mode)
     absent = params["state"] == "absent"
     if params["prune"] and params["set_name"] is None:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
-    manifests = [] if absent and params["set_name"] is not None else _manifests(task)
-    settings = {**params, "patience": WaitOptions.from_options(params) if params["wait"] else None, "pods_first": False}
+    sources = {} if absent and params["set_name"] is not None else _sources(task)
+    manifests = [load.completed(manifest, params) for found in sources.values() for manifest in found]
+    strategy = ServerSideApply(force_conflicts=params["force_conflicts"], take_over=True)
+    choices = ApplyOptions(strategy, WaitOptions.from_options(params), **{name: params[name] for name in _CHOICES})
     session = open_unless_gone(task)
-    if session is None:
-        return Journal().result(view, task.diff_mode)
-    release = Release(session, Policy(**{field.name: settings[field.name] for field in fields(Policy)}))
     try:
-        if absent:
-            release.remove(manifests)
-        else:
-            release.apply(manifests)
+        if session and absent:
+            Pipeline(session, choices, report).delete(manifests)
+        elif session:
+            empty = [name for name, found in sources.items() if not found]
+            Pipeline(session, choices, report).apply(manifests, empty_sources=empty)
     finally:
-        task.partial_result = release.journal.result(view, task.diff_mode)
+        task.partial_result = report.by_outcome()
     return {}
 
 
-def _manifests(task: Task) -> list[load.Manifest]:
+def _sources(task: Task) -> dict[str, list[load.Manifest]]:
+    """The manifests of each file, template and definition."""
     params = task.params
     if all(params[name] is None for name in ("src", "template", "resource_definition")):
         raise InvalidArguments("Give src, template or definition.")
     paths = params["src"] if isinstance(params["src"], list) else [] if params["src"] is None else [params["src"]]
-    found = trees.manifests_in([str(path) for path in paths], params["request_timeout"], task.warn)
-    for name in ("template", "resource_definition"):
-        found += load.from_options({name: params[name]}) or []
-    return [load.completed(manifest, params) for manifest in found]
+    sources = trees.manifests_in([str(path) for path in paths], params["request_timeout"], task.warn)
+    for template in load.rendered(params["template"] or []):
+        sources.setdefault(template["path"], []).extend(load.from_text(template["text"], template["path"]))
+    definition = params["resource_definition"]
+    items = {} if definition is None else {"definition": definition}
+    if definition and isinstance(definition, list):
+        items = {f"definition, item {number}": item for number, item in enumerate(definition, 1)}
+    return {**sources, **{origin: list(load.from_value(item, origin)) for origin, item in items.items()}}
 
 
 MODULE = Module(run, OPTIONS)

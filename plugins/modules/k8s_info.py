@@ -111,16 +111,16 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.cluster.query import Query
+from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.info import events_of, summaries_of
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.fields import field_path, without_fields
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.check_mode import wait_or_look, waiter_for
 from ..module_utils.wait.goals import goal_from
+from ..module_utils.wait.options import WaitOptions
 from ..module_utils.wait.targets import Target
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.waiter import Waiter
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -164,7 +164,7 @@ def run(task: Task) -> Result:
             goal=goal_from(None, params["wait_condition"]),
             all_namespaces=query.namespace is None and query.name is None,
         )
-        if unmet := wait_or_look(session, waiter_for(session, WaitOptions.from_options(params)), [target]):
+        if unmet := Waiter(session, WaitOptions.from_options(params)).wait([target]):
             task.warn(unmet)
     objects = query.run(session, params["limit"], params["metadata_only"])
     shown = summaries_of(session.client, objects) if params["summary"] else objects

@@ -58,18 +58,18 @@ error: {description: The same as RV(status)., returned: with RV(status), type: i
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
 from ..module_utils.apply.json_patch import apply_json_patch
 from ..module_utils.apply.report import Report
-from ..module_utils.apply.settling import wait_for_changes
+from ..module_utils.apply.waiting import wait_for_changes
 from ..module_utils.apply.writer import Writer
-from ..module_utils.errors import ApiError, Failure
+from ..module_utils.connect import open_session
+from ..module_utils.errors import ApiError
 from ..module_utils.manifests import json_patch
 from ..module_utils.manifests.redact import text_leaves
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import hide
 from ..module_utils.wait.goals import goal_from
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.options import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -86,23 +86,22 @@ def run(task: Task) -> Result:
     params = task.params
     json_patch.check(params["patch"])
     goal, wait_options = goal_from(None, params["wait_condition"]), WaitOptions.from_options(params)
-    report = Report(View.from_options(params), task.diff_mode, task.secrets)
+    report = Report(params, task.diff_mode)
     session = open_session(task)
     resource = session.discovery.resolve(params["kind"], params["api_version"])
     ref = session.client.ref(resource, params["namespace"], params["name"])
     if resource.kind == "Secret":
-        task.secrets.update(text_leaves(params["patch"]))
+        hide(text_leaves(params["patch"]))
     try:
-        report.add(0, apply_json_patch(Writer(session.client, task.check_mode), ref, params["patch"]))
-        if params["wait"]:
-            wait_for_changes(session, report.seen, goal, wait_options, report.changes)
-    except Failure as failure:
-        if isinstance(failure, ApiError):
-            failure.details["error"] = failure.status
-        report.abridge()
+        with report.brief_on_failure():
+            report.add(apply_json_patch(Writer(session.client, task.check_mode), ref, params["patch"]))
+            if params["wait"]:
+                wait_for_changes(session, report, goal, wait_options, report.changes)
+    except ApiError as error:
+        error.details["error"] = error.status
         raise
     finally:
-        task.partial_result = report.result(single=True) if report.changes else {}
+        task.partial_result = report.by_object() if report.changes else {}
     return {}
 
 

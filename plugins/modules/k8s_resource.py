@@ -13,7 +13,7 @@ description:
   - Also answers to C(windlass.cluster.k8s), and takes the options of C(kubernetes.core.k8s).
   - All manifests are parsed and their kinds resolved before the first write. Namespaces and
     CustomResourceDefinitions are written first, so one task can hold them and what depends on them.
-  - Check mode uses the server's dry run. Where that is impossible because the namespace or the definition does not
+  - Check mode uses the server's dry run. Where that is impossible because the namespace or the CRD does not
     exist yet, the manifest itself is the plan.
 extends_documentation_fragment:
   - windlass.cluster.connection
@@ -43,7 +43,7 @@ options:
     type: bool
     default: false
   merge_type:
-    description: The patch types to try, in order. By default strategic for built-in kinds, and merge for others.
+    description: The patch types to try, in order. By default strategic, and merge for a kind that has no such patch.
     type: list
     elements: str
     choices: [merge, strategic-merge]
@@ -166,18 +166,18 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
-from ..module_utils.apply.reconcile import Reconciliation
+from ..module_utils.apply.options import ApplyOptions
+from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.apply.report import Report
-from ..module_utils.apply.settling import wait_for_changes
-from ..module_utils.apply.writer import Strategy
-from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.apply.server_side import ServerSideApply
+from ..module_utils.apply.strategies import ClientSideApply, Patch, Replace, Strategy
+from ..module_utils.connect import open_unless_gone
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.kube import selectors
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.session import Session, open_unless_gone
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import mask
-from ..module_utils.wait.goals import Goal, goal_from
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.goals import goal_from
+from ..module_utils.wait.options import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -223,69 +223,64 @@ EXCLUSIVE = [("resource_definition", "src", "template"), ("merge_type", "apply")
 
 
 def run(task: Task) -> Result:
-    params = task.params
-    absent = params["state"] == "absent"
-    strategy, wait_options = _strategy(task), WaitOptions.from_options(params)
-    goal = goal_from(params["state"], params["wait_condition"] if params["wait"] and not absent else None)
-    report = Report(View.from_options(params), task.diff_mode, task.secrets)
-    manifests = manifests_of(params)
-
+    params, choices = task.params, _choices(task)
+    report, manifests = Report(params, task.diff_mode), manifests_of(params)
     session = open_unless_gone(task)
     if session is None:
-        return report.result(single=False)
-    work = Reconciliation(session, params, report)
+        return report.by_object()
+    pipeline = Pipeline(session, choices, report)
     try:
-        if absent:
-            work.remove(manifests)
-        else:
-            work.ensure(manifests, strategy)
-        if params["wait"]:
-            return _wait(task, session, report, goal, wait_options)
-    except Failure:
-        report.abridge()
-        raise
+        with report.brief_on_failure():
+            (pipeline.delete if params["state"] == "absent" else pipeline.apply)(manifests)
     finally:
-        task.partial_result = report.result(single=work.count == 1)
-        if work.selected and len(manifests) == 1 and work.count > 1:
+        task.partial_result = report.by_object()
+        if len(manifests) == 1 and report.size > 1:
             task.partial_result.update(method="delete", result=task.partial_result["objects"])
     return {}
 
 
-def _wait(task: Task, session: Session, report: Report, goal: Goal, wait_options: WaitOptions) -> Result:
-    try:
-        wait_for_changes(session, report.seen, goal, wait_options, report.changes)
-    except Failure as failure:
-        if not task.params["continue_on_error"]:
-            raise
-        task.warn(failure.msg)
-        return {**failure.details, "error": {"msg": mask(failure.msg, task.secrets), "reason": failure.reason}}
-    return {}
+def _choices(task: Task) -> ApplyOptions:
+    params = task.params
+    waits_for_presence = params["wait"] and params["state"] != "absent"
+    return ApplyOptions(
+        _strategy(task),
+        WaitOptions.from_options(params),
+        params["wait"],
+        goal_from(None, params["wait_condition"] if waits_for_presence else None),
+        as_release=False,
+        may_create=params["state"] != "patched",
+        label_selector=selectors.for_labels(params["label_selectors"]),
+        append_hash=params["append_hash"],
+        continue_on_error=params["continue_on_error"],
+        delete_all=params["delete_all"],
+        delete_options=_given(params["delete_options"] or {}),
+    )
 
 
 def _strategy(task: Task) -> Strategy:
     params = task.params
-    validate, server_side = params["validate"] or {}, params["server_side_apply"] or {}
+    validate = params["validate"] or {}
     if validate.get("version"):
         raise InvalidArguments(
             "validate.version cannot be honoured: the cluster validates, as its own version. Remove it."
         )
-    if server_side and not params["apply"]:
+    strictness = "Warn" if validate.get("fail_on_error") is False else "Strict"
+    validation = strictness if validate.get("strict", True) else "Ignore"
+    if params["apply"] and params["server_side_apply"]:
+        return ServerSideApply(validation=validation, **params["server_side_apply"])
+    if params["server_side_apply"]:
         task.warn("server_side_apply has no effect without apply: true.")
-        server_side = {}
-    lenient = "Warn" if validate.get("fail_on_error") is False else "Strict"
-    return Strategy(
-        update="server-side"
-        if server_side
-        else "apply"
-        if params["apply"]
-        else "replace"
-        if params["force"]
-        else "patch",
-        merge_types=tuple(params["merge_type"] or ()),
-        validation=lenient if validate.get("strict", True) else "Ignore",
-        may_create=params["state"] != "patched",
-        **server_side,
-    )
+    if params["apply"]:
+        return ClientSideApply(validation=validation)
+    if params["force"]:
+        return Replace(validation=validation)
+    return Patch(validation=validation, merge_types=tuple(params["merge_type"] or Patch.merge_types))
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _given(value) if isinstance(value, dict) else value for key, value in values.items() if value is not None
+    }
 
 
 MODULE = Module(run, OPTIONS, {"mutually_exclusive": EXCLUSIVE})

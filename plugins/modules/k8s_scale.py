@@ -82,19 +82,19 @@ duration: {description: The seconds spent waiting., returned: with O(wait), type
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
 from ..module_utils.apply.report import Report
 from ..module_utils.apply.scale import Scaling, is_job
-from ..module_utils.apply.settling import wait_for_changes
+from ..module_utils.apply.waiting import wait_for_changes
 from ..module_utils.apply.writer import Writer
+from ..module_utils.cluster.session import Session
+from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import Ref
 from ..module_utils.manifests.load import manifests_of
-from ..module_utils.session import Session, open_session
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.goals import Ready
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.options import WaitOptions
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -117,27 +117,25 @@ def run(task: Task) -> Result:
     scaling = Scaling(params["replicas"], params["current_replicas"], params["resource_version"])
     wait_options, session = WaitOptions.from_options(params), open_session(task)
     refs, writer = _refs(session, params), Writer(session.client, task.check_mode)
-    report = Report(View.from_options(params), task.diff_mode, task.secrets)
+    report = Report(params, task.diff_mode)
     try:
-        for position, ref in enumerate(refs):
-            try:
-                report.add(position, scaling.apply(writer, ref))
-            except Failure as failure:
-                if not params["continue_on_error"]:
-                    raise
-                task.warn(failure.msg)
-                report.tolerate(position, failure)
-        scaled = [change.ref for change in report.changes if change.changed and not task.check_mode]
-        report.seen.objects.update({ref: session.client.get_existing(ref) for ref in scaled})
-        if params["wait"]:
-            wait_for_changes(
-                session, report.seen, Ready(), wait_options, [c for c in report.changes if not is_job(c.ref)]
-            )
-    except Failure:
-        report.abridge()
-        raise
+        with report.brief_on_failure():
+            for ref, position in [(ref, report.next_position()) for ref in refs]:
+                try:
+                    report.add(scaling.apply(writer, ref), position)
+                except Failure as failure:
+                    if not params["continue_on_error"]:
+                        raise
+                    task.warn(failure.msg)
+                    report.add_error(position, failure)
+            scaled = [change.ref for change in report.changes if change.changed and not task.check_mode]
+            report.latest.update({ref: session.client.get_existing(ref) for ref in scaled})
+            if params["wait"]:
+                wait_for_changes(
+                    session, report, Ready(), wait_options, [c for c in report.changes if not is_job(c.ref)]
+                )
     finally:
-        task.partial_result = report.result(single=len(refs) == 1)
+        task.partial_result = report.by_object()
         if len(refs) != 1:
             task.partial_result["results"] = task.partial_result.pop("result")["results"]
     errors = [item["error"]["msg"] for item in report.items() if "error" in item]

@@ -78,7 +78,7 @@ def run(task: Task) -> Result:
     return result
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, libraries=("requests",))
 
 
 if __name__ == "__main__":

@@ -150,7 +150,7 @@ def run(task: Task) -> Result:
         reconciler.report_to(task)
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, libraries=("requests",))
 
 
 if __name__ == "__main__":

@@ -70,12 +70,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import describe
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.netbird.sync import Policy, Sync
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 

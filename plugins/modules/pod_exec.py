@@ -121,12 +121,14 @@ import shlex
 from typing import Any, BinaryIO
 
 from ..module_utils import options
+from ..module_utils.cluster.session import Session
+from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import POD, Object, Ref, dig
+from ..module_utils.libraries import FOR_CLUSTERS
 from ..module_utils.pods.choose import container_in, pods_of, ready_pod
-from ..module_utils.pods.command import Capture, Container, Destination, opened_input
-from ..module_utils.session import Session, open_session
+from ..module_utils.pods.command import SHELL, Capture, Container, Destination, opened_input
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import clip, verbatim
 
@@ -166,7 +168,7 @@ def run(task: Task) -> Result:
             raise
         task.warn(failure.msg)
         return would_run
-    container = Container(session.client, Ref.of(POD, pod), container_in(pod, params["container"]))
+    container = Container(session, Ref.of(POD, pod), container_in(pod, params["container"]))
     task.partial_result.update(pod=container.pod.name, container=container.name)
     if params["creates"] and container.has(params["creates"]):
         return {**NOT_RUN, "msg": f"Not run, because {params['creates']} exists."}
@@ -195,7 +197,7 @@ def _check(params: dict[str, Any]) -> None:
 def _argv(params: dict[str, Any]) -> list[str]:
     try:
         argv = (
-            ["/bin/sh", "-c", params["shell"]]
+            [SHELL, "-c", params["shell"]]
             if params["shell"]
             else params["argv"] or shlex.split(params["command"] or "")
         )
@@ -236,7 +238,7 @@ def _execute(task: Task, container: Container, argv: list[str]) -> int:
     return code
 
 
-MODULE = Module(run, OPTIONS, RULES)
+MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"))
 
 
 if __name__ == "__main__":

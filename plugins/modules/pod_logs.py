@@ -91,11 +91,11 @@ logs:
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.pods.choose import container_in, pods_of
 from ..module_utils.pods.logs import containers_with_logs, read_logs
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import verbatim
 

@@ -77,16 +77,17 @@ deleted_pods:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
+from ..module_utils.apply.report import View
 from ..module_utils.apply.rollout_actions import patch_for, release_stuck_pods
-from ..module_utils.apply.writer import Strategy, Writer
+from ..module_utils.apply.strategies import Patch
+from ..module_utils.apply.writer import Writer
+from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.session import open_session
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.history import rolling_resource
-from ..module_utils.wait.rollout_status import reported_on_failure, rollout_report
+from ..module_utils.wait.options import WaitOptions
+from ..module_utils.wait.rollouts import reported_on_failure, rolling_resource, rollout_report
 from ..module_utils.wait.targets import Target
-from ..module_utils.wait.waiter import Waiter, WaitOptions
+from ..module_utils.wait.waiter import Waiter
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -108,7 +109,7 @@ def run(task: Task) -> Result:
 
     workload = client.get_existing(ref)
     patch = patch_for(client, ref, workload, state, params["to_revision"])
-    change = writer.write(ref, patch, Strategy(may_create=False))
+    change = writer.retry_on_conflict(ref, lambda attempt: Patch().update(attempt, patch, []))
     task.partial_result["changed"] = change.changed
     if task.diff_mode and change.changed:
         task.partial_result["diff"] = View.from_options(params).diff(change)

@@ -70,13 +70,12 @@ diagnosis:
 """
 
 from ..module_utils import options
-from ..module_utils.session import open_session
+from ..module_utils.connect import open_session
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.check_mode import wait_or_look, waiter_for
-from ..module_utils.wait.history import rolling_resource
-from ..module_utils.wait.rollout_status import reported_on_failure, rollout_report
+from ..module_utils.wait.options import WaitOptions
+from ..module_utils.wait.rollouts import reported_on_failure, rolling_resource, rollout_report
 from ..module_utils.wait.targets import Target
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.waiter import Waiter
 
 SECONDS_TO_APPEAR = 5
 
@@ -89,9 +88,9 @@ def run(task: Task) -> Result:
     if not params["wait"]:
         return rollout_report(session.client, session.client.get_existing(ref))
 
-    waiter = waiter_for(session, WaitOptions.from_options(params, missing_for=SECONDS_TO_APPEAR))
+    waiter = Waiter(session, WaitOptions.from_options(params, missing_for=SECONDS_TO_APPEAR))
     with reported_on_failure(session.client, waiter):
-        unmet = wait_or_look(session, waiter, [Target(resource, ref.namespace, ref.name)])
+        unmet = waiter.wait([Target(resource, ref.namespace, ref.name)])
     report = rollout_report(session.client, waiter.objects[0]) if waiter.objects else {}
     return {**report, "duration": waiter.duration, **({"skipped": True, "msg": unmet} if unmet else {})}
 

@@ -112,12 +112,11 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
-from ..module_utils.session import open_unless_gone
+from ..module_utils.apply.report import View
+from ..module_utils.connect import open_unless_gone
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.check_mode import wait_or_look, waiter_for
-from ..module_utils.wait.options import TARGET_OPTIONS, targets_from
-from ..module_utils.wait.waiter import WaitOptions
+from ..module_utils.wait.options import TARGET_OPTIONS, WaitOptions, targets_from
+from ..module_utils.wait.waiter import Waiter
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -133,9 +132,9 @@ def run(task: Task) -> Result:
     session = open_unless_gone(task)
     if session is None:
         return {"objects": [], "duration": 0}
-    waiter = waiter_for(session, WaitOptions.from_options(task.params))
+    waiter = Waiter(session, WaitOptions.from_options(task.params))
     try:
-        unmet = wait_or_look(session, waiter, targets)
+        unmet = waiter.wait(targets)
     finally:
         task.partial_result["duration"] = waiter.duration
     objects = [view.shown(obj) for obj in waiter.objects]

@@ -149,13 +149,11 @@ import re
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.change import View
-from ..module_utils.apply.journal import Journal
+from ..module_utils.apply.report import Report
 from ..module_utils.clouds.change_log import ChangeLog
 from ..module_utils.clouds.platform import ServiceAccount
-from ..module_utils.cluster.connect import platform_of
+from ..module_utils.connect import open_unless_gone, platform_of
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.session import open_unless_gone
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.workloads.app import App, revoke_if_any
 
@@ -190,23 +188,20 @@ def run(task: Task) -> Result:
     change_log = ChangeLog(
         task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags")
     )
-    journal = Journal()
+    report = Report(params, task.diff_mode)
     try:
         session = open_unless_gone(task, platform)
         if session is None:
             account = ServiceAccount(params["namespace"] or "default", params["name"])
             revoke_if_any(platform, account, change_log, params["identity"] is not None)
             return {}
-        app = App(session, platform, change_log, params)
-        journal = app.release.journal
+        app = App(session, platform, change_log, params, report)
         if params["state"] == "present":
             return app.deploy()
         app.remove()
         return {}
     finally:
-        task.partial_result = _report(
-            journal.result(View.from_options(params), task.diff_mode), change_log.result(task.diff_mode)
-        )
+        task.partial_result = _report(report.by_outcome(), change_log.result(task.diff_mode))
 
 
 def _check(params: dict[str, Any]) -> None:

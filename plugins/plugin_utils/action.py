@@ -14,12 +14,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ansible import constants
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.errors import UnsupportedError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils import libraries
 from ..module_utils.errors import Failure
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
+from . import compat
 from .arguments import as_plain_data
 from .controller_files import ControllerFiles
 
@@ -32,6 +35,12 @@ class TaskAction(ActionBase):
     _supports_check_mode = True
     _supports_async = True
 
+    def __init_subclass__(cls) -> None:
+        """Import the module's libraries now, before the fork, and not again in every worker."""
+        super().__init_subclass__()
+        if hasattr(cls, "module"):
+            libraries.missing(cls.module.libraries)
+
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         variables = task_vars or {}
         result: Result = super().run(tmp, variables)
@@ -42,7 +51,7 @@ class TaskAction(ActionBase):
         try:
             arguments = self._adjusted(files.prepared(as_plain_data(self._task.args), self.module.options), files)
         except Failure as failure:
-            return {**result, "failed": True, "changed": False, "reason": failure.reason, "msg": failure.msg}
+            return {**result, "changed": False, **failed(failure.reason, failure.msg)}
         if in_worker:
             return {**result, **self._call(arguments, variables)}
         try:
@@ -52,7 +61,7 @@ class TaskAction(ActionBase):
             }
         finally:
             if not self._task.async_val:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
+                compat.remove_remote_tmp(self)
 
     def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         """For what only one module needs."""
@@ -67,10 +76,8 @@ class TaskAction(ActionBase):
         if "windlass_in_worker" in variables:
             return bool(boolean(self._templar.template(variables["windlass_in_worker"])))
         # On macOS, the system's proxy look-up crashes in a forked process.
-        possible = (
-            self._is_local() and not self._connection.become and not libraries.MISSING and sys.platform != "darwin"
-        )
-        return possible and self._wants_this_python(variables)
+        possible = self._is_local() and not self._connection.become and sys.platform != "darwin"
+        return possible and self._wants_this_python(variables) and not libraries.missing(self.module.libraries)
 
     def _wants_this_python(self, variables: dict[str, Any]) -> bool:
         if self._task.delegate_to:
@@ -93,21 +100,31 @@ class TaskAction(ActionBase):
         warnings: list[str] = []
         task = Task(arguments, bool(self._task.check_mode), bool(self._task.diff), warnings.append, progress)
         with self._as_a_module_would_run():
-            result = self.module.call(self._task.action, task)
+            result = self._validated_and_run(task)
         if warnings:
             result["warnings"] = warnings
-        if hasattr(constants, "INJECT_INVOCATION") and not constants.config.get_config_value(
-            "INJECT_INVOCATION", variables=variables
-        ):
+        if not compat.injects_invocation(variables):
             del result["invocation"]
         plain: Result = json.loads(json.dumps(result))
         return plain
 
+    def _validated_and_run(self, task: Task) -> Result:
+        """What AnsibleModule does around a shipped module."""
+        validation = ArgumentSpecValidator(self.module.options, **self.module.rules).validate(task.params)
+        task.params = validation.validated_parameters
+        if validation.error_messages:
+            msg = validation.errors.msg
+            if isinstance(validation.errors[0], UnsupportedError):
+                msg = f"Unsupported parameters for ({self._task.action}) module: {msg}"
+            result = {"failed": True, "msg": msg, **invalid_arguments(self.module.options, task.params)}
+        else:
+            result = self.module.run(task)
+        return compat.without_no_log_values(result, validation)
+
     @contextlib.contextmanager
     def _as_a_module_would_run(self) -> Iterator[None]:
         """With the task's `environment:` and in the playbook's folder. Neither may reach the next loop item."""
-        wanted: dict[str, Any] = {}
-        self._compute_environment_string(wanted)
+        wanted = compat.task_environment(self)
         environment, folder = dict(os.environ), os.getcwd()
         try:
             os.environ.update({name: str(value) for name, value in as_plain_data(wanted).items()})

@@ -10,11 +10,11 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted_file
 
-from ..module_utils import libraries
 from ..module_utils.cluster.auth import kubeconfig_files
-from ..module_utils.errors import Failure
+from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.manifests import sources, trees
-from . import templates
+from ..module_utils.text import is_path
+from . import compat, templates
 
 
 class ControllerFiles:
@@ -30,6 +30,11 @@ class ControllerFiles:
     def prepared(self, arguments: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
         """On another host, `src` and `kubeconfig` are paths there and stay as they are."""
         given = {name: value for name, value in arguments.items() if name in options and value is not None}
+        for name in given.keys() & {"src", "template", "stdin_src"}:
+            for item in given[name] if isinstance(given[name], list) else [given[name]]:
+                if not is_path(item.get("path", "") if name == "template" and isinstance(item, dict) else item):
+                    instead = "stdin" if name == "stdin_src" else "definition"
+                    raise InvalidArguments(f"{name} takes the path of a file, not its content. Use {instead} for that.")
         if "template" in given:
             items = given["template"] if isinstance(given["template"], list) else [given["template"]]
             arguments["template"] = [self.rendered(item) for item in items]
@@ -54,8 +59,8 @@ class ControllerFiles:
             ]
             found = self.found("files", item)
             if item and not (sources.is_url(item) or os.path.isabs(found)):
-                found = next((place for place in places if glob.glob(place, recursive=True)), item)
-            paths = trees.expand(found) if os.path.exists(found) or glob.glob(found, recursive=True) else []
+                found = next((place for place in places if trees.matching(place)), item)
+            paths = trees.expand(found) if os.path.exists(found) or trees.matching(found) else []
             if vaulted := list(filter(_is_vaulted, paths)):
                 arguments["template"] = [
                     *(arguments.get("template") or []),
@@ -78,7 +83,7 @@ class ControllerFiles:
         return self._text(path)
 
     def _kubeconfig(self, given: Any) -> Any:
-        if not isinstance(given, str) or libraries.MISSING:
+        if not isinstance(given, str):
             return given
         found: list[Any] = [
             item if isinstance(item, dict) else self.found("files", item) for item in kubeconfig_files.split(given)
@@ -101,7 +106,7 @@ class ControllerFiles:
 
     def _bytes(self, path: str) -> bytes:
         try:
-            return bytes(self._loader._get_file_contents(path)[0])
+            return compat.file_contents(self._loader, path)
         except AnsibleError as error:
             raise Failure("UnreadableSource", f"Cannot read {path}: {error.message}") from None
 

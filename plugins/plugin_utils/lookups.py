@@ -12,9 +12,10 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from ..module_utils import libraries, options
+from ..module_utils.cluster.session import Session
+from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube.objects import APIResource, Object, Ref
-from ..module_utils.session import Session, open_session
 from ..module_utils.task import Task
 from ..module_utils.text import mask, some
 from .arguments import as_plain_data
@@ -36,7 +37,7 @@ class ClusterLookup(LookupBase):
         search_path = (variables or {}).get("ansible_search_path") or [self._loader.get_basedir()]
         files = ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
         try:
-            libraries.require()
+            libraries.require(libraries.FOR_CLUSTERS)
             given = files.prepared(_options_in(given, variables), spec)
             params = options.validated("Bad options for the lookup", spec, given)
             task = Task(params, check_mode=False, diff_mode=False, warn=Display().warning)

@@ -1,4 +1,4 @@
-"""Render a manifest template, with the templating of ansible-core before and since 2.19."""
+"""The `template` option: its items, and how one is rendered."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import json
 import os
 from typing import Any
 
-from ansible import template as ansible_template
-
 from ..module_utils.errors import Failure
 from ..module_utils.options import validated
+from . import compat
 from .arguments import as_plain_data
 
 _OPTIONS: dict[str, Any] = {
@@ -44,14 +43,7 @@ def render(text: str, path: str, settings: dict[str, Any], templar: Any, variabl
         },
     }
     try:
-        if hasattr(ansible_template, "trust_as_template"):
-            trusted = ansible_template.trust_as_template(text)
-            rendered = templar.copy_with_new_env(**environment).template(
-                trusted, escape_backslashes=False, overrides=settings
-            )
-        else:
-            templar = templar.copy_with_new_env(environment_class=ansible_template.AnsibleEnvironment, **environment)
-            rendered = templar.do_template(text, escape_backslashes=False, overrides=settings, convert_data=False)
+        rendered = compat.render(templar, text, settings, **environment)
     except Exception as error:  # noqa: BLE001 - before 2.19, whatever a filter raises comes through as it is
         # Older versions append the template's whole text.
         cause = str(getattr(error, "message", None) or error).partition(". String: ")[0]

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import hashlib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from ..cluster.discovery import Discovery
-from ..errors import Failure, InvalidArguments, UnknownKind
-from ..http.client import JSON
-from ..http.retry import Deadline
-from ..kube.objects import CONFIG_MAP, APIResource, Object, Ref, dig
+from ..cluster.session import Session
+from ..errors import ApiError, Failure, InvalidArguments, UnknownKind
+from ..kube.objects import CONFIG_MAP, CRD, APIResource, Object, Ref, dig, is_built_in
+from ..manifests.compare import contains
 from ..manifests.ownership import FIELD_MANAGER, written_by_us
+from ..manifests.three_way import merge_patch
 from ..parallel import in_parallel
-from .change import Change
-from .writer import PATCH_TYPES, Writer, at_version
+from .plan import Planned
+from .report import Change
+from .writer import Attempt, Writer
 
 ID = "applyset.kubernetes.io/id"
 PART_OF = "applyset.kubernetes.io/part-of"
@@ -25,100 +26,216 @@ TOOLING = "applyset.kubernetes.io/tooling"
 KINDS = "applyset.kubernetes.io/contains-group-kinds"
 NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
 FORMAT = "windlass/v1"
+_SOURCE = "source"
+_CRDS = APIResource("apiextensions.k8s.io/v1", CRD, "customresourcedefinitions", namespaced=False)
+_API_SERVICES = APIResource("apiregistration.k8s.io/v1", "APIService", "apiservices", namespaced=False)
 
 
 @dataclass(frozen=True)
 class ApplySetScope:
     """Where members may be. It grows before they are written and shrinks after they are gone, so none is lost."""
 
-    resources: frozenset[str] = frozenset()
+    kinds: frozenset[str] = frozenset()
     namespaces: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, refs: Iterable[Ref]) -> ApplySetScope:
-        refs = list(refs)
-        resources = frozenset(_group_kind(ref.resource) for ref in refs)
-        return cls(resources, frozenset(ref.namespace for ref in refs if ref.namespace))
+    def of(cls, refs: Sequence[Ref]) -> ApplySetScope:
+        kinds = frozenset(_group_kind(ref.resource) for ref in refs)
+        return cls(kinds, frozenset(ref.namespace for ref in refs if ref.namespace))
 
     @classmethod
-    def recorded_in(cls, record: Object) -> ApplySetScope:
+    def recorded_in(cls, record: Object | None) -> ApplySetScope:
         annotations = dig(record, "metadata", "annotations") or {}
         return cls(*(frozenset(filter(None, annotations.get(key, "").split(","))) for key in (KINDS, NAMESPACES)))
 
+    def __or__(self, other: ApplySetScope) -> ApplySetScope:
+        return ApplySetScope(self.kinds | other.kinds, self.namespaces | other.namespaces)
+
     def has_kind(self, resource: APIResource) -> bool:
-        return _group_kind(resource) in self.resources
+        return _group_kind(resource) in self.kinds
+
+
+class ApplySet:
+    """The record's data has an inventory for each kind, and a hash of the source of the run that began last.
+
+    A copy of a member has its label, but is in no inventory. A run that finds another source's hash has been
+    overtaken. That needs no lock, so a run that was killed blocks nobody.
+    """
+
+    def __init__(self, session: Session, namespace: str | None, name: str) -> None:
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?", name):
+            raise InvalidArguments(f"set_name {name!r} must be lower-case letters, digits, - and .")
+        self._session = session
+        self._writer = Writer(session.client, session.check_mode)
+        self.name = name
+        # With a prefix, because an app often has a ConfigMap of its own name.
+        self.ref = session.client.ref(CONFIG_MAP, namespace, f"applyset-{name}")
+        digest = hashlib.sha256(f"{self.ref.name}.{self.ref.namespace}.ConfigMap.".encode()).digest()
+        self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+        self._record: Object | None = None
+        self._unlisted_kinds: set[str] = set()
+        self._has_begun = self.is_new = self.changed = self.has_new_source = False
+
+    def read(self) -> bool:
+        """Whether there is a record."""
+        self._record = self._checked(self._session.client.get(self.ref))
+        return self._record is not None
+
+    def has(self, obj: Object | None) -> bool:
+        return set_of(obj) == self.id
+
+    def begin(self, previews: list[Change]) -> None:
+        """Add the objects that are about to be written."""
+        self._has_begun, refs = True, [change.ref for change in previews]
+        added, source = _inventory(refs), _hash(*sorted(map(str, (ref.identity for ref in refs))))
+        # These kinds have members that no inventory knows: the record is older than inventories, or was deleted.
+        earlier = {_group_kind(change.ref.resource) for change in previews if self.has(change.before)}
+
+        def grown(attempt: Attempt) -> Object:
+            scope, data = ApplySetScope.recorded_in(self._checked(attempt.live)), dict(dig(attempt.live, "data") or {})
+            self.has_new_source = self.has_new_source or data.get(_SOURCE) != source
+            for kind, names in added.items():
+                if kind in data or kind not in scope.kinds | earlier:
+                    data[kind] = " ".join(sorted({*data.get(kind, "").split(), *names.split()}))
+            return self._put(attempt, scope | ApplySetScope.of(refs), {**data, _SOURCE: source})
+
+        # A first record is not dry-run, as its namespace may not exist yet. Its members show the change.
+        if self._record or not self._session.check_mode:
+            self._write(grown)
+
+    def members(self) -> list[Planned]:
+        scope, found = ApplySetScope.recorded_in(self._record), []
+        resources = [resource for kind in sorted(scope.kinds) if (resource := self._resource(kind))]
+        namespaces: list[str | None] = [*sorted({*scope.namespaces, str(self.ref.namespace)})]
+        places = [(resource, at) for resource in resources for at in (namespaces if resource.namespaced else [None])]
+        listings = in_parallel(lambda place: self._session.client.list(*place, f"{PART_OF}={self.id}"), places)
+        inventory = {kind: set(names.split()) for kind, names in (dig(self._record, "data") or {}).items()}
+        for (resource, _namespace), listing in zip(places, listings):
+            names = inventory.get(_group_kind(resource))
+            for obj in filter(self.has, listing.objects):
+                ref = Ref.of(resource, obj)
+                if names is None or _name_hash(ref) in names:
+                    found.append(Planned(ref, obj))
+                else:
+                    self._session.warn(f"{ref} has the label of the set {self.name}, which did not write it. It stays.")
+        return found
+
+    def check_not_overtaken(self) -> None:
+        self._check_source(self._session.client.get(self.ref))
+
+    def finish(self, remaining: list[Ref]) -> None:
+        """Record exactly these members, and those of the kinds that could not be listed."""
+        if not (remaining or self._unlisted_kinds):
+            self.check_not_overtaken()
+            self.delete()
+            return
+
+        def shrunk(attempt: Attempt) -> Object:
+            self._check_source(attempt.live)
+            stored, scope = ApplySetScope.recorded_in(attempt.live), ApplySetScope.of(remaining)
+            if self._unlisted_kinds:
+                scope |= replace(stored, kinds=frozenset(self._unlisted_kinds))
+            kept = {
+                key: text
+                for key, text in (dig(attempt.live, "data") or {}).items()
+                if key in (_SOURCE, *self._unlisted_kinds)
+            }
+            return self._put(attempt, scope, {**kept, **_inventory(remaining)})
+
+        if self._record:
+            self._write(shrunk)
+
+    def delete(self) -> None:
+        self.changed |= self._writer.delete(self.ref, {}).changed
+
+    def _write(self, write: Callable[[Attempt], Object]) -> None:
+        """The data is bookkeeping, like managedFields, so a change to it alone is not reported."""
+        change = self._writer.retry_on_conflict(self.ref, write)
+        self.is_new |= change.before is None
+        self.changed |= ApplySetScope.recorded_in(change.before) != ApplySetScope.recorded_in(change.after)
+        self._record = change.after
+
+    def _put(self, attempt: Attempt, scope: ApplySetScope, data: dict[str, str]) -> Object:
+        annotations = {
+            TOOLING: FORMAT,
+            KINDS: ",".join(sorted(scope.kinds)),
+            NAMESPACES: ",".join(sorted(scope.namespaces - {self.ref.namespace})),
+        }
+        metadata = {"name": self.ref.name, "labels": {ID: self.id}, "annotations": annotations}
+        body, verb = (
+            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data},
+            "write the set's record,",
+        )
+        if not attempt.live:
+            return attempt.send("POST", verb, body, fieldManager=FIELD_MANAGER)
+        stored = attempt.live.get("data") or {}
+        if contains(attempt.live, body) and stored == data:
+            return attempt.live
+        # Always at the version that was read: an inventory must not lose what another run has added.
+        attempt = replace(attempt, version=attempt.live["metadata"]["resourceVersion"])
+        return attempt.patch({**body, "data": merge_patch(stored, data)}, verb=verb, fieldManager=FIELD_MANAGER)
+
+    def _checked(self, record: Object | None) -> Object | None:
+        tooling = dig(record, "metadata", "annotations", TOOLING)
+        if record and (dig(record, "metadata", "labels", ID) != self.id or tooling != FORMAT):
+            maker = tooling or "something else"
+            raise Failure("ForeignSet", f"{self.ref} was made by {maker}, not {FORMAT}. Choose another set_name.")
+        return record
+
+    def _check_source(self, live: Object | None) -> None:
+        """A record that is gone has overtaken only a run that began it, not another that is deleting the set too."""
+        is_overtaken = dig(live, "data", _SOURCE) != dig(self._record, "data", _SOURCE)
+        if is_overtaken and (live or self._has_begun) and not self._session.check_mode:
+            raise overtaken(self.name)
+
+    def _resource(self, group_kind: str) -> APIResource | None:
+        try:
+            return self._session.discovery.resolve(group_kind, None if "." in group_kind else "v1")
+        except UnknownKind:
+            if not self._is_uninstalled(*group_kind.partition(".")[::2]):
+                self._unlisted_kinds.add(group_kind)
+                self._session.warn(
+                    f"The cluster does not serve {group_kind} now. Such members stay in the set {self.name}."
+                )
+            return None
+
+    def _is_uninstalled(self, kind: str, group: str) -> bool:
+        """Whether nothing is left that could serve the kind. Its absence from discovery may be passing."""
+        client = self._session.client
+        try:
+            names = [crd["metadata"]["name"] for crd in client.list(_CRDS, None, metadata_only=True).objects]
+            crds = [client.get(Ref(_CRDS, None, name)) for name in names if name.partition(".")[2] == group]
+            services = [service["spec"] for service in client.list(_API_SERVICES, None).objects]
+        except ApiError:
+            return False
+        is_aggregated = any(spec.get("group") == group and spec.get("service") for spec in services)
+        return not (is_built_in(group) or is_aggregated or kind in (dig(crd, "spec", "names", "kind") for crd in crds))
+
+
+def overtaken(name: str) -> Failure:
+    return Failure(
+        "Conflict", f"Another run changed the set {name} at the same time, from a different source. Run again."
+    )
 
 
 def _group_kind(resource: APIResource) -> str:
     return f"{resource.kind}.{resource.group}".rstrip(".")
 
 
-class ApplySet:
-    def __init__(self, writer: Writer, namespace: str | None, name: str) -> None:
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?", name):
-            raise InvalidArguments(f"set_name {name!r} must be lower-case letters, digits, - and .")
-        self._writer = writer
-        self.name = name
-        # With a prefix, because an app often has a ConfigMap of its own name.
-        self.record = writer.client.ref(CONFIG_MAP, namespace, f"applyset-{name}")
-        digest = hashlib.sha256(f"{self.record.name}.{self.record.namespace}.ConfigMap.".encode()).digest()
-        self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+def _hash(*parts: str) -> str:
+    return hashlib.sha256("/".join(parts).encode()).hexdigest()[:12]
 
-    def read(self) -> ApplySetScope:
-        return self._extent_in(self._writer.client.get(self.record))
 
-    def has(self, obj: Object) -> bool:
-        return set_of(obj) == self.id
+def _name_hash(ref: Ref) -> str:
+    """Short, so that the largest set fits in a ConfigMap."""
+    return _hash(ref.namespace or "", ref.name)
 
-    def members(self, extent: ApplySetScope, discovery: Discovery) -> list[tuple[Ref, Object]]:
-        resources = []
-        for text in sorted(extent.resources):
-            with contextlib.suppress(UnknownKind):
-                resources.append(discovery.resolve(text, None if "." in text else "v1"))
-        namespaces: list[str | None] = [*sorted({*extent.namespaces, str(self.record.namespace)})]
-        places = [
-            (resource, namespace)
-            for resource in resources
-            for namespace in (namespaces if resource.namespaced else [None])
-        ]
-        listings = in_parallel(lambda place: self._writer.client.list(*place, f"{PART_OF}={self.id}"), places)
-        found = [
-            (Ref.of(resource, obj), obj)
-            for (resource, _namespace), listing in zip(places, listings)
-            for obj in listing.objects
-        ]
-        return [(ref, obj) for ref, obj in found if self.has(obj)]
 
-    def write(self, extent: ApplySetScope, shrink_from: ApplySetScope | None = None) -> Change:
-        """Add `extent`. What `shrink_from` has beyond it goes, but not what another run has added since."""
-
-        def attempt(live: Object | None, version: str | None, deadline: Deadline) -> Object:
-            stored, dropped = self._extent_in(live), shrink_from or ApplySetScope()
-            namespaces = ((stored.namespaces - dropped.namespaces) | extent.namespaces) - {self.record.namespace}
-            annotations = {
-                TOOLING: FORMAT,
-                KINDS: ",".join(sorted((stored.resources - dropped.resources) | extent.resources)),
-                NAMESPACES: ",".join(sorted(namespaces)),
-            }
-            if live and annotations.items() <= live["metadata"]["annotations"].items():
-                return live
-            metadata = {"name": self.record.name, "labels": {ID: self.id}, "annotations": annotations}
-            body = at_version({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}, version)
-            method, content_type = ("PATCH", PATCH_TYPES["merge"]) if live else ("POST", JSON)
-            return self._writer.send(
-                self.record, method, "write the set's record,", body, content_type, deadline, fieldManager=FIELD_MANAGER
-            )
-
-        return Change(self.record, "update", *self._writer.retry_on_conflict(self.record, attempt))
-
-    def _extent_in(self, record: Object | None) -> ApplySetScope:
-        if record is None:
-            return ApplySetScope()
-        annotations = dig(record, "metadata", "annotations") or {}
-        if dig(record, "metadata", "labels", ID) != self.id or annotations.get(TOOLING) != FORMAT:
-            maker = annotations.get(TOOLING, "something else")
-            raise Failure("ForeignSet", f"{self.record} was made by {maker}, not {FORMAT}. Choose another set_name.")
-        return ApplySetScope.recorded_in(record)
+def _inventory(refs: list[Ref]) -> dict[str, str]:
+    by_kind = defaultdict(set)
+    for ref in refs:
+        by_kind[_group_kind(ref.resource)].add(_name_hash(ref))
+    return {kind: " ".join(sorted(names)) for kind, names in by_kind.items()}
 
 
 def set_of(obj: Object | None) -> str | None:

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from ..errors import ApiError, Failure, ReplyLost
-from ..http.retry import Deadline
 from ..kube.objects import Object, Ref
 from ..manifests import json_patch
 from ..manifests.compare import content, same
 from ..manifests.ownership import FIELD_MANAGER
-from .change import Change
-from .writer import PATCH_TYPES, Writer
+from .report import Change
+from .writer import PATCH_TYPES, Attempt, Writer
 
 
 def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Change:
     unanswered: list[tuple[Object, Object]] = []
-    trial = Writer(writer.client, dry_run=True)
 
-    def send(sender: Writer, patch: list[Object], deadline: Deadline) -> Object:
-        query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-        return sender.send(ref, "PATCH", "patch", patch, PATCH_TYPES["json"], deadline, **query)
+    def send(attempt: Attempt, patch: list[Object]) -> Object:
+        return attempt.send(
+            "PATCH", "patch", patch, PATCH_TYPES["json"], fieldManager=FIELD_MANAGER, fieldValidation="Strict"
+        )
 
-    def attempt(live: Object | None, _version: str | None, deadline: Deadline) -> Object:
-        live = live or writer.client.get_existing(ref)
+    def write(attempt: Attempt) -> Object:
+        live, trial = attempt.existing(), attempt.as_dry_run()
         for before, expected in unanswered:
             if same(content(live), expected):
                 return live
@@ -32,7 +31,7 @@ def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Chan
 
         def changes_nothing(operation: Object) -> bool:
             try:
-                return same(content(send(trial, [operation], deadline)), content(live))
+                return same(content(send(trial, [operation])), content(live))
             except ApiError as error:
                 if error.reason != "Invalid":
                     raise
@@ -46,7 +45,7 @@ def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Chan
             {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
         ]
         try:
-            predicted = send(trial, pinned, deadline)
+            predicted = send(trial, pinned)
         except ApiError as error:
             if error.reason == "Invalid" and (misfit := json_patch.first_misfit(remaining, live)):
                 error.msg = f"Cannot patch {ref}: {misfit}."
@@ -54,9 +53,9 @@ def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Chan
         if writer.dry_run or same(content(predicted), content(live)):
             return predicted
         try:
-            return send(writer, pinned, deadline)
+            return send(attempt, pinned)
         except ReplyLost:
             unanswered.append((content(live), content(predicted)))
             raise
 
-    return Change(ref, "update", *writer.retry_on_conflict(ref, attempt))
+    return writer.retry_on_conflict(ref, write)

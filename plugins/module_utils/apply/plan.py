@@ -2,50 +2,69 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..cluster.client import Client
-from ..cluster.discovery import Discovery, defined_by
-from ..errors import Failure, InvalidManifest, UnknownKind
+from ..cluster.discovery import defined_by
+from ..cluster.session import Session
+from ..errors import InvalidManifest, UnknownKind
 from ..kube.objects import CRD, APIResource, Object, Ref, group_of, is_built_in
 from ..manifests import naming
 from ..manifests.load import Manifest, with_checked_data
+from ..manifests.redact import secret_values
+from ..text import hide
 
-# The kinds that other objects cannot be created without.
-FOUNDATIONS = ("Namespace", CRD)
+NAMESPACE_KINDS = (("", "Namespace"), ("project.openshift.io", "Project"))
+
+# The stages of a release. Deleting goes through them backwards.
+_CONTAINERS, _ACCOUNTS, _CONFIGURATION, _BINDINGS, _WORKLOADS, _CUSTOM_RESOURCES, _WEBHOOKS = range(7)
+_STAGES = {
+    **dict.fromkeys(("Namespace", CRD), _CONTAINERS),
+    # The token controller deletes a Secret whose account does not exist.
+    "ServiceAccount": _ACCOUNTS,
+    # Someone who is not an administrator may bind only a role that exists.
+    **dict.fromkeys(("RoleBinding", "ClusterRoleBinding"), _BINDINGS),
+    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"), _WORKLOADS),
+    **dict.fromkeys(("Job", "CronJob", "Pod", "HorizontalPodAutoscaler"), _WORKLOADS),
+    # These put a workload of the release in the way of later requests.
+    **dict.fromkeys(("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"), _WEBHOOKS),
+    **dict.fromkeys(("ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding"), _WEBHOOKS),
+}
 
 
 @dataclass(frozen=True)
 class Planned:
-    """`served` is false for a kind that the cluster does not have, where the task tolerates that."""
+    """An object to write or delete. `served` is false for a kind that the cluster lacks, which check mode allows."""
 
-    origin: str
     ref: Ref
     obj: Object
+    origin: str = "options"
+    position: int | None = None
     served: bool = True
 
 
 class Planner:
-    def __init__(self, client: Client, discovery: Discovery, manifests: list[Manifest]) -> None:
-        self._client = client
-        self._discovery = discovery
-        definitions = [manifest.obj for manifest in manifests if manifest.obj["kind"] == CRD]
-        discovery.expect(kind for definition in definitions for kind in defined_by(definition))
+    def __init__(self, session: Session, manifests: list[Manifest], append_hash: bool) -> None:
+        self._client = session.client
+        self._discovery = session.discovery
+        self._append_hash = append_hash
+        crds = [manifest.obj for manifest in manifests if manifest.obj["kind"] == CRD]
+        self._discovery.expect(resource for crd in crds for resource in defined_by(crd))
 
-    def plan(self, manifest: Manifest, append_hash: bool = False, assume_custom_kinds: bool = False) -> Planned:
-        try:
-            kind, served = self._kind(manifest.obj, assume_custom_kinds)
-            obj = {**manifest.obj, "apiVersion": kind.api_version, "kind": kind.kind}
-            ref = self._client.ref(kind, obj["metadata"].get("namespace"), _name(obj, manifest.origin, append_hash))
-        except InvalidManifest:
-            raise
-        except Failure as failure:
-            raise located(failure, manifest.origin) from None
+    def plan(self, manifest: Manifest, position: int, assume_custom_kinds: bool = False) -> Planned:
+        resource, served = self._resource(manifest.obj, assume_custom_kinds)
+        obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
+        ref = self._client.ref(
+            resource, obj["metadata"].get("namespace"), _name(obj, manifest.origin, self._append_hash)
+        )
         metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
         obj["metadata"] = {**metadata, "name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
-        return Planned(manifest.origin, ref, with_checked_data(Manifest(manifest.origin, obj)).obj, served)
+        obj = with_checked_data(Manifest(manifest.origin, obj)).obj
+        hide(secret_values(obj))
+        return Planned(ref, obj, manifest.origin, position, served)
 
-    def _kind(self, obj: Object, assume_custom_kinds: bool) -> tuple[APIResource, bool]:
+    def _resource(self, obj: Object, assume_custom_kinds: bool) -> tuple[APIResource, bool]:
         api_version = obj.get("apiVersion")
         try:
             return self._discovery.resolve(obj["kind"], api_version), True
@@ -55,11 +74,32 @@ class Planner:
         return APIResource(api_version, obj["kind"], plural="", namespaced="namespace" in obj["metadata"]), False
 
 
-def located(failure: Failure, origin: str) -> Failure:
-    """The failure, saying which file and line it is about. An inline definition needs no pointer."""
-    if origin not in ("definition", "options"):
-        failure.msg = f"{origin}: {failure.msg}"
-    return failure
+def in_stages(plan: Iterable[Planned], keep_order: bool = False, deleting: bool = False) -> list[list[Planned]]:
+    """With `keep_order`, only the objects that could not be written or deleted in their place are moved."""
+    moved = (_CONTAINERS, _ACCOUNTS, *([_CUSTOM_RESOURCES] if deleting else []))
+    stages = defaultdict(list)
+    for planned in plan:
+        stage = _stage(planned.ref)
+        stages[_CONFIGURATION if keep_order and stage not in moved else stage].append(planned)
+    return [stages[stage] for stage in sorted(stages, reverse=deleting)]
+
+
+def is_workload(ref: Ref) -> bool:
+    return _stage(ref) == _WORKLOADS
+
+
+def is_custom_resource(ref: Ref) -> bool:
+    return _stage(ref) == _CUSTOM_RESOURCES
+
+
+def is_namespace_of(candidate: Ref, ref: Ref) -> bool:
+    return (candidate.group, candidate.kind) in NAMESPACE_KINDS and candidate.name == ref.namespace
+
+
+def _stage(ref: Ref) -> int:
+    if (ref.group, ref.kind) in NAMESPACE_KINDS:
+        return _CONTAINERS
+    return _STAGES.get(ref.kind, _CONFIGURATION) if is_built_in(ref.group) else _CUSTOM_RESOURCES
 
 
 def _name(obj: Object, origin: str, append_hash: bool) -> str:

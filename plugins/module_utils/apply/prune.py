@@ -1,93 +1,134 @@
-"""Delete objects of a release, last stage first, sparing those that hold data."""
+"""Which of a release's objects may be deleted: not those that hold data, or that would take others with them."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from ..cluster.discovery import defined_by
-from ..errors import ApiError
-from ..kube.objects import CONFIG_MAP, CRD, Object, Ref
-from ..parallel import in_parallel
+from ..cluster.session import Session
+from ..errors import ApiError, UnknownKind
+from ..kube.objects import (
+    CONFIG_MAP,
+    CRD,
+    APIResource,
+    Object,
+    Ref,
+    describe_object,
+    dig,
+    group_and_kind,
+    is_built_in,
+    mappings,
+    uid_of,
+)
+from ..text import some
 from .apply_set import ID, ApplySetScope
-from .change import Change
-from .order import holds_data, in_stages
-from .plan import FOUNDATIONS
-from .writer import FOREGROUND, Writer
+from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_namespace_of
 
-Found = tuple[Ref, Object]
+_PVCS = APIResource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+_DATA_KINDS = (*NAMESPACE_KINDS, ("apiextensions.k8s.io", CRD), ("", _PVCS.kind), ("", "PersistentVolume"))
 
 
-@dataclass(frozen=True)
-class Remover:
-    writer: Writer
-    prune_data: bool
-    own_set: str | None
-    warn: Callable[[str], None]
-    pods_first: bool
+class DeletionGuard:
+    def __init__(self, session: Session, prune_data: bool, own_set: str | None) -> None:
+        self._session = session
+        self._prune_data = prune_data
+        self._own_set = own_set
 
-    def split(self, candidates: list[Found], staying: list[Ref]) -> tuple[list[Found], list[Ref]]:
-        """Those to delete and those to keep. Deleting a namespace or a definition takes all that is in it."""
-        to_delete, kept = [], []
-        other_sets = functools.cache(self._other_sets)
-        for ref, obj in candidates:
-            if why := self._why_kept(ref, obj, staying, other_sets):
-                self.warn(f"{ref} is kept: {why}.")
-                kept.append(ref)
-            else:
-                to_delete.append((ref, obj))
-        return to_delete, kept
+    def split(self, candidates: list[Planned], staying: list[Planned]) -> tuple[list[Planned], list[Ref]]:
+        """Those to delete and those to keep. Each has its live object."""
+        reasons = {planned.ref: self._why_kept(planned, staying) for planned in candidates}
+        kept = [planned for planned in candidates if reasons[planned.ref]]
+        rest = [planned for planned in candidates if not reasons[planned.ref]]
+        if rest:
+            pvcs = [] if self._prune_data else _pvcs_near(self._session, [planned.ref for planned in rest])
+            dependents = _dependents(self._session, [*(planned.obj for planned in (*staying, *kept)), *pvcs])
+            for planned in rest:
+                if dependent := dependents.get(uid_of(planned.obj)):
+                    advice = ", and prune_data is not set" if _holds_data(dependent) and not self._prune_data else ""
+                    reasons[planned.ref] = f"it owns {describe_object(dependent)}, which would go with it{advice}"
+        for ref, reason in reasons.items():
+            if reason:
+                self._session.warn(f"{ref} is kept: {reason}.")
+        return [planned for planned in rest if not reasons[planned.ref]], [ref for ref in reasons if reasons[ref]]
 
-    def delete(
-        self, to_delete: list[Found], done: list[Change], only_if: Callable[[Object], bool], last: Ref | None = None
-    ) -> None:
-        """The namespace of the record `last` goes after all else, because the record must outlive the members."""
-
-        def delete_one(found: Found) -> None:
-            ref, obj = found
-            options = FOREGROUND if self.pods_first and ref.group in ("apps", "batch") else {}
-            done.append(
-                self.writer.delete(
-                    ref, options, lambda live: live["metadata"]["uid"] == obj["metadata"]["uid"] and only_if(live)
-                )
-            )
-
-        home = [found for found in to_delete if last and is_namespace_of(found[0], last)]
-        others = [found for found in to_delete if found not in home]
-        for stage in (*reversed(in_stages(others, lambda found: found[0].resource)), home):
-            in_parallel(delete_one, stage)
-
-    def _why_kept(
-        self, ref: Ref, obj: Object, staying: list[Ref], other_sets: Callable[[], dict[Ref, ApplySetScope]]
-    ) -> str | None:
-        if not holds_data(obj):
+    def _why_kept(self, planned: Planned, staying: list[Planned]) -> str | None:
+        """Deleting a namespace or a CRD takes all that is in it."""
+        ref, is_namespace = planned.ref, (planned.ref.group, planned.ref.kind) in NAMESPACE_KINDS
+        if not _holds_data(planned.obj):
             return None
-        if not self.prune_data:
+        if not self._prune_data:
             return "it may hold data, and prune_data is not set"
-        if ref.kind not in FOUNDATIONS:
+        if not (is_namespace or ref.kind == CRD):
             return None
-        defined = defined_by(obj) if ref.kind == CRD else []
+        defined = [] if is_namespace else defined_by(planned.obj)
         for other in staying:
-            if is_namespace_of(ref, other) or any(ApplySetScope.of([other]).has_kind(kind) for kind in defined):
-                return f"{other} would go with it"
+            if is_namespace_of(ref, other.ref) or any(map(ApplySetScope.of([other.ref]).has_kind, defined)):
+                return f"{other.ref} would go with it"
         try:
-            extents = other_sets()
+            scopes = self._other_sets
         except ApiError as error:
             return f"other sets may have members that would go with it. {error.msg.rstrip('.')}"
-        for place, extent in extents.items():
-            is_inside = ref.kind != CRD and ref.name in (place.namespace, *extent.namespaces)
-            if is_inside or any(map(extent.has_kind, defined)):
-                return f"members of the set of {place} would go with it"
+        for record, scope in scopes.items():
+            if (is_namespace and ref.name in (record.namespace, *scope.namespaces)) or any(
+                map(scope.has_kind, defined)
+            ):
+                return f"members of the set of {record} would go with it"
         return None
 
+    @functools.cached_property
     def _other_sets(self) -> dict[Ref, ApplySetScope]:
         return {
             Ref.of(CONFIG_MAP, record): ApplySetScope.recorded_in(record)
-            for record in self.writer.client.list(CONFIG_MAP, None, ID, metadata_only=True).objects
-            if record["metadata"]["labels"][ID] != self.own_set
+            for record in self._session.client.list(CONFIG_MAP, None, ID, metadata_only=True).objects
+            if record["metadata"]["labels"][ID] != self._own_set
         }
 
 
-def is_namespace_of(candidate: Ref, ref: Ref) -> bool:
-    return (candidate.resource.group, candidate.kind, candidate.name) == ("", "Namespace", ref.namespace)
+def may_hold_data(session: Session, ref: Ref, obj: Object) -> bool:
+    """The stricter test for recreating: nobody can tell what an operator does when its resource is deleted."""
+    if _holds_data(obj) or not is_built_in(ref.group) or dig(obj, "spec", "volumeClaimTemplates"):
+        return True
+    return uid_of(obj) in _dependents(session, _pvcs_near(session, [ref]))
+
+
+def _holds_data(obj: Object) -> bool:
+    takes_its_pvcs = dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+    return takes_its_pvcs or group_and_kind(obj) in _DATA_KINDS
+
+
+def _pvcs_near(session: Session, refs: list[Ref]) -> list[Object]:
+    """The PVCs that these objects could own, as far as they may be listed."""
+    namespaces = {ref.namespace for ref in refs}
+    found = []
+    for namespace in sorted(namespaces, key=lambda name: name or ""):
+        try:
+            found += session.client.list(_PVCS, namespace, metadata_only=True).objects
+        except ApiError as error:
+            if error.reason != "Forbidden":
+                raise
+            if custom := [str(ref) for ref in refs if ref.namespace == namespace and is_custom_resource(ref)]:
+                session.warn(f"Any PVC that {some(custom)} owns goes with it. {error.msg}")
+        else:
+            if namespace is None:
+                break
+    return found
+
+
+def _dependents(session: Session, objects: list[Object]) -> dict[str | None, Object]:
+    """By UID, each object's owners and their owners, whose deletion would have it garbage-collected."""
+    by_owner: dict[str | None, Object] = {}
+    pending = [(obj, obj) for obj in objects]
+    while pending:
+        obj, dependent = pending.pop()
+        for owner in mappings(dig(obj, "metadata", "ownerReferences")):
+            # A pod's own PVC is an ephemeral volume.
+            if owner["uid"] in by_owner or owner["kind"] == "Pod":
+                continue
+            by_owner[owner["uid"]] = dependent
+            with contextlib.suppress(ApiError, UnknownKind):
+                resource = session.discovery.resolve(owner["kind"], owner["apiVersion"])
+                ref = session.client.ref(resource, obj["metadata"].get("namespace"), owner["name"])
+                if found := session.client.get(ref, metadata_only=True):
+                    pending.append((found, dependent))
+    return by_owner

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from http import HTTPStatus
 
 from ..errors import ApiError, Failure
-from ..http.client import JSON
 from ..http.retry import Deadline
-from ..kube.objects import Object, Ref, dig
-from ..manifests import ownership
+from ..kube.messages import ALREADY_ALLOCATED
+from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.compare import content
-from ..manifests.ownership import FIELD_MANAGER
-from .change import Change
-from .writer import FOREGROUND, Writer, as_sent
+from ..manifests.ownership import FIELD_MANAGER, Ownership, entries_of
+from .report import RECREATE, Change
+from .strategies import try_creating, without_nulls
+from .writer import FOREGROUND, Attempt, Writer
 
-RECREATE = "recreate"
 RUN_WHEN_CREATED = ("Job", "Pod")
 # It keeps an autoscaler's count out of the fields that the next apply would remove.
 _REPLICAS_MANAGER = "windlass-recreate"
-_ALLOCATED = re.compile(r"(\S+): provided \w+ is already allocated")
 
 
 @dataclass(frozen=True)
@@ -30,16 +26,16 @@ class Recreator:
     warn: Callable[[str], None]
 
     def preview(self, ref: Ref, desired: Object, live: Object) -> Change:
-        """The server gets as far as finding the name taken only if it would accept the new object."""
         try:
-            try_creating(self.writer, ref, desired)
+            try_creating(self.writer.client, ref, desired)
         except ApiError as error:
-            taken = _ALLOCATED.search(error.explanation)
-            if error.status != HTTPStatus.CONFLICT and not (taken and taken[1] in _addresses(live)):
+            taken = ALREADY_ALLOCATED.search(error.explanation)
+            if not (taken and taken[1] in _addresses(live)):
                 raise
-        if losers := ownership.other_writers(live):
+        ownership = Ownership(live)
+        if losers := ownership.other_writers:
             self.warn(f"{ref} is recreated from the source, without what {', '.join(losers)} set on it.")
-        outcome = ownership.made_anew(as_sent(desired), live)
+        outcome = ownership.after_recreating(without_nulls(desired))
         if (replicas := _others_replicas(desired, live)) is not None:
             outcome["spec"]["replicas"] = replicas
         return Change(ref, RECREATE, live, outcome)
@@ -47,7 +43,7 @@ class Recreator:
     def replace(self, ref: Ref, desired: Object, old: Object, create: Callable[[], Change]) -> Change:
         deleted = self._delete(ref, old)
         try:
-            self._await_gone(ref, old)
+            self._wait_until_gone(ref, old)
             change = create()
         except Failure as failure:
             failure.details["changed"] = True
@@ -61,7 +57,7 @@ class Recreator:
 
     def restore(self, ref: Ref, old: Object, new: Object) -> Change:
         self._delete(ref, new)
-        self._await_gone(ref, new)
+        self._wait_until_gone(ref, new)
         return Change(ref, RECREATE, new, self._create_as_it_was(ref, old))
 
     def _put_back(self, ref: Ref, old: Object) -> str:
@@ -74,19 +70,20 @@ class Recreator:
         return f"The old {ref} was deleted, and has been put back."
 
     def _create_as_it_was(self, ref: Ref, old: Object) -> Object:
-        self.writer.send(ref, "POST", "restore", content(old), JSON, self._deadline(), fieldManager=FIELD_MANAGER)
+        attempt = Attempt(self.writer.client, ref, self._deadline(), dry_run=False)
+        attempt.send("POST", "restore", content(old), fieldManager=FIELD_MANAGER)
         # A creation makes its sender the owner of every field.
-        return self._patch(ref, {"metadata": {"managedFields": ownership.entries_of(old)}})
+        return self._patch(ref, {"metadata": {"managedFields": entries_of(old)}})
 
     def _delete(self, ref: Ref, obj: Object) -> bool:
         """Two runs of a Job must not overlap, so it stays until its pods are gone."""
         options = FOREGROUND if ref.kind == "Job" else {}
-        return self.writer.delete(ref, options, lambda live: _is_same(live, obj)).changed
+        return self.writer.delete(ref, options, lambda live: uid_of(live) == uid_of(obj)).changed
 
-    def _await_gone(self, ref: Ref, obj: Object) -> None:
+    def _wait_until_gone(self, ref: Ref, obj: Object) -> None:
         pod = dig(obj, "spec", "template") or obj
         deadline = self._deadline(dig(pod, "spec", "terminationGracePeriodSeconds") or 0)
-        while _is_same(self.writer.client.get(ref), obj):
+        while uid_of(self.writer.client.get(ref)) == uid_of(obj):
             if not deadline.pause():
                 raise Failure("Timeout", f"{ref} is being deleted to be recreated, and is not gone yet. Run again.")
 
@@ -97,21 +94,10 @@ class Recreator:
         return Deadline(self.writer.client.request_timeout + extra)
 
 
-def try_creating(writer: Writer, ref: Ref, obj: Object) -> None:
-    body = as_sent({**obj, "metadata": {**obj["metadata"], "namespace": ref.namespace}})
-    query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-    deadline = Deadline(writer.client.request_timeout)
-    Writer(writer.client, dry_run=True).send(ref, "POST", "create", body, JSON, deadline, **query)
-
-
-def _is_same(live: Object | None, obj: Object) -> bool:
-    return bool(dig(live, "metadata", "uid") == obj["metadata"]["uid"])
-
-
 def _others_replicas(desired: Object, live: Object) -> int | None:
     if dig(desired, "spec", "replicas") is not None:
         return None
-    replicas: int | None = dig(ownership.after_applying(desired, live), "spec", "replicas")
+    replicas: int | None = dig(Ownership(live).after_applying(desired), "spec", "replicas")
     return replicas
 
 

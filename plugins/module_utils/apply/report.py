@@ -1,66 +1,149 @@
-"""The result of a task that changes objects, kept current so that a later failure still tells what was done."""
+"""What a task has changed so far, and its result, which is right even if the task then fails."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from ..errors import Failure
-from ..manifests.compare import LAST_APPLIED
+from ..health.rollouts import REVISION
+from ..kube.objects import Object, Ref, uid_of
+from ..manifests.compare import LAST_APPLIED, content, differences, same
+from ..manifests.fields import FieldPath, field_path, without_fields
+from ..manifests.redact import CHANGED, without_secrets
 from ..text import mask
-from .change import Change, View
-from .settling import Seen
+
+RECREATE = "recreate"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One object before and after a write."""
+
+    ref: Ref
+    method: str
+    before: Object | None
+    after: Object | None
+
+    @cached_property
+    def changed(self) -> bool:
+        is_replaced = self.method == RECREATE or uid_of(self.before) != uid_of(self.after)
+        return is_replaced or not same(content(self.before), content(self.after))
+
+
+@dataclass(frozen=True)
+class View:
+    """What a task lets its results show."""
+
+    hidden_fields: list[FieldPath]
+    show_secrets: bool
+
+    @classmethod
+    def from_options(cls, params: dict[str, Any]) -> View:
+        return cls([field_path(text) for text in params.get("hidden_fields") or []], params.get("show_secrets", False))
+
+    def shown(self, obj: Object | None, previous: Object | None = None) -> Object:
+        if obj and not self.show_secrets:
+            obj = without_secrets(obj, previous)
+        visible: Object = without_fields(obj or {}, self.hidden_fields)
+        return visible
+
+    def diff(self, change: Change) -> Object:
+        before, after = content(change.before), content(change.after)
+        # One repeats the whole object on a line. A controller writes the other, at times between two writes of ours.
+        brief: list[FieldPath] = [("metadata", "annotations", name) for name in (LAST_APPLIED, REVISION)]
+        old, new = differences(
+            without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
+        )
+        if not (old or new):
+            new = {"hidden fields": CHANGED}
+        return {"before_header": str(change.ref), "after_header": str(change.ref), "before": old, "after": new}
 
 
 class Report:
-    def __init__(self, view: View, diff_mode: bool, secrets: set[str]) -> None:
-        self._view = view
+    """Each object has a position, so that the result is in the source's order whatever the order of the writes."""
+
+    def __init__(self, params: dict[str, Any], diff_mode: bool) -> None:
+        self._view = View.from_options(params)
         self._diff_mode = diff_mode
-        self._secrets = secrets
         self._entries: dict[int, Change | dict[str, Any]] = {}
-        self.seen = Seen()
+        self.size = 0
+        self.kept: list[Ref] = []
+        self.record_changed = False
+        self.duration: int | None = None
+        self.latest: dict[Ref, Object] = {}
+        self.wait_error: dict[str, Any] = {}
 
     @property
     def changes(self) -> list[Change]:
-        return [entry for entry in self._entries.values() if isinstance(entry, Change)]
+        return [entry for _position, entry in sorted(self._entries.copy().items()) if isinstance(entry, Change)]
 
-    def add(self, position: int, change: Change) -> None:
-        self._entries[position] = change
+    def next_position(self) -> int:
+        self.size += 1
+        return self.size
+
+    def add(self, change: Change, position: int | None = None) -> None:
+        self._entries[position or self.next_position()] = change
 
     def skip(self, position: int, msg: str, **keys: Any) -> None:
         self._entries[position] = {"changed": False, "result": {}, "msg": mask(msg), **keys}
 
-    def tolerate(self, position: int, failure: Failure) -> None:
-        error = {"msg": mask(failure.msg, self._secrets), "reason": failure.reason}
-        self._entries[position] = {"changed": failure.details.get("changed", False), "result": {}, "error": error}
+    def add_error(self, position: int, failure: Failure) -> None:
+        self._entries[position] = {"changed": failure.details.get("changed", False), "result": {}, **error_of(failure)}
 
-    def abridge(self) -> None:
+    @contextlib.contextmanager
+    def brief_on_failure(self) -> Iterator[None]:
         """Ansible prints a failed task's whole result, where the server's bookkeeping would bury the message."""
-        bulky = [("metadata", "managedFields"), ("metadata", "annotations", LAST_APPLIED)]
-        self._view = replace(self._view, hidden_fields=[*self._view.hidden_fields, *bulky])
+        try:
+            yield
+        except Failure:
+            bulky = [("metadata", "managedFields"), ("metadata", "annotations", LAST_APPLIED)]
+            self._view = replace(self._view, hidden_fields=[*self._view.hidden_fields, *bulky])
+            raise
+
+    def by_object(self) -> dict[str, Any]:
+        """kubernetes.core's keys, whose shape depends on the count, beside `objects`, whose shape does not."""
+        items = self.items()
+        objects = [item["result"] for item in items if item["result"]]
+        if self.size == len(items) == 1:
+            return {**items[0], "objects": objects, **self.wait_error}
+        result = {"changed": any(item["changed"] for item in items), "result": {"results": items}, "objects": objects}
+        if diffs := [item["diff"] for item in items if "diff" in item]:
+            result["diff"] = diffs
+        if self.duration is not None:
+            result["duration"] = self.duration
+        return {**result, **self.wait_error}
+
+    def by_outcome(self) -> dict[str, Any]:
+        """The names of the objects that were created, updated, unchanged, pruned and kept."""
+        changes = sorted(self.changes, key=lambda change: str(change.ref))
+        changed = [change for change in changes if change.changed]
+        return {
+            "changed": bool(changed) or self.record_changed,
+            "created": [str(change.ref) for change in changed if not change.before],
+            "updated": [str(change.ref) for change in changed if change.before and change.after],
+            "unchanged": [str(change.ref) for change in changes if not change.changed and change.method != "delete"],
+            "pruned": [str(change.ref) for change in changed if not change.after],
+            "kept": sorted(map(str, self.kept)),
+            **({"diff": [self._view.diff(change) for change in changed]} if self._diff_mode and changed else {}),
+        }
 
     def items(self) -> list[dict[str, Any]]:
         entries = (self._entries[position] for position in sorted(self._entries))
         return [self._item(entry) if isinstance(entry, Change) else entry for entry in entries]
 
-    def result(self, single: bool) -> dict[str, Any]:
-        """kubernetes.core's keys, whose shape depends on the count, beside `objects`, whose shape does not."""
-        items = self.items()
-        objects = [item["result"] for item in items if item["result"]]
-        if single and len(items) == 1:
-            return {**items[0], "objects": objects}
-        result = {"changed": any(item["changed"] for item in items), "result": {"results": items}, "objects": objects}
-        if diffs := [item["diff"] for item in items if "diff" in item]:
-            result["diff"] = diffs
-        if self.seen.duration is not None:
-            result["duration"] = self.seen.duration
-        return result
-
     def _item(self, change: Change) -> dict[str, Any]:
-        obj = self.seen.objects.get(change.ref) or change.after or change.before
+        obj = self.latest.get(change.ref) or change.after or change.before
         item = {"changed": change.changed, "method": change.method, "result": self._view.shown(obj)}
         if self._diff_mode and change.changed:
             item["diff"] = self._view.diff(change)
-        if self.seen.duration is not None:
-            item["duration"] = self.seen.duration
+        if self.duration is not None:
+            item["duration"] = self.duration
         return item
+
+
+def error_of(failure: Failure) -> dict[str, Any]:
+    return {"error": {"msg": mask(failure.msg), "reason": failure.reason}}

@@ -11,7 +11,7 @@ from ..health.status import condition, count, staleness
 from ..http.retry import Deadline
 from ..kube import selectors
 from ..kube.objects import POD, Object, Ref, controller_of, dig, is_terminating
-from ..wait.history import revisions_of
+from ..wait.rollouts import revisions_of
 from .writer import Writer
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"

@@ -7,11 +7,10 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import Request
-from ..http.retry import Deadline
 from ..kube.objects import Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
-from .change import Change
-from .writer import PATCH_TYPES, Writer, at_version
+from .report import Change
+from .writer import Attempt, Writer
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,8 @@ class Scaling:
         # A Job has no scale subresource. It is scaled by how many pods it runs at once.
         field, subresource = ("parallelism", "") if is_job(ref) else ("replicas", "/scale")
 
-        def attempt(live: Object | None, version: str | None, deadline: Deadline) -> Object:
-            live = live or writer.client.get_existing(ref)
+        def scale(attempt: Attempt) -> Object:
+            live = attempt.existing()
             current = dig(live if is_job(ref) else _scale_of(writer, ref), "spec", field) or 0
             if current == self.replicas:
                 return live
@@ -39,11 +38,12 @@ class Scaling:
                 raise Failure(
                     "Conflict", f"{ref} was not scaled: it has changed since version {self.resource_version}."
                 )
-            body, merge = at_version({"spec": {field: self.replicas}}, version), PATCH_TYPES["merge"]
-            writer.send(ref, "PATCH", "scale", body, merge, deadline, subresource, fieldManager=FIELD_MANAGER)
+            attempt.patch(
+                {"spec": {field: self.replicas}}, verb="scale", subresource=subresource, fieldManager=FIELD_MANAGER
+            )
             return {**live, "spec": {**live.get("spec", {}), field: self.replicas}}
 
-        return Change(ref, "update", *writer.retry_on_conflict(ref, attempt))
+        return writer.retry_on_conflict(ref, scale)
 
 
 def is_job(ref: Ref) -> bool:

@@ -1,207 +1,119 @@
-"""Apply one object on the server's side so that the source is the truth, whoever made the object first."""
+"""Server-side apply, after whatever the server needs first for the apply to give what the manifest says."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
-from ..cluster.client import Client
-from ..errors import ApiError, Failure
-from ..http.retry import Deadline
-from ..kube.messages import IMMUTABLE
-from ..kube.objects import APIResource, Object, Ref, dig, group_and_kind
-from ..manifests import ownership, three_way
+from ..errors import ApiError
+from ..kube.messages import FIELDS_OF_OLD_VERSION, IMMUTABLE
+from ..kube.objects import Object, uid_of
 from ..manifests.clashes import without_clash
-from ..manifests.ownership import ROLLBACK_MANAGER
-from .apply_set import PART_OF, as_member, set_of
-from .change import Change
-from .order import may_hold_data
-from .plan import Planned
-from .present import Excuse, with_prerequisites
-from .recreate import RECREATE, Recreator, try_creating
-from .writer import PATCH_TYPES, Writer, as_sent, at_version, clearing_rolling_update
-
-# Refusals in another namespace that say nothing about the manifest itself.
-_CIRCUMSTANTIAL = re.compile("denied|already allocated")
+from ..manifests.fields import ABSENT, ItemPath, with_item
+from ..manifests.ownership import ROLLBACK_MANAGER, Ownership, our_fields
+from ..manifests.three_way import merge_patch
+from .special_cases import Adjustment
+from .strategies import Strategy, without_nulls
+from .writer import Attempt
 
 
 @dataclass(frozen=True)
-class Applier:
-    client: Client
-    force_conflicts: bool
-    recreate_immutable: bool
-    warn: Callable[[str], None]
+class ServerSideApply(Strategy):
+    """With `take_over`, the manifest is the truth whoever made the object: what earlier tools set becomes ours."""
 
-    def preview(self, planned: Planned, new_kinds: list[APIResource], is_coming: Excuse) -> Change:
-        writer = Writer(self.client, dry_run=True)
-        # The version that was refused: by now another run may have recreated the object.
-        tried: list[Object | None] = []
+    method = "apply"
+
+    force_conflicts: bool = False
+    take_over: bool = False
+
+    def create(self, attempt: Attempt, desired: Object) -> Object:
+        # A version that no object has lets it create, and keeps it from updating what another has just created.
+        return self._apply(replace(attempt, version="1"), without_nulls(desired))
+
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        desired = without_nulls(desired)
+        for adjustment in adjustments:
+            desired = with_item(desired, adjustment.path, ABSENT)
         try:
-            change = with_prerequisites(
-                writer, planned, new_kinds, lambda: self._apply(writer, planned, tried.append), is_coming
-            )
-        except Failure as error:
-            is_immutable = isinstance(error, ApiError) and IMMUTABLE.search(error.explanation)
-            is_being_recreated = error.reason == "Terminating" and planned.ref.kind == "Job"
-            live = tried[-1] if tried and (is_immutable or (is_being_recreated and self.recreate_immutable)) else None
-            if live is None:
+            return self._prepare_and_apply(attempt, desired, adjustments)
+        except ApiError as error:
+            if FIELDS_OF_OLD_VERSION.search(error.explanation):
+                return self._prepare_and_apply(attempt, desired, adjustments, migrate=True)
+            patch = self._patch_without_clashes(attempt, desired, adjustments) if _is_invalid(error) else None
+            if not patch:
                 raise
-            if may_hold_data(live):
-                error.msg = f"{error.msg} It may hold data, so it is never recreated."
-                raise
-            if not self.recreate_immutable:
-                error.msg = f"{error.msg} recreate_immutable does that."
-                raise
-            return Recreator(writer, self.warn).preview(planned.ref, planned.obj, live)
-        if change.method == "update" and change.before:
-            change = replace(change, after=ownership.after_applying(_desired(planned, change.before), change.before))
-        is_unchecked = change.after is planned.obj and planned.served and planned.ref.resource not in new_kinds
-        if is_unchecked and planned.ref.namespace:
-            self._try_elsewhere(writer, planned)
-        self._warn_of_takeovers(change)
-        return change
+        patched = self._patch(attempt, patch)
+        return patched if attempt.dry_run else self._prepare_and_apply(attempt.after(patched), desired, adjustments)
 
-    def write(self, planned: Planned, preview: Change, new_kinds: list[APIResource]) -> Change:
-        writer = Writer(self.client, dry_run=False)
+    def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
+        return self._ownership(live).is_only_ours(path)
 
-        def apply() -> Change:
-            return with_prerequisites(writer, planned, new_kinds, lambda: self._apply(writer, planned))
+    def predict(self, desired: Object, live: Object) -> Object:
+        return self._ownership(live).after_applying(without_nulls(desired))
 
-        if preview.method == RECREATE and preview.before:
-            return Recreator(writer, self.warn).replace(planned.ref, planned.obj, preview.before, apply)
-        is_settled = (
-            preview.before and not ownership.inherited(preview.before) and planned.ref.resource not in new_kinds
-        )
-        same_owners = ownership.our_fields(preview.before) == ownership.our_fields(preview.after)
-        if is_settled and same_owners and not preview.changed:
-            return replace(preview, after=preview.before)
-        change = apply()
-        # A new schema hides the fields that it has dropped, which a rollback needs.
-        is_untouched = _version(change.before) == _version(preview.before)
-        return replace(change, before=preview.before) if is_untouched else change
+    def is_no_op(self, live: Object, predicted: Object) -> bool:
+        same_owners = our_fields(live, self.field_manager) == our_fields(predicted, self.field_manager)
+        return same_owners and not self._ownership(live).inherited and super().is_no_op(live, predicted)
 
-    def _apply(
-        self, writer: Writer, planned: Planned, on_read: Callable[[Object | None], None] = lambda _live: None
-    ) -> Change:
-        ref = planned.ref
-        # Before and after each write that prepares the apply. A race would otherwise hide what those did.
-        steps: list[Change] = []
+    def _ownership(self, live: Object, adjustments: Sequence[Adjustment] = ()) -> Ownership:
+        """An apply leaves alone what we do not own, and removes what only we own."""
+        ownership = Ownership(live, self.field_manager, self.take_over)
+        for path, keep in adjustments:
+            (ownership.release if keep else ownership.claim)(path)
+        return ownership
 
-        def prepare(live: Object, patch: Object, version: str | None, deadline: Deadline) -> Object:
-            patched = _patch(writer, ref, patch, version, deadline)
-            if not writer.dry_run:
-                steps.append(Change(ref, "update", live, patched))
-            return patched
+    def _prepare_and_apply(
+        self, attempt: Attempt, desired: Object, adjustments: list[Adjustment], migrate: bool = False
+    ) -> Object:
+        live = attempt.existing()
+        ownership = self._ownership(live, adjustments)
+        if migrate:
+            ownership.migrate()
+        if not ownership.needs_writing:
+            return self._apply(attempt, desired)
+        if not (self.force_conflicts or ownership.inherited):
+            self._check_conflicts(attempt, desired)
+        if attempt.dry_run:
+            # Two dry runs do not add up, so the outcome of both steps is worked out here and tried as one.
+            return self._patch(attempt, merge_patch(live, ownership.after_applying(desired)))
+        prepared = self._patch(attempt, {"metadata": {"managedFields": ownership.managed_fields()}})
+        return self._apply(attempt.after(prepared), desired)
 
-        def take_over_and_apply(live: Object | None, version: str | None, deadline: Deadline) -> Object:
-            desired = _desired(planned, live)
-            # The server's own default stands in the way of Recreate, and no apply can remove what nobody owns.
-            unblocking = clearing_rolling_update({}, desired) if dig(live, "spec", "strategy", "rollingUpdate") else {}
-            if live and (ownership.inherited(live) or unblocking):
-                if writer.dry_run:
-                    # Two dry runs do not add up, so the outcome of both steps is worked out here and tried as one.
-                    return prepare(
-                        live, _patch_to(ownership.after_applying(desired, live), live, desired), version, deadline
-                    )
-                patch = {**unblocking, "metadata": {"managedFields": ownership.taken_over(live)}}
-                version = _version(prepare(live, patch, version, deadline))
-            return writer.apply(ref, desired, live, version, deadline, force=self.force_conflicts)
-
-        def attempt(live: Object | None, version: str | None, deadline: Deadline) -> Object:
-            on_read(live)
-            if live and dig(live, "metadata", "deletionTimestamp"):
-                raise Failure("Terminating", f"{ref} is being deleted. Run again when it is gone.")
-            try:
-                return take_over_and_apply(live, version, deadline)
-            except ApiError as error:
-                may_be_drift = self.force_conflicts and _is_invalid(error) and ownership.other_writers(live)
-                patch = (
-                    self._past_clashes(ref, _desired(planned, live), live, deadline) if live and may_be_drift else None
-                )
-                if not (live and patch):
-                    raise
-            patched = prepare(live, patch, version, deadline)
-            return patched if writer.dry_run else take_over_and_apply(patched, _version(patched), deadline)
-
+    def _check_conflicts(self, attempt: Attempt, desired: Object) -> None:
+        """Fail now, and not after the owners have been rewritten. The server looks for conflicts before it validates."""
         try:
-            before, after = writer.retry_on_conflict(ref, attempt)
-        except Failure as failure:
-            if any(step.changed for step in steps):
-                failure.details["changed"] = True
-            raise
-        return Change(ref, "apply", steps[0].before if steps else before, after)
+            self._apply(attempt.as_dry_run(), desired)
+        except ApiError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                raise
 
-    def _past_clashes(self, ref: Ref, desired: Object, live: Object, deadline: Deadline) -> Object | None:
-        """A patch that the server accepts, found by dry runs. None if the source itself is at fault."""
-        outcome: Object | None = ownership.after_applying(desired, live)
+    def _patch_without_clashes(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object | None:
+        """A patch that removes others' fields until the server accepts the outcome. None if the manifest is at fault."""
+        live = attempt.existing()
+        ownership = self._ownership(live, adjustments)
+        may_be_drift = self.take_over and self.force_conflicts and ownership.other_writers
+        outcome = ownership.after_applying(desired) if may_be_drift else None
         while outcome:
-            patch = _patch_to(outcome, live, desired)
+            patch: Object = merge_patch(live, outcome)
             try:
-                _patch(Writer(self.client, dry_run=True), ref, patch, None, deadline)
+                self._patch(replace(attempt, dry_run=True, version=None), patch)
             except ApiError as error:
                 outcome = without_clash(outcome, desired, error.explanation) if _is_invalid(error) else None
             else:
                 return patch
         return None
 
-    def _try_elsewhere(self, writer: Writer, planned: Planned) -> None:
-        """Its namespace is still to come. Another one can at least tell whether the manifest is valid."""
-        place = replace(planned.ref, namespace="default")
-        try:
-            try_creating(writer, place, planned.obj)
-        except ApiError as error:
-            is_invalid = error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
-            if is_invalid and not _CIRCUMSTANTIAL.search(error.explanation):
-                error.msg = error.msg.replace(str(place), str(planned.ref))
-                raise
+    def _apply(self, attempt: Attempt, desired: Object) -> Object:
+        # With the UID, an object that has been deleted since it was read is a conflict, and is not created.
+        body = with_item(desired, ("metadata", "uid"), uid_of(attempt.live) or ABSENT)
+        verb = "update" if attempt.live else "create"
+        return attempt.patch(body, "apply", verb, **self.query, force=self.force_conflicts)
 
-    def _warn_of_takeovers(self, change: Change) -> None:
-        old_set, new_set = (dig(obj, "metadata", "labels", PART_OF) for obj in (change.before, change.after))
-        if old_set and old_set != new_set:
-            self.warn(f"{change.ref} was a member of another set, and moves to this one.")
-        old, new = (dig(obj, "spec", "replicas") for obj in (change.before, change.after))
-        if not change.before or old == new or new is None:
-            return
-        owners = [
-            entry
-            for entry in ownership.entries_of(change.before)
-            if dig(entry, "fieldsV1", "f:spec", "f:replicas") is not None
-        ]
-        ours = [entry for entry in owners if ownership.is_ours(entry) or entry in ownership.inherited(change.before)]
-        # The server records no owner when a count that nobody owned is scaled. Its default is 1.
-        if not ours and (owners or old != 1):
-            self.warn(
-                f"{change.ref}: replicas goes from {old} to {new}, "
-                f"taken from {owners[0].get('manager') if owners else 'whoever scaled it'}. "
-                "If an autoscaler is to decide, leave replicas out of the manifest."
-            )
-
-
-def _desired(planned: Planned, live: Object | None) -> Object:
-    desired = as_sent(planned.obj)
-    if group_and_kind(desired) == ("rbac.authorization.k8s.io", "ClusterRole") and desired.get("aggregationRule"):
-        # A controller fills in the rules. Manifests customarily have an empty list there.
-        desired.pop("rules", None)
-    # An apply without set_name would otherwise take the object out of its set, for nothing to prune ever again.
-    set_id = set_of(live)
-    return as_member(desired, set_id, override=False) if set_id else desired
-
-
-def _patch_to(outcome: Object, live: Object, desired: Object) -> Object:
-    return clearing_rolling_update(three_way.merge_patch(live, outcome), desired)
-
-
-def _patch(writer: Writer, ref: Ref, patch: Object, version: str | None, deadline: Deadline) -> Object:
-    query = {"fieldManager": ROLLBACK_MANAGER, "fieldValidation": "Strict"}
-    return writer.send(ref, "PATCH", "update", at_version(patch, version), PATCH_TYPES["merge"], deadline, **query)
+    def _patch(self, attempt: Attempt, patch: Object) -> Object:
+        """The next apply takes over whatever this manager owns."""
+        return attempt.patch(patch, fieldManager=ROLLBACK_MANAGER, fieldValidation=self.validation)
 
 
 def _is_invalid(error: ApiError) -> bool:
     return error.status == HTTPStatus.UNPROCESSABLE_ENTITY and not IMMUTABLE.search(error.explanation)
-
-
-def _version(obj: Object | None) -> str | None:
-    version: str | None = dig(obj, "metadata", "resourceVersion")
-    return version

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,22 +54,25 @@ class LoadBalancer:
     annotations: dict[str, str] = field(default_factory=dict)
 
 
-class Platform(ABC):
+class Platform:
+    """A cluster with no cloud around it. A cloud's adapter overrides what it offers."""
+
     has_identities = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
-    @abstractmethod
-    def connect(self) -> Connection: ...
+    def connect(self) -> Connection | None:
+        """None leaves it to the kubeconfig and the other connection options."""
+        return None
 
-    def check_existence(self) -> None:  # noqa: B027 - most adapters cannot tell
+    def check_existence(self) -> None:
         """Raises ClusterGone."""
 
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
         raise InvalidArguments("identity needs a cloud's adapter in auth, and this cluster has none.")
 
-    def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:  # noqa: B027
+    def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:
         """Must work without the cluster."""
 
     def repository(self, name: str, change_log: ChangeLog) -> Repository:
@@ -85,17 +87,6 @@ class Platform(ABC):
     def entry_point(self, generated: str) -> str:
         """The source of the program that calls a Python app's handler."""
         return generated
-
-
-class Plain(Platform):
-    """A cluster and nothing else."""
-
-    def __init__(self, connect: Callable[[Settings], Connection], settings: Settings) -> None:
-        super().__init__(settings)
-        self._connect = connect
-
-    def connect(self) -> Connection:
-        return self._connect(self.settings)
 
 
 def fingerprint(*parts: str) -> str:

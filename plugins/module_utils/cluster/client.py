@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -11,12 +10,14 @@ from typing import Any
 from ..errors import ApiError, Failure
 from ..http.client import JSON, HttpClient, Request, Response
 from ..http.retry import Deadline
-from ..kube.messages import is_retryable, refusal
-from ..kube.objects import APIResource, Object, Ref
-from .transport import Transport
+from ..http.transport import Transport
+from ..kube import messages
+from ..kube.objects import APIResource, Object, Ref, dig, version_path
 
 PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+# For this long after a CRD has come or gone, discovery and the resource's own path may disagree.
+_DISCOVERY_LAG_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,19 @@ class Listing:
 
 
 class Client(HttpClient):
-    service = "the cluster"
+    """Nothing counts as absent but on the API server's own word, since any gateway before it can answer 404."""
 
-    def __init__(self, transport: Transport, request_timeout: float) -> None:
+    service = "the cluster's API server"
+
+    def __init__(
+        self, transport: Transport, request_timeout: float, default_namespace: str, warn: Callable[[str], None]
+    ) -> None:
         super().__init__(transport, request_timeout)
-        self.default_namespace = transport.connection.namespace
-        self.warn: Callable[[str], None] = lambda _warning: None
+        self.default_namespace = default_namespace
+        self._warn = warn
+
+    def with_timeout(self, request_timeout: float) -> Client:
+        return Client(self.transport, request_timeout, self.default_namespace, self._warn)
 
     def ref(self, resource: APIResource, namespace: str | None, name: str) -> Ref:
         return Ref(resource, self.scope(resource, namespace), name)
@@ -43,14 +51,15 @@ class Client(HttpClient):
         return self.default_namespace if namespace is None else namespace
 
     def get(self, ref: Ref, metadata_only: bool = False) -> Object | None:
-        accept = _METADATA_ONLY.format("") if metadata_only else JSON
-        try:
-            found = self.json(Request("GET", ref.path, f"read {ref}", accept=accept))
-        except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
-        return _typed(found, ref.resource)
+        request = Request("GET", ref.path, f"read {ref}", accept=_METADATA_ONLY.format("") if metadata_only else JSON)
+
+        def is_absent(error: ApiError) -> bool:
+            return str(dig(error.body, "details", "name")).rpartition("/")[2] == ref.name or not self._serves(
+                ref.resource
+            )
+
+        found = self._unless_absent(request, lambda reply: bool(dig(reply, "metadata", "name")), is_absent)
+        return found and _typed(found, ref.resource)
 
     def get_existing(self, ref: Ref) -> Object:
         found = self.get(ref)
@@ -67,6 +76,7 @@ class Client(HttpClient):
         limit: int | None = None,
         metadata_only: bool = False,
     ) -> Listing:
+        """A resource whose CRD has just been deleted has no objects."""
         action = f"list {resource.plural}" + (f" in {namespace}" if namespace and resource.namespaced else "")
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         query: dict[str, Any] = {
@@ -76,8 +86,9 @@ class Client(HttpClient):
         }
         objects: list[Object] = []
         while True:
+            request = Request("GET", resource.path(namespace), action, query, accept=accept)
             try:
-                page = self.json(Request("GET", resource.path(namespace), action, query, accept=accept))
+                page = self._unless_absent(request, _is_list, lambda _error: not self._serves(resource)) or {}
             except ApiError as error:
                 if error.status != HTTPStatus.GONE or not query.get("continue"):
                     raise
@@ -90,25 +101,80 @@ class Client(HttpClient):
             if not query["continue"] or (limit and len(objects) >= limit):
                 return Listing(objects[:limit], metadata.get("resourceVersion", ""))
 
-    def json(self, request: Request, deadline: Deadline | None = None) -> Object:
-        content = self.send(request, deadline).content
-        try:
-            return dict(json.loads(content))
-        except (ValueError, TypeError):
-            problem = f"{self.transport.server} did not answer like a Kubernetes API server"
-            raise Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. Check the address.") from None
+    def api_resources(self, api_version: str, deadline: Deadline | None = None) -> Sequence[Object]:
+        """The items of an API version's APIResourceList. It is empty if the cluster does not have that version."""
 
-    def _refusal(self, response: Response, request: Request) -> ApiError:
-        return refusal(response.status, response.content, request.action)
+        def is_absent(_error: ApiError) -> bool:
+            # Every cluster has v1, so a 404 for it means a wrong address.
+            return api_version != "v1" and not any(
+                version["groupVersion"] == api_version
+                for group in self.api_groups()["groups"]
+                for version in group["versions"]
+            )
+
+        request = Request("GET", version_path(api_version), f"discover the kinds of {api_version}")
+        found = self._unless_absent(request, lambda reply: dig(reply, "kind") == "APIResourceList", is_absent, deadline)
+        return dig(found, "resources") or []
+
+    def api_groups(self, accept: str = JSON) -> Object:
+        """An APIGroupList or, if `accept` asks for it and the server has it, an APIGroupDiscoveryList."""
+        request = Request("GET", "/apis", "discover the cluster's kinds", accept=accept)
+        kinds = ("APIGroupList", "APIGroupDiscoveryList")
+        return self._unless_absent(request, lambda reply: dig(reply, "kind") in kinds, lambda _error: False) or {}
+
+    def server_version(self) -> Object:
+        request = Request("GET", "/version", "read the cluster's version")
+        return dict(self.parse(request, lambda reply: bool(dig(reply, "gitVersion"))))
+
+    def json(self, request: Request, deadline: Deadline | None = None) -> Object:
+        """The object that the server answers with, which for a deletion may be a Status."""
+
+        def is_valid(reply: Any) -> bool:
+            is_object = dig(reply, "kind") and isinstance(dig(reply, "metadata"), dict)
+            return bool(is_object) and (reply["kind"] != "Status" or reply.get("status") == "Success")
+
+        return dict(self.parse(request, is_valid, deadline))
+
+    def read(self, reply: Any, deadline: Deadline) -> Response:
+        for warning in reply.headers.getlist("Warning"):
+            self._warn(warning.partition(' "')[2].removesuffix('"').replace('\\"', '"'))
+        return super().read(reply, deadline)
+
+    def _unless_absent(
+        self,
+        request: Request,
+        is_valid: Callable[[Any], bool],
+        is_absent: Callable[[ApiError], bool],
+        deadline: Deadline | None = None,
+    ) -> Object | None:
+        """The reply, or None after a 404 that `is_absent` confirms."""
+        lag = Deadline(min(_DISCOVERY_LAG_SECONDS, self.request_timeout))
+        while True:
+            try:
+                return dict(self.parse(request, is_valid, deadline))
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+                if is_absent(error):
+                    return None
+                if not (request.path.startswith("/apis/") and lag.pause()):
+                    unexpected = self.unexpected_reply(request)
+                    raise Failure(
+                        unexpected.reason, f"{unexpected.msg} It answered 404.", status=error.status
+                    ) from None
+
+    def _serves(self, resource: APIResource) -> bool:
+        return any(listed["name"] == resource.plural for listed in self.api_resources(resource.api_version))
+
+    def _api_error(self, response: Response, request: Request) -> ApiError:
+        return messages.api_error(response.status, response.content, request.action)
 
     def _is_retryable(self, error: ApiError) -> bool:
-        return is_retryable(error)
+        return messages.is_retryable(error)
 
-    def _attempt(self, request: Request, deadline: Deadline, patience: float, rejected: bool) -> Response:
-        response = super()._attempt(request, deadline, patience, rejected)
-        for warning in response.headers.getlist("Warning"):
-            self.warn(warning.partition(' "')[2].removesuffix('"').replace('\\"', '"'))
-        return response
+
+def _is_list(reply: Any) -> bool:
+    return str(dig(reply, "kind")).endswith("List") and "metadata" in reply
 
 
 def _typed(obj: Object, resource: APIResource) -> Object:

@@ -2,61 +2,44 @@
 
 from __future__ import annotations
 
-import base64
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..errors import Failure
-
-# Called for every request. Its argument is true when the server has just rejected the previous answer.
-Headers = Callable[[bool], dict[str, str]]
+from ..http.tls import read_credentials
+from ..http.transport import AuthHeaders
+from ..text import hide
 
 
 @dataclass(frozen=True, repr=False)
-class Identity:
-    headers: Headers = lambda _rejected: {}
-    certificate: bytes | None = None
-    key: bytes | None = None
-
-
-@dataclass(frozen=True)
 class Connection:
-    server: str
-    identity: Identity = field(default_factory=Identity)
-    ca: bytes | None = None
-    verify: bool = True
-    server_name: str | None = None
-    proxy: str | None = None
+    """`cluster` and `user` are as in a kubeconfig. `auth_headers` is for a token that has to be renewed."""
+
+    cluster: dict[str, Any]
+    user: dict[str, Any] = field(default_factory=dict)
+    auth_headers: AuthHeaders | None = None
     namespace: str = "default"
-    impersonate_user: str | None = None
-    impersonate_groups: tuple[str, ...] = ()
 
 
 def bearer(token: str) -> dict[str, str]:
-    # Checked here because the HTTP library's own complaint would quote the token.
     token = token.strip()
+    hide([token])
+    # Checked here because the HTTP library's own complaint would quote the token.
     if not (token.isascii() and token.isprintable()):
         raise Failure("InvalidCredentials", "The bearer token has a line break or another stray character in it.")
     return {"Authorization": f"Bearer {token}"}
 
 
-def basic(user_and_password: str) -> str:
-    return f"Basic {base64.b64encode(user_and_password.encode()).decode()}"
-
-
-def with_token(token: str) -> Identity:
-    return Identity(lambda _rejected: bearer(token))
-
-
-def with_token_file(path: str | Path) -> Identity:
+def token_from_file(path: str | Path) -> AuthHeaders:
     """Read for each request, because the kubelet rotates such files."""
-    return Identity(lambda _rejected: bearer(read_file(path, "token file").decode("utf-8-sig", "replace")))
+    return lambda _rejected: bearer(read_credentials(path, "token file").decode("utf-8-sig", "replace"))
 
 
-def with_renewed_token(make: Callable[[], str], seconds: float) -> Identity:
+def renewed_token(make: Callable[[], str], seconds: float) -> AuthHeaders:
     lock, token, made_at = threading.Lock(), "", 0.0
 
     def headers(rejected: bool) -> dict[str, str]:
@@ -66,17 +49,4 @@ def with_renewed_token(make: Callable[[], str], seconds: float) -> Identity:
                 token, made_at = make(), time.time()
             return bearer(token)
 
-    return Identity(headers)
-
-
-def with_password(username: str, password: str) -> Identity:
-    return Identity(lambda _rejected: {"Authorization": basic(f"{username}:{password}")})
-
-
-def read_file(path: str | Path, role: str) -> bytes:
-    if "-----BEGIN" in str(path):
-        raise Failure("InvalidCredentials", f"The {role} must be the path of a file, not the PEM text itself.")
-    try:
-        return Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise Failure("InvalidCredentials", f"Cannot read the {role} {path}: {error.strerror}.") from None
+    return headers

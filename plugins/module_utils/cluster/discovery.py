@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
-from http import HTTPStatus
+from collections.abc import Iterable, Sequence
 
-from ..errors import ApiError, Failure, InvalidArguments, UnknownKind, WrongVersion
-from ..http.client import Request
+from ..errors import Failure, InvalidArguments, UnknownKind, WrongVersion
 from ..http.retry import Deadline
-from ..kube.objects import APIResource, Object, dig, group_of, is_built_in, version_path
+from ..kube.objects import APIResource, Object, dig, group_of, is_built_in
 from ..text import some
 from .client import Client
 
@@ -37,7 +35,7 @@ class Discovery:
         self._by_version, self._all, self._broken = {}, None, []
 
     def expect(self, resources: Iterable[APIResource]) -> None:
-        """Know kinds whose definitions are about to be created."""
+        """Know kinds whose CRDs are about to be created."""
         self._expected += resources
 
     def resolve(self, text: str, api_version: str | None = None) -> APIResource:
@@ -77,21 +75,15 @@ class Discovery:
 
     def _version(self, api_version: str, deadline: Deadline | None = None) -> list[APIResource]:
         if api_version not in self._by_version:
-            request = Request("GET", version_path(api_version), f"discover the kinds of {api_version}")
-            try:
-                resources = self._client.json(request, deadline).get("resources") or []
-            except ApiError as error:
-                # Every cluster has v1, so a 404 for it means a wrong address and not a missing kind.
-                if error.status != HTTPStatus.NOT_FOUND or api_version == "v1":
-                    raise
-                resources = []
-            self._by_version[api_version] = _from_resource_list(api_version, resources)
+            self._by_version[api_version] = _from_resource_list(
+                api_version, self._client.api_resources(api_version, deadline)
+            )
         return self._by_version[api_version]
 
     def _groups(self) -> list[APIResource]:
         """The kinds outside the core group, in the server's order of preference."""
         if self._all is None:
-            reply = self._client.json(Request("GET", "/apis", "discover the cluster's kinds", accept=_AGGREGATED))
+            reply = self._client.api_groups(_AGGREGATED)
             self._all = self._one_by_one(reply["groups"]) if "groups" in reply else self._aggregated(reply)
         return self._all
 
@@ -111,6 +103,7 @@ class Discovery:
                         any(sub["subresource"] == "status" for sub in resource.get("subresources") or []),
                         resource.get("singularResource", ""),
                         tuple(resource.get("shortNames") or ()),
+                        "get" in (resource.get("verbs") or ()),
                     )
                     for resource in version.get("resources") or []
                     if dig(resource, "responseKind", "kind")
@@ -127,10 +120,10 @@ class Discovery:
         return resources
 
 
-def defined_by(definition: Object) -> list[APIResource]:
+def defined_by(crd: Object) -> list[APIResource]:
     """The kinds that a CustomResourceDefinition will add. A malformed one adds none; the server says why."""
     try:
-        spec, names = definition["spec"], definition["spec"]["names"]
+        spec, names = crd["spec"], crd["spec"]["names"]
         return [
             APIResource(
                 f"{spec['group']}/{version['name']}",
@@ -146,7 +139,7 @@ def defined_by(definition: Object) -> list[APIResource]:
         return []
 
 
-def _from_resource_list(api_version: str, resources: list[Object]) -> list[APIResource]:
+def _from_resource_list(api_version: str, resources: Sequence[Object]) -> list[APIResource]:
     names = {resource["name"] for resource in resources}
     return [
         APIResource(
@@ -157,6 +150,7 @@ def _from_resource_list(api_version: str, resources: list[Object]) -> list[APIRe
             f"{resource['name']}/status" in names,
             resource.get("singularName", ""),
             tuple(resource.get("shortNames") or ()),
+            "get" in (resource.get("verbs") or ()),
         )
         for resource in resources
         if "/" not in resource["name"]
@@ -174,13 +168,16 @@ def _matching(text: str, resources: list[APIResource]) -> list[APIResource]:
     by_name = [
         resource for resource in resources if name in (resource.kind.lower(), resource.plural, resource.singular)
     ]
-    return by_name or [resource for resource in resources if name in resource.short_names]
+    found = by_name or [resource for resource in resources if name in resource.short_names]
+    # OpenShift has one kind, Template, for both `templates` and the create-only `processedtemplates`.
+    return sorted(found, key=lambda resource: not resource.readable)
 
 
 def _only(text: str, candidates: list[APIResource]) -> APIResource:
     if built_in := [resource for resource in candidates if is_built_in(resource.group)]:
         return built_in[0]
-    full_names = list(dict.fromkeys(f"{resource.plural}.{resource.group}" for resource in candidates))
+    by_group = {resource.group: f"{resource.plural}.{resource.group}" for resource in reversed(candidates)}
+    full_names = list(reversed(by_group.values()))
     if len(full_names) > 1:
         raise Failure("AmbiguousKind", f"{text} could be {' or '.join(full_names)}. Write one of these as the kind.")
     return candidates[0]

@@ -1,9 +1,10 @@
-"""Keep a local copy of some objects current: list, then watch, and start over when the watch is lost."""
+"""An informer keeps a local copy of some objects current: it lists, watches, and lists again when a watch is lost."""
 
 from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -11,14 +12,14 @@ from http import HTTPStatus
 from ..errors import ApiError, Failure, Unavailable
 from ..http.client import JSON, Request
 from ..http.retry import LONGEST_PAUSE, Deadline
+from ..http.transport import NetworkError
 from ..kube.objects import APIResource, Object, Ref
 from ..kube.selectors import field_is
 from .client import Client
-from .transport import NetworkError
 
 # Watches are short, on a kept connection: one that does not end on time has stalled, and nothing else reveals that.
 WATCH_SECONDS = 4
-STALL_SECONDS = WATCH_SECONDS + 2
+STALL_SECONDS = 2
 POLL_SECONDS = 0.5
 
 Key = tuple["str | None", str]
@@ -42,9 +43,14 @@ class Scope:
 
 
 class Informer:
-    """Runs in a daemon thread, so that neither a task's `timeout:` nor its end waits for the network."""
+    """It runs in a daemon thread, so that neither a task's `timeout:` nor its end waits for the network.
 
-    def __init__(self, client: Client, scope: Scope, on_change: Callable[[], None]) -> None:
+    `confirmed_at` is the monotonic time up to which it has missed nothing. An open watch that is silent proves nothing.
+    """
+
+    def __init__(self, client: Client, scope: Scope, on_change: Callable[[], None], watch_seconds: int) -> None:
+        self.confirmed_at = 0.0
+        self._watch_seconds = watch_seconds
         self.scope = scope
         self.synced = False
         self.current = False
@@ -53,7 +59,7 @@ class Informer:
         self._client = client
         self._on_change = on_change
         self._objects: dict[Key, Object] = {}
-        self._departed: dict[Key, Object] = {}
+        self._deleted: dict[Key, Object] = {}
         self._stopped = threading.Event()
         self._may_list = self._may_watch = True
         threading.Thread(target=self._run, daemon=True).start()
@@ -66,7 +72,7 @@ class Informer:
 
     def last_state(self, namespace: str | None, name: str) -> Object | None:
         """Of an object that was deleted while it was watched."""
-        return self._departed.get((namespace, name))
+        return self._deleted.get((namespace, name))
 
     def objects(self) -> list[Object]:
         return list(self._objects.copy().values())
@@ -88,22 +94,19 @@ class Informer:
 
     def _refresh(self) -> str | None:
         """Replace the copy. Returns the version to watch from, if there is one."""
-        scope, version = self.scope, None
+        scope, version, started = self.scope, None, time.monotonic()
         if self._may_list:
             try:
                 listing = self._client.list(scope.resource, scope.namespace, scope.labels, scope.fields)
                 objects, version = listing.objects, listing.resource_version
             except ApiError as error:
-                if error.status == HTTPStatus.NOT_FOUND:
-                    objects = []
-                elif error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED) and scope.known:
-                    self._may_list = False
-                else:
+                if not (error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED) and scope.known):
                     raise
+                self._may_list = False
         if not self._may_list:
             objects = list(filter(None, map(self._client.get, scope.known)))
         self._objects = {_key(obj): obj for obj in objects}
-        self.synced, self.current, self.outage = True, True, None
+        self.synced, self.current, self.outage, self.confirmed_at = True, True, None, started
         self._on_change()
         return version
 
@@ -117,14 +120,17 @@ class Informer:
                 obj = event["object"]
                 version = obj["metadata"]["resourceVersion"]
                 if event["type"] == "DELETED":
-                    self._departed[_key(obj)] = obj
+                    self._deleted[_key(obj)] = obj
                     self._objects.pop(_key(obj), None)
                 elif event["type"] != "BOOKMARK":
                     self._objects[_key(obj)] = obj
                 self._on_change()
-        except (NetworkError, ValueError, KeyError):
+        except (NetworkError, ValueError, KeyError, TypeError):
             return None
-        return None if lifetime.remaining else version
+        if lifetime.remaining:
+            return None
+        self.confirmed_at = time.monotonic()
+        return version
 
     def _events(self, version: str) -> Iterator[Object]:
         scope, transport = self.scope, self._client.transport
@@ -132,12 +138,12 @@ class Informer:
             "watch": True,
             "resourceVersion": version,
             "allowWatchBookmarks": True,
-            "timeoutSeconds": WATCH_SECONDS,
+            "timeoutSeconds": self._watch_seconds,
             "labelSelector": scope.labels,
             "fieldSelector": scope.fields,
         }
         target = Request("GET", scope.resource.path(scope.namespace), "watch", query).target
-        reply = transport.send("GET", target, [*transport.headers(), ("Accept", JSON)], None, STALL_SECONDS)
+        reply = transport.open("GET", target, {"Accept": JSON}, None, self._watch_seconds + STALL_SECONDS)
         if reply.status != HTTPStatus.OK:
             # Whatever the trouble is, the next list meets it too and deals with it.
             self._may_watch = reply.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)
@@ -150,16 +156,17 @@ class Informer:
 
 
 class Informers:
-    """One mirror for each scope that is asked for, and one signal for a change in any of them."""
+    """One informer for each scope that is asked for, and one signal for a change in any of them."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, watch_seconds: int = WATCH_SECONDS) -> None:
+        self._watch_seconds = watch_seconds
         self._client = client
         self._informers: dict[Scope, Informer] = {}
         self._changed = threading.Event()
 
     def of(self, scope: Scope) -> Informer:
         if scope not in self._informers:
-            self._informers[scope] = Informer(self._client, scope, self._changed.set)
+            self._informers[scope] = Informer(self._client, scope, self._changed.set, self._watch_seconds)
         return self._informers[scope]
 
     def await_change(self, seconds: float) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..kube import selectors
 from ..kube.objects import Object
-from ..session import Session
+from .session import Session
 
 
 @dataclass(frozen=True)

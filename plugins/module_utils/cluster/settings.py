@@ -9,8 +9,10 @@ from typing import Any
 from ..errors import InvalidArguments
 from ..options import CONNECTION
 
-_CREDENTIALS = ("kubeconfig", "context", "api_key", "username", "password", "client_cert", "client_key")
-_NAMING_A_CLUSTER = ("kubeconfig", "context", "host")
+_CREDENTIALS = ("api_key", "username", "password", "client_cert", "client_key")
+_KUBECONFIG = ("kubeconfig", "context")
+# What K8S_AUTH_HOST comes with. If the task names another cluster, none of it is about that one.
+_OF_THE_HOST = ("host", "ca_cert", "validate_certs", *_CREDENTIALS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +30,7 @@ class Settings:
     proxy: str | None = None
     no_proxy: str | None = None
     proxy_headers: dict[str, str] = field(default_factory=dict)
-    persist_config: bool = False
+    persist_config: bool | None = None
     impersonate_user: str | None = None
     impersonate_groups: list[str] = field(default_factory=list)
     auth: dict[str, Any] | None = None
@@ -43,29 +45,48 @@ class Settings:
         """Whether an adapter need not ask where the server is, nor how to trust it."""
         return bool(self.host and (self.ca_cert or self.validate_certs is False))
 
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> Settings:
+        given = {option.name: options[option.name] for option in fields(cls) if options.get(option.name) is not None}
+        for name in (*_KUBECONFIG, "host"):
+            if name in given and not given[name]:
+                raise InvalidArguments(
+                    f"{name} is empty. Give it a value, or leave it out (`omit`) to use the default."
+                )
+        environment, ignored = _from_environment(), []
+        if "auth" in given:
+            ignored += [*_KUBECONFIG, *_CREDENTIALS]
+            if clashing := [name for name in ignored if given.get(name)]:
+                raise InvalidArguments(f"auth cannot be combined with {', '.join(clashing)}.")
+        if "host" in environment and _names_another_cluster(given, environment["host"]):
+            ignored += _OF_THE_HOST
+        environment["proxy_headers"].update(
+            {name: value for name, value in given.pop("proxy_headers", {}).items() if value}
+        )
 
-def from_options(options: dict[str, Any]) -> Settings:
-    given = {option.name: options[option.name] for option in fields(Settings) if options.get(option.name) is not None}
-    for name in _NAMING_A_CLUSTER:
-        if name in given and not given[name]:
-            raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`) to use the default.")
-    variables = _from_environment()
-    if "auth" in given:
-        if clashing := [name for name in _CREDENTIALS if given.get(name)]:
-            raise InvalidArguments(f"auth cannot be combined with {', '.join(clashing)}.")
-        variables = {name: value for name, value in variables.items() if name not in _CREDENTIALS}
-    headers = {name: value for name, value in given.pop("proxy_headers", {}).items() if value}
-    variables["proxy_headers"].update(headers)
+        settings = cls(**{**{name: value for name, value in environment.items() if name not in ignored}, **given})
+        for first, second in (("username", "password"), ("client_cert", "client_key")):
+            if bool(getattr(settings, first)) != bool(getattr(settings, second)):
+                raise InvalidArguments(f"{first} and {second} go together, and only one is set.")
+        if settings.impersonate_groups and not settings.impersonate_user:
+            raise InvalidArguments("impersonate_groups needs impersonate_user.")
+        if settings.request_timeout <= 0:
+            raise InvalidArguments("request_timeout must be more than 0.")
+        return settings
 
-    settings = Settings(**{**variables, **given})
-    for first, second in (("username", "password"), ("client_cert", "client_key")):
-        if bool(getattr(settings, first)) != bool(getattr(settings, second)):
-            raise InvalidArguments(f"{first} and {second} go together, and only one is set.")
-    if settings.impersonate_groups and not settings.impersonate_user:
-        raise InvalidArguments("impersonate_groups needs impersonate_user.")
-    if settings.request_timeout <= 0:
-        raise InvalidArguments("request_timeout must be more than 0.")
-    return settings
+
+def has_own_identity(options: dict[str, Any]) -> bool:
+    """Whether the options say who we are without a kubeconfig."""
+    host_and_credentials = options.get("host") and any(options.get(name) for name in (*_CREDENTIALS, "cert_file"))
+    return bool(options.get("auth") or host_and_credentials)
+
+
+def _names_another_cluster(given: dict[str, Any], ambient_host: str) -> bool:
+    if given.get("host", "").rstrip("/") == ambient_host.rstrip("/"):
+        return False
+    # A credential plugin says who we are, but not where.
+    is_adapter = "auth" in given and given["auth"].get("type") != "exec"
+    return is_adapter or any(name in given for name in _KUBECONFIG) or ("host" in given and has_own_identity(given))
 
 
 def _variable(*names: str) -> str | None:

@@ -1,178 +1,151 @@
-"""Single attempts at HTTP, over kept connections, with the connection's TLS, proxy and credentials."""
+"""HTTP to an API server, over the `kubernetes` package's configuration and connection pool."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import ipaddress
-import socket
 import ssl
-import warnings
+import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
-from http.client import HTTPException
+from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.parse import SplitResult, quote, unquote
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from ..errors import Failure, InvalidArguments
-from ..http.tls import context_for
-from ..libraries import urllib3
-from .connection import Connection, basic
+from ..errors import Failure, InvalidArguments, InvalidKubeconfig
+from ..http.tls import read_credentials, tls_context
+from ..http.transport import AuthHeaders, Transport, basic_auth, parse_address, parse_proxy
+from ..libraries import kubernetes, require, urllib3
+from ..text import hide
+from .connection import Connection, bearer
 
-USER_AGENT = "windlass"
 KEPT_CONNECTIONS = 32
+_FILES = {
+    "certificate-authority": "CA certificate",
+    "client-certificate": "client certificate",
+    "client-key": "client key",
+}
 
 
-class NetworkError(Exception):
-    """A fault that may pass. `sent` is false if the server cannot have seen the request."""
-
-    def __init__(self, description: str, sent: bool) -> None:
-        super().__init__(description)
-        self.sent = sent
-
-
-class Transport:
+class ClusterTransport(Transport):
     def __init__(self, connection: Connection, no_proxy: str | None, proxy_headers: dict[str, str]) -> None:
-        self.connection = connection
-        self._url = _address(connection.server, "https", "The API server's address")
-        self.server = self._url.geturl().rstrip("/")
-        self._proxy = None
-        if connection.proxy and not _bypasses(self._url, no_proxy or ""):
-            self._proxy = _address(connection.proxy, "http", "The proxy")
-        self._proxy_headers = _proxy_headers(self._proxy, proxy_headers)
-
-        self._tls: dict[str, Any] = {}
-        if self._url.scheme == "https":
-            identity = connection.identity
-            context = context_for(connection.ca, connection.verify, identity.certificate, identity.key)
-            self._tls = {"ssl_context": context, "server_hostname": connection.server_name}
-        if not connection.verify:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        self._verify_mode = ssl.CERT_REQUIRED if connection.verify else ssl.CERT_NONE
-        pool = {"maxsize": KEPT_CONNECTIONS, **self._tls, **({"cert_reqs": self._verify_mode} if self._tls else {})}
-        self._pool: Any = (
-            urllib3.ProxyManager(self._proxy.geturl(), proxy_headers=self._proxy_headers, **pool)
-            if self._proxy
-            else urllib3.PoolManager(**pool)
-        )
-
-    @classmethod
-    def to_service(cls, connection: Connection) -> Transport:
-        """For an API that is not a cluster's. It goes through the proxy in the usual variables."""
-        proxies = getproxies_environment()
-        proxy = proxies.get("http" if connection.server.startswith("http://") else "https")
-        return cls(replace(connection, proxy=proxy), proxies.get("no"), {})
-
-    def headers(self, rejected: bool = False) -> list[tuple[str, str]]:
-        connection = self.connection
-        headers = [("User-Agent", USER_AGENT), *connection.identity.headers(rejected).items()]
-        if connection.impersonate_user:
-            headers.append(("Impersonate-User", connection.impersonate_user))
-            headers += [("Impersonate-Group", group) for group in connection.impersonate_groups]
-        return headers
-
-    def send(self, method: str, target: str, headers: list[tuple[str, str]], body: bytes | None, silence: float) -> Any:
-        """The response, with its body still to be read by `chunks`. `silence` bounds each wait for the server."""
-        fields = urllib3.response.HTTPHeaderDict()  # type: ignore[attr-defined]  # urllib3 1 has it only there
-        for name, value in headers:
-            fields.add(name, value)
-        with self._translated():
-            return self._pool.request_encode_url(
-                method,
-                self.server + target,
-                body=body,
-                headers=fields,
-                timeout=silence,
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-
-    def chunks(self, response: Any) -> Iterator[bytes]:
-        try:
-            with self._translated():
-                response.enforce_content_length = True
-                yield from response.stream(65536, decode_content=True)
-        except BaseException:
-            response.close()
-            raise
-        finally:
-            response.release_conn()
-
-    def open_socket(self, timeout: float) -> socket.socket:
-        """A connection of its own to the server, for a protocol upgrade."""
-        secure = self._url.scheme == "https"
-        host, port = str(self._url.hostname), self._url.port or (443 if secure else 80)
-        dial: Any = urllib3.connection.HTTPSConnection if secure else urllib3.connection.HTTPConnection
-        with self._translated(sent=False):
-            if self._proxy:
-                if self._proxy.scheme != "http":
-                    raise InvalidArguments(
-                        "A command in a pod cannot go through an https:// proxy, only an http:// one."
-                    )
-                link = dial(self._proxy.hostname, self._proxy.port or 80, timeout=timeout, **self._tls)
-                link.set_tunnel(host, port, self._proxy_headers)
-            else:
-                link = dial(host, port, timeout=timeout, **self._tls)
-            link.cert_reqs, link.assert_hostname = self._verify_mode, None  # urllib3 1 has no such arguments.
-            link.connect()
-        opened: socket.socket = link.sock
-        return opened
+        url = parse_address(str(connection.cluster.get("server")), "https", "The API server's address")
+        proxy_url = connection.cluster.get("proxy-url")
+        proxy = parse_proxy(str(proxy_url)) if proxy_url and not _bypasses(url, no_proxy or "") else None
+        # The library and the ssl module read keys only from files. These are gone before any request is made.
+        with _key_folder() as folder:
+            configuration = _load(connection, url.geturl(), folder)
+            context = _tls_context(configuration) if url.scheme == "https" else None
+        super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
+        self._impersonation = _impersonation_headers(connection.user)
+        self._pool = _pool_manager(configuration, proxy, proxy_headers)
+        self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
+        if context:
+            server_name = connection.cluster.get("tls-server-name")
+            self._pool.connection_pool_kw.update(ssl_context=context, server_hostname=server_name)
 
     def close(self) -> None:
         self._pool.clear()
 
-    @contextlib.contextmanager
-    def _translated(self, sent: bool = True) -> Iterator[None]:
+    def _open(self, method: str, url: str, headers: dict[str, str], body: bytes | None, timeout: float) -> Any:
+        fields = urllib3.response.HTTPHeaderDict(headers)  # type: ignore[attr-defined]  # urllib3 1 has it only there
+        fields.extend(self._impersonation)
+        return self._pool.request_encode_url(
+            method,
+            url,
+            body=body,
+            headers=fields,
+            timeout=timeout,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+
+
+@contextlib.contextmanager
+def _key_folder() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
         try:
-            yield
-        except (urllib3.exceptions.HTTPError, HTTPException, OSError) as error:
-            raise self._translate(error, sent) from None
-
-    def _translate(self, error: Exception, sent: bool) -> Exception:
-        errors = urllib3.exceptions
-        cause = _root_cause(error)
-        words = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or str(cause)
-        if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
-            advice = "Set ca_cert to the server's CA, and use an address that its certificate names."
-            return Failure("TLSError", f"The certificate of {self.server} is not trusted: {words}. {advice}")
-        if isinstance(cause, ssl.SSLError) and any(
-            sign in words for sign in ("WRONG_VERSION", "CERTIFICATE", "UNKNOWN_CA")
-        ):
-            return Failure(
-                "TLSError", f"TLS with {self.server} failed: {words}. Check the address and client certificate."
-            )
-        if isinstance(cause, socket.gaierror) and cause.errno != socket.EAI_AGAIN:
-            return Failure(
-                "Unreachable", f"Cannot resolve {(self._proxy or self._url).hostname}: {words}. Check the address."
-            )
-        if words.startswith("Tunnel connection failed: 4"):
-            return Failure("ProxyRefused", f"The proxy refused to reach {self.server}: {words}. Check proxy_headers.")
-        if self._proxy and isinstance(error, errors.ProxyError):
-            words = f"{words}, at the proxy {self._proxy.hostname}"
-        if isinstance(cause, socket.timeout):
-            words = "no reply"
-        return NetworkError(words, sent and not isinstance(error, errors.ConnectTimeoutError))
+            yield folder
+        finally:
+            # The library remembers its files by content, and version 26 would use them again after they are gone.
+            remembered = kubernetes.config.kube_config._temp_files
+            for content in [content for content, path in remembered.items() if path.startswith(folder)]:
+                del remembered[content]
 
 
-def _root_cause(error: BaseException) -> BaseException:
-    while inner := error.__cause__ or next((part for part in error.args if isinstance(part, BaseException)), None):
-        error = inner
-    if isinstance(error, urllib3.exceptions.HTTPError) and error.__context__:
-        return _root_cause(error.__context__)
-    return error
+def _load(connection: Connection, server: str, folder: str) -> Any:
+    """The library's Configuration. It gets no `exec` and no `auth-provider`, which it would run without a deadline."""
+    given = {**connection.cluster, **connection.user}
+    entry: dict[str, Any] = {
+        "server": server,
+        "insecure-skip-tls-verify": given.get("insecure-skip-tls-verify") is True,
+    }
+    for key, role in _FILES.items():
+        if given.get(f"{key}-data"):
+            entry[f"{key}-data"] = given[f"{key}-data"]
+        elif given.get(key):
+            entry[f"{key}-data"] = base64.b64encode(read_credentials(given[key], role))
+    if given.get("token"):
+        entry["token"] = bearer(str(given["token"]))["Authorization"].removeprefix("Bearer ")
+    elif given.get("username"):
+        entry.update({key: _as_header(str(given.get(key) or "")) for key in ("username", "password")})
+        hide([entry["password"]])
+    config = {
+        "contexts": [{"name": "task", "context": {"cluster": "task", "user": "task"}}],
+        **{f"{noun}s": [{"name": "task", noun: entry}] for noun in ("cluster", "user")},
+    }
+    configuration = kubernetes.client.Configuration()
+    try:
+        kubernetes.config.kube_config.KubeConfigLoader(config, "task", temp_file_path=folder).load_and_set(
+            configuration
+        )
+    except (ValueError, TypeError):
+        raise InvalidKubeconfig("A certificate or key that the kubeconfig embeds is not valid base64.") from None
+    return configuration
 
 
-def _address(text: str, default_scheme: str, role: str) -> SplitResult:
-    text = text.strip()
-    with contextlib.suppress(ValueError):
-        url = urlsplit(text if "://" in text else f"{default_scheme}://{text}")
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in text:
-            return url
-    raise InvalidArguments(f"{role} must be an http:// or https:// URL, and {text} is not.")
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    ca = Path(configuration.ssl_ca_cert).read_bytes() if configuration.ssl_ca_cert else None
+    context = tls_context(ca, configuration.verify_ssl)
+    try:
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    except ssl.SSLError:
+        msg = "The client certificate and key are not a matching, unencrypted PEM pair."
+        raise Failure("InvalidCredentials", msg) from None
+    return context
+
+
+def _static_headers(configuration: Any) -> AuthHeaders:
+    # The library's key for the one value differs between its versions.
+    headers = {"Authorization": value for value in configuration.api_key.values()}
+    hide(value.partition(" ")[2] for value in headers.values())
+    return lambda _rejected: headers
+
+
+def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: dict[str, str]) -> Any:
+    if proxy and proxy.scheme.startswith("socks"):
+        # The library makes this one itself only from version 37. As for kubectl, a SOCKS5 proxy resolves the name.
+        require(["socks"])
+        from urllib3.contrib.socks import SOCKSProxyManager
+
+        return SOCKSProxyManager(
+            proxy._replace(scheme="socks5h" if proxy.scheme == "socks5" else proxy.scheme).geturl(),
+            *(part and unquote(part) for part in (proxy.username, proxy.password)),
+            maxsize=KEPT_CONNECTIONS,
+            cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
+        )
+    # Set even when there is none, because newer versions would take one from the environment.
+    configuration.proxy, configuration.no_proxy = proxy and proxy.geturl(), ""
+    configuration.proxy_headers = _proxy_headers(proxy, proxy_headers)
+    configuration.connection_pool_maxsize = KEPT_CONNECTIONS
+    return kubernetes.client.rest.RESTClientObject(configuration).pool_manager
 
 
 def _bypasses(url: SplitResult, no_proxy: str) -> bool:
+    """Not the library's test, which before version 37 has no IPv6 ranges and matches part of a name."""
     entries = [entry.strip().removeprefix("*.") for entry in no_proxy.split(",")]
     for entry in entries:
         with contextlib.suppress(ValueError):
@@ -184,11 +157,34 @@ def _bypasses(url: SplitResult, no_proxy: str) -> bool:
 def _proxy_headers(proxy: SplitResult | None, given: dict[str, str]) -> dict[str, str]:
     headers = {}
     if proxy and proxy.username:
-        headers["Proxy-Authorization"] = basic(unquote(f"{proxy.username}:{proxy.password or ''}"))
-    if "proxy_basic_auth" in given:
-        headers["Proxy-Authorization"] = basic(given["proxy_basic_auth"])
-    if "basic_auth" in given:
-        headers["Authorization"] = basic(given["basic_auth"])
+        headers["Proxy-Authorization"] = basic_auth(unquote(proxy.username), unquote(proxy.password or ""))
+    for option, header in (("proxy_basic_auth", "Proxy-Authorization"), ("basic_auth", "Authorization")):
+        if option in given:
+            headers[header] = basic_auth(*given[option].partition(":")[::2])
     if "user_agent" in given:
         headers["User-Agent"] = given["user_agent"]
     return headers
+
+
+def _impersonation_headers(user: dict[str, Any]) -> list[tuple[str, str]]:
+    extras = user.get("as-user-extra") or {}
+    values = {
+        "Impersonate-User": user.get("as"),
+        "Impersonate-Uid": user.get("as-uid"),
+        "Impersonate-Group": user.get("as-groups"),
+        **{f"Impersonate-Extra-{quote(str(key), safe='')}": value for key, value in extras.items()},
+    }
+    headers = [
+        (name, str(item))
+        for name, value in values.items()
+        if value
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    if not all(value.isprintable() for _name, value in headers):
+        raise InvalidArguments("A user or group to impersonate has a line break in it.")
+    return [(name, _as_header(value)) for name, value in headers]
+
+
+def _as_header(text: str) -> str:
+    """Python sends headers as Latin-1, and the server reads them as UTF-8."""
+    return text.encode().decode("latin-1")

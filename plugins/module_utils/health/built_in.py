@@ -1,4 +1,4 @@
-"""Verdicts on the kinds that come with Kubernetes. One with no rule here is ready once it exists."""
+"""The health of the kinds that come with Kubernetes. One with no rule here is ready once it exists."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def service(obj: Object) -> HealthStatus:
     return load_balancer(obj) if dig(obj, "spec", "type") == "LoadBalancer" else ready("it exists")
 
 
-def definition(obj: Object) -> HealthStatus:
+def crd(obj: Object) -> HealthStatus:
     if problem := condition(obj, "NamesAccepted", "False") or condition(obj, "NonStructuralSchema"):
         return from_condition("failed", problem)
     return by_condition("Established")(obj)
@@ -119,7 +119,7 @@ def signing_request(obj: Object) -> HealthStatus:
 RULES: dict[str, Rule] = {
     "APIService": by_condition("Available"),
     "CertificateSigningRequest": signing_request,
-    "CustomResourceDefinition": definition,
+    "CustomResourceDefinition": crd,
     "DaemonSet": rollouts.daemon_set,
     "Deployment": rollouts.deployment,
     "HorizontalPodAutoscaler": autoscaler,

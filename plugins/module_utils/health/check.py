@@ -1,4 +1,4 @@
-"""The verdict on one object, from the object alone."""
+"""The health of one object, from the object alone."""
 
 from __future__ import annotations
 

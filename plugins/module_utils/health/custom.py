@@ -1,6 +1,6 @@
-"""Verdicts on custom resources, from what operators conventionally put in a status.
+"""The health of custom resources, from what operators conventionally put in a status.
 
-Each check reads one sort of signal and gives a verdict or nothing. An object is ready only if some signal says so
+Each check reads one sort of signal and gives a health status or nothing. An object is ready only if some signal says so
 and none says otherwise.
 """
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
+from ..kube.messages import MISSING_VOLUME_SOURCE, RUNTIME_PREAMBLE, UNBOUND_PVC
 from ..kube.objects import Object, dig
-from ..wait.related import Pods, RelatedObjects
 from .check import health_of
 from .containers import FATAL_REASONS, ContainerStatus, containers_of
+from .revisions import Pods
 from .rollouts import counts
 from .status import condition, count, seconds
 
 FATAL = "fatal"
+SANDBOX_FAILED = "FailedCreatePodSandBox"
 _PULL_REASONS = (
     "ErrImagePull",
     "ImagePullBackOff",
@@ -22,11 +24,6 @@ _PULL_REASONS = (
     "SignatureValidationFailed",
 )
 _CONFIG_REASONS = ("CreateContainerConfigError", "CreateContainerError", "PreCreateHookError", "PreStartHookError")
-_MISSING_SOURCE = re.compile(r'(secret|configmap) "([^"]+)" not found|references non-existent')
-_PULL_PREAMBLE = re.compile(
-    r'[fF]ailed to (pull( and unpack)? image|resolve reference) "[^"]*": |rpc error: code = \w+ desc = '
-)
-_UNBOUND_CLAIM = re.compile("persistentvolumeclaim|persistent volumes", re.IGNORECASE)
 _NODE_COMING, _NO_NODE_COMING = ("TriggeredScaleUp", "Nominated"), ("NotTriggerScaleUp", "FailedScaleUp")
 # The kubelet forgets a container's crashes after it has run this long.
 _BACKOFF_RESET_SECONDS = 600
@@ -43,7 +40,15 @@ class Problem:
     container: ContainerStatus | None = None
 
 
-def problems_of(workload: Object, pods: Pods, related: RelatedObjects) -> list[Problem]:
+class Related(Protocol):
+    """What is known about other objects."""
+
+    def events(self, obj: Object) -> list[Object]: ...
+
+    def exists(self, singular: str, namespace: str, name: str) -> bool: ...
+
+
+def problems_of(workload: Object, pods: Pods, related: Related) -> list[Problem]:
     found = [problem for pod in pods.current for problem in _of_pod(pod, workload, pods, related)]
     return [*found, *_of_creation(workload, pods, related), *_of_outdated(workload, pods)]
 
@@ -54,7 +59,7 @@ def is_crash_looping(container: ContainerStatus) -> bool:
     return container.reason == "CrashLoopBackOff" or (bool(container.exit) and since_previous < _BACKOFF_RESET_SECONDS)
 
 
-def _of_pod(pod: Object, workload: Object, pods: Pods, related: RelatedObjects) -> Iterator[Problem]:
+def _of_pod(pod: Object, workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
     health = health_of(pod)
     if health.state == "ready":
         return
@@ -65,8 +70,12 @@ def _of_pod(pod: Object, workload: Object, pods: Pods, related: RelatedObjects) 
         yield Problem(pod, None, health.reason, health.message, culprit)
     elif health.reason == "Unschedulable":
         yield _unschedulable(pod, health.message, events, pods)
-    elif mount := _failed_mount(pod, events):
-        source = _MISSING_SOURCE.search(mount)
+    elif sandbox := _before_the_sandbox(pod, events, SANDBOX_FAILED):
+        cause = RUNTIME_PREAMBLE.sub("", sandbox[-1])
+        yield Problem(pod, "create", SANDBOX_FAILED, f"its sandbox cannot be created: {cause}")
+    elif mounts := _before_the_sandbox(pod, events, "FailedMount"):
+        mount = next((words for words in reversed(mounts) if MISSING_VOLUME_SOURCE.search(words)), mounts[-1])
+        source = MISSING_VOLUME_SOURCE.search(mount)
         # The kubelet may take two minutes to try again, and until then its last event stands.
         if source and source[1] and related.exists(source[1], pod["metadata"]["namespace"], source[2]):
             yield Problem(pod, None, "FailedMount", f"{source[1]} {source[2]} exists now, and is yet to be mounted")
@@ -88,7 +97,7 @@ def _of_container(pod: Object, container: ContainerStatus, events: list[Object],
         return Problem(pod, FATAL, reason, f"{container.title}: {words}", container)
     if reason in _PULL_REASONS:
         errors = [event["message"] for event in own if event.get("message", "").startswith("Failed to pull")]
-        cause = _PULL_PREAMBLE.sub("", (errors or [words])[-1])
+        cause = RUNTIME_PREAMBLE.sub("", (errors or [words])[-1])
         message = f"{container.title} cannot pull {container.status.get('image')}: {cause}"
         return Problem(pod, "image_pull", "ImagePullBackOff", message, container)
     if reason in _CONFIG_REASONS:
@@ -112,21 +121,19 @@ def _unschedulable(pod: Object, message: str, events: list[Object], pods: Pods) 
     if scaling and scaling[-1]["reason"] in _NODE_COMING:
         return Problem(pod, None, "Unschedulable", f"{message} A node is coming: {scaling[-1].get('message')}")
     # Pods that are still shutting down may hold the very room that this one needs.
-    budget = None if pods.leaving else "unbound_claim" if _UNBOUND_CLAIM.search(message) else "unschedulable"
+    budget = None if pods.terminating else "unbound_claim" if UNBOUND_PVC.search(message) else "unschedulable"
     return Problem(pod, budget, "Unschedulable", message)
 
 
-def _failed_mount(pod: Object, events: list[Object]) -> str | None:
-    mounted = condition(pod, "PodReadyToStartContainers") or any(
-        dig(event, "involvedObject", "fieldPath") for event in events
-    )
-    failures = [event.get("message", "") for event in events if event.get("reason") == "FailedMount"]
-    if mounted or not failures or dig(pod, "status", "podIP"):
-        return None
-    return str(next((words for words in reversed(failures) if _MISSING_SOURCE.search(words)), failures[-1]))
+def _before_the_sandbox(pod: Object, events: list[Object], reason: str) -> list[str]:
+    """The messages of the events with this reason, unless the pod has since got its volumes and its sandbox."""
+    has_container_events = any(dig(event, "involvedObject", "fieldPath") for event in events)
+    if has_container_events or condition(pod, "PodReadyToStartContainers") or dig(pod, "status", "podIP"):
+        return []
+    return [event.get("message", "") for event in events if event.get("reason") == reason]
 
 
-def _of_creation(workload: Object, pods: Pods, related: RelatedObjects) -> Iterator[Problem]:
+def _of_creation(workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
     creator = pods.creator
     if workload["kind"] == "Pod":
         return
@@ -144,7 +151,7 @@ def _of_creation(workload: Object, pods: Pods, related: RelatedObjects) -> Itera
         failure = attempts[-1] if lacking and attempts else None
     if failure and failure.get("reason") == "FailedCreate":
         # Without the ReplicaSets, the Deployment's condition may be an old revision's.
-        budget = "create" if creator and not pods.leaving else None
+        budget = "create" if creator and not pods.terminating else None
         yield Problem(creator or workload, budget, "FailedCreate", f"pods cannot be created: {failure.get('message')}")
 
 

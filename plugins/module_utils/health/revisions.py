@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from ..kube.objects import Object, dig
+from dataclasses import dataclass, field
+
+from ..kube.objects import Object, controller_of, dig, group_and_kind, is_built_in
 from .status import count
 
 REVISION_LABEL = "controller-revision-hash"
+_ALWAYS_REPLACING = ("StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController")
+_KINDS_WITH_PODS = ("Pod", "Deployment", "Job", *_ALWAYS_REPLACING)
 
 
 def template_of(obj: Object) -> Object:
@@ -30,3 +34,34 @@ def latest_revision(owned: list[Object]) -> Object | None:
 def revision_label(obj: Object | None) -> str | None:
     label: str | None = dig(obj, "metadata", "labels", REVISION_LABEL)
     return label
+
+
+@dataclass
+class Pods:
+    """`creator` is the object that creates the current pods: a Deployment's ReplicaSet, or the workload itself."""
+
+    creator: Object | None
+    current: list[Object] = field(default_factory=list)
+    outdated: list[Object] = field(default_factory=list)
+    terminating: list[Object] = field(default_factory=list)
+
+
+def has_pods(obj: Object) -> bool:
+    group, kind = group_and_kind(obj)
+    return is_built_in(group) and kind in _KINDS_WITH_PODS
+
+
+def without_replaced(pods: list[Object]) -> list[Object]:
+    """The pods without those that have ended, and whose controller runs another in their place."""
+    newest: dict[str, str] = {}
+    for pod in pods:
+        if (owner := controller_of(pod).get("uid")) and dig(pod, "status", "phase") != "Failed":
+            newest[owner] = max(newest.get(owner, ""), pod["metadata"]["creationTimestamp"])
+
+    def is_replaced(pod: Object) -> bool:
+        owner, phase = controller_of(pod), dig(pod, "status", "phase")
+        if owner.get("kind") in _ALWAYS_REPLACING:
+            return phase in ("Failed", "Succeeded")
+        return bool(phase == "Failed" and newest.get(str(owner.get("uid")), "") >= pod["metadata"]["creationTimestamp"])
+
+    return [pod for pod in pods if not is_replaced(pod)]

@@ -1,4 +1,4 @@
-"""The verdict on an object, and defensive readers for the status that it rests on."""
+"""An object's health, and defensive readers for the status that it rests on."""
 
 from __future__ import annotations
 

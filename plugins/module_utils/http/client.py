@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from ..cluster.transport import NetworkError, Transport
-from ..errors import ApiError, Failure, ReplyLost, Unavailable
-from .retry import RETRYABLE_STATUSES, Deadline, retry_after
+from ..errors import ApiError, Failure
+from .retry import RETRYABLE_STATUSES, Deadline, TransientError, retry, retry_after
+from .transport import NetworkError, Transport
+
+Outcome = TypeVar("Outcome")
 
 JSON = "application/json"
 READ_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -29,8 +31,6 @@ class Request:
     body: Any = None
     content_type: str = JSON
     accept: str = JSON
-    # The answers after which a write is sent again without first looking whether it happened.
-    resend_after: Collection[int] = (HTTPStatus.TOO_MANY_REQUESTS,)
     only_reads: bool = False
 
     @property
@@ -45,6 +45,10 @@ class Request:
     def writes(self) -> bool:
         return not (self.method in READ_METHODS or self.only_reads or self.query.get("dryRun"))
 
+    def had_no_effect(self, error: ApiError) -> bool:
+        """Whether a write that got this transient error can be sent again without looking first."""
+        return error.status == HTTPStatus.TOO_MANY_REQUESTS
+
 
 @dataclass(frozen=True)
 class Response:
@@ -54,7 +58,10 @@ class Response:
 
 
 class HttpClient(ABC):
+    """`service` names the API in messages, and `check_address` is the advice when something else answers."""
+
     service: str
+    check_address = "Check the address."
 
     def __init__(self, transport: Transport, request_timeout: float) -> None:
         self.transport = transport
@@ -64,54 +71,84 @@ class HttpClient(ABC):
         self.transport.close()
 
     def send(self, request: Request, deadline: Deadline | None = None) -> Response:
-        """Retries passing faults, except that a write which may have happened raises ReplyLost."""
-        deadline = deadline or Deadline(self.request_timeout)
-        # A first attempt that meets silence is given up early, so that a dead connection leaves time for another.
-        patience = deadline.remaining / 3 if deadline.elapsed < deadline.seconds / 3 else deadline.remaining
-        rejected = renewed = False
-        while True:
-            pause = 0.0
+        """The successful response. Transient errors are retried, but a write that may have happened is ReplyLost."""
+        return self.exchange(request, self.read, deadline)
+
+    def parse(self, request: Request, is_valid: Callable[[Any], bool], deadline: Deadline | None = None) -> Any:
+        """The JSON of the response, if `is_valid` recognises it as this API's."""
+
+        def parsed(reply: Any, deadline: Deadline) -> Any:
+            content, unexpected = self.read(reply, deadline).content, self.unexpected_reply(request)
             try:
-                response = self._attempt(request, deadline, patience, rejected)
-            except NetworkError as fault:
-                msg = f"Cannot {request.action}: {fault} from {self.transport.server}"
-                failure: Failure = Failure("Unreachable", f"{msg}. Check that {self.service} is up and reachable.")
-                may_have_happened, rejected = fault.sent, False
+                value = json.loads(content)
+            except ValueError:
+                if content.startswith((b"{", b"[")):
+                    raise NetworkError("a cut reply", sent=True) from None
             else:
-                if response.status < HTTPStatus.MULTIPLE_CHOICES:
-                    return response
-                failure = error = self._refusal(response, request)
-                rejected = error.status == HTTPStatus.UNAUTHORIZED and not renewed
-                if rejected:
-                    renewed = True
-                    continue
-                if not self._is_retryable(error):
-                    raise error
-                may_have_happened = error.status not in request.resend_after
-                pause = min(retry_after(response.headers.get("Retry-After")), deadline.remaining / 2)
-            if request.writes and may_have_happened:
-                raise ReplyLost(failure.reason, failure.msg, **failure.details)
-            if not deadline.pause(pause):
-                msg = f"{failure.msg} Tried for {deadline.seconds:g} s (request_timeout)."
-                raise Unavailable(failure.reason, msg, **failure.details)
-            patience = deadline.remaining
+                if is_valid(value):
+                    return value
+            raise TransientError(unexpected, may_have_happened=True) if request.writes else unexpected
 
-    @abstractmethod
-    def _refusal(self, response: Response, request: Request) -> ApiError: ...
+        return self.exchange(request, parsed, deadline)
 
-    def _is_retryable(self, error: ApiError) -> bool:
-        return error.status in RETRYABLE_STATUSES
-
-    def _attempt(self, request: Request, deadline: Deadline, patience: float, rejected: bool) -> Response:
-        headers = [*self.transport.headers(rejected), ("Accept", request.accept), ("Accept-Encoding", "gzip")]
+    def exchange(
+        self,
+        request: Request,
+        handle: Callable[[Any, Deadline], Outcome],
+        deadline: Deadline | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Outcome:
+        """What `handle` makes of the successful, unread reply."""
+        limit = deadline or Deadline(self.request_timeout)
+        headers = {"Accept": request.accept, "Accept-Encoding": "gzip", **(headers or {})}
         body = request.body
         if body is not None:
-            headers.append(("Content-Type", request.content_type))
+            headers["Content-Type"] = request.content_type
             body = body if isinstance(body, bytes) else json.dumps(body, ensure_ascii=False).encode()
-        reply = self.transport.send(request.method, request.target, headers, body, max(patience, 0.1))
+        is_read = request.method in READ_METHODS and not request.writes
+        is_first, renewed = limit.elapsed < limit.seconds / 3, False
+
+        def attempt(rejected: bool = False) -> Outcome:
+            nonlocal is_first, renewed
+            # A read that meets silence is given up early, so that a dead connection leaves time for another.
+            timeout, is_first = max(limit.remaining / (3 if is_read and is_first else 1), 0.1), False
+            try:
+                reply = self.transport.open(request.method, request.target, headers, body, timeout, rejected)
+                if reply.status < HTTPStatus.MULTIPLE_CHOICES:
+                    return handle(reply, limit)
+                response = self.read(reply, limit)
+            except NetworkError as error:
+                # A write may be slow for its admission webhooks, so it had all the time, and a retry needs more.
+                if error.timed_out and error.sent and not is_read:
+                    limit.extend_once()
+                msg = f"Cannot {request.action}: {error} from {self.transport.server}."
+                unreachable = Failure("Unreachable", f"{msg} Check that {self.service} is up and reachable.")
+                raise TransientError(unreachable, may_have_happened=error.sent) from None
+            if response.status == HTTPStatus.UNAUTHORIZED and not renewed:
+                renewed = True
+                return attempt(rejected=True)
+            failure = self._api_error(response, request)
+            if not self._is_retryable(failure):
+                raise failure
+            pause = retry_after(response.headers.get("Retry-After"))
+            raise TransientError(failure, not request.had_no_effect(failure), pause)
+
+        return retry(attempt, limit, request.writes)
+
+    def read(self, reply: Any, deadline: Deadline) -> Response:
         content = bytearray()
         for chunk in self.transport.chunks(reply):
             content += chunk
             if not deadline.remaining:
                 raise NetworkError("too slow a reply", sent=True)
         return Response(reply.status, reply.headers, bytes(content))
+
+    def unexpected_reply(self, request: Request) -> Failure:
+        problem = f"{self.transport.server} did not answer like {self.service}"
+        return Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. {self.check_address}")
+
+    @abstractmethod
+    def _api_error(self, response: Response, request: Request) -> ApiError: ...
+
+    def _is_retryable(self, error: ApiError) -> bool:
+        return error.status in RETRYABLE_STATUSES

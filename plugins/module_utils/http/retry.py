@@ -11,7 +11,7 @@ from ..errors import Failure, ReplyLost, Unavailable
 
 Outcome = TypeVar("Outcome")
 
-RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504, *range(520, 525)})  # The last are gateways' own.
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 1.0
 
@@ -21,6 +21,7 @@ class Deadline:
         self.seconds = seconds
         self._start = time.monotonic()
         self._next_pause = FIRST_PAUSE
+        self._extended = False
 
     @property
     def elapsed(self) -> float:
@@ -29,6 +30,11 @@ class Deadline:
     @property
     def remaining(self) -> float:
         return max(0.0, self.seconds - self.elapsed)
+
+    def extend_once(self) -> None:
+        """Start again, the first time that this is called."""
+        if not self._extended:
+            self._start, self._extended = time.monotonic(), True
 
     def pause(self, at_least: float = 0) -> bool:
         """Sleep before another attempt, longer each time. False, at once, if no time would be left for it."""

@@ -1,4 +1,7 @@
-"""Turn the server's error replies into short messages that name the cause and the next step."""
+"""The patterns in Kubernetes' error messages and events, and the short message that we make of a Status.
+
+A message can quote a whole object, so no pattern may take more than linear time.
+"""
 
 from __future__ import annotations
 
@@ -9,68 +12,102 @@ from typing import Any
 
 from ..errors import ApiError
 from ..http.retry import RETRYABLE_STATUSES
-from ..text import clip, some
+from ..text import clip, mask, some
+from .objects import dig, mappings
 
-_REASONS = {401: "Unauthorized", 422: "Invalid", 429: "TooManyRequests", 500: "InternalError", 504: "Timeout"}
-
-# The API server reports these mistakes in a request as its own failure, with status 500.
-_LASTING_SERVER_ERRORS = re.compile(
-    "failed to create typed|declared merge key|unable to find api field|cannot restore|unrecognized type"
-    "|cannot unmarshal|doesn't match|does not match|resourceVersion should not be set|expected a slice"
-)
-
+# The API server's.
 IMMUTABLE = re.compile(
-    r"is immutable|updates to statefulset spec|updates to \w+ are forbidden|may not change|may not be changed"
+    r"is immutable|updates to statefulset spec|updates to \w{1,63} are forbidden|may not change|may not be changed"
     "|cannot change roleRef"
 )
+APPLY_CONFLICT = re.compile("^Apply failed")
+WRONG_TYPE_SOMEWHERE = re.compile("unrecognized type|cannot restore|cannot convert")
+WRONG_TYPE_AT_FIELD = re.compile("typed patch")
+FIELDS_OF_OLD_VERSION = re.compile("failed to (prune fields|convert (pruned|new|old|merged) object)")
+DEFAULT_ACCOUNT_MISSING = re.compile('serviceaccount "default" not found')
+MISSING_PREREQUISITE = re.compile(
+    r'^namespaces "(?P<Namespace>[^"]+)" not found|serviceaccount "(?P<ServiceAccount>[^"]+)" not found'
+    r'|no PriorityClass with name (?P<PriorityClass>\S+)|RuntimeClass "(?P<RuntimeClass>[^"]+)" not found'
+    r'|\broles\.rbac\S{1,30} "(?P<Role>[^"]+)" not found|clusterroles\.rbac\S{1,30} "(?P<ClusterRole>[^"]+)" not found'
+)
+ALREADY_ALLOCATED = re.compile(r"(?<!\S)(\S+): provided \w+ is already allocated")
+NOT_ABOUT_THE_MANIFEST = re.compile("denied|already allocated")
+INVALID_FIELD = re.compile(
+    r"(?<![\w.\]])(\w+(?:\.\w+|\[\d+\])+): (?:Duplicate value|Required value|Invalid value|Forbidden)"
+)
+# Mistakes in a request that it reports as its own failure, with status 500.
+_BAD_REQUEST_AS_500 = re.compile(
+    "failed to create typed|declared merge key|unable to find api field|cannot restore|unrecognized type"
+    "|cannot unmarshal|doesn't match|does not match|resourceVersion should not be set|expected a slice"
+    f"|({FIELDS_OF_OLD_VERSION.pattern})(?!.{{0,999}}webhook)"
+)
+
+# The kubelet's and the container runtime's.
+DIAL_ERROR = re.compile("error dialing backend")
+EXEC_NOT_STARTED = re.compile(f"unable to start container process|unable to upgrade connection|{DIAL_ERROR.pattern}")
+EXEC_PREAMBLE = re.compile("^.*unable to start container process: |: unknown$", re.DOTALL)
+LOG_IS_GONE = b"unable to retrieve container logs for "
+MISSING_VOLUME_SOURCE = re.compile(r'(secret|configmap) "([^"]+)" not found|references non-existent')
+RUNTIME_PREAMBLE = re.compile(
+    r'[fF]ailed to (pull( and unpack)? image|resolve reference) "[^"]*": |rpc error: code = \w+ desc = '
+    r'|Failed to create pod sandbox: | for sandbox "\w+"'
+)
+UNBOUND_PVC = re.compile("persistentvolumeclaim|persistent volumes", re.IGNORECASE)
 
 _ADVICE = {
     IMMUTABLE.pattern: "That cannot be changed in place: delete the object and create it again.",
-    "unknown field": "Check the spelling and the indentation.",
-    "not declared in schema": "Check the spelling and the indentation.",
-    "Apply failed with": "Set force_conflicts to take those fields over.",
+    FIELDS_OF_OLD_VERSION.pattern: "Its fields were last written in another API version.",
+    "unknown field|not declared in schema": "Check the spelling and the indentation.",
+    "duplicate entries for key": "Remove one of them, or use k8s_resource without server_side_apply.",
+    APPLY_CONFLICT.pattern: "Set force_conflicts to take those fields over.",
     "cannot unmarshal": "Check the field's type; text such as on, 0644 or 1.10 needs quotes.",
     "expected string": "Text such as on, 0644 or 1.10 needs quotes.",
     "is already allocated": "Another Service has it: choose another, or delete that Service first.",
+    "metadata.annotations: Too long": "apply: true keeps a copy there. server_side_apply and k8s_apply do not.",
     " in API group ": "Grant that permission, or use other credentials.",
     '^namespaces ".*" not found': "Create the namespace first.",
 }
-
-_NOISE = re.compile(
-    # The server quotes the offending value, which can be a whole pod template or a whole Secret.
-    r'Invalid value: (?:"(?:\{|map\[)(?:[^"\\]|\\.)*"|[\w.&\[\]]*\{.*\}|\[.{80,}\]): '
-    r"|(?<=expected string), got &value[^}]*\}|failed to create typed patch object \(.*?\): "
-    r'|\w+ in version "\w+" cannot be handled as a \w+: ',
+# The server quotes the offending value, which can be a whole pod template or a whole Secret.
+_QUOTED_VALUE = re.compile(r'(?:"(?:\{|map\[)(?:[^"\\]|\\.)*"|[\w.&\[\]]*\{.*\}|\[.{80,}\]): ', re.DOTALL)
+_PREAMBLES = re.compile(
+    r"(?<=expected string), got &value[^}]*\}?|failed to create typed patch object \(.{0,999}?\): "
+    r'|\b\w{1,63} in version "\w{1,63}" cannot be handled as a \w{1,63}: ',
     re.DOTALL,
 )
+_REASONS = {401: "Unauthorized", 422: "Invalid", 429: "TooManyRequests", 500: "InternalError", 504: "Timeout"}
 
 
-def refusal(status: int, content: bytes, action: str) -> ApiError:
-    return refusal_from({**_status_object(content), "code": status}, action)
-
-
-def refusal_from(body: dict[str, Any], action: str) -> ApiError:
-    """The error that a Status object describes."""
-    status = body.get("code") or 500
+def api_error(status: int, content: bytes, action: str) -> ApiError:
+    """The error for a response, with its cause and the next step."""
+    body = _status_object(content)
     phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
     reason = body.get("reason") or _REASONS.get(status) or phrase.replace(" ", "")
     explanation = str(body.get("message") or f"the server answered {status} {phrase}")
-    if status == HTTPStatus.INTERNAL_SERVER_ERROR and _LASTING_SERVER_ERRORS.search(explanation):
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR and _BAD_REQUEST_AS_500.search(explanation):
         reason = "Invalid"
-    if status == HTTPStatus.UNAUTHORIZED:
-        return ApiError(
-            reason, f"Cannot {action}: the server rejected the credentials. Renew them.", status, explanation
-        )
 
-    causes = (body.get("details") or {}).get("causes") if reason == "Invalid" else None
-    parts = [f"{cause.get('field', '')}: {cause.get('message', '')}".removeprefix(": ") for cause in causes or []]
-    words = some([clip(_NOISE.sub("", part), 600) for part in parts or [explanation]], 3, "; ")
+    causes = dig(body, "details", "causes") if reason == "Invalid" else None
+    parts = [f"{cause.get('field', '')}: {cause.get('message', '')}".removeprefix(": ") for cause in mappings(causes)]
+    words = some([_shortened(part) for part in parts or [explanation]], 3, "; ")
     advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, words)), "")
-    return ApiError(reason, f"Cannot {action}: {words.rstrip('.')}. {advice}".strip(), status, explanation)
+    if status == HTTPStatus.UNAUTHORIZED:
+        words, advice = "the server rejected the credentials", "Renew them."
+    elif status == HTTPStatus.NOT_FOUND and not body:
+        reason, advice = "UnexpectedReply", "That is not the API server's own answer. Check the address."
+    return ApiError(reason, f"Cannot {action}: {words.rstrip('.')}. {advice}".strip(), status, explanation, body)
 
 
 def is_retryable(error: ApiError) -> bool:
-    return error.status in RETRYABLE_STATUSES and not _LASTING_SERVER_ERRORS.search(error.explanation)
+    return error.status in RETRYABLE_STATUSES and not _BAD_REQUEST_AS_500.search(error.explanation)
+
+
+def _shortened(message: str) -> str:
+    # Masked first, since removing a part of a secret would hide the rest from the mask.
+    message = mask(message)
+    before, marker, rest = message.partition("Invalid value: ")
+    if marker and (value := _QUOTED_VALUE.match(rest)):
+        message = before + rest[value.end() :]
+    return clip(_PREAMBLES.sub("", message), 600)
 
 
 def _status_object(content: bytes) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
@@ -53,9 +53,10 @@ class APIResource:
     kind: str
     plural: str
     namespaced: bool
-    has_status: bool = True
-    singular: str = ""
-    short_names: tuple[str, ...] = ()
+    has_status: bool = field(default=True, compare=False)
+    singular: str = field(default="", compare=False)
+    short_names: tuple[str, ...] = field(default=(), compare=False)
+    readable: bool = field(default=True, compare=False)
 
     @property
     def group(self) -> str:
@@ -137,3 +138,8 @@ def controller_of(obj: Object) -> Object:
 
 def is_terminating(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def uid_of(obj: Object | None) -> str | None:
+    uid: str | None = dig(obj, "metadata", "uid")
+    return uid

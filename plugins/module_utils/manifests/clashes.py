@@ -7,18 +7,16 @@ An apply only adds and overwrites. After someone has renumbered a port, or given
 from __future__ import annotations
 
 import copy
-import re
 from typing import Any
 
+from ..kube.messages import INVALID_FIELD
 from ..kube.objects import Object
 from .fields import FieldPath, field_path
-
-_BLAMED = re.compile(r"(\w+(?:\.\w+|\[\d+\])+): (?:Duplicate value|Required value|Invalid value|Forbidden)")
 
 
 def without_clash(outcome: Object, desired: Object, explanation: str) -> Object | None:
     """`outcome` with the least of others' fields removed at a place that is blamed. None if there are none."""
-    for blamed in _BLAMED.findall(explanation):
+    for blamed in INVALID_FIELD.findall(explanation):
         cleared = copy.deepcopy(outcome)
         _clear(cleared, desired, field_path(blamed))
         if cleared != outcome:

@@ -14,8 +14,11 @@ def content(obj: Object | None) -> Object:
     """What someone chose, without what the server keeps for itself."""
     if obj is None:
         return {}
-    metadata = {key: value for key, value in obj.get("metadata", {}).items() if key not in BOOKKEEPING}
-    return {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}
+    return without_bookkeeping({key: value for key, value in obj.items() if key != "status"})
+
+
+def without_bookkeeping(obj: Object) -> Object:
+    return {**obj, "metadata": {key: value for key, value in obj.get("metadata", {}).items() if key not in BOOKKEEPING}}
 
 
 def same(first: Any, second: Any) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..errors import InvalidManifest
-from ..libraries import yaml
+from ..libraries import yaml, yaml_loader
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 16 * 2**20
@@ -70,7 +70,7 @@ def _json_documents(text: str, origin: str) -> Iterator[Document]:
 
 class _Builder:
     def __init__(self, text: str, origin: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml_loader())
         self._origin = origin
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._bytes = 0

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple, Union
 
 from ..errors import InvalidArguments
+from ..kube.objects import mappings
 
 FieldPath = tuple[str, ...]
+
+
+class Named(NamedTuple):
+    """The item of a list that has this name."""
+
+    name: str
+
+
+# A path that does not depend on the order of lists.
+ItemPath = tuple[Union[str, Named], ...]
+ABSENT: Any = object()
 _STEP = re.compile(r"\[([^\]]+)\]|(?:^|\.)([^.\[\]]+)")
 
 
@@ -22,6 +34,28 @@ def value_at(value: Any, path: FieldPath) -> Any:
     for step in path:
         value = _children(value).get(step)
     return value
+
+
+def item_at(value: Any, path: ItemPath, default: Any = None) -> Any:
+    for step in path:
+        if isinstance(step, Named):
+            value = next((item for item in mappings(value) if item.get("name") == step.name), ABSENT)
+        else:
+            value = value.get(step, ABSENT) if isinstance(value, dict) else ABSENT
+    return default if value is ABSENT else value
+
+
+def with_item(holder: Any, path: ItemPath, value: Any) -> Any:
+    """A copy with `value` at the path, or with nothing there for ABSENT."""
+    step, deeper = path[0], path[1:]
+    if isinstance(step, Named):
+        return [with_item(item, deeper, value) if item.get("name") == step.name else item for item in mappings(holder)]
+    holder = dict(holder or {})
+    if value is not ABSENT or (deeper and step in holder):
+        holder[step] = with_item(holder.get(step), deeper, value) if deeper else value
+    elif not deeper:
+        holder.pop(step, None)
+    return holder
 
 
 def without_fields(value: Any, paths: list[FieldPath]) -> Any:

@@ -32,13 +32,11 @@ class Manifest:
 def from_options(params: dict[str, Any]) -> list[Manifest] | None:
     """None if the task gives no manifests at all, which is not the same as giving none."""
     if params.get("resource_definition") is not None:
-        return list(_from_value(params["resource_definition"], "definition"))
+        return list(from_value(params["resource_definition"], "definition"))
     if params.get("src") is not None:
         return list(from_text(sources.read(params["src"], params["request_timeout"]), params["src"]))
     if params.get("template") is not None:
-        return [
-            manifest for item in _rendered(params["template"]) for manifest in from_text(item["text"], item["path"])
-        ]
+        return [manifest for item in rendered(params["template"]) for manifest in from_text(item["text"], item["path"])]
     return None
 
 
@@ -100,18 +98,18 @@ def with_checked_data(manifest: Manifest) -> Manifest:
     return Manifest(manifest.origin, obj)
 
 
-def _rendered(template: Any) -> list[dict[str, str]]:
+def rendered(template: Any) -> list[dict[str, str]]:
     if isinstance(template, list) and all(isinstance(item, dict) and "text" in item for item in template):
         return template
     raise InvalidArguments("template is rendered by the action plugin, which did not run. Call the module by its name.")
 
 
-def _from_value(value: Any, origin: str) -> Iterator[Manifest]:
+def from_value(value: Any, origin: str) -> Iterator[Manifest]:
     if isinstance(value, str):
         yield from from_text(value, origin)
     elif isinstance(value, list):
         for number, item in enumerate(value, 1):
-            yield from _from_value(item, f"{origin}, item {number}")
+            yield from from_value(item, f"{origin}, item {number}")
     else:
         yield from _flattened(value, origin)
 

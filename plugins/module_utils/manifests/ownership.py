@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..kube.objects import Object, dig
 from . import three_way
+from .fields import ItemPath
 
 FIELD_MANAGER = "windlass"
 ROLLBACK_MANAGER = "windlass-rollback"
@@ -30,73 +33,128 @@ def entries_of(obj: Object | None) -> list[Object]:
     return dig(obj, "metadata", "managedFields") or []
 
 
-def is_ours(entry: Object) -> bool:
-    return (entry.get("manager"), entry.get("operation")) == (FIELD_MANAGER, "Apply") and not entry.get("subresource")
-
-
-def our_fields(obj: Object | None) -> FieldSet | None:
-    return next((entry.get("fieldsV1") or {} for entry in entries_of(obj) if is_ours(entry)), None)
+def our_fields(obj: Object | None, manager: str = FIELD_MANAGER) -> FieldSet | None:
+    """The fields of the manager's last apply, or None if it has never applied the object."""
+    return next((_fields(entry) for entry in entries_of(obj) if _is_apply_by(entry, manager)), None)
 
 
 def written_by_us(obj: Object | None) -> FieldSet:
-    """By an apply or by a rollback."""
-    entries = [entry for entry in entries_of(obj) if is_ours(entry) or entry.get("manager") == ROLLBACK_MANAGER]
-    return _union([entry.get("fieldsV1") or {} for entry in entries])
+    """The fields that an apply or a rollback of ours set."""
+    return _union(
+        _fields(entry)
+        for entry in entries_of(obj)
+        if _is_apply_by(entry, FIELD_MANAGER) or entry.get("manager") == ROLLBACK_MANAGER
+    )
 
 
-def other_writers(live: Object | None) -> list[str]:
-    """Those who own fields that an apply leaves alone, status and scale aside."""
-    others = _sides(live)[1] if live else []
-    return sorted({entry.get("manager", "") for entry in others if not entry.get("subresource")})
+def owners_of(obj: Object, path: ItemPath) -> list[Object]:
+    return [entry for entry in entries_of(obj) if dig(_fields(entry), *_keys(path)) is not None]
 
 
-def inherited(live: Object) -> list[Object]:
-    """The entries whose fields become ours. Once we have applied the object, those tools count as others."""
-    is_first = our_fields(live) is None
+class Ownership:
+    """A live object's fields as ours and others', for the next apply by `manager`.
 
-    def is_inherited(entry: Object) -> bool:
-        manager = entry.get("manager")
-        is_predecessor = manager in _PREDECESSORS or (manager, entry.get("operation")) == ("kubectl", "Apply")
-        return manager == ROLLBACK_MANAGER or (is_first and is_predecessor)
+    With `take_over`, the `inherited` entries count as ours. `claim` and `release` only change this view, which
+    `managed_fields` then writes out.
+    """
 
-    return [entry for entry in entries_of(live) if is_inherited(entry) and not entry.get("subresource")]
+    def __init__(self, live: Object, manager: str = FIELD_MANAGER, take_over: bool = True) -> None:
+        self._live = live
+        self._manager = manager
+        applied = our_fields(live, manager)
+        self.inherited: list[Object] = []
+        self.others: list[Object] = []
+        for entry in entries_of(live):
+            if take_over and _is_inherited(entry, is_first_apply=applied is None):
+                self.inherited.append(entry)
+            elif not _is_apply_by(entry, manager):
+                self.others.append(entry)
+        self._ours = _union([applied or {}, *map(_fields, self.inherited)])
+        # A Secret that was applied with stringData has its keys recorded there, and stored in data.
+        if live["kind"] == "Secret" and "f:stringData" in self._ours:
+            self._ours["f:data"] = _union([self._ours.get("f:data", {}), self._ours.pop("f:stringData")])
+        self.needs_writing = bool(self.inherited)
+
+    @property
+    def other_writers(self) -> list[str]:
+        """Those who own fields that an apply leaves alone, status and scale aside."""
+        return sorted({entry.get("manager", "") for entry in self.others if not entry.get("subresource")})
+
+    def is_only_ours(self, path: ItemPath) -> bool:
+        keys = _keys(path)
+        return dig(self._ours, *keys) is not None and all(dig(_fields(entry), *keys) is None for entry in self.others)
+
+    def claim(self, path: ItemPath) -> None:
+        """Own the field alone, so that an apply without it removes it."""
+        keys = _keys(path)
+        self._ours = _union(
+            [_without(self._ours, keys), functools.reduce(lambda inner, key: {key: inner}, reversed(keys), FieldSet())]
+        )
+        self.others = [{**entry, "fieldsV1": _without(_fields(entry), keys)} for entry in self.others]
+        self.needs_writing = True
+
+    def release(self, path: ItemPath) -> None:
+        """Stop owning the field, so that an apply without it leaves it alone."""
+        if self.is_only_ours(path):
+            self._ours, self.needs_writing = _without(self._ours, _keys(path)), True
+
+    def migrate(self) -> None:
+        """Record all fields in the API version that the object was read in."""
+        self.others = [{**entry, "apiVersion": self._live["apiVersion"]} for entry in self.others]
+        self.needs_writing = True
+
+    def managed_fields(self) -> list[Object]:
+        entry = {"manager": self._manager, "operation": "Apply", "apiVersion": self._live["apiVersion"]}
+        return [{**entry, "fieldsType": "FieldsV1", "fieldsV1": self._ours}, *self.others]
+
+    def after_applying(self, desired: Object) -> Object:
+        """What an apply would make of the object, before the server fills in its defaults."""
+        theirs = _union(map(_fields, self.others))
+        return dict(_pruned(three_way.merged(desired, self._live), desired, self._ours, theirs))
+
+    def after_recreating(self, desired: Object) -> Object:
+        """What creating the object again would give, if the server fills in the same defaults."""
+        everyones = _union([self._ours, *map(_fields, self.others)])
+        return dict(_pruned(three_way.merged(desired, self._live), desired, everyones, {}))
 
 
-def taken_over(live: Object) -> list[Object]:
-    """The managedFields in which the inherited entries and our own have become one."""
-    ours, others = _sides(live)
-    entry = {"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1"}
-    return [{**entry, "fieldsV1": ours}, *others]
+def _fields(entry: Object) -> FieldSet:
+    return entry.get("fieldsV1") or {}
 
 
-def after_applying(desired: Object, live: Object) -> Object:
-    """What the takeover and an apply would make of the object, before the server fills in its defaults."""
-    ours, others = _sides(live)
-    theirs = _union([entry.get("fieldsV1") or {} for entry in others])
-    outcome: Object = _pruned(three_way.merged(desired, live), desired, ours, theirs)
-    return outcome
+def _is_apply_by(entry: Object, manager: str) -> bool:
+    return (entry.get("manager"), entry.get("operation")) == (manager, "Apply") and not entry.get("subresource")
 
 
-def made_anew(desired: Object, live: Object) -> Object:
-    """What creating the object again would give, if the server fills in the same defaults."""
-    ours, others = _sides(live)
-    everyones = _union([ours, *(entry.get("fieldsV1") or {} for entry in others)])
-    outcome: Object = _pruned(three_way.merged(desired, live), desired, everyones, {})
-    return outcome
+def _is_inherited(entry: Object, is_first_apply: bool) -> bool:
+    """Once we have applied the object, the tools that came before us count as others."""
+    manager = entry.get("manager")
+    is_predecessor = manager in _PREDECESSORS or _is_apply_by(entry, "kubectl")
+    return not entry.get("subresource") and (manager == ROLLBACK_MANAGER or (is_first_apply and is_predecessor))
 
 
-def _sides(live: Object) -> tuple[FieldSet, list[Object]]:
-    taken = inherited(live)
-    others = [entry for entry in entries_of(live) if entry not in taken and not is_ours(entry)]
-    ours = _union([our_fields(live) or {}, *(entry.get("fieldsV1") or {} for entry in taken)])
-    # A Secret that was applied with stringData has its keys recorded there, and stored in data.
-    if live["kind"] == "Secret" and "f:stringData" in ours:
-        ours["f:data"] = _union([ours.get("f:data", {}), ours.pop("f:stringData")])
-    return ours, others
+def _keys(path: ItemPath) -> list[str]:
+    return [
+        f"f:{step}" if isinstance(step, str) else f"k:{json.dumps(step._asdict(), separators=(',', ':'))}"
+        for step in path
+    ]
 
 
-def _union(sets: list[FieldSet]) -> FieldSet:
-    return {key: _union([fields[key] for fields in sets if key in fields]) for fields in sets for key in fields}
+def _union(sets: Iterable[FieldSet]) -> FieldSet:
+    children = defaultdict(list)
+    for fields in sets:
+        for key, child in fields.items():
+            children[key].append(child)
+    return {key: _union(inner) for key, inner in children.items()}
+
+
+def _without(fields: FieldSet, keys: list[str]) -> FieldSet:
+    """A parent that loses its last child goes too, since an empty set would mean owning it whole."""
+    key, *deeper = keys
+    if deeper and not fields.get(key):
+        return fields
+    rest = _without(fields[key], deeper) if deeper else {}
+    return {**fields, key: rest} if rest else {name: child for name, child in fields.items() if name != key}
 
 
 def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
@@ -119,19 +177,20 @@ def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
 
 
 def _pruned_items(items: list[Any], desired: list[Any], ours: FieldSet, theirs: FieldSet) -> Iterator[Any]:
+    parsed = {key: json.loads(key[2:]) for key in ours if key.startswith(("k:", "v:"))}
+    key_names = sorted({name for key, value in parsed.items() if key.startswith("k:") for name in value})
+
+    def identity(item: Any) -> str:
+        return three_way.key_of(item, key_names) if key_names and isinstance(item, dict) else three_way.canonical(item)
+
+    our_keys, desired_items = (
+        {identity(value): key for key, value in parsed.items()},
+        {identity(item): item for item in desired},
+    )
     for item in items:
-        key = next((key for key in ours if _selects(key, item)), None)
-        still_desired = next((other for other in desired if key and _selects(key, other)), None)
+        key, still_desired = our_keys.get(identity(item)), desired_items.get(identity(item))
         if key is None:
             yield item
         elif still_desired is not None or key in theirs:
             rest = _pruned(item, still_desired, ours[key], theirs.get(key, {}))
-            yield {**rest, **json.loads(key[2:])} if key.startswith("k:") else rest
-
-
-def _selects(key: str, item: Any) -> bool:
-    if key.startswith("k:") and isinstance(item, dict):
-        return all(
-            item.get(name, three_way.KEY_DEFAULTS.get(name)) == part for name, part in json.loads(key[2:]).items()
-        )
-    return key.startswith("v:") and json.loads(key[2:]) == item
+            yield {**rest, **parsed[key]} if key.startswith("k:") else rest

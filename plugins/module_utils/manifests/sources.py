@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from http.client import HTTPException
 from typing import BinaryIO
 
 from ..errors import Failure, InvalidManifest
 from ..http.retry import Deadline
+from ..http.transport import describe_error, requests_session
+from ..libraries import urllib3
 
 MAX_BYTES = 32 * 2**20
 
@@ -18,13 +21,16 @@ def is_url(source: str) -> bool:
 
 
 def read(source: str, timeout: float) -> str:
+    deadline, content = Deadline(timeout), bytearray()
     try:
-        with _download(source, timeout) if is_url(source) else open(source, "rb") as stream:
-            content = _limited(stream, Deadline(timeout))
-    except (OSError, HTTPException, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise Failure("UnreadableSource", f"Cannot read {source}: {cause}.") from None
-    return decoded(content, source)
+        for chunk in _chunks(source, timeout):
+            content += chunk
+            check_size(len(content), source)
+            if not deadline.remaining:
+                raise TimeoutError("timed out")
+    except (OSError, HTTPException, ValueError, urllib3.exceptions.HTTPError) as error:
+        raise Failure("UnreadableSource", f"Cannot read {source}: {describe_error(error)}.") from None
+    return decoded(bytes(content), source)
 
 
 def decoded(content: bytes, origin: str) -> str:
@@ -43,22 +49,23 @@ def check_size(size: int, origin: str) -> None:
         raise InvalidManifest(origin, f"it is larger than {MAX_BYTES // 2**20} MiB. Split it.")
 
 
-def _download(url: str, timeout: float) -> BinaryIO:
-    # Slow to import, and seldom needed.
+def _chunks(source: str, timeout: float) -> Iterator[bytes]:
+    if source.startswith(("http://", "https://")):
+        with requests_session() as session:
+            session.auth = None  # A login may come from the URL or from ~/.netrc.
+            response = session.get(source, timeout=timeout, stream=True)
+            if not response.ok:
+                raise OSError(f"HTTP {response.status_code} {response.reason}")
+            response.raw.enforce_content_length = True
+            yield from response.iter_content(2**14)
+        return
+    with _open_ftp(source, timeout) if is_url(source) else open(source, "rb") as stream:
+        yield from iter(lambda: stream.read(2**20), b"")
+
+
+def _open_ftp(url: str, timeout: float) -> BinaryIO:
+    """`requests` has no FTP. This is imported late because it is slow to import and seldom needed."""
     from ansible.module_utils.urls import open_url
 
-    reply: BinaryIO = open_url(
-        url, timeout=timeout, decompress=False, force_basic_auth=True, unredirected_headers=["Authorization"]
-    )
+    reply: BinaryIO = open_url(url, timeout=timeout)
     return reply
-
-
-def _limited(stream: BinaryIO, deadline: Deadline) -> bytes:
-    content = bytearray()
-    while len(content) <= MAX_BYTES and (chunk := stream.read1(2**20)):  # type: ignore[attr-defined]
-        content += chunk
-        if not deadline.remaining:
-            raise TimeoutError("timed out")
-    if len(content) <= MAX_BYTES and getattr(stream, "length", None):
-        raise OSError("the download was cut short")
-    return bytes(content)

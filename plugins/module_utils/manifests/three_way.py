@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..kube.objects import Object, dig
@@ -23,15 +25,9 @@ def with_last_applied(desired: Object, live: Object | None = None) -> Object:
     }
     record = {**desired, "metadata": {**desired["metadata"], "annotations": annotations}}
     text = json.dumps(record, sort_keys=True, separators=(",", ":"))
-    if same(_last_applied(live), record):
+    if same(last_applied(live), record):
         text = dig(live, "metadata", "annotations", LAST_APPLIED)
     return {**desired, "metadata": {**desired["metadata"], "annotations": {**annotations, LAST_APPLIED: text}}}
-
-
-def patch_for(desired: Object, live: Object) -> Object:
-    """The JSON merge patch that applies `desired`."""
-    patch: Object = merge_patch(live, merged(with_last_applied(desired, live), live, _last_applied(live)))
-    return patch
 
 
 def merged(desired: Object, live: Object, last: Object | None = None) -> Object:
@@ -40,7 +36,7 @@ def merged(desired: Object, live: Object, last: Object | None = None) -> Object:
     return result
 
 
-def _last_applied(live: Object | None) -> Object:
+def last_applied(live: Object | None) -> Object:
     with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
         record: Object = json.loads(dig(live, "metadata", "annotations", LAST_APPLIED))
         record["metadata"].setdefault("annotations", {})
@@ -71,32 +67,52 @@ def _merged(last: Any, desired: Any, live: Any, fields: Fields) -> Any:
 def _merged_list(last: list[Any], desired: list[Any], live: list[Any], fields: Fields) -> list[Any]:
     entries = [(name, inner) for entry in fields for name, inner in entry.items()]
     if any(name.startswith("v:") for name, _inner in entries):
-        return [item for item in live if item in desired or item not in last] + [
-            item for item in desired if item not in live
+        dropped, present = {*map(canonical, last)} - {*map(canonical, desired)}, {*map(canonical, live)}
+        return [item for item in live if canonical(item) not in dropped] + [
+            item for item in desired if canonical(item) not in present
         ]
     keyed = [(json.loads(name[2:]), inner) for name, inner in entries if name.startswith("k:")]
     if not keyed or not all(isinstance(item, dict) for item in (*last, *desired, *live)):
         return desired
-    key_names = sorted({name for key, _inner in keyed for name in key})
+    return merged_by_key(sorted({name for key, _inner in keyed for name in key}), desired, live, last, keyed)
 
-    def identity(item: Object) -> str:
-        return json.dumps([item.get(name, KEY_DEFAULTS.get(name)) for name in key_names])
 
-    last_items, live_items = ({identity(item): item for item in items} for items in (last, live))
-    result = [
-        _merged(
-            last_items.get(identity(item)),
-            item,
-            live_items.get(identity(item)),
-            [inner for key, inner in keyed if identity(key) == identity(item)],
-        )
-        for item in desired
-    ]
-    ours = {*last_items, *map(identity, desired)}
+def merged_by_key(
+    key_names: Sequence[str],
+    desired: list[Object],
+    live: list[Object],
+    last: Sequence[Object] = (),
+    fields: Sequence[tuple[Object, Object]] = (),
+) -> list[Object]:
+    """The desired items, each merged with its live twin, and the live ones that were never desired.
+
+    A key can occur twice, as a variable's name may. Such items are paired in their order.
+    """
+
+    def by_key(pairs: Iterable[tuple[Object, Object]]) -> dict[str, list[Object]]:
+        groups = defaultdict(list)
+        for item, value in pairs:
+            groups[key_of(item, key_names)].append(value)
+        return groups
+
+    inner, last_items, live_items = by_key(fields), by_key(zip(last, last)), by_key(zip(live, live))
+    ours, result = set(last_items), []
+    for item in desired:
+        ours.add(key := key_of(item, key_names))
+        twins = [items.pop(0) if items else None for items in (last_items[key], live_items[key])]
+        result.append(_merged(twins[0], item, twins[1], inner[key]))
     for position, item in enumerate(live):
-        if identity(item) not in ours:
+        if key_of(item, key_names) not in ours:
             result.insert(position, item)
     return result
+
+
+def key_of(item: Object, key_names: Sequence[str]) -> str:
+    return canonical([item.get(name, KEY_DEFAULTS.get(name)) for name in key_names])
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
 
 
 def merge_patch(live: Any, target: Any) -> Any:

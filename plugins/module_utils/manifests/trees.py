@@ -27,16 +27,17 @@ def expand(source: str, warn: Callable[[str], None] = lambda _warning: None) -> 
         return [source]
     source = os.path.expanduser(source)
     is_literal = os.path.lexists(source)
-    paths = [source] if is_literal else sorted(glob.glob(source, recursive=True))
+    paths = [source] if is_literal else matching(source)
     if not paths:
         raise Failure("UnreadableSource", f"Cannot read {source}: nothing there matches.")
     kustomizations = [os.path.dirname(path) or "." for path in paths if os.path.basename(path) in KUSTOMIZATIONS]
     # A kustomization's own files are its to read.
     owned = tuple(os.path.join(os.path.abspath(folder), "") for folder in kustomizations)
     found = list(kustomizations)
+    seen: set[str] = set()
     for path in (path for path in paths if not os.path.abspath(path).startswith(owned)):
         if os.path.isdir(path):
-            found += _in_folder(path, warn)
+            found += _in_folder(path, warn, seen)
         elif is_literal or path.lower().endswith(SUFFIXES):
             found.append(path)
     if not found:
@@ -44,37 +45,68 @@ def expand(source: str, warn: Callable[[str], None] = lambda _warning: None) -> 
     return found
 
 
-def manifests_in(given: list[str], timeout: float, warn: Callable[[str], None]) -> list[Manifest]:
-    paths = {
-        path if sources.is_url(path) else os.path.abspath(path): None for item in given for path in expand(item, warn)
-    }
-    manifests: list[Manifest] = []
-    for path in paths:
-        is_built = os.path.isdir(path)
-        text = _kustomized(path) if is_built else sources.read(path, timeout)
-        found = list(load.from_text(text, f"{path} (as built)" if is_built else path))
-        if not found:
-            warn(f"{path} has no objects.")
-        manifests += found
-    return manifests
+def manifests_in(given: list[str], timeout: float, warn: Callable[[str], None]) -> dict[str, list[Manifest]]:
+    """By file, URL or kustomization. An item that stands for none of these has an empty list of its own."""
+    found: dict[str, list[Manifest]] = {}
+    for item in given:
+        paths = [path if sources.is_url(path) else os.path.abspath(path) for path in expand(item, warn)]
+        if not paths:
+            found[item] = []
+        for path in (path for path in paths if path not in found):
+            is_built = os.path.isdir(path)
+            text = _kustomized(path) if is_built else sources.read(path, timeout)
+            found[path] = list(load.from_text(text, f"{path} (as built)" if is_built else path))
+            if not found[path]:
+                warn(f"{path} has no objects.")
+    return found
 
 
-def _in_folder(folder: str, warn: Callable[[str], None]) -> Iterator[str]:
-    try:
-        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError as error:
-        # Skipping it would let its objects be pruned.
-        raise Failure("UnreadableSource", f"Cannot read {folder}: {error.strerror}.") from None
+def matching(pattern: str) -> list[str]:
+    """The paths that a glob matches. Python's own `**` would follow a loop of links for ever."""
+    before, stars, after = pattern.partition("**")
+    if not (stars and before[-1:] in ("", "/") and after[:1] in ("", "/")):
+        return sorted(glob.glob(pattern))
+    seen: set[str] = set()
+    folders = [folder for top in (sorted(glob.glob(before)) if before else [""]) for folder in _folders(top, seen)]
+    rest = after.lstrip("/") or "*"
+    return sorted({path for folder in folders for path in matching(os.path.join(glob.escape(folder), rest))})
+
+
+def _folders(top: str, seen: set[str]) -> Iterator[str]:
+    if _is_first_visit(top, seen):
+        yield top
+        for name in _names_in(top or "."):
+            if os.path.isdir(os.path.join(top, name)):
+                yield from _folders(os.path.join(top, name), seen)
+
+
+def _in_folder(folder: str, warn: Callable[[str], None], seen: set[str]) -> Iterator[str]:
+    names = _names_in(folder) if _is_first_visit(folder, seen) else []
     if set(names) & set(KUSTOMIZATIONS):
         yield folder
         return
     for path in (os.path.join(folder, name) for name in names):
         if os.path.isdir(path):
-            yield from _in_folder(path, warn)
+            yield from _in_folder(path, warn, seen)
         elif path.lower().endswith(SUFFIXES):
             yield path
         elif path.endswith(".j2"):
             warn(f"{path} is left out. Give templates in the option template.")
+
+
+def _is_first_visit(folder: str, seen: set[str]) -> bool:
+    """Links can lead to a folder again."""
+    count = len(seen)
+    seen.add(os.path.realpath(folder))
+    return len(seen) > count
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError as error:
+        # Skipping it would let its objects be pruned.
+        raise Failure("UnreadableSource", f"Cannot read {folder}: {error.strerror}.") from None
 
 
 def _kustomized(folder: str) -> str:

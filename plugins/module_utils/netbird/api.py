@@ -8,19 +8,20 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..cluster.connection import Connection, Identity, read_file
-from ..cluster.transport import Transport
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import HttpClient, Request, Response
 from ..http.retry import Deadline
-from ..text import clip
+from ..http.tls import read_credentials
+from ..http.transport import RequestsTransport, requests_session
+from ..text import clip, hide
 
 _REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
 _CHECK_THE_URL = "Check that api_url is the management server's address, not the dashboard's."
 
 
 class Api(HttpClient):
-    service = "NetBird"
+    service = "NetBird's API"
+    check_address = _CHECK_THE_URL
 
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> Api:
@@ -31,41 +32,27 @@ class Api(HttpClient):
             raise Failure("InvalidCredentials", "api_token is empty, or has a line break or another stray character.")
         if options["request_timeout"] <= 0:
             raise InvalidArguments("request_timeout must be more than 0.")
-        connection = Connection(
+        hide([token])
+        ca = read_credentials(options["ca_cert"], "CA certificate") if options["ca_cert"] else None
+        transport = RequestsTransport(
             re.sub(r"(?<!/)/api/*$", "", url),
-            Identity(lambda _rejected: {"Authorization": f"Token {token}"}),
-            ca=read_file(options["ca_cert"], "CA certificate") if options["ca_cert"] else None,
-            verify=options["validate_certs"],
+            lambda _rejected: {"Authorization": f"Token {token}"},
+            requests_session(ca, options["validate_certs"]),
         )
-        return cls(Transport.to_service(connection), options["request_timeout"])
+        return cls(transport, options["request_timeout"])
 
     def list(self, path: str, noun: str) -> list[dict[str, Any]]:
+        def is_list(listed: Any) -> bool:
+            return isinstance(listed, list) and all(isinstance(item, dict) and "id" in item for item in listed)
+
         request = Request("GET", f"/api/{path}", f"list NetBird's {noun}")
-        listed = self._parsed(request, None)
-        if listed is None:
-            return []
-        if not (isinstance(listed, list) and all(isinstance(item, dict) and "id" in item for item in listed)):
-            raise self._not_netbird(request)
-        return listed
+        return self.parse(request, lambda listed: listed is None or is_list(listed)) or []
 
     def write(self, method: str, path: str, action: str, body: Any, deadline: Deadline) -> dict[str, Any]:
         request = Request(method, f"/api/{path}", action, body=body)
-        written = self._parsed(request, deadline)
-        if not isinstance(written, dict):
-            raise self._not_netbird(request)
-        return written
+        return dict(self.parse(request, lambda written: isinstance(written, dict), deadline))
 
-    def _parsed(self, request: Request, deadline: Deadline | None) -> Any:
-        try:
-            return json.loads(self.send(request, deadline).content)
-        except ValueError:
-            raise self._not_netbird(request) from None
-
-    def _not_netbird(self, request: Request) -> Failure:
-        problem = f"{self.transport.server} did not answer like NetBird's API"
-        return Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. {_CHECK_THE_URL}")
-
-    def _refusal(self, response: Response, request: Request) -> ApiError:
+    def _api_error(self, response: Response, request: Request) -> ApiError:
         status, explanation = response.status, _explanation(response.content)
         reason, words = _REASONS.get(status, "ServerError"), clip(explanation).rstrip(".")
         if status < HTTPStatus.BAD_REQUEST:

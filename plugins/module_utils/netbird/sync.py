@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..apply.writer import Writer
+from ..cluster.session import Session
 from ..errors import Failure, ReplyLost, UnknownKind
 from ..kube.objects import Object
-from ..session import Session
 from . import check_mode, groups
 from .account import GROUPS, PEERS, ROUTES
 from .reconciler import Reconciler

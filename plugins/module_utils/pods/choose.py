@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ..cluster.session import Session
 from ..errors import Failure, InvalidArguments
 from ..health.check import health_of
 from ..health.status import condition
 from ..kube import selectors
 from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, is_terminating
-from ..session import Session
 from ..text import some
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"

@@ -5,18 +5,26 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..cluster.client import Client
-from ..errors import Failure
-from ..http.client import Request
+from ..cluster.session import Session
+from ..errors import ApiError, Failure, ReplyLost
+from ..http.retry import Deadline, TransientError, retry
 from ..kube.objects import Ref
-from .stream import Stream
-from .upgrade import V4, V5, upgrade
+from .stream import ExecRequest, Stream, upgrade
 
 MAX_CAPTURED_BYTES = 64 * 2**20
+# The runtime ends a command's input as soon as its output is closed, which `cat > file` and `dd of=file` do at once.
+# A shell that stays behind holds the output open.
+_HOLDING_THE_OUTPUT = ["-c", '(exec "$@"); exit $?', "sh"]
+SHELL = "/bin/sh"
+_FIRST_WITH_V5 = (1, 30)
 
 
 class Capture(io.BytesIO):
@@ -30,7 +38,7 @@ class Capture(io.BytesIO):
 
 @dataclass(frozen=True)
 class Container:
-    client: Client
+    session: Session
     pod: Ref
     name: str
 
@@ -46,31 +54,79 @@ class Container:
         timeout: float,
         tty: bool = False,
     ) -> int:
+        """The exit code. The command is sent again only while it is certain that it has not started."""
+        client, shell = self.session.client, self._shell_for(argv[0]) if stdin else None
         query = {
-            "command": argv,
+            "command": [shell, *_HOLDING_THE_OUTPUT, *argv] if shell else argv,
             "container": self.name,
             "stdin": bool(stdin),
             "stdout": True,
             "stderr": not tty,
             "tty": tty,
         }
-        request = Request("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
-        # Only v5 can say that the input has ended. Offering nothing else makes an older server refuse in time.
-        upgraded = upgrade(self.client, request, (V5,) if stdin else (V5, V4))
+        request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
+        deadline = Deadline(client.request_timeout)
+
+        def attempt() -> int:
+            stream = self._open(request, stdin, stdout, stderr, deadline)
+            try:
+                code = stream.run(timeout, client.request_timeout, str(self))
+            except TransientError as error:
+                if stdin and not stdin.seekable():
+                    raise error.failure from None
+                if stdin:
+                    stdin.seek(0)
+                raise
+            except Failure as failure:
+                failure.details.setdefault("changed", True)
+                raise
+            except OSError as error:
+                msg = f"Cannot go on with stdin_src or stdout_dest: {error.strerror}."
+                raise Failure("LocalFile", msg, changed=True) from None
+            if stdin and not shell and not code:
+                self._check_input_without_shell(stream.sent_all_input)
+            return code
+
+        return retry(attempt, deadline)
+
+    def _open(
+        self, request: ExecRequest, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO, deadline: Deadline
+    ) -> Stream:
+        client = self.session.client
         try:
-            return Stream(upgraded, stdin, stdout, stderr).run(timeout, self.client.request_timeout, str(self))
-        except Failure as failure:
-            failure.details.setdefault("changed", True)
+            return Stream(upgrade(client, request, bool(stdin), deadline), stdin, stdout, stderr)
+        except ReplyLost as lost:
+            msg = f"{lost.msg} The command may have started, so it is not run again."
+            raise Failure("StreamLost", msg, changed=True) from None
+        except ApiError as error:
+            if stdin and error.status == HTTPStatus.FORBIDDEN and not error.body:
+                version = client.server_version()["gitVersion"]
+                if tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_WITH_V5:
+                    msg = f"Input to a command needs Kubernetes 1.30 or newer, and this cluster is {version}."
+                    raise Failure("ExecFailed", f"Cannot {request.action}. {msg}") from None
             raise
-        except OSError as error:
-            raise Failure(
-                "LocalFile", f"Cannot go on with stdin_src or stdout_dest: {error.strerror}.", changed=True
-            ) from None
+
+    def _shell_for(self, program: str) -> str | None:
+        """A shell in the container that can start the program. Without the program, the runtime says what is wrong."""
+        if program == SHELL:
+            return SHELL
+        probe = ["sh", "-c", 'command -v "$1"', "sh", program]
+        try:
+            return None if self.run(probe, None, Capture(), Capture(), self.session.client.request_timeout) else "sh"
+        except Failure as failure:
+            if failure.reason == "ExecFailed":
+                return None
+            raise Failure(failure.reason, failure.msg) from None
+
+    def _check_input_without_shell(self, sent_all: bool) -> None:
+        why = f"{self} has no sh, and without one a program that closes its output early loses the rest of its input"
+        if not sent_all:
+            raise Failure("StreamLost", f"The command ended before all its input was sent: {why}.", changed=True)
+        self.session.warn(f"Check that all the input arrived: {why}.")
 
     def has(self, path: str) -> bool:
-        complaint = Capture()
         try:
-            code = self.run(["test", "-e", path], None, Capture(), complaint, self.client.request_timeout)
+            code = self.run(["test", "-e", path], None, Capture(), Capture(), self.session.client.request_timeout)
         except Failure as failure:
             raise Failure(failure.reason, f"Cannot test for {path}. {failure.msg}") from None
         if code not in (0, 1):
@@ -89,37 +145,35 @@ def opened_input(path: str) -> Iterator[BinaryIO]:
 
 
 class Destination:
-    """Output goes to a file beside the destination, so that a failed dump never replaces a good one."""
+    """Output goes to a file of this run's own beside the destination, so that only a whole dump ever replaces it."""
 
     def __init__(self, path: str) -> None:
-        self._final = os.path.realpath(path)
-        is_special = os.path.exists(self._final) and not os.path.isfile(self._final)
-        self.path = self._final if is_special else f"{self._final}.partial"
+        self._final = self._path = os.path.realpath(path)
         try:
-            if not is_special and os.path.lexists(self.path):
-                os.remove(self.path)  # An earlier one may be a link, or readable by others.
-            mode = "wb" if is_special else "xb"
-            self.file: BinaryIO = open(self.path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # type: ignore[assignment] # noqa: SIM115
+            if os.path.exists(self._final) and not os.path.isfile(self._final):
+                self.file: BinaryIO = open(self._final, "wb")  # noqa: SIM115
+            else:
+                folder, name = os.path.split(self._final)
+                descriptor, self._path = tempfile.mkstemp(".partial", f"{name[:50]}.", folder)
+                self.file = open(descriptor, "wb")  # noqa: SIM115
         except OSError as error:
             raise Failure("LocalFile", f"Cannot write stdout_dest {path}: {error.strerror}.") from None
 
     def finish(self, succeeded: bool) -> str | None:
-        """Where the output is now, if there is any."""
-        is_partial = self.path != self._final
-        is_empty = is_partial and not self.file.tell()
+        """Where the output is now, if there is any. That of a failed command is in NAME.partial."""
+        target = self._final if succeeded else f"{self._final}.partial"
         try:
             self.file.close()
-            if succeeded:
-                self.path = self._replace() if is_partial else self.path
-            elif is_empty:
-                os.remove(self.path)
+            if self._path == self._final:
+                return self._final
+            if not (succeeded or os.path.getsize(self._path)):
+                os.remove(self._path)
                 return None
+            if succeeded:
+                Path(f"{self._final}.partial").unlink(missing_ok=True)
+                with contextlib.suppress(FileNotFoundError):
+                    os.chmod(self._path, os.stat(self._final).st_mode)
+            os.replace(self._path, target)
         except OSError as error:
-            raise Failure("LocalFile", f"Cannot write {self.path}: {error.strerror}.", changed=True) from None
-        return self.path
-
-    def _replace(self) -> str:
-        with contextlib.suppress(FileNotFoundError):
-            os.chmod(self.path, os.stat(self._final).st_mode)
-        os.replace(self.path, self._final)
-        return self._final
+            raise Failure("LocalFile", f"Cannot write {target}: {error.strerror}.", changed=True) from None
+        return target

@@ -10,6 +10,7 @@ from ..cluster.client import Client
 from ..errors import Failure
 from ..health.containers import containers_of
 from ..http.client import Request
+from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref
 
 MAX_BYTES = 32 * 2**20
@@ -41,6 +42,6 @@ def read_logs(client: Client, sources: list[tuple[Object, str]], query: dict[str
         room -= len(content)
         if room < 0:
             raise Failure("TooLarge", f"The log is over {MAX_BYTES // 2**20} MiB. Set tail_lines or since_seconds.")
-        if content.startswith(b"unable to retrieve container logs for "):
+        if content.startswith(LOG_IS_GONE):
             raise Failure("NotFound", f"Cannot {request.action}: the node no longer has it.")
         yield Log(ref.name, container, content)

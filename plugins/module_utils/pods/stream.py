@@ -1,4 +1,4 @@
-"""Carry one command's input, output and exit status over an open WebSocket.
+"""Open the WebSocket of an exec, and carry the command's input, output and exit status over it.
 
 One thread does both directions without blocking: a TLS connection cannot be shared between two, and a command
 that writes before it has read everything would deadlock a blocking writer.
@@ -6,25 +6,77 @@ that writes before it has read everything would deadlock a blocking writer.
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import json
+import os
 import selectors
 import socket
 import ssl
+from http import HTTPStatus
 from typing import Any, BinaryIO
 
-from ..errors import Failure
-from ..http.retry import Deadline
+from ..cluster.client import Client
+from ..errors import ApiError, Failure, InvalidArguments
+from ..http.client import Request
+from ..http.retry import Deadline, TransientError
+from ..kube.messages import DIAL_ERROR, EXEC_NOT_STARTED, EXEC_PREAMBLE
 from ..libraries import websocket
 from ..text import clip
 
+V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 STDIN, STDOUT, STDERR, STATUS, CLOSE = 0, 1, 2, 3, 255
 CHUNK = 32 * 1024
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
+class ExecRequest(Request):
+    """A GET that starts a command."""
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+    def had_no_effect(self, error: ApiError) -> bool:
+        """Only a gateway's error leaves it open."""
+        is_refusal = error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+        return is_refusal or (error.status == HTTPStatus.INTERNAL_SERVER_ERROR and bool(error.body))
+
+
+def upgrade(client: Client, request: ExecRequest, has_input: bool, deadline: Deadline) -> Any:
+    """The reply that switches protocols. websocket-client's own handshake would bypass our TLS, proxy and retries."""
+    if client.transport.proxy and client.transport.proxy.scheme == "https":
+        raise InvalidArguments("A command in a pod cannot go through an https:// proxy, only an http:// or SOCKS one.")
+    headers = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
+        # Only v5 can say that the input has ended. Offering nothing else makes an older server refuse in time.
+        "Sec-WebSocket-Protocol": V5 if has_input else f"{V5}, {V4}",
+    }
+
+    def switched(reply: Any, _deadline: Deadline) -> Any:
+        if reply.status != HTTPStatus.SWITCHING_PROTOCOLS:
+            reply.close()
+            raise client.unexpected_reply(request)
+        return reply
+
+    # On a kept connection, a reset could not be told from a command that has started.
+    client.close()
+    return client.exchange(request, switched, deadline, headers)
+
+
 class Stream:
-    def __init__(self, upgraded: socket.socket, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO) -> None:
-        self._socket = upgraded
+    def __init__(self, reply: Any, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO) -> None:
+        self.sent_all_input = False
+        self._reply = reply
+        self._socket: socket.socket = reply.connection.sock
+        self._socket.setblocking(False)
+        self._early = b""
+        # The HTTP parser may have read the first frames along with the headers.
+        with contextlib.suppress(OSError):
+            self._early = reply._original_response.fp.read1() or b""
         self._stdin = stdin
         self._sinks = {STDOUT: stdout, STDERR: stderr}
         self._frames = websocket.frame_buffer(self._receive, skip_utf8_validation=True)
@@ -37,8 +89,7 @@ class Stream:
     def run(self, timeout: float, silence: float, subject: str) -> int:
         """The exit code. A stream that gives none is a failure, however cleanly it ends."""
         deadline, heard, next_ping = Deadline(timeout), Deadline(silence), Deadline(silence / 4)
-        self._socket.setblocking(False)
-        with self._socket, selectors.DefaultSelector() as selector:
+        with contextlib.closing(self._reply), selectors.DefaultSelector() as selector:
             selector.register(self._socket, selectors.EVENT_READ)
             while not self._closed:
                 if not deadline.remaining:
@@ -57,14 +108,22 @@ class Stream:
                 selector.modify(
                     self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if self._outgoing or self._stdin else 0)
                 )
-                if not self._closed and not (isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()):
+                if not (
+                    self._closed or self._early or (isinstance(self._socket, ssl.SSLSocket) and self._socket.pending())
+                ):
                     selector.select(0.2)
         return self._exit_code(subject)
 
     def _receive(self, size: int) -> bytes:
-        data = self._socket.recv(size)
+        data, self._early = self._early[:size], self._early[size:]
+        try:
+            data = data or self._socket.recv(size)
+        except _WOULD_BLOCK:
+            raise
+        except OSError:
+            data = b""
         if not data:
-            raise ConnectionResetError
+            raise websocket.WebSocketConnectionClosedException
         return data
 
     def _read(self) -> bool:
@@ -78,7 +137,7 @@ class Stream:
                     break
         except _WOULD_BLOCK:
             pass
-        except (ConnectionError, TimeoutError, ssl.SSLError, websocket.WebSocketException):
+        except websocket.WebSocketException:
             self._closed = True
         return arrived
 
@@ -106,7 +165,7 @@ class Stream:
             chunk = self._stdin.read(CHUNK)
             self._input_sent += len(chunk)
             self._queue(websocket.ABNF.OPCODE_BINARY, bytes([STDIN]) + chunk if chunk else bytes([CLOSE, STDIN]))
-            self._stdin = self._stdin if chunk else None
+            self._stdin, self.sent_all_input = self._stdin if chunk else None, not chunk
         try:
             if self._outgoing:
                 self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
@@ -129,6 +188,6 @@ class Stream:
             if cause.get("reason") == "ExitCode":
                 return int(cause["message"])
         words = str(status.get("message"))
-        never_started = "unable to start container process" in words or "unable to upgrade connection" in words
-        cause = words.rpartition("unable to start container process: ")[2].removesuffix(": unknown")
-        raise Failure("ExecFailed", f"Cannot run the command in {subject}: {clip(cause)}.", changed=not never_started)
+        msg = f"Cannot run the command in {subject}: {clip(EXEC_PREAMBLE.sub('', words), keep_end=True)}."
+        failure = Failure("ExecFailed", msg, changed=not EXEC_NOT_STARTED.search(words))
+        raise TransientError(failure) if DIAL_ERROR.search(words) else failure

@@ -3,33 +3,55 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
+from ..health.containers import containers_of
 from ..health.problems import FATAL, Problem, is_crash_looping
+from ..kube.objects import Object
 
-# Watches of different kinds are not in step, so even a hopeless problem must show for a moment.
+# Watches of different kinds are not in step, so a problem must show for a moment, and so must its end.
 CONFIRM_SECONDS = 0.2
+RECOVERY_SECONDS = 1
 
 
 class Budgets:
-    def __init__(self, fail_after: dict[str, float] | None) -> None:
+    def __init__(self, fail_after: dict[str, float] | None, clock: Callable[[], float] = time.monotonic) -> None:
         """With None, no problem ever uses up its budget."""
         self._fail_after = fail_after
+        self._clock = clock
         self._first_seen: dict[Hashable, float] = {}
-        self._earlier_restarts: dict[Hashable, int] = {}
+        self._began: dict[Hashable, float] = {}
+        self._last_seen: dict[Hashable, float] = {}
+        self._round_began = clock()
+        self._restarts_at_first: dict[Hashable, int] = {}
+        self._restarts_when_ready: dict[Hashable, int] = {}
 
     def age(self, *key: Hashable) -> float:
-        return time.monotonic() - self._first_seen.setdefault(key, time.monotonic())
+        """The seconds since this was first called with the key."""
+        return self._clock() - self._first_seen.setdefault(key, self._clock())
+
+    def next_round(self) -> None:
+        """Forget the problems that have ended, so that one that returns has its whole budget again."""
+        for key in [key for key, seen in self._last_seen.items() if self._round_began - seen > RECOVERY_SECONDS]:
+            del self._began[key], self._last_seen[key]
+        self._round_began = self._clock()
+
+    def recovered(self, pods: list[Object]) -> None:
+        """These pods are ready, so their restarts so far no longer count."""
+        for pod in pods:
+            for container in containers_of(pod):
+                self._restarts_when_ready[pod["metadata"]["uid"], container.name, "restarts"] = container.restarts
 
     def is_spent(self, problem: Problem) -> bool:
         if self._fail_after is None or problem.budget is None:
             return False
         # Not keyed on the reason: the kubelet alternates between two for one problem.
-        key = (problem.subject["metadata"]["uid"], problem.container and problem.container.name, problem.budget)
-        if problem.budget == "restarts" and problem.container:
-            container, allowed = problem.container, self._fail_after["restarts"]
-            earlier = 0 if is_crash_looping(container) else self._earlier_restarts.setdefault(key, container.restarts)
-            return container.restarts - earlier >= allowed and self.age(*key) >= CONFIRM_SECONDS
-        return self.age(*key) >= max(
-            CONFIRM_SECONDS, 0 if problem.budget == FATAL else self._fail_after[problem.budget]
-        )
+        container = problem.container
+        key = (problem.subject["metadata"]["uid"], container and container.name, problem.budget)
+        now = self._last_seen[key] = self._clock()
+        age = now - self._began.setdefault(key, now)
+        if problem.budget == "restarts" and container:
+            earlier = 0 if is_crash_looping(container) else self._restarts_at_first.setdefault(key, container.restarts)
+            restarts = container.restarts - self._restarts_when_ready.get(key, earlier)
+            return restarts >= self._fail_after["restarts"] and age >= CONFIRM_SECONDS
+        return age >= max(CONFIRM_SECONDS, 0 if problem.budget == FATAL else self._fail_after[problem.budget])

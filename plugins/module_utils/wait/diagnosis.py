@@ -1,4 +1,4 @@
-"""Word the end of a wait that did not succeed: the cause, the logs and events behind it, and the next step."""
+"""The failure of a wait: the cause, the logs and events behind it, and the next step."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 
 from ..cluster.client import Client
 from ..errors import Failure
-from ..health.problems import Problem
+from ..health.problems import SANDBOX_FAILED, Problem
 from ..http.client import Request
 from ..http.retry import Deadline
 from ..kube import events
+from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref, dig
-from ..text import clip, some
+from ..text import clip, mask, some
 from .related import RelatedObjects
 from .states import ObjectState
 
@@ -28,8 +29,9 @@ _NEXT_STEPS = {
     "config": "Create what is missing, or correct its name.",
     "create": "Adjust the pod template, or the quota or policy that refuses it.",
     "unschedulable": "Lower the requests, loosen the constraints or add a node.",
-    "unbound_claim": "Check the claim and its storage class.",
+    "unbound_claim": "Check the PVC and its storage class.",
     "fatal": "Correct the image.",
+    SANDBOX_FAILED: "Check the pod's runtimeClassName and sysctls, and the node's network plugin.",
 }
 
 
@@ -52,7 +54,7 @@ class Diagnoser:
         if problems:
             lines += _log_tail(diagnosis[0])
         if first.cause:
-            lines.append(_NEXT_STEPS[str(first.cause.budget)])
+            lines.append(_NEXT_STEPS.get(first.cause.reason) or _NEXT_STEPS[str(first.cause.budget)])
         if others:
             lines.append(f"Also failed: {some([state.title for state in others])}.")
         return Failure(first.health.reason, "\n".join(lines), diagnosis=diagnosis)
@@ -72,7 +74,9 @@ class Diagnoser:
     def _last_warning(self, obj: Object | None) -> list[str]:
         recent = self._related.events(obj) if obj and obj["metadata"].get("namespace") else []
         return [
-            f"Last warning: {clip(event.get('message', ''))}" for event in recent if event.get("type") == "Warning"
+            f"Last warning: {clip(event.get('message', ''), keep_end=True)}"
+            for event in recent
+            if event.get("type") == "Warning"
         ][-1:]
 
     def _diagnosis(self, problems: list[Problem]) -> list[Object]:
@@ -83,7 +87,7 @@ class Diagnoser:
                 "container": problem.container and problem.container.name,
                 "init": bool(problem.container and problem.container.init),
                 "reason": problem.reason,
-                "message": problem.message,
+                "message": mask(problem.message),
                 "logs": self._logs(problem),
                 "events": [events.brief(event) for event in self._related.events(problem.subject)[-MAX_EVENTS:]],
             }
@@ -106,8 +110,8 @@ class Diagnoser:
             }
             with contextlib.suppress(Failure):
                 reply = self._client.send(Request("GET", path, "read logs", query, accept="*/*"), self._deadline)
-                text = reply.content.decode(errors="backslashreplace")
-                if not text.startswith("unable to retrieve container logs"):
+                if not reply.content.startswith(LOG_IS_GONE):
+                    text = mask(reply.content.decode(errors="backslashreplace"))
                     return "\n".join(clip(line, 1000) for line in text.splitlines())
         return ""
 
@@ -120,7 +124,7 @@ def _worst_first(state: ObjectState) -> list[Problem]:
 
 
 def _closed(words: str) -> str:
-    return f"{clip(words.strip().rstrip('.'), 600)}."
+    return f"{clip(words.strip().rstrip('.'), 600, keep_end=True)}."
 
 
 def _sentence(problem: Problem, named: bool = True) -> str:

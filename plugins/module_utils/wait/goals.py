@@ -1,4 +1,4 @@
-"""What a wait can be for. Each goal gives a verdict on an object that exists."""
+"""What a wait can be for. Each goal gives the health of an object that exists."""
 
 from __future__ import annotations
 

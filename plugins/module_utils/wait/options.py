@@ -1,7 +1,8 @@
-"""From the options of `wait_ready`, in all the forms that it takes them, to targets."""
+"""From a task's options to how long it waits and, in all the forms that `wait_ready` takes, for what."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from .. import options
@@ -21,6 +22,25 @@ TARGET_OPTIONS: options.Options = {
     "value": {"type": "raw"},
 }
 _GOAL_OPTIONS = ("state", "condition", "wait_condition", "field", "value")
+
+
+@dataclass(frozen=True)
+class WaitOptions:
+    """`fail_after` is None without fail_fast. After `missing_for` seconds, a missing object is a failure."""
+
+    timeout: float
+    fail_after: dict[str, float] | None
+    stable_for: float = 0
+    missing_for: float | None = None
+
+    @classmethod
+    def from_options(cls, params: dict[str, Any], missing_for: float | None = None) -> WaitOptions:
+        timeout, stable_for = params["wait_timeout"], params.get("stable_for") or 0
+        if min(timeout, stable_for, *params["fail_after"].values()) < 0:
+            raise InvalidArguments("wait_timeout, stable_for and fail_after cannot be negative.")
+        if stable_for and stable_for >= timeout:
+            raise InvalidArguments("stable_for must be shorter than wait_timeout.")
+        return cls(timeout, params["fail_after"] if params["fail_fast"] else None, stable_for, missing_for)
 
 
 def targets_from(params: dict[str, Any]) -> list[Target]:

@@ -1,16 +1,15 @@
-"""The pods, revisions and events behind the objects of a wait. What may not be read is simply absent."""
+"""The pods, revisions and events behind the objects of a wait. What may not be read is left out."""
 
 from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from ..cluster.client import Client
 from ..cluster.informer import Informers, Scope
 from ..errors import Failure
-from ..health.revisions import current_replica_set, latest_revision, revision_label
+from ..health.revisions import Pods, current_replica_set, latest_revision, revision_label
 from ..http.retry import Deadline
 from ..kube import events, selectors
 from ..kube.objects import (
@@ -22,29 +21,11 @@ from ..kube.objects import (
     Ref,
     controller_of,
     dig,
-    group_and_kind,
-    is_built_in,
     is_terminating,
 )
 
 STORAGE_CLASS = APIResource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 _LOOK_AGAIN_SECONDS = 2
-_KINDS_WITH_PODS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job")
-
-
-@dataclass
-class Pods:
-    """`creator` is the object that creates the current pods: a Deployment's ReplicaSet, or the workload itself."""
-
-    creator: Object | None
-    current: list[Object] = field(default_factory=list)
-    outdated: list[Object] = field(default_factory=list)
-    leaving: list[Object] = field(default_factory=list)
-
-
-def has_pods(obj: Object) -> bool:
-    group, kind = group_and_kind(obj)
-    return is_built_in(group) and kind in _KINDS_WITH_PODS
 
 
 class RelatedObjects:
@@ -81,17 +62,17 @@ class RelatedObjects:
         for owner in owners:
             for pod in self._owned(POD, obj, owner):
                 is_current = owner is creator and (not by_revision or revision_label(pod) == revision)
-                (pods.leaving if is_terminating(pod) else pods.current if is_current else pods.outdated).append(pod)
+                (pods.terminating if is_terminating(pod) else pods.current if is_current else pods.outdated).append(pod)
         return pods
 
     def events(self, obj: Object) -> list[Object]:
         index = self._index(events.EVENT, obj, None, lambda event: dig(event, "involvedObject", "uid"))
         return events.in_order(index.get(obj["metadata"]["uid"], []))
 
-    def awaits_consumer(self, claim: Object) -> bool:
-        """Whether a pending claim will, by design, stay so until a pod uses it."""
-        name = dig(claim, "spec", "storageClassName")
-        if not name or dig(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node"):
+    def awaits_consumer(self, pvc: Object) -> bool:
+        """Whether a pending PVC will, by design, stay so until a pod uses it."""
+        name = dig(pvc, "spec", "storageClassName")
+        if not name or dig(pvc, "metadata", "annotations", "volume.kubernetes.io/selected-node"):
             return False
         if name not in self._binding_modes:
             self._binding_modes[name] = None
@@ -99,7 +80,7 @@ class RelatedObjects:
                 self._binding_modes[name] = dig(self._client.get(Ref(STORAGE_CLASS, None, name)), "volumeBindingMode")
         if self._binding_modes[name]:
             return self._binding_modes[name] == "WaitForFirstConsumer"
-        return [event.get("reason") for event in self.events(claim)][-1:] == ["WaitForFirstConsumer"]
+        return [event.get("reason") for event in self.events(pvc)][-1:] == ["WaitForFirstConsumer"]
 
     def exists(self, singular: str, namespace: str, name: str) -> bool:
         """Whether a ConfigMap or Secret is known to exist. Asks at most every few seconds, and for no data."""

@@ -1,23 +1,28 @@
-"""Where one target of a wait stands at this moment."""
+"""The state of each object of a wait, and the phase of the wait as a whole."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from enum import Enum
 
 from ..cluster.informer import Informer
 from ..health.problems import Problem, problems_of
+from ..health.revisions import Pods, has_pods, without_replaced
 from ..health.rollouts import DEADLINE_EXCEEDED
 from ..health.status import HealthStatus, progressing, ready, staleness
-from ..kube.objects import Object, controller_of, describe_object, dig, is_terminating
+from ..kube.objects import Object, controller_of, describe_object, dig, group_and_kind, is_terminating
 from .budgets import Budgets
 from .goals import Gone, Ready
-from .related import Pods, RelatedObjects, has_pods
+from .related import RelatedObjects
 from .stability_check import StabilityCheck
 from .targets import Target
 
 JUST_STARTED = "JustStarted"
+LOADING = progressing("Loading", "the API server has not answered")
 NOT_FOUND = progressing("NotFound", "it does not exist")
+# However short the time-out, the cluster gets this long to give a first answer.
+FIRST_ANSWER_SECONDS = 3
 # A Deployment's deadline condition outlives a new template for a moment.
 _DEADLINE_CONFIRM_SECONDS = 1
 
@@ -33,7 +38,43 @@ class ObjectState:
     cause: Problem | None = None
 
 
+class Phase(Enum):
+    LOADING = "the API server has not answered for every target"
+    PENDING = "some object is not ready"
+    STABILIZING = "all are ready, but not yet for long enough"
+    READY = "all are ready"
+    FAILED = "some object cannot become ready"
+    TIMED_OUT = "time is up"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Phase.READY, Phase.FAILED, Phase.TIMED_OUT)
+
+
+def unready(states: list[ObjectState], is_overdue: bool) -> list[ObjectState]:
+    """The objects that are still waited for. Once time is up, one that the cluster calls ready is not held back."""
+    return [
+        state
+        for state in states
+        if state.health.state != "ready" and not (is_overdue and state.health.reason == JUST_STARTED)
+    ]
+
+
+def phase_of(pending: list[ObjectState], is_stable: bool, elapsed: float, timeout: float) -> Phase:
+    if any(state.health.state == "failed" for state in pending):
+        return Phase.FAILED
+    if is_stable and not pending:
+        return Phase.READY
+    if any(state.health is LOADING for state in pending):
+        return Phase.TIMED_OUT if elapsed >= max(timeout, FIRST_ANSWER_SECONDS) else Phase.LOADING
+    if elapsed >= timeout:
+        return Phase.TIMED_OUT
+    return Phase.PENDING if pending else Phase.STABILIZING
+
+
 class StateTracker:
+    """Turns what the informers hold into states, and remembers what it needs between two rounds."""
+
     def __init__(self, related: RelatedObjects, budgets: Budgets, stability_check: StabilityCheck) -> None:
         self._stability_check = stability_check
         self._related = related
@@ -45,6 +86,8 @@ class StateTracker:
             return [self._of_named(target, target.name, informer)]
         # Those on their way out are not the ones that anybody is waiting for.
         found = [obj for obj in informer.objects() if isinstance(target.goal, Gone) or not is_terminating(obj)]
+        if found and group_and_kind(found[0]) == ("", "Pod") and target.goal.expects_success:
+            found = without_replaced(found)
         states = [self._of_object(target, obj) for obj in sorted(found, key=describe_object)]
         if len(found) < target.min_count and not isinstance(target.goal, Gone):
             states.append(
@@ -76,14 +119,17 @@ class StateTracker:
 
     def _of_object(self, target: Target, obj: Object) -> ObjectState:
         title, health = describe_object(obj), target.goal.evaluate(obj)
-        is_pending_claim = obj["kind"] == "PersistentVolumeClaim" and health.reason == "Pending"
-        if is_pending_claim and isinstance(target.goal, Ready) and self._related.awaits_consumer(obj):
+        is_pending_pvc = obj["kind"] == "PersistentVolumeClaim" and health.reason == "Pending"
+        if is_pending_pvc and isinstance(target.goal, Ready) and self._related.awaits_consumer(obj):
             health = ready("it will be bound when a pod uses it", "WaitForFirstConsumer")
         if not (has_pods(obj) and target.goal.expects_success) or staleness(obj, obj.get("status")):
             return ObjectState(title, health, obj)
         if health.state == "ready":
-            doubt = obj["kind"] != "Job" and self._stability_check.doubt(self._related.pods(obj).current)
-            return ObjectState(title, progressing(JUST_STARTED, doubt) if doubt else health, obj)
+            current = [] if obj["kind"] == "Job" else self._related.pods(obj).current
+            if reason := self._stability_check.reason_to_wait(current):
+                return ObjectState(title, progressing(JUST_STARTED, reason), obj)
+            self._budgets.recovered(current)
+            return ObjectState(title, health, obj)
 
         pods = self._related.pods(obj)
         problems = problems_of(obj, pods, self._related)

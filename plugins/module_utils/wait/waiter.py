@@ -5,67 +5,52 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
-from ..cluster.client import Client
 from ..cluster.discovery import Discovery
-from ..cluster.informer import Informers, Scope
-from ..errors import Failure, InvalidArguments, Unavailable, UnknownKind
+from ..cluster.informer import STALL_SECONDS, WATCH_SECONDS, Informers, Scope
+from ..cluster.session import Session
+from ..errors import Failure, Unavailable, UnknownKind
 from ..health.status import HealthStatus, progressing, ready
 from ..http.retry import Deadline
 from ..kube.objects import Object
-from ..session import Session
 from ..text import clip
 from .budgets import Budgets
 from .diagnosis import Diagnoser
 from .goals import Gone
+from .options import WaitOptions
 from .related import RelatedObjects
 from .stability_check import StabilityCheck
-from .states import JUST_STARTED, ObjectState, StateTracker
+from .states import FIRST_ANSWER_SECONDS, LOADING, ObjectState, Phase, StateTracker, phase_of, unready
 from .targets import MANY_NAMESPACES, Target, resolved, scopes_for
 
 TICK_SECONDS = 0.05
 REDISCOVER_SECONDS = 1
 HEARTBEAT_SECONDS = 30
-# However short the time-out, the cluster gets this long to give a first answer.
-FIRST_ANSWER_SECONDS = 3
-_EVIDENCE_SECONDS = 1
-_LOADING = progressing("Loading", "the API server has not answered")
-
-
-@dataclass(frozen=True)
-class WaitOptions:
-    timeout: float
-    fail_after: dict[str, float] | None
-    stable_for: float = 0
-    missing_for: float | None = None
-
-    @classmethod
-    def from_options(cls, params: dict[str, Any], missing_for: float | None = None) -> WaitOptions:
-        timeout, stable_for = params["wait_timeout"], params.get("stable_for") or 0
-        if min(timeout, stable_for, *params["fail_after"].values()) < 0:
-            raise InvalidArguments("wait_timeout, stable_for and fail_after cannot be negative.")
-        if stable_for and stable_for >= timeout:
-            raise InvalidArguments("stable_for must be shorter than wait_timeout.")
-        return cls(timeout, params["fail_after"] if params["fail_fast"] else None, stable_for, missing_for)
+# Only the end of a watch proves that nothing was missed, so stable_for needs short ones.
+_WATCH_SECONDS_FOR_STABILITY = 1
+_SECONDS_TO_LOAD_RELATED = 1
 
 
 class Waiter:
-    """After `wait` returns or raises, `objects` holds the objects as they were last seen."""
+    """After `wait` returns or raises, `states` and `objects` are as they were last seen.
 
-    def __init__(self, session: Session, wait_options: WaitOptions) -> None:
-        self._options = wait_options
-        self._warn = session.warn
-        self._deadline = Deadline(wait_options.timeout)
-        request_timeout = min(session.client.request_timeout, max(wait_options.timeout, FIRST_ANSWER_SECONDS))
-        self._client = Client(session.client.transport, request_timeout)
+    In check mode it looks once, because the tasks before it changed nothing.
+    """
+
+    def __init__(self, session: Session, options: WaitOptions) -> None:
+        self._session = session
+        self._options = options = replace(options, timeout=0, stable_for=0) if session.check_mode else options
+        self._deadline = Deadline(options.timeout)
+        request_timeout = min(session.client.request_timeout, max(options.timeout, FIRST_ANSWER_SECONDS))
+        self._client = session.client.with_timeout(request_timeout)
         self._discovery = Discovery(self._client)
-        self._informers = Informers(self._client)
+        self._informers = Informers(self._client, _WATCH_SECONDS_FOR_STABILITY if options.stable_for else WATCH_SECONDS)
         self._progress = _Progress(session.progress)
         self._scopes: dict[Target, Scope] = {}
         self._targets: list[tuple[Target, UnknownKind | None]] = []
         self._next_discovery = Deadline(0)
+        self._stable_at: float | None = None
         self.states: list[ObjectState] = []
         self.connected = False
 
@@ -74,79 +59,80 @@ class Waiter:
         return [state.obj for state in self.states if state.obj]
 
     @property
-    def answered(self) -> bool:
-        return all(state.health is not _LOADING for state in self.states)
-
-    @property
     def duration(self) -> int:
         return round(self._deadline.elapsed)
 
-    def wait(self, targets: list[Target]) -> None:
+    def wait(self, targets: list[Target]) -> str | None:
+        """Returns None or, in check mode, what a real run would still have to wait for."""
         self._resolve(targets)
         single = len(targets) == 1 and targets[0].name is not None
         namespaces = {target.namespace for target, _unknown in self._targets}
         related = RelatedObjects(self._client, self._informers, single, len(namespaces) > MANY_NAMESPACES)
-        budgets = Budgets(self._options.fail_after)
         try:
-            self._until_decided(related, StateTracker(related, budgets, StabilityCheck(self._client, budgets)))
+            phase, pending = self._until_final(related)
+            if phase is Phase.READY:
+                return None
+            if self._session.check_mode and pending and all(state.health is not LOADING for state in pending):
+                return f"Check mode does not wait. {pending[0].title}: {pending[0].health.message.rstrip('.')}."
+            raise self._failure(phase, pending, Diagnoser(self._client, related))
         finally:
             self._informers.close()
 
-    def _until_decided(self, related: RelatedObjects, tracker: StateTracker) -> None:
-        stable, for_evidence = None, None
+    def _until_final(self, related: RelatedObjects) -> tuple[Phase, list[ObjectState]]:
+        budgets = Budgets(self._options.fail_after)
+        tracker = StateTracker(related, budgets, StabilityCheck(self._client, budgets))
+        loading: Deadline | None = None
         while True:
             self._rediscover()
             related.next_round()
+            budgets.next_round()
+            # Read before the states are, so that it vouches for them.
+            informers = [self._informers.of(scope) for scope in set(self._scopes.values())]
+            confirmed_at = min((informer.confirmed_at for informer in informers), default=time.monotonic())
             self.states = [
-                state for target, unknown in self._targets for state in self._assess(target, unknown, tracker)
+                state for target, unknown in self._targets for state in self._states(target, unknown, tracker)
             ]
-            pending = [state for state in self.states if state.health.state != "ready"]
-            if not self._deadline.remaining:
-                pending = [state for state in pending if state.health.reason != JUST_STARTED]
-            failed = [state for state in pending if state.health.state == "failed"]
-            expired = self._deadline.elapsed >= max(self._options.timeout, 0 if self.answered else FIRST_ANSWER_SECONDS)
-            for state in pending if expired else ():
+            self.connected = all(informer.current for informer in informers)
+            pending = unready(self.states, is_overdue=not self._deadline.remaining)
+            phase = self._phase(pending, confirmed_at)
+
+            for state in pending if phase is Phase.TIMED_OUT else ():
                 if state.obj and state.obj["metadata"].get("namespace"):
                     related.events(state.obj)
-
-            self.connected = all(self._informers.of(scope).current for scope in set(self._scopes.values()))
-            stable = None if pending or not self.connected else stable or Deadline(self._options.stable_for)
-            succeeded = stable is not None and not stable.remaining
-            for_evidence = (for_evidence or Deadline(_EVIDENCE_SECONDS)) if succeeded or failed or expired else None
-            if for_evidence and not (related.loading and for_evidence.remaining):
-                if succeeded:
-                    return
-                diagnoser = Diagnoser(self._client, related)
-                raise diagnoser.failed(failed) if failed else self._timed_out(diagnoser, pending)
-            if pending and self.answered and not related.loading:
+            # The outcome and its diagnosis rest on the related objects, so those get a moment to load.
+            loading = (loading or Deadline(_SECONDS_TO_LOAD_RELATED)) if phase.is_final else None
+            if loading and not (related.loading and loading.remaining):
+                return phase, pending
+            if phase is Phase.PENDING and not related.loading:
                 self._progress.report(pending, len(self.states), self._deadline.elapsed)
-            # A burst of events is judged once, and a long list of targets leaves the watches time to run.
+            # A burst of events is evaluated once, and a long list of targets leaves the watches time to run.
             time.sleep(min(len(self.states) / 2000, TICK_SECONDS))
             self._informers.await_change(TICK_SECONDS)
 
-    def _assess(self, target: Target, unknown: UnknownKind | None, tracker: StateTracker) -> list[ObjectState]:
+    def _phase(self, pending: list[ObjectState], confirmed_at: float) -> Phase:
+        options, now = self._options, time.monotonic()
+        self._stable_at = None if pending or not self.connected else self._stable_at or now + options.stable_for
+        has_lasted = self._stable_at is not None and self._stable_at <= now
+        is_confirmed = not options.stable_for or confirmed_at >= (self._stable_at or now)
+        # The confirmation may come a little after the time-out.
+        grace = _WATCH_SECONDS_FOR_STABILITY + STALL_SECONDS if has_lasted else 0
+        return phase_of(pending, has_lasted and is_confirmed, self._deadline.elapsed, options.timeout + grace)
+
+    def _states(self, target: Target, unknown: UnknownKind | None, tracker: StateTracker) -> list[ObjectState]:
+        if unknown and isinstance(target.goal, Gone):
+            self._session.warn(f"Counted as gone. {unknown.msg}")
+            return [ObjectState(str(target), ready(unknown.msg, "Gone"))]
         if unknown:
-            gone = isinstance(target.goal, Gone)
-            if gone:
-                self._warn(f"Counted as gone. {unknown.msg}")
-            return [
-                ObjectState(
-                    str(target), ready(unknown.msg, "Gone") if gone else progressing(unknown.reason, unknown.msg)
-                )
-            ]
+            return [ObjectState(str(target), progressing(unknown.reason, unknown.msg))]
         informer = self._informers.of(self._scopes[target])
         if failure := informer.failure or (not informer.synced and informer.outage):
             raise failure
         if not informer.synced:
-            return [ObjectState(str(target), _LOADING)]
-        states = tracker.states(target, informer)
-        grace = self._options.missing_for
+            return [ObjectState(str(target), LOADING)]
+        states, grace = tracker.states(target, informer), self._options.missing_for
         if grace is not None and states[0].obj is None and self._deadline.elapsed >= min(grace, self._options.timeout):
-            return [
-                ObjectState(
-                    str(target), HealthStatus("failed", "NotFound", "it does not exist. Check the name and namespace")
-                )
-            ]
+            missing = HealthStatus("failed", "NotFound", "it does not exist. Check the name and namespace")
+            return [ObjectState(str(target), missing)]
         return states
 
     def _resolve(self, targets: list[Target]) -> None:
@@ -161,10 +147,12 @@ class Waiter:
             with contextlib.suppress(Unavailable):
                 self._resolve([target for target, _unknown in self._targets])
 
-    def _timed_out(self, diagnoser: Diagnoser, pending: list[ObjectState]) -> Failure:
-        unsettled = progressing("Unstable", f"it has not stayed ready for {self._options.stable_for:g} s (stable_for)")
+    def _failure(self, phase: Phase, pending: list[ObjectState], diagnoser: Diagnoser) -> Failure:
+        if phase is Phase.FAILED:
+            return diagnoser.failed([state for state in pending if state.health.state == "failed"])
+        unstable = progressing("Unstable", f"it has not stayed ready for {self._options.stable_for:g} s (stable_for)")
         failure = diagnoser.timed_out(
-            pending or [ObjectState(s.title, unsettled) for s in self.states], self._options.timeout
+            pending or [ObjectState(state.title, unstable) for state in self.states], self._options.timeout
         )
         if not self.connected:
             failure.msg += f"\nThis may be out of date: contact with {self._client.transport.server} was lost."
@@ -181,7 +169,9 @@ class _Progress:
         first = pending[0]
         problems = sorted(first.problems, key=lambda problem: problem.budget is None)
         line = "; ".join(dict.fromkeys([first.health.message, *(problem.message for problem in problems[:1])]))
-        line = f"{first.title}: {clip(line, 200)}" + (f" ({total - len(pending)} of {total} done)" if total > 1 else "")
+        line = f"{first.title}: {clip(line, 300, keep_end=True)}" + (
+            f" ({total - len(pending)} of {total} done)" if total > 1 else ""
+        )
         if (line != self._last and not self._quiet.remaining) or not self._heartbeat.remaining:
             self._emit(f"{elapsed:.0f}s {line}")
             self._last, self._heartbeat, self._quiet = line, Deadline(HEARTBEAT_SECONDS), Deadline(0.5)

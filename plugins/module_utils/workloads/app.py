@@ -5,16 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..apply.pipeline import Policy, Release
+from ..apply.options import ApplyOptions
+from ..apply.pipeline import Pipeline
+from ..apply.report import Report
+from ..apply.server_side import ServerSideApply
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import LoadBalancer, Platform, ServiceAccount
+from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests import ownership
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
-from ..session import Session
-from ..wait.waiter import WaitOptions
+from ..wait.options import WaitOptions
 from .generated import IDENTITY, Blueprint, kind_of
 
 _KINDS = {
@@ -25,25 +28,25 @@ _KINDS = {
 
 
 class App:
-    def __init__(self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any]) -> None:
+    def __init__(
+        self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any], report: Report
+    ) -> None:
         self._client = session.client
         self._platform = platform
         self._change_log = change_log
         self._params = params
         self._account = ServiceAccount(str(self._ref("ServiceAccount").namespace), params["name"])
-        policy = Policy(
-            self._account.namespace,
-            f"workload-{params['name']}",
+        choices = ApplyOptions(
+            ServerSideApply(force_conflicts=True, take_over=True),
+            WaitOptions.from_options(params),
+            params["wait"],
+            namespace=self._account.namespace,
+            set_name=f"workload-{params['name']}",
             prune=True,
-            prune_data=False,
-            force_conflicts=True,
             recreate_immutable=params["state"] == "present" and kind_of(params) == "Job",
-            restart_on_config_change=False,
-            rollback_on_failure=False,
-            wait_options=WaitOptions.from_options(params) if params["wait"] else None,
-            pods_first=params["wait"],
+            foreground_deletion=params["wait"],
         )
-        self.release = Release(session, policy)
+        self._pipeline = Pipeline(session, choices, report)
 
     def deploy(self) -> dict[str, Any]:
         params, kind = self._params, kind_of(self._params)
@@ -64,13 +67,13 @@ class App:
             elif live["ServiceAccount"] is None:
                 revoke_if_any(self._platform, self._account, self._change_log, is_expected=False, is_quiet=True)
 
-        self.release.apply([Manifest("options", obj) for obj in objects], resolve_identity)
+        self._pipeline.apply([Manifest("options", obj) for obj in objects], resolve_identity)
         service = self._client.get(self._ref("Service")) if params["port"] else None
         return {"principal": identity and identity.principal, **self._addresses(service)}
 
     def remove(self) -> None:
         had_identity = _has_identity(self._client.get(self._ref("ServiceAccount")))
-        self.release.remove([])
+        self._pipeline.delete([])
         if had_identity:
             self._revoke_marked()
         else:
@@ -89,7 +92,7 @@ class App:
     def _own(self, kind: str) -> Object | None:
         """Taking over someone's object would empty it now, and delete it later."""
         live = self._client.get(self._ref(kind))
-        if live and not self.release.has(live):
+        if live and not self._pipeline.is_member(live):
             raise Failure("NotOwned", f"{self._ref(kind)} was not made by workload. Delete it, or choose another name.")
         return live
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils.cluster.auth.kubeconfig_files import SECTIONS, InvalidKubeconfig
+from ...module_utils.cluster.auth.kubeconfig_files import SECTIONS
+from ...module_utils.errors import InvalidKubeconfig
 
 Kubeconfig = dict[str, Any]
 

@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Any
 
-from ...cluster.connection import Connection, with_renewed_token
+from ...cluster.connection import Connection, renewed_token
 from ...cluster.settings import Settings
 from ...errors import Failure, InvalidArguments
 from ...kube.objects import dig
@@ -36,13 +36,13 @@ class Eks(Platform):
         self._title = f"The EKS cluster {self._name} in {self._aws.region}"
 
     def connect(self) -> Connection:
-        identity = with_renewed_token(self._token, TOKEN_SECONDS)
+        token = renewed_token(self._token, TOKEN_SECONDS)
         if self.settings.locates_the_server:
-            return Connection(str(self.settings.host), identity)
+            return Connection({}, auth_headers=token)
         endpoint, ca = self._cluster.get("endpoint"), dig(self._cluster, "certificateAuthority", "data")
         if not (endpoint and ca):
             raise Failure("Unreachable", f"{self._title} has no endpoint yet: it is {self._cluster.get('status')}.")
-        return Connection(endpoint, identity, base64.b64decode(ca))
+        return Connection({"server": endpoint, "certificate-authority-data": ca}, auth_headers=token)
 
     def check_existence(self) -> None:
         _ = self._cluster

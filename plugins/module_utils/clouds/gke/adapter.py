@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 import functools
 import re
 from typing import Any
 
-from ...cluster.connection import Connection, Identity
+from ...cluster.connection import Connection
 from ...cluster.settings import Settings
 from ...errors import Failure, InvalidArguments
 from ...http.client import Request
@@ -38,9 +37,9 @@ class Gke(Platform):
         self._credentials = Credentials(settings.request_timeout)
 
     def connect(self) -> Connection:
-        identity, host = Identity(self._credentials.for_cluster), self.settings.host
+        token, host = self._credentials.for_cluster, self.settings.host
         if self.settings.locates_the_server:
-            return Connection(str(host), identity)
+            return Connection({}, auth_headers=token)
         endpoints = self._cluster.get("controlPlaneEndpointsConfig")
         if dig(endpoints, "ipEndpointsConfig", "enabled") is False:
             host = host or dig(endpoints, "dnsEndpointConfig", "endpoint")
@@ -48,7 +47,9 @@ class Gke(Platform):
         if not (host and ca):
             raise Failure("Unreachable", f"{self._place} has no endpoint yet: it is {self._cluster.get('status')}.")
         has_public_certificate = re.search(r"\.gke\.goog(:443)?/?$", host)
-        return Connection(host, identity, None if has_public_certificate else base64.b64decode(ca))
+        return Connection(
+            {"server": host, "certificate-authority-data": None if has_public_certificate else ca}, auth_headers=token
+        )
 
     def check_existence(self) -> None:
         _ = self._cluster

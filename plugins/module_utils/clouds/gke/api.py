@@ -7,11 +7,10 @@ import os
 from http import HTTPStatus
 from typing import Any
 
-from ...cluster.connection import Connection, Identity
-from ...cluster.transport import Transport
-from ...errors import ApiError, Failure, unless_not_found
+from ...errors import ApiError, unless_not_found
 from ...http.client import HttpClient, Request, Response
 from ...http.retry import RETRYABLE_STATUSES
+from ...http.transport import RequestsTransport
 from ...kube.objects import dig
 from ...text import clip
 from .credentials import Credentials
@@ -33,19 +32,15 @@ class Api(HttpClient):
 
     def __init__(self, name: str, credentials: Credentials, timeout: float) -> None:
         url = os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{name.upper()}") or f"https://{name}.googleapis.com"
-        super().__init__(Transport.to_service(Connection(url, Identity(credentials.for_apis))), timeout)
+        super().__init__(RequestsTransport(url, credentials.before_request, credentials.session()), timeout)
 
     def call(self, request: Request) -> Reply:
-        try:
-            return dict(json.loads(self.send(request).content))
-        except (ValueError, TypeError):
-            problem = f"{self.transport.server} did not answer like {self.service}"
-            raise Failure("UnexpectedReply", f"Cannot {request.action}: {problem}.") from None
+        return dict(self.parse(request, lambda reply: isinstance(reply, dict)))
 
     def find(self, request: Request) -> Reply | None:
         return unless_not_found(lambda: self.call(request))
 
-    def _refusal(self, response: Response, request: Request) -> ApiError:
+    def _api_error(self, response: Response, request: Request) -> ApiError:
         """Only Google's own word counts as "not found": a proxy's 404 must not pass for a deleted cluster."""
         try:
             error = dig(json.loads(response.content), "error")

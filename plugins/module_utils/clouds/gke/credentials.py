@@ -9,9 +9,10 @@ from typing import Any
 from ...cluster.connection import bearer
 from ...errors import Failure
 from ...http.retry import Deadline, TransientError, retry
-from ...libraries import optional
+from ...http.transport import requests_session
+from ...libraries import optional, requests
 from ...parallel import within
-from ...text import clip
+from ...text import clip, hide
 
 # With the second, the cluster knows a service account by its address, which is what role bindings name.
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
@@ -19,11 +20,11 @@ _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.google
 
 class Credentials:
     def __init__(self, timeout: float) -> None:
-        self._auth, self._errors, transport = (
+        self._auth, self._errors, self._transport = (
             optional(f"google.auth{part}", "'google-auth[requests]'")
             for part in ("", ".exceptions", ".transport.requests")
         )
-        self._send = functools.partial(transport.Request(), timeout=timeout / 3)
+        self._send = functools.partial(self._transport.Request(), timeout=timeout / 3)
         self._timeout = timeout
         self._lock = threading.Lock()
         self._found: Any = None
@@ -32,14 +33,20 @@ class Credentials:
         with self._lock:
             if rejected or self._found is None or not self._found.valid:
                 self._renew()
+            hide([self._found.token])
             return str(self._found.token)
 
     def for_cluster(self, rejected: bool) -> dict[str, str]:
         return bearer(self.token(rejected))
 
-    def for_apis(self, rejected: bool) -> dict[str, str]:
-        headers, billed = self.for_cluster(rejected), self._found.quota_project_id
-        return {**headers, "X-Goog-User-Project": billed} if billed else headers
+    def session(self) -> requests.Session:
+        """A session that signs requests to Google's APIs. `before_request` renews its token, within our deadline."""
+        self.token()
+        return requests_session(session=self._transport.AuthorizedSession(self._found, max_refresh_attempts=0))
+
+    def before_request(self, rejected: bool) -> dict[str, str]:
+        self.token(rejected)
+        return {}
 
     def _renew(self) -> None:
         deadline = Deadline(self._timeout)

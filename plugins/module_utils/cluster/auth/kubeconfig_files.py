@@ -8,21 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...errors import Failure
-from ...libraries import yaml
-from ...text import some
+from ...errors import InvalidKubeconfig
+from ...libraries import yaml, yaml_loader
+from ...text import is_path, some
 
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class InvalidKubeconfig(Failure):
-    def __init__(self, msg: str) -> None:
-        super().__init__("InvalidKubeconfig", msg)
-
-
 @dataclass(repr=False)
-class Merged:
+class MergedKubeconfig:
     origins: list[str] = field(default_factory=list)
     current_context: str | None = None
     entries: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
@@ -45,8 +40,8 @@ class Merged:
         return self.entries[noun, str(name)]
 
 
-def merge(given: Any) -> Merged:
-    merged = Merged()
+def merge(given: Any) -> MergedKubeconfig:
+    merged = MergedKubeconfig()
     sources = split(given)
     for source in sources:
         if isinstance(source, dict):
@@ -73,7 +68,10 @@ def split(given: Any) -> list[Any]:
     text = str(given)
     if "\n" in text.strip() or text.lstrip().startswith("{"):
         return [parse(text.encode(), None)]
-    return [path for path in text.strip().split(os.pathsep) if path]
+    paths = [path for path in text.strip().split(os.pathsep) if path]
+    if not all(map(is_path, paths)):
+        raise InvalidKubeconfig("kubeconfig is too long for a path, and is not YAML. If it is base64, use b64decode.")
+    return paths
 
 
 def parse(content: bytes, path: Path | None, anchored: bool = True) -> dict[str, Any]:
@@ -83,7 +81,7 @@ def parse(content: bytes, path: Path | None, anchored: bool = True) -> dict[str,
         raise InvalidKubeconfig(f"{origin} is vaulted. That works in the kubeconfig option, on a local connection.")
     try:
         text = content.decode(json.detect_encoding(content))
-        config = next(filter(None, yaml.load_all(text, Loader=yaml.CSafeLoader)), None)
+        config = next(filter(None, yaml.load_all(text, Loader=yaml_loader())), None)
     except (yaml.YAMLError, ValueError) as error:
         # The parser's own message would quote the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)

@@ -3,67 +3,126 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import fcntl
 import json
+import os
+import re
+import tempfile
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote_plus
 
-from ...errors import Failure
-from ...http.tls import context_for
-from ...libraries import urllib3
-from ..connection import Identity, basic, bearer, read_file
-from .kubeconfig_files import InvalidKubeconfig
-
-
-def identity(provider: dict[str, Any], timeout: float, persist_to: Path | None) -> Identity:
-    if provider.get("name") != "oidc":
-        raise InvalidKubeconfig(
-            f"The auth-provider {provider.get('name')} was removed from Kubernetes. Use its vendor's exec plugin."
-        )
-    config = dict(provider.get("config") or {})
-    lock = threading.Lock()
-
-    def headers(rejected: bool) -> dict[str, str]:
-        with lock:
-            if (rejected or not config.get("id-token")) and config.get("refresh-token"):
-                renewed = _renewed(config, timeout)
-                if persist_to:
-                    _persist(persist_to, {config.get(key, ""): token for key, token in renewed.items()})
-                config.update(renewed)
-            return bearer(config.get("id-token", ""))
-
-    return Identity(headers)
+from ...errors import Failure, InvalidKubeconfig
+from ...http.tls import read_credentials
+from ...http.transport import requests_session
+from ...kube.objects import dig
+from ...parallel import within
+from ...text import hide
+from ..connection import bearer
+from ..settings import Settings
+from .kubeconfig_files import merge
 
 
-def _renewed(config: dict[str, str], timeout: float) -> dict[str, str]:
-    issuer = config.get("idp-issuer-url", "").rstrip("/")
-    authority = base64.b64decode(config.get("idp-certificate-authority-data", ""))
-    if not authority and config.get("idp-certificate-authority"):
-        authority = read_file(config["idp-certificate-authority"], "identity provider's CA certificate")
-    form = {
-        "grant_type": "refresh_token",
-        "refresh_token": config["refresh-token"],
-        "client_id": config.get("client-id"),
-    }
-    headers = {"Content-Type": "application/x-www-form-urlencoded"}
-    if config.get("client-secret"):
-        headers["Authorization"] = basic(f"{config.get('client-id')}:{config['client-secret']}")
+class OidcProvider:
+    """`path` is the kubeconfig that holds the user, if that is a plain file."""
+
+    def __init__(
+        self, name: str, user: dict[str, Any], path: Path | None, settings: Settings, warn: Callable[[str], None]
+    ) -> None:
+        if (provider := dig(user, "auth-provider", "name")) != "oidc":
+            raise InvalidKubeconfig(
+                f"The auth-provider {provider} was removed from Kubernetes. Use its vendor's exec plugin."
+            )
+        self._name = name
+        self._config = _config_of(user)
+        self._path = None if settings.persist_config is False else path
+        self._settings = settings
+        self._warn = warn
+        self._lock = threading.Lock()
+
+    def headers(self, rejected: bool) -> dict[str, str]:
+        with self._lock:
+            if (rejected or not self._config.get("id-token")) and self._config.get("refresh-token"):
+                with self._file_lock():
+                    self._renew()
+            return bearer(self._config.get("id-token", ""))
+
+    def _renew(self) -> None:
+        stored = _config_of(merge(self._path).entry("user", self._name)) if self._path else self._config
+        # An issuer that rotates refresh tokens accepts each only once, and another run may have just used ours.
+        if stored.get("refresh-token") != self._config["refresh-token"]:
+            self._config = stored
+            if stored.get("id-token"):
+                return
+        renewed = _refreshed(self._config, self._settings.request_timeout)
+        is_rotated = renewed["refresh-token"] != self._config["refresh-token"]
+        self._config = {**self._config, **renewed}
+        if not (is_rotated or self._settings.persist_config):
+            return
+        with contextlib.suppress(OSError):
+            if self._path:
+                _replace_tokens(self._path, {stored[key]: token for key, token in renewed.items() if stored.get(key)})
+                return
+        self._path = None
+        if is_rotated:
+            self._warn(
+                f"The issuer replaced the OIDC refresh token of {self._name}, and the new one could not be saved, so "
+                "the login may end. Use a kubeconfig that is a writable file, without persist_config: false."
+            )
+
+    @contextlib.contextmanager
+    def _file_lock(self) -> Iterator[None]:
+        """Locks the folder, since the file itself gets replaced. It goes on without the lock when time is up."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):
+                if self._path:
+                    folder = os.open(self._path.resolve().parent, os.O_RDONLY)
+                    stack.callback(os.close, folder)
+                    within(self._settings.request_timeout, lambda: fcntl.flock(folder, fcntl.LOCK_EX))
+            yield
+
+
+def _config_of(user: dict[str, Any]) -> dict[str, str]:
+    config = {key: str(value) for key, value in (dig(user, "auth-provider", "config") or {}).items() if value}
+    hide(config.get(key, "") for key in ("refresh-token", "client-secret"))
+    return config
+
+
+def _refreshed(config: dict[str, str], timeout: float) -> dict[str, str]:
+    issuer, client_id = config.get("idp-issuer-url", "").rstrip("/"), config.get("client-id", "")
+    form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"], "client_id": client_id}
+    # OAuth 2 has both form-encoded before they are joined.
+    login = (quote_plus(client_id), quote_plus(config["client-secret"])) if "client-secret" in config else None
     try:
-        with urllib3.PoolManager(ssl_context=context_for(authority), timeout=timeout, retries=False) as pool:
-            endpoint = json.loads(pool.request("GET", f"{issuer}/.well-known/openid-configuration").data)[
+        ca = base64.b64decode(config.get("idp-certificate-authority-data", ""))
+        if not ca and "idp-certificate-authority" in config:
+            ca = read_credentials(config["idp-certificate-authority"], "identity provider's CA certificate")
+        with requests_session(ca) as session:
+            session.trust_env = False
+            endpoint = session.get(f"{issuer}/.well-known/openid-configuration", timeout=timeout).json()[
                 "token_endpoint"
             ]
-            tokens = json.loads(pool.request("POST", endpoint, body=urlencode(form), headers=headers).data)
-        return {"id-token": tokens["id_token"], "refresh-token": tokens.get("refresh_token", config["refresh-token"])}
-    except (urllib3.exceptions.HTTPError, ValueError, KeyError):
+            tokens = session.post(endpoint, form, auth=login, timeout=timeout, allow_redirects=False).json()
+        return {"id-token": tokens["id_token"], "refresh-token": tokens.get("refresh_token") or config["refresh-token"]}
+    except (OSError, ValueError, KeyError, TypeError):
         raise Failure("Unauthorized", f"{issuer} did not renew the kubeconfig's OIDC token. Log in again.") from None
 
 
-def _persist(path: Path, new_by_old: dict[str, str]) -> None:
+def _replace_tokens(path: Path, new_by_old: dict[str, str]) -> None:
     """Swap the tokens in the text, so that the rest of the user's file stays as they wrote it."""
-    content = path.read_bytes()
+    path = path.resolve()
+    content, owner = path.read_bytes(), path.stat()
+    encoding = json.detect_encoding(content)
+    text = content.decode(encoding)
     for old, new in new_by_old.items():
-        if old:
-            content = content.replace(old.encode(), new.encode())
-    path.write_bytes(content)
+        text = re.sub(rf"(?<![\w.-]){re.escape(old)}(?![\w.-])", new.replace("\\", "\\\\"), text)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        replacement = Path(folder, path.name)
+        replacement.write_bytes(text.encode(encoding))
+        os.chmod(replacement, owner.st_mode)
+        with contextlib.suppress(PermissionError):
+            os.chown(replacement, owner.st_uid, owner.st_gid)
+        os.replace(replacement, path)

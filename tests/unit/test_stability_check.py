@@ -9,10 +9,10 @@ FIVE_SECOND_RUN = {"terminated": {"startedAt": "2026-01-01T00:00:00Z", "finished
 
 
 @pytest.mark.parametrize(
-    ("last_state", "age", "is_doubted"),
+    ("last_state", "age", "is_held_back"),
     [(FIVE_SECOND_RUN, 6, True), (FIVE_SECOND_RUN, 11, False), ({}, 6, True), ({}, 16, False)],
 )
-def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one(last_state, age, is_doubted):
+def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one(last_state, age, is_held_back):
     running = {"startedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - age))}
     status = {"name": "app", "restartCount": 1, "state": {"running": running}, "lastState": last_state}
     pod = {
@@ -20,4 +20,4 @@ def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one
         "spec": {"containers": [{"name": "app"}]},
         "status": {"phase": "Running", "containerStatuses": [status]},
     }
-    assert bool(StabilityCheck(None, Budgets(None)).doubt([pod])) == is_doubted
+    assert bool(StabilityCheck(None, Budgets(None)).reason_to_wait([pod])) == is_held_back

@@ -1,0 +1,256 @@
+"""Dry-run or write one planned object with a strategy, also where it depends on another that is only now created."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
+
+from ..cluster.discovery import defined_by
+from ..cluster.session import Session
+from ..errors import ApiError, Failure, ReplyLost
+from ..http.retry import Deadline
+from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE, NOT_ABOUT_THE_MANIFEST
+from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
+from ..manifests.compare import contains, without_bookkeeping
+from ..manifests.ownership import Ownership, owners_of
+from .apply_set import PART_OF, as_member, set_of
+from .options import ApplyOptions
+from .plan import Planned
+from .prune import may_hold_data
+from .recreate import Recreator
+from .report import RECREATE, Change
+from .special_cases import Update, adjustments_for
+from .strategies import Replace, try_creating
+from .waiting import once_served
+from .writer import Attempt, Writer
+
+_AUTOSCALER = APIResource("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", namespaced=True)
+_PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "projectrequests", namespaced=False)
+
+
+class Applier:
+    def __init__(self, session: Session, options: ApplyOptions, writer: Writer, plan: list[Planned]) -> None:
+        self._session = session
+        self._client = session.client
+        self._options = options
+        self._strategy = options.strategy
+        self._writer = writer
+        self._plan = plan
+        self._planned_names = {(planned.ref.kind, planned.ref.namespace, planned.ref.name) for planned in plan}
+        # The resources whose CRDs this task creates or changes.
+        self._new_resources: set[APIResource] = set()
+
+    def preview(self, planned: Planned) -> Change:
+        """What writing the object would change."""
+        ref = planned.ref
+        if not planned.served:
+            self._session.warn(f"The cluster has no kind {ref.kind} yet, so {ref} was not checked.")
+            return self._labelled(Change(ref, "", None, planned.obj))
+        # Kept because, by the time of an error, another run may have recreated the object.
+        reads: list[Object | None] = []
+        write = partial(self._write, Writer(self._client, dry_run=True), planned, reads)
+        try:
+            change = write() if ref.resource in self._new_resources else once_served(self._client, ref, False, write)
+        except Failure as failure:
+            live = reads[-1] if reads else None
+            if not (isinstance(failure, ApiError) and self._rests_on_a_pretended_change(failure, planned)):
+                return self._instead_of_updating(failure, planned, live)
+            change = self._predicted(planned, live)
+        self._warn_of_takeovers(change)
+        self._note_new_resources(change, planned)
+        return change
+
+    def write(self, planned: Planned, preview: Change | None) -> Change:
+        ref, is_new = planned.ref, planned.ref.resource in self._new_resources
+        if preview and preview.before and preview.after:
+            if preview.method == RECREATE:
+                recreator = Recreator(self._writer, self._session.warn)
+                return recreator.replace(ref, planned.obj, preview.before, lambda: self.write(planned, None))
+            if not is_new and self._strategy.is_no_op(preview.before, preview.after):
+                return replace(preview, after=preview.before)
+        reads: list[Object | None] = []
+        try:
+            change = once_served(self._client, ref, is_new, lambda: self._write(self._writer, planned, reads, preview))
+        except ApiError as error:
+            self._add_advice(error, planned, reads[-1] if reads else None)
+            raise
+        self._note_new_resources(change, planned)
+        return change
+
+    def _write(
+        self, writer: Writer, planned: Planned, reads: list[Object | None], preview: Change | None = None
+    ) -> Change:
+        def write(attempt: Attempt) -> Object | None:
+            reads.append(attempt.live)
+            if attempt.live:
+                return self._update(attempt, planned, is_previewed=attempt.dry_run or preview is not None)
+            return self._strategy.create(attempt, planned.obj) if self._options.may_create else None
+
+        ref = planned.ref
+        try:
+            return self._labelled(writer.retry_on_conflict(ref, write, preview=preview))
+        except ApiError as error:
+            is_project = (ref.group, ref.kind) == (_PROJECT_REQUEST.group, "Project")
+            if not (is_project and error.reason == "Forbidden" and self._options.may_create and not any(reads)):
+                raise
+            return self._labelled(Change(ref, "", None, self._request_project(writer, planned, error)))
+
+    def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
+        ref, live, strategy = planned.ref, attempt.existing(), self._strategy
+        if is_terminating(live) and self._options.as_release:
+            raise Failure("Terminating", f"{ref} is being deleted. Run again when it is gone.")
+        if is_terminating(live) and self._options.may_create:
+            self._session.warn(f"{ref} is being deleted, so it will not stay. Run again when it is gone.")
+        desired, pinned = self._desired(planned, live), dig(planned.obj, "metadata", "resourceVersion")
+        is_stale = pinned and pinned != live["metadata"]["resourceVersion"] and not self._options.as_release
+        if is_stale and not contains(live, desired):
+            raise Failure(
+                "Conflict", f"{ref} has changed since resourceVersion {pinned}. Read it again, or leave that out."
+            )
+
+        removes, is_autoscaled = partial(strategy.removes, desired, live), partial(self._is_autoscaled, ref)
+        update = Update(ref, desired, live, strategy.field_manager, removes, strategy.null_removes, is_autoscaled)
+        adjustments = adjustments_for(update)
+        # Even a write that changes nothing can raise the generation, and only the server knows its defaults.
+        if not is_previewed and strategy.is_no_op(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
+            return live
+        return strategy.update(attempt, desired, adjustments)
+
+    def _desired(self, planned: Planned, live: Object) -> Object:
+        """An apply without set_name would take a member out of its set, for nothing to prune it ever again."""
+        desired, set_id = without_bookkeeping(planned.obj), set_of(live)
+        return as_member(desired, set_id, override=False) if set_id and self._options.as_release else desired
+
+    def _labelled(self, change: Change) -> Change:
+        is_creation = change.after and not change.before and self._strategy.method != "apply"
+        return replace(change, method="create" if is_creation else self._strategy.method)
+
+    def _note_new_resources(self, change: Change, planned: Planned) -> None:
+        if change.ref.kind == CRD and dig(change.before, "spec") != dig(change.after, "spec"):
+            self._new_resources.update(defined_by(planned.obj))
+
+    def _rests_on_a_pretended_change(self, error: ApiError, planned: Planned) -> bool:
+        """Whether a dry run failed only for the lack of something that a real run would have written by then."""
+        missing = MISSING_PREREQUISITE.search(error.explanation)
+        if not (missing and missing.lastgroup):
+            is_new = planned.ref.resource in self._new_resources
+            return is_new and (error.status == HTTPStatus.NOT_FOUND or error.reason in ("BadRequest", "Invalid"))
+        kind, name = missing.lastgroup, missing[missing.lastgroup]
+        names = {
+            (kind, planned.ref.namespace, name),
+            (kind, None, name),
+            *([("Project", None, name)] if kind == "Namespace" else []),
+        }
+        if (kind, name) == ("ServiceAccount", "default") or names & self._planned_names:
+            return True
+        # In check mode an earlier task may only have pretended to create it.
+        if self._session.check_mode:
+            self._session.warn(f"There is no {kind} {name}. A real run fails unless an earlier task creates it.")
+        return self._session.check_mode
+
+    def _predicted(self, planned: Planned, live: Object | None) -> Change:
+        """The change that the server cannot try. A new object is at least validated in the namespace `default`."""
+        ref = planned.ref
+        if live:
+            return self._labelled(Change(ref, "", live, self._strategy.predict(self._desired(planned, live), live)))
+        if ref.namespace and ref.resource not in self._new_resources and self._strategy.validation == "Strict":
+            elsewhere = replace(ref, namespace="default")
+            try:
+                try_creating(self._client, elsewhere, planned.obj)
+            except ApiError as error:
+                is_invalid = error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+                if is_invalid and not NOT_ABOUT_THE_MANIFEST.search(error.explanation):
+                    error.msg = error.msg.replace(str(elsewhere), str(ref))
+                    raise
+        return self._labelled(Change(ref, "", None, planned.obj))
+
+    def _instead_of_updating(self, failure: Failure, planned: Planned, live: Object | None) -> Change:
+        """The recreation of an object whose update was refused, if that is allowed and would help."""
+        is_immutable = isinstance(failure, ApiError) and IMMUTABLE.search(failure.explanation)
+        is_being_recreated = failure.reason == "Terminating" and planned.ref.kind == "Job"
+        would_help = self._options.recreate_immutable and (is_immutable or is_being_recreated)
+        if live and would_help and not may_hold_data(self._session, planned.ref, live):
+            return Recreator(self._writer, self._session.warn).preview(planned.ref, planned.obj, live)
+        if isinstance(failure, ApiError):
+            self._add_advice(failure, planned, live)
+        raise failure
+
+    def _add_advice(self, error: ApiError, planned: Planned, live: Object | None) -> None:
+        """Name the option with which a refused update would succeed."""
+        if not live:
+            return
+        if IMMUTABLE.search(error.explanation):
+            option = "recreate_immutable" if self._options.as_release else "k8s_apply with recreate_immutable"
+            has_data = may_hold_data(self._session, planned.ref, live)
+            error.msg += " It may hold data, so it is never recreated." if has_data else f" {option} does that."
+        elif error.status == HTTPStatus.UNPROCESSABLE_ENTITY and INVALID_FIELD.search(error.explanation):
+            with contextlib.suppress(Failure):
+                if not (self._options.as_release or isinstance(self._strategy, Replace)):
+                    try_creating(self._client, planned.ref, planned.obj)
+                    error.msg += (
+                        " The manifest is valid, but not together with what the object already has. Set the old"
+                        " field to null, or use k8s_apply or force: true, which remove it."
+                    )
+
+    def _is_autoscaled(self, ref: Ref) -> bool:
+        def scales_it(obj: Object) -> bool:
+            target = dig(obj, "spec", "scaleTargetRef")
+            # KEDA's ScaledObject may leave the kind out.
+            is_target = dig(target, "name") == ref.name and (dig(target, "kind") or "Deployment") == ref.kind
+            return bool(is_target and obj["metadata"].get("namespace") == ref.namespace)
+
+        try:
+            if any(scales_it(planned.obj) for planned in self._plan) or any(
+                map(scales_it, self._client.list(_AUTOSCALER, ref.namespace).objects)
+            ):
+                return True
+        except ApiError:
+            self._session.warn(
+                f"{ref} keeps its replicas, because autoscalers may not be listed. Set replicas to change them."
+            )
+            return True
+        self._session.warn(
+            f"{ref} goes back to the default of replicas: the manifest has none, and no autoscaler scales it."
+        )
+        return False
+
+    def _request_project(self, writer: Writer, planned: Planned, forbidden: ApiError) -> Object:
+        """On OpenShift only an administrator may create a Project, or learn that there is none. Others request one."""
+        if writer.dry_run:
+            return planned.obj  # Nothing promises that a request honours a dry run.
+        annotations = dig(planned.obj, "metadata", "annotations")
+        body = {
+            "apiVersion": _PROJECT_REQUEST.api_version,
+            "kind": _PROJECT_REQUEST.kind,
+            "metadata": {"name": planned.ref.name},
+            "displayName": dig(annotations, "openshift.io/display-name"),
+            "description": dig(annotations, "openshift.io/description"),
+        }
+        request = Ref(_PROJECT_REQUEST, None, planned.ref.name)
+        try:
+            return Attempt(self._client, request, Deadline(self._client.request_timeout), dry_run=False).create(body)
+        except ApiError as error:
+            raise (forbidden if error.status == HTTPStatus.CONFLICT else error) from None
+        except ReplyLost as lost:
+            lost.details["changed"] = True
+            raise
+
+    def _warn_of_takeovers(self, change: Change) -> None:
+        if not (change.before and self._options.as_release):
+            return
+        old_set, new_set = (dig(obj, "metadata", "labels", PART_OF) for obj in (change.before, change.after))
+        if old_set and old_set != new_set:
+            self._session.warn(f"{change.ref} was a member of another set, and moves to this one.")
+        old, new = (dig(obj, "spec", "replicas") for obj in (change.before, change.after))
+        if old == new or new is None:
+            return
+        owners, others = owners_of(change.before, ("spec", "replicas")), Ownership(change.before).others
+        # The server records no owner when a count that nobody owned is scaled. Its default is 1.
+        if all(entry in others for entry in owners) and (owners or old != 1):
+            self._session.warn(
+                f"{change.ref}: replicas goes from {old} to {new}, "
+                f"taken from {owners[0].get('manager') if owners else 'whoever scaled it'}. "
+                "If an autoscaler is to decide, leave replicas out of the manifest."
+            )

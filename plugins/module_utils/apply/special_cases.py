@@ -1,0 +1,207 @@
+"""What Kubernetes needs beyond the manifest for an update to mean what it says. Every strategy consults this table.
+
+A rule only names the fields to keep or to remove. Each strategy does that in its own way.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+from typing import NamedTuple
+
+from ..kube.messages import api_error
+from ..kube.objects import CRD, Object, Ref, dig, mappings
+from ..manifests import three_way
+from ..manifests.fields import ABSENT, ItemPath, Named, item_at, with_item
+from ..manifests.ownership import owners_of
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a rule may ask about one update.
+
+    `removes` says whether the strategy would remove a field that the manifest does not set.
+    """
+
+    ref: Ref
+    desired: Object
+    live: Object
+    manager: str
+    removes: Callable[[ItemPath], bool]
+    null_removes: bool
+    is_autoscaled: Callable[[], bool]
+
+    def drops(self, *path: str) -> bool:
+        return item_at(self.desired, path) is None and item_at(self.live, path) is not None and self.removes(path)
+
+
+class Adjustment(NamedTuple):
+    """A field that keeps its live value, or else one that has to go."""
+
+    path: ItemPath
+    keep: bool
+
+
+Rule = Callable[[Update], Iterator[Adjustment]]
+
+
+def adjustments_for(update: Update) -> list[Adjustment]:
+    rules = (*_RULES.get((update.ref.group, update.ref.kind), ()), _autoscaled_replicas)
+    return [adjustment for rule in rules for adjustment in rule(update)]
+
+
+def adjusted(obj: Object, live: Object, adjustments: list[Adjustment]) -> Object:
+    """The object with the kept values copied in, and with null for what has to go."""
+    for path, keep in adjustments:
+        obj = with_item(obj, path, item_at(live, path) if keep else None)
+    return obj
+
+
+def _rolling_update_default(field: str, update: Update) -> Iterator[Adjustment]:
+    """The server fills in rollingUpdate itself, and refuses another type of strategy for as long as it is there."""
+    desired, live = (dig(obj, "spec", field) for obj in (update.desired, update.live))
+    switches = dig(desired, "type") not in (None, "RollingUpdate", dig(live, "type"))
+    if switches and dig(live, "rollingUpdate") and not dig(desired, "rollingUpdate"):
+        yield Adjustment(("spec", field, "rollingUpdate"), keep=False)
+
+
+def _service_account_alias(template: tuple[str, ...], update: Update) -> Iterator[Adjustment]:
+    """The server fills in serviceAccountName and its old alias from each other, which undoes a change to only one."""
+    name, alias = ((*template, "spec", field) for field in ("serviceAccountName", "serviceAccount"))
+    current = item_at(update.live, name)
+    if not current or item_at(update.desired, name):
+        return
+    if item_at(update.desired, alias):
+        if item_at(update.desired, alias) != current:
+            yield Adjustment(name, keep=False)
+    elif any(item_at(update.desired, path) == "" or update.drops(*path) for path in (name, alias)):
+        yield from (Adjustment(path, keep=False) for path in (name, alias))
+
+
+def _headless_service(update: Update) -> Iterator[Adjustment]:
+    """The server puts back a clusterIP that is left out, and so would accept a change that it does not make."""
+    is_dropped = update.drops("spec", "clusterIP") or dig(update.desired, "spec", "clusterIP") == ""
+    needs_one = dig(update.desired, "spec", "type") != "ExternalName"
+    if is_dropped and needs_one and dig(update.live, "spec", "clusterIP") == "None":
+        status = {"kind": "Status", "message": "spec.clusterIP is immutable, so a headless Service cannot get one"}
+        raise api_error(HTTPStatus.UNPROCESSABLE_ENTITY, json.dumps(status).encode(), f"update {update.ref}")
+    yield from ()
+
+
+def _aggregated_rules(update: Update) -> Iterator[Adjustment]:
+    """A controller fills in the rules. Manifests customarily have an empty list there."""
+    stays = update.live.get("aggregationRule") and not update.drops("aggregationRule")
+    if (update.desired.get("aggregationRule") or stays) and ("rules" in update.desired or update.drops("rules")):
+        yield Adjustment(("rules",), keep=True)
+
+
+def _placeholders(paths: Sequence[ItemPath], update: Update) -> Iterator[Adjustment]:
+    """An empty value, where someone else has filled one in."""
+    # The last is a line break in base64, which some generators use because the field may not be empty.
+    empty = ("", [], "Cg==", *(() if update.null_removes else (None,)))
+    for path in paths:
+        is_filled_in = any(entry.get("manager") != update.manager for entry in owners_of(update.live, path))
+        if is_filled_in and item_at(update.desired, path, ABSENT) in empty:
+            yield Adjustment(path, keep=True)
+
+
+def _injected_ca(update: Update) -> Iterator[Adjustment]:
+    names = [Named(str(webhook.get("name"))) for webhook in mappings(update.desired.get("webhooks"))]
+    return _placeholders([("webhooks", name, "clientConfig", "caBundle") for name in names], update)
+
+
+def _issued_credentials(update: Update) -> Iterator[Adjustment]:
+    """A token is all the controller's. A certificate is, where the manifest leaves it empty."""
+    keys = {"kubernetes.io/tls": ("tls.crt", "tls.key", "ca.crt"), TOKEN_SECRET: ("token", "ca.crt", "namespace")}
+    paths = [("data", key) for key in keys.get(str(update.live.get("type")), ())]
+    yield from _placeholders(paths, update)
+    if update.live.get("type") == TOKEN_SECRET and not update.null_removes:
+        yield from _assigned([*paths, ("metadata", "annotations", "kubernetes.io/service-account.uid")], update)
+
+
+def _assigned(paths: Sequence[tuple[str, ...]], update: Update) -> Iterator[Adjustment]:
+    """Fields that the cluster assigns, and that a replacement may not lack."""
+    return (Adjustment(path, keep=True) for path in paths if update.drops(*path))
+
+
+def _generated_selector(update: Update) -> Iterator[Adjustment]:
+    names = [f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")]
+    labels = [(*holder, "metadata", "labels", name) for holder in ((), _TEMPLATE) for name in names]
+    return _assigned([] if dig(update.live, "spec", "manualSelector") else [("spec", "selector"), *labels], update)
+
+
+def _autoscaled_replicas(update: Update) -> Iterator[Adjustment]:
+    """A count that leaves the manifest falls back to 1, even if an autoscaler is about to take it over."""
+    is_handed_over = not update.null_removes and update.drops("spec", "replicas")
+    if is_handed_over and update.live["spec"]["replicas"] != 1 and update.is_autoscaled():
+        yield Adjustment(("spec", "replicas"), keep=True)
+
+
+TOKEN_SECRET = "kubernetes.io/service-account-token"
+_TEMPLATE = ("spec", "template")
+_ALIAS: Rule = partial(_service_account_alias, _TEMPLATE)
+_RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
+    ("", "PersistentVolumeClaim"): (
+        partial(_placeholders, [("spec", "volumeName")]),
+        partial(_assigned, [("spec", "volumeName"), ("spec", "storageClassName")]),
+    ),
+    ("", "ReplicationController"): (_ALIAS,),
+    ("", "Secret"): (_issued_credentials,),
+    ("", "Service"): (_headless_service,),
+    ("", "ServiceAccount"): (partial(_placeholders, [("secrets",)]),),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): (_injected_ca,),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): (_injected_ca,),
+    ("apiextensions.k8s.io", CRD): (
+        partial(_placeholders, [("spec", "conversion", "webhook", "clientConfig", "caBundle")]),
+    ),
+    ("apiregistration.k8s.io", "APIService"): (partial(_placeholders, [("spec", "caBundle")]),),
+    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
+    ("apps", "Deployment"): (partial(_rolling_update_default, "strategy"), _ALIAS),
+    ("apps", "ReplicaSet"): (_ALIAS,),
+    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
+    ("batch", "CronJob"): (partial(_service_account_alias, ("spec", "jobTemplate", *_TEMPLATE)),),
+    ("batch", "Job"): (_generated_selector, _ALIAS),
+    ("rbac.authorization.k8s.io", "ClusterRole"): (_aggregated_rules,),
+}
+
+# The lists that a strategic merge patch merges by their first key alone, though that need not be unique.
+_LIST_KEYS = {
+    "env": ("name",),
+    "hostAliases": ("ip",),
+    "ports": ("containerPort", "protocol"),
+    "topologySpreadConstraints": ("topologyKey", "whenUnsatisfiable"),
+}
+
+
+def with_whole_lists(patch: Object, live: Object, parent: str = "") -> Object:
+    """The strategic merge patch, with each list that the server would merge wrongly merged here and sent whole."""
+    result = dict(patch)
+    for field, value in patch.items():
+        current, items = live.get(field), mappings(value)
+        if isinstance(value, dict) and isinstance(current, dict):
+            result[field] = with_whole_lists(value, current, f"{live.get('kind', '')}.{field}")
+        elif items and items == value and mappings(current) and not any("$patch" in item for item in items):
+            keys = ("port", "protocol") if (parent, field) == ("Service.spec", "ports") else _LIST_KEYS.get(field)
+            if keys and _is_ambiguous(keys, items, mappings(current)):
+                result[field] = [*three_way.merged_by_key(keys, items, mappings(current)), {"$patch": "replace"}]
+            elif field in ("containers", "initContainers"):
+                result[field] = [
+                    with_whole_lists(item, item_at(current, (Named(str(item.get("name"))),), {})) for item in items
+                ]
+    return result
+
+
+def _is_ambiguous(keys: Sequence[str], desired: list[Object], live: list[Object]) -> bool:
+    if not all(isinstance(item.get(keys[0]), (str, int)) for item in (*desired, *live)):
+        return False
+    ours, theirs = ({item[keys[0]]: item for item in items} for items in (desired, live))
+    # With the same name or none, another protocol is a change to the one entry.
+    return (len(ours), len(theirs)) != (len(desired), len(live)) or any(
+        three_way.key_of({**twin, **item}, keys) != three_way.key_of(twin, keys)
+        and item.get("name", twin.get("name")) != twin.get("name")
+        for key, item in ours.items()
+        if (twin := theirs.get(key))
+    )

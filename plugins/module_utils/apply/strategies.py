@@ -1,0 +1,149 @@
+"""The ways of writing an object: patch, replace and client-side apply. server_side.py has the fourth."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, ClassVar
+
+from ..cluster.client import Client
+from ..errors import ApiError
+from ..http.retry import Deadline
+from ..kube.messages import WRONG_TYPE_AT_FIELD, WRONG_TYPE_SOMEWHERE
+from ..kube.objects import Object, Ref, group_and_kind
+from ..manifests import three_way
+from ..manifests.compare import contains, content, same, without_bookkeeping
+from ..manifests.fields import ABSENT, ItemPath, item_at
+from ..manifests.ownership import FIELD_MANAGER
+from .special_cases import Adjustment, adjusted, with_whole_lists
+from .writer import Attempt
+
+
+@dataclass(frozen=True)
+class Strategy(ABC):
+    """`method` is the word for an update in a task's result."""
+
+    method: ClassVar[str]
+    null_removes: ClassVar[bool] = False
+
+    field_manager: str = FIELD_MANAGER
+    validation: str = "Strict"
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return {"fieldManager": self.field_manager, "fieldValidation": self.validation}
+
+    def create(self, attempt: Attempt, desired: Object) -> Object:
+        return attempt.create(without_nulls(desired), **self.query)
+
+    @abstractmethod
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        """The object as written, or the live one itself if it is certain that nothing would change."""
+
+    @abstractmethod
+    def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
+        """Whether an update removes this field, to which the manifest gives no value."""
+
+    def predict(self, desired: Object, live: Object) -> Object:
+        """Roughly what an update would give, for when the server cannot try it."""
+        return three_way.merged(desired, live)
+
+    def is_no_op(self, live: Object, predicted: Object) -> bool:
+        return same(content(live), content(predicted))
+
+
+@dataclass(frozen=True)
+class Patch(Strategy):
+    method = "update"
+    null_removes = True
+
+    merge_types: tuple[str, ...] = ("strategic-merge", "merge")
+
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        live = attempt.existing()
+        patch = adjusted(desired, live, adjustments)
+        if contains(live, patch):
+            return live
+        *preferred, last = self.merge_types
+        for merge_type in preferred:
+            try:
+                return self._send(attempt, patch, merge_type)
+            except ApiError as error:
+                if error.status != HTTPStatus.UNSUPPORTED_MEDIA_TYPE:
+                    raise _naming_the_field(error, attempt, desired) from None
+        return self._send(attempt, patch, last)
+
+    def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
+        return _is_null(desired, path)
+
+    def _send(self, attempt: Attempt, patch: Object, merge_type: str) -> Object:
+        body = with_whole_lists(patch, attempt.existing()) if merge_type == "strategic-merge" else patch
+        return attempt.patch(body, merge_type, **self.query)
+
+
+class Replace(Strategy):
+    method = "replace"
+
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        body = without_nulls(adjusted(desired, attempt.existing(), adjustments))
+        return attempt.send("PUT", "update", attempt.at_version(body), **self.query)
+
+    def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
+        return True
+
+
+class ClientSideApply(Strategy):
+    """A three-way merge with the last-applied annotation, as in `kubectl apply`."""
+
+    method = "apply"
+
+    def create(self, attempt: Attempt, desired: Object) -> Object:
+        return super().create(attempt, three_way.with_last_applied(desired))
+
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        live = attempt.existing()
+        outcome = three_way.merged(three_way.with_last_applied(desired, live), live, three_way.last_applied(live))
+        patch = three_way.merge_patch(live, adjusted(outcome, live, adjustments))
+        return attempt.patch(patch, **self.query) if patch else live
+
+    def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
+        return _is_null(desired, path) or item_at(three_way.last_applied(live), path) is not None
+
+
+def without_nulls(obj: Object) -> Object:
+    """The object for anything but a patch. There null removes a key, and elsewhere it would become an empty string."""
+
+    def cleaned(holder: Object, *keys: str) -> Object:
+        maps = {key: holder[key] for key in keys if isinstance(holder.get(key), dict)}
+        return {**holder, **{key: {k: v for k, v in entries.items() if v is not None} for key, entries in maps.items()}}
+
+    data_keys = ("data", "binaryData") if group_and_kind(obj)[0] == "" else ()
+    return {
+        **cleaned(obj, *data_keys),
+        "metadata": cleaned(without_bookkeeping(obj)["metadata"], "labels", "annotations"),
+    }
+
+
+def try_creating(client: Client, ref: Ref, obj: Object) -> None:
+    """Dry-run a creation. The server finds the name taken only after it has accepted the object."""
+    body = without_nulls({**obj, "metadata": {**obj["metadata"], "namespace": ref.namespace}})
+    try:
+        Attempt(client, ref, Deadline(client.request_timeout), dry_run=True).create(body, **Patch().query)
+    except ApiError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+
+
+def _is_null(desired: Object, path: ItemPath) -> bool:
+    return any(item_at(desired, path[:length], ABSENT) is None for length in range(1, len(path) + 1))
+
+
+def _naming_the_field(error: ApiError, attempt: Attempt, desired: Object) -> ApiError:
+    """A strategic merge says that a type is wrong, but not where. The dry run of an apply does."""
+    if WRONG_TYPE_SOMEWHERE.search(error.explanation):
+        try:
+            attempt.as_dry_run().patch(desired, "apply", fieldManager=FIELD_MANAGER, force=True)
+        except ApiError as precise:
+            return precise if WRONG_TYPE_AT_FIELD.search(precise.explanation) else error
+    return error

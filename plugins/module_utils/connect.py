@@ -1,0 +1,54 @@
+"""Choose a task's cloud, if it has one, and open its session."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .clouds.platform import ClusterGone, Platform
+from .cluster.discovery import Discovery
+from .cluster.session import Session, client_for
+from .cluster.settings import Settings
+from .errors import ApiError, InvalidArguments
+from .task import Task
+
+AUTH_TYPES = ("eks", "exec", "gke", "in_cluster")
+
+
+def platform_of(options: dict[str, Any]) -> Platform:
+    """It reads and sends nothing until it is used."""
+    settings = Settings.from_options(options)
+    auth_type = None if settings.auth is None else str(settings.auth.get("type"))
+    # Imported late, because Ansible compiles what a shipped task imports anew on each run.
+    if auth_type == "eks":
+        from .clouds.eks.adapter import Eks
+
+        return Eks(settings)
+    if auth_type == "gke":
+        from .clouds.gke.adapter import Gke
+
+        return Gke(settings)
+    if auth_type not in (None, *AUTH_TYPES):
+        raise InvalidArguments(f"auth.type is {auth_type}; the known types are {', '.join(AUTH_TYPES)}.")
+    return Platform(settings)
+
+
+def open_session(task: Task, platform: Platform | None = None) -> Session:
+    platform = platform or platform_of(task.params)
+    client = client_for(platform.settings, task.warn, platform.connect())
+    task.cleanup.callback(client.close)
+    return Session(client, Discovery(client), task.check_mode, task.warn, task.progress)
+
+
+def open_unless_gone(task: Task, platform: Platform | None = None) -> Session | None:
+    """For a task with a `state`. None if that is absent, and the whole cluster is."""
+    platform = platform or platform_of(task.params)
+    if task.params["state"] == "absent":
+        try:
+            platform.check_existence()
+        except ClusterGone as gone:
+            task.warn(f"Counted as absent. {gone.msg}")
+            return None
+        except ApiError as error:
+            if not (error.reason == "Forbidden" and platform.settings.locates_the_server):
+                raise
+    return open_session(task, platform)

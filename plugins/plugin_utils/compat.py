@@ -1,0 +1,52 @@
+"""Every use of Ansible's private API, and everything that depends on its version.
+
+The attributes that Ansible documents for plugin authors, such as `_task`, `_loader` and `_templar`, are not private.
+"""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import Any
+
+from ansible import constants, template
+from ansible.module_utils.common import parameters
+
+
+def without_no_log_values(result: dict[str, Any], validation: Any) -> dict[str, Any]:
+    """The result as a shipped module would return it, given the validation of the task's arguments."""
+    # From 2.22, the validation has registered the values, and Ansible masks them wherever it writes.
+    if not validation._no_log_values or find_spec("ansible.module_utils.secrets"):
+        return result
+    return dict(parameters.remove_values(result, validation._no_log_values))
+
+
+def injects_invocation(variables: dict[str, Any]) -> bool:
+    """Whether a result carries the task's arguments. Older versions have no setting for it."""
+    return not hasattr(constants, "INJECT_INVOCATION") or bool(
+        constants.config.get_config_value("INJECT_INVOCATION", variables=variables)
+    )
+
+
+def task_environment(action: Any) -> dict[str, Any]:
+    """The task's `environment:`, merged and templated."""
+    environment: dict[str, Any] = {}
+    action._compute_environment_string(environment)
+    return environment
+
+
+def remove_remote_tmp(action: Any) -> None:
+    action._remove_tmp_path(action._connection._shell.tmpdir)
+
+
+def file_contents(loader: Any, path: str) -> bytes:
+    """A file of the controller, decrypted if it is vaulted."""
+    return bytes(loader._get_file_contents(path)[0])
+
+
+def render(templar: Any, text: str, overrides: dict[str, Any], **environment: Any) -> Any:
+    """A template file's text, rendered. Templating was rewritten in 2.19."""
+    if hasattr(template, "trust_as_template"):
+        trusted = template.trust_as_template(text)
+        return templar.copy_with_new_env(**environment).template(trusted, escape_backslashes=False, overrides=overrides)
+    templar = templar.copy_with_new_env(environment_class=template.AnsibleEnvironment, **environment)
+    return templar.do_template(text, escape_backslashes=False, overrides=overrides, convert_data=False)
