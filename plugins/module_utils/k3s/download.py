@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ipaddress
+import itertools
+import math
 import os
 from collections.abc import Callable
 from http.client import HTTPException
@@ -14,7 +16,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ansible.module_utils.urls import open_url
 
 from ..errors import Failure
-from ..http.retry import RETRYABLE_STATUSES, Deadline
+from ..http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from . import system
 from .releases import Version
 
@@ -89,16 +91,20 @@ def _open(url: str, **options: Any) -> Any:
     )
 
 
-def _retrying(url: str, attempt: Callable[[], Outcome]) -> Outcome:
-    pace = Deadline(DOWNLOAD_SECONDS)
-    for _attempt in range(ATTEMPTS):
+def _retrying(url: str, request: Callable[[], Outcome]) -> Outcome:
+    """The result of `request`. The limit is on attempts and not on time, since one download may take minutes."""
+    attempts = itertools.count(1)
+
+    def attempt() -> Outcome:
+        may_retry = next(attempts) < ATTEMPTS
         try:
-            return attempt()
+            return request()
+        except HTTPError as error:
+            cause = f"HTTP {error.code}" + (". Is there such a release?" if error.code == 404 else "")
+            may_retry = may_retry and error.code in RETRYABLE_STATUSES
         except (OSError, HTTPException, ValueError) as error:
-            cause = getattr(error, "reason", None) or error
-            if isinstance(error, HTTPError):
-                cause = f"HTTP {error.code}" + (". Is there such a release?" if error.code == 404 else "")
-                if error.code not in RETRYABLE_STATUSES:
-                    break
-        pace.pause(at_least=1)
-    raise Failure("DownloadFailed", f"Cannot fetch {url}: {cause}")
+            cause = str(getattr(error, "reason", None) or error)
+        failure = Failure("DownloadFailed", f"Cannot fetch {url}: {cause}")
+        raise TransientError(failure, retry_after=1) if may_retry else failure
+
+    return retry(attempt, Deadline(math.inf))
