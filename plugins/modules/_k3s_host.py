@@ -42,11 +42,11 @@ from collections.abc import Callable
 
 from ..module_utils.errors import Failure
 from ..module_utils.http.retry import Deadline
-from ..module_utils.k3s import download, install, removal, service, system
+from ..module_utils.k3s import install, releases, service, system, uninstall
+from ..module_utils.k3s.facts import survey
 from ..module_utils.k3s.install import Plan
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
 from ..module_utils.k3s.nodes import Server
-from ..module_utils.k3s.survey import survey
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 
@@ -56,8 +56,8 @@ def _survey(_task: Task, plan: Plan) -> Result:
 
 
 def _channel(_task: Task, plan: Plan) -> Result:
-    download.use_proxy(plan["proxy"], plan["no_proxy"], plan["channel_url"])
-    return {"version": download.resolve_channel(plan["channel_url"], plan["channel"])}
+    releases.use_proxy(plan["proxy"], plan["no_proxy"], plan["channel_url"])
+    return {"version": releases.resolve_channel(plan["channel_url"], plan["channel"])}
 
 
 def _stage(task: Task, plan: Plan) -> Result:
@@ -117,7 +117,7 @@ def _kubeconfig(task: Task, plan: Plan) -> Result:
 
 def _remove(task: Task, plan: Plan) -> Result:
     task.partial_result = {"changed": True, "msg": plan["summary"]}
-    if not task.check_mode and (spared := removal.remove(Layout(**plan["layout"]))):
+    if not task.check_mode and (spared := uninstall.remove(Layout(**plan["layout"]))):
         task.warn(f"These are mount points, so what is on them stays: {some(spared)}.")
     return {}
 

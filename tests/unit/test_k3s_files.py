@@ -1,9 +1,9 @@
 import pytest
 
 from plugins.module_utils.errors import Failure
-from plugins.module_utils.k3s.leftovers import without_our_rules
 from plugins.module_utils.k3s.releases import Version, checksum_in
-from plugins.plugin_utils.k3s import config, files, kubeconfig, registries
+from plugins.module_utils.k3s.uninstall import without_our_rules
+from plugins.plugin_utils.k3s import config, files, kubeconfig, settings
 
 
 def remote(server="https://a:6443", authority="A", key="1"):
@@ -45,13 +45,13 @@ def test_a_file_mode_means_the_same_however_it_is_typed(typed):
     ],
 )
 def test_the_mirror_shorthand(address, mirror):
-    assert registries.combined({}, address) == {"mirrors": {"docker.io": mirror}}
+    assert settings.combined({}, address) == {"mirrors": {"docker.io": mirror}}
 
 
 @pytest.mark.parametrize("given", [{"mirrors": {"docker.io": {"endpoints": []}}}, {"configs": {"https://a": {}}}])
 def test_what_k3s_would_ignore_in_registries_is_refused(given):
     with pytest.raises(Failure, match=r"has no key endpoints|by host and port alone"):
-        registries.combined(given, "")
+        settings.combined(given, "")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_values_that_arrive_as_text_mean_what_they_say():
     with pytest.raises(Failure, match="debug is true or false"):
         config.for_role(config.merged([{"debug": "perhaps"}]), "server", pytest.fail)
     given = {"configs": {"a": {"tls": {"insecure_skip_verify": "no"}, "auth": {"password": 1234, "auth": None}}}}
-    assert registries.combined(given, "")["configs"]["a"] == {
+    assert settings.combined(given, "")["configs"]["a"] == {
         "tls": {"insecure_skip_verify": False},
         "auth": {"password": "1234"},
     }

@@ -8,25 +8,24 @@ import shutil
 from typing import Any
 
 from ..errors import Failure
-from . import download, mark, selinux, service, system
-from .layout import LINKS, Layout
-from .releases import checksum_in
-from .survey import version_of
+from . import releases, selinux, service, system
+from .layout import LINKS, Layout, ensure_state
+from .releases import checksum_in, version_of
 
 Plan = dict[str, Any]
 
 
 def claim(plan: Plan) -> None:
     layout = Layout(**plan["layout"])
-    mark.claim(layout)
+    ensure_state(layout)
     if plan["uploads"] or plan["binary"]:
         os.makedirs(layout.staging, mode=0o700, exist_ok=True)
 
 
 def published_checksum(plan: Plan) -> str:
     binary = plan["binary"]
-    download.use_proxy(plan["proxy"], plan["no_proxy"], binary["checksums_url"])
-    return checksum_in(download.text_at(binary["checksums_url"]), binary["name"], binary["checksums_url"])
+    releases.use_proxy(plan["proxy"], plan["no_proxy"], binary["checksums_url"])
+    return checksum_in(releases.text_at(binary["checksums_url"]), binary["name"], binary["checksums_url"])
 
 
 def stage(plan: Plan) -> None:
@@ -35,7 +34,7 @@ def stage(plan: Plan) -> None:
     if binary and binary["url"]:
         checksums[binary["name"]] = published_checksum(plan)
         if system.digest_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
-            download.save(binary["url"], f"{layout.staging}/{binary['name']}")
+            releases.save(binary["url"], f"{layout.staging}/{binary['name']}")
     for name, checksum in checksums.items():
         if system.digest_of(f"{layout.staging}/{name}") != checksum:
             system.remove(f"{layout.staging}/{name}")
@@ -49,7 +48,7 @@ def stage(plan: Plan) -> None:
 
 def install(plan: Plan) -> None:
     layout = Layout(**plan["layout"])
-    ours = mark.claim(layout)
+    ours = ensure_state(layout)
     # Recorded first, so that the next run finishes what this one leaves half done.
     ours.restart_pending = ours.restart_pending or plan["restart"]
     ours.started_version = ours.started_version or plan["installed_version"]
@@ -58,7 +57,7 @@ def install(plan: Plan) -> None:
     ours.save()
 
     if plan["selinux_policy"]:
-        download.use_proxy(plan["proxy"], plan["no_proxy"], "")
+        releases.use_proxy(plan["proxy"], plan["no_proxy"], "")
         names = [upload["name"] for upload in plan["uploads"]]
         selinux.install_policy([f"{layout.staging}/{name}" for name in names if name.endswith(".rpm")])
     _write_files(plan, layout)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, field
+
+from ..errors import Failure
+from . import system
 
 CONFIG_DIR = "/etc/rancher/k3s"
 CONFIG = f"{CONFIG_DIR}/config.yaml"
@@ -18,6 +22,7 @@ DEFAULT_DATA_DIR = "/var/lib/rancher/k3s"
 SERVICES = {"server": "k3s", "agent": "k3s-agent"}
 LINKS = ("kubectl", "crictl", "ctr")
 TEMPLATE_V2, TEMPLATE_V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -67,3 +72,42 @@ class Layout:
 
     def image_bundle(self, name: str) -> str:
         return f"{self.data_dir}/agent/images/{name}"
+
+
+@dataclass
+class Mark:
+    role: str
+    bin_dir: str
+    data_dir: str
+    files: list[str] = field(default_factory=list)
+    started_version: str | None = None
+    restart_pending: bool = False
+    selinux_package: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.role, self.bin_dir, self.data_dir)
+
+    def save(self) -> None:
+        system.write(MARK, json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n", 0o600)
+
+
+def read_state() -> Mark | None:
+    text = system.text_of(MARK)
+    if not text:
+        return None
+    try:
+        stored = json.loads(text)
+        if (found := stored.pop("format")) != FORMAT:
+            raise Failure("UnknownFormat", f"{MARK} has format {found}, from a newer windlass.cluster. Use that one.")
+        return Mark(**stored)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Failure("UnknownFormat", f"{MARK} is damaged. Delete it, and run with k3s_install_adopt.") from None
+
+
+def ensure_state(layout: Layout) -> Mark:
+    mark = read_state()
+    if not mark:
+        mark = Mark(**asdict(layout))
+        mark.save()
+    return mark

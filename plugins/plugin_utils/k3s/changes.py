@@ -5,15 +5,18 @@ from __future__ import annotations
 import base64
 import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from ...module_utils.k3s.download import asset_url
-from ...module_utils.k3s.releases import Assets, Version
+from ...module_utils.errors import Failure
+from ...module_utils.k3s.releases import Assets, Version, asset_url, checksum_in
+from ...module_utils.manifests.sources import decoded
 from ...module_utils.text import some
-from . import airgap, config, files, secrecy
+from . import config, files, redact
 from .hosts import Host
 
 Plan = dict[str, Any]
+Upload = dict[str, Any]
 
 
 def for_host(host: Host, options: config.Config, version: Version) -> Plan:
@@ -41,7 +44,7 @@ def for_host(host: Host, options: config.Config, version: Version) -> Plan:
     restart = bool(reasons) or not host.running
     quiet = [*map(os.path.basename, (*writes, *removals)), *([] if host.facts["enabled"] else ["start at boot"])]
     verb = "Restart" if host.running else "Start" if host.versions else "Install"
-    secrets = secrecy.secrets_of(host, options)
+    secrets = redact.secrets_of(host, options)
     shown = [path for path in (*edited, *removals) if not path.startswith(layout.image_bundle(""))]
     texts = {path: file.text for path, file in wanted.items()}
     return {
@@ -56,7 +59,7 @@ def for_host(host: Host, options: config.Config, version: Version) -> Plan:
         "owned": owned,
         "writes": [_encoded(path, wanted[path]) for path in writes],
         "removals": removals,
-        "diff": [secrecy.diff(path, host.text(path), texts.get(path), layout, secrets) for path in shown],
+        "diff": [redact.diff(path, host.text(path), texts.get(path), layout, secrets) for path in shown],
         "secrets": secrets,
         "selinux": files.uses_selinux(host),
         "with_node_id": config.is_on(host.coming, "with-node-id") and host.base_name(host.coming),
@@ -86,7 +89,7 @@ def _release(host: Host, version: Version) -> Plan:
         binary["url"] = asset_url(settings["release_url"], version.tag, assets.binary)
         binary["checksums_url"] = asset_url(settings["release_url"], version.tag, assets.checksums)
     else:
-        folder = airgap.Folder(settings["airgap_dir"], assets)
+        folder = Folder(settings["airgap_dir"], assets)
         uploads += [folder.binary()] if needs_binary else []
         uploads += folder.packages(host.facts["machine"]) if needs_policy else []
         if bundle := folder.bundle():
@@ -109,3 +112,29 @@ def _outdated_bundles(host: Host, release: Plan) -> list[str]:
 def _encoded(path: str, file: files.File) -> Plan:
     content = base64.b64encode(file.text.encode(errors="surrogateescape")).decode()
     return {"path": path, "mode": file.mode, "content": content}
+
+
+class Folder:
+    def __init__(self, path: str, assets: Assets) -> None:
+        self._path = Path(path)
+        self._assets = assets
+
+    def binary(self) -> Upload:
+        return self._verifiable(self._assets.binary)
+
+    def bundle(self) -> Upload | None:
+        return next((self._verifiable(name) for name in self._assets.bundles if (self._path / name).is_file()), None)
+
+    def packages(self, machine: str) -> list[Upload]:
+        found = sorted(path for ending in ("noarch", machine) for path in self._path.glob(f"*.{ending}.rpm"))
+        if not any(path.name.startswith("k3s-selinux") for path in found):
+            raise Failure("MissingFile", f"SELinux is on, and {self._path} has no k3s-selinux package.")
+        return [{"src": str(path), "name": path.name, "sha256": None, "install_as": None} for path in found]
+
+    def _verifiable(self, name: str) -> Upload:
+        listing = self._path / self._assets.checksums
+        for path in (self._path / name, listing):
+            if not os.access(path, os.R_OK):
+                raise Failure("MissingFile", f"k3s_install_airgap_dir needs the release's file {path}.")
+        checksum = checksum_in(decoded(listing.read_bytes(), str(listing)), name, str(listing))
+        return {"src": str(self._path / name), "name": name, "sha256": checksum, "install_as": None}

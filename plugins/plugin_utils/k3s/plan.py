@@ -9,7 +9,7 @@ from ...module_utils.errors import Failure
 from ...module_utils.k3s.layout import DEFAULT_DATA_DIR, DROP_INS
 from ...module_utils.k3s.releases import Version
 from ...module_utils.text import some
-from . import changes, config, departures, files, guards, order, versions
+from . import batches, changes, config, files, preflight
 from .changes import Plan
 from .hosts import Host
 from .topology import Cluster
@@ -22,33 +22,33 @@ def refuse(objections: Iterable[str]) -> None:
 
 def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Callable[[str], None]) -> dict[str, Any]:
     in_run = [host for host in cluster.surveyed if host.in_run]
-    refuse(guards.about_groups(in_run))
+    refuse(preflight.about_groups(in_run))
     refuse(_about_each(cluster.surveyed, _readable))
-    refuse([*_about_each(in_run, guards.about_ownership), *_about_each(cluster.hosts, guards.about_host)])
+    refuse([*_about_each(in_run, preflight.about_ownership), *_about_each(cluster.hosts, preflight.about_host)])
 
     plans: dict[Host, Plan] = {}
-    turns: list[order.Turn] = []
+    turns: list[batches.Turn] = []
     if cluster.hosts:
-        refuse(guards.about_cluster(cluster))
-        chosen = versions.choose(cluster, resolve_channel)
-        refuse(versions.objections(cluster, chosen))
+        refuse(preflight.about_cluster(cluster))
+        chosen = _choose_versions(cluster, resolve_channel)
+        refuse(preflight.check_versions(cluster, chosen))
 
         def plan_host(host: Host) -> Iterator[str]:
             options = files.options_for(host, cluster.joining_options(host))
             plans[host] = {**changes.for_host(host, options, chosen[host]), "needs_network": not cluster.lacks_network}
             if overridden := _overridden(host, options):
                 warn(f"{host.name}: {DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list.")
-            return guards.about_adoption(host, options, files.environment_for(host, options))
+            return preflight.about_adoption(host, options, files.environment_for(host, options))
 
         refuse(_about_each(cluster.hosts, plan_host))
-        turns = order.turns(cluster, plans)
-        refuse(list(order.about_quorum(cluster, plans)) or order.assign_servers(cluster, turns, plans))
+        turns = batches.turns(cluster, plans)
+        refuse(list(batches.about_quorum(cluster, plans)) or batches.assign_servers(cluster, turns, plans))
         for warning in _warnings(cluster, chosen):
             warn(warning)
 
-    leaving = departures.plans_for(cluster, warn)
-    refuse(departures.keep_quorum(cluster, leaving))
-    turns += departures.turns(leaving)
+    leaving = batches.plans_for(cluster, warn)
+    refuse(batches.keep_quorum(cluster, leaving))
+    turns += batches.removal_batches(leaving)
     idle = {"claim": False, "kubeconfig": None}
     is_merged = any(host.has_api and host.name in cluster.finished for host in cluster.members)
     return {
@@ -92,3 +92,19 @@ def _warnings(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
             yield "v1.34 has etcd 3.6, which needs 3.5.26 or later before it. Come from the last patch of v1.33."
         if files.uses_selinux(host) and host.layout.data_dir != DEFAULT_DATA_DIR:
             yield "k3s does not support a custom data-dir under SELinux."
+
+
+def _choose_versions(cluster: Cluster, resolve_channel: Callable[[Host], str]) -> dict[Host, Version]:
+    running = [host.versions[-1] for host in cluster.members if host.versions]
+    chosen: dict[Host, Version] = {}
+    for host in sorted(cluster.hosts, key=lambda host: not host.is_server):
+        servers = [version for server, version in chosen.items() if server.is_server]
+        if host.settings["version"]:
+            chosen[host] = Version.parse(host.settings["version"])
+        elif host.settings["upgrade"]:
+            chosen[host] = Version.parse(resolve_channel(host))
+        elif host.versions:
+            chosen[host] = host.versions[-1]
+        else:
+            chosen[host] = min(servers or running, default=None) or Version.parse(resolve_channel(host))
+    return chosen

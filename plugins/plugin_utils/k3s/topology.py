@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from . import config, tokens
+from . import config
 from .config import Config
 from .hosts import Host
+
+_SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::(?:[^:]*:)?(.*)", re.DOTALL)
 
 
 @dataclass(repr=False)
@@ -93,13 +96,13 @@ class Cluster:
 
     def _token_for(self, host: Host) -> str:
         given, token = given_token(host), self.token if host.is_server else self.agent_token
-        if not host.is_server and given and not tokens.agree(given, self.token):
+        if not host.is_server and given and not tokens_match(given, self.token):
             return given
         # Whichever form the host has is kept, or a second run would rewrite the short one as the secure one.
         written = str(host.current.get("token", ""))
         if host is self.founder:
-            return tokens.password(token)
-        return written if tokens.agree(written, token) else token
+            return password_of(token)
+        return written if tokens_match(written, token) else token
 
     def _url_for(self, host: Host) -> str:
         others = [server for server in self.servers if server is not host]
@@ -118,3 +121,23 @@ def given_token(host: Host, name: str = "token") -> str | None:
     if f"{name}-file" in host.coming:
         return (host.text(host.coming[f"{name}-file"]) or "").strip() or None
     return host.coming.get(name)
+
+
+def password_of(token: str) -> str:
+    found = _SECURE_TOKEN.fullmatch(token)
+    return found[2] if found else token
+
+
+def ca_hash(token: str) -> str | None:
+    """The hash of the cluster's CA, which tells one cluster from another."""
+    found = _SECURE_TOKEN.fullmatch(token)
+    return found[1] if found else None
+
+
+def is_bootstrap_token(token: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9]{6}\.[a-z0-9]{16}", password_of(token)))
+
+
+def tokens_match(first: str, second: str) -> bool:
+    hashes = {ca_hash(first), ca_hash(second)} - {None}
+    return password_of(first) == password_of(second) and len(hashes) < 2

@@ -7,10 +7,13 @@ import itertools
 from collections.abc import Iterator
 
 from ...module_utils.k3s.layout import CONFIG, DROP_INS, Layout
+from ...module_utils.k3s.releases import Version
 from ...module_utils.text import some
-from . import config, flags, tokens
+from . import config
 from .hosts import Host
-from .topology import Cluster, given_token
+from .topology import Cluster, ca_hash, given_token, is_bootstrap_token, password_of, tokens_match
+
+MINORS_BEHIND = 3
 
 
 def about_groups(hosts: list[Host]) -> Iterator[str]:
@@ -54,7 +57,7 @@ def about_host(host: Host) -> Iterator[str]:
     for name in ("token-file", "agent-token-file"):
         if name in host.coming and not given_token(host, name.removesuffix("-file")):
             yield f"its {name} {host.coming[name]} is missing or empty."
-    unfit = flags.NEVER_IN_A_FILE | (frozenset() if wanted.role == "server" else flags.SERVER_ONLY)
+    unfit = config.NEVER_IN_A_FILE | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
     if found := sorted(unfit & set(host.coming)):
         yield f"it would not start with {some(found)}. Take that out of {DROP_INS}."
     if host.datastore:
@@ -64,7 +67,7 @@ def about_host(host: Host) -> Iterator[str]:
 def _lasting_options(host: Host) -> Iterator[str]:
     by_hand = f"Keep it, or change it in {CONFIG} by hand first."
     for name in ("cluster-cidr", "service-cidr"):
-        old, new = (",".join(config.items(own, name)) or flags.MUST_MATCH[name] for own in (host.current, host.coming))
+        old, new = (",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (host.current, host.coming))
         if old != new:
             yield f"its {name} would go from {old} to {new}, which breaks a cluster's network. {by_hand}"
     if config.is_on(host.current, "secrets-encryption") and not config.is_on(host.coming, "secrets-encryption"):
@@ -78,7 +81,7 @@ def about_adoption(host: Host, options: config.Config, environment: dict[str, st
     lost = [name for name in host.own_options if name not in options and name not in ("token", "cluster-init")]
     lost += [
         f"{name} {item}"
-        for name in flags.LISTS & set(options)
+        for name in config.LISTS & set(options)
         if name not in host.settings["config"] or name == "tls-san"
         for item in config.items(host.own_options, name)
         if item not in config.items(options, name)
@@ -120,7 +123,7 @@ def _hides_its_data(host: Host) -> bool:
 
 
 def _datastore(cluster: Cluster) -> Iterator[str]:
-    authorities = {tokens.authority(host.facts["token"]): host.name for host in cluster.members if host.facts["token"]}
+    authorities = {ca_hash(host.facts["token"]): host.name for host in cluster.members if host.facts["token"]}
     if len(authorities) > 1:
         yield f"{' and '.join(authorities.values())} hold different clusters. Remove the stray server first."
     for host in cluster.members:
@@ -137,13 +140,13 @@ def _datastore(cluster: Cluster) -> Iterator[str]:
 
 def _tokens(cluster: Cluster) -> Iterator[str]:
     token = cluster.token
-    if cluster.founder and (tokens.authority(token) or token.startswith("K10") or tokens.is_bootstrap(token)):
+    if cluster.founder and (ca_hash(token) or token.startswith("K10") or is_bootstrap_token(token)):
         yield "A new cluster needs a plain password as its token, not one that starts with K10 or a bootstrap token."
     for host in cluster.hosts:
         given = given_token(host)
         accepted = [token] if host.is_server else [token, cluster.agent_token]
-        is_fine = not given or any(tokens.agree(given, other) for other in accepted)
-        if not (is_fine or (not host.is_server and tokens.is_bootstrap(given or ""))):
+        is_fine = not given or any(tokens_match(given, other) for other in accepted)
+        if not (is_fine or (not host.is_server and is_bootstrap_token(given or ""))):
             yield f"{host.name}: its token differs from the cluster's. Leave it out to use the cluster's own."
 
 
@@ -176,15 +179,42 @@ def _agreement(cluster: Cluster) -> Iterator[str]:
     def view(host: Host) -> dict[str, str]:
         def text(name: str) -> str:
             value = ",".join(config.items(host.coming, name))
-            return value if name in flags.SECRETS else value.lower()
+            return value if name in config.SECRETS else value.lower()
 
-        values = {name: text(name) or default for name, default in flags.MUST_MATCH.items()}
-        values["agent-token"] = tokens.password(given_token(host, "agent-token") or "")
+        values = {name: text(name) or default for name, default in config.MUST_MATCH.items()}
+        values["agent-token"] = password_of(given_token(host, "agent-token") or "")
         return {**values, "disable: servicelb": str("servicelb" in config.items(host.coming, "disable")).lower()}
 
     first, *others = cluster.servers
     for other in others:
         for name, value in view(first).items():
             if (differing := view(other)[name]) != value:
-                values = "" if name in flags.SECRETS else f": {value or 'unset'} and {differing or 'unset'}"
+                values = "" if name in config.SECRETS else f": {value or 'unset'} and {differing or 'unset'}"
                 yield f"{first.name} and {other.name} must agree on {name}{values}."
+
+
+def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
+    for host, version in chosen.items():
+        if host.versions and version < host.versions[-1]:
+            yield (
+                f"{host.name}: {host.versions[-1]} to {version} is a downgrade, "
+                "which k3s supports only by restoring a backup."
+            )
+        elif host.versions and version.minor > host.versions[0].minor + 1:
+            yield (
+                f"{host.name}: {host.versions[0]} to {version} skips a minor release. "
+                f"Go to v1.{host.versions[0].minor + 1} first."
+            )
+    servers = {host: chosen.get(host) or host.versions[-1] for host in cluster.servers if host.in_run or host.versions}
+    if not servers:
+        return
+    oldest, newest = min(servers, key=servers.__getitem__), max(servers, key=servers.__getitem__)
+    if servers[newest].minor > servers[oldest].minor + 1:
+        yield f"{oldest.name} at {servers[oldest]} and {newest.name} at {servers[newest]} would be over a minor apart."
+    for host, version in chosen.items():
+        if not host.is_server and version.minor > servers[oldest].minor:
+            yield f"{host.name}: an agent at {version} would be ahead of {oldest.name} at {servers[oldest]}."
+        if host.is_server and not host.versions and version.minor < servers[newest].minor:
+            yield f"{host.name}: a new server at {version} would be behind {newest.name} at {servers[newest]}."
+        if not host.is_server and version.minor < servers[newest].minor - MINORS_BEHIND:
+            yield f"{host.name}: an agent at {version} would be more than {MINORS_BEHIND} minors behind the servers."

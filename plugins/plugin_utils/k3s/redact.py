@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from ...module_utils.k3s.layout import Layout
 from ...module_utils.libraries import yaml
 from ...module_utils.text import HIDDEN, mask
-from . import flags, tokens
+from . import config
 from .files import dumped
 from .hosts import Host
-from .topology import given_token
+from .topology import given_token, password_of
 
 _SECRET_NAME = re.compile(
     r"token$|password|passwd|secret$|secret.?key|access.?key|api.?key|^auth$|^authorization$|credential", re.IGNORECASE
@@ -35,11 +35,11 @@ def secrets_of(host: Host, options: dict[str, Any]) -> list[str]:
     found |= {*re.findall(r"(?:joinKey|password)=([^,&\s]+)", " ".join(found))}
     urls = " ".join([*found, host.settings["proxy"], host.settings["release_url"], *host.environment.values()])
     passwords = re.findall(r"://[^/:@\s]*:(\S+)@", urls)
-    return sorted({*found, *map(tokens.password, found), *passwords, *map(unquote, passwords)} - {""})
+    return sorted({*found, *map(password_of, found), *passwords, *map(unquote, passwords)} - {""})
 
 
 def _is_secret(name: Any) -> bool:
-    return name in flags.SECRETS or (name not in flags.KNOWN and bool(_SECRET_NAME.search(str(name))))
+    return name in config.SECRETS or (name not in config.KNOWN and bool(_SECRET_NAME.search(str(name))))
 
 
 def _secret_values(value: Any) -> Iterator[str]:

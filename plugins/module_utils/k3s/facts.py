@@ -16,9 +16,21 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ..errors import Failure
-from . import mark, selinux, service, system
-from .layout import CONFIG, DROP_INS, NODE_DIR, REGISTRIES, SERVICES, TEMPLATE_V2, TEMPLATE_V3, UNIT_DIR, Layout
+from . import selinux, service, system
+from .layout import (
+    CONFIG,
+    DROP_INS,
+    NODE_DIR,
+    REGISTRIES,
+    SERVICES,
+    TEMPLATE_V2,
+    TEMPLATE_V3,
+    UNIT_DIR,
+    Layout,
+    read_state,
+)
 from .nodes import Server
+from .releases import version_of
 
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 _CONTAINER_LINKS = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
@@ -29,7 +41,7 @@ def survey(wanted: Layout, paths: list[str]) -> dict[str, Any]:
         raise Failure("NotRoot", "The role needs root. Set become: true on the play.")
     if not os.path.isdir("/run/systemd/system"):
         raise Failure("Unsupported", "The role needs systemd.")
-    ours = mark.read()
+    ours = read_state()
     layout = ours.layout if ours else _as_installed(wanted)
     state = service.state_of(layout.service)
     data = layout.data_dir
@@ -60,11 +72,6 @@ def survey(wanted: Layout, paths: list[str]) -> dict[str, Any]:
         "nodes": _nodes(layout) if service.is_up(state) and layout.role == "server" else {},
         "files": {path: _file(path, layout) for path in paths if os.path.isfile(path)},
     }
-
-
-def version_of(binary: str) -> str | None:
-    found = re.search(r" version (v\S+)", system.output_if_any(binary, "--version") or "")
-    return found[1] if found else None
 
 
 def first_address() -> str | None:
