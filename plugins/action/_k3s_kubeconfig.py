@@ -15,7 +15,7 @@ from ..module_utils.k3s import system
 from ..module_utils.k3s.layout import KUBECONFIG
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.k3s import kubeconfig
-from ..plugin_utils.k3s.files import dumped
+from ..plugin_utils.k3s.files import to_yaml
 
 
 class ActionModule(ActionBase):
@@ -32,7 +32,7 @@ class ActionModule(ActionBase):
                 return self._merge(remote, Path(arguments["merge_into"]).expanduser().resolve())
         except Failure as failure:
             return {"failed": True, "reason": failure.reason, "msg": failure.msg}
-        plan = {"content": base64.b64encode(dumped(remote).encode()).decode()}
+        plan = {"content": base64.b64encode(to_yaml(remote).encode()).decode()}
         try:
             return dict(
                 self._execute_module(
@@ -48,7 +48,7 @@ class ActionModule(ActionBase):
             merged = kubeconfig.merged(existing, remote, str(path))
             changed = merged != existing or path.stat().st_mode & 0o777 != 0o600
             if changed and not self._task.check_mode:
-                system.write(str(path), dumped(merged).encode(), 0o600)
+                system.write(str(path), to_yaml(merged).encode(), 0o600)
         except OSError as error:
             raise Failure("LocalFile", f"Cannot update {path}: {error.strerror}.") from None
         return {"changed": changed, "path": str(path), "context": remote["current-context"]}

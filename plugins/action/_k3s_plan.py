@@ -40,7 +40,7 @@ class ActionModule(ActionBase):
     def _cluster(self, variables: dict[str, Any]) -> Cluster:
         arguments = as_plain_data(self._task.args)
         surveys = {
-            name: as_plain_data(variables["hostvars"][name]["_k3s_install_survey"]) for name in arguments["hosts"]
+            name: as_plain_data(variables["hostvars"][name]["_k3s_install_facts"]) for name in arguments["hosts"]
         }
         others = {result["item"]: result for result in arguments["other_servers"]}
         reached = {name: survey for name, survey in {**surveys, **others}.items() if not survey.get("unreachable")}

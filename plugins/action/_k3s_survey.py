@@ -35,13 +35,13 @@ class ActionModule(ActionBase):
             # For the collection's own playbooks, the inventory's folder is the only one that is the user's.
             folders = [*self._task.get_search_path(), *filter(None, [variables.get("inventory_dir")])]
             files = ControllerFiles(self._loader, self._templar, variables, folders, local=True)
-            checked = settings.checked(given, role, files, warnings.append)
+            checked = settings.validate(given, role, files, warnings.append)
         except Failure as failure:
             return {"problem": failure.msg}
-        plan = {"layout": checked["layout"], "paths": _paths_of_interest(checked)}
+        plan = {"layout": checked["layout"], "paths": _paths_to_read(checked)}
         try:
             found = self._execute_module(
-                "windlass.cluster._k3s_host", {"step": "survey", "plan": plan}, task_vars=variables
+                "windlass.cluster._k3s_host", {"step": "facts", "plan": plan}, task_vars=variables
             )
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
@@ -58,7 +58,7 @@ class ActionModule(ActionBase):
         return {name.removeprefix(PREFIX): value for name, value in given.items()}
 
 
-def _paths_of_interest(checked: dict[str, Any]) -> list[str]:
+def _paths_to_read(checked: dict[str, Any]) -> list[str]:
     if checked["state"] == "absent":
         return []
     layout, options = Layout(**checked["layout"]), checked["config"]

@@ -16,13 +16,13 @@ options:
     type: str
     required: true
     choices:
-      [survey, channel, claim, stage, snapshot, drain, install, await_service, await_node, explain,
-       kubeconfig, stop, leave, remove]
+      [facts, channel, prepare, stage, snapshot, drain, install, wait_for_service, wait_for_node, fail_with_log,
+       kubeconfig, stop, delete_node, uninstall]
   plan:
     description: The host's part of the plan.
     type: dict
     required: true
-  earlier:
+  previous:
     description: The result of the step before.
     type: dict
     default: {}
@@ -42,17 +42,16 @@ from collections.abc import Callable
 
 from ..module_utils.errors import Failure
 from ..module_utils.http.retry import Deadline
-from ..module_utils.k3s import install, releases, service, system, uninstall
-from ..module_utils.k3s.facts import survey
+from ..module_utils.k3s import facts, install, releases, service, system, uninstall
 from ..module_utils.k3s.install import Plan
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
-from ..module_utils.k3s.nodes import Server
+from ..module_utils.k3s.nodes import K3sServer
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 
 
-def _survey(_task: Task, plan: Plan) -> Result:
-    return {"facts": survey(Layout(**plan["layout"]), plan.get("paths", []))}
+def _facts(_task: Task, plan: Plan) -> Result:
+    return {"facts": facts.gather(Layout(**plan["layout"]), plan.get("paths", []))}
 
 
 def _channel(_task: Task, plan: Plan) -> Result:
@@ -79,51 +78,53 @@ def _install(task: Task, plan: Plan) -> Result:
     return {}
 
 
-def _await_service(task: Task, plan: Plan) -> Result:
+def _wait_for_service(task: Task, plan: Plan) -> Result:
     name, deadline = Layout(**plan["layout"]).service, Deadline(plan["timeout"])
     try:
-        service.await_start(name, deadline)
+        service.wait_until_active(name, deadline)
     except Failure as failure:
         raise service.with_log(failure, name, task.secrets) from None
     node = plan["node"]
     if node and plan["with_node_id"]:
-        node = f"{plan['with_node_id']}-{system.text_of(f'{NODE_DIR}/id')}"
+        node = f"{plan['with_node_id']}-{system.read_text(f'{NODE_DIR}/id')}"
     return {"node": node, "remaining": deadline.remaining}
 
 
-def _await_node(task: Task, plan: Plan) -> Result:
-    """On a server. It leaves failing to the next step, which runs where the node's log is."""
-    started = task.params["earlier"]
+def _wait_for_node(task: Task, plan: Plan) -> Result:
+    """Wait, on a server, for the Node. A problem is returned for the next step, which runs where the log is."""
+    started = task.params["previous"]
     deadline = Deadline(started["remaining"])
     try:
-        return {"changed": _server(plan).await_ready(started["node"], plan["version"], plan["needs_network"], deadline)}
+        return {
+            "changed": _server(plan).wait_until_ready(started["node"], plan["version"], plan["needs_network"], deadline)
+        }
     except Failure as failure:
         return {"problem": failure.msg}
 
 
-def _explain(task: Task, plan: Plan) -> Result:
-    failure = Failure("Timeout", task.params["earlier"]["problem"])
+def _fail_with_log(task: Task, plan: Plan) -> Result:
+    failure = Failure("Timeout", task.params["previous"]["problem"])
     raise service.with_log(failure, Layout(**plan["layout"]).service, task.secrets)
 
 
 def _kubeconfig(task: Task, plan: Plan) -> Result:
     content = base64.b64decode(plan["content"])
-    is_same = system.text_of(REMOTE_KUBECONFIG) == content.decode().strip()
+    is_same = system.read_text(REMOTE_KUBECONFIG) == content.decode().strip()
     changed = not is_same or os.stat(REMOTE_KUBECONFIG).st_mode & 0o777 != 0o600
     if changed and not task.check_mode:
         system.write(REMOTE_KUBECONFIG, content, 0o600)
     return {"changed": changed, "path": REMOTE_KUBECONFIG}
 
 
-def _remove(task: Task, plan: Plan) -> Result:
+def _uninstall(task: Task, plan: Plan) -> Result:
     task.partial_result = {"changed": True, "msg": plan["summary"]}
-    if not task.check_mode and (spared := uninstall.remove(Layout(**plan["layout"]))):
-        task.warn(f"These are mount points, so what is on them stays: {some(spared)}.")
+    if not task.check_mode and (kept_mounts := uninstall.remove(Layout(**plan["layout"]))):
+        task.warn(f"These are mount points, so what is on them stays: {some(kept_mounts)}.")
     return {}
 
 
-def _server(plan: Plan, key: str = "asks") -> Server:
-    return Server(Layout(**plan[key]["layout"]))
+def _server(plan: Plan, key: str = "api_server") -> K3sServer:
+    return K3sServer(Layout(**plan[key]["layout"]))
 
 
 def _change(do: Callable[[Plan], None]) -> Callable[[Task, Plan], Result]:
@@ -137,25 +138,25 @@ def _change(do: Callable[[Plan], None]) -> Callable[[Task, Plan], Result]:
 
 
 STEPS = {
-    "survey": _survey,
+    "facts": _facts,
     "channel": _channel,
-    "claim": _change(install.claim),
+    "prepare": _change(install.prepare),
     "stage": _stage,
-    "snapshot": _change(lambda plan: _server(plan, "snapshot_on").snapshot(plan["timeout"])),
+    "snapshot": _change(lambda plan: _server(plan, "snapshot_server").snapshot(plan["timeout"])),
     "drain": _change(lambda plan: _server(plan).drain(plan["node"], plan["timeout"])),
     "install": _install,
-    "await_service": _await_service,
-    "await_node": _await_node,
-    "explain": _explain,
+    "wait_for_service": _wait_for_service,
+    "wait_for_node": _wait_for_node,
+    "fail_with_log": _fail_with_log,
     "kubeconfig": _kubeconfig,
     "stop": _change(lambda plan: service.stop(Layout(**plan["layout"]).service)),
-    "leave": _change(lambda plan: _server(plan).delete(plan["node"], Deadline(plan["timeout"]))),
-    "remove": _remove,
+    "delete_node": _change(lambda plan: _server(plan).delete(plan["node"], Deadline(plan["timeout"]))),
+    "uninstall": _uninstall,
 }
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": list(STEPS)},
     "plan": {"type": "dict", "required": True},
-    "earlier": {"type": "dict", "default": {}},
+    "previous": {"type": "dict", "default": {}},
 }
 
 

@@ -7,7 +7,7 @@ def one_by_one(*names, steps=("start", "ready")):
     return [f"{step} {name}" for name in names for step in steps]
 
 
-def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_turn(hosts):
+def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_batches(hosts):
     site = hosts(*SERVERS, "a1")
     common = {"config": {"cluster-cidr": "10.50.0.0/16", "https-listen-port": 7443, "kubelet-arg": ["max-pods=50"]}}
     site.play(**common)
@@ -35,7 +35,7 @@ def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_turn(h
     assert [name for name, node in site.nodes().items() if node["spec"]] == ["a1"]
 
 
-def test_a_cluster_comes_back_from_a_stop_a_wiped_founder_and_a_bad_change(hosts):
+def test_a_cluster_comes_back_from_a_stop_a_wiped_first_server_and_a_bad_change(hosts):
     site = hosts(*SERVERS)
     site.play()
     for name in SERVERS:

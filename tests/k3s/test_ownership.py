@@ -53,7 +53,7 @@ def test_removal_takes_what_k3s_owns_and_nothing_else(hosts):
     assert not site.play(state="absent").changed
 
 
-def test_a_foreign_installation_is_adopted_only_when_told(hosts):
+def test_an_unmanaged_installation_is_adopted_only_when_told(hosts):
     site = hosts("s1")
     (site.shared / "k3s").write_bytes(releases.stand_in(OLD))
     site.put("s1", "/etc/systemd/system/k3s.service", SCRIPT_UNIT)

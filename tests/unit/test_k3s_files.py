@@ -2,7 +2,7 @@ import pytest
 
 from plugins.module_utils.errors import Failure
 from plugins.module_utils.k3s.releases import Version, checksum_in
-from plugins.module_utils.k3s.uninstall import without_our_rules
+from plugins.module_utils.k3s.uninstall import without_k3s_rules
 from plugins.plugin_utils.k3s import config, files, kubeconfig, settings
 
 
@@ -45,13 +45,13 @@ def test_a_file_mode_means_the_same_however_it_is_typed(typed):
     ],
 )
 def test_the_mirror_shorthand(address, mirror):
-    assert settings.combined({}, address) == {"mirrors": {"docker.io": mirror}}
+    assert settings.registries_config({}, address) == {"mirrors": {"docker.io": mirror}}
 
 
 @pytest.mark.parametrize("given", [{"mirrors": {"docker.io": {"endpoints": []}}}, {"configs": {"https://a": {}}}])
 def test_what_k3s_would_ignore_in_registries_is_refused(given):
     with pytest.raises(Failure, match=r"has no key endpoints|by host and port alone"):
-        settings.combined(given, "")
+        settings.registries_config(given, "")
 
 
 @pytest.mark.parametrize(
@@ -84,12 +84,12 @@ def test_only_the_firewall_rules_of_k3s_go():
         '-A X --comment "podman" -j CNI-DN-2b',
         '-A INPUT --comment "for KUBE-API" -j ACCEPT',
     ]
-    assert without_our_rules("\n".join([*ours, *theirs])).splitlines() == theirs
+    assert without_k3s_rules("\n".join([*ours, *theirs])).splitlines() == theirs
 
 
 @pytest.mark.parametrize("text", ["12e34", "089", "0o17", "-1E5", "1.e3", "y", "N", "0123", "123456"])
 def test_text_that_go_would_read_as_a_number_or_a_boolean_is_quoted(text):
-    assert files.dumped({"token": text, "node-ip": "10.0.0.1"}) == f"node-ip: 10.0.0.1\ntoken: '{text}'\n"
+    assert files.to_yaml({"token": text, "node-ip": "10.0.0.1"}) == f"node-ip: 10.0.0.1\ntoken: '{text}'\n"
 
 
 def test_values_that_arrive_as_text_mean_what_they_say():
@@ -102,7 +102,7 @@ def test_values_that_arrive_as_text_mean_what_they_say():
     with pytest.raises(Failure, match="debug is true or false"):
         config.for_role(config.merged([{"debug": "perhaps"}]), "server", pytest.fail)
     given = {"configs": {"a": {"tls": {"insecure_skip_verify": "no"}, "auth": {"password": 1234, "auth": None}}}}
-    assert settings.combined(given, "")["configs"]["a"] == {
+    assert settings.registries_config(given, "")["configs"]["a"] == {
         "tls": {"insecure_skip_verify": False},
         "auth": {"password": "1234"},
     }

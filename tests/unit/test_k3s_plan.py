@@ -15,26 +15,26 @@ DEFAULTS = yaml.safe_load((CHECKOUT / "roles/k3s_install/defaults/main.yml").rea
 TOKEN = f"K10{'a' * 64}::server:password"
 CHANNEL = "v1.33.1+k3s1"
 DROP_IN = f"{DROP_INS}/mine.yaml"
-FOREIGN = {"mark": None, "traces": [CONFIG]}
+UNMANAGED = {"install_state": None, "existing_paths": [CONFIG]}
 
 
 def host(name, at=None, facts=None, in_run=True, **variables):
     """A bare host, or one whose k3s runs `at` a version but whose files are out of date."""
     role = "server" if name[0] == "s" else "agent"
     given = {**{key.removeprefix("k3s_install_"): value for key, value in DEFAULTS.items()}, **variables}
-    checked = settings.checked(given, role, None, pytest.fail)
+    checked = settings.validate(given, role, None, pytest.fail)
     holds = at and role == "server"
     config = {"mode": 0o600, "content": base64.b64encode(b"token: password").decode()}
     found = {
         "machine": "x86_64",
         "hostname": name,
         "address": f"10.0.{len(role)}.{name[1]}",
-        "links": {"eth1": f"10.1.{len(role)}.{name[1]}"},
+        "interfaces": {"eth1": f"10.1.{len(role)}.{name[1]}"},
         "memory_cgroup": True,
         "selinux": {"on": False},
-        "mark": {"files": [], "started_version": at} if at else None,
+        "install_state": {"files": [], "started_version": at} if at else None,
         "layout": checked["layout"],
-        "traces": [],
+        "existing_paths": [],
         "other_services": [],
         "version": at,
         "running": bool(at),
@@ -69,9 +69,9 @@ def config_of(planned, name):
     return yaml.safe_load(base64.b64decode(file["content"]))
 
 
-def test_the_founder_is_whoever_holds_the_cluster_and_not_the_first_in_the_inventory():
+def test_the_init_server_is_whoever_holds_the_cluster_and_not_the_first_in_the_inventory():
     planned = plan(host("s1"), host("s2", CHANNEL), host("s3"), host("a1"), host("a2"))
-    assert planned["turns"] == [["s2"], ["s1"], ["s3"], ["a1", "a2"]]
+    assert planned["batches"] == [["s2"], ["s1"], ["s3"], ["a1", "a2"]]
     assert config_of(planned, "s1") == {"server": "https://10.0.6.2:6443", "token": TOKEN, "tls-san": ["10.0.6.1"]}
 
 
@@ -86,7 +86,7 @@ def test_servers_of_two_clusters_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("installed", "wanted", "objection"),
+    ("installed", "wanted", "error"),
     [
         ("v1.33.1+k3s2", "v1.33.1+k3s1", "downgrade"),
         ("v1.33.10+k3s1", "v1.33.9+k3s1", "downgrade"),
@@ -95,8 +95,8 @@ def test_servers_of_two_clusters_are_refused():
         ("v1.33.1+k3s1", "1.33", "not a k3s release"),
     ],
 )
-def test_an_unsafe_move_is_refused(installed, wanted, objection):
-    with pytest.raises(Failure, match=objection):
+def test_an_unsafe_move_is_refused(installed, wanted, error):
+    with pytest.raises(Failure, match=error):
         plan(host("s1", installed, version=wanted))
 
 
@@ -149,16 +149,16 @@ REFUSALS = {
     "s1 is a server whose datastore is not in": [host("s1", CHANNEL, {"datastore": None, "token": ""})],
     "s2 is a server whose datastore is not in": [
         host("s1"),
-        host("s2", facts=having({CONFIG: "data-dir: /srv"}, **FOREIGN), in_run=False),
+        host("s2", facts=having({CONFIG: "data-dir: /srv"}, **UNMANAGED), in_run=False),
     ],
-    "would drop tls-san vip": [host("s1", CHANNEL, having({CONFIG: "tls-san: vip"}, **FOREIGN), adopt=True)],
+    "would drop tls-san vip": [host("s1", CHANNEL, having({CONFIG: "tls-san: vip"}, **UNMANAGED), adopt=True)],
 }
 
 
-@pytest.mark.parametrize("objection", REFUSALS)
-def test_what_would_harm_the_cluster_is_refused(objection):
-    with pytest.raises(Failure, match=objection):
-        plan(*REFUSALS[objection])
+@pytest.mark.parametrize("error", REFUSALS)
+def test_what_would_harm_the_cluster_is_refused(error):
+    with pytest.raises(Failure, match=error):
+        plan(*REFUSALS[error])
 
 
 def test_no_server_is_wiped_while_one_that_needs_it_for_a_quorum_cannot_be_asked():
@@ -168,14 +168,14 @@ def test_no_server_is_wiped_while_one_that_needs_it_for_a_quorum_cannot_be_asked
 
 def test_servers_leave_stopped_ones_first_and_the_last_but_one_while_it_runs():
     planned = plan(member("s1"), *(member(name, name != "s4", state="absent") for name in ("s2", "s3", "s4")))
-    assert planned["turns"] == [["s4"], ["s2"], ["s3"]]
+    assert planned["batches"] == [["s4"], ["s2"], ["s3"]]
     assert [name for name, own in planned["hosts"].items() if own["stop_first"]] == ["s2"]
 
 
 def test_a_whole_cluster_goes_at_once_whatever_its_state():
     planned = plan(member("s1", False, state="absent"), member("s2", state="absent"), member("a1", state="absent"))
-    assert planned["turns"] == [["a1", "s1", "s2"]]
-    assert not any(own["asks"] for own in planned["hosts"].values())
+    assert planned["batches"] == [["a1", "s1", "s2"]]
+    assert not any(own["api_server"] for own in planned["hosts"].values())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Carry out a host's plan: first fetch and verify, which disturbs nothing, and in its turn write and restart."""
+"""Install k3s by a host's plan: stage the release, which disturbs nothing, then write the files and restart."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Any
 
 from ..errors import Failure
 from . import releases, selinux, service, system
-from .layout import LINKS, Layout, ensure_state
+from .layout import SYMLINKS, Layout, ensure_state
 from .releases import checksum_in, version_of
 
 Plan = dict[str, Any]
 
 
-def claim(plan: Plan) -> None:
+def prepare(plan: Plan) -> None:
     layout = Layout(**plan["layout"])
     ensure_state(layout)
     if plan["uploads"] or plan["binary"]:
@@ -25,7 +25,7 @@ def claim(plan: Plan) -> None:
 def published_checksum(plan: Plan) -> str:
     binary = plan["binary"]
     releases.use_proxy(plan["proxy"], plan["no_proxy"], binary["checksums_url"])
-    return checksum_in(releases.text_at(binary["checksums_url"]), binary["name"], binary["checksums_url"])
+    return checksum_in(releases.fetch_text(binary["checksums_url"]), binary["name"], binary["checksums_url"])
 
 
 def stage(plan: Plan) -> None:
@@ -33,10 +33,10 @@ def stage(plan: Plan) -> None:
     checksums = {upload["name"]: upload["sha256"] for upload in plan["uploads"] if upload["sha256"]}
     if binary and binary["url"]:
         checksums[binary["name"]] = published_checksum(plan)
-        if system.digest_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
-            releases.save(binary["url"], f"{layout.staging}/{binary['name']}")
+        if system.sha256_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
+            releases.download(binary["url"], f"{layout.staging}/{binary['name']}")
     for name, checksum in checksums.items():
-        if system.digest_of(f"{layout.staging}/{name}") != checksum:
+        if system.sha256_of(f"{layout.staging}/{name}") != checksum:
             system.remove(f"{layout.staging}/{name}")
             raise Failure("ChecksumMismatch", f"{name} does not match its checksum, so nothing was replaced.")
     if binary:
@@ -48,13 +48,13 @@ def stage(plan: Plan) -> None:
 
 def install(plan: Plan) -> None:
     layout = Layout(**plan["layout"])
-    ours = ensure_state(layout)
+    state = ensure_state(layout)
     # Recorded first, so that the next run finishes what this one leaves half done.
-    ours.restart_pending = ours.restart_pending or plan["restart"]
-    ours.started_version = ours.started_version or plan["installed_version"]
-    ours.files = sorted({*ours.files, *plan["owned"]})
-    ours.selinux_package = ours.selinux_package or plan["selinux_policy"]
-    ours.save()
+    state.restart_pending = state.restart_pending or plan["restart"]
+    state.started_version = state.started_version or plan["installed_version"]
+    state.files = sorted({*state.files, *plan["owned"]})
+    state.selinux_package = state.selinux_package or plan["selinux_policy"]
+    state.save()
 
     if plan["selinux_policy"]:
         releases.use_proxy(plan["proxy"], plan["no_proxy"], "")
@@ -63,7 +63,7 @@ def install(plan: Plan) -> None:
     _write_files(plan, layout)
     if plan["binary"]:
         _put(f"{layout.staging}/{plan['binary']['name']}", layout.binary, 0o755)
-        for name in LINKS:
+        for name in SYMLINKS:
             if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
                 os.symlink("k3s", f"{layout.bin_dir}/{name}")
     if plan["selinux"]:
@@ -72,9 +72,9 @@ def install(plan: Plan) -> None:
     system.run("systemctl", "enable", "--no-reload", layout.service)
     if plan["restart"]:
         service.restart(layout.service)
-        ours.started_version, ours.restart_pending = plan["version"], False
-    ours.files = sorted(plan["owned"])
-    ours.save()
+        state.started_version, state.restart_pending = plan["version"], False
+    state.files = sorted(plan["owned"])
+    state.save()
     shutil.rmtree(layout.staging, ignore_errors=True)
 
 

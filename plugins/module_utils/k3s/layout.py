@@ -1,4 +1,4 @@
-"""Where an installation keeps its files."""
+"""An installation on disk: where its files are, and the state file that records it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ DROP_INS = f"{CONFIG}.d"
 REGISTRIES = f"{CONFIG_DIR}/registries.yaml"
 KUBECONFIG = f"{CONFIG_DIR}/k3s.yaml"
 REMOTE_KUBECONFIG = f"{CONFIG_DIR}/remote.yaml"
-MARK = f"{CONFIG_DIR}/windlass.json"
+STATE_FILE = f"{CONFIG_DIR}/windlass.json"
 NODE_DIR = "/etc/rancher/node"
 UNIT_DIR = "/etc/systemd/system"
 SELINUX_REPOSITORY = "/etc/yum.repos.d/rancher-k3s-common.repo"
 DEFAULT_DATA_DIR = "/var/lib/rancher/k3s"
 SERVICES = {"server": "k3s", "agent": "k3s-agent"}
-LINKS = ("kubectl", "crictl", "ctr")
+SYMLINKS = ("kubectl", "crictl", "ctr")
 TEMPLATE_V2, TEMPLATE_V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
-FORMAT = 1
+STATE_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Layout:
 
     @property
     def contents(self) -> list[str]:
-        """What is k3s's in the data directory, which may be a disk with other things on it."""
+        """The paths that k3s owns in the data directory, which may be a disk with other things on it."""
         return [*(f"{self.data_dir}/{name}" for name in ("agent", "server", "storage", "data")), self.staging]
 
     def template(self, name: str) -> str:
@@ -75,7 +75,9 @@ class Layout:
 
 
 @dataclass
-class Mark:
+class InstallState:
+    """The state file: what the role installed, and what is left to do. docs/k3s.md describes this stored format."""
+
     role: str
     bin_dir: str
     data_dir: str
@@ -89,25 +91,28 @@ class Mark:
         return Layout(self.role, self.bin_dir, self.data_dir)
 
     def save(self) -> None:
-        system.write(MARK, json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n", 0o600)
+        system.write(STATE_FILE, json.dumps({"format": STATE_FORMAT, **asdict(self)}, indent=2).encode() + b"\n", 0o600)
 
 
-def read_state() -> Mark | None:
-    text = system.text_of(MARK)
+def read_state() -> InstallState | None:
+    text = system.read_text(STATE_FILE)
     if not text:
         return None
     try:
         stored = json.loads(text)
-        if (found := stored.pop("format")) != FORMAT:
-            raise Failure("UnknownFormat", f"{MARK} has format {found}, from a newer windlass.cluster. Use that one.")
-        return Mark(**stored)
+        if (found := stored.pop("format")) != STATE_FORMAT:
+            raise Failure(
+                "UnknownFormat", f"{STATE_FILE} has format {found}, from a newer windlass.cluster. Use that one."
+            )
+        return InstallState(**stored)
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise Failure("UnknownFormat", f"{MARK} is damaged. Delete it, and run with k3s_install_adopt.") from None
+        raise Failure("UnknownFormat", f"{STATE_FILE} is damaged. Delete it, and run with k3s_install_adopt.") from None
 
 
-def ensure_state(layout: Layout) -> Mark:
-    mark = read_state()
-    if not mark:
-        mark = Mark(**asdict(layout))
-        mark.save()
-    return mark
+def ensure_state(layout: Layout) -> InstallState:
+    """The stored state, which is created if there is none."""
+    state = read_state()
+    if not state:
+        state = InstallState(**asdict(layout))
+        state.save()
+    return state

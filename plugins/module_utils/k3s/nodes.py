@@ -1,4 +1,4 @@
-"""What a server does for a node, through its own `k3s kubectl`."""
+"""Node operations and etcd snapshots, run on a server with its own k3s binary."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Node = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Server:
+class K3sServer:
     layout: Layout
 
     def kubectl(self, *arguments: str, timeout: float = REQUEST_SECONDS) -> str:
@@ -42,7 +42,7 @@ class Server:
     def snapshot(self, timeout: float) -> None:
         options = [f"--name={SNAPSHOT_NAME}", f"--data-dir={self.layout.data_dir}"]
         # The command does not learn bind-address and https-listen-port from config.yaml.
-        own = re.search(r"^\s*server: (\S+)", system.text_of(KUBECONFIG), re.MULTILINE)
+        own = re.search(r"^\s*server: (\S+)", system.read_text(KUBECONFIG), re.MULTILINE)
         options += [f"--etcd-server={own[1]}"] if own and own[1] != "https://127.0.0.1:6443" else []
         system.run(self.layout.binary, "etcd-snapshot", "save", *options, timeout=timeout)
 
@@ -60,7 +60,7 @@ class Server:
             raise Failure("DrainFailed", f"{name} was not drained, and stays as it was. {failure.msg}") from None
 
     def delete(self, name: str, deadline: Deadline) -> None:
-        """For a server, this is also how it leaves etcd, which may be electing a leader."""
+        """Delete a Node, with retries: that also takes a server out of etcd, which may be electing a leader."""
         while True:
             try:
                 self.kubectl("delete", "node", name, "--ignore-not-found", timeout=deadline.remaining)
@@ -69,8 +69,8 @@ class Server:
                 if not deadline.pause(at_least=0.5):
                     raise
 
-    def await_ready(self, name: str | None, version: str, needs_network: bool, deadline: Deadline) -> bool:
-        """Whether the node had to be uncordoned. A server without an agent has no Node, and so no name."""
+    def wait_until_ready(self, name: str | None, version: str, needs_network: bool, deadline: Deadline) -> bool:
+        """Wait for the API and the Node, and return whether it was uncordoned. An agentless server has no `name`."""
         while True:
             try:
                 self.kubectl("get", "--raw=/readyz")

@@ -24,9 +24,9 @@ from . import system
 _TAG = re.compile(r"v?(\d+)\.(\d+)\.(\d+)(-rc\.?(\d+))?[+-]k3s(\d+)")
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 _BINARIES = {"amd64": "k3s", "arm64": "k3s-arm64", "arm": "k3s-armhf"}
-BUNDLE_ENDINGS = (".tar.zst", ".tar.gz", ".tar")
+BUNDLE_SUFFIXES = (".tar.zst", ".tar.gz", ".tar")
 Outcome = TypeVar("Outcome")
-SILENCE_SECONDS = 30
+READ_TIMEOUT = 30
 ATTEMPTS = 4
 DOWNLOAD_SECONDS = 1800
 
@@ -74,7 +74,7 @@ class Assets:
 
     @property
     def bundles(self) -> list[str]:
-        return [f"k3s-airgap-images-{self.architecture}{ending}" for ending in BUNDLE_ENDINGS]
+        return [f"k3s-airgap-images-{self.architecture}{ending}" for ending in BUNDLE_SUFFIXES]
 
 
 def checksum_in(listing: str, name: str, origin: str) -> str:
@@ -85,7 +85,7 @@ def checksum_in(listing: str, name: str, origin: str) -> str:
 
 
 def use_proxy(proxy: str, no_proxy: list[str], url: str) -> None:
-    """Set here, because a task's `environment` would put the proxy's password on a command line."""
+    """Set this process's proxy variables. A task's `environment` would put the password on a command line."""
     if not proxy:
         return
     host, direct = urlsplit(url).hostname or "", list(no_proxy)
@@ -119,7 +119,7 @@ def asset_url(base: str, version: str, name: str) -> str:
     return f"{base.rstrip('/')}/{quote(version, safe='')}/{name}"
 
 
-def text_at(url: str) -> str:
+def fetch_text(url: str) -> str:
     def read() -> str:
         with _open(url) as response:
             return str(response.read(2**20).decode(errors="replace"))
@@ -127,7 +127,7 @@ def text_at(url: str) -> str:
     return _retrying(url, read)
 
 
-def save(url: str, path: str) -> None:
+def download(url: str, path: str) -> None:
     deadline = Deadline(DOWNLOAD_SECONDS)
 
     def fetch() -> None:
@@ -145,7 +145,7 @@ def save(url: str, path: str) -> None:
 
 def _open(url: str, **options: Any) -> Any:
     return open_url(
-        url, timeout=SILENCE_SECONDS, http_agent="windlass.cluster", unredirected_headers=["Authorization"], **options
+        url, timeout=READ_TIMEOUT, http_agent="windlass.cluster", unredirected_headers=["Authorization"], **options
     )
 
 
@@ -169,5 +169,5 @@ def _retrying(url: str, request: Callable[[], Outcome]) -> Outcome:
 
 
 def version_of(binary: str) -> str | None:
-    found = re.search(r" version (v\S+)", system.output_if_any(binary, "--version") or "")
+    found = re.search(r" version (v\S+)", system.try_run(binary, "--version") or "")
     return found[1] if found else None

@@ -23,7 +23,7 @@ gpgkey=https://rpm.rancher.io/public.key
 
 def status() -> dict[str, Any]:
     return {
-        "on": system.output_if_any("selinuxenabled") is not None,
+        "on": system.try_run("selinuxenabled") is not None,
         "has_policy": os.path.exists(POLICY),
         # On an image-based system a package counts only after a reboot.
         "can_install": bool(system.which("dnf")) and not os.path.exists("/run/ostree-booted"),
@@ -31,12 +31,12 @@ def status() -> dict[str, Any]:
 
 
 def install_policy(packages: list[str]) -> None:
-    """From the given files, or else from Rancher's repository."""
+    """Install k3s-selinux from the given files, or else from Rancher's repository."""
     if packages:
         system.run("dnf", "install", "-y", "--disablerepo=*", *packages, timeout=PACKAGE_SECONDS)
         return
     if not os.path.exists(SELINUX_REPOSITORY):
-        is_release_8 = re.search(r"^VERSION_ID=\"?8\b", system.text_of("/etc/os-release"), re.MULTILINE)
+        is_release_8 = re.search(r"^VERSION_ID=\"?8\b", system.read_text("/etc/os-release"), re.MULTILINE)
         system.write(SELINUX_REPOSITORY, _REPOSITORY.format(release=8 if is_release_8 else 9).encode(), 0o644)
     system.run("dnf", "install", "-y", PACKAGE, timeout=PACKAGE_SECONDS)
 

@@ -21,13 +21,13 @@ def state_of(service: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in shown.splitlines())
 
 
-def is_up(state: dict[str, str]) -> bool:
+def is_active(state: dict[str, str]) -> bool:
     return state["ActiveState"] == "active" and not state.get("Job")
 
 
 def restart(service: str) -> None:
-    """Without waiting: a node that cannot join never reports its start, and servers need each other to."""
-    system.output_if_any("systemctl", "reset-failed", service)
+    """Restart without waiting: a node that cannot join never reports its start, and servers need each other to."""
+    system.try_run("systemctl", "reset-failed", service)
     system.run("systemctl", "restart", "--no-block", service)
 
 
@@ -35,8 +35,8 @@ def stop(service: str) -> None:
     system.run("systemctl", "disable", "--now", service, timeout=STOP_SECONDS)
 
 
-def await_start(service: str, deadline: Deadline) -> None:
-    while not is_up(state := state_of(service)):
+def wait_until_active(service: str, deadline: Deadline) -> None:
+    while not is_active(state := state_of(service)):
         if not state.get("Job") and state["ActiveState"] in ("inactive", "failed"):
             raise Failure("NotStarted", f"The service {service} has stopped.")
         if state["SubState"] == "auto-restart" and int(state.get("NRestarts") or 0) + 1 >= EXITS_BEFORE_GIVING_UP:
@@ -47,6 +47,6 @@ def await_start(service: str, deadline: Deadline) -> None:
 
 def with_log(failure: Failure, service: str, secrets: Iterable[str]) -> Failure:
     command = ["journalctl", "--no-pager", "--quiet", "--output=cat", f"--lines={LOG_LINES}", f"--unit={service}"]
-    log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.output_if_any(*command) or "", secrets))
+    log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.try_run(*command) or "", secrets))
     lines = "".join(f"\n  {clip(line)}" for line in log.splitlines())
     return Failure(failure.reason, f"{failure.msg}\nThe end of `journalctl --unit={service}`:{lines}")

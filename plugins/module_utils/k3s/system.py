@@ -39,19 +39,19 @@ def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_
     except subprocess.TimeoutExpired:
         raise Failure("Timeout", f"`{name}` did not end in {timeout:.0f} s.") from None
     if done.returncode:
-        complaint = " ".join((done.stderr or done.stdout).strip().splitlines()[-3:])
-        raise Failure("CommandFailed", f"`{name}` failed: {clip(complaint, 600)}")
+        output = " ".join((done.stderr or done.stdout).strip().splitlines()[-3:])
+        raise Failure("CommandFailed", f"`{name}` failed: {clip(output, 600)}")
     return done.stdout
 
 
-def output_if_any(*command: str, path: str = SYSTEM_PATH) -> str | None:
+def try_run(*command: str, path: str = SYSTEM_PATH) -> str | None:
     try:
         return run(*command, path=path)
     except Failure:
         return None
 
 
-def text_of(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         with open(path, errors="replace") as file:
             return file.read().strip()
@@ -59,7 +59,7 @@ def text_of(path: str) -> str:
         return ""
 
 
-def digest_of(path: str) -> str | None:
+def sha256_of(path: str) -> str | None:
     if not os.path.isfile(path):
         return None
     digest = hashlib.sha256()
@@ -70,7 +70,7 @@ def digest_of(path: str) -> str | None:
 
 
 def write(path: str, content: bytes | BinaryIO, mode: int) -> None:
-    """Whole or not at all. k3s watches some folders, and ignores a hidden name without a known ending."""
+    """Write atomically. k3s watches some folders, and ignores a hidden name without a known suffix."""
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
     draft = f"{folder}/.{name}.draft"

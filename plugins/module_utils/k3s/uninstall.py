@@ -1,4 +1,4 @@
-"""Remove what k3s owns. The mark goes last, so that an interrupted removal is finished by the next."""
+"""Remove what k3s owns, as k3s-killall.sh and k3s-uninstall.sh do."""
 
 from __future__ import annotations
 
@@ -10,104 +10,121 @@ import signal
 import socket
 
 from . import selinux, service, system
-from .layout import CONFIG, CONFIG_DIR, KUBECONFIG, LINKS, MARK, NODE_DIR, REMOTE_KUBECONFIG, Layout, ensure_state
+from .layout import (
+    CONFIG,
+    CONFIG_DIR,
+    KUBECONFIG,
+    NODE_DIR,
+    REMOTE_KUBECONFIG,
+    STATE_FILE,
+    SYMLINKS,
+    Layout,
+    ensure_state,
+)
 
 _FOLDERS = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni/flannel", NODE_DIR)
-_MOUNTED = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/")
-_LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
+_MOUNT_PREFIXES = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/")
+_INTERFACES = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
 # The name of k3s's CNI network. Podman and others use CNI too, with chains and files of the same shape.
-NETWORK = "cbr0"
+CNI_NETWORK = "cbr0"
 
 
 def remove(wanted: Layout) -> list[str]:
-    """Returns the mount points whose content was spared."""
-    ours = ensure_state(wanted)
-    layout = ours.layout
+    """Uninstall, and return the mount points that were kept. The state file goes last, so a rerun can finish."""
+    state = ensure_state(wanted)
+    layout = state.layout
     if os.path.exists(layout.unit):
         service.stop(layout.service)
-    clear(layout)
+    kill_all(layout)
 
-    network = glob.glob(f"/var/lib/cni/*/{NETWORK}") + glob.glob(f"/var/lib/cni/*/{NETWORK}-*")
-    mounts, spared = set(mount_points()), []
+    network = glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}") + glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}-*")
+    mounts, kept_mounts = set(mount_points()), []
     for folder in (*layout.contents, *_FOLDERS, *network):
-        spared += _delete(os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder)), mounts)
-    links = [f"{layout.bin_dir}/{name}" for name in LINKS]
+        kept_mounts += _delete(
+            os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder)), mounts
+        )
+    links = [f"{layout.bin_dir}/{name}" for name in SYMLINKS]
     scripts = [f"{layout.bin_dir}/{name}.sh" for name in ("k3s-killall", f"{layout.service}-uninstall")]
     for path in (
         *(link for link in links if os.path.islink(link) and os.readlink(link) in ("k3s", layout.binary)),
         *scripts,
-        *ours.files,
+        *state.files,
         *(CONFIG, KUBECONFIG, REMOTE_KUBECONFIG, layout.environment, layout.unit, layout.binary),
     ):
         system.remove(path)
-    if ours.selinux_package:
+    if state.selinux_package:
         selinux.remove_policy()
     system.run("systemctl", "daemon-reload")
-    system.output_if_any("systemctl", "reset-failed", layout.service)
+    system.try_run("systemctl", "reset-failed", layout.service)
 
-    system.remove(MARK)
+    system.remove(STATE_FILE)
     for folder in (layout.data_dir, "/var/lib/rancher", CONFIG_DIR, "/etc/rancher"):
         with contextlib.suppress(OSError):
             os.rmdir(folder)
-    return spared
+    return kept_mounts
 
 
 def _delete(path: str, mounts: set[str]) -> list[str]:
-    """Never through a link or into a mount, where the files may be somebody's volume."""
+    """Delete a tree and return the mount points in it. Links and mounts are not entered: they may be volumes."""
     if path in mounts:
         return [path]
     if os.path.islink(path) or not os.path.isdir(path):
         system.remove(path)
         return []
-    spared = [point for name in os.listdir(path) for point in _delete(os.path.join(path, name), mounts)]
-    if not spared:
+    kept_mounts = [point for name in os.listdir(path) for point in _delete(os.path.join(path, name), mounts)]
+    if not kept_mounts:
         os.rmdir(path)
-    return spared
+    return kept_mounts
 
 
-def clear(layout: Layout) -> None:
+def kill_all(layout: Layout) -> None:
+    """Remove what outlives a stopped k3s: containers, mounts, interfaces and firewall rules."""
     processes = _containers(layout)
     theirs = {_inode(f"/proc/{pid}/ns/net") for pid in processes} - {None}
     for pid in processes:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     namespaces = [path for path in glob.glob("/run/netns/cni-*") if _inode(path) in theirs]
-    for point in sorted((point for point in mount_points() if point.startswith(_MOUNTED)), reverse=True) + namespaces:
-        system.output_if_any("umount", "--lazy", point)
+    for point in (
+        sorted((point for point in mount_points() if point.startswith(_MOUNT_PREFIXES)), reverse=True) + namespaces
+    ):
+        system.try_run("umount", "--lazy", point)
     for namespace in namespaces:
         system.remove(namespace)
 
     # k3s brings its own ip and iptables, for hosts that have none.
     path = f"{system.SYSTEM_PATH}:{layout.data_dir}/data/current/bin:{layout.data_dir}/data/current/bin/aux"
-    for link in [link for _index, link in socket.if_nameindex() if link in _LINKS]:
+    for link in [link for _index, link in socket.if_nameindex() if link in _INTERFACES]:
         system.run("ip", "link", "delete", link, path=path)
     for program in ("iptables", "ip6tables"):
-        rules = system.output_if_any(f"{program}-save", path=path) or ""
-        if (kept := without_our_rules(rules)) != rules:
+        rules = system.try_run(f"{program}-save", path=path) or ""
+        if (kept := without_k3s_rules(rules)) != rules:
             system.run(f"{program}-restore", stdin=kept, path=path)
 
 
-def without_our_rules(rules: str) -> str:
+def without_k3s_rules(rules: str) -> str:
     lines = rules.splitlines(keepends=True)
-    chains = {chain for line in lines if NETWORK in line for chain in re.findall(r"-j (CNI-(?:DN-)?[0-9a-f]+)\b", line)}
+    chains = {
+        chain for line in lines if CNI_NETWORK in line for chain in re.findall(r"-j (CNI-(?:DN-)?[0-9a-f]+)\b", line)
+    }
     ours = re.compile("|".join([r"(?:^:|-[AjG] |-g )(?:KUBE|FLANNEL)-", "flanneld", *chains]))
     return "".join(line for line in lines if not ours.search(line))
 
 
 def mount_points() -> list[str]:
-    escaped = [line.split()[4] for line in system.text_of("/proc/self/mountinfo").splitlines()]
+    escaped = [line.split()[4] for line in system.read_text("/proc/self/mountinfo").splitlines()]
     return [re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), point) for point in escaped]
 
 
 def _containers(layout: Layout) -> set[int]:
-    """The shims that were unpacked into the data directory, and all below them."""
+    """The PIDs of the containerd shims from the data directory, and of their descendants."""
     folders = "|".join(map(re.escape, {layout.data_dir, os.path.realpath(layout.data_dir)}))
     shim = re.compile(rf"(?:{folders})/data/[^/]+/bin/containerd-shim")
     parents, found = {}, set()
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with contextlib.suppress(OSError, IndexError):
-            parents[pid] = int(system.text_of(f"/proc/{pid}/stat").rpartition(")")[2].split()[1])
-            if shim.match(system.text_of(f"/proc/{pid}/cmdline")):
+            parents[pid] = int(system.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[1])
+            if shim.match(system.read_text(f"/proc/{pid}/cmdline")):
                 found.add(pid)
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children

@@ -1,4 +1,4 @@
-"""The turns in which hosts are started and restarted, so that the cluster stays up."""
+"""The batches in which hosts are started, restarted and removed, so that the cluster keeps its quorum."""
 
 from __future__ import annotations
 
@@ -11,43 +11,43 @@ from .changes import Plan
 from .hosts import Host
 from .topology import Cluster, ca_hash
 
-Turn = list[Host]
+Batch = list[Host]
 
 
-def turns(cluster: Cluster, plans: dict[Host, Plan]) -> list[Turn]:
+def install_batches(cluster: Cluster, plans: dict[Host, Plan]) -> list[Batch]:
     members = [host for host in cluster.hosts if host.datastore]
     # The first server goes first: the others compare their settings with those of the one that they joined.
     members.sort(key=lambda host: "server" in host.current)
     new = [host for host in cluster.hosts if host.is_server and not host.datastore]
     agents = [host for host in cluster.hosts if not host.is_server]
 
-    def singly(hosts: list[Host]) -> list[Turn]:
+    def one_at_a_time(hosts: list[Host]) -> list[Batch]:
         return [[host] for host in hosts if host.running and plans[host]["restart"]]
 
     ordered = [
         # Together, because none is ready without a quorum. The untouched ones must prove healthy before a restart.
         [host for host in members if not (host.running and plans[host]["restart"])],
-        *singly(members),
-        *([host] for host in sorted(new, key=lambda host: host is not cluster.founder)),
-        *singly(agents),
+        *one_at_a_time(members),
+        *([host] for host in sorted(new, key=lambda host: host is not cluster.init_server)),
+        *one_at_a_time(agents),
         [host for host in agents if not (host.running and plans[host]["restart"])],
     ]
-    return [turn for turn in ordered if turn]
+    return [batch for batch in ordered if batch]
 
 
-def assign_servers(cluster: Cluster, ordered: list[Turn], plans: dict[Host, Plan]) -> Iterator[str]:
-    """Fills in which server drains, snapshots and judges for each host. Yields objections."""
+def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Plan]) -> Iterator[str]:
+    """Fill in which server drains, snapshots and waits for each host, and yield errors."""
     up = [host for host in cluster.members if host.running and host.stays]
     needs_snapshot = True
-    for turn in ordered:
-        before, up = up, list(dict.fromkeys([*up, *(host for host in turn if host.is_server)]))
-        for host in turn:
+    for batch in ordered:
+        before, up = up, list(dict.fromkeys([*up, *(host for host in batch if host.is_server)]))
+        for host in batch:
             plan = plans[host]
-            plan["asks"] = reference(cluster.api_for(host, up))
+            plan["api_server"] = delegate(cluster.api_server_for(host, up))
             plan["drain"] = bool(
-                host.settings["drain"] and host.running and plan["restart"] and host.node and plan["asks"]
+                host.settings["drain"] and host.running and plan["restart"] and host.node and plan["api_server"]
             )
-            plan["snapshot_on"] = None
+            plan["snapshot_server"] = None
             is_risky = plan["restart"] if host.running else plan["binary"] and host.versions and host.facts["version"]
             if needs_snapshot and is_risky and host.facts["datastore"] == "etcd" and host.settings["snapshot"]:
                 needs_snapshot = False
@@ -57,10 +57,10 @@ def assign_servers(cluster: Cluster, ordered: list[Turn], plans: dict[Host, Plan
                         f"{host.name}: too few servers run to take a snapshot first. Start them at the version that "
                         "they have, or set k3s_install_snapshot: false."
                     )
-                plan["snapshot_on"] = reference(next(iter(holders), None))
+                plan["snapshot_server"] = delegate(next(iter(holders), None))
 
 
-def about_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
+def check_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
     stopped = [host.name for host in cluster.members if host.facts["datastore"] == "etcd" and not host.will_run]
     down = [*cluster.unreachable_servers, *stopped]
     restarted = [
@@ -86,34 +86,34 @@ def _has_quorum(cluster: Cluster, count: int) -> bool:
     return count > _etcd_size(cluster) / 2
 
 
-def reference(server: Host | None) -> Plan | None:
+def delegate(server: Host | None) -> Plan | None:
     return {"host": server.name, "layout": asdict(server.layout)} if server else None
 
 
-def plans_for(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, Plan]:
-    """In the order of removal: agents, stopped servers, running servers."""
-    leaving = [host for host in cluster.surveyed if not host.stays and (host.mark or host.is_foreign)]
+def removal_plans(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, Plan]:
+    """The plans of the hosts to remove, in order: agents, stopped servers, running servers."""
+    leaving = [host for host in cluster.all_hosts if not host.stays and (host.install_state or host.is_unmanaged)]
     remaining = next((host for host in cluster.servers if host.has_api and host.will_run), None)
     plans = {}
     for host in sorted(leaving, key=lambda host: (host.is_server, host.is_server and host.running)):
-        if host.is_foreign:
+        if host.is_unmanaged:
             host.layout = replace(host.layout, data_dir=host.current_data_dir)
-        asks = reference(remaining) if host.node and host.facts["has_joined"] else None
+        asks = delegate(remaining) if host.node and host.facts["has_joined"] else None
         is_known = host.facts["has_joined"] or host.facts["datastore"] == "etcd"
         if is_known and not asks and (cluster.servers or cluster.unreachable_servers):
             warn(f"{host.name} cannot be taken out of the cluster, which will go on listing it.")
         plans[host] = {
             **changes.common(host),
             "summary": f"Remove the {host.layout.role} and its data in {host.layout.data_dir}.",
-            "asks": asks,
+            "api_server": asks,
             "drain": bool(asks and host.settings["drain"] and host.running),
             "stop_first": False,
         }
     return plans
 
 
-def keep_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
-    """Fills in which servers stop before they leave etcd. Yields objections."""
+def plan_etcd_removal(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
+    """Fill in which servers stop before they leave etcd, and yield errors."""
     gone: list[Host] = []
     for host in (host for host in plans if host.facts["datastore"] == "etcd"):
         peers = [peer for peer in cluster.members if peer not in (host, *gone) and _share_etcd(peer, host)]
@@ -127,17 +127,17 @@ def keep_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
                 "First bring that back, or take it out of the cluster and the inventory."
             )
         # Some releases join again when they are taken out while they run. One of two must stay up to vote on it.
-        plans[host]["stop_first"] = bool(plans[host]["asks"]) and host.running and up > (others + 1) / 2
+        plans[host]["stop_first"] = bool(plans[host]["api_server"]) and host.running and up > (others + 1) / 2
         gone.append(host)
 
 
-def removal_batches(plans: dict[Host, Plan]) -> list[Turn]:
-    """Servers that leave a cluster do so one at a time."""
-    singly = [host for host, plan in plans.items() if host.is_server and plan["asks"]]
-    together = [host for host in plans if host not in singly]
-    return [turn for turn in (together, *([host] for host in singly)) if turn]
+def removal_batches(plans: dict[Host, Plan]) -> list[Batch]:
+    """One batch for all, except that servers leave a remaining cluster one at a time."""
+    one_at_a_time = [host for host, plan in plans.items() if host.is_server and plan["api_server"]]
+    together = [host for host in plans if host not in one_at_a_time]
+    return [batch for batch in (together, *([host] for host in one_at_a_time)) if batch]
 
 
 def _share_etcd(peer: Host, host: Host) -> bool:
-    authorities = {ca_hash(server.facts["token"]) for server in (peer, host)} - {None}
-    return peer.facts["datastore"] == "etcd" and len(authorities) < 2
+    ca_hashes = {ca_hash(server.facts["token"]) for server in (peer, host)} - {None}
+    return peer.facts["datastore"] == "etcd" and len(ca_hashes) < 2

@@ -1,4 +1,4 @@
-"""What separates one host from what it is to be."""
+"""One host's plan: the difference between what it has and what it should have."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ Upload = dict[str, Any]
 
 def for_host(host: Host, options: config.Config, version: Version) -> Plan:
     layout, on_disk = host.layout, host.facts["files"]
-    wanted = files.wanted_files(host, options, version)
+    wanted = files.desired_files(host, options, version)
     release = _release(host, version)
-    owned = [*(path for path, file in wanted.items() if file.is_ours), *release.pop("bundles")]
+    owned = [*(path for path, file in wanted.items() if file.is_managed), *release.pop("bundles")]
     edited = [path for path, file in wanted.items() if host.text(path) != file.text]
     writes = [path for path, file in wanted.items() if path in edited or on_disk[path]["mode"] != file.mode]
-    stale = {*host.mark.get("files", []), *_outdated_bundles(host, release)}
+    stale = {*host.install_state.get("files", []), *_outdated_bundles(host, release)}
     removals = sorted(path for path in stale if path in on_disk and path not in (*wanted, *owned))
 
     # k3s watches its manifests, and an image that it has imported stays.
@@ -39,7 +39,7 @@ def for_host(host: Host, options: config.Config, version: Version) -> Plan:
         *(upload["name"] for upload in release["uploads"] if upload["install_as"]),
         *map(os.path.basename, unwatched),
     ]
-    if not reasons and host.mark.get("restart_pending"):
+    if not reasons and host.install_state.get("restart_pending"):
         reasons = ["an earlier run stopped before its restart"]
     restart = bool(reasons) or not host.running
     quiet = [*map(os.path.basename, (*writes, *removals)), *([] if host.facts["enabled"] else ["start at boot"])]
@@ -52,8 +52,8 @@ def for_host(host: Host, options: config.Config, version: Version) -> Plan:
         **release,
         "version": version.tag,
         "installed_version": host.facts["version"],
-        "claim": not host.mark or bool(release["binary"] or release["uploads"]),
-        "install": restart or bool(quiet) or not set(owned) <= set(host.mark.get("files", [])),
+        "prepare": not host.install_state or bool(release["binary"] or release["uploads"]),
+        "install": restart or bool(quiet) or not set(owned) <= set(host.install_state.get("files", [])),
         "restart": restart,
         "summary": f"{verb}: {some(reasons, 8) or 'it is not running'}." if restart else f"No restart: {some(quiet)}.",
         "owned": owned,
@@ -62,7 +62,7 @@ def for_host(host: Host, options: config.Config, version: Version) -> Plan:
         "diff": [redact.diff(path, host.text(path), texts.get(path), layout, secrets) for path in shown],
         "secrets": secrets,
         "selinux": files.uses_selinux(host),
-        "with_node_id": config.is_on(host.coming, "with-node-id") and host.base_name(host.coming),
+        "with_node_id": config.is_on(host.desired, "with-node-id") and host.base_name(host.desired),
         "kubeconfig": {
             "server": host.url(files.reachable_address(host)),
             "context": host.settings["context"],
@@ -89,7 +89,7 @@ def _release(host: Host, version: Version) -> Plan:
         binary["url"] = asset_url(settings["release_url"], version.tag, assets.binary)
         binary["checksums_url"] = asset_url(settings["release_url"], version.tag, assets.checksums)
     else:
-        folder = Folder(settings["airgap_dir"], assets)
+        folder = AirgapDir(settings["airgap_dir"], assets)
         uploads += [folder.binary()] if needs_binary else []
         uploads += folder.packages(host.facts["machine"]) if needs_policy else []
         if bundle := folder.bundle():
@@ -114,16 +114,16 @@ def _encoded(path: str, file: files.File) -> Plan:
     return {"path": path, "mode": file.mode, "content": content}
 
 
-class Folder:
+class AirgapDir:
     def __init__(self, path: str, assets: Assets) -> None:
         self._path = Path(path)
         self._assets = assets
 
     def binary(self) -> Upload:
-        return self._verifiable(self._assets.binary)
+        return self._with_checksum(self._assets.binary)
 
     def bundle(self) -> Upload | None:
-        return next((self._verifiable(name) for name in self._assets.bundles if (self._path / name).is_file()), None)
+        return next((self._with_checksum(name) for name in self._assets.bundles if (self._path / name).is_file()), None)
 
     def packages(self, machine: str) -> list[Upload]:
         found = sorted(path for ending in ("noarch", machine) for path in self._path.glob(f"*.{ending}.rpm"))
@@ -131,7 +131,7 @@ class Folder:
             raise Failure("MissingFile", f"SELinux is on, and {self._path} has no k3s-selinux package.")
         return [{"src": str(path), "name": path.name, "sha256": None, "install_as": None} for path in found]
 
-    def _verifiable(self, name: str) -> Upload:
+    def _with_checksum(self, name: str) -> Upload:
         listing = self._path / self._assets.checksums
         for path in (self._path / name, listing):
             if not os.access(path, os.R_OK):

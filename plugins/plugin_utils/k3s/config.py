@@ -1,4 +1,4 @@
-"""k3s's options: as users type them, as files and units hold them, and as k3s merges them."""
+"""k3s's options: which exist, how users type them, and how k3s merges them."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ LISTS = _words("""
     kube-controller-manager-arg kube-proxy-arg kube-scheduler-arg kubelet-arg node-external-dns node-external-ip
     node-internal-dns node-ip node-label node-taint service-cidr tls-san
 """)
-SWITCHES = _words("""
+BOOLEANS = _words("""
     alsologtostderr cluster-init debug disable-agent disable-apiserver disable-apiserver-lb disable-cloud-controller
     disable-controller-manager disable-default-registry-endpoint disable-etcd disable-helm-controller
     disable-kube-proxy disable-network-policy disable-scheduler docker embedded-registry enable-pprof
@@ -67,7 +67,7 @@ SWITCHES = _words("""
 SECRETS = _words("""
     agent-token datastore-endpoint etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token token vpn-auth
 """)
-# With what k3s takes when one is left out.
+# The options that all servers must agree on, with k3s's defaults.
 MUST_MATCH = {
     "agent-token": "",
     "cluster-cidr": "10.42.0.0/16",
@@ -97,11 +97,11 @@ ALIASES = {
     "t": "token",
 }
 REMOVED = {"cluster-secret": "token", "disable-selinux": "selinux", "no-flannel": "flannel-backend: none"}
-NEVER_IN_A_FILE = frozenset({"cluster-reset", "cluster-reset-restore-path", "config"})
+COMMAND_LINE_ONLY = frozenset({"cluster-reset", "cluster-reset-restore-path", "config"})
 
 
 def merged(layers: Iterable[Config]) -> Config:
-    """A later value replaces an earlier one, a key that ends in + appends, and null or empty text removes."""
+    """The layers as one. A later value replaces, a key that ends in + appends, and null or empty text removes."""
     config: Config = {}
     for layer in layers:
         for key, value in layer.items():
@@ -117,9 +117,9 @@ def merged(layers: Iterable[Config]) -> Config:
 
 def for_role(config: Config, role: str, warn: Callable[[str], None]) -> Config:
     for name in config:
-        if name in NEVER_IN_A_FILE:
+        if name in COMMAND_LINE_ONLY:
             raise InvalidArguments(f"{name} is for one run of k3s by hand, and cannot be in its configuration.")
-        if name in SWITCHES and not isinstance(config[name], bool):
+        if name in BOOLEANS and not isinstance(config[name], bool):
             raise InvalidArguments(f"The k3s option {name} is true or false.")
         if name in REMOVED:
             warn(f"k3s no longer has the option {name}. Use {REMOVED[name]}.")
@@ -149,8 +149,8 @@ def is_on(config: Config, name: str) -> bool:
     return config.get(name) is True
 
 
-def as_switch(value: Any) -> Any:
-    """A survey or an INI inventory gives text, and k3s does not start on "yes". What is neither stays as it is."""
+def as_boolean(value: Any) -> Any:
+    """The boolean that `value` spells, or else `value`. INI inventories give text, and k3s rejects "yes"."""
     try:
         return boolean(value)
     except TypeError:
@@ -178,6 +178,6 @@ def _value(name: str, value: Any) -> Any:
         return digits.zfill(4)
     if name in LISTS:
         return [str(item) for item in _listed(value) if item not in (None, "")]
-    if name in SWITCHES:
-        return as_switch(value)
+    if name in BOOLEANS:
+        return as_boolean(value)
     return str(value).strip() if name in SECRETS else value

@@ -1,4 +1,4 @@
-"""The files that a host is to have."""
+"""The content of the files that the role writes on a host."""
 
 from __future__ import annotations
 
@@ -65,11 +65,11 @@ _FIRST_WITH_CONTAINERD_2 = {31: Version.parse("v1.31.6+k3s1"), 32: Version.parse
 class File:
     text: str
     mode: int = 0o600
-    # A repaired template is the user's, and is not removed when no variable names it.
-    is_ours: bool = True
+    # A template that was only updated is the user's, and is not removed when no variable names it.
+    is_managed: bool = True
 
 
-def dumped(value: Any) -> str:
+def to_yaml(value: Any) -> str:
     class Dumper(yaml.SafeDumper):
         pass
 
@@ -85,14 +85,14 @@ def reachable_address(host: Host) -> str:
     return str(host.settings["address"] or host.address)
 
 
-def options_for(host: Host, joining: Config) -> Config:
+def options_for(host: Host, join_options: Config) -> Config:
     settings, layout = host.settings, host.layout
     given = {
         name: value for name, value in settings["config"].items() if name not in ("token", "server", "cluster-init")
     }
-    options = {**({"selinux": True} if uses_selinux(host) else {}), **given, **joining}
+    options = {**({"selinux": True} if uses_selinux(host) else {}), **given, **join_options}
     if host.is_server:
-        shared = urlsplit(host.coming.get("server", "")).hostname
+        shared = urlsplit(host.desired.get("server", "")).hostname
         names = [*config.items(options, "tls-san"), reachable_address(host), *filter(None, [shared])]
         options["tls-san"] = list(dict.fromkeys(names))
     if host.is_server and settings["audit"]:
@@ -117,26 +117,30 @@ def environment_for(host: Host, options: Config) -> dict[str, str]:
     return {**proxies, "NO_PROXY": ",".join(dict.fromkeys(direct)), **settings["environment"]}
 
 
-def wanted_files(host: Host, options: Config, version: Version) -> dict[str, File]:
+def desired_files(host: Host, options: Config, version: Version) -> dict[str, File]:
     settings, layout = host.settings, host.layout
     unit = _UNIT.format(role=layout.role, service=layout.service, environment=layout.environment, binary=layout.binary)
     variables = "".join(f"{name}={_quoted(value)}\n" for name, value in environment_for(host, options).items())
     files = {
-        CONFIG: File(HEADER + dumped(options)),
+        CONFIG: File(HEADER + to_yaml(options)),
         layout.environment: File(HEADER + variables),
         layout.unit: File(HEADER + unit, 0o644),
         **{layout.manifest(name): File(text) for name, text in settings["manifests"].items()},
     }
     if settings["registries"]:
-        files[options.get("private-registry", REGISTRIES)] = File(HEADER + dumped(settings["registries"]))
+        files[options.get("private-registry", REGISTRIES)] = File(HEADER + to_yaml(settings["registries"]))
     if host.is_server and settings["audit"]:
-        files[layout.audit_policy] = File(HEADER + dumped(settings["audit_policy"] or _AUDIT_POLICY))
+        files[layout.audit_policy] = File(HEADER + to_yaml(settings["audit_policy"] or _AUDIT_POLICY))
     for path in map(layout.template, (TEMPLATE_V2, TEMPLATE_V3)):
         text = host.text(path)
-        if text and path not in host.mark.get("files", []) and (mended := repaired(text, layout)) != text:
-            files[path] = File(mended, host.facts["files"][path]["mode"], is_ours=False)
+        if (
+            text
+            and path not in host.install_state.get("files", [])
+            and (updated := with_current_paths(text, layout)) != text
+        ):
+            files[path] = File(updated, host.facts["files"][path]["mode"], is_managed=False)
     if template := settings["containerd_template"]:
-        files[layout.template(template_name(template, version))] = File(repaired(template["text"], layout))
+        files[layout.template(template_name(template, version))] = File(with_current_paths(template["text"], layout))
     return files
 
 
@@ -148,8 +152,8 @@ def template_name(template: dict[str, str], version: Version) -> str:
     return TEMPLATE_V3 if has_containerd_2 and not is_format_2 else TEMPLATE_V2
 
 
-def repaired(template: str, layout: Layout) -> str:
-    """One build's folder goes stale at the next upgrade. Image digests have the same shape, and stay."""
+def with_current_paths(template: str, layout: Layout) -> str:
+    """The template with data/<hash> as data/current, which survives upgrades. Image digests stay."""
     folders = "|".join(map(re.escape, (layout.data_dir, DEFAULT_DATA_DIR)))
     return re.sub(rf"((?:{folders})/data/)[0-9a-f]{{64}}\b", r"\1current", template)
 

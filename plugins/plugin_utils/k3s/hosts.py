@@ -1,4 +1,4 @@
-"""One host as the plan sees it: what the survey found, and what its variables ask for."""
+"""One host as the plan sees it: its facts, its settings, and what follows from them."""
 
 from __future__ import annotations
 
@@ -55,24 +55,25 @@ class Host:
 
     @property
     def will_run(self) -> bool:
-        """Once the run has started what it starts, and before it removes anything."""
+        """Whether it runs after the install batches and before the removal batches."""
         return self.running or (self.in_run and self.stays)
 
     @property
-    def mark(self) -> dict[str, Any]:
-        return self.facts["mark"] or {}
+    def install_state(self) -> dict[str, Any]:
+        return self.facts["install_state"] or {}
 
     @property
-    def is_foreign(self) -> bool:
-        return bool(self.facts["traces"]) and not self.mark
+    def is_unmanaged(self) -> bool:
+        """Whether it has a k3s that the role did not install."""
+        return bool(self.facts["existing_paths"]) and not self.install_state
 
     @property
-    def has_foreign_unit(self) -> bool:
+    def has_unmanaged_unit(self) -> bool:
         return not (self.text(self.layout.unit) or HEADER).startswith(HEADER)
 
     @property
     def datastore(self) -> str | None:
-        """None unless this is a server that has been part of a cluster."""
+        """etcd, sqlite or external. None unless this is a server that has been part of a cluster."""
         is_elsewhere = "datastore-endpoint" in self.current or config.is_on(self.current, "disable-etcd")
         is_external = self.facts["token"] and is_elsewhere
         kind = "external" if "datastore-endpoint" in self.current else "etcd"
@@ -80,8 +81,8 @@ class Host:
 
     @property
     def versions(self) -> list[Version]:
-        """The binary's, and the one that was last started. They differ after an interrupted upgrade."""
-        tags = (self.facts["version"], self.mark.get("started_version"))
+        """The binary's version and the last started one, oldest first. They differ after an interrupted upgrade."""
+        tags = (self.facts["version"], self.install_state.get("started_version"))
         return sorted({Version.parse(tag) for tag in tags if tag})
 
     def text(self, path: str) -> str | None:
@@ -94,8 +95,8 @@ class Host:
         return {name: value.strip("'\"") for name, value in lines}
 
     @cached_property
-    def own_options(self) -> Config:
-        """Those in the files that the role writes, whoever wrote them."""
+    def main_options(self) -> Config:
+        """The options now in config.yaml, the unit and its environment file, without the drop-ins."""
         variables = {
             _OPTION_VARIABLES.get(name, name.removeprefix("K3S_").lower()): value
             for name, value in self.environment.items()
@@ -109,11 +110,11 @@ class Host:
 
     @cached_property
     def current(self) -> Config:
-        return self.with_drop_ins(self.own_options)
+        return self.with_drop_ins(self.main_options)
 
     @cached_property
-    def coming(self) -> Config:
-        """What will hold after the run, apart from how the host joins."""
+    def desired(self) -> Config:
+        """The options after the run, with the drop-ins and without the join options."""
         return self.with_drop_ins(self.settings["config"]) if self.in_run and self.stays else self.current
 
     @property
@@ -125,27 +126,27 @@ class Host:
 
     @property
     def node(self) -> str | None:
-        if config.is_on(self.coming, "disable-agent"):
+        if config.is_on(self.desired, "disable-agent"):
             return None
-        suffix = f"-{self.facts['node_id']}" if config.is_on(self.coming, "with-node-id") else ""
-        return self.base_name(self.coming) + suffix
+        suffix = f"-{self.facts['node_id']}" if config.is_on(self.desired, "with-node-id") else ""
+        return self.base_name(self.desired) + suffix
 
     @property
     def has_api(self) -> bool:
-        return self.is_server and not config.is_on(self.coming, "disable-apiserver")
+        return self.is_server and not config.is_on(self.desired, "disable-apiserver")
 
     @property
     def address(self) -> str:
-        """Where the other nodes reach it."""
+        """The address at which the other nodes reach it."""
         names = ("bind-address", "advertise-address", "node-ip")
-        given = [item for name in names for item in config.items(self.coming, name) if item not in ("0.0.0.0", "::")]
-        found = [*given, self.facts["links"].get(self.coming.get("flannel-iface")), self.facts["address"]]
+        given = [item for name in names for item in config.items(self.desired, name) if item not in ("0.0.0.0", "::")]
+        found = [*given, self.facts["interfaces"].get(self.desired.get("flannel-iface")), self.facts["address"]]
         if not any(found):
             raise Failure("NoAddress", "it has no address but loopback. Set node-ip.")
         return str(next(filter(None, found)))
 
     def url(self, address: str) -> str:
-        return f"https://{f'[{address}]' if ':' in address else address}:{self.coming.get('https-listen-port', 6443)}"
+        return f"https://{f'[{address}]' if ':' in address else address}:{self.desired.get('https-listen-port', 6443)}"
 
     def with_drop_ins(self, options: Config) -> Config:
         paths = [path for path in self.facts["files"] if re.fullmatch(rf"{DROP_INS}/.*\.ya?ml", path, re.IGNORECASE)]

@@ -1,4 +1,4 @@
-"""A kubeconfig for remote use, and its place among a user's others."""
+"""Make a server's kubeconfig usable remotely, and merge it into a user's."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def for_remote_use(local: Kubeconfig, server: str, context: str, namespace: str)
 
 
 def merged(existing: Kubeconfig, new: Kubeconfig, path: str) -> Kubeconfig:
-    """Entries of our name are replaced only if they are this cluster's, known by its address or its CA."""
+    """`existing` with the entries of `new`. Those of the same name must be this cluster's, by address or CA."""
     name, cluster = new["current-context"], new["clusters"][0]["cluster"]
     taken = {
         noun: item.get(noun) or {}
@@ -29,8 +29,10 @@ def merged(existing: Kubeconfig, new: Kubeconfig, path: str) -> Kubeconfig:
         for item in existing.get(section) or []
         if item["name"] == name
     }
-    is_ours = any(taken.get("cluster", {}).get(key) == cluster[key] for key in ("server", "certificate-authority-data"))
-    if taken and not (is_ours and taken.get("context", {}).get("cluster", name) == name):
+    is_same_cluster = any(
+        taken.get("cluster", {}).get(key) == cluster[key] for key in ("server", "certificate-authority-data")
+    )
+    if taken and not (is_same_cluster and taken.get("context", {}).get("cluster", name) == name):
         raise InvalidKubeconfig(f"{path} uses the name {name} for another cluster. Set k3s_install_context.")
     result = {**new, **existing, "current-context": existing.get("current-context") or name}
     for section, noun in SECTIONS.items():

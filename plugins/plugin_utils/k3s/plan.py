@@ -1,4 +1,4 @@
-"""From every host's survey to what the role's tasks do, or to the reasons why they must not."""
+"""Make the plan for all hosts from their facts and settings, or refuse the run."""
 
 from __future__ import annotations
 
@@ -15,65 +15,65 @@ from .hosts import Host
 from .topology import Cluster
 
 
-def refuse(objections: Iterable[str]) -> None:
-    if found := list(dict.fromkeys(objections)):
+def refuse(errors: Iterable[str]) -> None:
+    if found := list(dict.fromkeys(errors)):
         raise Failure("Refused", f"Nothing was changed.\n{some(found, 10, chr(10))}")
 
 
 def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Callable[[str], None]) -> dict[str, Any]:
-    in_run = [host for host in cluster.surveyed if host.in_run]
-    refuse(preflight.about_groups(in_run))
-    refuse(_about_each(cluster.surveyed, _readable))
-    refuse([*_about_each(in_run, preflight.about_ownership), *_about_each(cluster.hosts, preflight.about_host)])
+    in_run = [host for host in cluster.all_hosts if host.in_run]
+    refuse(preflight.check_groups(in_run))
+    refuse(_check_each(cluster.all_hosts, _check_parsable))
+    refuse([*_check_each(in_run, preflight.check_ownership), *_check_each(cluster.hosts, preflight.check_host)])
 
     plans: dict[Host, Plan] = {}
-    turns: list[batches.Turn] = []
+    ordered: list[batches.Batch] = []
     if cluster.hosts:
-        refuse(preflight.about_cluster(cluster))
+        refuse(preflight.check_cluster(cluster))
         chosen = _choose_versions(cluster, resolve_channel)
         refuse(preflight.check_versions(cluster, chosen))
 
         def plan_host(host: Host) -> Iterator[str]:
-            options = files.options_for(host, cluster.joining_options(host))
-            plans[host] = {**changes.for_host(host, options, chosen[host]), "needs_network": not cluster.lacks_network}
+            options = files.options_for(host, cluster.join_options(host))
+            plans[host] = {**changes.for_host(host, options, chosen[host]), "needs_network": not cluster.awaits_cni}
             if overridden := _overridden(host, options):
                 warn(f"{host.name}: {DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list.")
-            return preflight.about_adoption(host, options, files.environment_for(host, options))
+            return preflight.check_adoption(host, options, files.environment_for(host, options))
 
-        refuse(_about_each(cluster.hosts, plan_host))
-        turns = batches.turns(cluster, plans)
-        refuse(list(batches.about_quorum(cluster, plans)) or batches.assign_servers(cluster, turns, plans))
+        refuse(_check_each(cluster.hosts, plan_host))
+        ordered = batches.install_batches(cluster, plans)
+        refuse(list(batches.check_quorum(cluster, plans)) or batches.assign_servers(cluster, ordered, plans))
         for warning in _warnings(cluster, chosen):
             warn(warning)
 
-    leaving = batches.plans_for(cluster, warn)
-    refuse(batches.keep_quorum(cluster, leaving))
-    turns += batches.removal_batches(leaving)
-    idle = {"claim": False, "kubeconfig": None}
+    leaving = batches.removal_plans(cluster, warn)
+    refuse(batches.plan_etcd_removal(cluster, leaving))
+    ordered += batches.removal_batches(leaving)
+    idle = {"prepare": False, "kubeconfig": None}
     is_merged = any(host.has_api and host.name in cluster.finished for host in cluster.members)
     return {
-        "turns": [[host.name for host in turn] for turn in turns],
+        "batches": [[host.name for host in batch] for batch in ordered],
         "hosts": {host.name: {**idle, **plans.get(host, {}), **leaving.get(host, {})} for host in in_run},
         "kubeconfig_from": next((host.name for host in plans if plans[host]["kubeconfig"] and not is_merged), None),
     }
 
 
-def _about_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
+def _check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
     for host in hosts:
         try:
-            yield from (f"{host.name}: {objection}" for objection in check(host))
+            yield from (f"{host.name}: {error}" for error in check(host))
         except Failure as failure:
             yield f"{host.name}: {failure.msg}"
 
 
-def _readable(host: Host) -> list[str]:
+def _check_parsable(host: Host) -> list[str]:
     """Parse its files and its version now, while a failure can still name the host."""
-    _ = host.current, host.coming, host.versions
+    _ = host.current, host.desired, host.versions
     return []
 
 
 def _overridden(host: Host, options: config.Config) -> list[str]:
-    """What the variables ask for, and k3s will not do."""
+    """The options that the variables ask for and a drop-in overrides."""
     implied = {"tls-san": host.settings["address"], "kube-apiserver-arg": host.settings["audit"]}
     asked = [name for name in options if name != "token" and (name in host.settings["config"] or implied.get(name))]
     effective = host.with_drop_ins(options)
@@ -83,7 +83,7 @@ def _overridden(host: Host, options: config.Config) -> list[str]:
 def _warnings(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
     if cluster.datastore == "etcd" and (count := cluster.server_count) % 2 == 0:
         yield f"{count} etcd servers survive no more failures than {count - 1}. Use an odd number."
-    if cluster.lacks_network:
+    if cluster.awaits_cni:
         yield "With flannel-backend: none, the Nodes are not Ready until you install a CNI plugin."
     for name in cluster.unreachable_servers:
         yield f"The server {name} cannot be reached, and is left as it is."

@@ -1,4 +1,4 @@
-"""Reasons to refuse a run before it writes anything."""
+"""Preflight checks. Each yields the errors for which a run is refused before it writes anything."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from . import config
 from .hosts import Host
 from .topology import Cluster, ca_hash, given_token, is_bootstrap_token, password_of, tokens_match
 
-MINORS_BEHIND = 3
+MAX_AGENT_SKEW = 3
 
 
-def about_groups(hosts: list[Host]) -> Iterator[str]:
+def check_groups(hosts: list[Host]) -> Iterator[str]:
     named = {host.settings["server_group"]: host.name for host in hosts}
     if len(named) > 1:
         yield (
@@ -25,17 +25,17 @@ def about_groups(hosts: list[Host]) -> Iterator[str]:
         )
 
 
-def about_ownership(host: Host) -> Iterator[str]:
+def check_ownership(host: Host) -> Iterator[str]:
     if host.facts["other_services"]:
         yield f"it has another k3s service, {host.facts['other_services'][0]}. Remove that first."
-    if host.is_foreign and not host.settings["adopt"]:
+    if host.is_unmanaged and not host.settings["adopt"]:
         yield (
-            f"it has a k3s that this role did not install ({some(host.facts['traces'], 3)}). "
+            f"it has a k3s that this role did not install ({some(host.facts['existing_paths'], 3)}). "
             "Set k3s_install_adopt: true to take it over."
         )
 
 
-def about_host(host: Host) -> Iterator[str]:
+def check_host(host: Host) -> Iterator[str]:
     wanted = Layout(**host.settings["layout"])
     if not host.facts["memory_cgroup"]:
         yield (
@@ -46,48 +46,50 @@ def about_host(host: Host) -> Iterator[str]:
         yield f"it is installed as {host.layout.role}. To make it {wanted.role}, remove it first with the state absent."
     if host.layout.bin_dir != wanted.bin_dir:
         yield f"its k3s is in {host.layout.bin_dir}. Set k3s_install_bin_dir to that."
-    data_dir = host.current_data_dir if host.is_foreign else host.layout.data_dir
-    if {data_dir, str(host.coming.get("data-dir", data_dir)).rstrip("/")} != {wanted.data_dir}:
+    data_dir = host.current_data_dir if host.is_unmanaged else host.layout.data_dir
+    if {data_dir, str(host.desired.get("data-dir", data_dir)).rstrip("/")} != {wanted.data_dir}:
         yield f"its data-dir would move from {data_dir}, and leave the data behind. Set data-dir to where it is."
-    if host.facts["has_joined"] and host.current and host.base_name(host.current) != host.base_name(host.coming):
+    if host.facts["has_joined"] and host.current and host.base_name(host.current) != host.base_name(host.desired):
         yield f"its node is called {host.base_name(host.current)}, and a node cannot be renamed. Set node-name to that."
     selinux = host.facts["selinux"]
     if host.settings["selinux"] and selinux["on"] and not (selinux["has_policy"] or selinux["can_install"]):
         yield "SELinux is on, and the role can install its policy only with dnf. Install k3s-selinux first."
     for name in ("token-file", "agent-token-file"):
-        if name in host.coming and not given_token(host, name.removesuffix("-file")):
-            yield f"its {name} {host.coming[name]} is missing or empty."
-    unfit = config.NEVER_IN_A_FILE | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
-    if found := sorted(unfit & set(host.coming)):
+        if name in host.desired and not given_token(host, name.removesuffix("-file")):
+            yield f"its {name} {host.desired[name]} is missing or empty."
+    unfit = config.COMMAND_LINE_ONLY | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
+    if found := sorted(unfit & set(host.desired)):
         yield f"it would not start with {some(found)}. Take that out of {DROP_INS}."
     if host.datastore:
-        yield from _lasting_options(host)
+        yield from _check_immutable_options(host)
 
 
-def _lasting_options(host: Host) -> Iterator[str]:
+def _check_immutable_options(host: Host) -> Iterator[str]:
     by_hand = f"Keep it, or change it in {CONFIG} by hand first."
     for name in ("cluster-cidr", "service-cidr"):
-        old, new = (",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (host.current, host.coming))
+        old, new = (
+            ",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (host.current, host.desired)
+        )
         if old != new:
             yield f"its {name} would go from {old} to {new}, which breaks a cluster's network. {by_hand}"
-    if config.is_on(host.current, "secrets-encryption") and not config.is_on(host.coming, "secrets-encryption"):
+    if config.is_on(host.current, "secrets-encryption") and not config.is_on(host.desired, "secrets-encryption"):
         yield f"it would lose secrets-encryption, and could not read its Secrets. {by_hand}"
 
 
-def about_adoption(host: Host, options: config.Config, environment: dict[str, str]) -> Iterator[str]:
-    """Taking over replaces the unit, its variables and config.yaml. What only they say would be lost."""
-    if not (host.is_foreign or host.has_foreign_unit):
+def check_adoption(host: Host, options: config.Config, environment: dict[str, str]) -> Iterator[str]:
+    """Check that no option or variable is lost when adoption replaces the unit, its variables and config.yaml."""
+    if not (host.is_unmanaged or host.has_unmanaged_unit):
         return
-    lost = [name for name in host.own_options if name not in options and name not in ("token", "cluster-init")]
+    lost = [name for name in host.main_options if name not in options and name not in ("token", "cluster-init")]
     lost += [
         f"{name} {item}"
         for name in config.LISTS & set(options)
         if name not in host.settings["config"] or name == "tls-san"
-        for item in config.items(host.own_options, name)
+        for item in config.items(host.main_options, name)
         if item not in config.items(options, name)
     ]
     if options.get("server", host.current.get("server")) != host.current.get("server", options.get("server")):
-        lost += [] if "server" in host.coming else ["server"]
+        lost += [] if "server" in host.desired else ["server"]
     lost += [
         name
         for name in host.environment
@@ -97,8 +99,8 @@ def about_adoption(host: Host, options: config.Config, environment: dict[str, st
         yield f"adopting it would drop {some(sorted(lost), 12)}. Put them in the role's variables first."
 
 
-def about_cluster(cluster: Cluster) -> Iterator[str]:
-    if hidden := [host for host in cluster.surveyed if _hides_its_data(host)]:
+def check_cluster(cluster: Cluster) -> Iterator[str]:
+    if hidden := [host for host in cluster.all_hosts if _has_unknown_datastore(host)]:
         yield (
             f"{hidden[0].name} is a server whose datastore is not in {hidden[0].layout.data_dir}. "
             f"Include it in the run, with its data-dir or datastore-endpoint in {CONFIG} and in the role's variables."
@@ -112,20 +114,20 @@ def about_cluster(cluster: Cluster) -> Iterator[str]:
     elif cluster.members and not any(host.stays for host in cluster.members):
         yield "Every server that holds the cluster is to be removed. Add the new servers in a run before that."
     else:
-        for check in (_datastore, _tokens, _names, _addresses, _agreement):
+        for check in (_check_datastore, _check_tokens, _check_node_names, _check_addresses, _check_matching_options):
             yield from check(cluster)
 
 
-def _hides_its_data(host: Host) -> bool:
-    """Taken for a bare host, it would get a new token, or see a second cluster founded beside it."""
-    is_elsewhere = host.is_foreign and host.current_data_dir != host.layout.data_dir
+def _has_unknown_datastore(host: Host) -> bool:
+    """Whether a server has data that was not found. As a bare host, it would get a new token or a second cluster."""
+    is_elsewhere = host.is_unmanaged and host.current_data_dir != host.layout.data_dir
     return host.is_server and host.stays and not host.datastore and (host.running or is_elsewhere)
 
 
-def _datastore(cluster: Cluster) -> Iterator[str]:
-    authorities = {ca_hash(host.facts["token"]): host.name for host in cluster.members if host.facts["token"]}
-    if len(authorities) > 1:
-        yield f"{' and '.join(authorities.values())} hold different clusters. Remove the stray server first."
+def _check_datastore(cluster: Cluster) -> Iterator[str]:
+    ca_hashes = {ca_hash(host.facts["token"]): host.name for host in cluster.members if host.facts["token"]}
+    if len(ca_hashes) > 1:
+        yield f"{' and '.join(ca_hashes.values())} hold different clusters. Remove the stray server first."
     for host in cluster.members:
         if (host.datastore == "external") != (cluster.datastore == "external"):
             yield f"{host.name}: its datastore is {host.datastore}, and k3s cannot move it to {cluster.datastore}."
@@ -138,9 +140,9 @@ def _datastore(cluster: Cluster) -> Iterator[str]:
         yield f"{cluster.members[0].name} must move from SQLite to etcd first. Include it in the run."
 
 
-def _tokens(cluster: Cluster) -> Iterator[str]:
+def _check_tokens(cluster: Cluster) -> Iterator[str]:
     token = cluster.token
-    if cluster.founder and (ca_hash(token) or token.startswith("K10") or is_bootstrap_token(token)):
+    if cluster.init_server and (ca_hash(token) or token.startswith("K10") or is_bootstrap_token(token)):
         yield "A new cluster needs a plain password as its token, not one that starts with K10 or a bootstrap token."
     for host in cluster.hosts:
         given = given_token(host)
@@ -150,10 +152,10 @@ def _tokens(cluster: Cluster) -> Iterator[str]:
             yield f"{host.name}: its token differs from the cluster's. Leave it out to use the cluster's own."
 
 
-def _names(cluster: Cluster) -> Iterator[str]:
+def _check_node_names(cluster: Cluster) -> Iterator[str]:
     holders = collections.defaultdict(list)
     for host in dict.fromkeys([*cluster.servers, *cluster.hosts]):
-        if host.node and not config.is_on(host.coming, "with-node-id"):
+        if host.node and not config.is_on(host.desired, "with-node-id"):
             holders[host.node].append(host)
     taken = {name for server in cluster.members for name in server.facts["nodes"]}
     for name, hosts in holders.items():
@@ -166,24 +168,28 @@ def _names(cluster: Cluster) -> Iterator[str]:
             )
 
 
-def _addresses(cluster: Cluster) -> Iterator[str]:
-    if (founder := cluster.founder) and "server" in founder.with_drop_ins({}) and cluster.datastore != "external":
-        yield f"{founder.name} is to found the cluster, but {DROP_INS} gives it a server to join."
+def _check_addresses(cluster: Cluster) -> Iterator[str]:
+    if (
+        (init_server := cluster.init_server)
+        and "server" in init_server.with_drop_ins({})
+        and cluster.datastore != "external"
+    ):
+        yield f"{init_server.name} is to found the cluster, but {DROP_INS} gives it a server to join."
     addresses = {host: host.address for host in cluster.servers if host.facts["address"]}
     for first, second in itertools.combinations(addresses, 2):
         if first.url(addresses[first]) == second.url(addresses[second]) and not (first.datastore and second.datastore):
             yield f"{first.name} and {second.name} both have the address {first.address}. Set node-ip or flannel-iface."
 
 
-def _agreement(cluster: Cluster) -> Iterator[str]:
+def _check_matching_options(cluster: Cluster) -> Iterator[str]:
     def view(host: Host) -> dict[str, str]:
         def text(name: str) -> str:
-            value = ",".join(config.items(host.coming, name))
+            value = ",".join(config.items(host.desired, name))
             return value if name in config.SECRETS else value.lower()
 
         values = {name: text(name) or default for name, default in config.MUST_MATCH.items()}
         values["agent-token"] = password_of(given_token(host, "agent-token") or "")
-        return {**values, "disable: servicelb": str("servicelb" in config.items(host.coming, "disable")).lower()}
+        return {**values, "disable: servicelb": str("servicelb" in config.items(host.desired, "disable")).lower()}
 
     first, *others = cluster.servers
     for other in others:
@@ -216,5 +222,5 @@ def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[st
             yield f"{host.name}: an agent at {version} would be ahead of {oldest.name} at {servers[oldest]}."
         if host.is_server and not host.versions and version.minor < servers[newest].minor:
             yield f"{host.name}: a new server at {version} would be behind {newest.name} at {servers[newest]}."
-        if not host.is_server and version.minor < servers[newest].minor - MINORS_BEHIND:
-            yield f"{host.name}: an agent at {version} would be more than {MINORS_BEHIND} minors behind the servers."
+        if not host.is_server and version.minor < servers[newest].minor - MAX_AGENT_SKEW:
+            yield f"{host.name}: an agent at {version} would be more than {MAX_AGENT_SKEW} minors behind the servers."

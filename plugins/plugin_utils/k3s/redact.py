@@ -11,7 +11,7 @@ from ...module_utils.k3s.layout import Layout
 from ...module_utils.libraries import yaml
 from ...module_utils.text import HIDDEN, mask
 from . import config
-from .files import dumped
+from .files import to_yaml
 from .hosts import Host
 from .topology import given_token, password_of
 
@@ -22,7 +22,7 @@ _ASSIGNMENT = re.compile(r"^(\W*)([\w.-]+)(['\"]?\s*=\s*)(\S.*)$", re.MULTILINE)
 
 
 def diff(path: str, before: str | None, after: str | None, layout: Layout, secrets: list[str]) -> dict[str, str]:
-    old, new = (mask(_shown(path, text, layout), secrets) if text else "" for text in (before, after))
+    old, new = (mask(_redacted_text(path, text, layout), secrets) if text else "" for text in (before, after))
     if old == new and before != after:
         new += "# What is hidden here, a comment or the layout changes.\n"
     return {"before_header": path, "after_header": path, "before": old, "after": new}
@@ -52,26 +52,26 @@ def _secret_values(value: Any) -> Iterator[str]:
             yield str(inner)
 
 
-def _shown(path: str, text: str, layout: Layout) -> str:
+def _redacted_text(path: str, text: str, layout: Layout) -> str:
     if path.startswith(layout.manifest("")):
         # A Secret, or a chart's values, can hold a password under any name.
         return f"# A manifest of {len(text.splitlines())} lines, not shown.\n"
     if path not in (layout.unit, layout.environment) and not path.startswith(layout.template("")):
         try:
-            return dumped(_hidden(yaml.safe_load(text)))
+            return to_yaml(_redacted(yaml.safe_load(text)))
         except yaml.YAMLError:
             return "# Not valid YAML, and not shown.\n"
     return _without_assigned_secrets(text.encode(errors="replace").decode())
 
 
-def _hidden(value: Any) -> Any:
+def _redacted(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            name: HIDDEN if _is_secret(name) and not isinstance(inner, dict) else _hidden(inner)
+            name: HIDDEN if _is_secret(name) and not isinstance(inner, dict) else _redacted(inner)
             for name, inner in value.items()
         }
     if isinstance(value, list):
-        return list(map(_hidden, value))
+        return list(map(_redacted, value))
     return _without_assigned_secrets(value) if isinstance(value, str) else value
 
 

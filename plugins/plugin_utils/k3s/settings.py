@@ -1,4 +1,4 @@
-"""From a host's variables to checked settings, with the controller's files read."""
+"""Validate a host's role variables, and read the controller's files that they name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from . import config
 Settings = dict[str, Any]
 # k3s writes these at each start, unless they are disabled.
 _PACKAGED = ("ccm", "coredns", "local-storage", "rolebindings", "runtimes", "traefik")
-_SHAPE: dict[str, Any] = {
+_REGISTRY_KEYS: dict[str, Any] = {
     "mirrors": {"endpoint": None, "rewrite": None},
     "configs": {
         "auth": ("username", "password", "auth", "identity_token"),
@@ -40,7 +40,7 @@ def role_of(host: str, groups: dict[str, list[str]], given: Settings, is_alone: 
     return "agent" if is_agent else "server"
 
 
-def checked(given: Settings, role: str, files: ControllerFiles, warn: Callable[[str], None]) -> Settings:
+def validate(given: Settings, role: str, files: ControllerFiles, warn: Callable[[str], None]) -> Settings:
     token = {"token": given["token"]} if given["token"] else {}
     layers = [token, given["config"], given[f"{role}_config"], given["host_config"]]
     options = config.for_role(config.merged(layers), role, warn)
@@ -67,7 +67,7 @@ def checked(given: Settings, role: str, files: ControllerFiles, warn: Callable[[
         **settings,
         "version": given["version"] and Version.parse(given["version"]).tag,
         "environment": _environment(given),
-        "registries": combined(given["registries"], given["docker_mirror"]),
+        "registries": registries_config(given["registries"], given["docker_mirror"]),
         "airgap_dir": given["airgap_dir"] and files.found("files", os.path.expanduser(given["airgap_dir"])),
         "containerd_template": template and {"name": os.path.basename(template), "text": files.read(template)},
         "manifests": _manifests(given["manifests"], options, files) if role == "server" else {},
@@ -109,23 +109,23 @@ def _manifests(paths: list[str], options: config.Config, files: ControllerFiles)
     return texts
 
 
-def combined(given: dict[str, Any], docker_mirror: str) -> dict[str, Any]:
-    """k3s ignores what it does not understand, so a slip here would pass silently."""
-    _only(given, _SHAPE, "k3s_install_registries")
+def registries_config(given: dict[str, Any], docker_mirror: str) -> dict[str, Any]:
+    """The content of registries.yaml, validated because k3s silently ignores unknown keys."""
+    _checked_mapping(given, _REGISTRY_KEYS, "k3s_install_registries")
     content: dict[str, Any] = {}
     for section, entries in given.items():
-        for name, entry in _only(entries or {}, None, section).items():
+        for name, entry in _checked_mapping(entries or {}, None, section).items():
             if section == "configs" and "/" in name:
                 raise InvalidArguments(f"The registry config {name} must be named by host and port alone.")
-            entry = dict(_only(entry or {}, _SHAPE[section], f"{section}.{name}"))  # noqa: PLW2901
+            entry = dict(_checked_mapping(entry or {}, _REGISTRY_KEYS[section], f"{section}.{name}"))  # noqa: PLW2901
             for key in ("auth", "tls") & entry.keys():
-                _only(entry[key], _SHAPE[section][key], f"{section}.{name}.{key}")
+                _checked_mapping(entry[key], _REGISTRY_KEYS[section][key], f"{section}.{name}.{key}")
             if "auth" in entry:
                 entry["auth"] = {key: str(value) for key, value in entry["auth"].items() if value is not None}
             if (skips := entry.get("tls", {}).get("insecure_skip_verify")) is not None:
-                if not isinstance(config.as_switch(skips), bool):
+                if not isinstance(config.as_boolean(skips), bool):
                     raise InvalidArguments(f"{section}.{name}.tls.insecure_skip_verify is true or false.")
-                entry["tls"] = {**entry["tls"], "insecure_skip_verify": config.as_switch(skips)}
+                entry["tls"] = {**entry["tls"], "insecure_skip_verify": config.as_boolean(skips)}
             if isinstance(entry.get("endpoint"), str):
                 entry["endpoint"] = [entry["endpoint"]]
             content.setdefault(section, {})[name] = entry
@@ -149,7 +149,7 @@ def _mirror(address: str) -> dict[str, Any]:
     }
 
 
-def _only(mapping: Any, allowed: Any, place: str) -> dict[str, Any]:
+def _checked_mapping(mapping: Any, allowed: Any, place: str) -> dict[str, Any]:
     if not isinstance(mapping, dict):
         raise InvalidArguments(f"{place} must be a mapping.")
     if unknown := [key for key in mapping if allowed and key not in allowed]:

@@ -1,4 +1,4 @@
-"""The cluster as a whole: who founds it, whom each host joins, and with which token."""
+"""The cluster as a whole: which server initializes it, which one each host joins, and with which token."""
 
 from __future__ import annotations
 
@@ -17,43 +17,43 @@ _SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::(?:[^:]*:)?(.*)", re.DOTALL)
 @dataclass(repr=False)
 class Cluster:
     # Those in the run and the other servers, in the inventory's order.
-    surveyed: list[Host]
+    all_hosts: list[Host]
     unreachable_servers: list[str]
     # The hosts of earlier batches, under `serial`.
     finished: list[str] = field(default_factory=list)
 
     @cached_property
     def hosts(self) -> list[Host]:
-        return [host for host in self.surveyed if host.in_run and host.stays]
+        return [host for host in self.all_hosts if host.in_run and host.stays]
 
     @cached_property
     def members(self) -> list[Host]:
         """The servers that hold the cluster now, the running ones first."""
-        return sorted((host for host in self.surveyed if host.datastore), key=lambda host: not host.running)
+        return sorted((host for host in self.all_hosts if host.datastore), key=lambda host: not host.running)
 
     @cached_property
     def servers(self) -> list[Host]:
-        """Those that will hold it after the run."""
-        return [host for host in self.surveyed if host.is_server and host.stays and (host.in_run or host.datastore)]
+        """The servers that will hold the cluster after the run."""
+        return [host for host in self.all_hosts if host.is_server and host.stays and (host.in_run or host.datastore)]
 
     @cached_property
     def server_count(self) -> int:
-        """With those that a later run or batch will install."""
-        return sum(host.is_server and host.stays for host in self.surveyed) + len(self.unreachable_servers)
+        """The number of servers, with those that a later run or `serial` batch will install."""
+        return sum(host.is_server and host.stays for host in self.all_hosts) + len(self.unreachable_servers)
 
     @cached_property
-    def founder(self) -> Host | None:
-        """Only where there is no cluster yet. One that an interrupted run chose may be starting, and stays it."""
+    def init_server(self) -> Host | None:
+        """The server to initialize the cluster, if there is none yet. An interrupted run's choice is kept."""
         if self.members:
             return None
-        able = [host for host in self.servers if not config.is_on(host.coming, "disable-etcd")] or self.servers
-        return min(able, key=lambda host: not host.own_options or "server" in host.current, default=None)
+        able = [host for host in self.servers if not config.is_on(host.desired, "disable-etcd")] or self.servers
+        return min(able, key=lambda host: not host.main_options or "server" in host.current, default=None)
 
     @cached_property
     def datastore(self) -> str:
-        if any("datastore-endpoint" in host.coming for host in self.servers):
+        if any("datastore-endpoint" in host.desired for host in self.servers):
             return "external"
-        is_asked = any(config.is_on(host.coming, "cluster-init") for host in self.servers)
+        is_asked = any(config.is_on(host.desired, "cluster-init") for host in self.servers)
         is_etcd = any(host.datastore == "etcd" for host in self.members)
         return "etcd" if is_asked or is_etcd or (self.server_count > 1 and not self.members) else "sqlite"
 
@@ -65,7 +65,7 @@ class Cluster:
     @cached_property
     def token(self) -> str:
         given = [given_token(host) for host in self.servers if host.in_run]
-        written = [host.current.get("token") for host in self.surveyed if host.is_server and host.mark]
+        written = [host.current.get("token") for host in self.all_hosts if host.is_server and host.install_state]
         return next(filter(None, [self.existing_token, *given, *written]), None) or secrets.token_hex(32)
 
     @cached_property
@@ -76,22 +76,22 @@ class Cluster:
         return next(filter(None, separate), None) or self.token
 
     @cached_property
-    def lacks_network(self) -> bool:
-        """Without flannel no Node is Ready until the user installs a CNI plugin, which takes a cluster."""
-        has_none = any(host.coming.get("flannel-backend") == "none" for host in self.servers)
+    def awaits_cni(self) -> bool:
+        """Whether flannel is off and no Node is Ready, because the user has yet to install a CNI plugin."""
+        has_none = any(host.desired.get("flannel-backend") == "none" for host in self.servers)
         return has_none and not any(ready for host in self.members for ready in host.facts["nodes"].values())
 
-    def joining_options(self, host: Host) -> Config:
-        options: Config = {} if "token-file" in host.coming else {"token": self._token_for(host)}
+    def join_options(self, host: Host) -> Config:
+        options: Config = {} if "token-file" in host.desired else {"token": self._token_for(host)}
         if host.is_server and self.datastore != "etcd":
             return options
-        if host is self.founder or (host.datastore and "server" not in host.current):
-            is_initiator = host.datastore != "etcd" or config.is_on(host.current, "cluster-init")
-            return {**options, "cluster-init": True} if is_initiator else options
-        return {**options, "server": host.coming.get("server") or self._url_for(host)}
+        if host is self.init_server or (host.datastore and "server" not in host.current):
+            needs_cluster_init = host.datastore != "etcd" or config.is_on(host.current, "cluster-init")
+            return {**options, "cluster-init": True} if needs_cluster_init else options
+        return {**options, "server": host.desired.get("server") or self._url_for(host)}
 
-    def api_for(self, host: Host, up: list[Host]) -> Host | None:
-        """The server to ask about a host, out of those that are up in its turn."""
+    def api_server_for(self, host: Host, up: list[Host]) -> Host | None:
+        """The server to ask about a host, out of those that are up in its batch."""
         return next((server for server in (host, *up) if server.has_api and server in up), None)
 
     def _token_for(self, host: Host) -> str:
@@ -100,7 +100,7 @@ class Cluster:
             return given
         # Whichever form the host has is kept, or a second run would rewrite the short one as the secure one.
         written = str(host.current.get("token", ""))
-        if host is self.founder:
+        if host is self.init_server:
             return password_of(token)
         return written if tokens_match(written, token) else token
 
@@ -112,15 +112,15 @@ class Cluster:
             return str(written)
         target = min(
             others,
-            key=lambda peer: (not (peer.datastore and peer.running), not peer.datastore, peer is not self.founder),
+            key=lambda peer: (not (peer.datastore and peer.running), not peer.datastore, peer is not self.init_server),
         )
         return target.url(target.address)
 
 
 def given_token(host: Host, name: str = "token") -> str | None:
-    if f"{name}-file" in host.coming:
-        return (host.text(host.coming[f"{name}-file"]) or "").strip() or None
-    return host.coming.get(name)
+    if f"{name}-file" in host.desired:
+        return (host.text(host.desired[f"{name}-file"]) or "").strip() or None
+    return host.desired.get(name)
 
 
 def password_of(token: str) -> str:

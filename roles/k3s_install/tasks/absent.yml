@@ -8,10 +8,10 @@
   windlass.cluster._k3s_host: {step: stop, plan: "{{ _k3s_install_host }}"}
   when: _k3s_install_host.stop_first
 
-- name: Take the node out of the cluster that remains
-  windlass.cluster._k3s_host: {step: leave, plan: "{{ _k3s_install_host }}"}
+- name: Delete the Node from the remaining cluster
+  windlass.cluster._k3s_host: {step: delete_node, plan: "{{ _k3s_install_host }}"}
   delegate_to: "{{ _k3s_install_api }}"
-  when: _k3s_install_host.asks is mapping
+  when: _k3s_install_host.api_server is mapping
 
-- name: Remove k3s
-  windlass.cluster._k3s_host: {step: remove, plan: "{{ _k3s_install_host }}"}
+- name: Uninstall k3s
+  windlass.cluster._k3s_host: {step: uninstall, plan: "{{ _k3s_install_host }}"}

@@ -1,8 +1,8 @@
 ---
 - name: Take an etcd snapshot
   windlass.cluster._k3s_host: {step: snapshot, plan: "{{ _k3s_install_host }}"}
-  delegate_to: "{{ _k3s_install_host.snapshot_on.host | default(inventory_hostname) }}"
-  when: _k3s_install_host.snapshot_on is mapping
+  delegate_to: "{{ _k3s_install_host.snapshot_server.host | default(inventory_hostname) }}"
+  when: _k3s_install_host.snapshot_server is mapping
 
 - name: Drain the node
   windlass.cluster._k3s_host: {step: drain, plan: "{{ _k3s_install_host }}"}
@@ -14,16 +14,22 @@
   when: _k3s_install_host.install
 
 - name: Wait for the service
-  windlass.cluster._k3s_host: {step: await_service, plan: "{{ _k3s_install_host }}"}
+  windlass.cluster._k3s_host: {step: wait_for_service, plan: "{{ _k3s_install_host }}"}
   register: _k3s_install_service
   when: not ansible_check_mode
 
 - name: Wait for the node to be Ready
-  windlass.cluster._k3s_host: {step: await_node, plan: "{{ _k3s_install_host }}", earlier: "{{ _k3s_install_service }}"}
+  windlass.cluster._k3s_host:
+    step: wait_for_node
+    plan: "{{ _k3s_install_host }}"
+    previous: "{{ _k3s_install_service }}"
   delegate_to: "{{ _k3s_install_api }}"
   register: _k3s_install_node
-  when: _k3s_install_service.remaining is defined and _k3s_install_host.asks is mapping
+  when: _k3s_install_service.remaining is defined and _k3s_install_host.api_server is mapping
 
-- name: Say why it is not
-  windlass.cluster._k3s_host: {step: explain, plan: "{{ _k3s_install_host }}", earlier: "{{ _k3s_install_node }}"}
+- name: Fail with the service's log
+  windlass.cluster._k3s_host:
+    step: fail_with_log
+    plan: "{{ _k3s_install_host }}"
+    previous: "{{ _k3s_install_node }}"
   when: _k3s_install_node.problem is defined

@@ -1,16 +1,16 @@
 ---
-# The survey's errors are hidden with its secrets, so a failure to connect or to become root shows here.
-- name: Reach the hosts
+# Gathering facts hides its errors with its secrets, so a failure to connect or to become root shows here.
+- name: Check the connection
   ansible.builtin.ping:
 
-- name: Survey the hosts
+- name: Gather k3s facts
   windlass.cluster._k3s_survey:
-  register: _k3s_install_survey
+  register: _k3s_install_facts
   no_log: true
 
-- name: Survey the servers that are not in this run
+- name: Gather k3s facts from the servers that are not in this run
   windlass.cluster._k3s_host:
-    step: survey
+    step: facts
     plan:
       layout: {role: server, bin_dir: "{{ k3s_install_bin_dir }}", data_dir: /var/lib/rancher/k3s}
   loop: "{{ _k3s_install_servers | reject('in', _k3s_install_hosts) | list }}"
@@ -40,16 +40,16 @@
       run_once: true # noqa: run-once[task]
       when: _k3s_install_plan.refusal is defined
 
-    - name: Get the release onto the hosts
+    - name: Stage the release on the hosts
       ansible.builtin.include_tasks: stage.yml
-      when: _k3s_install_host.claim
+      when: _k3s_install_host.prepare
 
-    - name: Go through the hosts in turn
-      ansible.builtin.include_tasks: turn.yml
-      loop: "{{ _k3s_install_plan.turns }}"
+    - name: Change the hosts batch by batch
+      ansible.builtin.include_tasks: batch.yml
+      loop: "{{ _k3s_install_plan.batches }}"
       loop_control:
-        loop_var: _k3s_install_turn
-        label: "{{ _k3s_install_turn | join(', ') }}"
+        loop_var: _k3s_install_batch
+        label: "{{ _k3s_install_batch | join(', ') }}"
 
     - name: Provide the kubeconfig
       ansible.builtin.include_tasks: kubeconfig.yml

@@ -1,8 +1,8 @@
 ---
-- name: Mark the installation as ours
-  windlass.cluster._k3s_host: {step: claim, plan: "{{ _k3s_install_host }}"}
+- name: Create the state file and the staging directory
+  windlass.cluster._k3s_host: {step: prepare, plan: "{{ _k3s_install_host }}"}
 
-- name: Upload the files for an air gap
+- name: Upload the air-gap files
   ansible.builtin.copy:
     src: "{{ _k3s_install_upload.src }}"
     dest: "{{ _k3s_install_host.layout.data_dir }}/windlass-staging/{{ _k3s_install_upload.name }}"
