@@ -9,6 +9,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import Failure
+from ..module_utils.k3s.schema import ChannelRequest
 from ..module_utils.text import mask
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.k3s.hosts import Host
@@ -31,7 +32,7 @@ class ActionModule(ActionBase):
         try:
             if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
                 refuse(["The role restarts hosts in turn, which needs the strategy linear."])
-            return plan_for(self._cluster(variables), resolve_channel, self._display.warning)
+            return dict(plan_for(self._cluster(variables), resolve_channel, self._display.warning))
         except Failure as failure:
             return {"refusal": mask(failure.msg)}
         finally:
@@ -62,7 +63,12 @@ class ActionModule(ActionBase):
 
     def _resolve_channel(self, host: Host, variables: dict[str, Any]) -> str:
         """From a host, since the hosts are the ones that must reach the releases."""
-        plan = {name: host.settings[name] for name in ("channel", "channel_url", "proxy", "no_proxy")}
+        plan = ChannelRequest(
+            channel=host.settings["channel"],
+            channel_url=host.settings["channel_url"],
+            proxy=host.settings["proxy"],
+            no_proxy=host.settings["no_proxy"],
+        )
         result = self._execute_module(
             "windlass.cluster._k3s_host", {"step": "channel", "plan": plan}, task_vars=variables
         )

@@ -16,6 +16,7 @@ from ..module_utils.options import validated
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.controller_files import ControllerFiles
 from ..plugin_utils.k3s import settings
+from ..plugin_utils.k3s.settings import HostSettings
 
 PREFIX = "k3s_install_"
 
@@ -58,7 +59,7 @@ class ActionModule(ActionBase):
         return {name.removeprefix(PREFIX): value for name, value in given.items()}
 
 
-def _paths_to_read(checked: dict[str, Any]) -> list[str]:
+def _paths_to_read(checked: HostSettings) -> list[str]:
     if checked["state"] == "absent":
         return []
     layout, options = Layout(**checked["layout"]), checked["config"]

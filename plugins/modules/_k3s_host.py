@@ -16,10 +16,10 @@ options:
     type: str
     required: true
     choices:
-      [facts, channel, prepare, stage, snapshot, drain, install, wait_for_service, wait_for_node, fail_with_log,
-       kubeconfig, stop, delete_node, uninstall]
+      [facts, channel, kubeconfig, prepare, stage, snapshot, drain, install, wait_for_service, wait_for_node,
+       fail_with_log, stop, delete_node, uninstall]
   plan:
-    description: The host's part of the plan.
+    description: The host's part of the plan, or the request of the steps V(facts), V(channel) and V(kubeconfig).
     type: dict
     required: true
   previous:
@@ -39,76 +39,29 @@ RETURN = ""
 import base64
 import os
 from collections.abc import Callable
+from typing import Any, cast
 
 from ..module_utils.errors import Failure
 from ..module_utils.http.retry import Deadline
 from ..module_utils.k3s import facts, install, releases, service, system, uninstall
-from ..module_utils.k3s.install import Plan
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
 from ..module_utils.k3s.nodes import K3sServer
+from ..module_utils.k3s.schema import ChannelRequest, Delegate, FactsRequest, HostPlan, KubeconfigRequest
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 
 
-def _facts(_task: Task, plan: Plan) -> Result:
-    return {"facts": facts.gather(Layout(**plan["layout"]), plan.get("paths", []))}
+def _facts(_task: Task, request: FactsRequest) -> Result:
+    return {"facts": facts.gather(Layout(**request["layout"]), request["paths"])}
 
 
-def _channel(_task: Task, plan: Plan) -> Result:
-    releases.use_proxy(plan["proxy"], plan["no_proxy"], plan["channel_url"])
-    return {"version": releases.resolve_channel(plan["channel_url"], plan["channel"])}
+def _channel(_task: Task, request: ChannelRequest) -> Result:
+    releases.use_proxy(request["proxy"], request["no_proxy"], request["channel_url"])
+    return {"version": releases.resolve_channel(request["channel_url"], request["channel"])}
 
 
-def _stage(task: Task, plan: Plan) -> Result:
-    if not task.check_mode:
-        install.stage(plan)
-    elif plan["binary"] and plan["binary"]["url"]:
-        install.published_checksum(plan)
-    return {"changed": bool(plan["binary"] and plan["binary"]["url"])}
-
-
-def _install(task: Task, plan: Plan) -> Result:
-    task.partial_result = {
-        "changed": True,
-        "msg": plan["summary"],
-        **({"diff": plan["diff"]} if task.diff_mode else {}),
-    }
-    if not task.check_mode:
-        install.install(plan)
-    return {}
-
-
-def _wait_for_service(task: Task, plan: Plan) -> Result:
-    name, deadline = Layout(**plan["layout"]).service, Deadline(plan["timeout"])
-    try:
-        service.wait_until_active(name, deadline)
-    except Failure as failure:
-        raise service.with_log(failure, name, task.secrets) from None
-    node = plan["node"]
-    if node and plan["with_node_id"]:
-        node = f"{plan['with_node_id']}-{system.read_text(f'{NODE_DIR}/id')}"
-    return {"node": node, "remaining": deadline.remaining}
-
-
-def _wait_for_node(task: Task, plan: Plan) -> Result:
-    """Wait, on a server, for the Node. A problem is returned for the next step, which runs where the log is."""
-    started = task.params["previous"]
-    deadline = Deadline(started["remaining"])
-    try:
-        return {
-            "changed": _server(plan).wait_until_ready(started["node"], plan["version"], plan["needs_network"], deadline)
-        }
-    except Failure as failure:
-        return {"problem": failure.msg}
-
-
-def _fail_with_log(task: Task, plan: Plan) -> Result:
-    failure = Failure("Timeout", task.params["previous"]["problem"])
-    raise service.with_log(failure, Layout(**plan["layout"]).service, task.secrets)
-
-
-def _kubeconfig(task: Task, plan: Plan) -> Result:
-    content = base64.b64decode(plan["content"])
+def _kubeconfig(task: Task, request: KubeconfigRequest) -> Result:
+    content = base64.b64decode(request["content"])
     is_same = system.read_text(REMOTE_KUBECONFIG) == content.decode().strip()
     changed = not is_same or os.stat(REMOTE_KUBECONFIG).st_mode & 0o777 != 0o600
     if changed and not task.check_mode:
@@ -116,19 +69,62 @@ def _kubeconfig(task: Task, plan: Plan) -> Result:
     return {"changed": changed, "path": REMOTE_KUBECONFIG}
 
 
-def _uninstall(task: Task, plan: Plan) -> Result:
-    task.partial_result = {"changed": True, "msg": plan["summary"]}
-    if not task.check_mode and (kept_mounts := uninstall.remove(Layout(**plan["layout"]))):
+def _stage(task: Task, plan: HostPlan) -> Result:
+    download = plan.binary if plan.binary and plan.binary["url"] else None
+    if not task.check_mode:
+        install.stage(plan)
+    elif download:
+        install.published_checksum(plan, download)
+    return {"changed": bool(download)}
+
+
+def _install(task: Task, plan: HostPlan) -> Result:
+    task.partial_result = {"changed": True, "msg": plan.summary, **({"diff": plan.diff} if task.diff_mode else {})}
+    if not task.check_mode:
+        install.install(plan)
+    return {}
+
+
+def _wait_for_service(task: Task, plan: HostPlan) -> Result:
+    deadline = Deadline(plan.timeout)
+    try:
+        service.wait_until_active(plan.layout.service, deadline)
+    except Failure as failure:
+        raise service.with_log(failure, plan.layout.service, task.secrets) from None
+    node = plan.node
+    if node and plan.node_prefix:
+        node = f"{plan.node_prefix}-{system.read_text(f'{NODE_DIR}/id')}"
+    return {"node": node, "remaining": deadline.remaining}
+
+
+def _wait_for_node(task: Task, plan: HostPlan) -> Result:
+    """Wait, on a server, for the Node. A problem is returned for the next step, which runs where the log is."""
+    started, server = task.params["previous"], _server(plan.api_server)
+    deadline = Deadline(started["remaining"])
+    try:
+        return {"changed": server.wait_until_ready(started["node"], plan.version, plan.needs_network, deadline)}
+    except Failure as failure:
+        return {"problem": failure.msg}
+
+
+def _fail_with_log(task: Task, plan: HostPlan) -> Result:
+    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service, task.secrets)
+
+
+def _uninstall(task: Task, plan: HostPlan) -> Result:
+    task.partial_result = {"changed": True, "msg": plan.summary}
+    if not task.check_mode and (kept_mounts := uninstall.remove(plan.layout)):
         task.warn(f"These are mount points, so what is on them stays: {some(kept_mounts)}.")
     return {}
 
 
-def _server(plan: Plan, key: str = "api_server") -> K3sServer:
-    return K3sServer(Layout(**plan[key]["layout"]))
+def _server(delegate: Delegate | None) -> K3sServer:
+    """The server that this step was delegated to. The role skips the step if the plan names none."""
+    return K3sServer(Layout(**cast(Delegate, delegate)["layout"]))
 
 
-def _change(do: Callable[[Plan], None]) -> Callable[[Task, Plan], Result]:
-    def step(task: Task, plan: Plan) -> Result:
+def _change(do: Callable[[HostPlan], None]) -> Callable[[Task, HostPlan], Result]:
+    def step(task: Task, plan: HostPlan) -> Result:
         task.partial_result["changed"] = True
         if not task.check_mode:
             do(plan)
@@ -137,34 +133,39 @@ def _change(do: Callable[[Plan], None]) -> Callable[[Task, Plan], Result]:
     return step
 
 
-STEPS = {
+REQUEST_STEPS: dict[str, Callable[[Task, Any], Result]] = {
     "facts": _facts,
     "channel": _channel,
+    "kubeconfig": _kubeconfig,
+}
+PLAN_STEPS = {
     "prepare": _change(install.prepare),
     "stage": _stage,
-    "snapshot": _change(lambda plan: _server(plan, "snapshot_server").snapshot(plan["timeout"])),
-    "drain": _change(lambda plan: _server(plan).drain(plan["node"], plan["timeout"])),
+    "snapshot": _change(lambda plan: _server(plan.snapshot_server).snapshot(plan.timeout)),
+    "drain": _change(lambda plan: _server(plan.api_server).drain(str(plan.node), plan.timeout)),
     "install": _install,
     "wait_for_service": _wait_for_service,
     "wait_for_node": _wait_for_node,
     "fail_with_log": _fail_with_log,
-    "kubeconfig": _kubeconfig,
-    "stop": _change(lambda plan: service.stop(Layout(**plan["layout"]).service)),
-    "delete_node": _change(lambda plan: _server(plan).delete(plan["node"], Deadline(plan["timeout"]))),
+    "stop": _change(lambda plan: service.stop(plan.layout.service)),
+    "delete_node": _change(lambda plan: _server(plan.api_server).delete(str(plan.node), Deadline(plan.timeout))),
     "uninstall": _uninstall,
 }
 OPTIONS = {
-    "step": {"type": "str", "required": True, "choices": list(STEPS)},
+    "step": {"type": "str", "required": True, "choices": [*REQUEST_STEPS, *PLAN_STEPS]},
     "plan": {"type": "dict", "required": True},
     "previous": {"type": "dict", "default": {}},
 }
 
 
 def run(task: Task) -> Result:
-    plan = task.params["plan"]
-    task.secrets.update(plan.get("secrets", []))
+    step = task.params["step"]
     try:
-        return STEPS[task.params["step"]](task, plan)
+        if step in REQUEST_STEPS:
+            return REQUEST_STEPS[step](task, task.params["plan"])
+        plan = HostPlan.from_dict(task.params["plan"])
+        task.secrets.update(plan.secrets)
+        return PLAN_STEPS[step](task, plan)
     except OSError as error:
         raise Failure("HostError", f"{error.strerror}: {error.filename}." if error.filename else str(error)) from None
 

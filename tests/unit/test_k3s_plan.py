@@ -1,10 +1,13 @@
 import base64
+import dataclasses
+import re
 
 import pytest
 import yaml
 
 from plugins.module_utils.errors import Failure
 from plugins.module_utils.k3s.layout import CONFIG, DROP_INS
+from plugins.module_utils.k3s.schema import HostPlan
 from plugins.plugin_utils.k3s import settings
 from plugins.plugin_utils.k3s.hosts import Host
 from plugins.plugin_utils.k3s.plan import plan_for
@@ -32,7 +35,7 @@ def host(name, at=None, facts=None, in_run=True, **variables):
         "interfaces": {"eth1": f"10.1.{len(role)}.{name[1]}"},
         "memory_cgroup": True,
         "selinux": {"on": False},
-        "install_state": {"files": [], "started_version": at} if at else None,
+        "install_state": {**checked["layout"], "started_version": at} if at else None,
         "layout": checked["layout"],
         "existing_paths": [],
         "other_services": [],
@@ -220,3 +223,11 @@ def test_under_serial_only_the_first_server_gives_the_controller_its_kubeconfig(
 
 def test_servers_that_a_later_batch_installs_count_towards_an_odd_number():
     plan(member("s1"), host("s2"), host("s3", in_run=False), warn=pytest.fail)
+
+
+def test_the_roles_tasks_read_only_fields_that_a_host_plan_has():
+    """mypy does not see Jinja, where `is mapping` takes a misspelt field for an empty one."""
+    text = "".join(path.read_text() for path in CHECKOUT.glob("roles/k3s_install/*/*.yml"))
+    used = set(re.findall(r"_k3s_install_host\.(\w+)", text))
+    assert used
+    assert used <= {field.name for field in dataclasses.fields(HostPlan)}

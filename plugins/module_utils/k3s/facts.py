@@ -13,7 +13,6 @@ import re
 import socket
 import struct
 from dataclasses import asdict, replace
-from typing import Any
 
 from ..errors import Failure
 from . import selinux, service, system
@@ -31,12 +30,13 @@ from .layout import (
 )
 from .nodes import K3sServer
 from .releases import version_of
+from .schema import Datastore, FileFacts, HostFacts
 
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 _CONTAINER_INTERFACES = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
 
 
-def gather(wanted: Layout, paths: list[str]) -> dict[str, Any]:
+def gather(wanted: Layout, paths: list[str]) -> HostFacts:
     if os.geteuid() != 0:
         raise Failure("NotRoot", "The role needs root. Set become: true on the play.")
     if not os.path.isdir("/run/systemd/system"):
@@ -130,9 +130,10 @@ def _has_memory_cgroup() -> bool:
     return bool(re.search(r"^memory\s.*\s1$", system.read_text("/proc/cgroups"), re.MULTILINE))
 
 
-def _datastore(data: str) -> str | None:
-    signs = {"etcd": "db/etcd/member", "sqlite": "db/state.db"}
-    return next((kind for kind, sign in signs.items() if os.path.exists(f"{data}/server/{sign}")), None)
+def _datastore(data: str) -> Datastore | None:
+    if os.path.exists(f"{data}/server/db/etcd/member"):
+        return "etcd"
+    return "sqlite" if os.path.exists(f"{data}/server/db/state.db") else None
 
 
 def _nodes(layout: Layout) -> dict[str, bool]:
@@ -142,7 +143,7 @@ def _nodes(layout: Layout) -> dict[str, bool]:
         return {}
 
 
-def _file(path: str, layout: Layout) -> dict[str, Any]:
+def _file(path: str, layout: Layout) -> FileFacts:
     mode = os.stat(path).st_mode & 0o7777
     if path.startswith(layout.image_bundle("")):
         return {"mode": mode, "sha256": system.sha256_of(path)}

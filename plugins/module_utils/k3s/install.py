@@ -5,34 +5,31 @@ from __future__ import annotations
 import base64
 import os
 import shutil
-from typing import Any
 
 from ..errors import Failure
 from . import releases, selinux, service, system
 from .layout import SYMLINKS, Layout, ensure_state
 from .releases import checksum_in, version_of
-
-Plan = dict[str, Any]
-
-
-def prepare(plan: Plan) -> None:
-    layout = Layout(**plan["layout"])
-    ensure_state(layout)
-    if plan["uploads"] or plan["binary"]:
-        os.makedirs(layout.staging, mode=0o700, exist_ok=True)
+from .schema import BinarySource, HostPlan
 
 
-def published_checksum(plan: Plan) -> str:
-    binary = plan["binary"]
-    releases.use_proxy(plan["proxy"], plan["no_proxy"], binary["checksums_url"])
-    return checksum_in(releases.fetch_text(binary["checksums_url"]), binary["name"], binary["checksums_url"])
+def prepare(plan: HostPlan) -> None:
+    ensure_state(plan.layout)
+    if plan.uploads or plan.binary:
+        os.makedirs(plan.layout.staging, mode=0o700, exist_ok=True)
 
 
-def stage(plan: Plan) -> None:
-    layout, binary = Layout(**plan["layout"]), plan["binary"]
-    checksums = {upload["name"]: upload["sha256"] for upload in plan["uploads"] if upload["sha256"]}
+def published_checksum(plan: HostPlan, binary: BinarySource) -> str:
+    url = binary["checksums_url"]
+    releases.use_proxy(plan.proxy, plan.no_proxy, url)
+    return checksum_in(releases.fetch_text(url), binary["name"], url)
+
+
+def stage(plan: HostPlan) -> None:
+    layout, binary = plan.layout, plan.binary
+    checksums = {upload["name"]: upload["sha256"] for upload in plan.uploads if upload["sha256"]}
     if binary and binary["url"]:
-        checksums[binary["name"]] = published_checksum(plan)
+        checksums[binary["name"]] = published_checksum(plan, binary)
         if system.sha256_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
             releases.download(binary["url"], f"{layout.staging}/{binary['name']}")
     for name, checksum in checksums.items():
@@ -41,54 +38,54 @@ def stage(plan: Plan) -> None:
             raise Failure("ChecksumMismatch", f"{name} does not match its checksum, so nothing was replaced.")
     if binary:
         os.chmod(staged := f"{layout.staging}/{binary['name']}", 0o755)
-        if (found := version_of(staged)) != plan["version"]:
+        if (found := version_of(staged)) != plan.version:
             what = f"is {found}" if found else "does not run on this host"
-            raise Failure("WrongBinary", f"The binary {binary['name']} for {plan['version']} {what}.")
+            raise Failure("WrongBinary", f"The binary {binary['name']} for {plan.version} {what}.")
 
 
-def install(plan: Plan) -> None:
-    layout = Layout(**plan["layout"])
+def install(plan: HostPlan) -> None:
+    layout = plan.layout
     state = ensure_state(layout)
     # Recorded first, so that the next run finishes what this one leaves half done.
-    state.restart_pending = state.restart_pending or plan["restart"]
-    state.started_version = state.started_version or plan["installed_version"]
-    state.files = sorted({*state.files, *plan["owned"]})
-    state.selinux_package = state.selinux_package or plan["selinux_policy"]
+    state.restart_pending = state.restart_pending or plan.restart
+    state.started_version = state.started_version or plan.installed_version
+    state.files = sorted({*state.files, *plan.managed_files})
+    state.selinux_package = state.selinux_package or plan.selinux_policy
     state.save()
 
-    if plan["selinux_policy"]:
-        releases.use_proxy(plan["proxy"], plan["no_proxy"], "")
-        names = [upload["name"] for upload in plan["uploads"]]
+    if plan.selinux_policy:
+        releases.use_proxy(plan.proxy, plan.no_proxy, "")
+        names = [upload["name"] for upload in plan.uploads]
         selinux.install_policy([f"{layout.staging}/{name}" for name in names if name.endswith(".rpm")])
     _write_files(plan, layout)
-    if plan["binary"]:
-        _put(f"{layout.staging}/{plan['binary']['name']}", layout.binary, 0o755)
+    if plan.binary:
+        _put(f"{layout.staging}/{plan.binary['name']}", layout.binary, 0o755)
         for name in SYMLINKS:
             if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
                 os.symlink("k3s", f"{layout.bin_dir}/{name}")
-    if plan["selinux"]:
+    if plan.selinux:
         selinux.label(layout)
     system.run("systemctl", "daemon-reload")
     system.run("systemctl", "enable", "--no-reload", layout.service)
-    if plan["restart"]:
+    if plan.restart:
         service.restart(layout.service)
-        state.started_version, state.restart_pending = plan["version"], False
-    state.files = sorted(plan["owned"])
+        state.started_version, state.restart_pending = plan.version, False
+    state.files = sorted(plan.managed_files)
     state.save()
     shutil.rmtree(layout.staging, ignore_errors=True)
 
 
-def _write_files(plan: Plan, layout: Layout) -> None:
+def _write_files(plan: HostPlan, layout: Layout) -> None:
     if layout.role == "server":
         os.makedirs(f"{layout.data_dir}/server", mode=0o700, exist_ok=True)
-    if layout.audit_policy in plan["owned"]:
+    if layout.audit_policy in plan.managed_files:
         os.makedirs(os.path.dirname(layout.audit_log), mode=0o700, exist_ok=True)
-    for file in plan["writes"]:
+    for file in plan.writes:
         system.write(file["path"], base64.b64decode(file["content"]), file["mode"])
-    for upload in plan["uploads"]:
+    for upload in plan.uploads:
         if upload["install_as"]:
             _put(f"{layout.staging}/{upload['name']}", upload["install_as"], 0o644)
-    for path in plan["removals"]:
+    for path in plan.removals:
         system.remove(path)
 
 

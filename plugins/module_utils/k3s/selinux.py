@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from . import system
 from .layout import SELINUX_REPOSITORY, Layout
+from .schema import SELinuxFacts
 
 PACKAGE = "k3s-selinux"
 POLICY = "/usr/share/selinux/packages/k3s.pp"
@@ -21,7 +21,7 @@ gpgkey=https://rpm.rancher.io/public.key
 """
 
 
-def status() -> dict[str, Any]:
+def status() -> SELinuxFacts:
     return {
         "on": system.try_run("selinuxenabled") is not None,
         "has_policy": os.path.exists(POLICY),

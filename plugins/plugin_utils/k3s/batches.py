@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 
+from ...module_utils.k3s.schema import Delegate, HostPlan
 from ...module_utils.text import some
 from . import changes
-from .changes import Plan
 from .hosts import Host
 from .topology import Cluster, ca_hash
 
 Batch = list[Host]
 
 
-def install_batches(cluster: Cluster, plans: dict[Host, Plan]) -> list[Batch]:
+def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
     members = [host for host in cluster.hosts if host.datastore]
     # The first server goes first: the others compare their settings with those of the one that they joined.
     members.sort(key=lambda host: "server" in host.current)
@@ -22,20 +22,20 @@ def install_batches(cluster: Cluster, plans: dict[Host, Plan]) -> list[Batch]:
     agents = [host for host in cluster.hosts if not host.is_server]
 
     def one_at_a_time(hosts: list[Host]) -> list[Batch]:
-        return [[host] for host in hosts if host.running and plans[host]["restart"]]
+        return [[host] for host in hosts if host.running and plans[host].restart]
 
     ordered = [
         # Together, because none is ready without a quorum. The untouched ones must prove healthy before a restart.
-        [host for host in members if not (host.running and plans[host]["restart"])],
+        [host for host in members if not (host.running and plans[host].restart)],
         *one_at_a_time(members),
         *([host] for host in sorted(new, key=lambda host: host is not cluster.init_server)),
         *one_at_a_time(agents),
-        [host for host in agents if not (host.running and plans[host]["restart"])],
+        [host for host in agents if not (host.running and plans[host].restart)],
     ]
     return [batch for batch in ordered if batch]
 
 
-def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Plan]) -> Iterator[str]:
+def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> Iterator[str]:
     """Fill in which server drains, snapshots and waits for each host, and yield errors."""
     up = [host for host in cluster.members if host.running and host.stays]
     needs_snapshot = True
@@ -43,29 +43,26 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Pla
         before, up = up, list(dict.fromkeys([*up, *(host for host in batch if host.is_server)]))
         for host in batch:
             plan = plans[host]
-            plan["api_server"] = delegate(cluster.api_server_for(host, up))
-            plan["drain"] = bool(
-                host.settings["drain"] and host.running and plan["restart"] and host.node and plan["api_server"]
+            plan.api_server = _delegate(cluster.api_server_for(host, up))
+            plan.drain = bool(
+                host.settings["drain"] and host.running and plan.restart and host.node and plan.api_server
             )
-            plan["snapshot_server"] = None
-            is_risky = plan["restart"] if host.running else plan["binary"] and host.versions and host.facts["version"]
-            if needs_snapshot and is_risky and host.facts["datastore"] == "etcd" and host.settings["snapshot"]:
+            is_risky = plan.restart if host.running else plan.binary and host.versions and host.facts["version"]
+            if needs_snapshot and is_risky and host.has_etcd and host.settings["snapshot"]:
                 needs_snapshot = False
-                holders = [server for server in before if server.facts["datastore"] == "etcd"]
+                holders = [server for server in before if server.has_etcd]
                 if not _has_quorum(cluster, len(holders)):
                     yield (
                         f"{host.name}: too few servers run to take a snapshot first. Start them at the version that "
                         "they have, or set k3s_install_snapshot: false."
                     )
-                plan["snapshot_server"] = delegate(next(iter(holders), None))
+                plan.snapshot_server = _delegate(next(iter(holders), None))
 
 
-def check_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
-    stopped = [host.name for host in cluster.members if host.facts["datastore"] == "etcd" and not host.will_run]
+def check_quorum(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
+    stopped = [host.name for host in cluster.members if host.has_etcd and not host.will_run]
     down = [*cluster.unreachable_servers, *stopped]
-    restarted = [
-        host for host in plans if host.facts["datastore"] == "etcd" and host.running and plans[host]["restart"]
-    ]
+    restarted = [host for host in plans if host.has_etcd and host.running and plans[host].restart]
     size = _etcd_size(cluster)
     if stopped and not _has_quorum(cluster, size - len(stopped)):
         yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
@@ -74,23 +71,23 @@ def check_quorum(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
             f"With {some(down)} down, restarting {restarted[0].name} would stop etcd. "
             "First bring that back, or remove it in a run of its own."
         )
-    if cluster.unreachable_servers and any(plan["binary"] and host.versions for host, plan in plans.items()):
+    if cluster.unreachable_servers and any(plan.binary and host.versions for host, plan in plans.items()):
         yield f"The version of {some(cluster.unreachable_servers)} is unknown, so no host is upgraded."
 
 
 def _etcd_size(cluster: Cluster) -> int:
-    return sum(host.facts["datastore"] == "etcd" for host in cluster.members) + len(cluster.unreachable_servers)
+    return sum(host.has_etcd for host in cluster.members) + len(cluster.unreachable_servers)
 
 
 def _has_quorum(cluster: Cluster, count: int) -> bool:
     return count > _etcd_size(cluster) / 2
 
 
-def delegate(server: Host | None) -> Plan | None:
+def _delegate(server: Host | None) -> Delegate | None:
     return {"host": server.name, "layout": asdict(server.layout)} if server else None
 
 
-def removal_plans(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, Plan]:
+def removal_plans(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, HostPlan]:
     """The plans of the hosts to remove, in order: agents, stopped servers, running servers."""
     leaving = [host for host in cluster.all_hosts if not host.stays and (host.install_state or host.is_unmanaged)]
     remaining = next((host for host in cluster.servers if host.has_api and host.will_run), None)
@@ -98,24 +95,21 @@ def removal_plans(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, P
     for host in sorted(leaving, key=lambda host: (host.is_server, host.is_server and host.running)):
         if host.is_unmanaged:
             host.layout = replace(host.layout, data_dir=host.current_data_dir)
-        asks = delegate(remaining) if host.node and host.facts["has_joined"] else None
-        is_known = host.facts["has_joined"] or host.facts["datastore"] == "etcd"
-        if is_known and not asks and (cluster.servers or cluster.unreachable_servers):
+        api_server = _delegate(remaining) if host.node and host.facts["has_joined"] else None
+        is_known = host.facts["has_joined"] or host.has_etcd
+        if is_known and not api_server and (cluster.servers or cluster.unreachable_servers):
             warn(f"{host.name} cannot be taken out of the cluster, which will go on listing it.")
-        plans[host] = {
-            **changes.common(host),
-            "summary": f"Remove the {host.layout.role} and its data in {host.layout.data_dir}.",
-            "api_server": asks,
-            "drain": bool(asks and host.settings["drain"] and host.running),
-            "stop_first": False,
-        }
+        plan = plans[host] = changes.empty_plan(host)
+        plan.summary = f"Remove the {host.layout.role} and its data in {host.layout.data_dir}."
+        plan.api_server = api_server
+        plan.drain = bool(api_server and host.settings["drain"] and host.running)
     return plans
 
 
-def plan_etcd_removal(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str]:
+def plan_etcd_removal(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
     """Fill in which servers stop before they leave etcd, and yield errors."""
     gone: list[Host] = []
-    for host in (host for host in plans if host.facts["datastore"] == "etcd"):
+    for host in (host for host in plans if host.has_etcd):
         peers = [peer for peer in cluster.members if peer not in (host, *gone) and _share_etcd(peer, host)]
         if not (cluster.unreachable_servers or any(peer.stays for peer in peers)):
             continue
@@ -127,17 +121,17 @@ def plan_etcd_removal(cluster: Cluster, plans: dict[Host, Plan]) -> Iterator[str
                 "First bring that back, or take it out of the cluster and the inventory."
             )
         # Some releases join again when they are taken out while they run. One of two must stay up to vote on it.
-        plans[host]["stop_first"] = bool(plans[host]["api_server"]) and host.running and up > (others + 1) / 2
+        plans[host].stop_first = bool(plans[host].api_server) and host.running and up > (others + 1) / 2
         gone.append(host)
 
 
-def removal_batches(plans: dict[Host, Plan]) -> list[Batch]:
+def removal_batches(plans: dict[Host, HostPlan]) -> list[Batch]:
     """One batch for all, except that servers leave a remaining cluster one at a time."""
-    one_at_a_time = [host for host, plan in plans.items() if host.is_server and plan["api_server"]]
+    one_at_a_time = [host for host, plan in plans.items() if host.is_server and plan.api_server]
     together = [host for host in plans if host not in one_at_a_time]
     return [batch for batch in (together, *([host] for host in one_at_a_time)) if batch]
 
 
 def _share_etcd(peer: Host, host: Host) -> bool:
     ca_hashes = {ca_hash(server.facts["token"]) for server in (peer, host)} - {None}
-    return peer.facts["datastore"] == "etcd" and len(ca_hashes) < 2
+    return peer.has_etcd and len(ca_hashes) < 2

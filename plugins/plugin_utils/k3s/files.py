@@ -13,6 +13,7 @@ from ...module_utils.libraries import yaml
 from . import config
 from .config import Config
 from .hosts import HEADER, Host
+from .settings import ContainerdTemplate
 
 _UNIT = """\
 [Unit]
@@ -78,11 +79,11 @@ def to_yaml(value: Any) -> str:
 
 
 def uses_selinux(host: Host) -> bool:
-    return bool(host.settings["selinux"] and host.facts["selinux"]["on"])
+    return host.settings["selinux"] and host.facts["selinux"]["on"]
 
 
 def reachable_address(host: Host) -> str:
-    return str(host.settings["address"] or host.address)
+    return host.settings["address"] or host.address
 
 
 def options_for(host: Host, join_options: Config) -> Config:
@@ -133,18 +134,14 @@ def desired_files(host: Host, options: Config, version: Version) -> dict[str, Fi
         files[layout.audit_policy] = File(HEADER + to_yaml(settings["audit_policy"] or _AUDIT_POLICY))
     for path in map(layout.template, (TEMPLATE_V2, TEMPLATE_V3)):
         text = host.text(path)
-        if (
-            text
-            and path not in host.install_state.get("files", [])
-            and (updated := with_current_paths(text, layout)) != text
-        ):
+        if text and path not in host.managed_files and (updated := with_current_paths(text, layout)) != text:
             files[path] = File(updated, host.facts["files"][path]["mode"], is_managed=False)
     if template := settings["containerd_template"]:
         files[layout.template(template_name(template, version))] = File(with_current_paths(template["text"], layout))
     return files
 
 
-def template_name(template: dict[str, str], version: Version) -> str:
+def template_name(template: ContainerdTemplate, version: Version) -> str:
     has_containerd_2 = version.minor > 32 or version >= _FIRST_WITH_CONTAINERD_2.get(
         version.minor, _FIRST_WITH_CONTAINERD_2[31]
     )

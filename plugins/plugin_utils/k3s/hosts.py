@@ -8,14 +8,15 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ...module_utils.errors import Failure
-from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, Layout
+from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, InstallState, Layout
 from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import Datastore, HostFacts
 from ...module_utils.libraries import yaml
 from . import config
 from .config import Config
+from .settings import HostSettings
 
 HEADER = "# Written by windlass.cluster.k3s_install, which overwrites changes.\n"
 _OPTION_VARIABLES = {
@@ -29,9 +30,9 @@ _OPTION_VARIABLES = {
 @dataclass(eq=False, repr=False)
 class Host:
     name: str
-    facts: dict[str, Any]
+    facts: HostFacts
     # Empty for a server that is not in this run, and so stays as it is.
-    settings: dict[str, Any]
+    settings: HostSettings
 
     @property
     def in_run(self) -> bool:
@@ -51,16 +52,24 @@ class Host:
 
     @property
     def running(self) -> bool:
-        return bool(self.facts["running"])
+        return self.facts["running"]
 
     @property
     def will_run(self) -> bool:
         """Whether it runs after the install batches and before the removal batches."""
         return self.running or (self.in_run and self.stays)
 
+    @cached_property
+    def install_state(self) -> InstallState | None:
+        return InstallState(**fields) if (fields := self.facts["install_state"]) else None
+
     @property
-    def install_state(self) -> dict[str, Any]:
-        return self.facts["install_state"] or {}
+    def managed_files(self) -> list[str]:
+        return self.install_state.files if self.install_state else []
+
+    @property
+    def has_etcd(self) -> bool:
+        return self.facts["datastore"] == "etcd"
 
     @property
     def is_unmanaged(self) -> bool:
@@ -72,17 +81,17 @@ class Host:
         return not (self.text(self.layout.unit) or HEADER).startswith(HEADER)
 
     @property
-    def datastore(self) -> str | None:
-        """etcd, sqlite or external. None unless this is a server that has been part of a cluster."""
+    def datastore(self) -> Datastore | None:
+        """The kind of its datastore. None unless this is a server that has been part of a cluster."""
         is_elsewhere = "datastore-endpoint" in self.current or config.is_on(self.current, "disable-etcd")
         is_external = self.facts["token"] and is_elsewhere
-        kind = "external" if "datastore-endpoint" in self.current else "etcd"
+        kind: Datastore = "external" if "datastore-endpoint" in self.current else "etcd"
         return (self.facts["datastore"] or (kind if is_external else None)) if self.is_server else None
 
     @property
     def versions(self) -> list[Version]:
         """The binary's version and the last started one, oldest first. They differ after an interrupted upgrade."""
-        tags = (self.facts["version"], self.install_state.get("started_version"))
+        tags = (self.facts["version"], self.install_state.started_version if self.install_state else None)
         return sorted({Version.parse(tag) for tag in tags if tag})
 
     def text(self, path: str) -> str | None:
@@ -140,7 +149,7 @@ class Host:
         """The address at which the other nodes reach it."""
         names = ("bind-address", "advertise-address", "node-ip")
         given = [item for name in names for item in config.items(self.desired, name) if item not in ("0.0.0.0", "::")]
-        found = [*given, self.facts["interfaces"].get(self.desired.get("flannel-iface")), self.facts["address"]]
+        found = [*given, self.facts["interfaces"].get(self.desired.get("flannel-iface", "")), self.facts["address"]]
         if not any(found):
             raise Failure("NoAddress", "it has no address but loopback. Set node-ip.")
         return str(next(filter(None, found)))

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from dataclasses import asdict
+from typing import Any, TypedDict
 
 from ...module_utils.errors import Failure
 from ...module_utils.k3s.layout import DEFAULT_DATA_DIR, DROP_INS
 from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import HostPlan
 from ...module_utils.text import some
 from . import batches, changes, config, files, preflight
-from .changes import Plan
 from .hosts import Host
 from .topology import Cluster
+
+
+class ClusterPlan(TypedDict):
+    """The plan for all hosts, which the role's tasks know as `_k3s_install_plan`."""
+
+    batches: list[list[str]]
+    hosts: dict[str, dict[str, Any]]  # each one's HostPlan
+    kubeconfig_from: str | None
 
 
 def refuse(errors: Iterable[str]) -> None:
@@ -20,13 +29,13 @@ def refuse(errors: Iterable[str]) -> None:
         raise Failure("Refused", f"Nothing was changed.\n{some(found, 10, chr(10))}")
 
 
-def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Callable[[str], None]) -> dict[str, Any]:
+def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Callable[[str], None]) -> ClusterPlan:
     in_run = [host for host in cluster.all_hosts if host.in_run]
     refuse(preflight.check_groups(in_run))
     refuse(_check_each(cluster.all_hosts, _check_parsable))
     refuse([*_check_each(in_run, preflight.check_ownership), *_check_each(cluster.hosts, preflight.check_host)])
 
-    plans: dict[Host, Plan] = {}
+    plans: dict[Host, HostPlan] = {}
     ordered: list[batches.Batch] = []
     if cluster.hosts:
         refuse(preflight.check_cluster(cluster))
@@ -35,7 +44,8 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
 
         def plan_host(host: Host) -> Iterator[str]:
             options = files.options_for(host, cluster.join_options(host))
-            plans[host] = {**changes.for_host(host, options, chosen[host]), "needs_network": not cluster.awaits_cni}
+            plans[host] = changes.install_plan(host, options, chosen[host])
+            plans[host].needs_network = not cluster.awaits_cni
             if overridden := _overridden(host, options):
                 warn(f"{host.name}: {DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list.")
             return preflight.check_adoption(host, options, files.environment_for(host, options))
@@ -49,12 +59,12 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
     leaving = batches.removal_plans(cluster, warn)
     refuse(batches.plan_etcd_removal(cluster, leaving))
     ordered += batches.removal_batches(leaving)
-    idle = {"prepare": False, "kubeconfig": None}
+    plans.update(leaving)
     is_merged = any(host.has_api and host.name in cluster.finished for host in cluster.members)
     return {
         "batches": [[host.name for host in batch] for batch in ordered],
-        "hosts": {host.name: {**idle, **plans.get(host, {}), **leaving.get(host, {})} for host in in_run},
-        "kubeconfig_from": next((host.name for host in plans if plans[host]["kubeconfig"] and not is_merged), None),
+        "hosts": {host.name: asdict(plans.get(host) or changes.empty_plan(host)) for host in in_run},
+        "kubeconfig_from": next((host.name for host in plans if plans[host].kubeconfig and not is_merged), None),
     }
 
 

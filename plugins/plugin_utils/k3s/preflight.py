@@ -10,6 +10,7 @@ from ...module_utils.k3s.layout import CONFIG, DROP_INS, Layout
 from ...module_utils.k3s.releases import Version
 from ...module_utils.text import some
 from . import config
+from .files import uses_selinux
 from .hosts import Host
 from .topology import Cluster, ca_hash, given_token, is_bootstrap_token, password_of, tokens_match
 
@@ -52,7 +53,7 @@ def check_host(host: Host) -> Iterator[str]:
     if host.facts["has_joined"] and host.current and host.base_name(host.current) != host.base_name(host.desired):
         yield f"its node is called {host.base_name(host.current)}, and a node cannot be renamed. Set node-name to that."
     selinux = host.facts["selinux"]
-    if host.settings["selinux"] and selinux["on"] and not (selinux["has_policy"] or selinux["can_install"]):
+    if uses_selinux(host) and not (selinux["has_policy"] or selinux["can_install"]):
         yield "SELinux is on, and the role can install its policy only with dnf. Install k3s-selinux first."
     for name in ("token-file", "agent-token-file"):
         if name in host.desired and not given_token(host, name.removesuffix("-file")):

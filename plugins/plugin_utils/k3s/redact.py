@@ -29,7 +29,7 @@ def diff(path: str, before: str | None, after: str | None, layout: Layout, secre
 
 
 def secrets_of(host: Host, options: dict[str, Any]) -> list[str]:
-    sources = [options, host.current, host.environment, host.settings["environment"], host.settings.get("registries")]
+    sources = [options, host.current, host.environment, host.settings["environment"], host.settings["registries"]]
     found = {*_secret_values(sources), host.facts["token"], host.facts["agent_token"]}
     found |= {given_token(host, name) or "" for name in ("token", "agent-token")}
     found |= {*re.findall(r"(?:joinKey|password)=([^,&\s]+)", " ".join(found))}

@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, cast
 from urllib.parse import urlsplit
 
 from ...module_utils.errors import InvalidArguments
 from ...module_utils.k3s.layout import DEFAULT_DATA_DIR
 from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import LayoutFields
 from ...module_utils.manifests import load
 from ..controller_files import ControllerFiles
 from . import config
 
-Settings = dict[str, Any]
 # k3s writes these at each start, unless they are disabled.
 _PACKAGED = ("ccm", "coredns", "local-storage", "rolebindings", "runtimes", "traefik")
 _REGISTRY_KEYS: dict[str, Any] = {
@@ -28,7 +28,43 @@ _REGISTRY_KEYS: dict[str, Any] = {
 _MIRROR = re.compile(r"(https?://)?([\w.-]+(?::\d+)?|\[[0-9a-fA-F:]+\](?::\d+)?)((?:/[a-z0-9._-]+)*)/?")
 
 
-def role_of(host: str, groups: dict[str, list[str]], given: Settings, is_alone: bool) -> str:
+class ContainerdTemplate(TypedDict):
+    name: str
+    text: str
+
+
+class HostSettings(TypedDict, total=False):
+    """The role's variables that the plan reads, without their prefix, as `validate` leaves them."""
+
+    state: str
+    server_group: str
+    adopt: bool
+    layout: LayoutFields
+    version: str
+    channel: str
+    upgrade: bool
+    release_url: str
+    channel_url: str
+    airgap_dir: str
+    selinux: bool
+    config: config.Config  # all layers, merged
+    registries: dict[str, Any]
+    proxy: str
+    no_proxy: list[str]
+    environment: dict[str, str]
+    audit: bool
+    audit_policy: dict[str, Any]
+    containerd_template: ContainerdTemplate | None
+    manifests: dict[str, str]  # each one's text by its file name
+    timeout: int
+    snapshot: bool
+    drain: bool
+    address: str
+    context: str
+    namespace: str
+
+
+def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_alone: bool) -> str:
     server, agent = given["server_group"], given["agent_group"]
     is_server, is_agent = (host in groups.get(name, []) for name in (server, agent))
     if is_server and is_agent:
@@ -40,16 +76,14 @@ def role_of(host: str, groups: dict[str, list[str]], given: Settings, is_alone: 
     return "agent" if is_agent else "server"
 
 
-def validate(given: Settings, role: str, files: ControllerFiles, warn: Callable[[str], None]) -> Settings:
+def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Callable[[str], None]) -> HostSettings:
     token = {"token": given["token"]} if given["token"] else {}
     layers = [token, given["config"], given[f"{role}_config"], given["host_config"]]
     options = config.for_role(config.merged(layers), role, warn)
     folders = {"bin_dir": given["bin_dir"], "data_dir": options.get("data-dir", DEFAULT_DATA_DIR)}
-    settings = {
-        **given,
-        "config": options,
-        "layout": {"role": role, **{name: _folder(name, path) for name, path in folders.items()}},
-    }
+    settings = cast(HostSettings, dict(given))
+    settings["config"] = options
+    settings["layout"] = {"role": role, **{name: _folder(name, path) for name, path in folders.items()}}
     if given["state"] == "absent":
         return settings
     if given["kubeconfig"] and not given["kubeconfig"].startswith(("/", "~")):
@@ -69,7 +103,7 @@ def validate(given: Settings, role: str, files: ControllerFiles, warn: Callable[
         "environment": _environment(given),
         "registries": registries_config(given["registries"], given["docker_mirror"]),
         "airgap_dir": given["airgap_dir"] and files.found("files", os.path.expanduser(given["airgap_dir"])),
-        "containerd_template": template and {"name": os.path.basename(template), "text": files.read(template)},
+        "containerd_template": {"name": os.path.basename(template), "text": files.read(template)} if template else None,
         "manifests": _manifests(given["manifests"], options, files) if role == "server" else {},
     }
 
@@ -83,7 +117,7 @@ def _folder(name: str, path: str) -> str:
     return path
 
 
-def _environment(given: Settings) -> dict[str, str]:
+def _environment(given: dict[str, Any]) -> dict[str, str]:
     variables = {name: str(value) for name, value in given["environment"].items()}
     if given["proxy"] and urlsplit(given["proxy"]).scheme not in ("http", "https"):
         raise InvalidArguments("k3s_install_proxy is a URL such as http://proxy.example.com:3128.")

@@ -7,6 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ...module_utils.k3s.schema import Datastore
 from . import config
 from .config import Config
 from .hosts import Host
@@ -50,7 +51,7 @@ class Cluster:
         return min(able, key=lambda host: not host.main_options or "server" in host.current, default=None)
 
     @cached_property
-    def datastore(self) -> str:
+    def datastore(self) -> Datastore:
         if any("datastore-endpoint" in host.desired for host in self.servers):
             return "external"
         is_asked = any(config.is_on(host.desired, "cluster-init") for host in self.servers)

@@ -13,6 +13,7 @@
     step: facts
     plan:
       layout: {role: server, bin_dir: "{{ k3s_install_bin_dir }}", data_dir: /var/lib/rancher/k3s}
+      paths: []
   loop: "{{ _k3s_install_servers | reject('in', _k3s_install_hosts) | list }}"
   delegate_to: "{{ item }}"
   run_once: true # noqa: run-once[task]
