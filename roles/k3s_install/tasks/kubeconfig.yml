@@ -7,12 +7,14 @@
   no_log: true
 
 - name: Write a copy for remote use
-  windlass.cluster._k3s_kubeconfig:
+  windlass.cluster._k3s_controller:
+    step: kubeconfig
     original: "{{ _k3s_install_kubeconfig.content | default('') }}"
     settings: "{{ _k3s_install_host.kubeconfig }}"
 
 - name: Merge it into the controller's kubeconfig
-  windlass.cluster._k3s_kubeconfig:
+  windlass.cluster._k3s_controller:
+    step: kubeconfig
     original: "{{ _k3s_install_kubeconfig.content | default('') }}"
     settings: "{{ _k3s_install_host.kubeconfig }}"
     merge_into: "{{ k3s_install_kubeconfig }}"

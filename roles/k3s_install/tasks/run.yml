@@ -4,7 +4,8 @@
   ansible.builtin.ping:
 
 - name: Gather k3s facts
-  windlass.cluster._k3s_survey:
+  windlass.cluster._k3s_controller:
+    step: facts
   register: _k3s_install_facts
   no_log: true
 
@@ -27,7 +28,8 @@
   any_errors_fatal: true
   block:
     - name: Plan
-      windlass.cluster._k3s_plan:
+      windlass.cluster._k3s_controller:
+        step: plan
         hosts: "{{ _k3s_install_hosts }}"
         servers: "{{ _k3s_install_servers }}"
         other_servers: "{{ _k3s_install_other_servers.results | default([]) }}"

@@ -4,12 +4,13 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _k3s_plan
-short_description: Plan the changes for all hosts, for the role k3s_install
+module: _k3s_controller
+short_description: Take one step of the role k3s_install on the controller
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
   - Private to the role, and free to change. The action plugin of this name does the work.
+  - Its steps gather a host's settings and facts, plan the changes for all hosts, and write or merge a kubeconfig.
 """
 
 EXAMPLES = r"""
