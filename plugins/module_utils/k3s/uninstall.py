@@ -40,9 +40,8 @@ def remove(wanted: Layout) -> list[str]:
     network = glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}") + glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}-*")
     mounts, kept_mounts = set(mount_points()), []
     for folder in (*layout.contents, *_FOLDERS, *network):
-        kept_mounts += _delete(
-            os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder)), mounts
-        )
+        parent, name = os.path.split(folder)
+        kept_mounts += _delete(os.path.join(os.path.realpath(parent), name), mounts)
     links = [f"{layout.bin_dir}/{name}" for name in SYMLINKS]
     scripts = [f"{layout.bin_dir}/{name}.sh" for name in ("k3s-killall", f"{layout.service}-uninstall")]
     for path in (
@@ -85,9 +84,8 @@ def kill_all(layout: Layout) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     namespaces = [path for path in glob.glob("/run/netns/cni-*") if _inode(path) in theirs]
-    for point in (
-        sorted((point for point in mount_points() if point.startswith(_MOUNT_PREFIXES)), reverse=True) + namespaces
-    ):
+    mounts = [point for point in mount_points() if point.startswith(_MOUNT_PREFIXES)]
+    for point in sorted(mounts, reverse=True) + namespaces:
         system.try_run("umount", "--lazy", point)
     for namespace in namespaces:
         system.remove(namespace)

@@ -126,8 +126,8 @@ def for_role(config: Config, role: str, warn: Callable[[str], None]) -> Config:
         elif name not in KNOWN:
             guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, KNOWN, 1, 0.8))
             warn(f"{name} is no k3s option that the role knows. An agent does not start with an unknown one.{guess}")
-    foreign = SERVER_ONLY if role == "agent" else AGENT_ONLY
-    return {name: value for name, value in config.items() if name not in foreign}
+    other_role_only = SERVER_ONLY if role == "agent" else AGENT_ONLY
+    return {name: value for name, value in config.items() if name not in other_role_only}
 
 
 def from_arguments(words: list[str]) -> Config:
