@@ -1,6 +1,9 @@
+from urllib.error import HTTPError, URLError
+
 import pytest
 
 from plugins.module_utils.errors import Failure
+from plugins.module_utils.k3s import releases
 from plugins.module_utils.k3s.releases import Version, checksum_in
 from plugins.module_utils.k3s.uninstall import without_k3s_rules
 from plugins.plugin_utils.k3s import config, files, kubeconfig, settings
@@ -111,3 +114,27 @@ def test_values_that_arrive_as_text_mean_what_they_say():
 def test_a_template_with_sections_of_format_2_keeps_that_format():
     text = '{{ template "base" . }}\r\n[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.crun]\r\n'
     assert files.template_name({"name": "mine", "text": text}, Version.parse("v1.33.1+k3s1")) == "config.toml.tmpl"
+
+
+@pytest.mark.parametrize(
+    ("error", "pauses", "cause"),
+    [
+        (HTTPError("", 404, "", {}, None), [], "HTTP 404. Is there such a release?"),
+        (HTTPError("", 503, "", {}, None), [1, 1, 1], "HTTP 503"),
+        (URLError("refused"), [1, 1, 1], "refused"),
+    ],
+)
+def test_a_download_is_tried_four_times_after_a_transient_error_only(monkeypatch, error, pauses, cause):
+    def open_url(*_arguments, **_options):
+        raise error
+
+    slept = []
+    monkeypatch.setattr(releases, "open_url", open_url)
+    monkeypatch.setattr("time.sleep", slept.append)
+    with pytest.raises(Failure) as caught:
+        releases.fetch_text("https://mirror.test/k3s")
+    assert (caught.value.reason, caught.value.msg) == (
+        "DownloadFailed",
+        f"Cannot fetch https://mirror.test/k3s: {cause}",
+    )
+    assert slept == pauses
