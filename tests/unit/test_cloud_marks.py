@@ -6,8 +6,7 @@ from botocore.stub import ANY, Stubber
 from plugins.module_utils.clouds.change_log import ChangeLog
 from plugins.module_utils.clouds.eks import identity
 from plugins.module_utils.clouds.eks.aws import Aws
-from plugins.module_utils.clouds.gke.cluster_id import ClusterId
-from plugins.module_utils.clouds.gke.registry import repository_id
+from plugins.module_utils.clouds.gke.adapter import ClusterId, repository_id
 from plugins.module_utils.clouds.platform import ServiceAccount
 
 ROLE = "windlass-shop-web-dde5adfc3406fc28"
@@ -46,6 +45,9 @@ def test_an_association_waits_until_eks_sees_the_new_role(aws):
 
 
 def test_the_marks_in_google_cloud():
-    place = ClusterId("harbour", "europe-west2-b", "prod")
-    assert (place.mark("shop", "web"), place.mark("web")) == ("windlass-8554e3a34652df08", "windlass-597dfb91c79b1165")
+    cluster_id = ClusterId("harbour", "europe-west2-b", "prod")
+    assert (cluster_id.owner_id("shop", "web"), cluster_id.owner_id("web")) == (
+        "windlass-8554e3a34652df08",
+        "windlass-597dfb91c79b1165",
+    )
     assert [repository_id(name) for name in ("shop-web", "shop/web")] == ["shop-web", "image-shop-web-97375646b1deb3d2"]

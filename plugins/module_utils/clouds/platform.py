@@ -14,7 +14,7 @@ from .change_log import ChangeLog
 
 
 class ClusterGone(Failure):
-    """The cloud itself says so. A cluster that merely cannot be reached is never gone."""
+    """The cloud says that the cluster is deleted or being deleted. An unreachable one is never gone."""
 
     def __init__(self, title: str, is_being_deleted: bool) -> None:
         state = "is being deleted." if is_being_deleted else "does not exist. If it should, check auth."
@@ -41,7 +41,7 @@ class CloudIdentity:
 
 @dataclass(frozen=True)
 class Repository:
-    """`login` gives a user and a password that are valid now. Without it, the user's own login is used."""
+    """An image repository. `login` returns a current user and password; without it, the host's login is used."""
 
     address: str
     login: Callable[[], tuple[str, str]] | None = None
@@ -67,13 +67,13 @@ class Platform:
         return None
 
     def check_existence(self) -> None:
-        """Raises ClusterGone."""
+        """Raise ClusterGone if the cloud says so."""
 
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
         raise InvalidArguments("identity needs a cloud's adapter in auth, and this cluster has none.")
 
     def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:
-        """Must work without the cluster."""
+        """Remove what `identity` granted. It must work without the cluster."""
 
     def repository(self, name: str, change_log: ChangeLog) -> Repository:
         raise InvalidArguments("Give registry, or a cloud's adapter in auth to use that cloud's registry.")
@@ -90,5 +90,5 @@ class Platform:
 
 
 def fingerprint(*parts: str) -> str:
-    """Part of a stored format: it is how a later run finds what an earlier one made."""
+    """A short hash of names. It is a stored format: a later run finds by it what an earlier one made."""
     return hashlib.sha256("/".join(parts).encode()).hexdigest()[:16]

@@ -129,7 +129,7 @@ def revoke_if_any(
     try:
         platform.revoke_identity(account, change_log)
     except ApiError as error:
-        if is_expected or error.reason != "Forbidden" or change_log.has_tried:
+        if is_expected or error.reason != "Forbidden" or change_log.has_attempted_write:
             raise
         if not is_quiet:
             change_log.warn(f"If {account.name} had a cloud identity, it stays. {error.msg}")

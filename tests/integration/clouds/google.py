@@ -63,8 +63,8 @@ class Google(Cloud):
 
     def grants(self):
         return sorted(
-            (place, binding["role"], member)
-            for place, policy in self.policies.items()
+            (resource, binding["role"], member)
+            for resource, policy in self.policies.items()
             for binding in policy["bindings"]
             for member in binding["members"]
         )
@@ -135,9 +135,9 @@ class Google(Cloud):
         self.policies[name] = {**policy, "etag": _etag()}
         return self.policies[name]
 
-    def bind(self, place, role, member):
-        self.policies[place]["bindings"].append({"role": role, "members": [member]})
-        self.policies[place]["etag"] = _etag()
+    def bind(self, resource, role, member):
+        self.policies[resource]["bindings"].append({"role": role, "members": [member]})
+        self.policies[resource]["etag"] = _etag()
 
     def _artifacts(self, verb, name, query, body):
         if verb == "operations.get":

@@ -72,7 +72,7 @@ def test_nothing_is_removed_while_the_cluster_or_the_cloud_is_out_of_reach(play_
 
 
 @pytest.mark.parametrize("fault", [429, 503, "lose"])
-def test_a_passing_fault_is_survived(play_in_worker, cloud, app, fault):
+def test_a_transient_error_is_survived(play_in_worker, cloud, app, fault):
     for operation in (cloud.cluster_lookup, *cloud.identity_writes):
         cloud.inject(operation, fault)
     assert [bool(result["actions"]) for result in play_in_worker(app(), app())] == [True, False]

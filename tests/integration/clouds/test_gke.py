@@ -36,7 +36,7 @@ def test_only_our_own_grants_are_revoked(play_in_worker, kubectl, google):
 def test_workloads_share_and_change_service_accounts(play_in_worker, kubectl, google):
     first, second = ({"roles": [VIEWER], "service_account": robot} for robot in ROBOTS)
     play_in_worker(google.app(identity=first), google.app(name="api", identity=first), google.app(identity=second))
-    users = [(place, member) for place, _role, member in google.grants() if place != PROJECT]
+    users = [(resource, member) for resource, _role, member in google.grants() if resource != PROJECT]
     assert users == [
         (robot, f"serviceAccount:{PROJECT}.svc.id.goog[{kubectl.namespace}/{name}]")
         for robot, name in zip(ROBOTS, ("api", "web"))

@@ -28,6 +28,8 @@ _REASONS = {
 
 
 class Aws:
+    """An `operation` is a service and a method, as in "iam.get_role". An `action` completes "Cannot ..."."""
+
     def __init__(self, region: str | None, profile: str | None, timeout: float) -> None:
         self._errors, self._config, sessions = (
             optional(f"botocore.{part}", "botocore") for part in ("exceptions", "config", "session")
@@ -48,22 +50,21 @@ class Aws:
 
     def client(self, service: str) -> Any:
         if service not in self._clients:
-            patience = self._timeout / 3
+            timeout = self._timeout / 3
             config = self._config.Config(
-                connect_timeout=patience, read_timeout=patience, retries={"total_max_attempts": 1}
+                connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1}
             )
             self._clients[service] = self._session.create_client(service, config=config)
         return self._clients[service]
 
     def read(self, action: str, operation: str, **arguments: Any) -> Reply:
-        """`operation` is a service and a method, as in "iam.get_role"."""
         return self._retried(action, lambda: self._call(operation, arguments), writes=False)
 
     def find(self, action: str, operation: str, **arguments: Any) -> Reply | None:
         return unless_not_found(lambda: self.read(action, operation, **arguments))
 
     def writing(self, operation: str, **arguments: Any) -> Callable[[str], Reply]:
-        """A write for the ledger."""
+        """A write to pass to `ChangeLog.change`."""
 
         def write(action: str) -> Reply:
             try:
@@ -77,7 +78,7 @@ class Aws:
         return write
 
     def locally(self, action: str, work: Callable[[], Outcome]) -> Outcome:
-        """For work that sends nothing itself, but may have to fetch credentials."""
+        """Run work that sends nothing itself, but may have to fetch credentials."""
         return self._retried(action, work, writes=False)
 
     def _call(self, operation: str, arguments: dict[str, Any]) -> Reply:
@@ -98,8 +99,8 @@ class Aws:
             except errors.SSLError as error:
                 raise Failure("TLSError", f"Cannot {action}: {clip(str(error))}. Check AWS_CA_BUNDLE.") from None
             except (errors.ConnectionError, errors.HTTPClientError, TimeoutError) as error:
-                words = clip(str(error)) or "no reply from AWS or from the source of its credentials"
-                unreachable = Failure("Unreachable", f"Cannot {action}: {words.rstrip('.')}.")
+                message = clip(str(error)) or "no reply from AWS or from the source of its credentials"
+                unreachable = Failure("Unreachable", f"Cannot {action}: {message.rstrip('.')}.")
                 raise TransientError(unreachable, not isinstance(error, errors.ConnectionError)) from None
             except (errors.ParamValidationError, errors.InvalidRegionError) as error:
                 raise InvalidArguments(f"Cannot {action}: {clip(' '.join(str(error).split()))}") from None
@@ -117,9 +118,9 @@ def _api_error(response: Reply, action: str) -> ApiError:
     if status in RETRYABLE_STATUSES:
         reasons.append("TooManyRequests" if status == HTTPStatus.TOO_MANY_REQUESTS else "ServerError")
     # The lines after the first can quote the signed request, with its session token.
-    words = (error.get("Message") or "").strip().partition("\n")[0]
-    msg = f"Cannot {action}: AWS answered {code}: {clip(words)}".rstrip(".: ") + "."
-    return ApiError(reasons[0] if reasons else "Invalid", msg, status, words)
+    message = (error.get("Message") or "").strip().partition("\n")[0]
+    msg = f"Cannot {action}: AWS answered {code}: {clip(message)}".rstrip(".: ") + "."
+    return ApiError(reasons[0] if reasons else "Invalid", msg, status, message)
 
 
 def tag_list(tags: dict[str, str]) -> list[dict[str, str]]:

@@ -1,4 +1,4 @@
-"""An IAM role for one ServiceAccount, and its Pod Identity association. docs/clouds.md has the stored marks."""
+"""An IAM role for one ServiceAccount, and its Pod Identity association. docs/clouds.md has the stored format."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .aws import OWNER_TAG, Aws, Reply, tag_list, tags_in
 INLINE_POLICY = "windlass"
 # A pod that is admitted before the association has spread gets no credentials, for as long as it lives.
 ASSOCIATION_SECONDS = 5
-_WISHES: dict[str, Any] = {
+_IDENTITY_OPTIONS: dict[str, Any] = {
     "managed_policies": {"type": "list", "elements": "str", "default": []},
     "statements": {"type": "list", "elements": "dict", "default": []},
 }
@@ -33,11 +33,11 @@ class PodIdentity:
         self._subject = f"ServiceAccount {account.namespace}/{account.name}"
 
     def plan(self, desired: dict[str, Any], cluster_arn: str) -> CloudIdentity:
-        desired = validated("identity", _WISHES, desired)
+        desired = validated("identity", _IDENTITY_OPTIONS, desired)
         _arn, partition, _service, _region, aws_account = cluster_arn.split(":")[:5]
         policies = desired["managed_policies"] or []
-        if unclear := [policy for policy in policies if not policy.startswith("arn:")]:
-            example = f"arn:{partition}:iam::aws:policy/{unclear[0]}"
+        if not_arns := [policy for policy in policies if not policy.startswith("arn:")]:
+            example = f"arn:{partition}:iam::aws:policy/{not_arns[0]}"
             raise InvalidArguments(f"identity.managed_policies takes ARNs, such as {example}.")
         role_arn = f"arn:{partition}:iam::{aws_account}:role/{self._name}"
 
@@ -52,28 +52,28 @@ class PodIdentity:
         return CloudIdentity(role_arn, grant, {"AWS_REGION": region, "AWS_DEFAULT_REGION": region})
 
     def revoke(self, with_association: bool) -> None:
-        """A cluster takes its associations with it."""
+        """Delete the association and the role. A deleted cluster has no associations left."""
         if with_association:
             self._change_log.retry_on_conflict(self._remove_association)
         self._change_log.retry_on_conflict(self._remove_role)
 
     def _ensure_role(self, cluster_arn: str, policies: set[str], statements: list[Reply]) -> None:
-        role, trust = self._role(), _document([self._trust(cluster_arn)])
+        role, trust = self._role(), _document([self._trust_statement(cluster_arn)])
         if role is None:
             tags = tag_list({**self._change_log.tags, OWNER_TAG: self._owner})
             self._change(f"create {self._title}", "create_role", AssumeRolePolicyDocument=json.dumps(trust), Tags=tags)
         elif not self._is_ours(role):
             raise Failure("NotOwned", f"IAM has {self._title} without our tag {OWNER_TAG}={self._owner}. Delete it.")
         else:
-            if _normal(role["AssumeRolePolicyDocument"]) != _normal(trust):
+            if _normalized(role["AssumeRolePolicyDocument"]) != _normalized(trust):
                 action = f"restore the trust policy of {self._title}"
                 self._change(action, "update_assume_role_policy", PolicyDocument=json.dumps(trust))
-            if lacking := self._change_log.lacking_tags(tags_in(role.get("Tags"))):
-                self._change(f"tag {self._title}", "tag_role", Tags=tag_list(lacking))
+            if missing := self._change_log.missing_tags(tags_in(role.get("Tags"))):
+                self._change(f"tag {self._title}", "tag_role", Tags=tag_list(missing))
         self._set_permissions(role is not None, policies, statements)
 
     def _set_permissions(self, exists: bool, policies: set[str], statements: list[Reply]) -> None:
-        """The role is ours alone, so whatever else it has goes."""
+        """Give the role exactly these. It is ours alone, so whatever else it has goes."""
         attached = self._read("list_attached_role_policies")["AttachedPolicies"] if exists else []
         present = {policy["PolicyArn"] for policy in attached}
         inline = self._read("list_role_policies")["PolicyNames"] if exists else []
@@ -81,7 +81,7 @@ class PodIdentity:
         # Additions first, so that a refused one takes nothing from the running pods.
         for policy in sorted(policies - present):
             self._change(f"attach {policy} to {self._title}", "attach_role_policy", PolicyArn=policy)
-        if statements and _normal(stored.get("PolicyDocument")) != _normal(_document(statements)):
+        if statements and _normalized(stored.get("PolicyDocument")) != _normalized(_document(statements)):
             action, document = f"set the statements of {self._title}", json.dumps(_document(statements))
             self._change(action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
         for policy in sorted(present - policies):
@@ -100,8 +100,8 @@ class PodIdentity:
 
     def _ensure_association(self, role_arn: str) -> None:
         if association := self._own_association(role_arn):
-            if lacking := self._change_log.lacking_tags(association.get("tags") or {}):
-                tag = self._aws.writing("eks.tag_resource", resourceArn=association["associationArn"], tags=lacking)
+            if missing := self._change_log.missing_tags(association.get("tags") or {}):
+                tag = self._aws.writing("eks.tag_resource", resourceArn=association["associationArn"], tags=missing)
                 self._change_log.change(f"tag the association of {self._subject}", tag)
             return
         create = self._aws.writing(
@@ -147,8 +147,8 @@ class PodIdentity:
     def _reference(self, association: Reply) -> dict[str, str]:
         return {"clusterName": self._cluster, "associationId": association["associationId"]}
 
-    def _trust(self, cluster_arn: str) -> Reply:
-        """Without the conditions, anyone who may associate roles could lend this one to any pod."""
+    def _trust_statement(self, cluster_arn: str) -> Reply:
+        """The trust policy's statement. Without its conditions, the role could be associated with any pod."""
         session_tags = {
             "eks-cluster-arn": cluster_arn,
             "kubernetes-namespace": self._account.namespace,
@@ -179,9 +179,9 @@ def _document(statements: list[Reply]) -> Reply:
     return {"Version": "2012-10-17", "Statement": statements}
 
 
-def _normal(part: Any) -> frozenset[Any]:
-    """In a policy, order means nothing, and a list of one is the same as its item."""
+def _normalized(part: Any) -> frozenset[Any]:
+    """A policy in a form to compare: order means nothing, and a list of one is the same as its item."""
     return frozenset(
-        frozenset((key, _normal(value)) for key, value in item.items()) if isinstance(item, dict) else repr(item)
+        frozenset((key, _normalized(value)) for key, value in item.items()) if isinstance(item, dict) else repr(item)
         for item in (part if isinstance(part, list) else [part])
     )

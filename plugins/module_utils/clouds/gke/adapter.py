@@ -1,27 +1,49 @@
-"""The `gke` adapter."""
+"""The `gke` adapter: the cluster's endpoint, and its images' repositories in Artifact Registry."""
 
 from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ...cluster.connection import Connection
 from ...cluster.settings import Settings
-from ...errors import Failure, InvalidArguments
+from ...errors import Failure, InvalidArguments, unless_not_found
 from ...http.client import Request
+from ...http.retry import Deadline
 from ...kube.objects import dig
 from ...options import validated
+from ...text import clip
 from ..change_log import ChangeLog
-from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Platform, Repository, ServiceAccount
-from .api import Api, Reply
-from .cluster_id import ClusterId
+from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Platform, Repository, ServiceAccount, fingerprint
+from .api import GoogleClient, Reply
 from .credentials import Credentials
-from .identity import Grants
-from .registry import ArtifactRegistry
+from .identity import WorkloadIdentity
 
+OWNER_LABEL = "windlass-owner"
+OPERATION_SECONDS = 300
 _NAMES = ("project", "location", "cluster")
 _AUTH_OPTIONS: dict[str, Any] = {"type": {}, **{name: {"required": True} for name in _NAMES}}
+
+
+@dataclass(frozen=True)
+class ClusterId:
+    project: str
+    location: str
+    cluster: str
+
+    @property
+    def region(self) -> str:
+        return re.sub(r"-[a-z]$", "", self.location)
+
+    def owner_id(self, *names: str) -> str:
+        """The value that marks a binding or a repository as this cluster's."""
+        return f"windlass-{fingerprint(self.project, self.location, self.cluster, *names)}"
+
+    def __str__(self) -> str:
+        return f"The GKE cluster {self.cluster} in {self.project}, {self.location}"
 
 
 class Gke(Platform):
@@ -33,7 +55,7 @@ class Gke(Platform):
         for name in _NAMES:
             if not re.fullmatch(r"[a-z0-9][-a-z0-9.:]*", auth[name] or ""):
                 raise InvalidArguments(f"auth.{name} must be a plain name in lower case, and {auth[name]!r} is not.")
-        self._place = ClusterId(*(auth[name] for name in _NAMES))
+        self._cluster_id = ClusterId(*(auth[name] for name in _NAMES))
         self._credentials = Credentials(settings.request_timeout)
 
     def connect(self) -> Connection:
@@ -45,7 +67,9 @@ class Gke(Platform):
             host = host or dig(endpoints, "dnsEndpointConfig", "endpoint")
         host, ca = host or self._cluster.get("endpoint"), dig(self._cluster, "masterAuth", "clusterCaCertificate")
         if not (host and ca):
-            raise Failure("Unreachable", f"{self._place} has no endpoint yet: it is {self._cluster.get('status')}.")
+            raise Failure(
+                "Unreachable", f"{self._cluster_id} has no endpoint yet: it is {self._cluster.get('status')}."
+            )
         has_public_certificate = re.search(r"\.gke\.goog(:443)?/?$", host)
         return Connection(
             {"server": host, "certificate-authority-data": None if has_public_certificate else ca}, auth_headers=token
@@ -57,33 +81,109 @@ class Gke(Platform):
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
         pool = dig(self._cluster, "workloadIdentityConfig", "workloadPool")
         if not pool:
-            raise Failure("IdentityUnavailable", f"{self._place} has Workload Identity Federation off. Turn it on.")
-        return self._grants(account, change_log).plan(desired, pool)
+            raise Failure(
+                "IdentityUnavailable", f"{self._cluster_id} has Workload Identity Federation off. Turn it on."
+            )
+        return self._workload_identity(account, change_log).plan(desired, pool)
 
     def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:
-        self._grants(account, change_log).revoke()
+        self._workload_identity(account, change_log).revoke()
 
     def repository(self, name: str, change_log: ChangeLog) -> Repository:
-        registry = ArtifactRegistry(self._api("artifactregistry"), self._place, name, change_log)
+        registry = ArtifactRegistry(self._api("artifactregistry"), self._cluster_id, name, change_log)
         return registry.ensure(lambda: ("oauth2accesstoken", self._credentials.token()))
 
     def remove_repository(self, name: str, change_log: ChangeLog) -> None:
-        ArtifactRegistry(self._api("artifactregistry"), self._place, name, change_log).remove()
+        ArtifactRegistry(self._api("artifactregistry"), self._cluster_id, name, change_log).remove()
 
     def load_balancer(self) -> LoadBalancer:
         return LoadBalancer(annotations={"cloud.google.com/l4-rbs": "enabled"})
 
     @functools.cached_property
     def _cluster(self) -> Reply:
-        place = self._place
-        path = f"/v1/projects/{place.project}/locations/{place.location}/clusters/{place.cluster}"
-        found = self._api("container").find(Request("GET", path, f"look up the GKE cluster {place.cluster}"))
+        cluster_id = self._cluster_id
+        path = f"/v1/projects/{cluster_id.project}/locations/{cluster_id.location}/clusters/{cluster_id.cluster}"
+        found = self._api("container").find(Request("GET", path, f"look up the GKE cluster {cluster_id.cluster}"))
         if found is None or found.get("status") == "STOPPING":
-            raise ClusterGone(str(place), is_being_deleted=found is not None)
+            raise ClusterGone(str(cluster_id), is_being_deleted=found is not None)
         return found
 
-    def _grants(self, account: ServiceAccount, change_log: ChangeLog) -> Grants:
-        return Grants(self._api("cloudresourcemanager"), self._api("iam"), self._place, account, change_log)
+    def _workload_identity(self, account: ServiceAccount, change_log: ChangeLog) -> WorkloadIdentity:
+        condition = {
+            "title": self._cluster_id.owner_id(account.namespace, account.name),
+            "description": f"{self._cluster_id.cluster}/{account.namespace}/{account.name}",
+        }
+        projects, iam = self._api("cloudresourcemanager"), self._api("iam")
+        return WorkloadIdentity(projects, iam, self._cluster_id.project, account, condition, change_log)
 
-    def _api(self, name: str) -> Api:
-        return Api(name, self._credentials, self.settings.request_timeout)
+    def _api(self, name: str) -> GoogleClient:
+        return GoogleClient(name, self._credentials, self.settings.request_timeout)
+
+
+class ArtifactRegistry:
+    """The repository for one image name, in the cluster's region."""
+
+    def __init__(self, api: GoogleClient, cluster_id: ClusterId, name: str, change_log: ChangeLog) -> None:
+        self._api = api
+        self._name = name
+        self._change_log = change_log
+        self._id = repository_id(name)
+        self._owner = cluster_id.owner_id(name)
+        self._collection = f"/v1/projects/{cluster_id.project}/locations/{cluster_id.region}/repositories"
+        self._path = f"{self._collection}/{self._id}"
+        self._default_uri = f"{cluster_id.region}-docker.pkg.dev/{cluster_id.project.replace(':', '/')}/{self._id}"
+        self._title = f"the Artifact Registry repository {self._id}"
+
+    def ensure(self, login: Callable[[], tuple[str, str]]) -> Repository:
+        found = self._change_log.retry_on_conflict(self._ensure)
+        return Repository(f"{dig(found, 'registryUri') or self._default_uri}/{self._name}", login, found is not None)
+
+    def remove(self) -> None:
+        self._change_log.retry_on_conflict(self._remove)
+
+    def _ensure(self) -> Reply | None:
+        found = self._find()
+        if found is None:
+            body = {"format": "DOCKER", "labels": {**self._change_log.tags, OWNER_LABEL: self._owner}}
+            self._operate(f"create {self._title}", "POST", self._collection, {"repositoryId": self._id}, body)
+            return self._find()
+        if found.get("format") != "DOCKER":
+            raise Failure("NotOwned", f"There is {self._title}, for {found.get('format')}. Choose another name.")
+        if missing := self._change_log.missing_repository_tags(_labels(found), OWNER_LABEL, self._owner):
+            labels, query = {"labels": {**_labels(found), **missing}}, {"updateMask": "labels"}
+            self._change_log.change(
+                f"label {self._title}",
+                lambda action: self._api.call(Request("PATCH", self._path, action, query, labels)),
+            )
+        return found
+
+    def _remove(self) -> None:
+        found = self._find()
+        if found and self._change_log.may_delete_repository(self._title, _labels(found), OWNER_LABEL, self._owner):
+            unless_not_found(lambda: self._operate(f"delete {self._title}", "DELETE", self._path, {}))
+
+    def _operate(self, action: str, method: str, path: str, query: dict[str, str], body: Any = None) -> None:
+        operation = self._change_log.change(
+            action, lambda action: self._api.call(Request(method, path, action, query, body))
+        )
+        deadline = Deadline(OPERATION_SECONDS)
+        while operation and not operation.get("done"):
+            if not deadline.pause():
+                raise Failure("Timeout", f"Cannot {action}: it is not done after {OPERATION_SECONDS} s. Run again.")
+            operation = self._api.call(Request("GET", f"/v1/{operation['name']}", action))
+        if operation and "error" in operation:
+            del self._change_log.entries[action]
+            raise Failure("OperationFailed", f"Cannot {action}: {clip(str(operation['error'].get('message')))}")
+
+    def _find(self) -> Reply | None:
+        return self._api.find(Request("GET", self._path, f"look up {self._title}"))
+
+
+def repository_id(name: str) -> str:
+    """The name itself if Google accepts it as an ID, or else one with a hash, so that no two names share an ID."""
+    is_valid = re.fullmatch("[a-z][-a-z0-9]{0,62}", name)
+    return name if is_valid else f"image-{re.sub('[^a-z0-9]', '-', name)[:40]}-{fingerprint(name)}"
+
+
+def _labels(repository: Reply) -> dict[str, str]:
+    return repository.get("labels") or {}

@@ -27,7 +27,7 @@ _REASONS = {
 }
 
 
-class Api(HttpClient):
+class GoogleClient(HttpClient):
     service = "Google's API"
 
     def __init__(self, name: str, credentials: Credentials, timeout: float) -> None:

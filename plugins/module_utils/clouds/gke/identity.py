@@ -1,4 +1,4 @@
-"""IAM roles for one ServiceAccount. docs/clouds.md has the stored marks.
+"""IAM role bindings for one ServiceAccount. docs/clouds.md has the stored format.
 
 Each of our bindings has a condition that always holds, and whose title names the workload. So the record of a grant
 is the grant itself: it is written in the same request, it outlives the cluster, and nobody else's equal grant is
@@ -17,17 +17,16 @@ from ...kube.objects import dig
 from ...options import validated
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount
-from .api import Api, Reply
-from .cluster_id import ClusterId
+from .api import GoogleClient, Reply
 
 ALWAYS, NEVER = (f'request.time {sign} timestamp("2000-01-01T00:00:00Z")' for sign in "><")
-# Bound under NEVER, it grants nothing, and notes in the project which service account holds a binding of ours.
-NOTE_ROLE = "roles/serviceusage.serviceUsageViewer"
+# Bound under NEVER, it grants nothing, and records in the project which service account has a binding of ours.
+MARKER_ROLE = "roles/serviceusage.serviceUsageViewer"
 IMPERSONATION_ROLE = "roles/iam.workloadIdentityUser"
 _ACCOUNTS = "/v1/projects/-/serviceAccounts/"
 _BASIC_ROLES = ("roles/owner", "roles/editor", "roles/viewer")
 _EMAIL = re.compile(r"[-a-z0-9]+@[-a-z0-9.]+\.gserviceaccount\.com")
-_WISHES: dict[str, Any] = {"roles": {"type": "list", "elements": "str", "default": []}, "service_account": {}}
+_IDENTITY_OPTIONS: dict[str, Any] = {"roles": {"type": "list", "elements": "str", "default": []}, "service_account": {}}
 
 
 @dataclass(frozen=True, order=True)
@@ -37,25 +36,33 @@ class Binding:
     expression: str = ALWAYS
 
     @property
-    def noted_account(self) -> str | None:
-        """A deleted service account's bindings went with it, and its member no longer starts like this."""
-        is_note = self.expression == NEVER and self.member.startswith("serviceAccount:")
-        return self.member.partition(":")[2] if is_note else None
+    def marked_account(self) -> str | None:
+        """The service account that a marker names. A deleted one's member starts with `deleted:` instead."""
+        is_marker = self.expression == NEVER and self.member.startswith("serviceAccount:")
+        return self.member.partition(":")[2] if is_marker else None
 
 
-class Grants:
+class WorkloadIdentity:
+    """`condition` has the title and the description of this ServiceAccount's bindings."""
+
     def __init__(
-        self, projects: Api, iam: Api, place: ClusterId, account: ServiceAccount, change_log: ChangeLog
+        self,
+        projects: GoogleClient,
+        iam: GoogleClient,
+        project: str,
+        account: ServiceAccount,
+        condition: dict[str, str],
+        change_log: ChangeLog,
     ) -> None:
         self._projects = projects
         self._iam = iam
-        self._place = place
+        self._project = project
         self._account = account
         self._change_log = change_log
-        self._title = place.mark(account.namespace, account.name)
+        self._condition = condition
 
     def plan(self, desired: dict[str, Any], pool: str) -> CloudIdentity:
-        desired = validated("identity", _WISHES, desired)
+        desired = validated("identity", _IDENTITY_OPTIONS, desired)
         roles, email = desired["roles"] or [], desired["service_account"]
         for role in roles:
             if role in _BASIC_ROLES:
@@ -64,44 +71,41 @@ class Grants:
                 raise InvalidArguments(f"identity.roles takes full names such as roles/pubsub.viewer, not {role!r}.")
         if email is not None and not _EMAIL.fullmatch(email):
             raise InvalidArguments(f"identity.service_account must be a service account's address, not {email!r}.")
-        member = f"serviceAccount:{email}" if email else self._federated(pool)
-        wanted = {Binding(role, member) for role in roles} | ({Binding(NOTE_ROLE, member, NEVER)} if email else set())
+        member = f"serviceAccount:{email}" if email else self._federated_principal(pool)
+        wanted = {Binding(role, member) for role in roles} | ({Binding(MARKER_ROLE, member, NEVER)} if email else set())
         user = f"serviceAccount:{pool}[{self._account.namespace}/{self._account.name}]"
         return CloudIdentity(
             member,
-            lambda: self._converge(wanted, {email: {Binding(IMPERSONATION_ROLE, user)}} if email else {}),
-            {"GOOGLE_CLOUD_PROJECT": self._place.project},
+            lambda: self._reconcile(wanted, {email: {Binding(IMPERSONATION_ROLE, user)}} if email else {}),
+            {"GOOGLE_CLOUD_PROJECT": self._project},
             {"iam.gke.io/gcp-service-account": email} if email else {},
         )
 
     def revoke(self) -> None:
-        self._converge(set(), {})
+        self._reconcile(set(), {})
 
-    def _converge(self, in_project: set[Binding], on_accounts: dict[str, set[Binding]]) -> None:
-        """A note is written before the binding that it points to, and goes after it."""
+    def _reconcile(self, in_project: set[Binding], on_accounts: dict[str, set[Binding]]) -> None:
+        """Make these our only bindings. A marker is written before the binding it points to, and goes after it."""
 
-        def converge() -> None:
+        def reconcile() -> None:
             policy = self._project_policy()
             found = {email: self._iam.call(_policy_request(email)) for email in on_accounts}
-            for old in sorted({binding.noted_account or "" for binding in self._ours(policy)} - {"", *on_accounts}):
+            for old in sorted({binding.marked_account or "" for binding in self._ours(policy)} - {"", *on_accounts}):
                 if (left := self._iam.find(_policy_request(old))) is not None:
                     self._set(self._iam, _ACCOUNTS + old, old, left, set())
-            place = f"project {self._place.project}"
-            self._set(self._projects, f"/v3/projects/{self._place.project}", place, policy, in_project)
+            self._set(self._projects, f"/v3/projects/{self._project}", f"project {self._project}", policy, in_project)
             for email, bindings in on_accounts.items():
                 self._set(self._iam, _ACCOUNTS + email, email, found[email], bindings)
 
-        self._change_log.retry_on_conflict(converge)
+        self._change_log.retry_on_conflict(reconcile)
 
-    def _set(self, api: Api, path: str, place: str, policy: Reply, wanted: set[Binding]) -> None:
+    def _set(self, api: GoogleClient, path: str, resource: str, policy: Reply, wanted: set[Binding]) -> None:
         present = self._ours(policy)
         if present == wanted:
             return
-        account = self._account
-        condition = {"title": self._title, "description": f"{self._place.cluster}/{account.namespace}/{account.name}"}
         bindings = [binding for binding in policy.get("bindings") or [] if not self._is_ours(binding)]
         bindings += [
-            {"role": new.role, "members": [new.member], "condition": {**condition, "expression": new.expression}}
+            {"role": new.role, "members": [new.member], "condition": {**self._condition, "expression": new.expression}}
             for new in sorted(wanted)
         ]
         # The etag makes the write fail if anyone has written since our read.
@@ -109,25 +113,25 @@ class Grants:
         steps = [f"grant {_described(binding)}" for binding in sorted(wanted - present)]
         steps += [f"revoke {_described(binding)}" for binding in sorted(present - wanted)]
         self._change_log.change(
-            f"{', '.join(steps)} on {place}",
+            f"{', '.join(steps)} on {resource}",
             lambda action: api.call(Request("POST", f"{path}:setIamPolicy", action, body=body)),
         )
 
     def _project_policy(self) -> Reply:
-        project, body = self._place.project, {"options": {"requestedPolicyVersion": 3}}
+        project, body = self._project, {"options": {"requestedPolicyVersion": 3}}
         action = f"read the policy of project {project}"
         return self._projects.call(
             Request("POST", f"/v3/projects/{project}:getIamPolicy", action, body=body, only_reads=True)
         )
 
-    def _federated(self, pool: str) -> str:
-        project = self._place.project
+    def _federated_principal(self, pool: str) -> str:
+        project = self._project
         numbered = self._projects.call(Request("GET", f"/v3/projects/{project}", f"look up project {project}"))["name"]
         subject = f"subject/ns/{self._account.namespace}/sa/{self._account.name}"
         return f"principal://iam.googleapis.com/{numbered}/locations/global/workloadIdentityPools/{pool}/{subject}"
 
     def _is_ours(self, binding: Reply) -> bool:
-        return bool(dig(binding, "condition", "title") == self._title)
+        return bool(dig(binding, "condition", "title") == self._condition["title"])
 
     def _ours(self, policy: Reply) -> set[Binding]:
         return {
