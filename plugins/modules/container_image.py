@@ -130,7 +130,7 @@ from ..module_utils.clouds.change_log import ChangeLog
 from ..module_utils.clouds.platform import Platform, Repository
 from ..module_utils.connect import platform_of
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.workloads import context, images, python_app, references, tools
+from ..module_utils.workloads import build_context, images, references, tools
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -196,21 +196,23 @@ def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -
     else:
         repository = Repository(f"{references.registry(registry)}/{name}", (lambda: login) if login[0] else None)
     verify = params["registry_validate_certs"] and not (registry or "").startswith("http://")
-    scratch = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
-    skopeo = tools.Skopeo(repository, verify, scratch, params["request_timeout"], params["build_timeout"], task.secrets)
+    temp_dir = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
+    skopeo = tools.Skopeo(
+        repository, verify, temp_dir, params["request_timeout"], params["build_timeout"], task.secrets
+    )
     image = source.publish(skopeo, change_log)
     return {"image": image.reference, **asdict(image)}
 
 
-def _source(params: dict[str, Any], platform: Platform) -> images.Build | images.Mirror:
+def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | images.ImageMirror:
     target = images.checked_platform(params["platform"])
     if params["image"] is not None:
-        return images.Mirror(references.checked(params["image"], "image"), target)
+        return images.ImageMirror(references.checked(params["image"], "image"), target)
     if params["main"] is not None:
-        files = python_app.context_for(params, platform.entry_point)
+        files = build_context.of_python_file(params, platform.entry_point)
     else:
-        files = context.of_folder(params["context"] or "", params["dockerfile"])
-    return images.Build(
+        files = build_context.of_folder(params["context"] or "", params["dockerfile"])
+    return images.ImageBuild(
         files,
         target or images.own_platform(),
         options.strings(params["build_args"], "build_args"),

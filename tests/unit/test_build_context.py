@@ -3,10 +3,10 @@ import os
 import pytest
 
 from plugins.module_utils.errors import Failure
-from plugins.module_utils.workloads import context, python_app
-from plugins.module_utils.workloads.dockerignore import Ignore
+from plugins.module_utils.workloads import build_context
+from plugins.module_utils.workloads.build_context import DockerIgnore
 
-RECIPE = "FROM scratch\n"
+DOCKERFILE = "FROM scratch\n"
 
 
 @pytest.mark.parametrize(
@@ -24,12 +24,12 @@ RECIPE = "FROM scratch\n"
     ],
 )
 def test_dockerignore(rules, excluded, kept):
-    assert list(filter(Ignore(rules).excludes, excluded + kept)) == excluded
+    assert list(filter(DockerIgnore(rules).excludes, excluded + kept)) == excluded
 
 
 def test_a_broken_pattern_is_refused():
     with pytest.raises(Failure, match="not a valid pattern"):
-        Ignore("a[")
+        DockerIgnore("a[")
 
 
 @pytest.mark.parametrize(
@@ -52,24 +52,24 @@ def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, m
     (root / ".dockerignore").write_text("ignored")
     (root / "a").write_text("one")
     (root / "a").chmod(0o644)
-    before = context.of_folder(str(root), RECIPE).digest()
+    before = build_context.of_folder(str(root), DOCKERFILE).digest()
     edit(root)
-    after = context.of_folder(str(root), RECIPE)
+    after = build_context.of_folder(str(root), DOCKERFILE)
     assert (after.digest() != before) == matters
     assert after.copy_to(tmp_path / "copy").digest() == after.digest()
 
 
 def test_a_dockerfiles_own_ignore_file_comes_first(tmp_path):
-    for name, text in {"web": RECIPE, "web.dockerignore": "web*", ".dockerignore": "a", "a": ""}.items():
+    for name, text in {"web": DOCKERFILE, "web.dockerignore": "web*", ".dockerignore": "a", "a": ""}.items():
         (tmp_path / name).write_text(text)
-    assert context.of_folder(str(tmp_path), "web").paths == ["a"]
+    assert build_context.of_folder(str(tmp_path), "web").paths == ["a"]
 
 
 def test_a_context_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
-        file.truncate(context.MAX_BYTES + 1)
+        file.truncate(build_context.MAX_BYTES + 1)
     with pytest.raises(Failure, match="more than"):
-        context.of_folder(str(tmp_path), RECIPE)
+        build_context.of_folder(str(tmp_path), DOCKERFILE)
 
 
 def test_an_adapter_can_supply_the_entry_point(tmp_path):
@@ -79,4 +79,4 @@ def test_an_adapter_can_supply_the_entry_point(tmp_path):
         "handler": "run",
         **dict.fromkeys(["entry_point", "base_image", "requirements"]),
     }
-    assert b"its own" in python_app.context_for(given, lambda _generated: "its own").generated.values()
+    assert b"its own" in build_context.of_python_file(given, lambda _generated: "its own").generated.values()

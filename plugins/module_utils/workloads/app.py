@@ -18,7 +18,7 @@ from ..manifests import ownership
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
-from .generated import IDENTITY, Blueprint, kind_of
+from .manifests import IDENTITY, WorkloadManifests, kind_of
 
 _KINDS = {
     name: APIResource(api_version, name, f"{name.lower()}s", namespaced=True)
@@ -51,13 +51,13 @@ class App:
     def deploy(self) -> dict[str, Any]:
         params, kind = self._params, kind_of(self._params)
         kinds = ["ServiceAccount", kind, *(["Service"] if params["port"] else [])]
-        live = dict(zip(kinds, in_parallel(self._own, kinds)))
+        live = dict(zip(kinds, in_parallel(self._get_owned, kinds)))
         desired = params["identity"]
         identity = None if desired is None else self._platform.identity(self._account, desired, self._change_log)
-        blueprint = Blueprint(params, self._account.namespace, identity)
-        objects = [blueprint.service_account(), blueprint.workload(self._replicas(live[kind]))]
+        manifests = WorkloadManifests(params, self._account.namespace, identity)
+        objects = [manifests.service_account(), manifests.workload(self._replicas(live[kind]))]
         if params["port"]:
-            objects.append(blueprint.service(self._load_balancer(live["Service"])))
+            objects.append(manifests.service(self._load_balancer(live["Service"])))
 
         def resolve_identity() -> None:
             if identity:
@@ -89,15 +89,15 @@ class App:
     def _ref(self, kind: str) -> Ref:
         return self._client.ref(_KINDS[kind], self._params["namespace"], self._params["name"])
 
-    def _own(self, kind: str) -> Object | None:
-        """Taking over someone's object would empty it now, and delete it later."""
+    def _get_owned(self, kind: str) -> Object | None:
+        """The live object, which must be ours: taking over another would empty it now, and delete it later."""
         live = self._client.get(self._ref(kind))
         if live and not self._pipeline.is_member(live):
             raise Failure("NotOwned", f"{self._ref(kind)} was not made by workload. Delete it, or choose another name.")
         return live
 
     def _replicas(self, live: Object | None) -> int | None:
-        """A count that we alone set before would fall back to 1 if it were left out now."""
+        """The count to apply. One that we alone set before would fall back to 1 if it were left out now."""
         is_ours = dig(ownership.our_fields(live), "f:spec", "f:replicas") is not None
         given: int | None = self._params["replicas"]
         return dig(live, "spec", "replicas") if given is None and is_ours else given
@@ -125,7 +125,7 @@ class App:
 def revoke_if_any(
     platform: Platform, account: ServiceAccount, change_log: ChangeLog, is_expected: bool, is_quiet: bool = False
 ) -> None:
-    """An earlier run may have stopped half way, so look. Those who use no identity may not be allowed to."""
+    """Revoke what an interrupted run may have granted. A user without identities may be forbidden to look."""
     try:
         platform.revoke_identity(account, change_log)
     except ApiError as error:

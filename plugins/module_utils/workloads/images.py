@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..clouds.change_log import ChangeLog
 from ..errors import Failure, InvalidArguments
 from . import references
-from .context import Context
+from .build_context import BuildContext
 from .tools import Builder, Skopeo
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm/v7", "i686": "386"}
@@ -20,7 +20,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm/v7", "i6
 
 @dataclass(frozen=True)
 class Image:
-    """`digest` is None for one that check mode has not made."""
+    """An image in a repository. `digest` is None for one that check mode has not made."""
 
     repository: str
     tag: str
@@ -32,8 +32,8 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Build:
-    context: Context
+class ImageBuild:
+    context: BuildContext
     platform: str
     arguments: dict[str, str]
     find_builder: Callable[[], Builder]
@@ -42,30 +42,30 @@ class Build:
         content = self.context.digest()
         tag = _tag(content, self.platform, self.arguments)
         target = f"{skopeo.repository.address}:{tag}"
-        digest = skopeo.digest_if_any(target) if skopeo.repository.exists else None
+        digest = skopeo.digest_if_any(target)
         if digest is None:
             builder = self.find_builder()
             digest = change_log.change(
-                f"build and push {target}", lambda _doing: self._make(builder, content, skopeo, target)
+                f"build and push {target}", lambda _action: self._make(builder, content, skopeo, target)
             )
         return Image(skopeo.repository.address, tag, digest)
 
     def _make(self, builder: Builder, content: str, skopeo: Skopeo, target: str) -> str:
-        copy = self.context.copy_to(skopeo.scratch / "context")
+        copy = self.context.copy_to(skopeo.temp_dir / "context")
         if copy.digest() != content:
             raise Failure("ContextChanged", f"Files in {self.context.root} changed while they were read. Run again.")
-        dockerfile, archive = skopeo.scratch / "Dockerfile", skopeo.scratch / "image.tar"
+        dockerfile, archive = skopeo.temp_dir / "Dockerfile", skopeo.temp_dir / "image.tar"
         dockerfile.write_bytes(copy.dockerfile.encode())
-        recipe = " ".join([copy.dockerfile, *self.arguments.values()])
-        for base in references.mentioned(references.host(skopeo.repository.address), recipe):
+        text = " ".join([copy.dockerfile, *self.arguments.values()])
+        for base in references.mentioned(references.host(skopeo.repository.address), text):
             builder.pull(base, self.platform, skopeo.verify, skopeo.login_file())
         builder.build(dockerfile, copy.root, self.platform, self.arguments, archive)
         return skopeo.push(archive, target)
 
 
 @dataclass(frozen=True)
-class Mirror:
-    """With no platform, all that the source has."""
+class ImageMirror:
+    """A copy of another image: of one platform, or with None of all that it has."""
 
     source: str
     platform: str | None
@@ -75,13 +75,13 @@ class Mirror:
         original = skopeo.digest(reference)
         pinned, tag = f"{repository}@{original}", _tag(original, self.platform)
         target = f"{skopeo.repository.address}:{tag}"
-        digest = skopeo.digest_if_any(target) if skopeo.repository.exists else None
+        digest = skopeo.digest_if_any(target)
         if digest is None:
             # skopeo copies an image that has one platform, whichever was asked for.
             if self.platform and not f"{self.platform}/".startswith(f"{skopeo.platform_of(pinned, self.platform)}/"):
                 raise Failure("NotFound", f"{self.source} has no image for {self.platform}.")
-            doing = f"copy {pinned} to {target}"
-            digest = change_log.change(doing, lambda _doing: skopeo.mirror(pinned, target, self.platform))
+            action = f"copy {pinned} to {target}"
+            digest = change_log.change(action, lambda _action: skopeo.mirror(pinned, target, self.platform))
         return Image(skopeo.repository.address, tag, digest or (None if self.platform else original))
 
 
@@ -95,5 +95,5 @@ def checked_platform(text: str | None) -> str | None:
     return text
 
 
-def _tag(*ingredients: object) -> str:
-    return hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()[:32]
+def _tag(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:32]

@@ -32,7 +32,7 @@ def name(text: str) -> str:
 
 
 def registry(text: str) -> str:
-    """A host with an optional path, which people also write as a URL."""
+    """The registry's host and optional path, without the scheme that it may have been written with."""
     bare = re.sub("^https?://", "", text.strip()).rstrip("/")
     if not re.fullmatch(rf"{_HOST}(?:/{_PATH})?", bare):
         raise InvalidArguments(f"registry must be a host with an optional port and path, and {text!r} is not.")

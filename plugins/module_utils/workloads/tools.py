@@ -21,8 +21,8 @@ from ..text import clip
 from . import references
 
 BUILDERS = ("buildah", "podman", "docker")
-_TIDY_SECONDS = 60
-_COMPLAINTS = {
+_CLEANUP_SECONDS = 60
+_SKOPEO_ERRORS = {
     "Unauthorized": ("unauthorized|authentication required|denied|forbidden", "Check the name and the login."),
     "NotFound": ("manifest unknown|name unknown|(artifact|repository|image) .*not found", "Check the name and tag."),
     "TLSError": (
@@ -47,7 +47,7 @@ class Builder:
         return cls(program, timeout)
 
     def pull(self, reference: str, platform: str, verify: bool, login: Path | None) -> None:
-        """A login given to the build itself would replace all the user's own. The build reports any error."""
+        """Pull a base image with our login, which in the build would replace the user's. The build reports errors."""
         options = [f"--platform={platform}", *([] if verify or self.program == "docker" else ["--tls-verify=false"])]
         variables = {"REGISTRY_AUTH_FILE": str(login), "DOCKER_CONFIG": str(login.parent)} if login else {}
         _run([self.program, "pull", *options, reference], self.timeout, "build_timeout", variables)
@@ -67,7 +67,7 @@ class Builder:
         finally:
             # Where layers were cached, they stay for the next build.
             with contextlib.suppress(subprocess.TimeoutExpired):
-                programs.run([self.program, "rmi", *([] if is_buildah else ["--no-prune"]), name], _TIDY_SECONDS)
+                programs.run([self.program, "rmi", *([] if is_buildah else ["--no-prune"]), name], _CLEANUP_SECONDS)
 
     def _run(self, *arguments: str) -> None:
         done = _run([self.program, *arguments], self.timeout, "build_timeout")
@@ -79,11 +79,11 @@ class Builder:
 
 @dataclass(frozen=True)
 class Skopeo:
-    """The login and the TLS choice are for the host of `repository`. Other hosts get the user's own settings."""
+    """Reads and writes registries. The login and `verify` are for the host of `repository` alone."""
 
     repository: Repository
     verify: bool
-    scratch: Path
+    temp_dir: Path
     request_timeout: float
     copy_timeout: float
     secrets: set[str]
@@ -92,61 +92,61 @@ class Skopeo:
         return f"sha256:{hashlib.sha256(self._inspect(reference, '--raw')).hexdigest()}"
 
     def digest_if_any(self, reference: str) -> str | None:
-        return unless_not_found(lambda: self.digest(reference))
+        return unless_not_found(lambda: self.digest(reference)) if self.repository.exists else None
 
     def platform_of(self, reference: str, preferred: str) -> str:
-        config = json.loads(self._inspect(reference, "--config", *_choosing(preferred)))
+        config = json.loads(self._inspect(reference, "--config", *_platform_options(preferred)))
         return f"{config.get('os')}/{config.get('architecture')}"
 
     def push(self, archive: Path, target: str) -> str:
         return self._copy(f"push {target}", f"docker-archive:{archive}", target)
 
     def mirror(self, source: str, target: str, platform: str | None) -> str:
-        options = [*self._access(source, "src-"), *(_choosing(platform) if platform else ["--all"])]
+        options = [*self._registry_options(source, "src-"), *(_platform_options(platform) if platform else ["--all"])]
         return self._copy(f"copy {source} to {target}", f"docker://{source}", target, *options)
 
     def _inspect(self, reference: str, *options: str) -> bytes:
-        arguments = ["inspect", *options, *self._access(reference, ""), f"docker://{reference}"]
+        arguments = ["inspect", *options, *self._registry_options(reference, ""), f"docker://{reference}"]
         return self._run(f"look up {reference}", arguments, self.request_timeout, "request_timeout")
 
-    def _copy(self, doing: str, source: str, target: str, *options: str) -> str:
-        written = self.scratch / "digest"
-        arguments = ["copy", "--quiet", f"--digestfile={written}", *options, *self._access(target, "dest-")]
-        self._run(doing, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
+    def _copy(self, action: str, source: str, target: str, *options: str) -> str:
+        written = self.temp_dir / "digest"
+        arguments = ["copy", "--quiet", f"--digestfile={written}", *options, *self._registry_options(target, "dest-")]
+        self._run(action, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
         return written.read_text().strip()
 
     def login_file(self) -> Path | None:
-        """In a private folder, because anyone on the host can read a command line."""
+        """An auth file with the login, in a private folder, because anyone on the host can read a command line."""
         if not self.repository.login:
             return None
         user, password = self.repository.login()
-        encoded, path = base64.b64encode(f"{user}:{password}".encode()).decode(), self.scratch / "config.json"
+        encoded, path = base64.b64encode(f"{user}:{password}".encode()).decode(), self.temp_dir / "config.json"
         self.secrets.update((password, encoded))
         path.write_text(json.dumps({"auths": {references.host(self.repository.address): {"auth": encoded}}}))
         return path
 
-    def _access(self, reference: str, side: str) -> list[str]:
+    def _registry_options(self, reference: str, side: str) -> list[str]:
         if references.host(reference) != references.host(self.repository.address):
             return []
         options, login = [] if self.verify else [f"--{side}tls-verify=false"], self.login_file()
         return [*options, f"--{side}authfile={login}"] if login else options
 
-    def _run(self, doing: str, arguments: list[str], timeout: float, limit: str) -> bytes:
+    def _run(self, action: str, arguments: list[str], timeout: float, limit: str) -> bytes:
         retries = Deadline(self.request_timeout)
         while (done := _run(["skopeo", *arguments], timeout, limit)).returncode:
             line = _text(done.stderr).rpartition("\n")[2]
-            words = line.partition(' msg="')[2].removesuffix('"').replace('\\"', '"') or line
+            message = line.partition(' msg="')[2].removesuffix('"').replace('\\"', '"') or line
             # Names are left out, or an image called reset-password would be taken for a network fault.
-            unnamed = re.sub(r"\S*/\S*|[0-9a-f]{32,}", "", words)
-            matching = (key for key, (signs, _advice) in _COMPLAINTS.items() if re.search(signs, unnamed, re.I))
+            unnamed = re.sub(r"\S*/\S*|[0-9a-f]{32,}", "", message)
+            matching = (key for key, (pattern, _advice) in _SKOPEO_ERRORS.items() if re.search(pattern, unnamed, re.I))
             reason = next(matching, "RegistryError")
             if reason != "Unreachable" or not retries.pause():
-                advice = _COMPLAINTS.get(reason, ("", ""))[1]
-                raise Failure(reason, f"Cannot {doing}: {clip(words, 600).rstrip('.')}. {advice}".strip())
+                advice = _SKOPEO_ERRORS.get(reason, ("", ""))[1]
+                raise Failure(reason, f"Cannot {action}: {clip(message, 600).rstrip('.')}. {advice}".strip())
         return done.stdout
 
 
-def _choosing(platform: str) -> list[str]:
+def _platform_options(platform: str) -> list[str]:
     return [f"--override-{key}={value}" for key, value in zip(("os", "arch", "variant"), platform.split("/"))]
 
 

@@ -1,4 +1,4 @@
-"""From a workload's options to its objects."""
+"""The manifests that a workload's options stand for."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def kind_of(params: dict[str, Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class WorkloadManifests:
     params: dict[str, Any]
     namespace: str
     identity: CloudIdentity | None
@@ -83,9 +83,9 @@ class Blueprint:
     def _template(self, settings: Object) -> Object:
         name = self.params["name"]
         # Pods get their identity when they are made, so a new one must replace them.
-        marks = {"annotations": {IDENTITY: self.identity.principal}} if self.identity else {}
+        annotated = {"annotations": {IDENTITY: self.identity.principal}} if self.identity else {}
         own = {
-            "metadata": {"labels": self._labels, **marks},
+            "metadata": {"labels": self._labels, **annotated},
             "spec": {"serviceAccountName": name, "containers": [self._container()], **settings},
         }
         template: Object = _merged(own, self.params["pod_template"] or {}, name)
@@ -98,7 +98,7 @@ class Blueprint:
         container = {
             "name": params["name"],
             "image": params["image"],
-            "command": [_literal(word) for word in _words(params["command"])],
+            "command": [_escaped(word) for word in _words(params["command"])],
             "env": self._variables(),
             "resources": params["resources"],
             "ports": port and [{"containerPort": port, "protocol": "TCP"}],
@@ -115,7 +115,7 @@ class Blueprint:
         return [
             {"name": name, "valueFrom": value}
             if isinstance(value, dict)
-            else {"name": name, "value": _literal(strings({name: value}, "env")[name])}
+            else {"name": name, "value": _escaped(strings({name: value}, "env")[name])}
             for name, value in sorted({**ours, **(self.params["env"] or {})}.items())
         ]
 
@@ -131,13 +131,13 @@ def _words(command: Any) -> list[str]:
     return list(strings({str(number): word for number, word in enumerate(command or [], 1)}, "command").values())
 
 
-def _literal(text: str) -> str:
-    """The kubelet expands $(NAME), and turns $$ into $."""
+def _escaped(text: str) -> str:
+    """The text, escaped for the kubelet, which expands $(NAME) and turns $$ into $."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
 def _merged(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
-    """Dicts merge and null removes. Containers merge by name, variables are replaced by name, other lists whole."""
+    """Ours with `pod_template` over it. Null removes, containers merge by name, variables are replaced by name."""
     if isinstance(ours, dict) and isinstance(theirs, dict) and key != "readinessProbe":
         merged = {name: _merged(ours.get(name), value, container, name) for name, value in theirs.items()}
         return {name: value for name, value in {**ours, **merged}.items() if value is not None}
