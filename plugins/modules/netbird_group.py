@@ -16,7 +16,7 @@ extends_documentation_fragment:
 attributes:
   check_mode:
     description:
-      - Predicts the change. Of what can hold a group, it sees resources, routes, policies, setup keys and routers.
+      - Predicts the change. Of the links to a group, it sees resources, routes, policies, setup keys and routers.
     support: full
   diff_mode: {description: "Shows the members that differ, by name.", support: full}
 options:
@@ -72,7 +72,7 @@ from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.netbird import groups
 from ..module_utils.netbird.account import GROUPS
-from ..module_utils.netbird.check_mode import Foresight
+from ..module_utils.netbird.check_mode import CheckMode
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
@@ -93,21 +93,18 @@ def run(task: Task) -> Result:
     if params["state"] == "absent" and params["mode"] != "exact":
         raise InvalidArguments("state: absent deletes the whole group. To take members out, give only mode: remove.")
     reconciler = Reconciler.for_task(task)
-    foresight = Foresight(reconciler)
+    check_mode = CheckMode(reconciler)
     stored = reconciler.account.find(GROUPS, params["name"])
-    try:
-        if params["state"] == "absent":
-            if stored:
-                foresight.assume_free(stored)
-                groups.remove(reconciler, stored)
-            return foresight.outcome()
-        given = groups.members(reconciler.account, params["peers"], params["resources"])
-        if not stored and params["mode"] == "remove":
-            return {}
-        group = groups.put(reconciler, stored, (stored or params)["name"], given, params["mode"])
-        return {"group": groups.shown(group), **foresight.outcome()}
-    finally:
-        reconciler.report_to(task)
+    if params["state"] == "absent":
+        if stored:
+            check_mode.assume_unlinked(stored)
+            groups.remove(reconciler, stored)
+        return check_mode.result()
+    given = groups.members(reconciler.account, params["peers"], params["resources"])
+    if not stored and params["mode"] == "remove":
+        return {}
+    group = groups.put(reconciler, stored, (stored or params)["name"], given, params["mode"])
+    return {"group": groups.shown(group), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

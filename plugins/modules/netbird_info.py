@@ -47,8 +47,8 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.netbird import groups, routes
-from ..module_utils.netbird.account import GROUPS, PEERS, ROUTES, Account
-from ..module_utils.netbird.api import Api
+from ..module_utils.netbird.account import GROUPS, PEERS, ROUTES, NetBirdAccount
+from ..module_utils.netbird.api import NetBirdClient
 from ..module_utils.task import Module, Result, Task
 
 LISTS: dict[str, Any] = {
@@ -68,8 +68,8 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
-    account = Account(Api.from_options(task.params))
-    task.cleanup.callback(account.api.close)
+    account = NetBirdAccount(NetBirdClient.from_options(task.params))
+    task.cleanup.callback(account.client.close)
     result = {}
     for key in task.params["gather"]:
         collection, label, shown = LISTS[key]

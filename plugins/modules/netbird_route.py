@@ -116,8 +116,8 @@ route:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.netbird import routes, routing
-from ..module_utils.netbird.check_mode import Foresight
+from ..module_utils.netbird import routes
+from ..module_utils.netbird.check_mode import CheckMode
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
@@ -136,18 +136,15 @@ OPTIONS: dict[str, Any] = {
 
 def run(task: Task) -> Result:
     params = task.params
-    desired = routes.wishes_in(params)
+    desired = routes.desired_from(params)
     reconciler = Reconciler.for_task(task)
-    foresight = Foresight(reconciler)
-    try:
-        if params["state"] == "absent":
-            routing.remove(reconciler, params["id"], desired, params["exclusive"])
-            return foresight.outcome()
-        foresight.assume_groups(group for name in routes.GROUP_LISTS for group in desired.get(name, []))
-        route = routing.ensure(reconciler, params["id"], desired, params["exclusive"])
-        return {"route": routes.shown(route), **foresight.outcome()}
-    finally:
-        reconciler.report_to(task)
+    check_mode = CheckMode(reconciler)
+    if params["state"] == "absent":
+        routes.remove(reconciler, params["id"], desired, params["exclusive"])
+        return check_mode.result()
+    check_mode.assume_groups(group for name in routes.GROUP_LISTS for group in desired.get(name, []))
+    route = routes.ensure(reconciler, params["id"], desired, params["exclusive"])
+    return {"route": routes.shown(route), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

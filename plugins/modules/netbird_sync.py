@@ -12,7 +12,7 @@ description:
   - Makes NetBird match the cluster's C(groups) and C(networkroutes) of C(gitops.netbird.io/v1alpha1), writes each
     one's status, and carries its deletion to NetBird. Run it on a schedule.
   - A bad resource does not stop the others, and fails the task at the end.
-  - The playbook C(windlass.cluster.netbird_crds) installs the definitions.
+  - The playbook C(windlass.cluster.netbird_crds) installs the CRDs.
 notes:
   - Here O(validate_certs) and O(ca_cert) are NetBird's, also when they come from C(module_defaults).
     The cluster's are O(verify_ssl) and O(ssl_ca_cert).
@@ -75,7 +75,7 @@ from ..module_utils.errors import Failure
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import describe
 from ..module_utils.netbird.reconciler import Reconciler
-from ..module_utils.netbird.sync import Policy, Sync
+from ..module_utils.netbird.sync import Sync, SyncOptions
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 
@@ -94,14 +94,13 @@ OPTIONS: dict[str, Any] = {
 def run(task: Task) -> Result:
     params = task.params
     selector = selectors.for_labels(params["label_selectors"])
-    policy = Policy(params["namespace"], selector, params["adopt"], params["replace_finalizers"])
+    sync_options = SyncOptions(params["namespace"], selector, params["adopt"], params["replace_finalizers"])
     for_cluster = {**params, "validate_certs": params["verify_ssl"], "ca_cert": params["ssl_ca_cert"]}
     reconciler = Reconciler.for_task(task)
-    sync = Sync(open_session(replace(task, params=for_cluster)), reconciler, policy)
+    sync = Sync(open_session(replace(task, params=for_cluster)), reconciler, sync_options)
     try:
         sync.run()
     finally:
-        reconciler.report_to(task)
         task.partial_result.update(
             resources=sync.outcomes, changed=any(outcome["changed"] for outcome in sync.outcomes)
         )

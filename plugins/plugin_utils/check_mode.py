@@ -1,4 +1,4 @@
-"""Let a checked NetBird task count on what the tasks checked before it would have done."""
+"""The action that lets a NetBird task in check mode count on what earlier tasks would have done."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from ..module_utils.task import Result
 from .action import TaskAction
 
 
-class ForeseeingAction(TaskAction):
+class CheckModeAction(TaskAction):
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         result = super().run(tmp, task_vars)
-        foresight = result.pop(KEY, {})
-        for need, reason, msg in foresight.get("needs", []):
-            if not _marker(need).exists():
+        check_mode = result.pop(KEY, {})
+        for requirement, reason, msg in check_mode.get("requires", []):
+            if not _marker(requirement).exists():
                 return {"failed": True, "changed": False, "reason": reason, "msg": msg}
-        for achievement in foresight.get("achieves", []):
-            _marker(achievement).touch()
+        for fact in check_mode.get("provides", []):
+            _marker(fact).touch()
         return result
 
 
 def _marker(fact: str) -> Path:
-    """In the folder that Ansible makes for one run, which all its workers share."""
+    """The file that records a fact, in the folder that all workers of one Ansible run share."""
     return Path(constants.DEFAULT_LOCAL_TMP, f"windlass-{hashlib.sha256(fact.encode()).hexdigest()}")

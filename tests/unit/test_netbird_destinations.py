@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import InvalidArguments
-from plugins.module_utils.netbird import destinations
+from plugins.module_utils.netbird import routes
 from tests.integration.netbird import stand_in
 from tests.unit import strategies  # noqa: F401 - seeds Hypothesis
 
@@ -26,7 +26,10 @@ def outcome(function, text):
 
 @pytest.mark.parametrize(
     ("ours", "servers", "texts"),
-    [(destinations.domain, stand_in.stored_domain, DOMAINS), (destinations.network, stand_in.stored_network, RANGES)],
+    [
+        (routes.normalized_domain, stand_in.stored_domain, DOMAINS),
+        (routes.normalized_network, stand_in.stored_network, RANGES),
+    ],
 )
 @given(data=st.data())
 def test_a_destination_is_spelled_as_the_server_would_and_then_stays(ours, servers, texts, data):
@@ -48,4 +51,4 @@ def test_a_destination_is_spelled_as_the_server_would_and_then_stays(ours, serve
     ],
 )
 def test_domains(text, normal):
-    assert outcome(destinations.domain, text) == normal
+    assert outcome(routes.normalized_domain, text) == normal

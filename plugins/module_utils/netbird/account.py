@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..errors import Failure
 from ..kube.objects import Object
 from ..text import some
-from .api import Api
+from .api import NetBirdClient
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ PEERS = Collection("peers", "peer")
 RESOURCES = Collection("networks/resources", "network resource")
 
 
-class Account:
-    def __init__(self, api: Api) -> None:
-        self.api = api
+class NetBirdAccount:
+    def __init__(self, client: NetBirdClient) -> None:
+        self.client = client
         self._known: dict[Collection, dict[str, Object]] = {}
 
     def all(self, collection: Collection) -> list[Object]:
@@ -62,7 +62,7 @@ class Account:
         return Failure("NotFound", f"NetBird has no {collection.noun} with the name or id {name!r}. {choice}")
 
     def name(self, collection: Collection, identifier: str) -> str:
-        """With the id too, where the name alone would hide a difference."""
+        """An object's name for a message or a diff, with its id if another object has the same name."""
         name = (self.get(collection, identifier) or {}).get("name")
         if not name:
             return identifier
@@ -83,6 +83,6 @@ class Account:
 
     def _by_id(self, collection: Collection) -> dict[str, Object]:
         if collection not in self._known:
-            listed = self.api.list(collection.path, f"{collection.noun}s")
+            listed = self.client.list(collection.path, f"{collection.noun}s")
             self._known[collection] = {obj["id"]: obj for obj in listed}
         return self._known[collection]

@@ -19,12 +19,12 @@ _REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 
 _CHECK_THE_URL = "Check that api_url is the management server's address, not the dashboard's."
 
 
-class Api(HttpClient):
+class NetBirdClient(HttpClient):
     service = "NetBird's API"
     check_address = _CHECK_THE_URL
 
     @classmethod
-    def from_options(cls, options: dict[str, Any]) -> Api:
+    def from_options(cls, options: dict[str, Any]) -> NetBirdClient:
         url, token = options["api_url"].strip(), options["api_token"].strip()
         if not url:
             raise InvalidArguments("api_url is empty. Give the address of NetBird's management server.")

@@ -1,4 +1,4 @@
-"""What a group is made of, and how its members change."""
+"""NetBird's groups: their fields, and how their members change."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..kube.objects import Object
-from .account import GROUPS, PEERS, RESOURCES, Account
-from .reconciler import Form, Reconciler
+from .account import GROUPS, PEERS, RESOURCES, NetBirdAccount
+from .reconciler import Reconciler, ResourceSpec
 
 ALL = "All"
 MODES: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
@@ -26,7 +26,7 @@ def fields_of(group: Object) -> Object:
     }
 
 
-def members(account: Account, peers: list[str] | None, resources: list[Any] | None) -> dict[str, set[Any]]:
+def members(account: NetBirdAccount, peers: list[str] | None, resources: list[Any] | None) -> dict[str, set[Any]]:
     """The lists that were given, as they stand in a group's fields."""
     given: dict[str, set[Any]] = {}
     if peers is not None:
@@ -40,7 +40,7 @@ def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[st
     before = fields_of(stored or {"name": name})
     fields = {**before, "name": name, **{key: sorted(MODES[mode](set(before[key]), given[key])) for key in given}}
     if fields != before:
-        refuse_all(before["name"], "changed")
+        refuse_all_group(before["name"], "changed")
     # The server checks names only when it creates a group.
     if name != before["name"] and any(group["name"] == name for group in reconciler.account.all(GROUPS)):
         raise Failure("Conflict", f"Cannot rename group {before['name']}: NetBird has a group {name} already.")
@@ -48,7 +48,7 @@ def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[st
 
 
 def remove(reconciler: Reconciler, stored: Object) -> None:
-    refuse_all(stored["name"], "deleted")
+    refuse_all_group(stored["name"], "deleted")
     try:
         reconciler.delete(GROUP, stored)
     except ApiError as error:
@@ -57,22 +57,22 @@ def remove(reconciler: Reconciler, stored: Object) -> None:
         raise in_use(stored, error.explanation.partition("linked to")[2].strip()) from None
 
 
-def in_use(group: Object, holder: str) -> Failure:
-    return Failure("InUse", f"Cannot delete group {group['name']}: it is linked to {holder}. Undo that link first.")
+def in_use(group: Object, link: str) -> Failure:
+    return Failure("InUse", f"Cannot delete group {group['name']}: it is linked to {link}. Undo that link first.")
 
 
-def refuse_all(name: str, fate: str) -> None:
+def refuse_all_group(name: str, verb: str) -> None:
     if name == ALL:
-        raise InvalidArguments(f"The group {ALL} is NetBird's own and cannot be {fate}.")
+        raise InvalidArguments(f"The group {ALL} is NetBird's own and cannot be {verb}.")
 
 
 def shown(group: Object) -> Object:
-    """For a result: no list is null."""
+    """The group for a result: no list is null."""
     peers = sorted(group.get("peers") or [], key=lambda peer: (peer["name"], peer["id"]))
     return {**group, "peers": peers, "resources": group.get("resources") or []}
 
 
-def _resource(account: Account, item: Any) -> tuple[str, str]:
+def _resource(account: NetBirdAccount, item: Any) -> tuple[str, str]:
     if isinstance(item, (str, int)):
         item = account.require(RESOURCES, str(item))
     elif not (isinstance(item, dict) and set(item) == {"id", "type"} and all(item.values())):
@@ -84,14 +84,14 @@ def _body(fields: Object, _stored: Object) -> Object:
     return {**fields, "resources": [{"id": identifier, "type": kind} for identifier, kind in fields["resources"]]}
 
 
-def _predicted(fields: Object, account: Account) -> Object:
+def _predicted(fields: Object, account: NetBirdAccount) -> Object:
     peers = [{"id": peer, "name": (account.get(PEERS, peer) or {}).get("name", "")} for peer in fields["peers"]]
     return {**_body(fields, {}), "peers": peers, "peers_count": len(peers), "resources_count": len(fields["resources"])}
 
 
-def _with_names(fields: Object, account: Account) -> Object:
+def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     resources = sorted(f"{account.name(RESOURCES, identifier)} ({kind})" for identifier, kind in fields["resources"])
     return {**fields, "peers": account.names(PEERS, fields["peers"]), "resources": resources}
 
 
-GROUP = Form(GROUPS, "name", fields_of, _body, _predicted, _with_names)
+GROUP = ResourceSpec(GROUPS, "name", fields_of, _body, _predicted, _with_names)

@@ -1,28 +1,34 @@
-"""Bring one NetBird object of any kind to what is wanted, with no write that is not needed and none made twice."""
+"""Bring one NetBird object of any kind to its desired state, with no needless write and none made twice."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import fcntl
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ..errors import ApiError, Failure, ReplyLost
 from ..http.retry import Deadline
 from ..kube.objects import Object
-from .account import Account, Collection
-from .api import Api
-from .lock import turn_at
+from .account import Collection, NetBirdAccount
+from .api import NetBirdClient
 
 if TYPE_CHECKING:
     from ..task import Task
 
-UNBORN = "(known after creation)"
+PENDING_ID = "(known after creation)"
+LOCK_TIMEOUT = 600
 
 
 @dataclass(frozen=True)
-class Form:
-    """All that the reconciler knows of a kind. Its *fields* are what can be set, in one canonical spelling."""
+class ResourceSpec:
+    """How a kind of object is compared, sent and shown. Its *fields* are what can be set, normalised."""
 
     collection: Collection
     label: str
@@ -30,100 +36,103 @@ class Form:
     # The request that replaces the stored object, if any, with these fields.
     body: Callable[[Object, Object], Object]
     # How the server would show an object with these fields.
-    predicted: Callable[[Object, Account], Object]
-    with_names: Callable[[Object, Account], Object]
+    predicted: Callable[[Object, NetBirdAccount], Object]
+    with_names: Callable[[Object, NetBirdAccount], Object]
 
     def describe(self, obj: Object) -> str:
         return f"{self.collection.noun} {obj[self.label]}"
 
 
 @dataclass(frozen=True)
-class Change:
-    form: Form
+class NetBirdChange:
+    spec: ResourceSpec
     before: Object | None
     after: Object | None
 
-    def diff(self, account: Account) -> Object:
+    def diff(self, account: NetBirdAccount) -> Object:
         old, new = (
-            self.form.with_names(self.form.fields(obj), account) if obj else {} for obj in (self.before, self.after)
+            self.spec.with_names(self.spec.fields(obj), account) if obj else {} for obj in (self.before, self.after)
         )
         differing = [key for key in {**old, **new} if old.get(key) != new.get(key) and (old.get(key) or new.get(key))]
-        header = self.form.describe(self.after or self.before or {})
+        header = self.spec.describe(self.after or self.before or {})
         before, after = ({key: side[key] for key in differing if key in side} for side in (old, new))
         return {"before_header": header, "after_header": header, "before": before, "after": after}
 
 
 class Reconciler:
-    def __init__(self, account: Account, check_mode: bool) -> None:
+    def __init__(self, account: NetBirdAccount, check_mode: bool) -> None:
         self.account = account
         self.check_mode = check_mode
-        self.changes: list[Change] = []
+        self.changes: list[NetBirdChange] = []
 
     @classmethod
     def for_task(cls, task: Task) -> Reconciler:
-        api = Api.from_options(task.params)
-        task.cleanup.callback(api.close)
+        """A reconciler whose changes are in the task's result, however the task ends."""
+        client = NetBirdClient.from_options(task.params)
+        task.cleanup.callback(client.close)
         if not task.check_mode:
-            task.cleanup.enter_context(turn_at(api.transport.server))
-        return cls(Account(api), task.check_mode)
+            task.cleanup.enter_context(_write_lock(client.transport.server))
+        reconciler = cls(NetBirdAccount(client), task.check_mode)
+        task.cleanup.callback(reconciler._report_to, task)
+        return reconciler
 
-    def report_to(self, task: Task) -> None:
-        task.partial_result["changed"] = bool(self.changes)
+    def _report_to(self, task: Task) -> None:
+        task.partial_result.setdefault("changed", bool(self.changes))
         if task.diff_mode and self.changes:
             try:
                 task.partial_result["diff"] = [change.diff(self.account) for change in self.changes]
             except Failure as failure:
                 task.warn(f"There is no diff. {failure.msg}")
 
-    def put(self, form: Form, stored: Object | None, fields: Object) -> Object:
-        if stored and form.fields(stored) == fields:
+    def put(self, spec: ResourceSpec, stored: Object | None, fields: Object) -> Object:
+        if stored and spec.fields(stored) == fields:
             return stored
         if self.check_mode:
-            identifier = f"{fields[form.label]} {UNBORN}"
-            written = {"id": identifier, **(stored or {}), **form.predicted(fields, self.account)}
+            identifier = f"{fields[spec.label]} {PENDING_ID}"
+            written = {"id": identifier, **(stored or {}), **spec.predicted(fields, self.account)}
         else:
-            written = self._update(form, stored, fields) if stored else self._create(form, fields)
-        self.account.remember(form.collection, written)
-        kept = form.fields(written)
-        if not stored or kept != form.fields(stored):
-            self.changes.append(Change(form, stored, written))
+            written = self._update(spec, stored, fields) if stored else self._create(spec, fields)
+        self.account.remember(spec.collection, written)
+        kept = spec.fields(written)
+        if not stored or kept != spec.fields(stored):
+            self.changes.append(NetBirdChange(spec, stored, written))
         if ignored := [name for name, value in fields.items() if kept[name] != value]:
-            msg = f"NetBird did not store the {', '.join(ignored)} of {form.describe(fields)}."
+            msg = f"NetBird did not store the {', '.join(ignored)} of {spec.describe(fields)}."
             raise Failure("NotStored", f"{msg} Check that the server is new enough to have that.")
         return written
 
-    def delete(self, form: Form, stored: Object) -> None:
+    def delete(self, spec: ResourceSpec, stored: Object) -> None:
         def gone() -> Object | None:
-            return None if self.account.get(form.collection, stored["id"]) else stored
+            return None if self.account.get(spec.collection, stored["id"]) else stored
 
         try:
             if not self.check_mode:
-                self._write(form, "DELETE", stored, f"delete {form.describe(stored)}", None, gone)
+                self._write(spec, "DELETE", stored, f"delete {spec.describe(stored)}", None, gone)
         except ApiError as error:
             # A missing group is a 400, and a 404 can mean other things. Only the list says what is there.
-            self.account.forget(form.collection)
+            self.account.forget(spec.collection)
             if error.reason not in ("NotFound", "Invalid") or not gone():
                 raise
             return
-        self.account.drop(form.collection, stored["id"])
-        self.changes.append(Change(form, stored, None))
+        self.account.drop(spec.collection, stored["id"])
+        self.changes.append(NetBirdChange(spec, stored, None))
 
-    def _update(self, form: Form, stored: Object, fields: Object) -> Object:
+    def _update(self, spec: ResourceSpec, stored: Object, fields: Object) -> Object:
         def updated() -> Object | None:
-            found = self.account.get(form.collection, stored["id"])
-            return found if found and form.fields(found) != form.fields(stored) else None
+            found = self.account.get(spec.collection, stored["id"])
+            return found if found and spec.fields(found) != spec.fields(stored) else None
 
-        return self._write(form, "PUT", stored, f"update {form.describe(stored)}", form.body(fields, stored), updated)
+        return self._write(spec, "PUT", stored, f"update {spec.describe(stored)}", spec.body(fields, stored), updated)
 
-    def _create(self, form: Form, fields: Object) -> Object:
-        earlier = {obj["id"] for obj in self.account.all(form.collection)}
+    def _create(self, spec: ResourceSpec, fields: Object) -> Object:
+        earlier = {obj["id"] for obj in self.account.all(spec.collection)}
         lost_replies = 0
 
         def ours() -> list[Object]:
             return [
                 obj
-                for obj in self.account.all(form.collection)
-                if obj["id"] not in earlier and form.fields(obj) == fields
+                for obj in self.account.all(spec.collection)
+                if obj["id"] not in earlier and spec.fields(obj) == fields
             ]
 
         def created() -> Object | None:
@@ -131,33 +140,33 @@ class Reconciler:
             lost_replies += 1
             return next(iter(ours()), None)
 
-        made = self._write(form, "POST", None, f"create {form.describe(fields)}", form.body(fields, {}), created)
+        made = self._write(spec, "POST", None, f"create {spec.describe(fields)}", spec.body(fields, {}), created)
         if lost_replies:
             # A request that was given up may have landed after the look that missed it.
-            self.account.forget(form.collection)
-            for twin in ours():
-                if twin["id"] != made["id"]:
-                    Reconciler(self.account, check_mode=False).delete(form, twin)
+            self.account.forget(spec.collection)
+            for duplicate in ours():
+                if duplicate["id"] != made["id"]:
+                    Reconciler(self.account, check_mode=False).delete(spec, duplicate)
         return made
 
     def _write(
         self,
-        form: Form,
+        spec: ResourceSpec,
         method: str,
         stored: Object | None,
         action: str,
         body: Object | None,
         landed: Callable[[], Object | None],
     ) -> Object:
-        """After a lost reply, `landed` is asked whether the write happened before it is sent again."""
-        path = form.collection.path + (f"/{quote(stored['id'], safe='')}" if stored else "")
-        deadline = Deadline(self.account.api.request_timeout)
+        """The written object. After a lost reply, `landed` looks for it before the write is sent again."""
+        path = spec.collection.path + (f"/{quote(stored['id'], safe='')}" if stored else "")
+        deadline = Deadline(self.account.client.request_timeout)
         while True:
             try:
-                return self.account.api.write(method, path, action, body, deadline)
+                return self.account.client.write(method, path, action, body, deadline)
             except ReplyLost as lost:
                 may_go_on = deadline.pause()
-                self.account.forget(form.collection)
+                self.account.forget(spec.collection)
                 try:
                     found = landed()
                 except Failure:
@@ -166,3 +175,32 @@ class Reconciler:
                     return found
                 if not may_go_on:
                     raise
+
+
+@contextlib.contextmanager
+def _write_lock(server: str) -> Iterator[None]:
+    """Exclude this machine's other writers to the server. NetBird has no conditional write to keep forks apart."""
+    name = hashlib.sha256(server.encode()).hexdigest()[:16]
+    path = Path(tempfile.gettempdir(), f"windlass-netbird-{os.getuid()}-{name}.lock")
+    deadline = Deadline(LOCK_TIMEOUT)
+    while (descriptor := _try_lock(path)) is None:
+        if not deadline.pause():
+            raise Failure(
+                "Timeout", f"Another task has been writing to {server} for {LOCK_TIMEOUT} s. It holds {path}."
+            )
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def _try_lock(path: Path) -> int | None:
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The previous holder may have removed the file between the two calls above.
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            return descriptor
+    os.close(descriptor)
+    return None

@@ -1,20 +1,29 @@
-"""What a route is made of, and which ones NetBird accepts."""
+"""NetBird's routes: their fields, which of them a task means, and the order in which to change them."""
 
 from __future__ import annotations
 
+import contextlib
+import ipaddress
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from . import destinations
-from .account import GROUPS, PEERS, ROUTES, Account
-from .reconciler import Form
+from ..text import some
+from .account import GROUPS, PEERS, ROUTES, NetBirdAccount
+from .reconciler import Reconciler, ResourceSpec
 
-LONGEST_NETWORK_ID = 40
-WORST_METRIC = 9999
+MAX_DOMAINS = 32
+MAX_NETWORK_ID_LENGTH = 40
+MAX_METRIC = 9999
 GROUP_LISTS = ("peer_groups", "groups", "access_control_groups")
-# Each is an alternative to its partner. The server refuses a request that has both, even if one is empty.
-_PARTNERS = {"network": "domains", "domains": "network", "peer": "peer_groups", "peer_groups": "peer"}
+# The server refuses a request that has both of a pair, even if one is empty.
+_ALTERNATIVES = {"network": "domains", "domains": "network", "peer": "peer_groups", "peer_groups": "peer"}
+_RANGE = re.compile(r"[0-9a-fA-F:.]+/(0|[1-9][0-9]{0,2})")
+_LABEL = r"(?:xn--)?[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+_LEADING_LABEL = r"(?:xn--)?[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+_DOMAIN = re.compile(rf"(?:\*\.)?(?:{_LEADING_LABEL}\.)*{_LABEL}")
 _DOMAIN_PLACEHOLDER = "192.0.2.0/32"
 _EMPTY: Object = {
     "network_id": "",
@@ -29,61 +38,66 @@ _EMPTY: Object = {
     "keep_route": False,
     "skip_auto_apply": False,
 }
-NEW: Object = {**_EMPTY, "metric": WORST_METRIC, "enabled": True, "masquerade": True}
+_DEFAULTS: Object = {**_EMPTY, "metric": MAX_METRIC, "enabled": True, "masquerade": True}
 
 
 def fields_of(route: Object) -> Object:
     fields = {name: route.get(name) or empty for name, empty in _EMPTY.items()}
-    fields["network"] = "" if fields["domains"] else destinations.network(fields["network"])
+    fields["network"] = "" if fields["domains"] else normalized_network(fields["network"])
     return {**fields, **{name: sorted(set(fields[name])) for name in GROUP_LISTS}}
 
 
-def wishes_in(options: dict[str, Any]) -> Object:
+def desired_from(options: dict[str, Any]) -> Object:
     """The options that were given, validated and normalised. Peers and groups are still as the user named them."""
     desired = {name: options[name] for name in _EMPTY if options.get(name) is not None}
     if "network_id" not in desired and not options.get("id"):
         raise InvalidArguments("Give the route's network_id, or its id.")
     for name in ("network", "peer"):
-        if name in desired and _PARTNERS[name] in desired:
-            raise InvalidArguments(f"{name} and {_PARTNERS[name]} exclude each other.")
-    if not 1 <= len(desired.get("network_id", "-")) <= LONGEST_NETWORK_ID:
-        raise InvalidArguments(f"network_id must have 1 to {LONGEST_NETWORK_ID} characters: {desired['network_id']!r}.")
-    if not 1 <= desired.get("metric", 1) <= WORST_METRIC:
-        raise InvalidArguments(f"metric must be from 1 to {WORST_METRIC}, not {desired['metric']}.")
+        if name in desired and _ALTERNATIVES[name] in desired:
+            raise InvalidArguments(f"{name} and {_ALTERNATIVES[name]} exclude each other.")
+    if not 1 <= len(desired.get("network_id", "-")) <= MAX_NETWORK_ID_LENGTH:
+        raise InvalidArguments(
+            f"network_id must have 1 to {MAX_NETWORK_ID_LENGTH} characters: {desired['network_id']!r}."
+        )
+    if not 1 <= desired.get("metric", 1) <= MAX_METRIC:
+        raise InvalidArguments(f"metric must be from 1 to {MAX_METRIC}, not {desired['metric']}.")
     for name in ("id", "peer", "peer_groups", "groups"):
         if options.get(name) in ("", []):
             raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`).")
     if "network" in desired:
-        desired["network"] = destinations.network(desired["network"])
+        desired["network"] = normalized_network(desired["network"])
     if "domains" in desired:
-        desired["domains"] = destinations.domains(desired["domains"])
-    return {**{_PARTNERS[name]: _EMPTY[_PARTNERS[name]] for name in desired if name in _PARTNERS}, **desired}
+        desired["domains"] = _normalized_domains(desired["domains"])
+    return {
+        **{_ALTERNATIVES[name]: _EMPTY[_ALTERNATIVES[name]] for name in desired if name in _ALTERNATIVES},
+        **desired,
+    }
 
 
-def with_ids(desired: Object, account: Account) -> Object:
+def with_ids(desired: Object, account: NetBirdAccount) -> Object:
     found: Object = {name: account.ids(GROUPS, desired[name]) for name in GROUP_LISTS if name in desired}
     if desired.get("peer"):
         found["peer"] = account.require(PEERS, desired["peer"])["id"]
     return {**desired, **found}
 
 
-def destination(fields: Object) -> str:
+def _destination(fields: Object) -> str:
     return str(fields.get("network") or ",".join(fields.get("domains", [])))
 
 
-def router(fields: Object) -> tuple[str, ...]:
+def _routing_peers(fields: Object) -> tuple[str, ...]:
     return (fields["peer"],) if fields.get("peer") else tuple(fields.get("peer_groups", []))
 
 
-def summary(route: Object, account: Account) -> str:
+def _summary(route: Object, account: NetBirdAccount) -> str:
     shown = _with_names(fields_of(route), account)
-    return f"{route['network_id']} to {destination(shown)} via {' and '.join(router(shown)) or 'no peer'}"
+    return f"{route['network_id']} to {_destination(shown)} via {' and '.join(_routing_peers(shown)) or 'no peer'}"
 
 
-def check_complete(fields: Object, account: Account) -> None:
+def _check_complete(fields: Object, account: NetBirdAccount) -> None:
     parts = {
-        "network or domains": destination(fields),
-        "peer or peer_groups": router(fields),
+        "network or domains": _destination(fields),
+        "peer or peer_groups": _routing_peers(fields),
         "groups": fields["groups"],
     }
     if missing := [name for name, value in parts.items() if not value]:
@@ -93,41 +107,143 @@ def check_complete(fields: Object, account: Account) -> None:
         raise Failure("NotFound", f"{msg} Give the route a new peer, with its id or with exclusive: true.")
 
 
-def clashes(fields: Object, others: list[Object], account: Account) -> list[Object]:
+def _conflicts_with(fields: Object, others: list[Object], account: NetBirdAccount) -> list[Object]:
     """The routes because of which the server would refuse this one."""
 
-    def reach(groups: list[str]) -> set[str]:
+    def with_their_peers(groups: list[str]) -> set[str]:
         peers = [peer for group in groups for peer in (account.get(GROUPS, group) or {}).get("peers") or []]
         return {*groups, *(peer["id"] for peer in peers)}
 
-    ours = {fields["peer"], *reach(fields["peer_groups"])}
+    ours = {fields["peer"], *with_their_peers(fields["peer_groups"])}
     return [
         other
         for other in others
-        if destination(fields_of(other)) == destination(fields) and ours & reach(other.get("peer_groups") or [])
+        if _destination(fields_of(other)) == _destination(fields)
+        and ours & with_their_peers(other.get("peer_groups") or [])
     ]
 
 
 def _body(fields: Object, stored: Object) -> Object:
     # A PUT replaces the whole route, so what a newer server has added goes back as it came.
     unknown = {name: value for name, value in stored.items() if name not in (*_EMPTY, "id", "network_type")}
-    optional = (*_PARTNERS, "access_control_groups")
+    optional = (*_ALTERNATIVES, "access_control_groups")
     return {**unknown, **{name: value for name, value in fields.items() if value or name not in optional}}
 
 
-def _predicted(fields: Object, _account: Account) -> Object:
+def _predicted(fields: Object, _account: NetBirdAccount) -> Object:
     family = "Domain" if fields["domains"] else "IPv6" if ":" in fields["network"] else "IPv4"
     return {**fields, "network": fields["network"] or _DOMAIN_PLACEHOLDER, "network_type": family}
 
 
-def _with_names(fields: Object, account: Account) -> Object:
+def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     names = {name: account.names(GROUPS, fields[name]) for name in GROUP_LISTS}
     return {**fields, **names, "peer": fields["peer"] and account.name(PEERS, fields["peer"])}
 
 
 def shown(route: Object) -> Object:
-    """For a result: every key is there, and no list is null."""
+    """The route for a result: every key is there, and no list is null."""
     return {**route, **fields_of(route)}
 
 
-ROUTE = Form(ROUTES, "network_id", fields_of, _body, _predicted, _with_names)
+ROUTE = ResourceSpec(ROUTES, "network_id", fields_of, _body, _predicted, _with_names)
+
+
+def ensure(reconciler: Reconciler, identifier: str | None, desired: Object, exclusive: bool) -> Object:
+    account = reconciler.account
+    resolved = with_ids(desired, account)
+    if identifier is None:
+        stored = _single_match(_matching(account, resolved), resolved, account)
+    elif not (stored := account.get(ROUTES, identifier)):
+        raise Failure("NotFound", f"NetBird has no route with the id {identifier}. Leave id out to create one.")
+    others = []
+    if exclusive:
+        others = _named(account, {**(stored or {}), **resolved}["network_id"])
+        # Moving a route keeps what the task leaves out, its access control above all, and leaves no gap.
+        stored = stored or min(others, key=lambda other: not _has_destination(other, resolved), default=None)
+    return put(reconciler, stored, resolved, [other for other in others if other is not stored])
+
+
+def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_delete: Sequence[Object] = ()) -> Object:
+    """Create or update a route from fields with ids. Of `to_delete`, only those that conflict with it go first."""
+    account = reconciler.account
+    fields = {**(fields_of(stored) if stored else _DEFAULTS), **resolved}
+    conflicting = []
+    if not stored or fields != fields_of(stored):
+        _check_complete(fields, account)
+        conflicting = _conflicts_with(fields, [other for other in account.all(ROUTES) if other != stored], account)
+    if staying := [_summary(other, account) for other in conflicting if other not in to_delete]:
+        msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {some(staying)}."
+        raise Failure("Conflict", f"{msg} NetBird refuses that: remove one, or replace it with exclusive: true.")
+    for other in conflicting:
+        reconciler.delete(ROUTE, other)
+    route = reconciler.put(ROUTE, stored, fields)
+    for other in to_delete:
+        if other not in conflicting:
+            reconciler.delete(ROUTE, other)
+    return route
+
+
+def remove(reconciler: Reconciler, identifier: str | None, desired: Object, exclusive: bool) -> None:
+    account = reconciler.account
+    if identifier is not None:
+        to_delete = [route for route in account.all(ROUTES) if route["id"] == identifier]
+    elif (to_delete := _named(account, desired["network_id"])) and not exclusive:
+        via: Object = {name: desired[name] for name in ("peer", "peer_groups") if name in desired}
+        # A route outlives its peer, and then only the id is left to name it by.
+        is_id = any(route["peer"] == via.get("peer") != "" for route in to_delete)
+        resolved = {**desired, **(via if is_id else with_ids(via, account))}
+        # The destination must fit even a lone match, or a second run would take the next route.
+        candidates = [route for route in _matching(account, resolved) if _has_destination(route, resolved)]
+        found = _single_match(candidates, resolved, account)
+        to_delete = [found] if found else []
+    for route in to_delete:
+        reconciler.delete(ROUTE, route)
+
+
+def _matching(account: NetBirdAccount, resolved: Object) -> list[Object]:
+    named = _named(account, resolved["network_id"])
+    return [route for route in named if _routing_peers(resolved) in ((), _routing_peers(fields_of(route)))]
+
+
+def _single_match(candidates: list[Object], resolved: Object, account: NetBirdAccount) -> Object | None:
+    if len(candidates) <= 1:
+        return next(iter(candidates), None)
+    narrowed = [route for route in candidates if _has_destination(route, resolved)]
+    if len(narrowed) == 1:
+        return narrowed[0]
+    listed = some([f"{_summary(route, account)} (id {route['id']})" for route in narrowed or candidates], 10, "; ")
+    raise Failure("Ambiguous", f"Several routes match: {listed}. Give the peer, the destination or the id of one.")
+
+
+def _named(account: NetBirdAccount, network_id: str) -> list[Object]:
+    return [route for route in account.all(ROUTES) if route["network_id"] == network_id]
+
+
+def _has_destination(route: Object, resolved: Object) -> bool:
+    return _destination(resolved) in ("", _destination(fields_of(route)))
+
+
+def normalized_network(text: str) -> str:
+    if _RANGE.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return str(ipaddress.ip_network(text, strict=False))
+    raise InvalidArguments(f"network must be a range such as 10.0.0.0/24, or 10.0.0.5/32 for one host, not {text!r}.")
+
+
+def _normalized_domains(names: list[str]) -> list[str]:
+    if not 1 <= len(names) <= MAX_DOMAINS:
+        raise InvalidArguments(f"domains must have 1 to {MAX_DOMAINS} names, not {len(names)}.")
+    return [normalized_domain(name) for name in names]
+
+
+def normalized_domain(name: str) -> str:
+    """The domain as the server spells it. Python's `idna` codec would map characters, which the server does not."""
+    with contextlib.suppress(UnicodeError):
+        labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
+        stored = ".".join(labels).lower()
+        if _DOMAIN.fullmatch(stored):
+            return ".".join(
+                label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+                for label in stored.split(".")
+            )
+    raise InvalidArguments(f"{name!r} is not a domain such as db.example.com or *.example.com, with no final dot.")

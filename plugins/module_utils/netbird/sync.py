@@ -1,4 +1,4 @@
-"""Reconcile a cluster's route and group resources into NetBird, each one whatever becomes of the others."""
+"""Reconcile a cluster's route and group resources into NetBird, each one whatever happens to the others."""
 
 from __future__ import annotations
 
@@ -13,17 +13,16 @@ from ..errors import Failure, ReplyLost, UnknownKind
 from ..kube.objects import Object
 from . import check_mode, groups
 from .account import GROUPS, PEERS, ROUTES
+from .custom_resources import SYNCED_GROUPS, SYNCED_ROUTES, CustomResource, SyncedKind
 from .reconciler import Reconciler
-from .records import Record
-from .specs import SYNCED_GROUPS, SYNCED_ROUTES, Synced
 
 API_VERSION = "gitops.netbird.io/v1alpha1"
 _INSTALL = "Run the playbook windlass.cluster.netbird_crds."
-_LASTING = ("InvalidArguments", "Invalid", "NotFound", "Ambiguous", "Conflict", "AlreadyExists", "NotStored")
+_PERMANENT_REASONS = ("InvalidArguments", "Invalid", "NotFound", "Ambiguous", "Conflict", "AlreadyExists", "NotStored")
 
 
 @dataclass(frozen=True)
-class Policy:
+class SyncOptions:
     namespace: str | None
     selector: str | None
     adopt: bool
@@ -31,156 +30,157 @@ class Policy:
 
 
 class Sync:
-    def __init__(self, session: Session, reconciler: Reconciler, policy: Policy) -> None:
+    def __init__(self, session: Session, reconciler: Reconciler, options: SyncOptions) -> None:
         self._session = session
         self._reconciler = reconciler
         self._account = reconciler.account
-        self._policy = policy
-        self._records = {synced: self._read(synced) for synced in (SYNCED_GROUPS, SYNCED_ROUTES)}
+        self._options = options
+        self._resources = {kind: self._read(kind) for kind in (SYNCED_GROUPS, SYNCED_ROUTES)}
         self._outage: Failure | None = None
         self._delayed_groups: set[str] = set()
         self.outcomes: list[Object] = []
 
     def run(self) -> None:
-        """Raises only what kept it from NetBird altogether. The rest is in `outcomes`."""
+        """Sync every resource into `outcomes`. Raises only what kept it from NetBird altogether."""
         try:
             for collection in (GROUPS, ROUTES, PEERS):
                 self._account.all(collection)
         except Failure as failure:
             self._outage = failure
         # A group can go only after the routes that use it, and a route can come only after its groups.
-        self._each(SYNCED_ROUTES, deleted=True)
-        self._each(SYNCED_GROUPS, deleted=False)
-        self._each(SYNCED_ROUTES, deleted=False)
-        self._each(SYNCED_GROUPS, deleted=True)
+        self._sync_each(SYNCED_ROUTES, deleted=True)
+        self._sync_each(SYNCED_GROUPS, deleted=False)
+        self._sync_each(SYNCED_ROUTES, deleted=False)
+        self._sync_each(SYNCED_GROUPS, deleted=True)
         if self._outage:
             raise self._outage
 
-    def _read(self, synced: Synced) -> list[Record]:
+    def _read(self, kind: SyncedKind) -> list[CustomResource]:
         client = self._session.client
         try:
-            resource = self._session.discovery.resolve(synced.plural, API_VERSION)
+            api_resource = self._session.discovery.resolve(kind.plural, API_VERSION)
         except UnknownKind:
-            raise UnknownKind(f"The cluster has no {synced.plural} in {API_VERSION}. {_INSTALL}") from None
-        if not resource.has_status:
-            raise Failure("OutdatedDefinition", f"The definition of {synced.plural} has no status. {_INSTALL}")
+            raise UnknownKind(f"The cluster has no {kind.plural} in {API_VERSION}. {_INSTALL}") from None
+        if not api_resource.has_status:
+            raise Failure("OutdatedDefinition", f"The definition of {kind.plural} has no status. {_INSTALL}")
         writer = Writer(client, self._session.check_mode)
-        listing = client.list(resource, self._policy.namespace, self._policy.selector)
+        listing = client.list(api_resource, self._options.namespace, self._options.selector)
         oldest_first = sorted(listing.objects, key=lambda obj: obj["metadata"]["creationTimestamp"])
-        return [Record(writer, resource, obj) for obj in oldest_first]
+        return [CustomResource(writer, api_resource, obj, self._options.inherited_finalizers) for obj in oldest_first]
 
-    def _each(self, synced: Synced, deleted: bool) -> None:
-        for record in self._records[synced]:
-            if record.is_deleted != deleted or (self._outage and record.is_settled):
+    def _sync_each(self, kind: SyncedKind, deleted: bool) -> None:
+        for resource in self._resources[kind]:
+            if resource.is_deleted != deleted or (self._outage and resource.is_ready):
                 continue
-            if deleted and not record.has_finalizer(self._policy.inherited_finalizers):
+            if deleted and not resource.has_finalizer:
                 continue
             changes_before = len(self._reconciler.changes)
-            reason, message, failed = self._attempt(synced, record, self._delete if deleted else self._ensure)
+            reason, message, failed = self._attempt(kind, resource, self._delete if deleted else self._ensure)
             self.outcomes.append(
                 {
-                    "kind": record.ref.kind,
-                    "namespace": record.ref.namespace,
-                    "name": record.ref.name,
-                    "id": record.status.get("resourceId"),
+                    "kind": resource.ref.kind,
+                    "namespace": resource.ref.namespace,
+                    "name": resource.ref.name,
+                    "id": resource.status.get("resourceId"),
                     "reason": reason,
                     "message": message,
-                    "changed": record.changed or len(self._reconciler.changes) > changes_before,
+                    "changed": resource.changed or len(self._reconciler.changes) > changes_before,
                     "ok": not failed,
                 }
             )
 
     def _attempt(
-        self, synced: Synced, record: Record, step: Callable[[Synced, Record], tuple[str, str]]
+        self, kind: SyncedKind, resource: CustomResource, step: Callable[[SyncedKind, CustomResource], tuple[str, str]]
     ) -> tuple[str, str, bool]:
         try:
             if self._outage:
                 raise self._outage
-            return (*step(synced, record), False)
+            return (*step(kind, resource), False)
         except Failure as failure:
             if failure.reason in ("Unreachable", "Unauthorized"):
                 self._outage = failure
-            reason = "DeletionError" if record.is_deleted else self._classified(failure, synced, record)
-            record.changed |= failure.details.get("changed", False)
+            reason = "DeletionError" if resource.is_deleted else self._status_reason(failure, kind, resource)
+            resource.changed |= failure.details.get("changed", False)
             message = failure.msg
         with contextlib.suppress(Failure):
-            record.report(reason, message)
+            resource.set_status(reason, message)
         return reason, message, True
 
-    def _classified(self, failure: Failure, synced: Synced, record: Record) -> str:
-        awaits_group = failure.reason == "NotFound" and self._delayed_groups.intersection(record.spec.get("groups", []))
-        if failure.reason in _LASTING and not awaits_group:
+    def _status_reason(self, failure: Failure, kind: SyncedKind, resource: CustomResource) -> str:
+        delayed = self._delayed_groups.intersection(resource.spec.get("groups", []))
+        awaits_group = failure.reason == "NotFound" and delayed
+        if failure.reason in _PERMANENT_REASONS and not awaits_group:
             return "ValidationError"
-        if synced is SYNCED_GROUPS:
-            self._delayed_groups.add(record.spec.get("name") or record.ref.name)
+        if kind is SYNCED_GROUPS:
+            self._delayed_groups.add(resource.spec.get("name") or resource.ref.name)
         return "Error"
 
-    def _ensure(self, synced: Synced, record: Record) -> tuple[str, str]:
-        params = synced.params(record.spec, record.ref.name, self._account)
-        own = self._own(synced, record)
-        stored = own or self._adopted(synced, record, params.identity)
-        record.hold(self._policy.inherited_finalizers)
+    def _ensure(self, kind: SyncedKind, resource: CustomResource) -> tuple[str, str]:
+        desired = kind.desired(resource.spec, resource.ref.name, self._account)
+        own = self._owned_object(kind, resource)
+        stored = own or self._object_to_adopt(kind, resource, desired.identity)
+        resource.add_finalizer()
         if not stored:
             # If the run ends between the creation and its record, the next one finds the object by this.
-            record.note(creating=json.dumps(params.identity))
+            resource.patch_status(creating=json.dumps(desired.identity))
         try:
-            written = params.put(self._reconciler, stored)
+            written = desired.put(self._reconciler, stored)
         except Failure as failure:
             if not stored and not isinstance(failure, ReplyLost) and failure.reason != "NotStored":
-                record.note(creating=None)
+                resource.patch_status(creating=None)
             raise
-        was_created = not stored or (own and record.status.get("creating"))
-        still_new = written is stored and record.status.get("reason") == f"{synced.noun}Created"
-        reason = synced.noun + ("Created" if was_created or still_new else "Updated")
-        message = f"NetBird has the {synced.form.describe(written)}."
-        record.report(reason, message, synced=written is not stored, resourceId=written["id"], creating=None)
+        was_created = not stored or (own and resource.status.get("creating"))
+        still_new = written is stored and resource.status.get("reason") == f"{kind.noun}Created"
+        reason = kind.noun + ("Created" if was_created or still_new else "Updated")
+        message = f"NetBird has the {kind.resource_spec.describe(written)}."
+        resource.set_status(reason, message, synced=written is not stored, resourceId=written["id"], creating=None)
         return reason, message
 
-    def _delete(self, synced: Synced, record: Record) -> tuple[str, str]:
-        stored = self._own(synced, record)
-        if stored and not any(not other.is_deleted for other in self._claimants(synced, stored, record)):
-            if self._reconciler.check_mode and synced is SYNCED_GROUPS:
-                for _identifier, holder in check_mode.holders(self._account, stored):
-                    raise groups.in_use(stored, holder)
-            synced.remove(self._reconciler, stored)
-        record.release(self._policy.inherited_finalizers)
-        return f"{synced.noun}Deleted", "It is no longer synced to NetBird."
+    def _delete(self, kind: SyncedKind, resource: CustomResource) -> tuple[str, str]:
+        stored = self._owned_object(kind, resource)
+        if stored and not any(not other.is_deleted for other in self._other_owners(kind, stored, resource)):
+            if self._reconciler.check_mode and kind is SYNCED_GROUPS:
+                for _identifier, link in check_mode.links_to(self._account, stored):
+                    raise groups.in_use(stored, link)
+            kind.remove(self._reconciler, stored)
+        resource.remove_finalizer()
+        return f"{kind.noun}Deleted", "It is no longer synced to NetBird."
 
-    def _own(self, synced: Synced, record: Record) -> Object | None:
-        if found := self._account.get(synced.form.collection, record.status.get("resourceId") or ""):
+    def _owned_object(self, kind: SyncedKind, resource: CustomResource) -> Object | None:
+        if found := self._account.get(kind.resource_spec.collection, resource.status.get("resourceId") or ""):
             return found
-        if not record.status.get("creating"):
+        if not resource.status.get("creating"):
             return None
-        made = self._with_fields(synced, json.loads(record.status["creating"]))
-        return next((obj for obj in made if not self._claimants(synced, obj, record)), None)
+        made = self._with_fields(kind, json.loads(resource.status["creating"]))
+        return next((obj for obj in made if not self._other_owners(kind, obj, resource)), None)
 
-    def _adopted(self, synced: Synced, record: Record, identity: Object) -> Object | None:
-        exact = self._with_fields(synced, identity)
+    def _object_to_adopt(self, kind: SyncedKind, resource: CustomResource, identity: Object) -> Object | None:
+        exact = self._with_fields(kind, identity)
         for obj in exact:
-            for other in self._claimants(synced, obj, record):
-                raise Failure("AlreadyExists", f"{other.ref} has the {synced.form.describe(obj)} already.")
-        alike = self._with_fields(synced, {key: value for key, value in identity.items() if key != "network"})
-        candidates = exact or [obj for obj in alike if not self._claimants(synced, obj, record)]
+            for other in self._other_owners(kind, obj, resource):
+                raise Failure("AlreadyExists", f"{other.ref} has the {kind.resource_spec.describe(obj)} already.")
+        alike = self._with_fields(kind, {key: value for key, value in identity.items() if key != "network"})
+        candidates = exact or [obj for obj in alike if not self._other_owners(kind, obj, resource)]
         if not candidates:
             return None
-        known = f"NetBird has the {synced.form.describe(candidates[0])} already"
+        known = f"NetBird has the {kind.resource_spec.describe(candidates[0])} already"
         if len(candidates) > 1:
             identifiers = ", ".join(obj["id"] for obj in candidates)
             raise Failure("Ambiguous", f"{known}, more than once. Set status.resourceId to one of {identifiers}.")
-        if not self._policy.adopt:
+        if not self._options.adopt:
             raise Failure("AlreadyExists", f"{known}. Use another name, or sync with adopt: true to take it over.")
         return candidates[0]
 
-    def _with_fields(self, synced: Synced, fields: Object) -> list[Object]:
+    def _with_fields(self, kind: SyncedKind, fields: Object) -> list[Object]:
         return [
             obj
-            for obj in self._account.all(synced.form.collection)
-            if fields.items() <= synced.form.fields(obj).items()
+            for obj in self._account.all(kind.resource_spec.collection)
+            if fields.items() <= kind.resource_spec.fields(obj).items()
         ]
 
-    def _claimants(self, synced: Synced, obj: Object, besides: Record) -> list[Record]:
+    def _other_owners(self, kind: SyncedKind, obj: Object, besides: CustomResource) -> list[CustomResource]:
         return [
-            record
-            for record in self._records[synced]
-            if record is not besides and record.status.get("resourceId") == obj["id"]
+            resource
+            for resource in self._resources[kind]
+            if resource is not besides and resource.status.get("resourceId") == obj["id"]
         ]

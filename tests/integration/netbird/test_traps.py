@@ -77,7 +77,7 @@ def test_tls_is_verified_and_the_other_variables_work(play_in_worker, netbird, t
     assert [len(named[key]) for key in ("routes", "groups", "peers")] == [0, 1, 0]
 
 
-def test_passing_faults_leave_each_write_made_once(play_in_worker, netbird):
+def test_transient_errors_leave_each_write_made_once(play_in_worker, netbird):
     faults = ("lose", "reset", "delay", 429, 502)
     for fault in faults:
         netbird.heal()
@@ -92,7 +92,7 @@ def test_passing_faults_leave_each_write_made_once(play_in_worker, netbird):
         assert netbird.store["routes"] == {}
 
 
-def test_lasting_faults_end_with_the_truth(play_in_worker, netbird):
+def test_permanent_errors_end_with_the_truth(play_in_worker, netbird):
     netbird.unsupported = ("skip_auto_apply",)
     netbird.inject("POST /api/groups", 429, times=-1)
     netbird.inject("PUT /api/groups", 500, times=-1)
