@@ -103,6 +103,7 @@ class Amazon(Cloud):
     def refusal(self, call, status):
         code = _CODES.get(status, "Throttling" if status == 429 else "ServiceUnavailable")
         if _service(call) == "iam":
+            code = "DeleteConflict" if (status, self.operation(call)) == (409, "DeleteRole") else code
             error = f"<Error><Code>{code}</Code><Message>refused here</Message></Error>"
             return status, f"<ErrorResponse>{error}</ErrorResponse>".encode()
         return status, {"__type": code, "message": "refused here"}, ("x-amzn-ErrorType", code)

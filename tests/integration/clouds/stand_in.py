@@ -34,7 +34,7 @@ class Cloud:
         return self.action("k8s_info", kind="ns", name="default")(**options)
 
     def inject(self, pattern, action, times=1):
-        """`action` is a status, "lose" to drop the reply, or a function to call first."""
+        """`action` is a status, a whole reply, "lose" to drop the reply, or a function to call first."""
         self._faults.append([pattern, action, times])
 
     def reset(self):
@@ -55,6 +55,8 @@ class Cloud:
         action, fault[2] = fault[1], fault[2] - 1
         if isinstance(action, int):
             return self.refusal(call, action)
+        if isinstance(action, tuple):
+            return action
         if callable(action):
             action()
         reply = self.answer(call, operation)

@@ -116,3 +116,9 @@ def test_a_load_balancer_gets_the_nlb_class_on_auto_mode(play_in_worker, kubectl
     assert play_in_worker(amazon.app(**public), amazon.app(name="new", **public)).changed == [False, True]
     classes = [kubectl.get("service", name)["spec"].get("loadBalancerClass") for name in ("web", "new")]
     assert classes == [None, "eks.amazonaws.com/nlb"]
+
+
+def test_a_role_is_deleted_once_iam_sees_that_its_policies_are_gone(play_in_worker, amazon):
+    amazon.inject("DeleteRole$", 409, times=2)
+    assert play_in_worker(amazon.app(identity=amazon.identity), amazon.app(state="absent")).changed == [True, True]
+    assert amazon.grants() == []

@@ -23,7 +23,7 @@ _REASONS = {
     "Unauthorized": "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|Signature",
     "Forbidden": "AccessDenied",
     "NotFound": "NoSuchEntity|(Resource|Repository)NotFound",
-    "Conflict": "AlreadyExists|ResourceInUse|ConcurrentModification",
+    "Conflict": "AlreadyExists|ResourceInUse|ConcurrentModification|DeleteConflict",
 }
 
 
