@@ -37,7 +37,9 @@ def test_an_association_waits_until_eks_sees_the_new_role(aws):
             eks.add_response("list_pod_identity_associations", {"associations": []}, account)
         eks.add_client_error("create_pod_identity_association", "InvalidParameterException", "No such role.")
         eks.add_response("list_pod_identity_associations", {"associations": []}, account)
-        eks.add_response("create_pod_identity_association", {}, {**account, "roleArn": arn, "tags": OWNER})
+        eks.add_response(
+            "create_pod_identity_association", {"association": {}}, {**account, "roleArn": arn, "tags": OWNER}
+        )
         pod_identity = identity.PodIdentity(aws, "prod", ServiceAccount("shop", "web"), change_log)
         pod_identity.plan({}, "arn:aws-cn:eks:eu-west-2:123456789012:cluster/prod").grant()
         eks.assert_no_pending_responses()

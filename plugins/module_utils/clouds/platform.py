@@ -9,7 +9,7 @@ from typing import Any
 
 from ..cluster.connection import Connection
 from ..cluster.settings import Settings
-from ..errors import Failure, InvalidArguments
+from ..errors import Failure, InvalidArguments, ReplyLost
 from .change_log import ChangeLog
 
 
@@ -87,6 +87,12 @@ class Platform:
     def entry_point(self, generated: str) -> str:
         """The source of the program that calls a Python app's handler."""
         return generated
+
+
+def unexpected_reply(action: str, writes: bool) -> Failure:
+    """The failure for a reply that is not the cloud's own. It shows neither absence nor whether a write happened."""
+    msg = f"Cannot {action}: the reply is not from the cloud's API. Check the endpoint and any proxy."
+    return (ReplyLost if writes else Failure)("UnexpectedReply", msg)
 
 
 def fingerprint(*parts: str) -> str:

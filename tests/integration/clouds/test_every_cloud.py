@@ -131,3 +131,15 @@ def test_the_life_of_a_repository(play_in_worker, kubectl, cloud, private_regist
     left = cloud.repositories()
     assert left.pop(foreign) == {}
     assert [tags["windlass-shared"] for tags in left.values()] == ["true"]
+
+
+def test_a_gateways_answer_is_neither_absence_nor_success(play_in_worker, cloud, app):
+    other_json, html = (200, {"status": "ok"}), (404, b"<html>Not Found</html>")
+    cloud.inject(cloud.identity_reads, other_json)
+    cloud.inject(cloud.identity_writes[-1], other_json)
+    cloud.inject(cloud.cluster_lookup, html)
+    cloud.inject(cloud.cluster_lookup, other_json)
+    removal = app(state="absent", fails=True)
+    results = play_in_worker(removal, removal, removal, app(), app())
+    assert results.reasons == ["UnexpectedReply"] * 3 + [None] * 2
+    assert results.changed == [False, False, False, True, False]

@@ -13,6 +13,7 @@ from ...http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from ...libraries import optional
 from ...parallel import within
 from ...text import clip
+from ..platform import unexpected_reply
 
 Outcome = TypeVar("Outcome")
 Reply = dict[str, Any]
@@ -31,8 +32,8 @@ class Aws:
     """An `operation` is a service and a method, as in "iam.get_role". An `action` completes "Cannot ..."."""
 
     def __init__(self, region: str | None, profile: str | None, timeout: float) -> None:
-        self._errors, self._config, sessions = (
-            optional(f"botocore.{part}", "botocore") for part in ("exceptions", "config", "session")
+        self._errors, self._config, self._parsers, sessions = (
+            optional(f"botocore.{part}", "botocore") for part in ("exceptions", "config", "parsers", "session")
         )
         self._timeout = timeout
         self._clients: dict[str, Any] = {}
@@ -58,7 +59,7 @@ class Aws:
         return self._clients[service]
 
     def read(self, action: str, operation: str, **arguments: Any) -> Reply:
-        return self._retried(action, lambda: self._call(operation, arguments), writes=False)
+        return self._call(action, operation, arguments, writes=False)
 
     def find(self, action: str, operation: str, **arguments: Any) -> Reply | None:
         return unless_not_found(lambda: self.read(action, operation, **arguments))
@@ -68,7 +69,7 @@ class Aws:
 
         def write(action: str) -> Reply:
             try:
-                return self._retried(action, lambda: self._call(operation, arguments), writes=True)
+                return self._call(action, operation, arguments, writes=True)
             except ApiError as error:
                 # It was there when we read it, so another run is removing it too.
                 if error.reason == "NotFound" and operation.partition(".")[2].startswith(("delete", "detach")):
@@ -81,9 +82,22 @@ class Aws:
         """Run work that sends nothing itself, but may have to fetch credentials."""
         return self._retried(action, work, writes=False)
 
-    def _call(self, operation: str, arguments: dict[str, Any]) -> Reply:
+    def _call(self, action: str, operation: str, arguments: dict[str, Any], writes: bool) -> Reply:
         service, method = operation.split(".")
-        return dict(getattr(self.client(service), method)(**arguments))
+
+        def call() -> Reply:
+            client = self.client(service)
+            try:
+                reply = dict(getattr(client, method)(**arguments))
+            except (self._parsers.ResponseParserError, KeyError, AttributeError):
+                # How botocore's parsers end on a body of another format or shape.
+                raise unexpected_reply(action, writes) from None
+            output = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).output_shape
+            if output and output.members and reply.keys().isdisjoint(output.members):
+                raise unexpected_reply(action, writes)
+            return reply
+
+        return self._retried(action, call, writes)
 
     def _retried(self, action: str, call: Callable[[], Outcome], writes: bool) -> Outcome:
         errors, deadline = self._errors, Deadline(self._timeout)
@@ -117,6 +131,8 @@ def _api_error(response: Reply, action: str) -> ApiError:
     reasons = [reason for reason, codes in _REASONS.items() if re.search(codes, code)]
     if status in RETRYABLE_STATUSES:
         reasons.append("TooManyRequests" if status == HTTPStatus.TOO_MANY_REQUESTS else "ServerError")
+    elif status == HTTPStatus.NOT_FOUND and code == str(status):
+        reasons.append("UnexpectedReply")
     # The lines after the first can quote the signed request, with its session token.
     message = (error.get("Message") or "").strip().partition("\n")[0]
     msg = f"Cannot {action}: AWS answered {code}: {clip(message)}".rstrip(".: ") + "."

@@ -20,7 +20,7 @@ from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Platform, Repository, ServiceAccount, fingerprint
 from .api import GoogleClient, Reply
 from .credentials import Credentials
-from .identity import WorkloadIdentity
+from .identity import WorkloadIdentity, call
 
 OWNER_LABEL = "windlass-owner"
 OPERATION_SECONDS = 300
@@ -103,7 +103,8 @@ class Gke(Platform):
     def _cluster(self) -> Reply:
         cluster_id = self._cluster_id
         path = f"/v1/projects/{cluster_id.project}/locations/{cluster_id.location}/clusters/{cluster_id.cluster}"
-        found = self._api("container").find(Request("GET", path, f"look up the GKE cluster {cluster_id.cluster}"))
+        request = Request("GET", path, f"look up the GKE cluster {cluster_id.cluster}")
+        found = unless_not_found(lambda: call(self._api("container"), request, "selfLink", "endpoint"))
         if found is None or found.get("status") == "STOPPING":
             raise ClusterGone(str(cluster_id), is_being_deleted=found is not None)
         return found
@@ -153,7 +154,7 @@ class ArtifactRegistry:
             labels, query = {"labels": {**_labels(found), **missing}}, {"updateMask": "labels"}
             self._change_log.change(
                 f"label {self._title}",
-                lambda action: self._api.call(Request("PATCH", self._path, action, query, labels)),
+                lambda action: call(self._api, Request("PATCH", self._path, action, query, labels), "format"),
             )
         return found
 
@@ -164,19 +165,19 @@ class ArtifactRegistry:
 
     def _operate(self, action: str, method: str, path: str, query: dict[str, str], body: Any = None) -> None:
         operation = self._change_log.change(
-            action, lambda action: self._api.call(Request(method, path, action, query, body))
+            action, lambda action: call(self._api, Request(method, path, action, query, body), "name", "done")
         )
         deadline = Deadline(OPERATION_SECONDS)
         while operation and not operation.get("done"):
             if not deadline.pause():
                 raise Failure("Timeout", f"Cannot {action}: it is not done after {OPERATION_SECONDS} s. Run again.")
-            operation = self._api.call(Request("GET", f"/v1/{operation['name']}", action))
+            operation = call(self._api, Request("GET", f"/v1/{operation['name']}", action), "name", "done")
         if operation and "error" in operation:
             del self._change_log.entries[action]
             raise Failure("OperationFailed", f"Cannot {action}: {clip(str(operation['error'].get('message')))}")
 
     def _find(self) -> Reply | None:
-        return self._api.find(Request("GET", self._path, f"look up {self._title}"))
+        return unless_not_found(lambda: call(self._api, Request("GET", self._path, f"look up {self._title}"), "format"))
 
 
 def repository_id(name: str) -> str:

@@ -9,14 +9,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ...errors import InvalidArguments
+from ...errors import InvalidArguments, unless_not_found
 from ...http.client import Request
 from ...kube.objects import dig
 from ...options import validated
 from ..change_log import ChangeLog
-from ..platform import CloudIdentity, ServiceAccount
+from ..platform import CloudIdentity, ServiceAccount, unexpected_reply
 from .api import GoogleClient, Reply
 
 ALWAYS, NEVER = (f'request.time {sign} timestamp("2000-01-01T00:00:00Z")' for sign in "><")
@@ -89,9 +90,9 @@ class WorkloadIdentity:
 
         def reconcile() -> None:
             policy = self._project_policy()
-            found = {email: self._iam.call(_policy_request(email)) for email in on_accounts}
+            found = {email: self._account_policy(email) for email in on_accounts}
             for old in sorted({binding.marked_account or "" for binding in self._ours(policy)} - {"", *on_accounts}):
-                if (left := self._iam.find(_policy_request(old))) is not None:
+                if left := unless_not_found(partial(self._account_policy, old)):
                     self._set(self._iam, _ACCOUNTS + old, old, left, set())
             self._set(self._projects, f"/v3/projects/{self._project}", f"project {self._project}", policy, in_project)
             for email, bindings in on_accounts.items():
@@ -109,24 +110,29 @@ class WorkloadIdentity:
             for new in sorted(wanted)
         ]
         # The etag makes the write fail if anyone has written since our read.
-        body = {"policy": {"version": 3, "etag": policy.get("etag"), "bindings": bindings}}
+        body = {"policy": {"version": 3, "etag": policy["etag"], "bindings": bindings}}
         steps = [f"grant {_described(binding)}" for binding in sorted(wanted - present)]
         steps += [f"revoke {_described(binding)}" for binding in sorted(present - wanted)]
         self._change_log.change(
             f"{', '.join(steps)} on {resource}",
-            lambda action: api.call(Request("POST", f"{path}:setIamPolicy", action, body=body)),
+            lambda action: call(api, Request("POST", f"{path}:setIamPolicy", action, body=body), "etag"),
         )
 
     def _project_policy(self) -> Reply:
         project, body = self._project, {"options": {"requestedPolicyVersion": 3}}
         action = f"read the policy of project {project}"
-        return self._projects.call(
-            Request("POST", f"/v3/projects/{project}:getIamPolicy", action, body=body, only_reads=True)
+        request = Request("POST", f"/v3/projects/{project}:getIamPolicy", action, body=body, only_reads=True)
+        return call(self._projects, request, "etag")
+
+    def _account_policy(self, email: str) -> Reply:
+        action, query = f"read the policy of {email}", {"options.requestedPolicyVersion": 3}
+        return call(
+            self._iam, Request("POST", f"{_ACCOUNTS}{email}:getIamPolicy", action, query, only_reads=True), "etag"
         )
 
     def _federated_principal(self, pool: str) -> str:
-        project = self._project
-        numbered = self._projects.call(Request("GET", f"/v3/projects/{project}", f"look up project {project}"))["name"]
+        request = Request("GET", f"/v3/projects/{self._project}", f"look up project {self._project}")
+        numbered = call(self._projects, request, "name")["name"]
         subject = f"subject/ns/{self._account.namespace}/sa/{self._account.name}"
         return f"principal://iam.googleapis.com/{numbered}/locations/global/workloadIdentityPools/{pool}/{subject}"
 
@@ -141,9 +147,12 @@ class WorkloadIdentity:
         }
 
 
-def _policy_request(email: str) -> Request:
-    query = {"options.requestedPolicyVersion": 3}
-    return Request("POST", f"{_ACCOUNTS}{email}:getIamPolicy", f"read the policy of {email}", query, only_reads=True)
+def call(api: GoogleClient, request: Request, *keys: str) -> Reply:
+    """The reply, which must have one of the keys. Other JSON would pass for an empty policy or a finished write."""
+    reply = api.call(request)
+    if reply.keys().isdisjoint(keys):
+        raise unexpected_reply(request.action, request.writes)
+    return reply
 
 
 def _described(binding: Binding) -> str:
