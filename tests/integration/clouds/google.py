@@ -100,6 +100,11 @@ class Google(Cloud):
         elif api == "artifactregistry":
             assert f"/locations/{REGION}/" in target.path
             reply = self._artifacts(".".join(verb), name, query, body)
+        elif api == "iam" and name not in self.policies:
+            # Under the wildcard project, a missing service account looks like a forbidden one.
+            reply = 403 if "/projects/-/" in target.path else 404
+        elif verb == ["serviceAccounts", "get"]:
+            reply = {"email": name}
         else:
             reply = self._resources(verb[1], name, query, body or {})
         if isinstance(reply, int):
@@ -119,8 +124,6 @@ class Google(Cloud):
     def _resources(self, verb, name, query, body):
         if verb == "get":
             return {"name": f"projects/{NUMBER}", "projectId": PROJECT}
-        if name not in self.policies:
-            return 404
         if verb == "getIamPolicy":
             # In an older version, conditions come back garbled, and writing those would destroy them.
             assert int(query.get("options.requestedPolicyVersion") or body["options"]["requestedPolicyVersion"]) == 3

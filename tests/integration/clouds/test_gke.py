@@ -85,3 +85,15 @@ def test_mistakes_name_their_cause(play_in_worker, google):
     del google.cluster["workloadIdentityConfig"]
     assert play_in_worker.one(google.app(identity={}, fails=True))["reason"] == "IdentityUnavailable"
     assert google.grants() == []
+
+
+def test_a_forbidden_service_account_is_not_taken_for_a_missing_one(play_in_worker, google):
+    google.inject("serviceAccounts.getIamPolicy", None, times=2)
+    google.inject("serviceAccounts.getIamPolicy", 403, times=math.inf)
+    results = play_in_worker(
+        google.app(identity={"service_account": f"nobody@{PROJECT}.iam.gserviceaccount.com"}, fails=True),
+        google.app(identity=google.identity),
+        google.app(state="absent", fails=True),
+    )
+    assert results.reasons == ["NotFound", None, "Forbidden"]
+    assert {resource for resource, _role, _member in google.grants()} == {PROJECT, ROBOTS[0]}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...errors import InvalidArguments, unless_not_found
+from ...errors import ApiError, Failure, InvalidArguments, unless_not_found
 from ...http.client import Request
 from ...kube.objects import dig
 from ...options import validated
@@ -27,6 +27,7 @@ IMPERSONATION_ROLE = "roles/iam.workloadIdentityUser"
 _ACCOUNTS = "/v1/projects/-/serviceAccounts/"
 _BASIC_ROLES = ("roles/owner", "roles/editor", "roles/viewer")
 _EMAIL = re.compile(r"[-a-z0-9]+@[-a-z0-9.]+\.gserviceaccount\.com")
+_PROJECT_IN_EMAIL = re.compile(r"@([-a-z0-9]+)\.iam\.gserviceaccount\.com$")
 _IDENTITY_OPTIONS: dict[str, Any] = {"roles": {"type": "list", "elements": "str", "default": []}, "service_account": {}}
 
 
@@ -126,9 +127,22 @@ class WorkloadIdentity:
 
     def _account_policy(self, email: str) -> Reply:
         action, query = f"read the policy of {email}", {"options.requestedPolicyVersion": 3}
-        return call(
-            self._iam, Request("POST", f"{_ACCOUNTS}{email}:getIamPolicy", action, query, only_reads=True), "etag"
-        )
+        request = Request("POST", f"{_ACCOUNTS}{email}:getIamPolicy", action, query, only_reads=True)
+        try:
+            return call(self._iam, request, "etag")
+        except ApiError as error:
+            if error.reason == "Forbidden" and self._is_missing(email):
+                raise Failure("NotFound", f"Cannot {action}: there is no such service account.") from None
+            raise
+
+    def _is_missing(self, email: str) -> bool:
+        """Whether the account's own project says so. Under the project `-`, Google answers 403 for a missing one."""
+        if home := _PROJECT_IN_EMAIL.search(email):
+            try:
+                self._iam.call(Request("GET", f"/v1/projects/{home[1]}/serviceAccounts/{email}", f"look up {email}"))
+            except ApiError as error:
+                return error.reason == "NotFound"
+        return False
 
     def _federated_principal(self, pool: str) -> str:
         request = Request("GET", f"/v3/projects/{self._project}", f"look up project {self._project}")
