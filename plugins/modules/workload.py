@@ -77,6 +77,8 @@ options:
       - For V(eks), C(managed_policies) is a list of ARNs and C(statements) a list of IAM policy statements.
       - For V(gke), C(roles) is a list of roles in the project, and C(service_account) the address of a service
         account to act as.
+      - C(propagation_delay) is the seconds between a changed grant and the creation of a Job or CronJob. By default
+        10 for V(eks) and 120 for V(gke).
     type: dict
   tags:
     description: Tags for what is created in the cloud.

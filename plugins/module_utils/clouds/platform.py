@@ -31,12 +31,16 @@ class ServiceAccount:
 
 @dataclass(frozen=True)
 class CloudIdentity:
-    """Who the pods will be, and what they need for it. Nothing is written before `grant` is called."""
+    """Who the pods will be, and what they need for it. Nothing is written before `grant` is called.
+
+    `propagation_delay` is the seconds that a changed grant takes to come into effect.
+    """
 
     principal: str
     grant: Callable[[], None]
     variables: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
+    propagation_delay: float = 0
 
 
 @dataclass(frozen=True)

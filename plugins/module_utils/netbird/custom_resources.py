@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from ..apply.writer import PATCH_TYPES, Writer
+from ..apply.writer import PATCH_TYPES, Attempt, Writer
 from ..errors import Failure, InvalidArguments
 from ..health.status import conditions_of
-from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
 from . import groups, routes
 from .account import NetBirdAccount
@@ -87,15 +86,16 @@ class CustomResource:
             self._patch(patch)
 
     def _patch(self, patch: Callable[[Object], Object], subresource: str = "") -> None:
-        def attempt(live: Object | None, _version: str | None, deadline: Deadline) -> Object | None:
+        def write(attempt: Attempt) -> Object | None:
+            live = attempt.live
             if live and dig(live, "metadata", "uid") == self._obj["metadata"]["uid"]:
                 body, merge = patch(live), PATCH_TYPES["merge"]
-                return self._writer.send(self.ref, "PATCH", "update", body, merge, deadline, subresource)
+                return attempt.send("PATCH", "update", body, merge, subresource)
             if not self.is_deleted:
                 raise Failure("NotFound", f"{self.ref} was deleted while it was being synced.")
             return None
 
-        self._writer.retry_on_conflict(self.ref, attempt)
+        self._writer.retry_on_conflict(self.ref, write)
         self.changed = True
 
 

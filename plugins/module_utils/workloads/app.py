@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..apply.pipeline import Pipeline
 from ..apply.report import Report
 from ..apply.server_side import ServerSideApply
 from ..clouds.change_log import ChangeLog
-from ..clouds.platform import LoadBalancer, Platform, ServiceAccount
+from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.objects import APIResource, Object, Ref, dig
@@ -32,6 +33,7 @@ class App:
         self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any], report: Report
     ) -> None:
         self._client = session.client
+        self._progress = session.progress
         self._platform = platform
         self._change_log = change_log
         self._params = params
@@ -61,7 +63,7 @@ class App:
 
         def resolve_identity() -> None:
             if identity:
-                identity.grant()
+                self._grant(identity, kind)
             elif _has_identity(live["ServiceAccount"]):
                 self._revoke_marked()
             elif live["ServiceAccount"] is None:
@@ -78,6 +80,14 @@ class App:
             self._revoke_marked()
         else:
             revoke_if_any(self._platform, self._account, self._change_log, self._params["identity"] is not None)
+
+    def _grant(self, identity: CloudIdentity, kind: str) -> None:
+        """Grant, and wait for a change to take effect. A Deployment's pod can try again, but a Job's runs once."""
+        identity.grant()
+        delay = identity.propagation_delay
+        if kind != "Deployment" and delay > 0 and self._change_log.entries and not self._change_log.check_mode:
+            self._progress(f"waiting {delay:g} s for the cloud to apply the grant (identity.propagation_delay)")
+            time.sleep(delay)
 
     def _revoke_marked(self) -> None:
         if not self._platform.has_identities:

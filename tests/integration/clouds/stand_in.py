@@ -1,8 +1,10 @@
 """What the clouds' stand-ins share."""
 
+import calendar
 import functools
 import re
 import threading
+import time
 
 from tests.integration.support.playbook import task
 from tests.lab.image import IMAGE
@@ -18,6 +20,7 @@ class Cloud:
         self.status = None
         self.registry = None
         self.calls = []
+        self.granted_at = None
         self.complaints = []
         self._faults = []
         self._lock = threading.Lock()
@@ -36,6 +39,11 @@ class Cloud:
     def inject(self, pattern, action, times=1):
         """`action` is a status, a whole reply, "lose" to drop the reply, or a function to call first."""
         self._faults.append([pattern, action, times])
+
+    def is_in_effect_for(self, obj, propagation):
+        """Whether the last grant had reached every server when the object was made. Its time is in whole seconds."""
+        created = calendar.timegm(time.strptime(obj["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%SZ"))
+        return created >= int(self.granted_at + propagation)
 
     def reset(self):
         self._faults = []
@@ -60,4 +68,6 @@ class Cloud:
         if callable(action):
             action()
         reply = self.answer(call, operation)
+        if operation.endswith(self.identity_writes):
+            self.granted_at = time.time()
         return None if action == "lose" else reply

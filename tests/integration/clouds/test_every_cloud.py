@@ -143,3 +143,12 @@ def test_a_gateways_answer_is_neither_absence_nor_success(play_in_worker, cloud,
     results = play_in_worker(removal, removal, removal, app(), app())
     assert results.reasons == ["UnexpectedReply"] * 3 + [None] * 2
     assert results.changed == [False, False, False, True, False]
+
+
+def test_a_job_starts_once_its_grant_is_in_effect(play_in_worker, kubectl, cloud, app):
+    delayed = functools.partial(app, identity={**cloud.identity, "propagation_delay": 3}, wait=False)
+    job = functools.partial(delayed, name="report", kind="Job", replicas=None, command="true")
+    results = play_in_worker(delayed(), job(check_mode=True), job(), job())
+    assert results.changed == [True, True, True, False]
+    assert cloud.is_in_effect_for(kubectl.get("job", "report"), propagation=3)
+    assert results.stderr.count("for the cloud to apply") == 1

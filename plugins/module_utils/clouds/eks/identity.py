@@ -18,6 +18,7 @@ ASSOCIATION_SECONDS = 5
 _IDENTITY_OPTIONS: dict[str, Any] = {
     "managed_policies": {"type": "list", "elements": "str", "default": []},
     "statements": {"type": "list", "elements": "dict", "default": []},
+    "propagation_delay": {"type": "float", "default": 10},
 }
 
 
@@ -42,14 +43,16 @@ class PodIdentity:
         role_arn = f"arn:{partition}:iam::{aws_account}:role/{self._name}"
 
         def grant() -> None:
-            self._own_association(role_arn)
+            was_associated = self._own_association(role_arn) is not None
             self._change_log.retry_on_conflict(
                 lambda: self._ensure_role(cluster_arn, set(policies), desired["statements"])
             )
             self._change_log.retry_on_conflict(lambda: self._ensure_association(role_arn))
+            if not (was_associated or self._change_log.check_mode):
+                time.sleep(ASSOCIATION_SECONDS)
 
-        region = self._aws.region
-        return CloudIdentity(role_arn, grant, {"AWS_REGION": region, "AWS_DEFAULT_REGION": region})
+        variables = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self._aws.region)
+        return CloudIdentity(role_arn, grant, variables, propagation_delay=desired["propagation_delay"] or 0)
 
     def revoke(self, with_association: bool) -> None:
         """Delete the association and the role. A deleted cluster has no associations left."""
@@ -111,14 +114,12 @@ class PodIdentity:
             tags={**self._change_log.tags, OWNER_TAG: self._owner},
         )
         try:
-            created = self._change_log.change(f"associate {self._subject} with {self._title}", create)
+            self._change_log.change(f"associate {self._subject} with {self._title}", create)
         except ApiError as error:
             # EKS takes some seconds to see a new role.
             if error.reason == "Invalid" and "role" in error.explanation.lower():
                 error.reason = "Conflict"
             raise
-        if created:
-            time.sleep(ASSOCIATION_SECONDS)
 
     def _remove_association(self) -> None:
         association = self._association()

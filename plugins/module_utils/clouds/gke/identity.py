@@ -28,7 +28,11 @@ _ACCOUNTS = "/v1/projects/-/serviceAccounts/"
 _BASIC_ROLES = ("roles/owner", "roles/editor", "roles/viewer")
 _EMAIL = re.compile(r"[-a-z0-9]+@[-a-z0-9.]+\.gserviceaccount\.com")
 _PROJECT_IN_EMAIL = re.compile(r"@([-a-z0-9]+)\.iam\.gserviceaccount\.com$")
-_IDENTITY_OPTIONS: dict[str, Any] = {"roles": {"type": "list", "elements": "str", "default": []}, "service_account": {}}
+_IDENTITY_OPTIONS: dict[str, Any] = {
+    "roles": {"type": "list", "elements": "str", "default": []},
+    "service_account": {},
+    "propagation_delay": {"type": "float", "default": 120},
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -81,6 +85,7 @@ class WorkloadIdentity:
             lambda: self._reconcile(wanted, {email: {Binding(IMPERSONATION_ROLE, user)}} if email else {}),
             {"GOOGLE_CLOUD_PROJECT": self._project},
             {"iam.gke.io/gcp-service-account": email} if email else {},
+            propagation_delay=desired["propagation_delay"] or 0,
         )
 
     def revoke(self) -> None:
