@@ -40,6 +40,7 @@ class CloudIdentity:
     grant: Callable[[], None]
     variables: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
+    node_selector: dict[str, str] = field(default_factory=dict)
     propagation_delay: float = 0
 
 

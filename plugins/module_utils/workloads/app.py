@@ -10,10 +10,12 @@ from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..apply.report import Report
 from ..apply.server_side import ServerSideApply
+from ..apply.writer import Writer
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
+from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests import ownership
 from ..manifests.load import Manifest
@@ -57,7 +59,7 @@ class App:
         desired = params["identity"]
         identity = None if desired is None else self._platform.identity(self._account, desired, self._change_log)
         manifests = WorkloadManifests(params, self._account.namespace, identity)
-        objects = [manifests.service_account(), manifests.workload(self._replicas(live[kind]))]
+        objects = [manifests.service_account(), self._workload(manifests, live[kind])]
         if params["port"]:
             objects.append(manifests.service(self._load_balancer(live["Service"])))
 
@@ -106,6 +108,28 @@ class App:
             raise Failure("NotOwned", f"{self._ref(kind)} was not made by workload. Delete it, or choose another name.")
         return live
 
+    def _workload(self, manifests: WorkloadManifests, live: Object | None) -> Object:
+        """The manifest to apply. Pods that lack the identity's node selector get it only with another change."""
+        identity, replicas = manifests.identity, self._replicas(live)
+        live_selector = dig(_pod_template(live), "spec", "nodeSelector") or {}
+        if live and identity and not identity.node_selector.items() <= live_selector.items():
+            without = replace(manifests, identity=replace(identity, node_selector={})).workload(replicas)
+            if self._keeps_pod_template(without, live):
+                return without
+        return manifests.workload(replicas)
+
+    def _keeps_pod_template(self, desired: Object, live: Object) -> bool:
+        """Whether a dry run leaves the template as it is. Only the server knows its defaults and its webhooks."""
+        writer, deadline = Writer(self._client, dry_run=True), Deadline(self._client.request_timeout)
+        try:
+            applied = writer.apply(self._ref(live["kind"]), desired, live, None, deadline, force=True)
+        except ApiError as error:
+            # A Job's template is immutable.
+            if error.reason != "Invalid":
+                raise
+            return False
+        return _pod_template(applied) == _pod_template(live)
+
     def _replicas(self, live: Object | None) -> int | None:
         """The count to apply. One that we alone set before would fall back to 1 if it were left out now."""
         is_ours = dig(ownership.our_fields(live), "f:spec", "f:replicas") is not None
@@ -143,6 +167,11 @@ def revoke_if_any(
             raise
         if not is_quiet:
             change_log.warn(f"If {account.name} had a cloud identity, it stays. {error.msg}")
+
+
+def _pod_template(workload: Object | None) -> Object | None:
+    template: Object | None = dig(dig(workload, "spec", "jobTemplate") or workload, "spec", "template")
+    return template
 
 
 def _has_identity(service_account: Object | None) -> bool:

@@ -84,6 +84,8 @@ class WorkloadManifests:
         name = self.params["name"]
         # Pods get their identity when they are made, so a new one must replace them.
         annotated = {"annotations": {IDENTITY: self.identity.principal}} if self.identity else {}
+        if self.identity and self.identity.node_selector:
+            settings = {**settings, "nodeSelector": self.identity.node_selector}
         own = {
             "metadata": {"labels": self._labels, **annotated},
             "spec": {"serviceAccountName": name, "containers": [self._container()], **settings},

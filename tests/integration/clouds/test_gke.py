@@ -1,3 +1,4 @@
+import functools
 import math
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.integration.clouds.google import NUMBER, PROJECT, ROBOTS
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map
+from tests.integration.support.playbook import task
 
 VIEWER, READER = "roles/pubsub.viewer", "roles/storage.objectViewer"
 
@@ -97,3 +99,20 @@ def test_a_forbidden_service_account_is_not_taken_for_a_missing_one(play_in_work
     )
     assert results.reasons == ["NotFound", None, "Forbidden"]
     assert {resource for resource, _role, _member in google.grants()} == {PROJECT, ROBOTS[0]}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "Job"])
+def test_standard_pods_select_the_metadata_server_but_never_restart_for_it(play_in_worker, kubectl, google, kind):
+    count = {"replicas": 0 if kind == "Deployment" else None}
+    options = {"identity": {"propagation_delay": 0}, "resources": {"requests": {"cpu": 0.01}}, "wait": False}
+    app = functools.partial(google.app, kind=kind, **count, **options)
+    read = task("k8s_info", kind=kind, name="web", namespace=kubectl.namespace)
+    # Without the selector, it is also what an earlier release made on a Standard cluster.
+    google.cluster["autopilot"] = {"enabled": True}
+    play_in_worker(app())
+    google.cluster["autopilot"] = {}
+    results = play_in_worker(app(), read, app(env={"A": 1}), read, app(env={"A": 1}), app(name="new"))
+    assert results.changed == [False, False, True, False, False, True]
+    found = [results[1]["resources"][0], results[3]["resources"][0], kubectl.get(kind, "new")]
+    selectors = [obj["spec"]["template"]["spec"].get("nodeSelector") for obj in found]
+    assert selectors == [None, *[{"iam.gke.io/gke-metadata-server-enabled": "true"}] * 2]

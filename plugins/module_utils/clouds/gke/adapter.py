@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...cluster.connection import Connection
@@ -23,6 +23,7 @@ from .credentials import Credentials
 from .identity import WorkloadIdentity, call
 
 OWNER_LABEL = "windlass-owner"
+METADATA_SERVER_LABEL = "iam.gke.io/gke-metadata-server-enabled"
 OPERATION_SECONDS = 300
 _NAMES = ("project", "location", "cluster")
 _AUTH_OPTIONS: dict[str, Any] = {"type": {}, **{name: {"required": True} for name in _NAMES}}
@@ -84,7 +85,10 @@ class Gke(Platform):
             raise Failure(
                 "IdentityUnavailable", f"{self._cluster_id} has Workload Identity Federation off. Turn it on."
             )
-        return self._workload_identity(account, change_log).plan(desired, pool)
+        identity = self._workload_identity(account, change_log).plan(desired, pool)
+        # In a node pool without the metadata server, a pod acts as its node. Autopilot has none, and refuses the label.
+        is_autopilot = dig(self._cluster, "autopilot", "enabled")
+        return identity if is_autopilot else replace(identity, node_selector={METADATA_SERVER_LABEL: "true"})
 
     def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:
         self._workload_identity(account, change_log).revoke()
