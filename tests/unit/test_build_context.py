@@ -21,15 +21,28 @@ DOCKERFILE = "FROM scratch\n"
         ("#a\n  b  \n\n[^c-d]x\n\\*", ["b", "ax", "*"], ["#a", "cx", "y"]),
         ("a+b(c)", ["a+b(c)"], ["aabc"]),
         (".", [], ["a"]),
+        ("src/**.py", ["src/.py", "src/a/.py"], ["src/a.py", "src/a/b.py"]),
+        ("a**b", ["ab", "a/b", "ax/y/b"], ["axb", "a/xb"]),
+        ("**.log", ["a.log", "x/a.log"], ["alog"]),
+        ("**.lo?", [".log", "x/.log"], ["a.log"]),
+        ("a**", ["a", "ab/c"], ["ba"]),
+        ("*a" * 30 + "*b", ["a" * 99 + "b"], ["a" * 99]),
+        ("**/a/" * 30 + "b", ["a/" * 99 + "b"], ["a/" * 99 + "c"]),
     ],
 )
 def test_dockerignore(rules, excluded, kept):
     assert list(filter(DockerIgnore(rules).excludes, excluded + kept)) == excluded
 
 
-def test_a_broken_pattern_is_refused():
+def test_only_a_folder_with_a_possible_exception_is_entered():
+    ignore = DockerIgnore("*\n!src/*/keep")
+    assert list(filter(ignore.may_include_below, ["src", "src/a", "src/a/b", "lib"])) == ["src", "src/a"]
+
+
+@pytest.mark.parametrize("pattern", ["a[", "[z-a]", "[" + "\\" * 99 + "a"])
+def test_a_broken_pattern_is_refused(pattern):
     with pytest.raises(Failure, match="not a valid pattern"):
-        DockerIgnore("a[")
+        DockerIgnore(pattern)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +57,8 @@ def test_a_broken_pattern_is_refused():
         (lambda root: (root / "a").rename(root / "b"), True),
         (lambda root: (root / "empty").mkdir(), True),
         (lambda root: (root / "link").symlink_to("/nowhere"), True),
+        (lambda root: [(root / name).symlink_to(".") for name in ("one", "two")], True),
+        (lambda root: (root / "loop").symlink_to("loop"), True),
     ],
 )
 def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, matters):
@@ -80,3 +95,9 @@ def test_an_adapter_can_supply_the_entry_point(tmp_path):
         **dict.fromkeys(["entry_point", "base_image", "requirements"]),
     }
     assert b"its own" in build_context.of_python_file(given, lambda _generated: "its own").generated.values()
+
+
+def test_a_pipe_is_refused_instead_of_read(tmp_path):
+    os.mkfifo(tmp_path / "app.py")
+    with pytest.raises(Failure, match="not a regular file"):
+        build_context.of_python_file({"main": tmp_path / "app.py"}, str)

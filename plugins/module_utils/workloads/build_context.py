@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import json
@@ -78,6 +79,8 @@ def _text_of(path: Path) -> str:
 def _content_of(path: Path) -> bytes:
     with _reading():
         sources.check_size(path.stat().st_size, str(path))
+        if not path.is_file():
+            raise Failure("UnreadableSource", f"Cannot read {path}: it is not a regular file.")
         content = path.read_bytes()
     if content.startswith(b"$ANSIBLE_VAULT"):
         raise Failure("UnreadableSource", f"{path} is vaulted. Anyone who pulls an image can read it, so decrypt it.")
@@ -179,44 +182,84 @@ def _requirements(given: Any) -> str:
     raise InvalidArguments("requirements must be the path of a file, or a list of packages.")
 
 
-_TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]])+\]|.")
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-
-
 @dataclass(frozen=True)
-class _IgnoreRule:
-    pattern: re.Pattern[str]
-    excludes: bool
-    fixed_start: str
+class _Step:
+    """A position in a pattern. `character` moves it on by `advance`, and it may move by any of `skips` without one."""
+
+    character: re.Pattern[str]
+    advance: int = 1
+    skips: tuple[int, ...] = ()
+
+
+_TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.")
+_SLASH = _Step(re.compile("/"))
+_ANYTHING = _Step(re.compile(".", re.DOTALL), advance=0, skips=(1,))
+_ANY_FOLDERS = [_Step(re.compile("(?!)"), skips=(1, 3)), _ANYTHING, _SLASH]
+_WILDCARDS = {
+    "**": _ANY_FOLDERS,
+    "**/": _ANY_FOLDERS,
+    "*": [_Step(re.compile("[^/]"), advance=0, skips=(1,))],
+    "?": [_Step(re.compile("[^/]"))],
+}
+# What follows a match is below a matched folder, and so matches too.
+_MATCHED = _Step(_ANYTHING.character, advance=0)
 
 
 class DockerIgnore:
-    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything."""
+    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything.
+
+    All patterns advance together over a path, once. A regular expression would backtrack at each wildcard.
+    """
 
     def __init__(self, text: str = "", origin: str = ".dockerignore") -> None:
-        lines = [line.strip() for line in text.splitlines() if not line.startswith("#")]
-        self._rules = [_rule(line, origin) for line in lines if line]
+        self._steps: list[_Step] = []
+        self._is_exception: list[bool] = []
+        starts = []
+        for line in filter(None, (line.strip() for line in text.splitlines() if not line.startswith("#"))):
+            starts.append(len(self._steps))
+            steps = [*_steps_of(line, origin), _SLASH, _MATCHED]
+            self._steps += steps
+            self._is_exception += [line.startswith("!")] * len(steps)
+        self._start = self._with_skips(starts)
+        self._next = functools.lru_cache(maxsize=2**14)(self._advanced)
 
     def excludes(self, path: str) -> bool:
         """Whether the path is left out. The last rule that matches it, or a folder above it, decides."""
-        return next((rule.excludes for rule in reversed(self._rules) if rule.pattern.fullmatch(path)), False)
+        matches = [position for position in self._positions_after(path) if self._steps[position] is _MATCHED]
+        return bool(matches) and not self._is_exception[max(matches)]
 
     def may_include_below(self, folder: str) -> bool:
-        starts = [rule.fixed_start for rule in self._rules if not rule.excludes]
-        return any(start.startswith(f"{folder}/") or f"{folder}/".startswith(start) for start in starts)
+        return any(self._is_exception[position] for position in self._positions_after(folder))
+
+    def _positions_after(self, path: str) -> frozenset[int]:
+        return functools.reduce(self._next, f"{path}/", self._start)
+
+    def _advanced(self, positions: frozenset[int], character: str) -> frozenset[int]:
+        steps = self._steps
+        return self._with_skips([at + steps[at].advance for at in positions if steps[at].character.match(character)])
+
+    def _with_skips(self, positions: list[int]) -> frozenset[int]:
+        reached, pending = set(), list(positions)
+        while pending:
+            if (position := pending.pop()) not in reached:
+                reached.add(position)
+                pending += [position + skip for skip in self._steps[position].skips]
+        return frozenset(reached)
 
 
-def _rule(line: str, origin: str) -> _IgnoreRule:
-    path = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
-    expression = "".join(map(_translated, _TOKEN.findall(path)))
-    try:
-        pattern = re.compile(f"{expression}(?:/.*)?", re.DOTALL)
-    except re.error:
-        raise InvalidArguments(f"{origin}: {line} is not a valid pattern.") from None
-    return _IgnoreRule(pattern, not line.startswith("!"), re.split(r"[*?\[\\]", path)[0])
-
-
-def _translated(token: str) -> str:
-    if token.startswith(("[", "\\")):
-        return token if token.startswith("[") else re.escape(token[-1])
-    return _WILDCARDS.get(token) or re.escape(token)
+def _steps_of(line: str, origin: str) -> list[_Step]:
+    pattern = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
+    tokens, steps = _TOKEN.findall(pattern), []
+    # For Docker, ** is any text only at the end, or at the start before plain text. Elsewhere it is whole folders.
+    is_suffix = re.fullmatch(r"\*\*[^*?\[\]\\]*", pattern)
+    for number, token in enumerate(tokens, 1):
+        if token == "**" and (is_suffix or number == len(tokens)):
+            steps.append(_ANYTHING)
+        elif token in _WILDCARDS:
+            steps += _WILDCARDS[token]
+        else:
+            try:
+                steps.append(_Step(re.compile(token if token.startswith("[") else re.escape(token[-1]))))
+            except re.error:
+                raise InvalidArguments(f"{origin}: {line} is not a valid pattern.") from None
+    return steps
