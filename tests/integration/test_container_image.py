@@ -1,6 +1,8 @@
 """Real builders and a real registry."""
 
+import contextlib
 import functools
+import http.client
 import json
 import os
 import subprocess
@@ -9,6 +11,7 @@ import pytest
 import yaml
 
 from tests.integration.support import python_image, registries
+from tests.integration.support.http_server import serving
 from tests.integration.support.manual import examples
 from tests.integration.support.playbook import task
 
@@ -198,3 +201,41 @@ def test_failures_name_their_cause(play_in_worker, kubectl, registry, image):
         assert words in result["msg"]
         assert not result["changed"]
     assert registry.tags(kubectl.namespace) == []
+
+
+def test_only_a_registrys_own_answer_counts(play_in_worker, kubectl, registry, image):
+    """Each repository's name says how the gateway before the registry treats its manifests."""
+
+    def gateway(call):
+        name = call.target.partition("/manifests/")[0].rpartition("/")[2] if "/manifests/" in call.target else ""
+        if name in ("missing-page", "login-page"):
+            return (404, b"<html>Image Not Found</html>") if name == "missing-page" else (200, b"<html>Log in</html>")
+        if name == "hub" and call.method != "PUT" and not registry.tags(f"{kubectl.namespace}/hub"):
+            challenge = 'Bearer realm="http://127.0.0.1:1/token",error="insufficient_scope"'
+            errors = [{"code": "UNAUTHORIZED", "message": "authentication required"}]
+            return 401, {"errors": errors}, ("WWW-Authenticate", challenge)
+        with contextlib.closing(http.client.HTTPConnection(registry.host)) as upstream:
+            headers = {key: ", ".join(call.headers.get_all(key)) for key in call.headers if key != "Host"}
+            upstream.request(call.method, call.target, call.body, headers)
+            reply = upstream.getresponse()
+            content = reply.read()
+        if name == "lost" and call.method == "PUT":
+            return 504, b""
+        return reply.status, content, *(header for header in reply.getheaders() if header[0] != "Transfer-Encoding")
+
+    play_in_worker.write("home/.config/containers/registries.conf", (registry.folder / "registries.conf").read_text())
+    variables = {**registry.env, "HOME": str(play_in_worker.folder / "home")}
+    with serving(gateway) as url:
+        mirror = functools.partial(
+            image, image=registry.busybox, registry=f"{url}/{kubectl.namespace}", environment=variables
+        )
+        results = play_in_worker(
+            mirror(name="missing-page", check_mode=True, fails=True),
+            mirror(name="login-page", fails=True),
+            mirror(name="hub"),
+            mirror(name="hub"),
+            mirror(name="lost", request_timeout=5),
+        )
+    assert results.reasons[:2] == ["UnexpectedReply"] * 2
+    assert results.changed == [False, False, True, False, True]
+    assert results[4]["digest"] == results[2]["digest"] == registry.inspect(registry.busybox)["Digest"]

@@ -10,21 +10,27 @@ import re
 import shutil
 import subprocess
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import programs
 from ..clouds.platform import Repository
-from ..errors import Failure, unless_not_found
+from ..errors import Failure, ReplyLost, unless_not_found
 from ..http.retry import Deadline
+from ..kube.objects import dig
 from ..text import clip
 from . import references
 
 BUILDERS = ("buildah", "podman", "docker")
 _CLEANUP_SECONDS = 60
+_CHECK_THE_ADDRESS = "That is not a registry's answer. Check the address and any proxy."
+# A token that was accepted, but not for this repository. Docker Hub says so of one that is yet to be pushed to.
+_INSUFFICIENT_SCOPE = "requested access to the resource is denied"
 _SKOPEO_ERRORS = {
     "Unauthorized": ("unauthorized|authentication required|denied|forbidden", "Check the name and the login."),
-    "NotFound": ("manifest unknown|name unknown|(artifact|repository|image) .*not found", "Check the name and tag."),
+    "UnexpectedReply": (r"parsing HTTP 404 response|StatusCode: 404", _CHECK_THE_ADDRESS),
+    "NotFound": ("manifest unknown|name unknown|(artifact|repository|image) not found", "Check the name and tag."),
     "TLSError": (
         "x509|HTTP response to HTTPS",
         "Trust its CA on this host. For plain HTTP, start registry with http://, or list a source in registries.conf.",
@@ -87,12 +93,24 @@ class Skopeo:
     request_timeout: float
     copy_timeout: float
     secrets: set[str]
+    warn: Callable[[str], None]
 
     def digest(self, reference: str) -> str:
-        return f"sha256:{hashlib.sha256(self._inspect(reference, '--raw')).hexdigest()}"
+        manifest = self._inspect(reference, "--raw")
+        with contextlib.suppress(ValueError):
+            if dig(json.loads(manifest), "schemaVersion"):
+                return f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+        raise Failure("UnexpectedReply", f"Cannot look up {reference}: the reply is no manifest. {_CHECK_THE_ADDRESS}")
 
     def digest_if_any(self, reference: str) -> str | None:
-        return unless_not_found(lambda: self.digest(reference)) if self.repository.exists else None
+        """None if the tag is missing, or if only a push can tell whether its repository is missing or forbidden."""
+        try:
+            return unless_not_found(lambda: self.digest(reference)) if self.repository.exists else None
+        except Failure as failure:
+            if _INSUFFICIENT_SCOPE not in failure.msg:
+                raise
+        self.warn(f"{self.repository.address} is taken to be new: the registry refuses to show it to this login.")
+        return None
 
     def platform_of(self, reference: str, preferred: str) -> str:
         config = json.loads(self._inspect(reference, "--config", *_platform_options(preferred)))
@@ -112,8 +130,22 @@ class Skopeo:
     def _copy(self, action: str, source: str, target: str, *options: str) -> str:
         written = self.temp_dir / "digest"
         arguments = ["copy", "--quiet", f"--digestfile={written}", *options, *self._registry_options(target, "dest-")]
-        self._run(action, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
+        try:
+            self._run(action, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
+        except Failure as failure:
+            if failure.reason in ("Unreachable", "Timeout", "RegistryError") and (
+                digest := self._landed(target, failure)
+            ):
+                return digest
+            raise
         return written.read_text().strip()
+
+    def _landed(self, target: str, failure: Failure) -> str | None:
+        """The digest of a push that failed only in its last reply."""
+        try:
+            return self.digest_if_any(target)
+        except Failure:
+            raise ReplyLost(failure.reason, f"{failure.msg} It may have happened anyway.") from None
 
     def login_file(self) -> Path | None:
         """An auth file with the login, in a private folder, because anyone on the host can read a command line."""
@@ -137,7 +169,7 @@ class Skopeo:
             line = _text(done.stderr).rpartition("\n")[2]
             message = line.partition(' msg="')[2].removesuffix('"').replace('\\"', '"') or line
             # Names are left out, or an image called reset-password would be taken for a network fault.
-            unnamed = re.sub(r"\S*/\S*|[0-9a-f]{32,}", "", message)
+            unnamed = " ".join(word for word in message.split() if not re.search("/|[0-9a-f]{32}", word))
             matching = (key for key, (pattern, _advice) in _SKOPEO_ERRORS.items() if re.search(pattern, unnamed, re.I))
             reason = next(matching, "RegistryError")
             if reason != "Unreachable" or not retries.pause():
