@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -25,6 +26,26 @@ def serve(request):
 
 async def report():
     return "reported"
+"""
+
+# What Docker documents for a context other than the default, a credential store, and a builder in a container,
+# which neither sees the daemon's images nor gives it the result unasked. podman does the work.
+DOCKER = """
+import json, os, pathlib, sys
+
+folder, (command, *arguments) = pathlib.Path(os.environ["DOCKER_CONFIG"]), sys.argv[1:]
+config = json.loads((folder / "config.json").read_text())
+if config.get("currentContext") != "remote" or not (folder / "contexts/meta/remote").exists():
+    sys.exit("Cannot connect to the Docker daemon")
+if "--help" in arguments:
+    sys.exit(print("  --load  Shorthand for --output=type=docker"))
+if command == "build":
+    logins = {host: login for host, login in config["auths"].items() if config.get("credHelpers", {}).get(host) == ""}
+    pathlib.Path(os.environ["LOGINS"]).write_text(json.dumps({"auths": logins}))
+    kept = [word for word in arguments if word != "--load" and ("--load" in arguments or not word.startswith("--tag"))]
+    arguments = ["--pull-always", "--tls-verify=false", "--authfile", os.environ["LOGINS"], *kept]
+del os.environ["DOCKER_CONFIG"]
+os.execvp("podman", ["podman", command, *arguments])
 """
 
 
@@ -239,3 +260,25 @@ def test_only_a_registrys_own_answer_counts(play_in_worker, kubectl, registry, i
     assert results.reasons[:2] == ["UnexpectedReply"] * 2
     assert results.changed == [False, False, True, False, True]
     assert results[4]["digest"] == results[2]["digest"] == registry.inspect(registry.busybox)["Digest"]
+
+
+def test_docker_keeps_its_context_and_loads_from_another_builder(play_in_worker, private_registry, image):
+    os.chmod(play_in_worker.write("bin/docker", f"#!{sys.executable}{DOCKER}"), 0o755)
+    config = json.dumps({"currentContext": "remote", "credsStore": "desktop", "auths": {}})
+    for name, text in {"docker/config.json": config, "docker/contexts/meta/remote": "", "app/page": "one"}.items():
+        play_in_worker.write(name, text)
+    folder = play_in_worker.folder
+    variables = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "DOCKER_CONFIG": f"{folder}/docker"}
+    built = play_in_worker.one(
+        image(
+            context="app",
+            dockerfile=f"FROM {private_registry.busybox}\nCOPY page /\n",
+            builder="docker",
+            registry=private_registry.url,
+            registry_username=registries.USERS[0],
+            registry_password=registries.PASSWORD,
+            environment={**private_registry.env, **variables, "LOGINS": f"{folder}/logins.json"},
+        )
+    )
+    assert private_registry.inspect(built["image"])["Digest"] == built["digest"]
+    assert (folder / "docker/config.json").read_text() == config

@@ -57,8 +57,8 @@ class ImageBuild:
         dockerfile, archive = skopeo.temp_dir / "Dockerfile", skopeo.temp_dir / "image.tar"
         dockerfile.write_bytes(copy.dockerfile.encode())
         text = " ".join([copy.dockerfile, *self.arguments.values()])
-        for base in references.mentioned(references.host(skopeo.repository.address), text):
-            builder.pull(base, self.platform, skopeo.verify, skopeo.login_file())
+        if bases := references.mentioned(references.host(skopeo.repository.address), text):
+            builder = builder.with_login(skopeo.login_file(), bases, self.platform, skopeo.verify)
         builder.build(dockerfile, copy.root, self.platform, self.arguments, archive)
         return skopeo.push(archive, target)
 

@@ -6,13 +6,15 @@ import base64
 import contextlib
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from .. import programs
 from ..clouds.platform import Repository
@@ -43,6 +45,7 @@ _SKOPEO_ERRORS = {
 class Builder:
     program: str
     timeout: float
+    variables: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def find(cls, wanted: str | None, timeout: float) -> Builder:
@@ -52,18 +55,30 @@ class Builder:
             raise _missing(" or ".join(candidates))
         return cls(program, timeout)
 
-    def pull(self, reference: str, platform: str, verify: bool, login: Path | None) -> None:
-        """Pull a base image with our login, which in the build would replace the user's. The build reports errors."""
+    def with_login(self, login: Path | None, bases: list[str], platform: str, verify: bool) -> Builder:
+        """A builder that can use the base images on the target's host, and still has the user's own logins."""
+        variables = {"REGISTRY_AUTH_FILE": str(login)} if login else {}
         options = [f"--platform={platform}", *([] if verify or self.program == "docker" else ["--tls-verify=false"])]
-        variables = {"REGISTRY_AUTH_FILE": str(login), "DOCKER_CONFIG": str(login.parent)} if login else {}
-        _run([self.program, "pull", *options, reference], self.timeout, "build_timeout", variables)
+        builder = self
+        if login and self.program == "docker":
+            # A builder in a container does not see pulled images, so the build needs the login too.
+            builder = replace(self, variables={"DOCKER_CONFIG": str(_docker_config_with(login))})
+        for base in bases:
+            # The build reports any error.
+            command = [self.program, "pull", *options, base]
+            _run(command, self.timeout, "build_timeout", {**variables, **builder.variables})
+        return builder
 
     def build(self, dockerfile: Path, context: Path, platform: str, arguments: dict[str, str], archive: Path) -> None:
         name = f"localhost/windlass-build:{uuid.uuid4().hex}"
         options = [f"--file={dockerfile}", f"--platform={platform}", f"--tag={name}"]
         options += [f"--build-arg={key}={value}" for key, value in arguments.items()]
-        # In their own format, the others ignore SHELL and HEALTHCHECK.
-        options += [] if self.program == "docker" else ["--format=docker"]
+        if self.program != "docker":
+            # In their own format, the others ignore SHELL and HEALTHCHECK.
+            options.append("--format=docker")
+        elif b"--load" in _run(["docker", "build", "--help"], self.timeout, "build_timeout", self.variables).stdout:
+            # Most of buildx's drivers keep the image to themselves without it. The legacy builder refuses it.
+            options.append("--load")
         is_buildah = self.program == "buildah"
         try:
             self._run("build", *options, str(context))
@@ -76,7 +91,7 @@ class Builder:
                 programs.run([self.program, "rmi", *([] if is_buildah else ["--no-prune"]), name], _CLEANUP_SECONDS)
 
     def _run(self, *arguments: str) -> None:
-        done = _run([self.program, *arguments], self.timeout, "build_timeout")
+        done = _run([self.program, *arguments], self.timeout, "build_timeout", self.variables)
         if done.returncode:
             lines = [line for output in (done.stdout, done.stderr) for line in _text(output).splitlines()[-8:]]
             tail = "".join(f"\n  {_shortened(line)}" for line in lines if line.strip())
@@ -152,7 +167,7 @@ class Skopeo:
         if not self.repository.login:
             return None
         user, password = self.repository.login()
-        encoded, path = base64.b64encode(f"{user}:{password}".encode()).decode(), self.temp_dir / "config.json"
+        encoded, path = base64.b64encode(f"{user}:{password}".encode()).decode(), self.temp_dir / "auth.json"
         self.secrets.update((password, encoded))
         path.write_text(json.dumps({"auths": {references.host(self.repository.address): {"auth": encoded}}}))
         return path
@@ -176,6 +191,28 @@ class Skopeo:
                 advice = _SKOPEO_ERRORS.get(reason, ("", ""))[1]
                 raise Failure(reason, f"Cannot {action}: {clip(message, 600).rstrip('.')}. {advice}".strip())
         return done.stdout
+
+
+def _docker_config_with(login: Path) -> Path:
+    """A private DOCKER_CONFIG beside the auth file: the user's settings, contexts and plugins, plus that login."""
+    original = Path(os.environ.get("DOCKER_CONFIG") or "~/.docker").expanduser().absolute()
+    private = login.with_name("docker")
+    private.mkdir()
+    config: dict[str, Any] = {}
+    # docker itself goes on without settings that it cannot read.
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        for entry in original.iterdir():
+            if entry.name != "config.json":
+                (private / entry.name).symlink_to(entry)
+        config = dict(json.loads((original / "config.json").read_bytes()))
+    ((host, auth),) = json.loads(login.read_text())["auths"].items()
+    key = "https://index.docker.io/v1/" if host in ("docker.io", "index.docker.io") else host
+    config["auths"] = {**(config.get("auths") or {}), key: auth}
+    if config.get("credsStore") or config.get("credHelpers"):
+        # With a helper of no name, docker reads this host's login from the file.
+        config["credHelpers"] = {**(config.get("credHelpers") or {}), key: ""}
+    (private / "config.json").write_text(json.dumps(config))
+    return private
 
 
 def _platform_options(platform: str) -> list[str]:
