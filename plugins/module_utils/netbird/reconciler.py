@@ -144,9 +144,13 @@ class Reconciler:
         if lost_replies:
             # A request that was given up may have landed after the look that missed it.
             self.account.forget(spec.collection)
-            for duplicate in ours():
-                if duplicate["id"] != made["id"]:
-                    Reconciler(self.account, check_mode=False).delete(spec, duplicate)
+            try:
+                for duplicate in ours():
+                    if duplicate["id"] != made["id"]:
+                        Reconciler(self.account, check_mode=False).delete(spec, duplicate)
+            except Failure as failure:
+                msg = f"The {spec.describe(made)} was created, perhaps twice. {failure.msg}"
+                raise ReplyLost(failure.reason, msg, changed=True) from None
         return made
 
     def _write(
@@ -161,16 +165,27 @@ class Reconciler:
         """The written object. After a lost reply, `landed` looks for it before the write is sent again."""
         path = spec.collection.path + (f"/{quote(stored['id'], safe='')}" if stored else "")
         deadline = Deadline(self.account.client.request_timeout)
+        may_have_landed = False
         while True:
             try:
-                return self.account.client.write(method, path, action, body, deadline)
-            except ReplyLost as lost:
-                may_go_on = deadline.pause()
+                reply = self.account.client.write(method, path, action, body, deadline)
+                # NetBird answers a deletion with {}, and any other write with the object.
+                if not (reply == {} if method == "DELETE" else "id" in reply):
+                    raise ReplyLost("UnexpectedReply", f"Cannot {action}: the reply is not NetBird's. Check any proxy.")
+                return reply
+            except Failure as failure:
+                is_lost = isinstance(failure, ReplyLost)
+                # A second attempt may be refused just because the first has landed by now.
+                if not (is_lost or may_have_landed):
+                    raise
+                may_have_landed, may_go_on = True, is_lost and deadline.pause()
                 self.account.forget(spec.collection)
                 try:
                     found = landed()
                 except Failure:
-                    raise ReplyLost(lost.reason, f"{lost.msg} It may have happened anyway.", changed=True) from None
+                    raise ReplyLost(
+                        failure.reason, f"{failure.msg} It may have happened anyway.", changed=True
+                    ) from None
                 if found:
                     return found
                 if not may_go_on:

@@ -156,3 +156,24 @@ def test_forks_neither_undo_nor_double_each_other(play_in_worker, netbird, tmp_p
     assert results.changed.count(True) == 9
     assert [sorted(found["peers"]) for found in netbird.store["groups"].values() if found["name"] == "fleet"] == [hosts]
     assert len(netbird.store["routes"]) == 1
+
+
+def test_a_write_is_reported_as_it_happened_whatever_the_reply(play_in_worker, netbird):
+    gateway = (200, {"status": "ok"})
+    netbird.inject("POST /api/groups", "delay")
+    netbird.inject("PUT /api/groups", gateway)
+    netbird.inject("DELETE /api/groups", gateway)
+    netbird.inject("POST /api/routes", "lose")
+    netbird.inject("GET /api/routes", None, times=2)
+    netbird.inject("GET /api/routes", 403)
+    results = play_in_worker(
+        group(name="new"),
+        group(name="new", peers=["gateway-1"]),
+        group(name="new", state="absent"),
+        route(**LAN, fails=True),
+        env=netbird.env,
+    )
+    assert results.changed == [True] * 4
+    assert [peer["name"] for peer in results[1]["group"]["peers"]] == ["gateway-1"]
+    assert "new" not in [found["name"] for found in netbird.store["groups"].values()]
+    assert len(netbird.store["routes"]) == 1
