@@ -24,10 +24,10 @@ from ..module_utils.libraries import yaml
 from ..module_utils.options import validated
 from ..module_utils.task import Result
 from ..module_utils.text import mask
+from ..plugin_utils import compat
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.controller_files import ControllerFiles
 from ..plugin_utils.k3s import kubeconfig, settings
-from ..plugin_utils.k3s.compat import task_id
 from ..plugin_utils.k3s.files import to_yaml
 from ..plugin_utils.k3s.hosts import Host
 from ..plugin_utils.k3s.plan import plan_for, refuse
@@ -51,7 +51,7 @@ class ActionModule(ActionBase):
 
     def _facts(self) -> Result:
         """One host's settings and facts, or its `problem`."""
-        run = {"run": task_id(self._task)}
+        run = {"run": compat.task_id(self._task)}
         warnings: list[str] = []
         try:
             checked = self._settings(warnings.append)

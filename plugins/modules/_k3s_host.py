@@ -48,7 +48,7 @@ from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
 from ..module_utils.k3s.nodes import K3sServer
 from ..module_utils.k3s.schema import ChannelRequest, Delegate, FactsRequest, HostPlan, KubeconfigRequest
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import some
+from ..module_utils.text import hide, some
 
 
 def _facts(_task: Task, request: FactsRequest) -> Result:
@@ -90,7 +90,7 @@ def _wait_for_service(task: Task, plan: HostPlan) -> Result:
     try:
         service.wait_until_active(plan.layout.service, deadline)
     except Failure as failure:
-        raise service.with_log(failure, plan.layout.service, task.secrets) from None
+        raise service.with_log(failure, plan.layout.service) from None
     node = plan.node
     if node and plan.node_prefix:
         node = f"{plan.node_prefix}-{system.read_text(f'{NODE_DIR}/id')}"
@@ -108,7 +108,7 @@ def _wait_for_node(task: Task, plan: HostPlan) -> Result:
 
 
 def _fail_with_log(task: Task, plan: HostPlan) -> Result:
-    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service, task.secrets)
+    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service)
 
 
 def _uninstall(task: Task, plan: HostPlan) -> Result:
@@ -164,7 +164,7 @@ def run(task: Task) -> Result:
         if step in REQUEST_STEPS:
             return REQUEST_STEPS[step](task, task.params["plan"])
         plan = HostPlan.from_dict(task.params["plan"])
-        task.secrets.update(plan.secrets)
+        hide(plan.secrets)
         return PLAN_STEPS[step](task, plan)
     except OSError as error:
         raise Failure("HostError", f"{error.strerror}: {error.filename}." if error.filename else str(error)) from None

@@ -197,9 +197,7 @@ def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -
         repository = Repository(f"{references.registry(registry)}/{name}", (lambda: login) if login[0] else None)
     verify = params["registry_validate_certs"] and not (registry or "").startswith("http://")
     temp_dir = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
-    skopeo = tools.Skopeo(
-        repository, verify, temp_dir, params["request_timeout"], params["build_timeout"], task.secrets, task.warn
-    )
+    skopeo = tools.Skopeo(repository, verify, temp_dir, params["request_timeout"], params["build_timeout"], task.warn)
     image = source.publish(skopeo, change_log)
     return {"image": image.reference, **asdict(image)}
 

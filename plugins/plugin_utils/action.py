@@ -23,7 +23,7 @@ from ..module_utils import libraries
 from ..module_utils.errors import Failure
 from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
 from . import compat
-from .arguments import as_plain_data
+from .arguments import as_plain_data, with_connection_variables
 from .controller_files import ControllerFiles
 
 # OpenSSL sets itself up on first use, which every worker would otherwise do again.
@@ -48,20 +48,16 @@ class TaskAction(ActionBase):
         files = ControllerFiles(
             self._loader, self._templar, variables, self._task.get_search_path(), local=in_worker or self._is_local()
         )
+        arguments = with_connection_variables(
+            as_plain_data(self._task.args), self.module.options, variables, self._templar
+        )
         try:
-            arguments = self._adjusted(files.prepared(as_plain_data(self._task.args), self.module.options), files)
+            arguments = self._adjusted(files.prepared(arguments, self.module.options), files)
         except Failure as failure:
             return {**result, "changed": False, **failed(failure.reason, failure.msg)}
         if in_worker:
             return {**result, **self._call(arguments, variables)}
-        try:
-            return {
-                **result,
-                **self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val),
-            }
-        finally:
-            if not self._task.async_val:
-                compat.remove_remote_tmp(self)
+        return {**result, **self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val)}
 
     def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         """For what only one module needs."""

@@ -7,10 +7,29 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..module_utils.cluster.settings import has_own_identity
+from ..module_utils.options import CONNECTION, Options
+from . import compat
+
 
 def as_plain_data(value: Any) -> Any:
     """Without dates, integer keys, vault objects and string subclasses."""
     return json.loads(json.dumps(value, default=_plain))
+
+
+def with_connection_variables(
+    arguments: dict[str, Any], options: Options, variables: dict[str, Any], templar: Any
+) -> dict[str, Any]:
+    """The arguments, with windlass_kubeconfig and windlass_context for the options that they leave out."""
+    # container_image has a `context` of another meaning, and reaches no cluster.
+    if options.get("context") is not CONNECTION["context"] or has_own_identity(arguments):
+        return arguments
+    values = {
+        name: as_plain_data(templar.template(variables[f"windlass_{name}"]))
+        for name in ("kubeconfig", "context")
+        if arguments.get(name) is None and variables.get(f"windlass_{name}") is not None
+    }
+    return {**arguments, **{name: value for name, value in values.items() if not compat.is_omitted(value, variables)}}
 
 
 def _plain(value: Any) -> Any:

@@ -34,8 +34,14 @@ def task_environment(action: Any) -> dict[str, Any]:
     return environment
 
 
-def remove_remote_tmp(action: Any) -> None:
-    action._remove_tmp_path(action._connection._shell.tmpdir)
+def task_id(task: Any) -> str:
+    """An ID that is the same for all hosts of a task, and differs each time that its file is included."""
+    return str(task._uuid)
+
+
+def is_omitted(value: Any, variables: dict[str, Any]) -> bool:
+    """Before 2.19, `omit` is a variable that holds a placeholder."""
+    return bool(value == str(variables.get("omit", "<<Omit>>")))
 
 
 def file_contents(loader: Any, path: str) -> bytes:

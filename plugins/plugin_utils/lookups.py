@@ -18,14 +18,18 @@ from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube.objects import APIResource, Object, Ref
 from ..module_utils.task import Task
 from ..module_utils.text import mask, some
-from .arguments import as_plain_data
+from . import compat
+from .arguments import as_plain_data, with_connection_variables
 from .controller_files import ControllerFiles
 
 
 def _options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict[str, Any]:
     """Ansible does not drop `omit` from a lookup's options, and its `with_` loops add one of their own."""
-    omitted = str((variables or {}).get("omit", "<<Omit>>"))
-    return {name: value for name, value in as_plain_data(given).items() if value != omitted and name != "wantlist"}
+    return {
+        name: value
+        for name, value in as_plain_data(given).items()
+        if name != "wantlist" and not compat.is_omitted(value, variables or {})
+    }
 
 
 class ClusterLookup(LookupBase):
@@ -38,7 +42,8 @@ class ClusterLookup(LookupBase):
         files = ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
         try:
             libraries.require(libraries.FOR_CLUSTERS)
-            given = files.prepared(_options_in(given, variables), spec)
+            given = with_connection_variables(_options_in(given, variables), spec, variables or {}, self._templar)
+            given = files.prepared(given, spec)
             params = options.validated("Bad options for the lookup", spec, given)
             task = Task(params, check_mode=False, diff_mode=False, warn=Display().warning)
             with task.cleanup:

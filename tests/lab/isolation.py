@@ -28,10 +28,10 @@ def mount(filesystem, target, options="rw"):
 
 
 def isolate_mounts(scratch):
-    hierarchies = cgroups.hierarchies()
+    hierarchies, is_v2 = cgroups.hierarchies(), cgroups.is_v2()
     mount("proc", "/proc")
     mount("sysfs", "/sys")
-    _mount_cgroups(hierarchies)
+    _mount_cgroups(hierarchies, is_v2)
     for folder in ("/run", "/var/log"):
         mount("tmpfs", folder)
 
@@ -49,8 +49,8 @@ def isolate_mounts(scratch):
     run("mount", "--make-rshared", "/")
 
 
-def _mount_cgroups(hierarchies):
-    if [hierarchy.mount_point for hierarchy in hierarchies] == [cgroups.ROOT]:
+def _mount_cgroups(hierarchies, is_v2):
+    if is_v2:
         mount(hierarchies[0].filesystem, cgroups.ROOT)
         _delegate_controllers()
         return

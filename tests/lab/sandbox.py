@@ -80,7 +80,8 @@ def main(part, *arguments):
     # Ctrl-C reaches the whole process group. Only the closing of standard input may end the lab, or it leaves things.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
-    with host_link() as (far_end, number), own_cgroups() as groups:
+    controllers = cgroups.controllers_enabled() if cgroups.is_v2() else contextlib.nullcontext()
+    with controllers, host_link() as (far_end, number), own_cgroups() as groups:
         node = [sys.executable, "-B", "-m", f"tests.lab.{part}", far_end, f"198.18.{number}.2", *arguments]
         # The node joins its cgroups after the fork: with v2, `unshare` itself must not be in the node's root group.
         join = 'for group in $CGROUPS; do echo 0 > "$group/cgroup.procs"; done; exec unshare --cgroup "$@"'

@@ -275,10 +275,11 @@ class Pipeline:
             try:
                 wait_for_changes(self._session, Report({}, False), Gone(), self._options.wait_options, held)
             except Failure as failure:
-                failure.msg += f"\nNot deleted, as its operator may need them: {some([str(planned.ref) for planned in following])}."
                 if not self._options.continue_on_error:
+                    spared = some([str(planned.ref) for planned in following])
+                    failure.msg += f"\nNot deleted, as its operator may need them: {spared}."
                     raise
-                self._session.warn(failure.msg.rpartition("\n")[0])
+                self._session.warn(failure.msg)
 
     def _split_off_the_records_namespace(self, plan: list[Planned]) -> tuple[list[Planned], list[Planned]]:
         """It is written before the record and deleted after all else, because the record must outlive the members."""

@@ -81,7 +81,7 @@ class ServerSideApply(Strategy):
         return self._apply(attempt.after(prepared), desired)
 
     def _check_conflicts(self, attempt: Attempt, desired: Object) -> None:
-        """Fail now, and not after the owners have been rewritten. The server looks for conflicts before it validates."""
+        """Fail before the owners are rewritten. The server looks for conflicts before it validates."""
         try:
             self._apply(attempt.as_dry_run(), desired)
         except ApiError as error:
@@ -89,7 +89,7 @@ class ServerSideApply(Strategy):
                 raise
 
     def _patch_without_clashes(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object | None:
-        """A patch that removes others' fields until the server accepts the outcome. None if the manifest is at fault."""
+        """A patch that removes others' fields until the server accepts it. None if the manifest is at fault."""
         live = attempt.existing()
         ownership = self._ownership(live, adjustments)
         may_be_drift = self.take_over and self.force_conflicts and ownership.other_writers

@@ -107,7 +107,7 @@ class Writer:
                 live = self.client.get(ref)
             except Failure as failure:
                 if written.is_set():
-                    self._look_again(failure, Change(ref, method, before, preview and preview.after))
+                    self._look_again(failure, Change(ref, method, before, preview.after if preview else None))
                 raise
             if not written.is_set():
                 before = live

@@ -120,9 +120,9 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
 
 def _static_headers(configuration: Any) -> AuthHeaders:
     # The library's key for the one value differs between its versions.
-    headers = {"Authorization": value for value in configuration.api_key.values()}
-    hide(value.partition(" ")[2] for value in headers.values())
-    return lambda _rejected: headers
+    value = next(iter(configuration.api_key.values()), "")
+    hide([value.partition(" ")[2]])
+    return lambda _rejected: {"Authorization": value} if value else {}
 
 
 def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: dict[str, str]) -> Any:
@@ -133,7 +133,8 @@ def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: 
 
         return SOCKSProxyManager(
             proxy._replace(scheme="socks5h" if proxy.scheme == "socks5" else proxy.scheme).geturl(),
-            *(part and unquote(part) for part in (proxy.username, proxy.password)),
+            username=proxy.username and unquote(proxy.username),
+            password=proxy.password and unquote(proxy.password),
             maxsize=KEPT_CONNECTIONS,
             cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
         )

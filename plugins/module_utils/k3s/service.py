@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 from ..errors import Failure
 from ..http.retry import Deadline
@@ -45,8 +44,8 @@ def wait_until_active(service: str, deadline: Deadline) -> None:
             raise Failure("Timeout", f"The service {service} did not start in {deadline.seconds:g} s.")
 
 
-def with_log(failure: Failure, service: str, secrets: Iterable[str]) -> Failure:
+def with_log(failure: Failure, service: str) -> Failure:
     command = ["journalctl", "--no-pager", "--quiet", "--output=cat", f"--lines={LOG_LINES}", f"--unit={service}"]
-    log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.try_run(*command) or "", secrets))
+    log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.try_run(*command) or ""))
     lines = "".join(f"\n  {clip(line)}" for line in log.splitlines())
     return Failure(failure.reason, f"{failure.msg}\nThe end of `journalctl --unit={service}`:{lines}")

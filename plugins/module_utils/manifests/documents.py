@@ -1,7 +1,7 @@
 """Parse YAML or JSON into the values that kubectl would see.
 
 PyYAML's own constructor differs from kubectl's: it makes dates and base-60 numbers, rejects a bare `=`, keeps
-keys that JSON cannot have, and expands aliases without limit. So only its C parser is used.
+keys that JSON cannot have, and expands aliases without limit. So only its parser is used.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from ..libraries import yaml, yaml_loader
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 16 * 2**20
 _BYTES_PER_NODE = 32
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
@@ -52,6 +53,18 @@ def parse(text: str, origin: str) -> list[Document]:
         raise InvalidManifest(origin, "not valid YAML: it holds a control character.") from None
 
 
+def check_depth(value: Any, origin: str, depth: int = 0) -> None:
+    """Refuse a value that, placed at `depth`, reaches below MAX_DEPTH."""
+    level = [value]
+    for _depth in range(depth, MAX_DEPTH + 1):
+        containers = (
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, (dict, list))
+        )
+        if not (level := [child for children in containers for child in children]):
+            return
+    raise InvalidManifest(origin, _TOO_DEEP)
+
+
 def _json_documents(text: str, origin: str) -> Iterator[Document]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
@@ -64,6 +77,7 @@ def _json_documents(text: str, origin: str) -> Iterator[Document]:
     while (start := _BLANK.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", end, start)
         value, end = decoder.raw_decode(text, start)
+        check_depth(value, f"{origin}, line {line}")
         yield Document(line, value)
         line += text.count("\n", start, end)
 
@@ -86,9 +100,9 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
+            return self._alias(event, depth)
         if depth > MAX_DEPTH:
-            raise self._error(event, f"it is nested more than {MAX_DEPTH} levels deep.")
+            raise self._error(event, _TOO_DEEP)
         if event.tag and event.tag != "!" and not event.tag.startswith(_TAG):
             raise self._error(event, "a YAML tag means nothing in a manifest. Quote text that starts with !.")
         bytes_before = self._bytes
@@ -108,7 +122,7 @@ class _Builder:
         while not isinstance(event := next(self._events), end):
             yield event
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, "an alias refers to no complete anchor above it. Quote text that starts with *.")
         value, size = self._anchors[event.anchor]
@@ -116,6 +130,7 @@ class _Builder:
         self._alias_bytes += size
         if self._alias_bytes > MAX_ALIAS_BYTES:
             raise self._error(event, f"its aliases expand to more than {MAX_ALIAS_BYTES // 2**20} MiB.")
+        check_depth(value, self._place(event), depth)
         return json.loads(json.dumps(value))
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -150,7 +165,10 @@ class _Builder:
         return event.value
 
     def _error(self, event: Any, problem: str) -> InvalidManifest:
-        return InvalidManifest(f"{self._origin}, line {event.start_mark.line + 1}", problem)
+        return InvalidManifest(self._place(event), problem)
+
+    def _place(self, event: Any) -> str:
+        return f"{self._origin}, line {event.start_mark.line + 1}"
 
 
 def _plain(text: str) -> Any:

@@ -111,6 +111,7 @@ def from_value(value: Any, origin: str) -> Iterator[Manifest]:
         for number, item in enumerate(value, 1):
             yield from from_value(item, f"{origin}, item {number}")
     else:
+        documents.check_depth(value, origin)
         yield from _flattened(value, origin)
 
 

@@ -26,7 +26,7 @@ def rolling_resource(discovery: Discovery, text: str, api_version: str | None) -
 
 
 def revisions_of(client: Client, workload: Object) -> dict[int, Object]:
-    """The workload's revisions by number. Found by owner, never by labels alone: another workload's may match the selector."""
+    """The revisions by number. Found by owner, since those of another workload may match the selector."""
     resource = REPLICA_SET if workload["kind"] == "Deployment" else CONTROLLER_REVISION
     candidates = client.list(resource, workload["metadata"]["namespace"], selectors.of_workload(workload)).objects
     return {

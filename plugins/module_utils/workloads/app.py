@@ -10,7 +10,7 @@ from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..apply.report import Report
 from ..apply.server_side import ServerSideApply
-from ..apply.writer import Writer
+from ..apply.writer import Attempt
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
@@ -28,6 +28,7 @@ _KINDS = {
     for api_version, names in (("v1", "ServiceAccount Service"), ("apps/v1", "Deployment"), ("batch/v1", "Job CronJob"))
     for name in names.split()
 }
+_STRATEGY = ServerSideApply(force_conflicts=True, take_over=True)
 
 
 class App:
@@ -41,7 +42,7 @@ class App:
         self._params = params
         self._account = ServiceAccount(str(self._ref("ServiceAccount").namespace), params["name"])
         choices = ApplyOptions(
-            ServerSideApply(force_conflicts=True, take_over=True),
+            _STRATEGY,
             WaitOptions.from_options(params),
             params["wait"],
             namespace=self._account.namespace,
@@ -120,9 +121,9 @@ class App:
 
     def _keeps_pod_template(self, desired: Object, live: Object) -> bool:
         """Whether a dry run leaves the template as it is. Only the server knows its defaults and its webhooks."""
-        writer, deadline = Writer(self._client, dry_run=True), Deadline(self._client.request_timeout)
+        attempt = Attempt(self._client, self._ref(live["kind"]), Deadline(self._client.request_timeout), True, live)
         try:
-            applied = writer.apply(self._ref(live["kind"]), desired, live, None, deadline, force=True)
+            applied = _STRATEGY.update(attempt, desired, [])
         except ApiError as error:
             # A Job's template is immutable.
             if error.reason != "Invalid":

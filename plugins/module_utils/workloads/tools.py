@@ -21,7 +21,7 @@ from ..clouds.platform import Repository
 from ..errors import Failure, ReplyLost, unless_not_found
 from ..http.retry import Deadline
 from ..kube.objects import dig
-from ..text import clip
+from ..text import clip, hide
 from . import references
 
 BUILDERS = ("buildah", "podman", "docker")
@@ -107,7 +107,6 @@ class Skopeo:
     temp_dir: Path
     request_timeout: float
     copy_timeout: float
-    secrets: set[str]
     warn: Callable[[str], None]
 
     def digest(self, reference: str) -> str:
@@ -168,7 +167,7 @@ class Skopeo:
             return None
         user, password = self.repository.login()
         encoded, path = base64.b64encode(f"{user}:{password}".encode()).decode(), self.temp_dir / "auth.json"
-        self.secrets.update((password, encoded))
+        hide((password, encoded))
         path.write_text(json.dumps({"auths": {references.host(self.repository.address): {"auth": encoded}}}))
         return path
 
