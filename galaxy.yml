@@ -9,7 +9,8 @@ authors:
 license:
   - GPL-3.0-or-later
 tags: [cloud, infrastructure, kubernetes]
-repository: https://github.com/windlass/cluster
+# A placeholder: ansible-lint insists on the key.
+repository: https://example.com/windlass/cluster
 build_ignore:
   - .ansible
   - .ansible-lint

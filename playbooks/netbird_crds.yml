@@ -3,6 +3,6 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Install their definitions
+    - name: Install their CRDs
       windlass.cluster.k8s_apply:
         src: netbird-crds.yml

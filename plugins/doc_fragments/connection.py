@@ -6,10 +6,14 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 requirements:
-  - PyYAML, urllib3 and websocket-client, on the host that runs the task
+  - kubernetes >= 26.1, requests and PyYAML, on the host that runs the task
+  - PySocks, for a SOCKS proxy
 notes:
   - Each connection option but O(auth) and O(request_timeout) can also be set in a variable C(K8S_AUTH_<NAME>),
     with the option's name or alias in upper case. The option wins.
+  - The Ansible variables C(windlass_kubeconfig) and C(windlass_context) come between the option and the environment,
+    for modules and lookups alike.
+  - C(K8S_AUTH_HOST) and its credentials and TLS settings are ignored if the task names another cluster.
   - With no connection option, the files in C(KUBECONFIG) are used, or else the pod's service account, or else
     C(~/.kube/config).
 options:
@@ -42,7 +46,7 @@ options:
     type: path
     aliases: [key_file]
   proxy:
-    description: The URL of an HTTP proxy. C(HTTPS_PROXY) and its like are not read.
+    description: The URL of an HTTP or SOCKS proxy. C(HTTPS_PROXY) and its like are not read.
     type: str
   no_proxy:
     description: Comma-separated hosts, domains and address ranges to reach without the proxy.
@@ -55,7 +59,9 @@ options:
       basic_auth: {description: "C(user:password) for C(Authorization).", type: str}
       user_agent: {description: The C(User-Agent)., type: str}
   persist_config:
-    description: Write a renewed OIDC token back to the kubeconfig. Otherwise that file is never written.
+    description:
+      - Whether to write a renewed OIDC token back to the kubeconfig.
+      - By default that is done only if the issuer has replaced the refresh token.
     type: bool
   impersonate_user:
     description: Act as this user.
@@ -68,12 +74,12 @@ options:
     description:
       - Credentials from an adapter, instead of a kubeconfig or the options above.
       - "V(type: eks) takes C(cluster), and optionally C(region) and C(profile). It needs botocore."
-      - "V(type: gke) takes C(project), C(location) and C(cluster). It needs google-auth and requests."
+      - "V(type: gke) takes C(project), C(location) and C(cluster). It needs google-auth."
       - "V(type: exec) runs a credential plugin for O(host), given as C(command), C(args), C(env) and C(api_version)."
       - "V(type: in_cluster) uses the pod's service account even where there is a kubeconfig."
     type: dict
   request_timeout:
-    description: The seconds that one API call or credential plugin may take, retries of passing faults included.
+    description: The seconds that one API call or credential plugin may take, retries included.
     type: float
     default: 30
 """

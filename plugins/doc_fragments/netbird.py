@@ -6,7 +6,7 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 requirements:
-  - PyYAML, urllib3 and websocket-client, on the host that runs the task
+  - requests, on the host that runs the task
 notes:
   - NetBird is reached through C(HTTPS_PROXY) or C(HTTP_PROXY), unless C(NO_PROXY) has it. No redirect is followed.
 options:
@@ -28,7 +28,7 @@ options:
     description: The path of the CA certificates to verify NetBird with.
     type: path
   request_timeout:
-    description: The seconds that one API call may take, retries of passing faults included.
+    description: The seconds that one API call may take, retries included.
     type: float
     default: 30
 """

@@ -62,5 +62,5 @@ options:
         description: Seconds without a node that fits, while no autoscaler is adding one.
         type: float
         default: 60
-      unbound_claim: {description: Seconds of being unschedulable because of a volume claim., type: float, default: 180}
+      unbound_claim: {description: Seconds of being unschedulable because of a PVC., type: float, default: 180}
 """

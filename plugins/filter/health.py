@@ -8,7 +8,7 @@ short_description: Judge whether one Kubernetes object is ready
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - The verdict that M(windlass.cluster.wait_ready) rests on, from the object alone and without a cluster.
+  - The state that M(windlass.cluster.wait_ready) rests on, from the object alone and without a cluster.
 options:
   _input:
     description: One object, as the API returns it.
@@ -30,7 +30,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: The verdict.
+  description: The health.
   type: dict
   contains:
     state:

@@ -9,7 +9,7 @@ short_description: Make the cluster match a set of manifests
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Applies manifests as one release, on the server's side. Fields that left the source go, drift in the others is
+  - Applies manifests as one release, by server-side apply. Fields that left the source go, drift in the others is
     corrected, and fields that only others set stay.
   - Everything is dry-run before the first write, then written in stages, then waited for together.
   - With O(set_name) the cluster records what belongs to the release, so that O(prune) can delete what left it.

@@ -84,7 +84,7 @@ resources:
   elements: dict
 summaries:
   description:
-    - Each object's C(kind), C(name), C(namespace) and C(health), the verdict of P(windlass.cluster.health#filter).
+    - Each object's C(kind), C(name), C(namespace) and C(health), as from P(windlass.cluster.health#filter).
     - A pod also has C(phase), C(restarts) and C(node).
     - A node has C(ready), C(roles), C(version), C(capacity) and C(allocatable).
     - A Service has C(type), C(cluster_ip) and C(endpoints), its ready addresses.

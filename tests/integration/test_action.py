@@ -102,3 +102,15 @@ def test_module_defaults_and_short_names(play, kubectl):
 def test_the_timeout_keyword_ends_a_wait(play_in_worker):
     result = play_in_worker.one(task("wait_ready", kind="cm", name="never", keywords={"timeout": 1}, fails=True))
     assert "timedout" in result or "time frame" in result["msg"]
+
+
+def test_netbird_needs_only_requests(player, netbird, tmp_path):
+    for library in ("kubernetes", "yaml", "websocket"):
+        player("shipped").write(f"hidden/{library}.py", "raise ImportError")
+    results = player("shipped")(
+        task("netbird_group", name="team"),
+        info(kind="Namespace", fails=True),
+        env={**netbird.env, "PYTHONPATH": str(tmp_path / "hidden")},
+    )
+    assert (results[0]["changed"], results[1]["reason"]) == (True, "MissingLibrary")
+    assert "pip install kubernetes PyYAML" in results[1]["msg"]

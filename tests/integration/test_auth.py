@@ -1,14 +1,17 @@
 import base64
 import json
+import ssl
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.integration.support.objects import pod
+from tests.integration.support.http_server import serving
+from tests.integration.support.objects import config_map, pod
 from tests.integration.support.playbook import action, task
 from tests.integration.support.pod_like import as_in_a_pod
-from tests.integration.support.proxy import Tunnel
+from tests.integration.support.proxy import Socks, Tunnel
 
 NO_KUBECONFIG = {"KUBECONFIG": "/nowhere"}
 version = action("k8s_api")
@@ -195,3 +198,106 @@ def test_no_key_stays_on_disk_and_the_kubeconfig_is_untouched(play, kubectl, acc
         play(whoami(), whoami(context="other", fails=True), wrapper=["env", f"TMPDIR={folder}"], env={"TMPDIR": folder})
         assert list(Path(folder).iterdir()) == []
     assert kubectl.kubeconfig.read_bytes() == before
+
+
+def test_a_socks_proxy_carries_requests_and_commands(play, kubectl, access):
+    kubectl.create(pod())
+    socks = Socks(access.server)
+    url = socks.url.replace("http://", "socks5://me:open%2Fsesame@")
+    config = kubectl.config()
+    config["clusters"][0]["cluster"]["proxy-url"] = url
+    try:
+        results = play(
+            task("wait_ready", kind="Pod", name="solo", kubeconfig=config),
+            task("pod_exec", pod="solo", command="cat", stdin="through", proxy=url),
+            whoami(proxy=url.replace("open%2Fsesame", "wrong"), fails=True),
+        )
+    finally:
+        socks.close()
+    assert (results[1]["stdout"], results[2]["reason"]) == ("through", "ProxyRefused")
+    assert set(socks.requests) == {("me", "open/sesame", access.server.removeprefix("https://"))}
+
+
+def test_the_tasks_cluster_wins_over_the_one_in_the_environment(play, kubectl, access, proxy, administrator):
+    awx = {"K8S_AUTH_HOST": proxy.url, "K8S_AUTH_API_KEY": "for-another-cluster", "K8S_AUTH_VERIFY_SSL": "False"}
+    untrusting = config_for(access, cluster={"certificate-authority": None})
+    results = play(
+        whoami(kubeconfig=str(kubectl.kubeconfig)),
+        whoami(context=kubectl.config()["current-context"]),
+        whoami(vars={"windlass_kubeconfig": str(kubectl.kubeconfig)}),
+        whoami(kubeconfig=untrusting, fails=True),
+        whoami(host=access.server, api_key="token", fails=True),
+        env=awx,
+    )
+    assert users(results[:3]) == [administrator] * 3
+    assert results.reasons[3:] == ["TLSError"] * 2
+    assert proxy.requests == []
+
+
+def test_modules_and_lookups_follow_the_option_then_the_variable_then_the_environment(play, kubectl, access):
+    names = ("option", "variable", "environment")
+    tokens = {name: kubectl.account(name, *([("", "configmaps", "get")] * (name == "variable"))) for name in names}
+    configs = [config_for(access, name, token=token) for name, token in tokens.items()]
+    path = ":".join(play.write(name, json.dumps(config)) for name, config in zip(names, configs))
+    kubectl.create(config_map())
+
+    def lookup(*options, **keywords):
+        words = ", ".join(["'windlass.cluster.configmap'", "'settings'", f"namespace='{kubectl.namespace}'", *options])
+        return task("ansible.builtin.debug", msg=f"{{{{ lookup({words}) }}}}", **keywords)
+
+    results = play(
+        whoami(),
+        whoami(context="option"),
+        whoami(vars={"windlass_context": "{{ omit }}"}),
+        whoami(vars={"windlass_context": None, "windlass_kubeconfig": configs[2]}),
+        whoami(host=access.server, ca_cert=access.ca, api_key=tokens["option"]),
+        whoami(vars={"windlass_context": ""}, fails=True),
+        lookup(),
+        lookup("context='option'", fails=True),
+        vars={"windlass_kubeconfig": path, "windlass_context": "{{ 'vari' ~ 'able' }}"},
+        env={**NO_KUBECONFIG, "K8S_AUTH_CONTEXT": "environment"},
+    )
+    assert users(results[:5]) == ["variable", "option", "environment", "environment", "option"]
+    assert results[5]["reason"] == "InvalidArguments"
+    assert results[6]["msg"] == {"key": "value"}
+    assert f'{kubectl.namespace}:option"' in results[7]["msg"]
+
+
+@pytest.mark.core
+def test_an_intermediate_ca_or_the_servers_own_certificate_is_enough(play, access, tmp_path):
+    def certificate(name, issuer, extension):
+        signer = ["-CA", f"{issuer}.pem", "-CAkey", f"{issuer}.key"] if issuer else []
+        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}".split()
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        subprocess.run([*command, *files, *signer, "-addext", extension], cwd=tmp_path, check=True, capture_output=True)
+
+    certificate("root", None, "keyUsage=keyCertSign")
+    certificate("intermediate", "root", "keyUsage=keyCertSign")
+    certificate("server", "intermediate", "subjectAltName=IP:127.0.0.1")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
+    with serving(lambda _call: (200, {"major": "1"}), tls) as url:
+        results = play(
+            *(
+                version(path="/version", host=url, api_key="token", ca_cert=str(ca), fails=ca == access.ca)
+                for ca in (tmp_path / "intermediate.pem", tmp_path / "server.pem", access.ca)
+            )
+        )
+    assert results.reasons == [None, None, "TLSError"]
+
+
+def test_a_kubeconfigs_impersonation_and_plugin_as_kubectl_takes_them(play, kubectl, access):
+    config = kubectl.config()
+    config["users"][0]["user"] |= {"as": "guest", "as-uid": "7", "as-user-extra": {"example.com/scopes": ["a", "b"]}}
+    nulls = dict.fromkeys(("expirationTimestamp", "clientCertificateData", "clientKeyData"))
+    spec = {"apiVersion": "client.authentication.k8s.io/v1", "args": None, "env": None, "installHint": "Ask for it."}
+    command = plugin(play, "with-nulls", printing(token=kubectl.account("plugged"), **nulls))
+    guest, plugged, missing = play(
+        whoami(kubeconfig=config),
+        whoami(kubeconfig=config_for(access, exec={**spec, "command": command})),
+        whoami(kubeconfig=config_for(access, exec={**spec, "command": "no-such-plugin"}), fails=True),
+    )
+    identity = guest["json"]["status"]["userInfo"]
+    assert (identity["uid"], identity["extra"]) == ("7", {"example.com/scopes": ["a", "b"]})
+    assert users([plugged]) == ["plugged"]
+    assert "Ask for it." in missing["msg"]

@@ -1,6 +1,7 @@
 """Jobs run by ansible-runner, with only what AWX would inject. The playbooks are those of docs/awx.md."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -130,9 +131,9 @@ def test_ansible_builder_finds_the_requirements_and_accepts_the_definition(tmp_p
     archive = next(tmp_path.glob("windlass-cluster-*.tar.gz")).rename(tmp_path / "awx/windlass-cluster.tar.gz")
     run("ansible-galaxy", "collection", "install", archive)
     run(environment.TOOLS / "ansible-builder", "introspect", "installed", "--write-pip=found.txt")
-    found = {line.partition(">")[0] for line in (tmp_path / "found.txt").read_text().splitlines()}
+    found = {re.match(r"[\w-]*", line)[0] for line in (tmp_path / "found.txt").read_text().splitlines()}
     # PyYAML comes with ansible-core, so the builder leaves it out.
-    assert found == {"urllib3", "websocket-client"}
+    assert found == {"kubernetes", "PySocks", "requests", "websocket-client"}
     run(environment.TOOLS / "ansible-builder", "create", "--file=awx/execution-environment.yml")
     (wanted,) = yaml.safe_load((tmp_path / "context/_build/requirements.yml").read_text())["collections"]
     assert (tmp_path / "context/_build" / wanted["name"]).read_bytes() == archive.read_bytes()

@@ -16,6 +16,7 @@ UNPULLABLE = pod_spec(container(image="127.0.0.1:1/nope:1"))
 FROM_SECRET = pod_spec(container(envFrom=[{"secretRef": {"name": "login"}}]))
 UNSCHEDULABLE = pod_spec(container(resources={"requests": {"cpu": "1000"}}))
 CLAIMING = pod_spec(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "no-claim"}}])
+BAD_SYSCTL = pod_spec(securityContext={"sysctls": [{"name": "net.ipv4.ip_local_port_range", "value": "none"}]})
 MOUNTING = pod_spec(
     container(volumeMounts=[{"name": "conf", "mountPath": "/conf"}]),
     volumes=[{"name": "conf", "configMap": {"name": "no-map"}}],
@@ -60,6 +61,7 @@ CASES = {
     "missing secret": (workload(kind="DaemonSet", spec=FROM_SECRET), "CreateContainerConfigError", ['secret "login"']),
     "missing volume": (workload(spec=MOUNTING), "FailedMount", ['configmap "no-map"']),
     "refused pods": (workload(spec=pod_spec(serviceAccountName="no-account")), "FailedCreate", ["no-account"]),
+    "no sandbox": (workload(spec=BAD_SYSCTL), "FailedCreatePodSandBox", ["ip_local_port_range: invalid argument"]),
     "unschedulable": (workload(spec=UNSCHEDULABLE), "Unschedulable", ["Insufficient cpu"]),
     "unbound claim": (workload(spec=CLAIMING), "Unschedulable", ["no-claim", "storage class"]),
 }
@@ -207,3 +209,10 @@ def test_a_volumes_source_that_exists_by_now_is_no_failure(play_in_worker, kubec
     eventually(lambda: any(event["reason"] == "FailedMount" and event["count"] > 4 for event in kubectl.list("events")))
     kubectl("create", "configmap", "no-map")
     assert play_in_worker.one(wait(kind="deploy", name="web", fail_after={"config": 0}))["objects"]
+
+
+def test_the_progress_line_keeps_a_cause_that_is_at_its_end(play_in_worker, kubectl):
+    kubectl.create(workload(spec=BAD_SYSCTL))
+    eventually(lambda: kubectl.list("events", "--field-selector=reason=FailedCreatePodSandBox"))
+    results = play_in_worker(wait(kind="deploy", name="web", fail_after={"create": 2}, fails=True))
+    assert any(line.startswith("[host0]") and "invalid argument" in line for line in results.stderr.splitlines())

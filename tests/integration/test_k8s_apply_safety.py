@@ -32,10 +32,6 @@ def with_fields(group, *names):
     return crd
 
 
-def warnings(results):
-    return " ".join(results.stderr.split())
-
-
 def test_a_refused_replacement_loses_nothing(play_in_worker, kubectl):
     play_in_worker(apply(definition=[service(), service("other"), pod()], wait=False))
     address, taken = (kubectl.get("service", name)["spec"]["clusterIP"] for name in ("web", "other"))
@@ -74,7 +70,7 @@ def test_a_replacement_keeps_the_scale_and_a_rollback_keeps_the_owners(play_in_w
     results = play_in_worker(apply(**second, check_mode=True), apply(**second), apply(**second), flags=["--diff"])
     assert results.changed == [True, True, False]
     assert [result["diff"][0]["before"]["metadata"]["annotations"]["theirs"] for result in results[:2]] == ["note"] * 2
-    assert "without what kubectl-annotate set" in warnings(results)
+    assert "without what kubectl-annotate set" in results.warnings
     assert kubectl.get("deployment", "web")["spec"]["replicas"] == 3
 
 
@@ -116,7 +112,7 @@ def test_what_neither_the_cluster_nor_the_source_has_stops_the_release(play_in_w
         apply(definition=[needy, {"kind": "ServiceAccount", "metadata": {"name": "robot"}}], wait=False),
     )
     assert results.changed == [False, False, False, True, True]
-    assert "A real run fails unless" in warnings(results)
+    assert "A real run fails unless" in results.warnings
     assert kubectl.names("configmaps") == []
 
 
@@ -177,7 +173,7 @@ def test_another_sets_members_protect_their_namespace_and_definition(play_in_wor
         == results[4]["pruned"]
         == [f"CustomResourceDefinition widgets.{group}", f"Namespace {shared}"]
     )
-    assert "there is no set base" in warnings(results)
+    assert "there is no set base" in results.warnings
 
 
 def test_a_rolled_back_move_leaves_the_object_in_its_old_set(play_in_worker, kubectl):
@@ -188,4 +184,4 @@ def test_a_rolled_back_move_leaves_the_object_in_its_old_set(play_in_worker, kub
         apply(definition=config_map(), src="empty.yml", set_name="old", prune=True),
     )
     assert results[2]["pruned"] == [f"ConfigMap {kubectl.namespace}/moving"]
-    assert "empty.yml has no objects" in warnings(results)
+    assert "empty.yml has no objects" in results.warnings

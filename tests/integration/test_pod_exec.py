@@ -1,12 +1,15 @@
 import base64
 import hashlib
+import math
 import random
 from pathlib import Path
 
 import pytest
 
+from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import container, pod, pod_spec, workload
 from tests.integration.support.playbook import action
+from tests.integration.support.proxy import Answer
 
 run = action("pod_exec")
 
@@ -168,3 +171,48 @@ def test_a_quiet_command_is_no_stall(play_in_worker, solo):
         run(pod="solo", shell="sleep 5; wc -c", stdin_src=source, request_timeout=3),
     )
     assert (quiet["rc"], slow_reader["stdout"]) == (0, "20000000\n")
+
+
+@pytest.mark.shipped_too
+def test_all_input_reaches_a_program_that_closes_its_output(play, kubectl, solo):
+    source = play.write("in", bytes(10**6))
+    play(
+        run(pod="solo", shell="cat > /tmp/1", stdin_src=source),
+        run(pod="solo", shell="exec cat > /tmp/2 2>&1", stdin="{{ 'x' * 10**6 }}"),
+        run(pod="solo", argv=["sh", "-c", "cat > /tmp/3"], stdin_src=source),
+        run(pod="solo", command="dd of=/tmp/4", stdin_src=source),
+    )
+    assert kubectl("exec", "solo", "--", "sh", "-c", "stat -c %s /tmp/?").split() == ["1000000"] * 4
+
+
+def test_two_runs_with_one_destination_do_not_mix_their_output(play_in_worker, kubectl, solo):
+    dump, script = (
+        play_in_worker.folder / "dump",
+        "echo half; touch /tmp/began; until test -e /tmp/go; do sleep 0.1; done",
+    )
+    failing = play_in_worker.start(run(pod="solo", shell=f"{script}; false", stdout_dest=str(dump), fails=True))
+    eventually(lambda: "began" in kubectl("exec", "solo", "--", "ls", "/tmp"))
+    play_in_worker(run(pod="solo", shell="echo all of it", stdout_dest=str(dump)))
+    kubectl("exec", "solo", "--", "touch", "/tmp/go")
+    assert Path(failing.results()[0]["stdout_dest"]).read_text() == "half\n"
+    assert dump.read_text() == "all of it\n"
+
+
+def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(play_in_worker, solo, proxy):
+    status = b'\x03{"status": "Failure", "message": "error dialing backend: EOF"}'
+    upgrade = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    frames = bytes([0x82, len(status)]) + status + b"\x88\x00"
+    proxy.inject("exec.*first", upgrade + frames, times=2)
+    proxy.inject("exec.*second", upgrade + frames, times=math.inf)
+    first, second = play_in_worker(
+        run(pod="solo", shell="cat # first", stdin="whole", host=proxy.url),
+        run(pod="solo", command="echo second", host=proxy.url, request_timeout=1, fails=True),
+    )
+    assert (first["stdout"], second["reason"], second["changed"]) == ("whole", "ExecFailed", False)
+
+
+def test_input_on_an_older_cluster_names_the_version_that_it_needs(play_in_worker, solo, proxy):
+    proxy.inject("/exec", Answer(403, b""))
+    proxy.inject("/version", Answer(200, {"gitVersion": "v1.29.4"}))
+    result = play_in_worker.one(run(pod="solo", shell="cat", stdin="text", host=proxy.url, fails=True))
+    assert ("1.30 or newer" in result["msg"], result["changed"]) == (True, False)

@@ -1,12 +1,16 @@
 import base64
 import json
+import math
 
 import pytest
+import yaml
 
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
 from tests.integration.support.objects import config_map, secret, workload
 from tests.integration.support.playbook import action, task
+from tests.integration.support.proxy import Answer
+from tests.integration.test_auth import config_for
 from tests.lab.image import IMAGE
 from tests.lab.settings import CHECKOUT
 
@@ -167,3 +171,45 @@ def test_the_hosts_log_gets_no_arguments(player):
     )
     assert "ordinary-argument" in journal.read_text()
     assert NEW not in journal.read_text()
+
+
+def test_what_a_server_echoes_or_a_user_misplaces_stays_hidden(play, access, proxy):
+    long, token, password = "planted-" * 101 + "x", "planted-token", "planted/pass"
+    echo = {"kind": "Status", "status": "Failure", "reason": "Invalid", "message": f"no good: {long} for {token}"}
+    proxy.inject("^(POST|PATCH)", Answer(422, echo), times=math.inf)
+    values = {"long": long, "password": password, "text": yaml.safe_dump(secret(password=NEW))}
+    values["config"] = config_for(access, cluster={"server": proxy.url}, token=token)
+    unreachable = {"definition": config_map(), "request_timeout": 0.2, "fails": True}
+    results = play(
+        *(
+            task(module, fails=True, **options)
+            for module in ("k8s_resource", "k8s_apply")
+            for options in (
+                {"definition": secret(password="{{ long }}"), "kubeconfig": "{{ config }}"},
+                {"src": "{{ text }}"},
+                {"template": "{{ text }}"},
+            )
+        ),
+        k8s(src="{{ text | from_yaml | to_json }}", fails=True),
+        *(
+            k8s(proxy=f"{scheme}me:{{{{ password }}}}@127.0.0.1:1", **unreachable)
+            for scheme in ("", "http://", "ftp://")
+        ),
+        flags=["-vvv", "-e", "@" + play.write("vars.json", json.dumps(values))],
+    )
+    assert "no good: ******** for ********" in results[0]["msg"]
+    assert results.reasons[-3:] == ["Unreachable", "Unreachable", "InvalidArguments"]
+    assert_hidden(results, "planted")
+
+
+def test_a_no_log_option_is_masked_wherever_a_result_has_it(play, kubectl):
+    """Until 2.22 the action does this in the worker, and from then on Ansible does."""
+    token = kubectl.account("robot", ("", "configmaps", "get"))
+    kubectl.create(config_map(key=f"it is {token}"))
+    results = play(
+        task("k8s_info", kind="cm", name="settings", api_key="{{ token }}", register="read"),
+        task("ansible.builtin.debug", var="read"),
+        flags=["-vvv", "-e", "@" + play.write("vars.json", json.dumps({"token": token}))],
+    )
+    assert "it is " in results.stdout
+    assert token not in results.output

@@ -227,3 +227,26 @@ def test_progress_goes_to_stderr_and_not_under_no_log(play_in_worker, kubectl):
     (line,) = [line for line in results.stderr.splitlines() if line.startswith("[host0] ")]
     assert line.endswith(f"s ConfigMap {kubectl.namespace}/announced: it does not exist")
     assert line not in results.stdout
+
+
+def test_stable_for_does_not_pass_on_a_silent_watch(play_in_worker, kubectl, proxy):
+    kubectl.create(config_map())
+    proxy.inject("watch=true", "silence", times=math.inf)
+    goal = {"kind": "cm", "name": "settings", "field": "data.key", "value": "value"}
+    running = play_in_worker.start(wait(**goal, stable_for=4, timeout=5, host=proxy.url, fails=True))
+    eventually(lambda: proxy.seen("watch=true"))
+    kubectl.patch("configmap", "settings", {"data": {"key": "lapsed"}})
+    assert running.results().reasons == ["Timeout"]
+
+
+def test_a_failed_pod_counts_only_if_nothing_has_replaced_it(play_in_worker, kubectl):
+    kubectl.roll_out(workload())
+    (old,) = kubectl.names("pods")
+    kubectl.patch("pod", old, {"spec": {"activeDeadlineSeconds": 1}})
+    kubectl.create(pod(spec=pod_spec(container("false"), restartPolicy="Never"), labels={"app": "alone"}))
+    kubectl("wait", f"pod/{old}", "--for=jsonpath={.status.phase}=Failed", "--timeout=120s")
+    replaced, alone = play_in_worker(
+        wait(kind="Pod", label_selectors=["app=web"]), wait(kind="Pod", label_selectors=["app=alone"], fails=True)
+    )
+    assert [obj["status"]["phase"] for obj in replaced["objects"]] == ["Running"]
+    assert alone["reason"] == "Error"

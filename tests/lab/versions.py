@@ -23,13 +23,13 @@ class Installation:
         return prefix / "bin/python"
 
 
-# The collection does not use `kubernetes`, but often shares a Python with it and the versions that it pins.
 OLDEST = Installation("oldest", "3.10", "ansible-core==2.16.* kubernetes==36.0.0 botocore google-auth[requests]")
 NEWEST = Installation("newest", "3.14", "ansible-core kubernetes botocore google-auth[requests]")
 OLD_HOST = Installation(
     "old-host",
     "3.9",
-    "PyYAML==5.4.1 urllib3==1.26.* websocket-client==1.0.* kubernetes==26.1.0 botocore google-auth[requests]",
+    "PyYAML==5.4.1 requests==2.25.* urllib3==1.26.* websocket-client==1.0.* kubernetes==26.1.0 "
+    "botocore google-auth[requests]",
 )
 WITH_KUBERNETES_CORE = Installation("bench", "3.13", "ansible==15.* kubernetes")
 

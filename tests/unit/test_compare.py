@@ -74,7 +74,9 @@ def test_apply_matches_list_items_by_the_keys_in_managed_fields():
         "ports": [{"port": 53, "protocol": "TCP", "nodePort": 1}, {"port": 53, "protocol": "UDP"}, {"port": 80}]
     }
     live["metadata"]["managedFields"] = [{"fieldsV1": {"f:spec": {"f:ports": {'k:{"port":53,"protocol":"TCP"}': {}}}}}]
-    assert three_way.patch_for(service({"port": 53, "name": "dns"}), live)["spec"]["ports"] == [
+    assert three_way.merged(service({"port": 53, "name": "dns"}), live, three_way.last_applied(live))["spec"][
+        "ports"
+    ] == [
         {"port": 53, "protocol": "TCP", "nodePort": 1, "name": "dns"},
         {"port": 53, "protocol": "UDP"},
     ]

@@ -1,12 +1,14 @@
 import json
+import os
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plugins.module_utils import libraries
 from plugins.module_utils.errors import Failure, InvalidManifest
-from plugins.module_utils.manifests import documents, load, sources
+from plugins.module_utils.manifests import documents, load, sources, trees
 from tests.unit.strategies import JSON_OBJECTS
 
 
@@ -56,6 +58,8 @@ def test_documents_and_lists_load_alike_however_they_were_saved(objects, encodin
         ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nest"),
         ("- " * 200, "nested more than 100"),
+        ('{"a":' * 200 + "1" + "}" * 200, "nested more than 100"),
+        ("\n".join(["a0: &a0 x", *(f"a{n + 1}: &a{n + 1} [[[*a{n}]]]" for n in range(400))]), "nested more than 100"),
         (
             "\n".join(["a0: &a0 [x, x]", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in range(40))]),
             "aliases expand",
@@ -92,3 +96,19 @@ def test_an_endless_source_is_refused():
 def test_another_encoding_is_named_with_its_line():
     with pytest.raises(InvalidManifest, match="line 2: this is not UTF-8"):
         sources.decoded("a: 1\nb: caf\xe9\n".encode("latin-1"), "file")
+
+
+def test_pyyaml_without_libyaml_gives_the_same(monkeypatch):
+    text = "a: &a {plain: on, quoted: 'on', number: 0644, '<<': text}\nb: {<<: *a}\nc: |\n  1\n"
+    expected = values(text)
+    monkeypatch.setattr(libraries.yaml, "__with_libyaml__", False)
+    monkeypatch.setattr(libraries.yaml, "CSafeLoader", None)
+    assert values(text) == expected
+
+
+@pytest.mark.parametrize("pattern", ["", "**", "**/*.yml"])
+def test_links_that_lead_back_to_their_folder_end(tmp_path, pattern):
+    (tmp_path / "web.yml").touch()
+    for name in ("one", "two"):
+        (tmp_path / name).symlink_to(".")
+    assert {os.path.realpath(path) for path in trees.expand(f"{tmp_path}/{pattern}")} == {f"{tmp_path}/web.yml"}

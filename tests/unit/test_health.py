@@ -117,7 +117,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("state", "obj"), [(state, obj) for state, objects in CASES.items() for obj in objects])
-def test_verdicts(state, obj):
+def test_states(state, obj):
     health = health_of(obj)
     assert health.state == state
     assert health.reason.isalnum()
@@ -141,7 +141,7 @@ FIELDS = [
     st.sampled_from(["example.com/Widget", *(f"/{kind}" for kind in built_in.RULES)]),
     st.dictionaries(st.sampled_from(FIELDS), JSON_VALUES),
 )
-def test_a_status_of_any_shape_gets_a_verdict(kind, status):
+def test_a_status_of_any_shape_gets_a_state(kind, status):
     assert health_of({**custom(kind=kind), "status": status}).state in CASES
 
 

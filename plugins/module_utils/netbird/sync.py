@@ -62,7 +62,7 @@ class Sync:
         except UnknownKind:
             raise UnknownKind(f"The cluster has no {kind.plural} in {API_VERSION}. {_INSTALL}") from None
         if not api_resource.has_status:
-            raise Failure("OutdatedDefinition", f"The definition of {kind.plural} has no status. {_INSTALL}")
+            raise Failure("OutdatedDefinition", f"The CRD of {kind.plural} has no status. {_INSTALL}")
         writer = Writer(client, self._session.check_mode)
         listing = client.list(api_resource, self._options.namespace, self._options.selector)
         oldest_first = sorted(listing.objects, key=lambda obj: obj["metadata"]["creationTimestamp"])

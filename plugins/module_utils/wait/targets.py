@@ -40,7 +40,7 @@ class Target:
 
 
 def resolved(target: Target, client: Client, discovery: Discovery) -> Target | UnknownKind:
-    """The target with its kind and namespace settled, or the reason why its kind is not there yet."""
+    """The target with its kind and namespace resolved, or the reason why its kind is not there yet."""
     try:
         kind = (
             target.kind if isinstance(target.kind, APIResource) else discovery.resolve(target.kind, target.api_version)

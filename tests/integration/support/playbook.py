@@ -50,6 +50,11 @@ class Results(list):
         )
 
     @property
+    def warnings(self):
+        """Without the line breaks that Ansible adds."""
+        return " ".join(self.stderr.split())
+
+    @property
     def changed(self):
         return [result["changed"] for result in self]
 

@@ -1,9 +1,10 @@
-"""Loopback proxies in front of the test cluster: one that injects faults, and an ordinary CONNECT proxy."""
+"""Loopback proxies in front of the test cluster: one that injects faults, and ordinary CONNECT and SOCKS proxies."""
 
 import asyncio
 import contextlib
 import json
 import re
+import socket
 import ssl
 import threading
 import time
@@ -16,6 +17,15 @@ class Fault:
     pattern: str
     action: object
     times: float
+
+
+@dataclass
+class Answer:
+    """A gateway's own reply, in JSON or bytes. With `forwarded`, it takes the place of the server's."""
+
+    status: int
+    content: object
+    forwarded: bool = False
 
 
 class Server:
@@ -81,6 +91,30 @@ class Tunnel(Server):
             far_writer.close()
 
 
+class Socks(Server):
+    """SOCKS5 with a login, to the test cluster and nowhere else. `requests` holds each login and destination."""
+
+    async def _serve(self, reader, writer):
+        async def counted():
+            return await reader.readexactly((await reader.readexactly(1))[0])
+
+        assert await reader.readexactly(1) == b"\x05"
+        assert 2 in await counted()
+        writer.write(b"\x05\x02")
+        await reader.readexactly(1)
+        login = (await counted()).decode(), (await counted()).decode()
+        writer.write(b"\x01\x01" if login[1] == "wrong" else b"\x01\x00")
+        is_name = (await reader.readexactly(4))[3] == 3
+        host = (await counted()).decode() if is_name else socket.inet_ntoa(await reader.readexactly(4))
+        port = int.from_bytes(await reader.readexactly(2), "big")
+        self.requests.append((*login, f"{host}:{port}"))
+        if f"{host}:{port}" == self.upstream.netloc:
+            far_reader, far_writer = await asyncio.open_connection(host, port)
+            writer.write(b"\x05\x00\x00\x01" + bytes(6))
+            await _until_first_ends(_pump(reader, far_writer), _pump(far_reader, writer))
+            far_writer.close()
+
+
 class FaultProxy(Server):
     """Plain HTTP in, the administrator's TLS out. `requests` holds lines such as "GET /api/v1".
 
@@ -97,7 +131,7 @@ class FaultProxy(Server):
         super().__init__(upstream, tls)
 
     def inject(self, pattern, action, times=1):
-        """`action` is a status to answer with, None to let the request through, or one of these words.
+        """`action` is a status, an Answer or raw bytes, None to let it through, a function to call first, or a word.
 
         reset, silence: the server never sees the request. lose: it does, and the reply is dropped.
         outage: this request and all others are reset for five seconds. short, stuck: a reply ends or stops half way.
@@ -126,13 +160,15 @@ class FaultProxy(Server):
         far_reader, far_writer = await asyncio.open_connection(
             self.upstream.hostname, self.upstream.port, ssl=self._tls
         )
-        replies = {"flowing": True, "lose": False}
+        replies = {"flowing": True, "lose": False, "instead": b""}
 
         async def relay_replies():
             while (data := await far_reader.read(65536)) and not replies["lose"]:
                 if replies["flowing"]:
                     writer.write(data)
                     await writer.drain()
+            writer.write(replies["instead"])
+            await writer.drain()
 
         try:
             await _until_first_ends(self._relay_requests(reader, writer, far_writer, replies), relay_replies())
@@ -149,6 +185,8 @@ class FaultProxy(Server):
             await asyncio.sleep(self.latency)
             token = re.search(r"Authorization: Bearer (\S+)", head.decode())
             action = self._action_for(line) if self.admits(token and token[1]) else 401
+            if callable(action):
+                await asyncio.to_thread(action)
             if action in ("short", "stuck"):
                 writer.write(_reply(200, {"items": []})[:-5])
                 await writer.drain()
@@ -157,10 +195,16 @@ class FaultProxy(Server):
                 return
             if action == "expire":
                 writer.write(_reply(200, {"type": "ERROR", "object": _status(410)}))
+            elif isinstance(action, bytes):
+                writer.write(action)
             elif isinstance(action, int):
                 writer.write(_reply(action, _status(action)))
+            elif isinstance(action, Answer) and not action.forwarded:
+                writer.write(_reply(action.status, action.content))
             else:
-                replies["lose"] = action == "lose"
+                replies["lose"] = action == "lose" or isinstance(action, Answer)
+                if isinstance(action, Answer):
+                    replies["instead"] = _reply(action.status, action.content, "Connection: close\r\n")
                 far_writer.write((re.sub(rb"Accept: .*\r\n", b"", head) if action == "legacy" else head) + body)
                 if action in ("cut", "stall"):
                     await asyncio.sleep(1)
@@ -176,7 +220,7 @@ def _status(code):
     return {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": "injected fault", "code": code}
 
 
-def _reply(code, body):
-    content = json.dumps(body) + "\n"
-    headers = f"Content-Type: application/json\r\nContent-Length: {len(content)}"
-    return f"HTTP/1.1 {code} Injected\r\n{headers}\r\n\r\n{content}".encode()
+def _reply(code, body, headers=""):
+    content = body if isinstance(body, bytes) else f"{json.dumps(body)}\n".encode()
+    headers += f"Content-Type: {'text/html' if content.startswith(b'<') else 'application/json'}\r\n"
+    return f"HTTP/1.1 {code} Injected\r\n{headers}Content-Length: {len(content)}\r\n\r\n".encode() + content

@@ -1,0 +1,243 @@
+"""A manifest means the same whether it is patched, applied in any of three ways, or put in place of the object."""
+
+import copy
+import json
+
+import pytest
+
+from tests.integration.support.kubectl import eventually
+from tests.integration.support.objects import config_map, container, custom, definition, job, pod_spec, workload
+from tests.integration.support.playbook import task
+
+WAYS = {
+    "patch": ("k8s_resource", {}),
+    "client-side": ("k8s_resource", {"apply": True}),
+    "server-side": ("k8s_resource", {"apply": True, "server_side_apply": {"field_manager": "ours"}}),
+    "replace": ("k8s_resource", {"force": True}),
+    "release": ("k8s_apply", {"wait": False}),
+}
+REMOVING = [way for way in WAYS if way != "patch"]
+
+
+def write(way, manifest, **options):
+    module, fixed = WAYS[way]
+    return task(module, definition=manifest, **fixed, **options)
+
+
+def each(make, ways=WAYS, **options):
+    """One task for each way. `make` gets the way's name, to name its object."""
+    return [write(way, make(way), **options) for way in ways]
+
+
+def changing(play, before, after, ways=WAYS, **options):
+    """Checks that the change is predicted, made, and made only once."""
+    results = play(
+        *each(before, ways),
+        *each(after, ways, check_mode=True, **options),
+        *each(after, ways, **options),
+        *each(after, ways, **options),
+    )
+    assert results.changed == [True] * 3 * len(ways) + [False] * len(ways)
+    return results
+
+
+def idle(name, spec=None, kind="Deployment", **fields):
+    nowhere = {**(spec or pod_spec()), "nodeSelector": {"nowhere": "true"}}
+    return workload(name, nowhere, kind, **({} if kind == "DaemonSet" else {"replicas": 0}), **fields)
+
+
+def service(name, *ports, **spec):
+    return {"kind": "Service", "metadata": {"name": name}, "spec": {"ports": list(ports) or [{"port": 80}], **spec}}
+
+
+def by_name(kubectl, kind):
+    return {obj["metadata"]["name"]: obj for obj in kubectl.list(kind)}
+
+
+def test_entries_that_share_a_merge_key_all_arrive(play_in_worker, kubectl):
+    def both(*protocols):
+        def make(name):
+            ports = [{"name": protocol.lower(), "protocol": protocol} for protocol in protocols]
+            spread = [
+                {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": when}
+                for when, _protocol in zip(("DoNotSchedule", "ScheduleAnyway"), protocols)
+            ]
+            app = container(ports=[{**port, "containerPort": 53} for port in ports])
+            return [
+                service(name, *({**port, "port": 53} for port in ports)),
+                idle(name, pod_spec(app, topologySpreadConstraints=spread)),
+            ]
+
+        return make
+
+    changing(play_in_worker, both("TCP"), both("TCP", "UDP"))
+    services, deployments = by_name(kubectl, "services"), by_name(kubectl, "deployments")
+    for way in WAYS:
+        spec = deployments[way]["spec"]["template"]["spec"]
+        for ports in (services[way]["spec"]["ports"], spec["containers"][0]["ports"]):
+            assert [(port["name"], port["protocol"]) for port in ports] == [("tcp", "TCP"), ("udp", "UDP")], way
+        assert len(spec["topologySpreadConstraints"]) == 2, way
+
+
+def test_a_default_strategy_gives_way_to_another(play_in_worker, kubectl):
+    def workloads(name, switch=False):
+        return [
+            idle(name, kind=kind, **({field: {"type": strategy}} if switch else {}))
+            for kind, field, strategy in (
+                ("Deployment", "strategy", "Recreate"),
+                ("StatefulSet", "updateStrategy", "OnDelete"),
+                ("DaemonSet", "updateStrategy", "OnDelete"),
+            )
+        ]
+
+    changing(play_in_worker, workloads, lambda name: workloads(name, switch=True))
+    specs = [obj["spec"] for obj in kubectl.list("deployments,statefulsets,daemonsets")]
+    strategies = [(spec.get("strategy") or spec["updateStrategy"])["type"] for spec in specs]
+    assert strategies == ["Recreate"] * len(WAYS) + ["OnDelete"] * 2 * len(WAYS)
+
+
+def test_a_service_account_goes_or_changes_despite_its_alias(play_in_worker, kubectl):
+    def using(**fields):
+        return lambda name: idle(name, pod_spec(**fields))
+
+    def accounts():
+        found = by_name(kubectl, "deployments").items()
+        return {name: obj["spec"]["template"]["spec"].get("serviceAccountName") for name, obj in found}
+
+    changing(play_in_worker, using(serviceAccountName="old"), using(), REMOVING)
+    assert accounts() == dict.fromkeys(REMOVING)
+    changing(play_in_worker, using(serviceAccount="old"), using(serviceAccount="new"))
+    assert accounts() == dict.fromkeys(WAYS, "new")
+    play_in_worker(write("patch", using(serviceAccountName=None)("patch")))
+    assert accounts()["patch"] is None
+
+
+def test_a_headless_service_never_stays_so_silently(play_in_worker, kubectl):
+    results = play_in_worker(
+        *each(lambda name: service(name, clusterIP="None"), REMOVING),
+        *each(service, REMOVING, fails=True),
+        write("release", service("release"), recreate_immutable=True),
+    )
+    refusals = results[len(REMOVING) : -1]
+    assert all("recreate_immutable" in result["msg"] and not result["changed"] for result in refusals)
+    assert kubectl.get("service", "release")["spec"]["clusterIP"] != "None"
+
+
+def test_a_placeholder_leaves_what_a_controller_filled_in(play_in_worker, kubectl):
+    labels = {"windlass-test": kubectl.namespace}
+
+    def manifests(way):
+        metadata = {"name": f"{kubectl.namespace}-{way}", "labels": labels}
+        webhook = {
+            "name": "idle.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"caBundle": "", "service": {"name": "none", "namespace": kubectl.namespace}},
+        }
+        parts = {"clusterRoleSelectors": [{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]}
+        return [
+            {"kind": "ClusterRole", "metadata": metadata, "aggregationRule": parts, "rules": []},
+            {"kind": "ValidatingWebhookConfiguration", "metadata": metadata, "webhooks": [webhook]},
+        ]
+
+    def relabelled(way):
+        return [{**obj, "metadata": {**obj["metadata"], "labels": {**labels, "new": "one"}}} for obj in manifests(way)]
+
+    selector = f"--selector=windlass-test={kubectl.namespace}"
+    injection = json.dumps([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}])
+    try:
+        play_in_worker(*each(manifests))
+        hooks = [f"validatingwebhookconfiguration/{kubectl.namespace}-{way}" for way in WAYS]
+        kubectl("patch", *hooks, "--field-manager=injector", "--type=json", "--patch", injection)
+        eventually(lambda: all(role["rules"] for role in kubectl.list("clusterroles", selector)))
+        results = play_in_worker(*each(manifests), *each(relabelled), flags=["--diff"])
+        assert results.changed == [False] * len(WAYS) + [True] * len(WAYS)
+        assert {key for result in results[len(WAYS) :] for diff in result["diff"] for key in diff["after"]} == {
+            "metadata"
+        }
+        found = kubectl.list("validatingwebhookconfigurations", selector)
+        assert [obj["webhooks"][0]["clientConfig"]["caBundle"] for obj in found] == ["Y2E="] * len(WAYS)
+    finally:
+        kubectl("delete", "clusterroles,validatingwebhookconfigurations", selector)
+
+
+def test_replicas_that_are_handed_to_an_autoscaler_stay(play_in_worker, kubectl):
+    def handed_over(name):
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+        spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 5}
+        return [
+            workload(name, paused=True),
+            {"kind": "HorizontalPodAutoscaler", "metadata": {"name": name}, "spec": spec},
+        ]
+
+    results = changing(play_in_worker, lambda name: workload(name, paused=True, replicas=3), handed_over)
+    assert [obj["spec"]["replicas"] for obj in kubectl.list("deployments")] == [3] * len(WAYS)
+    assert "default of replicas" not in results.warnings
+    results = play_in_worker(
+        *(write("release", workload("alone", paused=True, **count)) for count in ({"replicas": 3}, {}))
+    )
+    assert "alone goes back to the default of replicas" in results.warnings
+
+
+def test_a_resource_moves_to_a_new_version_of_its_crd(play_in_worker, kubectl, group):
+    def version(name, storage, **fields):
+        spec = {"type": "object", "properties": {"size": {"type": "integer"}, **fields}}
+        schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
+        return {"name": name, "served": True, "storage": storage, "schema": schema}
+
+    crd = definition(group)
+    crd["spec"]["versions"] = [version("v1", False), version("v2", True, colour={"type": "string", "default": "red"})]
+    kubectl.define(crd)
+    changing(
+        play_in_worker,
+        lambda name: custom(group, name, size=1),
+        lambda name: {**custom(group, name, size=2), "apiVersion": f"{group}/v2"},
+    )
+    assert [obj["spec"] for obj in kubectl.list(f"widgets.v2.{group}")] == [{"size": 2, "colour": "red"}] * len(WAYS)
+
+
+@pytest.mark.core
+def test_an_unchanged_run_sends_no_write(play_in_worker, kubectl, proxy):
+    def manifests(name):
+        policy = {"podSelector": {}, "egress": [{}], "ingress": []}
+        return [
+            {"kind": "NetworkPolicy", "metadata": {"name": name}, "spec": policy},
+            idle(name, pod_spec(container(resources={"limits": {"cpu": 0.5}}, env=[], args=[]))),
+            service(name),
+            job(name, suspend=True),
+        ]
+
+    release = write("release", config_map(), set_name="app", prune=True, host=proxy.url)
+    play_in_worker(*each(manifests), release)
+    proxy.requests.clear()
+    assert not any(play_in_worker(*each(manifests, host=proxy.url), release).changed)
+    assert proxy.seen("^(?!GET|.*dryRun=All)") == []
+
+
+def test_an_object_that_is_being_deleted_is_never_just_ok(play_in_worker, kubectl):
+    def held(name):
+        return {**config_map(name), "metadata": {"name": name, "finalizers": ["example.com/hold"]}}
+
+    play_in_worker(*each(held))
+    kubectl("delete", "configmap", *WAYS, "--wait=false")
+    try:
+        results = play_in_worker(*(write(way, held(way), fails=way == "release") for way in WAYS))
+    finally:
+        kubectl("patch", "configmap", *WAYS, "--patch", '{"metadata": {"finalizers": null}}')
+    assert results[-1]["reason"] == "Terminating"
+    assert all(f"/{way} is being deleted" in results.warnings for way in WAYS if way != "release")
+
+
+def test_a_switch_between_exclusive_fields_works_or_names_the_way_that_does(play_in_worker, kubectl):
+    def with_env(**source):
+        return lambda name: idle(name, pod_spec(container(env=[{"name": "A", **source}])))
+
+    before, after = with_env(value="1"), with_env(valueFrom={"fieldRef": {"fieldPath": "metadata.name"}})
+    changing(play_in_worker, before, after, REMOVING)
+    invalid = copy.deepcopy(before("patch"))
+    invalid["spec"]["replicas"] = -1
+    _created, switched, wrong = play_in_worker(
+        write("patch", before("patch")), write("patch", after("patch"), fails=True), write("patch", invalid, fails=True)
+    )
+    assert "k8s_apply" in switched["msg"]
+    assert "k8s_apply" not in wrong["msg"]

@@ -1,0 +1,92 @@
+"""What docs/architecture.md and docs/reasons.md promise about the source."""
+
+import ast
+import functools
+import re
+from collections import Counter
+from importlib.util import resolve_name
+
+from tests.lab.settings import CHECKOUT
+
+TREES = {
+    ".".join(path.relative_to(CHECKOUT).with_suffix("").parts): ast.parse(path.read_text())
+    for path in (CHECKOUT / "plugins").rglob("*.py")
+}
+# Where each of these takes its reason.
+REASON_POSITIONS = {
+    **dict.fromkeys(("Failure", "ApiError", "Unavailable", "ReplyLost", "__init__", "failed", "progressing"), 0),
+    **dict.fromkeys(("HealthStatus", "ready"), 1),
+    "Problem": 2,
+}
+# The attributes that Ansible documents for plugins and modules.
+ANSIBLES_OWN = {"_task", "_loader", "_templar", "_connection", "_display", "_execute_module", "_diff"}
+
+
+@functools.cache
+def nodes(kind):
+    return [(module, node) for module, tree in TREES.items() for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def imports():
+    for module, node in nodes(ast.ImportFrom):
+        source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+        yield from ((module, f"{source}.{alias.name}") for alias in node.names)
+
+
+def is_reason(node):
+    return isinstance(node, ast.Constant) and re.fullmatch(r"[A-Z]+[a-z][A-Za-z]*", str(node.value))
+
+
+def reasons_in_the_source():
+    assignments = [(ast.unparse(node.targets[0]), node.value) for _module, node in nodes(ast.Assign)]
+    constants = {name: value for name, value in assignments if name.isupper() and isinstance(value, ast.Constant)}
+    places = [value for name, value in assignments if re.search(r"(^|\.)reason\b", name) and type(value) is not ast.BinOp]
+    for table in (value for name, value in assignments if name in ("_REASONS", "_SKOPEO_ERRORS")):
+        places += table.keys if is_reason(table.keys[0]) else table.values
+    for _module, call in nodes(ast.Call):
+        names = [name for name in re.findall(r"\w+", ast.unparse(call.func))[-2:] if name in REASON_POSITIONS]
+        places += [argument for name in names for argument in call.args[REASON_POSITIONS[name] :][:1]]
+    parts = [constants.get(getattr(part, "id", ""), part) for place in places for part in ast.walk(place)]
+    return {part.value for part in parts if is_reason(part)}
+
+
+def test_the_page_of_reasons_has_every_one_and_no_other():
+    rows = re.findall(r"^\| (`.*?) \|", (CHECKOUT / "docs/reasons.md").read_text(), re.MULTILINE)
+    documented = {reason for row in rows for reason in re.findall(r"`([A-Z]\w+)`", row)}
+    assert reasons_in_the_source() - documented == set()
+    assert documented - {node.value for _module, node in nodes(ast.Constant)} == set()
+
+
+def test_imports_point_down_the_table_of_layers():
+    table = (CHECKOUT / "docs/architecture.md").read_text().partition("| In `module_utils/` |")[2].partition("\n\n")[0]
+    rows = [re.findall(r"`(\w+)", row.split("|")[1]) for row in table.splitlines()[2:]]
+    layers = {name: position for position, row in enumerate(rows) for name in row}
+    upwards = [
+        (module, imported)
+        for module, imported in imports()
+        if module.startswith("plugins.module_utils.") and imported.startswith("plugins.")
+        if layers[imported.split(".")[2]] < layers[module.split(".")[2]]
+    ]
+    assert upwards == []
+
+
+def test_only_compat_uses_private_attributes_or_tests_ansibles_version():
+    ours = {node.name for _module, node in nodes(ast.FunctionDef)} | ANSIBLES_OWN
+    ours |= {node.attr for _module, node in nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)}
+    ours |= {"_replace", "_asdict", "_temp_files", "_original_response"}  # Python's and other libraries'.
+    private = {
+        module for module, node in nodes(ast.Attribute) if re.match("_[a-z]", node.attr) and node.attr not in ours
+    }
+    probing = {
+        module for module, node in nodes(ast.Call) if re.match(r"find_spec|hasattr\((?!cls|value)", ast.unparse(node))
+    }
+    assert private | probing == {"plugins.plugin_utils.compat"}
+
+
+def test_no_two_classes_share_a_name():
+    counts = Counter(node.name for _module, node in nodes(ast.ClassDef))
+    assert {name for name, count in counts.items() if count > 1} == {
+        "ActionModule",
+        "LookupModule",
+        "ModuleDocFragment",
+    }
