@@ -4,13 +4,20 @@ BIN := $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 5
 COLLECTIONS := $(abspath .cache/collections)
 
-.PHONY: demo test test-k3s test-versions lint bench lab
+.PHONY: demo unit test test-all test-k3s test-versions lint bench lab
 
 demo: $(VENV)/installed
 	@$(BIN)/python -m tests.lab demo
 
-test: lint
-	$(BIN)/python -m tests.lab test $(PYTEST_ARGS)
+unit: $(VENV)/installed
+	$(BIN)/python -m pytest --quiet -n 2 tests/unit
+
+test: lint unit
+	$(BIN)/python -m tests.lab test -m main $(PYTEST_ARGS)
+
+test-all: $(VENV)/installed
+	$(BIN)/python -m tests.lab test -m "not main" $(PYTEST_ARGS)
+	$(MAKE) test-versions
 
 test-k3s: $(VENV)/installed
 	$(BIN)/python -m tests.lab test-k3s $(PYTEST_ARGS)

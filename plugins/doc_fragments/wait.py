@@ -57,7 +57,7 @@ options:
       restarts: {description: Restarts of a container that keeps exiting., type: int, default: 2}
       image_pull: {description: Seconds of failing to pull an image., type: float, default: 20}
       config: {description: Seconds of a missing Secret or ConfigMap., type: float, default: 20}
-      create: {description: Seconds of pods being refused by a quota or by admission., type: float, default: 20}
+      create: {description: Seconds of pods or their sandboxes being refused., type: float, default: 20}
       unschedulable:
         description: Seconds without a node that fits, while no autoscaler is adding one.
         type: float

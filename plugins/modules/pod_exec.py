@@ -232,6 +232,7 @@ def _execute(task: Task, container: Container, argv: list[str]) -> int:
     finally:
         for name, capture in captured.items():
             task.partial_result.update(verbatim(name, capture.getvalue(), task.warn))
+            capture.close()
             task.partial_result[f"{name}_lines"] = task.partial_result[name].splitlines()
         if destination:
             task.partial_result["stdout_dest"] = destination.finish(succeeded=code == 0)

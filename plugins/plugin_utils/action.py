@@ -101,8 +101,7 @@ class TaskAction(ActionBase):
             result["warnings"] = warnings
         if not compat.injects_invocation(variables):
             del result["invocation"]
-        plain: Result = json.loads(json.dumps(result))
-        return plain
+        return {key: _as_shipped(value) for key, value in result.items()}
 
     def _validated_and_run(self, task: Task) -> Result:
         """What AnsibleModule does around a shipped module."""
@@ -130,3 +129,9 @@ class TaskAction(ActionBase):
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
+
+
+def _as_shipped(value: Any) -> Any:
+    """The value after its trip through JSON. Text, which can be a command's whole output, is not copied for that."""
+    is_text = all(type(item) is str for item in (value if isinstance(value, list) else [value]))
+    return value if is_text else json.loads(json.dumps(value))

@@ -24,12 +24,12 @@ def with_connection_variables(
     # container_image has a `context` of another meaning, and reaches no cluster.
     if options.get("context") is not CONNECTION["context"] or has_own_identity(arguments):
         return arguments
-    values = {
-        name: as_plain_data(templar.template(variables[f"windlass_{name}"]))
-        for name in ("kubeconfig", "context")
-        if arguments.get(name) is None and variables.get(f"windlass_{name}") is not None
+    unset = [name for name in ("kubeconfig", "context") if arguments.get(name) is None]
+    values = as_plain_data(templar.template({name: variables.get(f"windlass_{name}") for name in unset}))
+    given = {
+        name: value for name, value in values.items() if not (value is None or compat.is_omitted(value, variables))
     }
-    return {**arguments, **{name: value for name, value in values.items() if not compat.is_omitted(value, variables)}}
+    return {**arguments, **given}
 
 
 def _plain(value: Any) -> Any:

@@ -72,6 +72,7 @@ def test_forms_of_kubeconfig(play, kubectl, access):
     assert users(results) == ["first", "first", "second", "second", "second", "second"]
 
 
+@pytest.mark.main
 def test_flat_options_and_their_variables(play, kubectl, access, administrator):
     token, other = kubectl.account("robot"), kubectl.account("other")
     awx = {

@@ -18,6 +18,7 @@ def running_release(kubectl, kind="Deployment"):
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+@pytest.mark.main
 def test_undo_and_restart(play_in_worker, kubectl, kind):
     web = {"kind": kind, "name": "web"}
     kubectl.roll_out(release(1, kind))
@@ -78,6 +79,7 @@ def test_pause_and_resume(play, kubectl):
     assert (results[3]["reason"], results[5]["reason"]) == ("Paused", "InvalidArguments")
 
 
+@pytest.mark.main
 def test_scaling_one_object(play, kubectl):
     kubectl.create(workload(replicas=0))
     web = {"kind": "Deployment", "name": "web", "wait_timeout": 120}
@@ -134,6 +136,7 @@ def test_scaling_by_selector_and_other_kinds(play_in_worker, kubectl, group):
     assert "cannot be scaled" in unscalable["msg"]
 
 
+@pytest.mark.main
 def test_a_json_patch_can_run_twice(play, kubectl):
     kubectl.create(release(1, replicas=0))
     app = "/spec/template/spec/containers/0"

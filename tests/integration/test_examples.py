@@ -20,6 +20,7 @@ PLUGINS = [
 
 @pytest.mark.parametrize(("kind", "name"), PLUGINS)
 @pytest.mark.core
+@pytest.mark.main
 def test_examples_run(request, play_in_worker, kubectl, netbird, kind, name):
     command = ["ansible-doc", "--json", "--type", kind, f"windlass.cluster.{name}"]
     shown = subprocess.run(

@@ -25,11 +25,12 @@ GREEDY = container(
     "x=$(head -c 200000000 /dev/zero | tr '\\0' x)", resources={"limits": {"memory": "24Mi"}}, **NEVER_READY
 )
 
+# A container that exits needs a probe here: on a busy node it would count as ready until its exit is noticed.
 CASES = {
     "invalid image": (workload(spec=pod_spec(container(image="Not A Name"))), "InvalidImageName", ["Not A Name"]),
     "failed job": (job(script="echo no such table; exit 3"), "BackoffLimitExceeded", ["code 3", "no such table"]),
     "failed pod": (
-        pod(spec=pod_spec(container("echo gave up; exit 4"), restartPolicy="Never")),
+        pod(spec=pod_spec(container("echo gave up; exit 4", **NEVER_READY), restartPolicy="Never")),
         "Error",
         ["code 4", "gave up"],
     ),
@@ -93,6 +94,7 @@ def test_a_crash_loop_fails_at_the_second_restart_with_the_crashed_runs_log(play
 
 
 @pytest.mark.parametrize("manifest", [workload(kind="StatefulSet"), job()], ids=["StatefulSet", "Job"])
+@pytest.mark.main
 def test_a_quota_that_refuses_pods(play_in_worker, kubectl, manifest):
     kubectl("create", "quota", "none", "--hard=pods=0")
     eventually(lambda: kubectl.get("quota", "none")["status"])

@@ -1,6 +1,8 @@
 import base64
 import re
 
+import pytest
+
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
@@ -8,6 +10,7 @@ from tests.integration.support.playbook import action, task
 logs, info = action("pod_logs"), action("k8s_info")
 
 
+@pytest.mark.main
 def test_logs_of_a_pod(play, kubectl):
     spec = pod_spec(
         container("echo one; echo two; sleep 100000"),
@@ -132,6 +135,7 @@ def test_lookups(play_in_worker, kubectl):
     assert [words for words, result in zip(errors.values(), results) if words not in result["msg"]] == []
 
 
+@pytest.mark.main
 def test_a_lookup_drives_a_loop(play_in_worker, kubectl):
     kubectl.create(config_map())
     loop = {"with_windlass.cluster.configmap": "settings"}

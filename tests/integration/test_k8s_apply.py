@@ -204,6 +204,7 @@ def test_drift_is_corrected_and_others_fields_stay(play, kubectl):
     ]
 
 
+@pytest.mark.main
 def test_pruning_takes_only_its_own_and_spares_data(play_in_worker, kubectl):
     everything = [config_map("stays"), config_map("leaves"), config_map("moves"), secret(key="value"), CLAIM]
     play_in_worker(
@@ -266,6 +267,7 @@ def test_the_record_is_the_one_that_kubectl_would_write(play_in_worker, kubectl,
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.main
 def test_a_failed_release_is_rolled_back(play_in_worker, kubectl, kind):
     good = [workload(kind=kind), config_map(key="good", old="key"), config_map("leaving")]
     bad = [

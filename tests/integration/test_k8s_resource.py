@@ -29,6 +29,7 @@ def with_env(*names):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.main
 def test_an_object_from_creation_to_deletion(play, kubectl):
     results = play(
         k8s(definition=config_map(a="1", b="2")),
@@ -69,6 +70,7 @@ def test_check_mode_predicts_the_real_run_and_writes_nothing(play, kubectl):
     assert [obj["metadata"]["name"] for obj in real[0]["objects"]] == ["new", "edited", "same"]
 
 
+@pytest.mark.main
 def test_a_namespace_a_definition_and_their_objects_in_one_task(play, kubectl, group):
     namespace = f"{kubectl.namespace}-new"
     manifests = [

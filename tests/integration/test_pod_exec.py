@@ -2,6 +2,7 @@ import base64
 import hashlib
 import math
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ def solo(kubectl):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.main
 def test_output_and_exit_codes(play, solo):
     good, bad, missing, by_alias = play(
         run(pod="solo", shell="echo out; echo err >&2"),
@@ -216,3 +218,14 @@ def test_input_on_an_older_cluster_names_the_version_that_it_needs(play_in_worke
     proxy.inject("/version", Answer(200, {"gitVersion": "v1.29.4"}))
     result = play_in_worker.one(run(pod="solo", shell="cat", stdin="text", host=proxy.url, fails=True))
     assert ("1.30 or newer" in result["msg"], result["changed"]) == (True, False)
+
+
+def test_capturing_output_takes_less_than_four_times_its_size(play_in_worker, solo):
+    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
+
+    def peak(size):
+        command = run(pod="solo", command=f"head -c {size} /dev/zero", no_log=True)
+        return int(play_in_worker(command, wrapper=[sys.executable, "-c", report]).stdout.split()[-1])
+
+    assert 60e6 < peak(60 * 10**6) - peak(1) < 4 * 60e6

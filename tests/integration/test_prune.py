@@ -69,6 +69,7 @@ def test_the_owner_of_a_pvc_goes_only_with_prune_data(play_in_worker, kubectl, g
 
 @pytest.mark.parametrize("moment", ["^PATCH(?!.*dryRun).*/first", r"^GET .*configmaps\?"], ids=["writing", "pruning"])
 def test_of_two_overlapping_runs_the_overtaken_one_fails_and_prunes_nothing(play_in_worker, kubectl, proxy, moment):
+    play_in_worker(release(config_map()))
     later = []
     proxy.inject(moment, lambda: later.append(play_in_worker.one(release(config_map("second")))))
     earlier = play_in_worker.one(release(config_map("first"), host=proxy.url, request_timeout=180, fails=True))

@@ -16,6 +16,7 @@ def version(number, script="sleep 100000", **fields):
     return workload(spec=pod_spec(container(f": {number}; {script}")), **fields)
 
 
+@pytest.mark.main
 def test_the_three_kinds(play, kubectl):
     kubectl.create(
         workload(replicas=2),

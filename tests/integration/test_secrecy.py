@@ -33,6 +33,7 @@ def assert_hidden(results, *values):
         assert base64.b64encode(value.encode()).decode() not in everything
 
 
+@pytest.mark.main
 def test_secret_values_appear_nowhere_but_their_changes_do(play, kubectl):
     kubectl.apply(secret(password=OLD, user="unchanged"))
     changed = secret(password=NEW, user="unchanged")

@@ -243,7 +243,12 @@ def test_a_failed_pod_counts_only_if_nothing_has_replaced_it(play_in_worker, kub
     kubectl.roll_out(workload())
     (old,) = kubectl.names("pods")
     kubectl.patch("pod", old, {"spec": {"activeDeadlineSeconds": 1}})
-    kubectl.create(pod(spec=pod_spec(container("false"), restartPolicy="Never"), labels={"app": "alone"}))
+    kubectl.create(
+        pod(
+            spec=pod_spec(container("false", readinessProbe={"exec": {"command": ["false"]}}), restartPolicy="Never"),
+            labels={"app": "alone"},
+        )
+    )
     kubectl("wait", f"pod/{old}", "--for=jsonpath={.status.phase}=Failed", "--timeout=120s")
     replaced, alone = play_in_worker(
         wait(kind="Pod", label_selectors=["app=web"]), wait(kind="Pod", label_selectors=["app=alone"], fails=True)

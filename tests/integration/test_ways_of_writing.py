@@ -197,6 +197,7 @@ def test_a_resource_moves_to_a_new_version_of_its_crd(play_in_worker, kubectl, g
 
 
 @pytest.mark.core
+@pytest.mark.main
 def test_an_unchanged_run_sends_no_write(play_in_worker, kubectl, proxy):
     def manifests(name):
         policy = {"podSelector": {}, "egress": [{}], "ingress": []}

@@ -1,5 +1,7 @@
 import functools
 
+import pytest
+
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import secret, workload
 from tests.integration.support.playbook import task
@@ -10,6 +12,7 @@ app = functools.partial(task, "workload", name="web", image=IMAGE, pod_template=
 server = functools.partial(app, command="httpd -f -p 8080", port=8080)
 
 
+@pytest.mark.main
 def test_the_life_of_a_server(play, kubectl):
     results = play(
         server(check_mode=True),

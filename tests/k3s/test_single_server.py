@@ -22,6 +22,7 @@ OTHER_CLUSTER = {
 
 
 @pytest.mark.core
+@pytest.mark.main
 def test_a_bare_host_becomes_a_server_that_the_next_play_can_use(hosts):
     """K3S_BINARY names a real k3s to try instead of the stand-in."""
     site = hosts("s1")

@@ -40,7 +40,9 @@ def is_reason(node):
 def reasons_in_the_source():
     assignments = [(ast.unparse(node.targets[0]), node.value) for _module, node in nodes(ast.Assign)]
     constants = {name: value for name, value in assignments if name.isupper() and isinstance(value, ast.Constant)}
-    places = [value for name, value in assignments if re.search(r"(^|\.)reason\b", name) and type(value) is not ast.BinOp]
+    places = [
+        value for name, value in assignments if re.search(r"(^|\.)reason\b", name) and type(value) is not ast.BinOp
+    ]
     for table in (value for name, value in assignments if name in ("_REASONS", "_SKOPEO_ERRORS")):
         places += table.keys if is_reason(table.keys[0]) else table.values
     for _module, call in nodes(ast.Call):

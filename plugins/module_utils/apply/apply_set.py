@@ -74,7 +74,9 @@ class ApplySet:
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
         self._record: Object | None = None
         self._unlisted_kinds: set[str] = set()
-        self._has_begun = self.is_new = self.changed = self.has_new_source = False
+        self._begun: list[Ref] = []
+        self._without_inventory: set[str] = set()
+        self._is_finished = self.is_new = self.changed = self.has_new_source = False
 
     def read(self) -> bool:
         """Whether there is a record."""
@@ -86,22 +88,23 @@ class ApplySet:
 
     def begin(self, previews: list[Change]) -> None:
         """Add the objects that are about to be written."""
-        self._has_begun, refs = True, [change.ref for change in previews]
-        added, source = _inventory(refs), _hash(*sorted(map(str, (ref.identity for ref in refs))))
+        self._begun = [change.ref for change in previews]
+        source = _hash(*sorted(str(ref.identity) for ref in self._begun))
         # These kinds have members that no inventory knows: the record is older than inventories, or was deleted.
-        earlier = {_group_kind(change.ref.resource) for change in previews if self.has(change.before)}
+        self._without_inventory = {_group_kind(change.ref.resource) for change in previews if self.has(change.before)}
 
-        def grown(attempt: Attempt) -> Object:
-            scope, data = ApplySetScope.recorded_in(self._checked(attempt.live)), dict(dig(attempt.live, "data") or {})
-            self.has_new_source = self.has_new_source or data.get(_SOURCE) != source
-            for kind, names in added.items():
-                if kind in data or kind not in scope.kinds | earlier:
-                    data[kind] = " ".join(sorted({*data.get(kind, "").split(), *names.split()}))
-            return self._put(attempt, scope | ApplySetScope.of(refs), {**data, _SOURCE: source})
+        def begun(attempt: Attempt) -> Object:
+            self.has_new_source = self.has_new_source or dig(attempt.live, "data", _SOURCE) != source
+            return self._grow(attempt, {_SOURCE: source})
 
         # A first record is not dry-run, as its namespace may not exist yet. Its members show the change.
         if self._record or not self._session.check_mode:
-            self._write(grown)
+            self._write(begun)
+
+    def end(self) -> None:
+        """Add those objects again, since an overlapping run may have recorded only its own meanwhile."""
+        if self._begun and not (self._is_finished or self._session.check_mode):
+            self._write(lambda attempt: attempt.live and self._grow(attempt, {}))
 
     def members(self) -> list[Planned]:
         scope, found = ApplySetScope.recorded_in(self._record), []
@@ -144,16 +147,24 @@ class ApplySet:
 
         if self._record:
             self._write(shrunk)
+        self._is_finished = True
 
     def delete(self) -> None:
         self.changed |= self._writer.delete(self.ref, {}).changed
 
-    def _write(self, write: Callable[[Attempt], Object]) -> None:
+    def _write(self, write: Callable[[Attempt], Object | None]) -> None:
         """The data is bookkeeping, like managedFields, so a change to it alone is not reported."""
         change = self._writer.retry_on_conflict(self.ref, write)
         self.is_new |= change.before is None
         self.changed |= ApplySetScope.recorded_in(change.before) != ApplySetScope.recorded_in(change.after)
         self._record = change.after
+
+    def _grow(self, attempt: Attempt, more: dict[str, str]) -> Object:
+        scope, data = ApplySetScope.recorded_in(self._checked(attempt.live)), dict(dig(attempt.live, "data") or {})
+        for kind, names in _inventory(self._begun).items():
+            if kind in data or kind not in scope.kinds | self._without_inventory:
+                data[kind] = " ".join(sorted({*data.get(kind, "").split(), *names.split()}))
+        return self._put(attempt, scope | ApplySetScope.of(self._begun), {**data, **more})
 
     def _put(self, attempt: Attempt, scope: ApplySetScope, data: dict[str, str]) -> Object:
         annotations = {
@@ -185,7 +196,7 @@ class ApplySet:
     def _check_source(self, live: Object | None) -> None:
         """A record that is gone has overtaken only a run that began it, not another that is deleting the set too."""
         is_overtaken = dig(live, "data", _SOURCE) != dig(self._record, "data", _SOURCE)
-        if is_overtaken and (live or self._has_begun) and not self._session.check_mode:
+        if is_overtaken and (live or self._begun) and not self._session.check_mode:
             raise overtaken(self.name)
 
     def _resource(self, group_kind: str) -> APIResource | None:

@@ -84,6 +84,9 @@ class Pipeline:
         try:
             yield bool(self._set and self._set.read())
         finally:
+            if self._set:
+                with contextlib.suppress(Failure):
+                    self._set.end()
             self._report.record_changed = bool(self._set and self._set.changed)
 
     def _plan(self, manifests: list[Manifest]) -> list[Planned]:
@@ -165,6 +168,9 @@ class Pipeline:
             self._report.wait_error = {**failure.details, **error_of(failure)}
 
     def _prune(self, members: ApplySet, empty_sources: Sequence[str]) -> None:
+        if members.is_new:
+            members.check_not_overtaken()
+            return
         applied = [Planned(change.ref, change.after or {}) for change in self._report.changes]
         found = members.members()
         self._check_none_is_missing(members, applied, found)

@@ -12,6 +12,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
+from ..health.rollouts import REVISION
 from ..kube.messages import api_error
 from ..kube.objects import CRD, Object, Ref, dig, mappings
 from ..manifests import three_way
@@ -142,11 +143,14 @@ def _autoscaled_replicas(update: Update) -> Iterator[Adjustment]:
 
 TOKEN_SECRET = "kubernetes.io/service-account-token"
 _TEMPLATE = ("spec", "template")
+_BINDING_ANNOTATIONS = [
+    ("metadata", "annotations", f"pv.kubernetes.io/{name}") for name in ("bind-completed", "bound-by-controller")
+]
 _ALIAS: Rule = partial(_service_account_alias, _TEMPLATE)
 _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ("", "PersistentVolumeClaim"): (
         partial(_placeholders, [("spec", "volumeName")]),
-        partial(_assigned, [("spec", "volumeName"), ("spec", "storageClassName")]),
+        partial(_assigned, [("spec", "volumeName"), ("spec", "storageClassName"), *_BINDING_ANNOTATIONS]),
     ),
     ("", "ReplicationController"): (_ALIAS,),
     ("", "Secret"): (_issued_credentials,),
@@ -159,7 +163,11 @@ _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ),
     ("apiregistration.k8s.io", "APIService"): (partial(_placeholders, [("spec", "caBundle")]),),
     ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
-    ("apps", "Deployment"): (partial(_rolling_update_default, "strategy"), _ALIAS),
+    ("apps", "Deployment"): (
+        partial(_rolling_update_default, "strategy"),
+        partial(_assigned, [("metadata", "annotations", REVISION)]),
+        _ALIAS,
+    ),
     ("apps", "ReplicaSet"): (_ALIAS,),
     ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
     ("batch", "CronJob"): (partial(_service_account_alias, ("spec", "jobTemplate", *_TEMPLATE)),),

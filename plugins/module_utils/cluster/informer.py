@@ -98,7 +98,7 @@ class Informer:
         if self._may_list:
             try:
                 listing = self._client.list(scope.resource, scope.namespace, scope.labels, scope.fields)
-                objects, version = listing.objects, listing.resource_version
+                objects, version = listing.objects, listing.resource_version or None
             except ApiError as error:
                 if not (error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED) and scope.known):
                     raise

@@ -98,7 +98,7 @@ class Transport(ABC):
             return Failure(
                 "Unreachable", f"Cannot resolve {(self.proxy or self.url).hostname}: {words}. Check the address."
             )
-        if words.startswith("Tunnel connection failed: 4") or type(cause).__name__ == "SOCKS5AuthError":
+        if re.search("^Tunnel connection failed: 4|SOCKS5 authentication", words):
             return Failure("ProxyRefused", f"The proxy refused to reach {self.server}: {words}. Check its login.")
         unconnected = any(isinstance(error, errors.ConnectTimeoutError) for error in causes)
         at_proxy = unconnected or any(isinstance(error, errors.ProxyError) for error in causes)

@@ -23,7 +23,10 @@ IMMUTABLE = re.compile(
 APPLY_CONFLICT = re.compile("^Apply failed")
 WRONG_TYPE_SOMEWHERE = re.compile("unrecognized type|cannot restore|cannot convert")
 WRONG_TYPE_AT_FIELD = re.compile("typed patch")
-FIELDS_OF_OLD_VERSION = re.compile("failed to (prune fields|convert (pruned|new|old|merged) object)")
+# About the stored object. A mistake in the manifest starts with "failed to create typed patch object".
+FIELDS_OF_OLD_VERSION = re.compile(
+    r"failed to (prune fields|convert (pruned|new|old|merged) object)|^(errors:\s+)?\.\S+: field not declared in schema"
+)
 DEFAULT_ACCOUNT_MISSING = re.compile('serviceaccount "default" not found')
 MISSING_PREREQUISITE = re.compile(
     r'^namespaces "(?P<Namespace>[^"]+)" not found|serviceaccount "(?P<ServiceAccount>[^"]+)" not found'

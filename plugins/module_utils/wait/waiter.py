@@ -168,7 +168,8 @@ class _Progress:
     def report(self, pending: list[ObjectState], total: int, elapsed: float) -> None:
         first = pending[0]
         problems = sorted(first.problems, key=lambda problem: problem.budget is None)
-        line = "; ".join(dict.fromkeys([first.health.message, *(problem.message for problem in problems[:1])]))
+        line, cause = first.health.message, problems[0].message if problems else ""
+        line = cause if cause.startswith(line) else "; ".join(filter(None, (line, cause)))
         line = f"{first.title}: {clip(line, 300, keep_end=True)}" + (
             f" ({total - len(pending)} of {total} done)" if total > 1 else ""
         )

@@ -96,6 +96,7 @@ def test_the_destination_tells_routes_of_one_name_and_peer_apart(play_in_worker,
     assert account.own("routes") == []
 
 
+@pytest.mark.main
 def test_a_group_and_its_members(play_locally, account):
     name, (one, two) = account.prefix + "team", (peer["name"] for peer in account.peers[:2])
     results = play_locally(
