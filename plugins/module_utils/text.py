@@ -65,3 +65,11 @@ def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str,
     except UnicodeDecodeError:
         warn(f"{key} is not UTF-8, so it shows some bytes as \\xNN. The exact bytes are in {key}_base64.")
         return {key: content.decode(errors="backslashreplace"), f"{key}_base64": base64.b64encode(content).decode()}
+
+
+def invisible_mistake(text: str, line: int) -> str:
+    """Advice for a YAML error at this line, counted from 1, whose cause an editor does not show."""
+    lines = text.split("\n")[max(line - 2, 0) : line]
+    if any(re.match(r" *\t", found) for found in lines[-1:]):
+        return " Indent with spaces, not tabs."
+    return " There is a no-break space where a plain one may be meant." if "\xa0" in "".join(lines) else ""

@@ -51,6 +51,8 @@ def test_documents_and_lists_load_alike_however_they_were_saved(objects, encodin
         ("a: 1\nb: 2\na: 3", "line 3: the key a is given twice"),
         ('{"a": 1, "a": 2}', "the key a is given twice"),
         ("a: {{ variable }}", "use template, not src"),
+        ("a:\n\tb: 1", "not tabs"),
+        ("a:\xa0b\nc: d", "no-break space"),
         ("a: *nothing", "no complete anchor"),
         ("a: &loop [*loop]", "no complete anchor"),
         ("a: !vault x", "line 1: a YAML tag means nothing"),

@@ -42,6 +42,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
         ("/nowhere", "no kubeconfig at /nowhere"),
         ("a: b\nusers: {token: planted}", "users to be a list"),
         ("a: b\ntoken: 'planted", "not valid YAML"),
+        ("a:\n\tb: planted", "line 2. Indent with spaces"),
         ("planted" * 200, "b64decode"),
     ],
     ids=lambda value: value[:20],

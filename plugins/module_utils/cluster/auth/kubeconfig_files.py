@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import InvalidKubeconfig
 from ...libraries import yaml, yaml_loader
-from ...text import is_path, some
+from ...text import invisible_mistake, is_path, some
 
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -85,7 +85,8 @@ def parse(content: bytes, path: Path | None, anchored: bool = True) -> dict[str,
     except (yaml.YAMLError, ValueError) as error:
         # The parser's own message would quote the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
-        raise InvalidKubeconfig(f"{origin} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from None
+        place = f" at line {mark.line + 1}.{invisible_mistake(text, mark.line + 1)}" if mark else "."
+        raise InvalidKubeconfig(f"{origin} is not valid YAML{place}") from None
     config = _checked(config or {}, origin)
     if path and anchored:
         for section, noun in SECTIONS.items():
