@@ -20,6 +20,12 @@ action_groups:
     - rollout_status
     - wait_ready
     - workload
+  helm:
+    - helm
+    - helm_info
+    - helm_plugin
+    - helm_plugin_info
+    - helm_repository
   netbird:
     - netbird_group
     - netbird_info

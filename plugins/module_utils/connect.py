@@ -39,10 +39,10 @@ def open_session(task: Task, platform: Platform | None = None) -> Session:
     return Session(client, Discovery(client), task.check_mode, task.warn, task.progress)
 
 
-def open_unless_gone(task: Task, platform: Platform | None = None) -> Session | None:
+def open_unless_gone(task: Task, platform: Platform | None = None, state: str | None = None) -> Session | None:
     """For a task with a `state`. None if that is absent, and the whole cluster is."""
     platform = platform or platform_of(task.params)
-    if task.params["state"] == "absent":
+    if (state or task.params["state"]) == "absent":
         try:
             platform.check_existence()
         except ClusterGone as gone:

@@ -133,3 +133,45 @@ WORKLOAD: Options = {
     "wait": {"type": "bool", "default": True},
     **WAIT_ONLY,
 }
+
+HELM: Options = {"binary_path": {"type": "path"}}
+
+HELM_CONNECTION: Options = {
+    **CONNECTION,
+    "kubeconfig": {"type": "raw", "aliases": ["kubeconfig_path"]},
+    "context": {"type": "str", "aliases": ["kube_context"]},
+}
+
+# For a module that reaches no cluster, but shares an action group with those that do.
+IGNORED_CONNECTION: Options = {
+    name: HELM_CONNECTION[name]
+    for name in ("kubeconfig", "context", "host", "api_key", "ca_cert", "validate_certs", "auth")
+}
+
+HELM_RELEASE: Options = {
+    **HELM,
+    **HELM_CONNECTION,
+    "release_name": {"type": "str", "required": True, "aliases": ["name"]},
+    "release_namespace": {"type": "str", "required": True, "aliases": ["namespace"]},
+    "show_secrets": HIDING["show_secrets"],
+}
+
+HELM_CHART: Options = {
+    "chart_ref": {"type": "path"},
+    "chart_repo_url": {"type": "str"},
+    "chart_version": {"type": "str"},
+    "dependency_update": {"type": "bool", "default": False, "aliases": ["dep_up"]},
+    "update_repo_cache": {"type": "bool", "default": False},
+    "plain_http": {"type": "bool", "default": False},
+    "disable_hook": {"type": "bool", "default": False},
+    "release_values": {"type": "dict", "default": {}, "aliases": ["values"]},
+    "values_files": {"type": "list", "elements": "raw", "default": []},
+    "set_values": {
+        "type": "list",
+        "elements": "dict",
+        "options": {
+            "value": {"type": "str", "required": True},
+            "value_type": {"type": "str", "default": "raw", "choices": ["raw", "string", "json", "file"]},
+        },
+    },
+}

@@ -1,11 +1,15 @@
-"""Work in other threads."""
+"""Work in other threads, and beside other processes."""
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
+import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -47,8 +51,7 @@ def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> l
     return [outcomes[position] for position in range(len(items))]
 
 
-def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
-    """For a library call that has no deadline of its own. Raises TimeoutError, and leaves the call behind."""
+def in_background(function: Callable[[], Outcome]) -> Future[Outcome]:
     future: Future[Outcome] = Future()
 
     def work() -> None:
@@ -57,9 +60,24 @@ def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
         except Exception as error:  # noqa: BLE001 - raised again in the calling thread
             future.set_exception(error)
 
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not future.done():
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
+    """For a library call that has no deadline of its own. Raises TimeoutError, and leaves the call behind."""
+    future = in_background(function)
+    if not wait([future], seconds).done:
         raise TimeoutError
     return future.result()
+
+
+@contextlib.contextmanager
+def locked(folder: Path, seconds: float, shared: bool = False) -> Iterator[None]:
+    """Exclude other processes from the files of a folder, which may get replaced. Raises TimeoutError."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        within(seconds, lambda: fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX))
+        yield
+    finally:
+        os.close(descriptor)

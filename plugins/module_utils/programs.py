@@ -6,25 +6,32 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 
 def run(
-    command: list[str], timeout: float, variables: Mapping[str, str] | None = None
+    command: list[str], timeout: float, variables: Mapping[str, str] | None = None, stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     """Like subprocess.run, but a time-out also ends the program's children, which would hold its pipes open."""
+    with started(command, variables) as process:
+        output, complaint = process.communicate(stdin, timeout)
+    return subprocess.CompletedProcess(command, process.returncode, output, complaint)
+
+
+@contextlib.contextmanager
+def started(command: list[str], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    """The process, with pipes. If it still runs at the end, it is killed with its children."""
     with subprocess.Popen(
         command,
         env={**os.environ, **(variables or {})},
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
     ) as process:
         try:
-            output, complaint = process.communicate(timeout=timeout)
+            yield process
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-    return subprocess.CompletedProcess(command, process.returncode, output, complaint)

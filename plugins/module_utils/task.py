@@ -31,10 +31,12 @@ _PAYLOAD_OPTIONS = frozenset(
         "env",
         "pod_template",
         "build_args",
+        "release_values",
+        "set_values",
     }
 )
 _CREDENTIAL_OPTIONS = frozenset(
-    {"auth", "proxy_headers", "api_key", "api_token", "password", "registry_password", "plan"}
+    {"auth", "proxy_headers", "api_key", "api_token", "password", "registry_password", "repo_password", "plan"}
 )
 
 
@@ -115,7 +117,9 @@ def _invocation(options: dict[str, Any], params: dict[str, Any]) -> Result:
             return HIDDEN
         if isinstance(value, list):
             return [shown(name, item) for item in value]
-        if (name in ("kubeconfig", "src") or options[name].get("type") == "path") and not is_path(value):
+        if (name in ("kubeconfig", "src", "values_files") or options[name].get("type") == "path") and not is_path(
+            value
+        ):
             return HIDDEN
         if name in ("proxy", "host"):
             return without_password(str(value))

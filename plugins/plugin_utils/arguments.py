@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..module_utils.cluster.settings import has_own_identity
-from ..module_utils.options import CONNECTION, Options
+from ..module_utils.options import Options
 from . import compat
 
 
@@ -22,9 +22,14 @@ def with_connection_variables(
 ) -> dict[str, Any]:
     """The arguments, with windlass_kubeconfig and windlass_context for the options that they leave out."""
     # container_image has a `context` of another meaning, and reaches no cluster.
-    if options.get("context") is not CONNECTION["context"] or has_own_identity(arguments):
+    if "kubeconfig" not in options or options["context"]["type"] != "str":
         return arguments
-    unset = [name for name in ("kubeconfig", "context") if arguments.get(name) is None]
+    aliases = {alias: name for name in ("kubeconfig", "context") for alias in options[name].get("aliases", ())}
+    by_alias = {aliases[key]: value for key, value in arguments.items() if key in aliases and value is not None}
+    arguments = {**{key: value for key, value in arguments.items() if key not in aliases}, **by_alias}
+    unset = [
+        name for name in ("kubeconfig", "context") if arguments.get(name) is None and not has_own_identity(arguments)
+    ]
     values = as_plain_data(templar.template({name: variables.get(f"windlass_{name}") for name in unset}))
     given = {
         name: value for name, value in values.items() if not (value is None or compat.is_omitted(value, variables))

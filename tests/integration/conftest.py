@@ -87,8 +87,8 @@ def pytest_generate_tests(metafunc):
     for fixture, possible in {"play": ("worker", "shipped", "ssh"), "play_locally": ("worker", "shipped")}.items():
         if fixture in metafunc.fixturenames:
             wanted = os.environ.get("LAB_WAYS", "worker").split(",")
-            if metafunc.definition.get_closest_marker("shipped_too") and not set(wanted) & set(possible[1:]):
-                wanted.append(possible[-1])
+            if metafunc.definition.get_closest_marker("shipped_too"):
+                wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
             ways = [pytest.param(way, marks=pytest.mark.core) for way in possible if way in wanted]
             metafunc.parametrize(fixture, ways, indirect=True)
 

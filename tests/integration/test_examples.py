@@ -1,11 +1,14 @@
 """The examples in the plugins' documentation run as they stand, against a small app."""
 
+import contextlib
 import json
 import subprocess
 
 import pytest
 import yaml
 
+from tests.integration.support import registries
+from tests.integration.support.helm import TEMPLATES, HelmCli, write_chart
 from tests.integration.support.objects import config_map, secret, workload
 from tests.integration.support.playbook import task
 from tests.lab import environment
@@ -38,5 +41,16 @@ def test_examples_run(request, play_in_worker, kubectl, netbird, kind, name):
         registry = request.getfixturevalue("registry")
         play_in_worker.write("files/web/Dockerfile", f"FROM {registry.busybox}\nCMD sleep 100000\n")
         examples, variables = examples.replace("registry.example.com", registry.url), registry.env
-    tasks = yaml.safe_load(examples)
-    assert len(play_in_worker(*tasks, env=variables)) == len(tasks) > 0
+    with contextlib.ExitStack() as stack:
+        if name.startswith("helm"):
+            helm = HelmCli(4, kubectl, play_in_worker.folder)
+            write_chart(play_in_worker.folder / "files/charts/store", templates={"web.yaml": TEMPLATES["web.yaml"]})
+            play_in_worker.write("files/hello/plugin.yaml", "{name: hello, version: 1.0.0, command: echo}")
+            examples = examples.replace("https://charts.example.com", stack.enter_context(helm.repository("1.0.0")))
+            variables = helm.env
+        if name == "helm_registry_auth":
+            host = request.getfixturevalue("private_registry").host
+            examples = examples.replace("registry.example.com", f"{host}\n    plain_http: true")
+        tasks = yaml.safe_load(examples)
+        results = play_in_worker(*tasks, env=variables, vars={"registry_password": registries.PASSWORD})
+    assert len(results) == len(tasks) > 0

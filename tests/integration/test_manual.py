@@ -1,4 +1,4 @@
-"""The manual's examples and tables, as they stand. Those for AWX, clouds, images and k3s are with their tests."""
+"""The manual's examples and tables, as they stand. Those for AWX, clouds, Helm, images and k3s are with their tests."""
 
 import json
 import os

@@ -203,6 +203,7 @@ def test_what_a_server_echoes_or_a_user_misplaces_stays_hidden(play, access, pro
     assert_hidden(results, "planted")
 
 
+@pytest.mark.shipped_too
 def test_a_no_log_option_is_masked_wherever_a_result_has_it(play, kubectl):
     """Until 2.22 the action does this in the worker, and from then on Ansible does."""
     token = kubectl.account("robot", ("", "configmaps", "get"))

@@ -31,7 +31,8 @@ def test_k3s(*arguments):
 
 def test_versions(*arguments):
     _install_test_programs()
-    for controller, host, ways in versions.MATRIX:
+    for controller, host, default_ways in versions.MATRIX:
+        ways = os.environ.get("LAB_WAYS", default_ways)
         pythons = {"LAB_CONTROLLER_PYTHON": controller.install(), "LAB_HOST_PYTHON": host.install()}
         print(f"\nThe {controller.name} versions, with LAB_WAYS={ways}:", flush=True)
         with cluster.given_or_started() as kubeconfig:
@@ -39,6 +40,7 @@ def test_versions(*arguments):
 
 
 def bench(*arguments):
+    programs.install_helm()
     python = versions.WITH_KUBERNETES_CORE.install()
     with cluster.given_or_started() as kubeconfig:
         selection = ["-q", "-s", "-o", "python_files=bench_*.py", "tests/integration/bench", *arguments]
@@ -47,6 +49,7 @@ def bench(*arguments):
 
 def _install_test_programs():
     programs.install_debian_packages(programs.lacking(programs.TEST_PACKAGES))
+    programs.install_helm()
     if sys.platform == "linux":
         programs.install_host_image()
         programs.install_image_programs()

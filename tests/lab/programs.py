@@ -10,7 +10,7 @@ from pathlib import Path
 
 import rattler
 
-from tests.lab.settings import CACHE, CHECKOUT, HOST_IMAGE, KUBERNETES_VERSION, PROGRAMS, REGISTRY
+from tests.lab.settings import CACHE, CHECKOUT, HELM_VERSIONS, HOST_IMAGE, KUBERNETES_VERSION, PROGRAMS, REGISTRY
 
 CONDA_PACKAGES = [
     *(f"kubernetes-{part} =={KUBERNETES_VERSION}" for part in ("server", "node", "client")),
@@ -53,6 +53,11 @@ def install_node_programs():
     static_busybox = subprocess.run(["dpkg", "-s", "busybox-static"], capture_output=True, check=False).returncode == 0
     install_debian_packages(lacking(NODE_PACKAGES) + ([] if static_busybox else ["busybox-static"]))
     install_conda_packages(CONDA_PACKAGES, PROGRAMS)
+
+
+def install_helm():
+    for major, version in HELM_VERSIONS.items():
+        install_conda_packages([f"kubernetes-helm =={version}"], CACHE / f"helm-{major}")
 
 
 def install_conda_packages(packages, prefix):

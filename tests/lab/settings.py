@@ -7,4 +7,5 @@ CACHE = CHECKOUT / ".cache"
 PROGRAMS = CACHE / "programs"
 HOST_IMAGE = CACHE / "host-image.tar"
 REGISTRY = CACHE / "registry/usr/bin/docker-registry"
+HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
 KUBERNETES_VERSION = "1.34.3"

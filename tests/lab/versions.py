@@ -33,5 +33,5 @@ OLD_HOST = Installation(
 )
 WITH_KUBERNETES_CORE = Installation("bench", "3.13", "ansible==15.* kubernetes")
 
-# The controller, the host that modules are shipped to, and the ways in which they run.
-MATRIX = [(OLDEST, OLD_HOST, "worker,shipped"), (NEWEST, NEWEST, "worker,ssh")]
+# The controller, the host that modules are shipped to, and how they run unless LAB_WAYS says otherwise.
+MATRIX = [(OLDEST, OLD_HOST, "shipped"), (NEWEST, NEWEST, "worker")]

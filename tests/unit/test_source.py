@@ -16,7 +16,7 @@ TREES = {
 REASON_POSITIONS = {
     **dict.fromkeys(("Failure", "ApiError", "Unavailable", "ReplyLost", "__init__", "failed", "progressing"), 0),
     **dict.fromkeys(("HealthStatus", "ready"), 1),
-    "Problem": 2,
+    **dict.fromkeys(("Problem", "failure"), 2),
 }
 # The attributes that Ansible documents for plugins and modules.
 ANSIBLES_OWN = {"_task", "_loader", "_templar", "_connection", "_display", "_execute_module", "_diff"}

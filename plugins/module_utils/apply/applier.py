@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
@@ -14,19 +15,19 @@ from ..http.retry import Deadline
 from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE, NOT_ABOUT_THE_MANIFEST
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
 from ..manifests.compare import contains, without_bookkeeping
-from ..manifests.ownership import Ownership, owners_of
+from ..manifests.ownership import HELM_HOOK, HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from .apply_set import PART_OF, as_member, set_of
 from .options import ApplyOptions
 from .plan import Planned
 from .prune import may_hold_data
 from .recreate import Recreator
 from .report import RECREATE, Change
+from .scale import is_autoscaled
 from .special_cases import Update, adjustments_for
 from .strategies import Replace, try_creating
 from .waiting import once_served
 from .writer import Attempt, Writer
 
-_AUTOSCALER = APIResource("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", namespaced=True)
 _PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "projectrequests", namespaced=False)
 
 
@@ -59,6 +60,7 @@ class Applier:
                 return self._instead_of_updating(failure, planned, live)
             change = self._predicted(planned, live)
         self._warn_of_takeovers(change)
+        self._warn_of_helm(change)
         self._note_new_resources(change, planned)
         return change
 
@@ -110,8 +112,8 @@ class Applier:
                 "Conflict", f"{ref} has changed since resourceVersion {pinned}. Read it again, or leave that out."
             )
 
-        removes, is_autoscaled = partial(strategy.removes, desired, live), partial(self._is_autoscaled, ref)
-        update = Update(ref, desired, live, strategy.field_manager, removes, strategy.null_removes, is_autoscaled)
+        removes, has_autoscaler = partial(strategy.removes, desired, live), partial(self._is_autoscaled, ref)
+        update = Update(ref, desired, live, strategy.field_manager, removes, strategy.null_removes, has_autoscaler)
         adjustments = adjustments_for(update)
         # Even a write that changes nothing can raise the generation, and only the server knows its defaults.
         if not is_previewed and strategy.is_no_op(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
@@ -195,16 +197,8 @@ class Applier:
                     )
 
     def _is_autoscaled(self, ref: Ref) -> bool:
-        def scales_it(obj: Object) -> bool:
-            target = dig(obj, "spec", "scaleTargetRef")
-            # KEDA's ScaledObject may leave the kind out.
-            is_target = dig(target, "name") == ref.name and (dig(target, "kind") or "Deployment") == ref.kind
-            return bool(is_target and obj["metadata"].get("namespace") == ref.namespace)
-
         try:
-            if any(scales_it(planned.obj) for planned in self._plan) or any(
-                map(scales_it, self._client.list(_AUTOSCALER, ref.namespace).objects)
-            ):
+            if is_autoscaled(self._client, ref, [planned.obj for planned in self._plan]):
                 return True
         except ApiError:
             self._session.warn(
@@ -236,6 +230,22 @@ class Applier:
         except ReplyLost as lost:
             lost.details["changed"] = True
             raise
+
+    def _warn_of_helm(self, change: Change) -> None:
+        if self._strategy.field_manager == HELM_MANAGER or not change.after:
+            return
+        events = str(dig(change.after, "metadata", "annotations", HELM_HOOK) or "")
+        if re.search("test|delete|rollback", events):
+            self._session.warn(
+                f"{change.ref} is a Helm hook for {events}, and is written now like any object. "
+                "Render the chart without hooks, or use the module helm."
+            )
+        release = dig(change.before, "metadata", "annotations", HELM_RELEASE)
+        if self._options.as_release and release and HELM_MANAGER in Ownership(change.before or {}).other_writers:
+            self._session.warn(
+                f"{change.ref} belongs to the Helm release {release}. What Helm set stays though the source lacks it, "
+                "and Helm may overwrite or delete the object."
+            )
 
     def _warn_of_takeovers(self, change: Change) -> None:
         if not (change.before and self._options.as_release):

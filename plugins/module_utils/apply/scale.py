@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from ..cluster.client import Client
 from ..errors import ApiError, Failure, InvalidArguments
 from ..http.client import Request
-from ..kube.objects import Object, Ref, dig
+from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
 from .report import Change
 from .writer import Attempt, Writer
+
+_AUTOSCALER = APIResource("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", namespaced=True)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,18 @@ class Scaling:
             return {**live, "spec": {**live.get("spec", {}), field: self.replicas}}
 
         return writer.retry_on_conflict(ref, scale)
+
+
+def is_autoscaled(client: Client, ref: Ref, coming: list[Object]) -> bool:
+    """Whether an autoscaler targets the object: one of those that are about to be written, or one in the cluster."""
+
+    def scales_it(obj: Object) -> bool:
+        target = dig(obj, "spec", "scaleTargetRef")
+        # KEDA's ScaledObject may leave the kind out.
+        is_target = dig(target, "name") == ref.name and (dig(target, "kind") or "Deployment") == ref.kind
+        return bool(is_target and obj["metadata"].get("namespace") == ref.namespace)
+
+    return any(map(scales_it, coming)) or any(map(scales_it, client.list(_AUTOSCALER, ref.namespace).objects))
 
 
 def is_job(ref: Ref) -> bool:

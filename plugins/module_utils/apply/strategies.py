@@ -99,16 +99,22 @@ class ClientSideApply(Strategy):
     method = "apply"
 
     def create(self, attempt: Attempt, desired: Object) -> Object:
-        return super().create(attempt, three_way.with_last_applied(desired))
+        return super().create(attempt, self._with_record(desired, None))
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live = attempt.existing()
-        outcome = three_way.merged(three_way.with_last_applied(desired, live), live, three_way.last_applied(live))
+        outcome = three_way.merged(self._with_record(desired, live), live, self._last_applied(live))
         patch = three_way.merge_patch(live, adjusted(outcome, live, adjustments))
         return attempt.patch(patch, **self.query) if patch else live
 
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
-        return _is_null(desired, path) or item_at(three_way.last_applied(live), path) is not None
+        return _is_null(desired, path) or item_at(self._last_applied(live), path) is not None
+
+    def _with_record(self, desired: Object, live: Object | None) -> Object:
+        return three_way.with_last_applied(desired, live)
+
+    def _last_applied(self, live: Object) -> Object:
+        return three_way.last_applied(live)
 
 
 def without_nulls(obj: Object) -> Object:

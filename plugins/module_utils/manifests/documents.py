@@ -37,14 +37,14 @@ class Document(NamedTuple):
     value: Any
 
 
-def parse(text: str, origin: str) -> list[Document]:
+def parse(text: str, origin: str, last_key_wins: bool = False) -> list[Document]:
     if text.lstrip().startswith("{"):
         try:
-            return list(_json_documents(text, origin))
+            return list(_json_documents(text, origin, last_key_wins))
         except (ValueError, RecursionError):
             pass  # YAML's flow style starts the same way, and its parser words the error better.
     try:
-        return list(_Builder(text, origin).documents())
+        return list(_Builder(text, origin, last_key_wins).documents())
     except yaml.MarkedYAMLError as error:
         # Only the problem and its place: the parser's full message quotes the line, which may be a Secret's.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -67,11 +67,11 @@ def check_depth(value: Any, origin: str, depth: int = 0) -> None:
     raise InvalidManifest(origin, _TOO_DEEP)
 
 
-def _json_documents(text: str, origin: str) -> Iterator[Document]:
+def _json_documents(text: str, origin: str, last_key_wins: bool) -> Iterator[Document]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         for key, value in pairs if len(mapping) < len(pairs) else ():
-            if mapping[key] != value:
+            if mapping[key] != value and not last_key_wins:
                 raise InvalidManifest(origin, f"the key {key} is given twice, with different values.")
         return mapping
 
@@ -85,7 +85,8 @@ def _json_documents(text: str, origin: str) -> Iterator[Document]:
 
 
 class _Builder:
-    def __init__(self, text: str, origin: str) -> None:
+    def __init__(self, text: str, origin: str, last_key_wins: bool) -> None:
+        self._last_key_wins = last_key_wins
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml_loader())
         self._origin = origin
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -149,7 +150,7 @@ class _Builder:
             if key is None or isinstance(key, (dict, list)):
                 raise self._error(event, "a key must be text. If this is {{ }} to be filled in, use template, not src.")
             key = key if isinstance(key, str) else json.dumps(key)
-            if key in explicit and mapping[key] != value:
+            if key in explicit and mapping[key] != value and not self._last_key_wins:
                 raise self._error(event, f"the key {key} is given twice. Remove one, or put --- between two objects.")
             explicit.add(key)
             mapping[key] = value

@@ -14,6 +14,8 @@ from .fields import ItemPath
 
 FIELD_MANAGER = "windlass"
 ROLLBACK_MANAGER = "windlass-rollback"
+HELM_MANAGER = "helm"
+HELM_RELEASE, HELM_NAMESPACE, HELM_HOOK = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/hook"
 # Tools that write whole manifests. What they set came from an earlier version of the source, so the first apply
 # takes it over. The Python client that kubernetes.core uses calls itself OpenAPI-Generator.
 _PREDECESSORS = (

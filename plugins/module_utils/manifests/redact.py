@@ -22,7 +22,10 @@ def secret_values(obj: Object | None) -> set[str]:
     if obj is None or group_and_kind(obj) != SECRET:
         return set()
     spellings = set()
-    for encoded in filter(None, (obj.get("data") or {}).values()):
+    unencoded = [
+        base64.b64encode(str(text).encode()).decode() for text in (obj.get("stringData") or {}).values() if text
+    ]
+    for encoded in map(str, filter(None, [*(obj.get("data") or {}).values(), *unencoded])):
         spellings.add(encoded)
         with contextlib.suppress(ValueError):
             plain = base64.b64decode(encoded).decode().strip()
@@ -52,8 +55,8 @@ def without_secrets(obj: Object, previous: Object | None = None) -> Object:
         return HIDDEN if old is None or old == dig(obj, *path, key) else CHANGED
 
     redacted = dict(obj)
-    if obj.get("data"):
-        redacted["data"] = {key: hidden(key, "data") for key in obj["data"]}
+    for field in filter(obj.get, ("data", "stringData")):
+        redacted[field] = {key: hidden(key, field) for key in obj[field]}
     if annotations := dig(obj, "metadata", "annotations"):
         # Tools keep copies of the whole object in annotations, and a copy may hold values that have since changed.
         values = secret_values(obj) | secret_values(previous)

@@ -45,6 +45,7 @@ class Phase(Enum):
     READY = "all are ready"
     FAILED = "some object cannot become ready"
     TIMED_OUT = "time is up"
+    CANCELLED = "the caller no longer needs the outcome"
 
     @property
     def is_final(self) -> bool:

@@ -62,15 +62,15 @@ class Waiter:
     def duration(self) -> int:
         return round(self._deadline.elapsed)
 
-    def wait(self, targets: list[Target]) -> str | None:
+    def wait(self, targets: list[Target], is_cancelled: Callable[[], bool] = lambda: False) -> str | None:
         """Returns None or, in check mode, what a real run would still have to wait for."""
         self._resolve(targets)
         single = len(targets) == 1 and targets[0].name is not None
         namespaces = {target.namespace for target, _unknown in self._targets}
         related = RelatedObjects(self._client, self._informers, single, len(namespaces) > MANY_NAMESPACES)
         try:
-            phase, pending = self._until_final(related)
-            if phase is Phase.READY:
+            phase, pending = self._until_final(related, is_cancelled)
+            if phase in (Phase.READY, Phase.CANCELLED):
                 return None
             if self._session.check_mode and pending and all(state.health is not LOADING for state in pending):
                 return f"Check mode does not wait. {pending[0].title}: {pending[0].health.message.rstrip('.')}."
@@ -78,11 +78,13 @@ class Waiter:
         finally:
             self._informers.close()
 
-    def _until_final(self, related: RelatedObjects) -> tuple[Phase, list[ObjectState]]:
+    def _until_final(
+        self, related: RelatedObjects, is_cancelled: Callable[[], bool]
+    ) -> tuple[Phase, list[ObjectState]]:
         budgets = Budgets(self._options.fail_after)
         tracker = StateTracker(related, budgets, StabilityCheck(self._client, budgets))
         loading: Deadline | None = None
-        while True:
+        while not is_cancelled():
             self._rediscover()
             related.next_round()
             budgets.next_round()
@@ -108,6 +110,7 @@ class Waiter:
             # A burst of events is evaluated once, and a long list of targets leaves the watches time to run.
             time.sleep(min(len(self.states) / 2000, TICK_SECONDS))
             self._informers.await_change(TICK_SECONDS)
+        return Phase.CANCELLED, []
 
     def _phase(self, pending: list[ObjectState], confirmed_at: float) -> Phase:
         options, now = self._options, time.monotonic()

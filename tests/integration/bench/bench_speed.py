@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.integration.bench.timing import Stopwatch, medians, show, steadied
+from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map, pod
 from tests.integration.support.playbook import task
 
@@ -87,6 +88,16 @@ def test_a_command_in_a_pod(stopwatch, kubectl):
         "kubectl": lambda: stopwatch.kubectl("exec", "solo", "--", "true", times=10),
     }
     show("One of 10 runs of `true` in a pod", medians(contenders), OURS, count=10)
+
+
+def test_an_unchanged_helm_release(stopwatch, kubectl, tmp_path):
+    helm, chart = HelmCli(4, kubectl, tmp_path), write_chart(tmp_path / "store")
+    options = {"name": "store", "namespace": kubectl.namespace, "chart_ref": str(chart), "environment": helm.env}
+    stopwatch.playbook([task("helm", **options)], changed=1)
+    contenders = {
+        name: functools.partial(stopwatch.playbook, [task(f"{name}.helm", **options)] * 5) for name in (OURS, RIVAL)
+    }
+    show("One of 5 tasks for an unchanged Helm release", medians(contenders), OURS, count=5)
 
 
 def test_ten_times_the_objects(stopwatch, kubectl, manifests):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -19,7 +18,7 @@ from ...errors import Failure, InvalidKubeconfig
 from ...http.tls import read_credentials
 from ...http.transport import requests_session
 from ...kube.objects import dig
-from ...parallel import within
+from ...parallel import locked
 from ...text import hide
 from ..connection import bearer
 from ..settings import Settings
@@ -75,13 +74,11 @@ class OidcProvider:
 
     @contextlib.contextmanager
     def _file_lock(self) -> Iterator[None]:
-        """Locks the folder, since the file itself gets replaced. It goes on without the lock when time is up."""
+        """It goes on without the lock when time is up."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):
                 if self._path:
-                    folder = os.open(self._path.resolve().parent, os.O_RDONLY)
-                    stack.callback(os.close, folder)
-                    within(self._settings.request_timeout, lambda: fcntl.flock(folder, fcntl.LOCK_EX))
+                    stack.enter_context(locked(self._path.resolve().parent, self._settings.request_timeout))
             yield
 
 

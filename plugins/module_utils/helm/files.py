@@ -1,0 +1,46 @@
+"""Read Helm's files, and put what it wrote to a private folder in its place where that differs."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import Failure
+from ..kube.objects import dig
+from ..libraries import yaml
+
+
+def files_in(folder: Path) -> set[Path]:
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+def field_in(path: Path, *keys: str) -> str | None:
+    """A field of one of Helm's YAML files, as text. None if there is no such file or field."""
+    try:
+        found: str | None = dig(yaml.load(path.read_bytes(), yaml.BaseLoader), *keys)
+    except (OSError, yaml.YAMLError):
+        return None
+    return found
+
+
+def copy_changed(source: Path, destination: Path, check_mode: bool, stale: Sequence[Path] = ()) -> bool:
+    """Whether any file differed. Each is put in place by a rename, and then the stale ones are removed."""
+    try:
+        differing = [
+            name
+            for name in sorted(files_in(source))
+            if not ((destination / name).is_file() and filecmp.cmp(source / name, destination / name, shallow=False))
+        ]
+        for name in [] if check_mode else differing:
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=(destination / name).parent, prefix=".") as folder:
+                os.replace(shutil.copy(source / name, folder), destination / name)
+        for path in [] if check_mode else stale:
+            path.unlink()
+    except OSError as error:
+        raise Failure("LocalFile", f"Cannot write to {destination}: {error.strerror}.") from None
+    return bool(differing or stale)

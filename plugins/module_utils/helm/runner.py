@@ -1,0 +1,135 @@
+"""Run the `helm` program, version 3 or 4."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import programs
+from ..errors import Failure
+from ..parallel import locked
+from ..task import Task
+from ..text import HIDDEN, clip, mask
+
+COMMAND_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class HelmOutput:
+    command: list[str]
+    rc: int
+    stdout: str
+    stderr: str
+
+    @classmethod
+    def of(cls, command: list[str], rc: int, stdout: bytes, stderr: bytes) -> HelmOutput:
+        return cls(command, rc, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+class Helm:
+    """`secrets` are kept out of what it reports. `folder` is private, and goes with the task."""
+
+    def __init__(self, task: Task) -> None:
+        given = task.params["binary_path"]
+        found = shutil.which(given or "helm")
+        if not found:
+            advice = "Correct binary_path" if given else "Install Helm there, or set binary_path"
+            raise Failure("MissingProgram", f"The host that runs this task has no program {given or 'helm'}. {advice}.")
+        self._path = found
+        self.warn = task.warn
+        self.secrets: set[str] = set()
+        self.folder = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
+        self.variables = {
+            "KUBECONFIG": str(self.folder / "none"),
+            "KUBECACHEDIR": str(self.folder / "discovery"),
+            "HELM_DEBUG": "false",
+        }
+
+    @functools.cached_property
+    def version(self) -> tuple[int, ...]:
+        words = self.run("read Helm's version", ["version", "--short"]).stdout
+        return tuple(map(int, re.findall(r"\d+", words)[:2]))
+
+    def require(self, version: tuple[int, int], needed_by: str) -> None:
+        if self.version < version:
+            found, needed = (".".join(map(str, numbers)) for numbers in (self.version, version))
+            raise Failure("MissingProgram", f"{needed_by} needs Helm {needed} or newer, and {self._path} is {found}.")
+
+    @functools.cached_property
+    def paths(self) -> dict[str, Path]:
+        """Helm's own folders and files, by the names of their variables."""
+        lines = self.run("read Helm's settings", ["env"]).stdout.splitlines()
+        return {name: Path(value[1:-1]) for name, _equals, value in (line.partition("=") for line in lines)}
+
+    @contextlib.contextmanager
+    def lock(self, variable: str, shared: bool = False) -> Iterator[None]:
+        """Helm rewrites its files in place, so a reader must not meet a writer."""
+        folder = self.paths[variable].parent
+        with contextlib.ExitStack() as stack:
+            try:
+                if folder.exists() or not shared:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(locked(folder, COMMAND_SECONDS, shared))
+            except OSError as error:
+                raise Failure(
+                    "LocalFile", f"Cannot lock {folder}: {error.strerror or 'another task holds it'}."
+                ) from None
+            yield
+
+    def command(self, arguments: list[str]) -> list[str]:
+        return [self._path, *arguments]
+
+    def attempt(
+        self, arguments: list[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> HelmOutput:
+        command = self.command(arguments)
+        try:
+            done = programs.run(command, COMMAND_SECONDS, {**self.variables, **(variables or {})}, stdin)
+        except subprocess.TimeoutExpired:
+            raise Failure("Timeout", f"helm {arguments[0]} did not end in {COMMAND_SECONDS} s.") from None
+        except OSError as error:
+            raise Failure("MissingProgram", f"Cannot run {self._path}: {error.strerror}.") from None
+        return HelmOutput.of(command, done.returncode, done.stdout, done.stderr)
+
+    def run(
+        self, action: str, arguments: list[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> HelmOutput:
+        """`action` completes the sentence "Cannot ..." if it fails."""
+        output = self.attempt(arguments, stdin, variables)
+        if output.rc:
+            raise self.failure(action, output)
+        return output
+
+    def failure(self, action: str, output: HelmOutput, reason: str = "HelmFailed", advice: str = "") -> Failure:
+        words = mask(output.stderr or output.stdout, self.secrets)
+        words = re.sub(r"^(\w+ FAILED: )+|\s*Use --debug flag.*", "", words.partition("Error: ")[2] or words)
+        words = clip(words.replace(f"{self.folder}/", "").strip().rstrip("."), 1000, keep_end=True)
+        return Failure(reason, f"Cannot {action}: {words}. {advice}".strip(), **self.result(output))
+
+    def result(self, output: HelmOutput) -> dict[str, Any]:
+        """The keys that report one run."""
+        command = [re.sub(r"^(--set=.*=)\S+$", rf"\1{HIDDEN}", word) for word in output.command]
+        result: dict[str, Any] = {"command": mask(shlex.join(command)), "rc": output.rc}
+        for name, text in (("stdout", output.stdout), ("stderr", output.stderr)):
+            result[name] = mask(text, self.secrets)
+            result[f"{name}_lines"] = result[name].splitlines()
+        return result
+
+    def not_run(self, arguments: list[str]) -> dict[str, Any]:
+        """Those keys for a command that was not needed, or that check mode left out."""
+        return self.result(HelmOutput(self.command(arguments), 0, "", ""))
+
+
+def flags(values: Mapping[str, object]) -> list[str]:
+    """Each is one word, so that no value can pass for another flag. False and None leave it out."""
+    given = {name: value for name, value in values.items() if value is not None and value is not False}
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]

@@ -1,0 +1,145 @@
+"""A task's values, merged as Helm would merge its flags, so that they can travel on its standard input."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Union
+
+from ..errors import InvalidArguments, InvalidManifest
+from ..kube.objects import Object
+from ..manifests import documents, sources
+from ..manifests.fields import value_at
+from ..text import HIDDEN
+
+KeyPath = tuple[Union[str, int], ...]
+
+# Helm applies its flags in this order, whatever their order on the command line.
+_TYPES = ("json", "raw", "string", "file")
+_KEY = re.compile(r"((?:\\.|[^\\=,])+)=", re.DOTALL)
+_STEP = re.compile(r"(?:^|\.)((?:\\.|[^\\.\[])+)|\[(\d{1,4})\]", re.DOTALL)
+_LIST = re.compile(r"\{((?:\\.|[^\\}])*)\},?", re.DOTALL)
+_ITEM = re.compile(r"((?:\\.|[^\\,])*)(?:,|\Z)", re.DOTALL)
+_WORDS = {"true": True, "false": False, "null": None}
+# YAML, unlike JSON, does not take these as they are.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+# In a file, Helm reads every number as a float, and a template prints one of this size as 1e+06.
+_LARGE = 10**6
+
+
+@dataclass(frozen=True, repr=False)
+class Values:
+    """`large_numbers` are the --set flags that keep such numbers of set_values whole."""
+
+    tree: Object
+    large_numbers: list[str]
+
+    @classmethod
+    def from_options(cls, params: dict[str, Any], timeout: float) -> Values:
+        tree: Object = {}
+        for item in params["values_files"]:
+            path, text = (
+                (item["path"], item["text"]) if isinstance(item, dict) else (item, sources.read(str(item), timeout))
+            )
+            for line, value in documents.parse(text, path, last_key_wins=True):
+                if not isinstance(value or {}, dict):
+                    raise InvalidManifest(f"{path}, line {line}", "values must be a mapping.")
+                tree = merged(tree, value or {})
+        tree, numbers = merged(tree, params["release_values"]), {}
+        items = sorted(enumerate(params["set_values"] or [], 1), key=lambda item: _TYPES.index(item[1]["value_type"]))
+        for number, item in items:
+            try:
+                for key, value in _assignments(item["value"], item["value_type"], timeout):
+                    tree = _with_value(tree, _key_path(key), value)
+                    if item["value_type"] == "raw" and type(value) is int and abs(value) >= _LARGE:
+                        numbers[key] = value
+            except ValueError:
+                example = (
+                    'a.b={"c": 1}' if item["value_type"] == "json" else "a.b=1,c[0]=x, with \\, for a comma in a value"
+                )
+                raise InvalidArguments(f"set_values, item {number} must be like {example}.") from None
+        if HIDDEN in leaves(tree):
+            raise InvalidArguments(f"A value is {HIDDEN}. To reuse a release's values, read them with show_secrets.")
+        current = {
+            key: value for key, value in numbers.items() if value_at(tree, (*map(str, _key_path(key)),)) is value
+        }
+        return cls(tree, [f"--set={key}={value}" for key, value in current.items()])
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--values=-", *self.large_numbers]
+
+    @property
+    def stdin(self) -> bytes:
+        text = json.dumps(self.tree, ensure_ascii=False)
+        return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
+
+
+def merged(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
+
+
+def leaves(value: Any) -> set[str]:
+    """All the text in it."""
+    if isinstance(value, (dict, list)):
+        return {leaf for child in (value.values() if isinstance(value, dict) else value) for leaf in leaves(child)}
+    return {value} if isinstance(value, str) else set()
+
+
+def hidden(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: hidden(child) for key, child in value.items()}
+    return list(map(hidden, value)) if isinstance(value, list) else HIDDEN
+
+
+def _assignments(text: str, value_type: str, timeout: float) -> Iterator[tuple[str, Any]]:
+    def typed(escaped: str) -> Any:
+        word = _unescaped(escaped)
+        if value_type != "raw":
+            return sources.read(word, timeout) if value_type == "file" else word
+        is_integer = re.fullmatch(r"0|[-+]\d{1,19}|[1-9]\d{0,18}", word, re.ASCII) and abs(int(word)) < 2**63
+        return int(word) if is_integer else _WORDS.get(word.lower(), word)
+
+    position = 0
+    while position < len(text):
+        if not (key := _KEY.match(text, position)):
+            raise ValueError
+        if value_type == "json":
+            value, position = json.JSONDecoder().raw_decode(text, len(text) - len(text[key.end() :].lstrip()))
+            position = len(text) - len(text[position:].lstrip().removeprefix(",").lstrip())
+        elif found := _LIST.match(text, key.end()):
+            items = re.findall(r"((?:\\.|[^\\,])*),", f"{found[1]},", re.DOTALL)
+            value, position = list(map(typed, items)), found.end()
+        elif not text.startswith("{", key.end()) and (found := _ITEM.match(text, key.end())):
+            value, position = typed(found[1]), found.end()
+        else:
+            raise ValueError
+        yield key[1], value
+
+
+def _key_path(key: str) -> KeyPath:
+    steps = list(_STEP.finditer(key))
+    if "".join(step[0] for step in steps) != key or key[0] in ".[" or len(steps) > documents.MAX_DEPTH:
+        raise ValueError
+    return tuple(_unescaped(step[1]) if step[1] else int(step[2]) for step in steps)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+
+
+def _with_value(holder: Any, path: KeyPath, value: Any) -> Any:
+    if not path:
+        return value
+    step, deeper = path[0], path[1:]
+    if isinstance(step, str):
+        holder = holder if isinstance(holder, dict) else {}
+        return {**holder, step: _with_value(holder.get(step), deeper, value)}
+    items = list(holder) if isinstance(holder, list) else []
+    items += [None] * (step + 1 - len(items))
+    items[step] = _with_value(items[step], deeper, value)
+    return items

@@ -1,0 +1,69 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: helm_plugin_info
+short_description: List Helm's plugins
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Returns the plugins that are installed on the host.
+extends_documentation_fragment:
+  - windlass.cluster.helm
+  - windlass.cluster.helm.ignored
+attributes:
+  check_mode: {description: Only reads., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  plugin_name:
+    description: Return only this one.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: List the plugins
+  windlass.cluster.helm_plugin_info:
+  register: helm_plugins
+"""
+
+RETURN = r"""
+plugin_list:
+  description: The C(name), C(version) and C(description) of each.
+  returned: success
+  type: list
+  elements: dict
+command: {description: The Helm command., returned: unless the task fails before one, type: str}
+rc: {description: Its exit code., returned: with RV(command), type: int}
+stdout: {description: Its output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+stderr: {description: Its error output., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.helm import plugins
+from ..module_utils.helm.runner import Helm
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {**options.HELM, **options.IGNORED_CONNECTION, "plugin_name": {"type": "str"}}
+
+
+def run(task: Task) -> Result:
+    helm = Helm(task)
+    found = [
+        plugins.describe(name, folder)
+        for name, folder in plugins.installed(helm).items()
+        if task.params["plugin_name"] in (None, name)
+    ]
+    return {**helm.result(helm.run("list the plugins", ["plugin", "list"])), "plugin_list": found}
+
+
+MODULE = Module(run, OPTIONS, libraries=("yaml",))
+
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,181 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: helm_pull
+short_description: Download a chart
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Puts a chart's archive, or its files, in a folder. The same version is not replaced without O(force).
+extends_documentation_fragment:
+  - windlass.cluster.helm
+attributes:
+  check_mode: {description: Downloads to a temporary folder only., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  chart_ref:
+    description: C(REPOSITORY/NAME), a name in O(repo_url), or an C(https://) or C(oci://) URL.
+    type: str
+    required: true
+  destination:
+    description: The folder.
+    type: path
+    required: true
+  chart_version:
+    description: A version or a range. By default the newest stable one.
+    type: str
+  chart_devel:
+    description: Consider pre-releases too.
+    type: bool
+  repo_url:
+    description: The repository that has O(chart_ref), which need not be added first.
+    type: str
+    aliases: [url, chart_repo_url]
+  repo_username:
+    description: The user to log in as.
+    type: str
+    aliases: [username, chart_repo_username]
+  repo_password:
+    description: That user's password.
+    type: str
+    aliases: [password, chart_repo_password]
+  pass_credentials:
+    description: Send the login to every host that the repository's index names.
+    type: bool
+    default: false
+  untar_chart:
+    description: Unpack the chart into a folder of its name.
+    type: bool
+    default: false
+  force:
+    description: Make what is there equal to the download, even if it is edited or another version's folder.
+    type: bool
+    default: false
+  provenance:
+    description: Also fetch the provenance file.
+    type: bool
+    default: false
+  verify_chart:
+    description: Verify the chart's signature.
+    type: bool
+    default: false
+  verify_chart_keyring:
+    description: The public keys for that.
+    type: path
+  chart_ca_cert:
+    description: The CA certificates to verify the server with.
+    type: path
+  chart_ssl_cert_file:
+    description: A client certificate.
+    type: path
+  chart_ssl_key_file:
+    description: Its key.
+    type: path
+  skip_tls_certs_check:
+    description: Do not verify the server's certificate.
+    type: bool
+    default: false
+    aliases: [insecure_skip_tls_verify]
+  plain_http:
+    description: Reach an OCI registry without TLS.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Download a chart and unpack it
+  windlass.cluster.helm_pull:
+    chart_ref: store
+    chart_version: 1.0.0
+    repo_url: https://charts.example.com
+    destination: "{{ playbook_dir }}/vendor"
+    untar_chart: true
+"""
+
+RETURN = r"""
+command: {description: The Helm command., returned: unless the task fails before one, type: str}
+rc: {description: Its exit code., returned: with RV(command), type: int}
+stdout: {description: Its output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+stderr: {description: Its error output., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.errors import Failure
+from ..module_utils.helm.charts import RemoteChart
+from ..module_utils.helm.files import copy_changed, field_in, files_in
+from ..module_utils.helm.runner import Helm
+from ..module_utils.task import Module, Result, Task
+
+OFF = {"type": "bool", "default": False}
+OPTIONS: dict[str, Any] = {
+    **options.HELM,
+    **dict.fromkeys(("untar_chart", "force", "provenance", "verify_chart", "plain_http"), OFF),
+    "chart_ref": {"type": "str", "required": True},
+    "destination": {"type": "path", "required": True},
+    "chart_version": {"type": "str"},
+    "chart_devel": {"type": "bool"},
+    "repo_url": {"type": "str", "aliases": ["url", "chart_repo_url"]},
+    "repo_username": {"type": "str", "aliases": ["username", "chart_repo_username"]},
+    "repo_password": {"type": "str", "no_log": True, "aliases": ["password", "chart_repo_password"]},
+    "pass_credentials": {**OFF, "no_log": False},
+    "verify_chart_keyring": {"type": "path"},
+    "chart_ca_cert": {"type": "path"},
+    "chart_ssl_cert_file": {"type": "path"},
+    "chart_ssl_key_file": {"type": "path"},
+    "skip_tls_certs_check": {**OFF, "aliases": ["insecure_skip_tls_verify"]},
+}
+RULES: dict[str, Any] = {
+    "mutually_exclusive": [("chart_version", "chart_devel")],
+    "required_together": [("repo_username", "repo_password")],
+}
+FLAGS = {
+    "devel": "chart_devel",
+    "pass-credentials": "pass_credentials",
+    "untar": "untar_chart",
+    "prov": "provenance",
+    "verify": "verify_chart",
+    "keyring": "verify_chart_keyring",
+    "ca-file": "chart_ca_cert",
+    "cert-file": "chart_ssl_cert_file",
+    "key-file": "chart_ssl_key_file",
+    "insecure-skip-tls-verify": "skip_tls_certs_check",
+    "plain-http": "plain_http",
+}
+
+
+def run(task: Task) -> Result:
+    params, helm = task.params, Helm(task)
+    login = (params["repo_username"], params["repo_password"]) if params["repo_username"] else None
+    given = {flag: params[option] for flag, option in FLAGS.items()}
+    pulled, destination = helm.folder / "pulled", Path(params["destination"])
+    chart = RemoteChart(params["chart_ref"], params["chart_version"] or None, params["repo_url"] or None, given, login)
+    result = helm.result(chart.pull(helm, pulled))
+    stale: list[Path] = []
+    if params["untar_chart"]:
+        new = next(pulled.glob("*/Chart.yaml")).parent
+        old, version = destination / new.name, field_in(new / "Chart.yaml", "version")
+        present = field_in(old / "Chart.yaml", "version")
+        if files_in(old) and not (present == version or (present and params["force"])):
+            advice = f"version {present}. Set force to replace it" if present else "files, but no chart"
+            raise Failure("AlreadyExists", f"{old} has {advice}.")
+        is_there, stale = present == version, [old / name for name in files_in(old) - files_in(new)]
+    else:
+        is_there = files_in(pulled) <= {Path(path.name) for path in destination.glob("*")}
+    if is_there and not params["force"]:
+        return {**result, "msg": f"That version is in {destination} already."}
+    return {**result, "changed": copy_changed(pulled, destination, task.check_mode, stale)}
+
+
+MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",))
+
+
+if __name__ == "__main__":
+    MODULE.main()

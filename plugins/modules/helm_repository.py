@@ -1,0 +1,152 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: helm_repository
+short_description: Add, change or remove a chart repository
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Manages a repository in Helm's configuration on the host. A changed URL, login or setting is updated.
+  - Helm keeps the password in that configuration. Without a login in the task, a stored one stays while the URL does.
+extends_documentation_fragment:
+  - windlass.cluster.helm
+  - windlass.cluster.helm.ignored
+attributes:
+  check_mode: {description: Compares with the configuration and fetches nothing., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  repo_name:
+    description: The repository's name.
+    type: str
+    required: true
+    aliases: [name]
+  repo_url:
+    description: Its URL.
+    type: str
+    aliases: [url]
+  repo_username:
+    description: The user to log in as.
+    type: str
+    aliases: [username]
+  repo_password:
+    description: That user's password.
+    type: str
+    aliases: [password]
+  repo_state:
+    description: Whether Helm is to know it.
+    type: str
+    choices: [present, absent]
+    default: present
+    aliases: [state]
+  pass_credentials:
+    description: Send the login to every host that the repository's index names.
+    type: bool
+    default: false
+  insecure_skip_tls_verify:
+    description: Do not verify the repository's certificate.
+    type: bool
+    default: false
+    aliases: [skip_tls_certs_check]
+  force_update:
+    description: Fetch the index again even if the settings are the same. That alone is no change.
+    type: bool
+    default: false
+    aliases: [force]
+"""
+
+EXAMPLES = r"""
+- name: Add a repository
+  windlass.cluster.helm_repository:
+    name: example
+    url: https://charts.example.com
+"""
+
+RETURN = r"""
+command: {description: The Helm command., returned: unless the task fails before one, type: str}
+rc: {description: Its exit code., returned: with RV(command), type: int}
+stdout: {description: Its output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+stderr: {description: Its error output., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.helm import repositories
+from ..module_utils.helm.repositories import REPOSITORY_CONFIG
+from ..module_utils.helm.runner import Helm, flags
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.HELM,
+    **options.IGNORED_CONNECTION,
+    "repo_name": {"type": "str", "required": True, "aliases": ["name"]},
+    "repo_url": {"type": "str", "aliases": ["url"]},
+    "repo_username": {"type": "str", "aliases": ["username"]},
+    "repo_password": {"type": "str", "no_log": True, "aliases": ["password"]},
+    "repo_state": {**options.STATE["state"], "aliases": ["state"]},
+    "pass_credentials": {"type": "bool", "default": False, "no_log": False},
+    "insecure_skip_tls_verify": {"type": "bool", "default": False, "aliases": ["skip_tls_certs_check"]},
+    "force_update": {"type": "bool", "default": False, "aliases": ["force"]},
+}
+RULES: dict[str, Any] = {
+    "required_if": [("repo_state", "present", ["repo_url"])],
+    "required_together": [("repo_username", "repo_password")],
+}
+
+
+def run(task: Task) -> Result:
+    params, helm, name = task.params, Helm(task), task.params["repo_name"]
+    if not name.strip() or "/" in name:
+        raise InvalidArguments("repo_name must not be empty or have a /.")
+    with helm.lock(REPOSITORY_CONFIG, shared=task.check_mode):
+        stored = repositories.configured(helm).get(name)
+        if params["repo_state"] == "absent":
+            action, arguments, password = "remove", ["repo", "remove", "--", name], ""
+            changed = is_needed = stored is not None
+        else:
+            entry = _entry(params, stored or {})
+            action, arguments, password = "add", _adding(name, entry), entry["password"]
+            changed = entry != _entry_of(stored or {})
+            is_needed = changed or params["force_update"]
+        if task.check_mode or not is_needed:
+            return {"changed": changed, **helm.not_run(arguments)}
+        return {
+            "changed": changed,
+            **helm.result(helm.run(f"{action} the repository {name}", arguments, password.encode())),
+        }
+
+
+def _entry_of(stored: dict[str, Any]) -> dict[str, Any]:
+    texts = {
+        key: str(stored.get(key) or "") for key in ("url", "username", "password", *repositories.FILE_KEYS.values())
+    }
+    switches = {key: bool(stored.get(key)) for key in repositories.SWITCH_KEYS.values()}
+    return {**texts, **switches, "url": texts["url"].rstrip("/")}
+
+
+def _entry(params: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """What the task does not set stays, but is never sent to another URL."""
+    url, login = repositories.without_login(params["repo_url"].strip().rstrip("/"))
+    login = (params["repo_username"], params["repo_password"]) if params["repo_username"] else login
+    kept = stored if _entry_of(stored)["url"] == url else {}
+    switches = {key: params[flag.replace("-", "_")] for flag, key in repositories.SWITCH_KEYS.items()}
+    return _entry_of({**kept, **switches, **dict(zip(("username", "password"), login or ())), "url": url})
+
+
+def _adding(name: str, entry: dict[str, Any]) -> list[str]:
+    keys = {**repositories.FILE_KEYS, **repositories.SWITCH_KEYS, "username": "username"}
+    given = {**{flag: entry[key] or None for flag, key in keys.items()}, "password-stdin": bool(entry["username"])}
+    return ["repo", "add", "--force-update", *flags(given), "--", name, entry["url"]]
+
+
+MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",))
+
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,117 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: helm_template
+short_description: Render a chart without a cluster
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Returns the manifests in RV(stdout) verbatim, Secrets included, or writes them to files.
+extends_documentation_fragment:
+  - windlass.cluster.helm
+  - windlass.cluster.helm.chart
+attributes:
+  check_mode: {description: Renders and writes no file., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  chart_ref:
+    required: true
+  release_name:
+    description: The release's name in the templates.
+    type: str
+    aliases: [name]
+  release_namespace:
+    description: Its namespace.
+    type: str
+  output_dir:
+    description: A folder for the files. Only those that differ are written, and others there stay.
+    type: path
+  show_only:
+    description: Render only these templates.
+    type: list
+    elements: str
+    default: []
+  include_crds:
+    description: Include the chart's CRDs.
+    type: bool
+    default: false
+  insecure_registry:
+    description: Do not verify the certificate of the chart's server.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Render a chart
+  windlass.cluster.helm_template:
+    name: store
+    chart_ref: charts/store
+    release_namespace: shop
+    disable_hook: true
+  register: rendered
+
+- name: Apply it without a release
+  windlass.cluster.k8s_apply:
+    namespace: shop
+    definition: "{{ rendered.stdout }}"
+"""
+
+RETURN = r"""
+command: {description: The Helm command., returned: unless the task fails before one, type: str}
+rc: {description: Its exit code., returned: with RV(command), type: int}
+stdout: {description: Its output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+stderr: {description: Its error output., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.helm.charts import local_chart
+from ..module_utils.helm.files import copy_changed
+from ..module_utils.helm.runner import Helm, flags
+from ..module_utils.helm.values import Values, leaves
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.HELM,
+    **options.HELM_CHART,
+    "chart_ref": {"type": "path", "required": True},
+    "release_name": {"type": "str", "aliases": ["name"]},
+    "release_namespace": {"type": "str"},
+    "output_dir": {"type": "path"},
+    "show_only": {"type": "list", "elements": "str", "default": []},
+    "include_crds": {"type": "bool", "default": False},
+    "insecure_registry": {"type": "bool", "default": False},
+}
+
+
+def run(task: Task) -> Result:
+    params, helm = task.params, Helm(task)
+    values = Values.from_options(params, options.CONNECTION["request_timeout"]["default"])
+    helm.secrets |= leaves(values.tree)
+    chart, folder = local_chart(helm, params, params["insecure_registry"]), helm.folder / "output"
+    given = {
+        "namespace": params["release_namespace"],
+        "output-dir": folder if params["output_dir"] else None,
+        "include-crds": params["include_crds"],
+        "no-hooks": params["disable_hook"],
+    }
+    arguments = [*flags(given), *(f"--show-only={name}" for name in params["show_only"]), *values.flags]
+    names = [params["release_name"] or "release-name", str(chart)]
+    output = helm.run(f"render {chart.name}", ["template", *arguments, "--", *names], values.stdin)
+    stdout = output.stdout.replace(str(folder), params["output_dir"] or "")
+    changed = bool(params["output_dir"]) and copy_changed(folder, Path(params["output_dir"]), task.check_mode)
+    return {**helm.result(output), "changed": changed, "stdout": stdout, "stdout_lines": stdout.splitlines()}
+
+
+MODULE = Module(run, OPTIONS, libraries=("yaml",))
+
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,27 @@
+import functools
+
+import pytest
+
+from tests.integration.support.helm import HelmCli, write_chart
+from tests.integration.support.playbook import task
+from tests.lab.settings import HELM_VERSIONS
+
+
+@pytest.fixture(params=HELM_VERSIONS, ids="helm{}".format)
+def helm(request, kubectl, tmp_path):
+    return HelmCli(request.param, kubectl, tmp_path)
+
+
+@pytest.fixture
+def chart(tmp_path):
+    return write_chart(tmp_path / "store")
+
+
+@pytest.fixture
+def release(kubectl, chart):
+    return functools.partial(task, "helm", name="store", namespace=kubectl.namespace, chart_ref=str(chart))
+
+
+@pytest.fixture
+def run(play_in_worker, helm):
+    return lambda *tasks, env=None, **options: play_in_worker(*tasks, env={**helm.env, **(env or {})}, **options)

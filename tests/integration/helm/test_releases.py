@@ -1,0 +1,260 @@
+import base64
+import json
+import os
+import subprocess
+import tempfile
+
+import pytest
+import yaml
+
+from tests.integration.support.helm import TEMPLATES, HelmCli, write_chart
+from tests.integration.support.kubectl import eventually
+from tests.integration.support.manual import examples
+from tests.integration.support.objects import custom, definition
+from tests.integration.support.playbook import task
+from tests.integration.test_secrecy import assert_hidden
+
+only_newest = pytest.mark.parametrize("helm", [4], indirect=True, ids="helm{}".format)
+
+
+def kinds(names):
+    return [name.split()[0] for name in names]
+
+
+@pytest.mark.main
+def test_a_release_from_plan_to_removal(run, helm, kubectl, release):
+    info, blue = {"name": "store", "namespace": kubectl.namespace}, {"values": {"colour": "blue"}}
+    planned, installed, same, predicted, upgraded, read, leaving, removed, again, missing = results = run(
+        release(check_mode=True),
+        release(),
+        release(),
+        release(**blue, check_mode=True),
+        release(**blue),
+        task("helm_info", **info, get_all_values=True, show_secrets=True),
+        release(state="absent", check_mode=True),
+        release(state="absent"),
+        release(state="absent"),
+        task("helm_info", **info),
+        flags=["--diff"],
+    )
+    assert results.changed == [True, True, False, True, True, False, True, True, False, False]
+    assert kinds(installed["created"]) == ["ConfigMap", "Deployment", "Secret"]
+    assert planned["created"] == installed["created"] == same["unchanged"] == leaving["pruned"] == removed["pruned"]
+    assert [result["status"]["revision"] for result in (installed, same, predicted, upgraded, read)] == list("11122")
+    for result in (predicted, upgraded):
+        assert (result["differences"], kinds(result["updated"])) == (["values"], ["ConfigMap", "Secret"])
+        assert [diff["after"]["data"].get("colour") or diff["after"]["data"] for diff in result["diff"]] == [
+            "blue",
+            {"password": "******** (changed)"},
+        ]
+    assert (read["status"]["values"]["replicas"], read["status"]["chart"]) == (0, "store-1.0.0")
+    assert sorted(obj["kind"] for obj in read["status"]["manifest"]) == kinds(installed["created"])
+    assert (removed["status"], again["status"], "status" in missing) == (None, None, False)
+    assert kubectl.names("secrets,configmaps,deployments") == []
+
+
+def test_only_a_change_to_the_chart_or_the_values_makes_a_revision(run, helm, release, chart, tmp_path):
+    def edit(path, text):
+        return task("ansible.builtin.shell", cmd=f"echo '{text}' >> {chart}/{path}")
+
+    cache = {
+        "cache.yaml": TEMPLATES["login.yaml"].replace("{{ .Release.Name }}", "cache") + "  size: '{{ .Values.size }}'"
+    }
+    write_chart(chart / "charts/cache", templates=cache, values={"size": 1})
+    helm("install", "store", chart)
+    reusing = {"reuse_values": True, "reset_values": False}
+    results = run(
+        release(),
+        release(chart_ref=str(helm.package(chart, tmp_path))),
+        edit("charts/cache/values.yaml", "size: 2"),
+        release(),
+        release(),
+        edit("charts/cache/values.yaml", "size: 3"),
+        release(),
+        edit("templates/settings.yaml", "  added: later"),
+        release(values={"colour": "red"}),
+        release(values={"extra": 1}, **reusing),
+        release(**reusing),
+        edit("values.yaml", "colour: green"),
+        release(values={"colour": "red", "extra": 1}),
+    )
+    differences = [result["differences"] for result in results if "differences" in result]
+    assert differences == [[], [], ["chart"], [], ["chart"], ["chart", "values"], ["values"], [], []]
+    assert helm.history() == ["superseded"] * 4 + ["deployed"]
+
+
+def test_drift_is_mended_from_the_stored_manifest(run, helm, kubectl, release, chart):
+    values = {"hook": {"on_event": "pre-upgrade", "script": "true"}}
+    run(release(values=values))
+    password = kubectl.get("secret", "store")["data"]
+    kubectl("delete", "secret", "store")
+    kubectl.patch("configmap", "store", {"data": {"colour": "edited", "theirs": "kept"}})
+    kubectl("rollout", "restart", "deployment/store")
+    renumbering = [{"op": "replace", "path": "/spec/template/spec/containers/0/ports/0/containerPort", "value": 81}]
+    kubectl("patch", "deployment/store", "--type=json", "--patch", json.dumps(renumbering))
+    results = run(
+        release(values=values, correct_drift=False),
+        release(values=values, check_mode=True),
+        release(values=values),
+        release(values=values),
+    )
+    assert results.changed == [False, True, True, False]
+    assert [kinds(result["drift"]) for result in results] == [["ConfigMap", "Deployment", "Secret"]] * 3 + [[]]
+    assert (kubectl.get("secret", "store")["data"], helm.history(), kubectl.names("jobs")) == (
+        password,
+        ["deployed"],
+        [],
+    )
+    assert [kubectl.get("configmap", "store")["data"][key] for key in ("colour", "theirs")] == ["red", "kept"]
+    template = kubectl.get("deployment", "store")["spec"]["template"]
+    assert [port["containerPort"] for port in template["spec"]["containers"][0]["ports"]] == [80]
+    assert "kubectl.kubernetes.io/restartedAt" in template["metadata"]["annotations"]
+    helm("upgrade", "store", chart, "--set=colour=blue,password=new")
+    assert kubectl.get("secret", "store")["data"] == {"password": base64.b64encode(b"new").decode()}
+
+
+def test_replicas_are_drift_unless_an_autoscaler_has_them(run, kubectl, release):
+    def scale(replicas):
+        return task("k8s_scale", kind="deploy", name="store", replicas=replicas, wait=False)
+
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "store"}
+    autoscaler = {"spec": {"scaleTargetRef": target, "maxReplicas": 3}}
+    results = run(
+        release(),
+        scale(1),
+        release(),
+        task("k8s", kind="hpa", name="store", definition=autoscaler),
+        scale(1),
+        release(),
+    )
+    assert (kinds(results[2]["drift"]), results[-1]["changed"]) == (["Deployment"], False)
+    assert kubectl.get("deployment", "store")["spec"]["replicas"] == 1
+
+
+def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worker, helm, kubectl, release, chart):
+    texts = ["1e3", "0644", "on", "null", "1_0", "2024-01-02", "", "ü😀\x85\x7f\u2028", "a: b\n"]
+    given = {"texts": texts, "others": [1, 1.5, True, None, {}, []]}
+    first = play_in_worker.write(
+        "files/first.yml", "\ufeffextra:\r\n  list: [{a: 1}, {b: 2}]\r\n  gone: y\r\n  big: 1\r\n"
+    )
+    settings = [
+        ("string", "extra.text=007,extra.flag=true"),
+        ("raw", r"extra.list[1].c=x\,y,extra.a\.b={1,two},extra.gone=null,extra.flag=1,extra.zero=007,colour=1000000"),
+        ("json", 'extra.json={"a": [1]}, extra.more=2'),
+        ("file", f"extra.file={first}"),
+    ]
+    flags = {"raw": "--set", "string": "--set-string", "json": "--set-json", "file": "--set-file"}
+    helm("install", "theirs", chart, "-f", first, *(f"{flags[kind]}={text}" for kind, text in settings))
+    set_values = [{"value": text, "value_type": kind} for kind, text in settings]
+    results = run(
+        release(values={"extra": given}),
+        release(name="ours", values_files=["first.yml"], set_values=set_values),
+        release(name="theirs", values_files=["first.yml"], set_values=set_values),
+    )
+    typed, ours, theirs = (kubectl.get("configmap", name)["data"] for name in ("store", "ours", "theirs"))
+    assert json.loads(base64.b64decode(typed["extra"])) == given
+    assert (ours["extra"], ours["colour"], results[2]["changed"]) == (theirs["extra"], "1000000", False)
+
+
+@only_newest
+@pytest.mark.shipped_too
+def test_values_and_credentials_show_nowhere(play, helm, kubectl, release, access):
+    arguments, token = helm.spying(), kubectl.account("robot", ("*", "*", "*"))
+    vault = ["ansible-vault", "encrypt", f"--vault-password-file={play.write('password', 'open sesame')}"]
+    subprocess.run([*vault, play.write("vars.yml", "{old: planted-old, new: planted-new}")], check=True, input=b"")
+    awx = {"K8S_AUTH_HOST": access.server, "K8S_AUTH_SSL_CA_CERT": access.ca, "KUBECONFIG": "/nowhere"}
+    login = {"api_key": "{{ token }}"}
+    with tempfile.TemporaryDirectory() as folder:
+        results = play(
+            release(values={"password": "{{ old }}"}, **login),
+            task("helm_info", name="store", namespace=kubectl.namespace, **login),
+            release(set_values=[{"value": "password={{ new }}"}], check_mode=True, **login),
+            release(values={"password": "{{ new }}", "replicas": "{{ new }}"}, fails=True, **login),
+            env={**helm.env, **awx, "TMPDIR": folder},
+            flags=[
+                "-vvv",
+                "--diff",
+                vault[-1],
+                "-e",
+                f"@{play.folder}/vars.yml",
+                "-e",
+                "@" + play.write("t", f"token: {token}"),
+            ],
+        )
+        assert os.listdir(folder) == []
+    assert "Log in with ********." in results[0]["stdout"]
+    assert results[0]["status"]["values"] == {"password": "********"}
+    results.stdout += arguments.read_text()
+    assert_hidden(results, "planted-old", "planted-new", token)
+
+
+@only_newest
+def test_an_upgrade_outlives_its_token(play_in_worker, helm, kubectl, release, proxy):
+    def issue(token):
+        play_in_worker.write("credential", json.dumps({"kind": "ExecCredential", "status": {"token": token}}))
+        proxy.admits = token.__eq__
+
+    issue("first")
+    config = kubectl.config()
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat"}
+    config["users"][0]["user"] = {"exec": {**plugin, "args": [f"{play_in_worker.folder}/credential"]}}
+    values = {"replicas": 1, "probe": "test -e /tmp/go"}
+    running = play_in_worker.start(release(kubeconfig=config, host=proxy.url, values=values, wait=True), env=helm.env)
+    eventually(lambda: "running, but not ready" in running.stderr or "probe failed" in running.stderr)
+    issue("second")
+    kubectl("exec", "deploy/store", "--", "touch", "/tmp/go")
+    assert running.results()[0]["status"]["status"] == "deployed"
+
+
+def test_either_helm_manages_the_release_next(run, helm, kubectl, release, chart, tmp_path):
+    other = HelmCli(7 - helm.major, kubectl, tmp_path)
+    other("install", "store", chart)
+    results = run(
+        release(),
+        release(values={"colour": "blue"}),
+        release(state="absent", purge=False),
+        release(state="absent", purge=False),
+        release(),
+        release(force=True),
+    )
+    assert results.changed == [False, True, True, False, True, True]
+    (listed,) = json.loads(other("list", "--output=json"))
+    assert {key: results[-1]["status"][key] for key in listed if key != "updated"} == {
+        key: value for key, value in listed.items() if key != "updated"
+    }
+    assert results[-1]["status"]["updated"].split()[:3] == listed["updated"].split()[:3]
+
+
+def test_a_first_install_with_its_namespace_and_crds(run, kubectl, release, tmp_path, group):
+    chart = write_chart(tmp_path / "operator", templates={"one.yaml": json.dumps(custom(group))})
+    (chart / "crds").mkdir()
+    (chart / "crds/widgets.yaml").write_text(json.dumps(definition(group, status=False)))
+    options = {"chart_ref": str(chart), "namespace": f"{kubectl.namespace}-new", "create_namespace": True}
+    try:
+        results = run(release(**options, check_mode=True), release(**options), release(**options))
+    finally:
+        kubectl("delete", "namespace", options["namespace"], "--wait=false", "--ignore-not-found")
+    assert results.changed == [True, True, False]
+    assert [kinds(result["created"]) for result in results] == [["Widget"], ["Widget"], []]
+
+
+@only_newest
+def test_k8s_apply_warns_of_helms_objects_and_hooks(run, kubectl, release, chart):
+    hook = {"on_event": "test", "script": "true"}
+    results = run(
+        release(),
+        task("helm_template", name="store", chart_ref=str(chart), values={"hook": hook}, register="rendered"),
+        task("k8s_apply", definition="{{ rendered.stdout | replace('twice: a, ', '') }}", wait=False),
+    )
+    assert f"ConfigMap {kubectl.namespace}/store belongs to the Helm release store" in results.warnings
+    assert f"Job {kubectl.namespace}/hook is a Helm hook for test" in results.warnings
+
+
+@only_newest
+def test_the_manuals_example(run, kubectl, tmp_path):
+    write_chart(tmp_path / "files/charts/store")
+    (result,) = run(*yaml.safe_load(examples("helm.md", namespace=kubectl.namespace)[0]))
+    assert (result["status"]["status"], kubectl.get("deployment", "store")["status"]["readyReplicas"]) == (
+        "deployed",
+        2,
+    )
