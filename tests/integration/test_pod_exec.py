@@ -200,8 +200,11 @@ def test_two_runs_with_one_destination_do_not_mix_their_output(play_in_worker, k
     assert dump.read_text() == "all of it\n"
 
 
-def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(play_in_worker, solo, proxy):
-    status = b'\x03{"status": "Failure", "message": "error dialing backend: EOF"}'
+@pytest.mark.parametrize(
+    "words", [b"error dialing backend: EOF", b"error sending request: Post: dial tcp node: refused"]
+)
+def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(play_in_worker, solo, proxy, words):
+    status = b'\x03{"status": "Failure", "message": "%b"}' % words
     upgrade = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
     frames = bytes([0x82, len(status)]) + status + b"\x88\x00"
     proxy.inject("exec.*first", upgrade + frames, times=2)

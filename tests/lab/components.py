@@ -45,6 +45,8 @@ KUBELET_CONFIG = {
     "authentication": {"x509": {"clientCAFile": f"{PKI}/ca.crt"}},
     "cgroupDriver": "cgroupfs",
     "cgroupsPerQOS": False,
+    # Without those cgroups, the kubelet can panic when it takes a restarting container's limits for a resize.
+    "featureGates": {"InPlacePodVerticalScaling": False},
     "clusterDNS": ["10.96.0.10"],
     "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "1Mi"},

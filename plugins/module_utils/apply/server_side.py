@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from ..errors import ApiError
-from ..kube.messages import FIELDS_OF_OLD_VERSION, IMMUTABLE
+from ..kube.messages import FIELDS_OF_OLD_VERSION
 from ..kube.objects import Object, uid_of
-from ..manifests.clashes import without_clash
 from ..manifests.fields import ABSENT, ItemPath, with_item
 from ..manifests.ownership import ROLLBACK_MANAGER, Ownership, our_fields
 from ..manifests.three_way import merge_patch
 from .special_cases import Adjustment
-from .strategies import Strategy, without_nulls
+from .strategies import Strategy, is_invalid, patch_without_clashes, without_nulls
 from .writer import Attempt
 
 
@@ -40,7 +39,7 @@ class ServerSideApply(Strategy):
         except ApiError as error:
             if FIELDS_OF_OLD_VERSION.search(error.explanation):
                 return self._prepare_and_apply(attempt, desired, adjustments, migrate=True)
-            patch = self._patch_without_clashes(attempt, desired, adjustments) if _is_invalid(error) else None
+            patch = self._patch_without_clashes(attempt, desired, adjustments) if is_invalid(error) else None
             if not patch:
                 raise
         patched = self._patch(attempt, patch)
@@ -89,20 +88,13 @@ class ServerSideApply(Strategy):
                 raise
 
     def _patch_without_clashes(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object | None:
-        """A patch that removes others' fields until the server accepts it. None if the manifest is at fault."""
-        live = attempt.existing()
-        ownership = self._ownership(live, adjustments)
+        ownership = self._ownership(attempt.existing(), adjustments)
         may_be_drift = self.take_over and self.force_conflicts and ownership.other_writers
-        outcome = ownership.after_applying(desired) if may_be_drift else None
-        while outcome:
-            patch: Object = merge_patch(live, outcome)
-            try:
-                self._patch(replace(attempt, dry_run=True, version=None), patch)
-            except ApiError as error:
-                outcome = without_clash(outcome, desired, error.explanation) if _is_invalid(error) else None
-            else:
-                return patch
-        return None
+        return (
+            patch_without_clashes(attempt, ownership.after_applying(desired), desired, self._patch)
+            if may_be_drift
+            else None
+        )
 
     def _apply(self, attempt: Attempt, desired: Object) -> Object:
         # With the UID, an object that has been deleted since it was read is a conflict, and is not created.
@@ -113,7 +105,3 @@ class ServerSideApply(Strategy):
     def _patch(self, attempt: Attempt, patch: Object) -> Object:
         """The next apply takes over whatever this manager owns."""
         return attempt.patch(patch, fieldManager=ROLLBACK_MANAGER, fieldValidation=self.validation)
-
-
-def _is_invalid(error: ApiError) -> bool:
-    return error.status == HTTPStatus.UNPROCESSABLE_ENTITY and not IMMUTABLE.search(error.explanation)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any, ClassVar
 
 from ..cluster.client import Client
 from ..errors import ApiError
 from ..http.retry import Deadline
-from ..kube.messages import WRONG_TYPE_AT_FIELD, WRONG_TYPE_SOMEWHERE
+from ..kube.messages import IMMUTABLE, WRONG_TYPE_AT_FIELD, WRONG_TYPE_SOMEWHERE
 from ..kube.objects import Object, Ref, group_and_kind
 from ..manifests import three_way
+from ..manifests.clashes import without_clash
 from ..manifests.compare import contains, content, same, without_bookkeeping
 from ..manifests.fields import ABSENT, ItemPath, item_at
 from ..manifests.ownership import FIELD_MANAGER
@@ -103,12 +105,15 @@ class ClientSideApply(Strategy):
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live = attempt.existing()
-        outcome = three_way.merged(self._with_record(desired, live), live, self._last_applied(live))
-        patch = three_way.merge_patch(live, adjusted(outcome, live, adjustments))
+        patch = three_way.merge_patch(live, self._outcome(desired, live, adjustments))
         return attempt.patch(patch, **self.query) if patch else live
 
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
         return _is_null(desired, path) or item_at(self._last_applied(live), path) is not None
+
+    def _outcome(self, desired: Object, live: Object, adjustments: list[Adjustment]) -> Object:
+        merged = three_way.merged(self._with_record(desired, live), live, self._last_applied(live))
+        return adjusted(merged, live, adjustments)
 
     def _with_record(self, desired: Object, live: Object | None) -> Object:
         return three_way.with_last_applied(desired, live)
@@ -129,6 +134,25 @@ def without_nulls(obj: Object) -> Object:
         **cleaned(obj, *data_keys),
         "metadata": cleaned(without_bookkeeping(obj)["metadata"], "labels", "annotations"),
     }
+
+
+def patch_without_clashes(
+    attempt: Attempt, outcome: Object | None, desired: Object, send: Callable[[Attempt, Object], Object]
+) -> Object | None:
+    """The patch to `outcome`, less others' fields until the server accepts it. None if the manifest is at fault."""
+    while outcome:
+        patch: Object = three_way.merge_patch(attempt.existing(), outcome)
+        try:
+            send(replace(attempt, dry_run=True, version=None), patch)
+        except ApiError as error:
+            outcome = without_clash(outcome, desired, error.explanation) if is_invalid(error) else None
+        else:
+            return patch
+    return None
+
+
+def is_invalid(error: ApiError) -> bool:
+    return error.status == HTTPStatus.UNPROCESSABLE_ENTITY and not IMMUTABLE.search(error.explanation)
 
 
 def try_creating(client: Client, ref: Ref, obj: Object) -> None:

@@ -12,7 +12,9 @@ from ..apply.recreate import RUN_WHEN_CREATED
 from ..apply.report import Change, Report
 from ..apply.scale import is_autoscaled
 from ..apply.server_side import ServerSideApply
-from ..apply.strategies import ClientSideApply, Strategy
+from ..apply.special_cases import Adjustment
+from ..apply.strategies import ClientSideApply, Strategy, is_invalid, patch_without_clashes
+from ..apply.writer import Attempt
 from ..cluster.session import Session
 from ..errors import ApiError, UnknownKind
 from ..kube.objects import Object, Ref, dig, group_and_kind, is_terminating
@@ -33,6 +35,20 @@ class _HelmThreeWay(ClientSideApply):
     """As Helm 3 writes. The previous manifest takes the place of the last-applied annotation."""
 
     previous: dict[Hashable, Object] = field(default_factory=dict)
+    take_over: bool = False
+
+    def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
+        def send(trial: Attempt, patch: Object) -> Object:
+            return trial.patch(patch, **self.query)
+
+        try:
+            return super().update(attempt, desired, adjustments)
+        except ApiError as error:
+            outcome = self._outcome(desired, attempt.existing(), adjustments)
+            patch = self.take_over and is_invalid(error) and patch_without_clashes(attempt, outcome, desired, send)
+            if not patch:
+                raise
+        return send(attempt, patch)
 
     def _with_record(self, desired: Object, live: Object | None) -> Object:
         return desired
@@ -158,4 +174,4 @@ def _identity(obj: Object) -> Hashable:
 def _strategy(revision: Revision, previous: dict[Hashable, Object], force_conflicts: bool, take_over: bool) -> Strategy:
     if revision.body.get("apply_method") == "ssa":
         return _HelmServerSide(HELM_MANAGER, "Ignore", force_conflicts, take_over)
-    return _HelmThreeWay(HELM_MANAGER, "Ignore", previous)
+    return _HelmThreeWay(HELM_MANAGER, "Ignore", previous, take_over)

@@ -46,7 +46,7 @@ _BAD_REQUEST_AS_500 = re.compile(
 )
 
 # The kubelet's and the container runtime's.
-DIAL_ERROR = re.compile("error dialing backend")
+DIAL_ERROR = re.compile("error dialing backend|: dial tcp ")
 EXEC_NOT_STARTED = re.compile(f"unable to start container process|unable to upgrade connection|{DIAL_ERROR.pattern}")
 EXEC_PREAMBLE = re.compile("^.*unable to start container process: |: unknown$", re.DOTALL)
 LOG_IS_GONE = b"unable to retrieve container logs for "

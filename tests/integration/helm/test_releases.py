@@ -141,17 +141,18 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worke
         ("string", "extra.text=007,extra.flag=true"),
         ("raw", r"extra.list[1].c=x\,y,extra.a\.b={1,two},extra.gone=null,extra.flag=1,extra.zero=007,colour=1000000"),
         ("json", 'extra.json={"a": [1]}, extra.more=2'),
-        ("file", f"extra.file={first}"),
+        ("file", f"extra.file={chart}/Chart.yaml"),
     ]
     flags = {"raw": "--set", "string": "--set-string", "json": "--set-json", "file": "--set-file"}
     helm("install", "theirs", chart, "-f", first, *(f"{flags[kind]}={text}" for kind, text in settings))
+    theirs = kubectl.get("configmap", "theirs")["data"]
     set_values = [{"value": text, "value_type": kind} for kind, text in settings]
     results = run(
         release(values={"extra": given}),
         release(name="ours", values_files=["first.yml"], set_values=set_values),
         release(name="theirs", values_files=["first.yml"], set_values=set_values),
     )
-    typed, ours, theirs = (kubectl.get("configmap", name)["data"] for name in ("store", "ours", "theirs"))
+    typed, ours = (kubectl.get("configmap", name)["data"] for name in ("store", "ours"))
     assert json.loads(base64.b64decode(typed["extra"])) == given
     assert (ours["extra"], ours["colour"], results[2]["changed"]) == (theirs["extra"], "1000000", False)
 

@@ -63,7 +63,7 @@ def test_a_registry_with_a_login(run, helm, release, chart, private_registry, tm
         release(**reference, chart_version="2.0.0", fails=True),
         task("helm_registry_auth", host=host, state="absent"),
         task("helm_registry_auth", host=host, state="absent"),
-        vars={"password": registries.PASSWORD},
+        flags=["-e", f"password={registries.PASSWORD}"],
     )
     assert results.changed == [False, True, False, True, False, True, False, False, True, False]
     assert "The newest is 1.0.0" in results[7]["msg"]
