@@ -82,6 +82,11 @@ class ControllerFiles:
             raise Failure("UnreadableSource", f"There is no file {name} in files/ or beside the playbook.")
         return self._text(path)
 
+    def path_or_text(self, name: str) -> str | dict[str, str]:
+        """A file's path for the module to read, or its text if it is vaulted."""
+        path = self.found("files", name)
+        return {"path": path, "text": self._text(path)} if _is_vaulted(path) else path
+
     def _kubeconfig(self, given: Any) -> Any:
         if not isinstance(given, str):
             return given

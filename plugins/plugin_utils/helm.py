@@ -24,5 +24,5 @@ class ChartAction(TaskAction):
             found = files.found("files", chart)
             if os.path.isfile(found) or os.path.isfile(os.path.join(found, "Chart.yaml")):
                 arguments["chart_ref"] = found
-        opened = [path if sources.is_url(path) else {"path": path, "text": files.read(path)} for path in paths]
+        opened = [path if sources.is_url(path) else files.path_or_text(path) for path in paths]
         return {**arguments, "values_files": opened}

@@ -26,6 +26,10 @@ _NOT_FOUND = re.compile(
 )
 
 
+class UnknownRepository(Failure):
+    """Helm has no repository of that name on this host."""
+
+
 @dataclass(frozen=True, repr=False)
 class RemoteChart:
     """`options` are flags of `helm pull`. A login goes into a private file, never onto the command line."""
@@ -101,7 +105,8 @@ class RemoteChart:
             return None
         repository, _slash, name = reference.partition("/")
         if not variables and repository not in (known := repositories.configured(helm)):
-            return f"there is no such path, and no repository {repository}. Helm has: {some(list(known), 10) or 'none'}"
+            msg = f"There is no path {reference}, and no repository {repository}."
+            raise UnknownRepository("ChartNotFound", f"{msg} Helm has: {some(list(known), 10) or 'none'}.")
         found = helm.attempt(["search", "repo", "--versions", "--devel", "--output=json"], variables=variables)
         versions: dict[str, list[str]] = {}
         for entry in [] if found.rc else json.loads(found.stdout):

@@ -7,6 +7,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,13 @@ from typing import Any
 from ..apply.report import Report
 from ..apply.writer import Writer
 from ..cluster.session import Session
-from ..errors import Failure, InvalidArguments
+from ..errors import ApiError, Failure, InvalidArguments
 from ..task import Task
 from ..text import clip, mask, some
 from ..wait.options import WaitOptions
 from ..wait.waiter import Waiter
 from . import compare
-from .charts import local_chart
+from .charts import UnknownRepository, local_chart
 from .objects import ReleaseObjects, is_kept
 from .proxy import proxy_to
 from .runner import Helm, flags
@@ -72,7 +73,14 @@ class Release:
         self._hide(values.tree)
         newest = self._read()
         self._check_not_pending(newest)
-        chart = local_chart(helm, params, params["insecure_skip_tls_verify"])
+        try:
+            chart = local_chart(helm, params, params["insecure_skip_tls_verify"])
+        except UnknownRepository as unknown:
+            if not self._session.check_mode:
+                raise
+            self._session.warn(f"{unknown.msg} A real run fails unless an earlier task adds it.")
+            self._changed = True
+            return
         subcharts = compare.subcharts_of(chart)
         label = compare.subcharts_label(subcharts, newest.number + 1 if newest else 1)
         is_reinstall = bool(newest and newest.status == "uninstalled")
@@ -163,6 +171,10 @@ class Release:
         report = self._report if corrects else Report(params, diff_mode=False)
         try:
             self._objects.correct_drift(revision, report, dry_run=self._session.check_mode or not corrects)
+        except ApiError as error:
+            if corrects:
+                raise
+            self._session.warn(f"The {self._storage} may have drifted further. {error.msg}")
         finally:
             self._keys["drift"] = drift = sorted(str(change.ref) for change in report.changes if change.changed)
         if drift and not corrects:
@@ -173,7 +185,14 @@ class Release:
                 Waiter(self._session, self._wait_options).wait(targets_of(existing))
 
     def _predict(self, current: Revision | None, proposed: Revision | None) -> None:
-        self._objects.predict(current, proposed, self._params["force_conflicts"] or self._params["force"], self._report)
+        params = self._params
+
+        def warn(warning: str) -> None:
+            if not (params["create_namespace"] and f"no Namespace {self._storage.namespace}." in warning):
+                self._session.warn(warning)
+
+        objects = ReleaseObjects(replace(self._session, warn=warn), self._storage)
+        objects.predict(current, proposed, params["force_conflicts"] or params["force"], self._report)
         self._changed = True
         if proposed and proposed.number and not self._revision:
             self._revision = proposed

@@ -53,6 +53,8 @@ class Supervisor(Observer):
         self._workloads: list[Ref] = []
         self._unseen: set[str] = set()
         self._unwritten: set[str] = set()
+        # Writes that failed and were not repeated. Helm is then on its way to report that, which is the real cause.
+        self._refused: set[tuple[str, bytes]] = set()
         self._writes_in_flight = self._workload_writes = 0
         self._last_step = Deadline(0)
         self._is_held = self._is_stopping = self._has_ended = False
@@ -99,6 +101,8 @@ class Supervisor(Observer):
                 self.changed |= not HTTPStatus.BAD_REQUEST <= status < HTTPStatus.INTERNAL_SERVER_ERROR
                 self._workload_writes += any(ref.path == path for ref in self._workloads)
                 self._unwritten.discard(path)
+                is_refused = self.revision and request.method != "DELETE" and status >= HTTPStatus.BAD_REQUEST
+                (self._refused.add if is_refused else self._refused.discard)((request.path, request.body))
             if request.writes or path in self._unseen:
                 self._last_step = Deadline(0)
             self._unseen.discard(path)
@@ -121,7 +125,7 @@ class Supervisor(Observer):
         is_record = request.method == "PUT" and request.path.startswith(f"{self._storage.path}/{self._storage.prefix}")
         if self._hooks and not self._is_stopping:
             return is_record or request.method == "DELETE"
-        is_unproven = self._is_stopping or (self._workloads and not self._unseen)
+        is_unproven = self._is_stopping or self._may_follow_workloads
         self._is_held |= (holds := bool(is_record and is_unproven and not _FAILED.search(request.body)))
         return holds
 
@@ -137,27 +141,34 @@ class Supervisor(Observer):
                 return Failure("Timeout", f"Helm has done nothing for {self._last_step.elapsed:.0f} s.")
         return None
 
+    @property
+    def _may_follow_workloads(self) -> bool:
+        return bool(self._workloads and not (self._unseen or self._refused))
+
     def _has_written_workloads(self) -> bool:
         with self._state:
             quiet = _QUIET_AFTER_READS if self._unwritten else _QUIET_AFTER_WRITES
             is_quiet = not self._writes_in_flight and self._last_step.elapsed > quiet
-            return bool(self._workloads and not self._unseen and (self._is_held or is_quiet))
+            return self._may_follow_workloads and (self._is_held or is_quiet)
 
     def _follow_workloads(self, ending: Future[tuple[bytes, bytes]]) -> Failure | None:
         writes, since_end = self._workload_writes, Deadline(1)
+
+        def is_outdated() -> bool:
+            return self._workload_writes != writes or bool(self._refused)
 
         def is_cancelled() -> bool:
             """If Helm has failed by itself, the waiter still gets a moment to say why."""
             nonlocal since_end
             since_end = since_end if ending.done() else Deadline(1)
-            return self._workload_writes != writes or not since_end.remaining
+            return is_outdated() or not since_end.remaining
 
         try:
             Waiter(self._session, self._options).wait(targets_of(self._workloads), is_cancelled)
         except Failure as failure:
-            return failure if self._workload_writes == writes else None
+            return None if is_outdated() else failure
         with self._state:
-            if self._workload_writes == writes:
+            if not is_outdated():
                 self._workloads = []
                 self._state.notify_all()
         return None

@@ -6,7 +6,9 @@ import math
 import pytest
 
 from tests.integration.support import registries
+from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map
+from tests.integration.support.playbook import task
 
 
 @pytest.fixture
@@ -152,3 +154,13 @@ def test_a_job_starts_once_its_grant_is_in_effect(play_in_worker, kubectl, cloud
     assert results.changed == [True, True, True, False]
     assert cloud.is_in_effect_for(kubectl.get("job", "report"), propagation=3)
     assert results.stderr.count("for the cloud to apply") == 1
+
+
+def test_helm_reaches_the_cluster_and_the_environments_host_gets_no_token(
+    play_in_worker, kubectl, cloud, proxy, tmp_path
+):
+    variables = {**cloud.env, **HelmCli(4, kubectl, tmp_path).env, "K8S_AUTH_HOST": proxy.url, "KUBECONFIG": "/nowhere"}
+    chart = str(write_chart(tmp_path / "store"))
+    install = task("helm", name="store", namespace=kubectl.namespace, chart_ref=chart, auth=cloud.auth)
+    assert play_in_worker.one(install, env=variables)["status"]["status"] == "deployed"
+    assert proxy.requests == []

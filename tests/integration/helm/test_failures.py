@@ -1,4 +1,4 @@
-from tests.integration.support.helm import write_chart
+from tests.integration.support.helm import TEMPLATES, write_chart
 from tests.integration.support.kubectl import eventually
 
 CRASHING = {"replicas": 1, "script": "echo no database; exit 1", "probe": "false"}
@@ -107,3 +107,12 @@ def test_each_mistake_names_what_exists_and_changes_nothing(run, helm, kubectl, 
     for result, (_options, reason, words) in zip(results, attempts):
         assert (result["reason"], words in result["msg"], result["changed"]) == (reason, True, False), result["msg"]
     assert kubectl.names("secrets,configmaps") == []
+
+
+def test_an_object_that_the_server_refuses_is_the_cause_and_not_waited_for(run, helm, release, chart):
+    invalid = TEMPLATES["web.yaml"].replace("{{ .Release.Name }}", "other").replace("{{ .Values.replicas }}", "-1")
+    helm("install", "store", chart)
+    (chart / "templates/other.yaml").write_text(invalid)
+    planned, real = run(release(check_mode=True, fails=True), release(atomic=True, timeout="200s", fails=True))
+    assert all("must be greater than or equal to 0" in result["msg"] for result in (planned, real))
+    assert (planned["changed"], helm.history()) == (False, ["superseded", "failed", "deployed"])

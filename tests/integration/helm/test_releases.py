@@ -12,7 +12,9 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.manual import examples
 from tests.integration.support.objects import custom, definition
 from tests.integration.support.playbook import task
+from tests.integration.support.pod_like import as_in_a_pod
 from tests.integration.test_secrecy import assert_hidden
+from tests.lab.environment import TOOLS
 
 only_newest = pytest.mark.parametrize("helm", [4], indirect=True, ids="helm{}".format)
 
@@ -140,7 +142,7 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worke
     settings = [
         ("string", "extra.text=007,extra.flag=true"),
         ("raw", r"extra.list[1].c=x\,y,extra.a\.b={1,two},extra.gone=null,extra.flag=1,extra.zero=007,colour=1000000"),
-        ("json", 'extra.json={"a": [1]}, extra.more=2'),
+        ("json", 'extra.json={"a": [1]},extra.more=2'),
         ("file", f"extra.file={chart}/Chart.yaml"),
     ]
     flags = {"raw": "--set", "string": "--set-string", "json": "--set-json", "file": "--set-file"}
@@ -161,8 +163,7 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worke
 @pytest.mark.shipped_too
 def test_values_and_credentials_show_nowhere(play, helm, kubectl, release, access):
     arguments, token = helm.spying(), kubectl.account("robot", ("*", "*", "*"))
-    vault = ["ansible-vault", "encrypt", f"--vault-password-file={play.write('password', 'open sesame')}"]
-    subprocess.run([*vault, play.write("vars.yml", "{old: planted-old, new: planted-new}")], check=True, input=b"")
+    secrets = {"old": "planted-old", "new": "planted-new", "token": token}
     awx = {"K8S_AUTH_HOST": access.server, "K8S_AUTH_SSL_CA_CERT": access.ca, "KUBECONFIG": "/nowhere"}
     login = {"api_key": "{{ token }}"}
     with tempfile.TemporaryDirectory() as folder:
@@ -172,21 +173,13 @@ def test_values_and_credentials_show_nowhere(play, helm, kubectl, release, acces
             release(set_values=[{"value": "password={{ new }}"}], check_mode=True, **login),
             release(values={"password": "{{ new }}", "replicas": "{{ new }}"}, fails=True, **login),
             env={**helm.env, **awx, "TMPDIR": folder},
-            flags=[
-                "-vvv",
-                "--diff",
-                vault[-1],
-                "-e",
-                f"@{play.folder}/vars.yml",
-                "-e",
-                "@" + play.write("t", f"token: {token}"),
-            ],
+            flags=["-vvv", "--diff", "-e", "@" + play.write("vars.json", json.dumps(secrets))],
         )
         assert os.listdir(folder) == []
     assert "Log in with ********." in results[0]["stdout"]
     assert results[0]["status"]["values"] == {"password": "********"}
     results.stdout += arguments.read_text()
-    assert_hidden(results, "planted-old", "planted-new", token)
+    assert_hidden(results, *secrets.values())
 
 
 @only_newest
@@ -259,3 +252,17 @@ def test_the_manuals_example(run, kubectl, tmp_path):
         "deployed",
         2,
     )
+
+
+@only_newest
+def test_in_a_pod_with_a_vaulted_values_file(run, play_in_worker, kubectl, access, release):
+    token = kubectl.account("inside", ("*", "*", "*"))
+    wrapper, variables = as_in_a_pod(play_in_worker.folder, token, kubectl.namespace, access)
+    password = f"--vault-password-file={play_in_worker.write('password', 'open sesame')}"
+    subprocess.run(
+        [TOOLS / "ansible-vault", "encrypt", password, play_in_worker.write("files/prod.yml", "colour: blue")],
+        check=True,
+        input=b"",
+    )
+    run(release(values_files=["prod.yml"]), env=variables, wrapper=wrapper, flags=[password])
+    assert kubectl.get("configmap", "store")["data"]["colour"] == "blue"

@@ -30,8 +30,10 @@ def test_a_repository_and_the_charts_in_it(run, helm, release):
             repository(name="example", state="absent"),
             release(chart_ref="store", chart_repo_url=private),
             release(chart_ref=f"{private}/store-1.1.0.tgz"),
+            release(chart_ref="example/store", check_mode=True),
         )
-    assert results.changed == [True, True, False, False, True, False, True, True, True, False, False, False]
+    assert results.changed == [True, True, False, False, True, False, True, True, True, False, False, False, True]
+    assert "unless an earlier task adds it" in results.warnings
     assert (results[7]["differences"], results[7]["status"]["chart"]) == (["version"], "store-1.1.0")
     assert "planted" not in arguments.read_text()
     assert_hidden(results, "planted")
@@ -122,7 +124,9 @@ def test_a_plugin_from_installation_to_removal(run, play_in_worker, tmp_path):
         subprocess.run(["sh", "-ec", commit], cwd=tmp_path / "hello", check=True)
 
     publish("1.0.0")
-    source = {"plugin_path": str(tmp_path / "hello"), "verify": False}
+    subprocess.run(["git", "clone", "-q", "hello", "clone/hello"], cwd=tmp_path, check=True)
+    publish("1.1.0")
+    source = {"plugin_path": str(tmp_path / "clone/hello"), "verify": False}
     results = run(
         plugin(**source, check_mode=True),
         plugin(**source),
@@ -130,11 +134,10 @@ def test_a_plugin_from_installation_to_removal(run, play_in_worker, tmp_path):
         task("helm_plugin_info"),
         task("helm_plugin_info", plugin_name="other"),
         plugin(plugin_name="other", state="latest", fails=True),
-        plugin(plugin_name="hello", state="absent"),
-        plugin(plugin_name="hello", state="absent"),
+        *(plugin(plugin_name="hello", state=state) for state in ("latest", "latest", "absent", "absent")),
         module_defaults={"group/windlass.cluster.helm": {"kubeconfig": "/nowhere", "context": "any"}},
     )
-    assert results.changed == [True, True, False, False, False, False, True, False]
+    assert results.changed == [True, True, False, False, False, False, True, False, True, False]
     listed = [{"name": "hello", "version": "1.0.0", "description": "Greets."}]
     assert (results[3]["plugin_list"], results[4]["plugin_list"]) == (listed, [])
     assert "Helm has: hello" in results[5]["msg"]
