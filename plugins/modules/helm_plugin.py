@@ -27,7 +27,7 @@ options:
     default: present
   plugin_path:
     description: The folder, archive or URL to install from.
-    type: str
+    type: path
   plugin_name:
     description: The plugin's name, to update or uninstall it.
     type: str
@@ -63,7 +63,6 @@ stderr: {description: Its error output., returned: with RV(command), type: str}
 stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
 """
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +78,7 @@ OPTIONS: dict[str, Any] = {
     **options.HELM,
     **options.IGNORED_CONNECTION,
     "state": {"type": "str", "default": "present", "choices": ["absent", "present", "latest"]},
-    "plugin_path": {"type": "str"},
+    "plugin_path": {"type": "path"},
     "plugin_name": {"type": "str"},
     "plugin_version": {"type": "str"},
     "verify": {"type": "bool", "default": True},
@@ -113,7 +112,7 @@ def run(task: Task) -> Result:
 
 
 def _install(task: Task, helm: Helm, installed: dict[str, Path]) -> Result:
-    params, source = task.params, os.path.expanduser(task.params["plugin_path"])
+    params, source = task.params, task.params["plugin_path"]
     if params["keyring"]:
         helm.require((4, 0), "keyring")
     given = {"verify": str(params["verify"]).lower(), "keyring": params["keyring"]} if helm.version >= (4,) else {}
