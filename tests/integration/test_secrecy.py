@@ -7,6 +7,7 @@ import yaml
 
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
+from tests.integration.support.helm import LOGIN, HelmCli
 from tests.integration.support.objects import config_map, secret, workload
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
@@ -81,13 +82,21 @@ def test_secret_values_appear_nowhere_but_their_changes_do(play, kubectl):
     assert_hidden(results, OLD, NEW)
 
 
+@pytest.fixture
+def charts(kubectl, tmp_path):
+    with HelmCli(3, kubectl, tmp_path).repository("1.0.0") as url:
+        yield url
+
+
 @pytest.mark.shipped_too
-def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(play_locally, kubectl, netbird, private_registry):
+def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
+    play_locally, kubectl, netbird, private_registry, charts
+):
     kubectl.roll_out(workload())
     play_locally(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
     config, rights = json.loads(kubectl.kubeconfig.read_text()), ("*", "*", "*")
     planted = {"value": NEW, "token": kubectl.account("robot", rights), "netbird": stand_in.TOKEN}
-    planted |= {"registry": registries.PASSWORD, "proxy": "planted-proxy-password"}
+    planted |= {"registry": registries.PASSWORD, "proxy": "planted-proxy-password", "charts": LOGIN[1]}
     cluster = {"kubeconfig": "{{ config }}", "api_key": "{{ planted.token }}"}
     mesh = {"api_url": netbird.url, "api_token": "{{ planted.netbird }}"}
     login, web = secret(password="{{ planted.value }}"), {**cluster, "kind": "deploy", "name": "web"}
@@ -96,8 +105,24 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(play_locally, kub
     image |= {"registry_username": registries.USERS[0], "registry_password": "{{ planted.registry }}"}
     route = {"network_id": "apps", "network": "10.0.0.0/8", "peer": "gateway-1", "groups": ["developers"]}
     unreachable = {"proxy": "http://me:{{ planted.proxy }}@127.0.0.1:1", "request_timeout": 0.3}
+    helm, no_helm = HelmCli(3, kubectl, play_locally.folder), {"binary_path": "/nowhere"}
+    store = {**cluster, "name": "store", "namespace": kubectl.namespace}
+    chart = {"chart_ref": "store", "chart_repo_url": charts, "values": {"password": "{{ planted.value }}"}}
+    reader = {"url": f"{charts}/private", "username": LOGIN[0], "password": "{{ planted.charts }}"}
+    builder = {"username": registries.USERS[0], "password": "{{ planted.registry }}", "plain_http": True}
+    helm_uses = {
+        "helm": ({**store, **chart}, {"chart_version": "2.0.0"}),
+        "helm_info": (store, unreachable),
+        "helm_template": ({**chart, "output_dir": "rendered"}, {"show_only": ["none.yaml"]}),
+        "helm_repository": ({**reader, "name": "example"}, {"username": "nobody"}),
+        "helm_pull": ({**reader, "chart_ref": "store", "destination": "pulled"}, {"username": "nobody"}),
+        "helm_registry_auth": ({**builder, "host": private_registry.host}, {"username": "nobody"}),
+        "helm_plugin": ({**cluster, "plugin_name": "none", "state": "absent"}, no_helm),
+        "helm_plugin_info": (cluster, no_helm),
+    }
     # What makes each succeed, and the change that makes it fail.
     uses = {
+        **{name: ({**good, "environment": helm.env}, bad) for name, (good, bad) in helm_uses.items()},
         "k8s_resource": ({**cluster, "definition": login}, {"definition": {**login, "type": "kubernetes.io/tls"}}),
         "k8s_apply": ({**cluster, "definition": login, "set_name": "app"}, {"definition": {**login, "immutable": 1}}),
         "k8s_json_patch": ({**cluster, "kind": "Secret", "name": "login", "patch": patch}, {"name": "none"}),
