@@ -94,6 +94,13 @@ def test_only_a_read_keeps_time_back_for_another_attempt(sent, timeout):
     assert client.attempts == [(timeout, False)]
 
 
+def test_the_last_attempt_at_a_write_has_as_much_time_as_the_first():
+    client = Scripted(429)
+    with pytest.raises(Unavailable):
+        client.send(WRITE)
+    assert {round(timeout) for timeout, _rejected in client.attempts} == {30}
+
+
 @pytest.mark.parametrize(
     "unit", ["a", "a.", "[", "{", '"', "://a:", "a[0]", " ", "Invalid value: ", "failed to prune fields"]
 )

@@ -110,13 +110,15 @@ class HttpClient(ABC):
 
         def attempt(rejected: bool = False) -> Outcome:
             nonlocal is_first, renewed
+            # A write that was cut short for lack of time could no longer be known not to have happened.
+            own = Deadline(limit.seconds) if request.writes else limit
             # A read that meets silence is given up early, so that a dead connection leaves time for another.
-            timeout, is_first = max(limit.remaining / (3 if is_read and is_first else 1), 0.1), False
+            timeout, is_first = max(own.remaining / (3 if is_read and is_first else 1), 0.1), False
             try:
                 reply = self.transport.open(request.method, request.target, headers, body, timeout, rejected)
                 if reply.status < HTTPStatus.MULTIPLE_CHOICES:
-                    return handle(reply, limit)
-                response = self.read(reply, limit)
+                    return handle(reply, own)
+                response = self.read(reply, own)
             except NetworkError as error:
                 # A write may be slow for its admission webhooks, so it had all the time, and a retry needs more.
                 if error.timed_out and error.sent and not is_read:
