@@ -33,10 +33,10 @@ _raw:
   elements: raw
 """
 
-from ..module_utils.kube.objects import APIResource
+from ..module_utils.kube.objects import SECRETS
 from ..plugin_utils.lookups import DataLookup
 
 
 class LookupModule(DataLookup):
-    RESOURCE = APIResource("v1", "Secret", "secrets", namespaced=True)
+    RESOURCE = SECRETS
     ENCODED_FIELD = "data"

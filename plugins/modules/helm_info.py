@@ -73,8 +73,7 @@ from ..module_utils.errors import InvalidArguments
 from ..module_utils.helm.proxy import proxy_to
 from ..module_utils.helm.runner import Helm, flags
 from ..module_utils.helm.storage import ReleaseStorage
-from ..module_utils.helm.values import leaves
-from ..module_utils.manifests.redact import without_secrets
+from ..module_utils.manifests.redact import text_leaves, without_secrets
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import mask
 
@@ -107,7 +106,7 @@ def run(task: Task) -> Result:
     objects = {"manifest": revision.objects, "hooks": revision.hooks}
     if not params["show_secrets"]:
         revision.hide_secrets()
-        status["notes"] = mask(status["notes"], leaves(revision.values))
+        status["notes"] = mask(status["notes"], text_leaves(revision.values))
         objects = {key: list(map(without_secrets, found)) for key, found in objects.items()}
     return {"status": {**status, **objects}}
 

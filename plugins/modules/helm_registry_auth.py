@@ -78,7 +78,7 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.helm.runner import Helm, flags
+from ..module_utils.helm.runner import Helm, flags, named_as_flags
 from ..module_utils.http.transport import basic_auth
 from ..module_utils.kube.objects import dig
 from ..module_utils.task import Module, Result, Task
@@ -115,7 +115,7 @@ def run(task: Task) -> Result:
             verb, given, changed = "logout", {}, bool(stored or has_helper)
         else:
             names = ("username", "insecure", "plain_http", "ca_file", "cert_file", "key_file")
-            verb, given = "login", {"password-stdin": True, **{name.replace("_", "-"): params[name] for name in names}}
+            verb, given = "login", {"password-stdin": True, **named_as_flags(params, *names)}
             changed = f"Basic {dig(stored, 'auth')}" != basic_auth(params["username"], params["password"])
         arguments = ["registry", verb, *flags(given), "--", host]
         if task.check_mode or not changed:

@@ -75,7 +75,8 @@ from ..module_utils import options
 from ..module_utils.helm.charts import local_chart
 from ..module_utils.helm.files import copy_changed
 from ..module_utils.helm.runner import Helm, flags
-from ..module_utils.helm.values import Values, leaves
+from ..module_utils.helm.values import Values
+from ..module_utils.manifests.redact import text_leaves
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
@@ -94,7 +95,7 @@ OPTIONS: dict[str, Any] = {
 def run(task: Task) -> Result:
     params, helm = task.params, Helm(task)
     values = Values.from_options(params, options.CONNECTION["request_timeout"]["default"])
-    helm.secrets |= leaves(values.tree)
+    helm.secrets |= text_leaves(values.tree)
     chart, folder = local_chart(helm, params, params["insecure_registry"]), helm.folder / "output"
     given = {
         "namespace": params["release_namespace"],

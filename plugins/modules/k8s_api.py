@@ -89,7 +89,7 @@ from ..module_utils.apply.writer import PATCH_TYPES
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..module_utils.http.client import JSON, READ_METHODS, Request
-from ..module_utils.manifests.redact import text_leaves
+from ..module_utils.manifests.redact import payload_secrets
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, verbatim
 
@@ -113,7 +113,7 @@ def run(task: Task) -> Result:
     request = _request(task.params)
     is_write = request.method not in READ_METHODS
     if "secrets" in request.path.split("/"):
-        hide(text_leaves(task.params["body"]))
+        hide(payload_secrets(task.params["body"]))
     session = open_session(task)
     if is_write and task.check_mode:
         return {"changed": True, "msg": f"Would {request.action}."}

@@ -65,7 +65,7 @@ from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError
 from ..module_utils.manifests import json_patch
-from ..module_utils.manifests.redact import text_leaves
+from ..module_utils.manifests.redact import payload_secrets
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide
 from ..module_utils.wait.goals import goal_from
@@ -91,7 +91,7 @@ def run(task: Task) -> Result:
     resource = session.discovery.resolve(params["kind"], params["api_version"])
     ref = session.client.ref(resource, params["namespace"], params["name"])
     if resource.kind == "Secret":
-        hide(text_leaves(params["patch"]))
+        hide(payload_secrets(params["patch"]))
     try:
         with report.brief_on_failure():
             report.add(apply_json_patch(Writer(session.client, task.check_mode), ref, params["patch"]))

@@ -16,6 +16,7 @@ from ..apply.report import Report
 from ..apply.writer import Writer
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, InvalidArguments
+from ..manifests.redact import text_leaves
 from ..task import Task
 from ..text import clip, mask, some
 from ..wait.options import WaitOptions
@@ -24,10 +25,10 @@ from . import compare
 from .charts import UnknownRepository, local_chart
 from .objects import ReleaseObjects, is_kept
 from .proxy import proxy_to
-from .runner import Helm, flags
+from .runner import Helm, flags, named_as_flags
 from .storage import ReleaseStorage, Revision
 from .supervisor import Supervisor, targets_of, workloads_of
-from .values import Values, leaves
+from .values import Values
 
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 # Helm gets this much longer than our waiter, which can say why time ran out.
@@ -87,7 +88,7 @@ class Release:
         arguments = self._upgrade_arguments(chart, values, label, is_reinstall)
         self._keys.update(helm.not_run(arguments))
 
-        proposed = None
+        proposed, current = None, None if is_reinstall else newest
         if newest and newest.status == "deployed":
             proposed = self._dry_run(arguments, values)
             self._keys["differences"] = self._differences(
@@ -96,7 +97,8 @@ class Release:
             if not (self._keys["differences"] or params["force"]):
                 self._keep(newest)
                 return
-        current = None if is_reinstall else self._storage.newest("deployed") or newest
+        elif current:
+            current = self._storage.newest("deployed") or current
         if self._session.check_mode:
             self._predict(current, proposed or self._first_rendering(newest, arguments, chart, values))
             return
@@ -130,7 +132,7 @@ class Release:
 
     def _hide(self, values: Any) -> None:
         if not self._params["show_secrets"]:
-            self._helm.secrets |= leaves(values)
+            self._helm.secrets |= text_leaves(values)
 
     def _check_not_pending(self, newest: Revision | None) -> None:
         if not (newest and newest.is_pending):
@@ -318,7 +320,7 @@ class Release:
             **self._writing_options(self._waits),
             **self._conflict_options(),
             **self._rendering_options(),
-            **{name.replace("_", "-"): params[name] for name in ("create_namespace", "skip_crds", "take_ownership")},
+            **named_as_flags(params, "create_namespace", "skip_crds", "take_ownership"),
             "wait-for-jobs": self._waits and params["wait_for_jobs"],
             "labels": f"{compare.SUBCHARTS_LABEL}={label}",
         }
@@ -327,7 +329,7 @@ class Release:
         else:
             verb = ["upgrade", "--install"]
             names = ("reset_values", "reuse_values", "reset_then_reuse_values", "history_max", "cleanup_on_fail")
-            options.update({name.replace("_", "-"): params[name] for name in names})
+            options.update(named_as_flags(params, *names))
         return [*verb, *flags(options), *values.flags, "--", self._storage.name, str(chart)]
 
     def _uninstall_arguments(self, wait: bool, keep_history: bool) -> list[str]:
@@ -354,7 +356,7 @@ class Release:
         return {"server-side": params["server_side"], "force-conflicts": params["force_conflicts"]}
 
     def _rendering_options(self) -> dict[str, Any]:
-        return {name.replace("_", "-"): self._params[name] for name in ("post_renderer", "skip_schema_validation")}
+        return named_as_flags(self._params, "post_renderer", "skip_schema_validation")
 
 
 def seconds_in(duration: str) -> float:

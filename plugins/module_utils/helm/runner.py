@@ -133,3 +133,8 @@ def flags(values: Mapping[str, object]) -> list[str]:
     """Each is one word, so that no value can pass for another flag. False and None leave it out."""
     given = {name: value for name, value in values.items() if value is not None and value is not False}
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+
+
+def named_as_flags(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """The options that Helm has under the same name."""
+    return {name.replace("_", "-"): params[name] for name in names}

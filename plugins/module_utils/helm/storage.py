@@ -15,15 +15,14 @@ from typing import Any
 from ..apply.writer import Attempt, Writer
 from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments
-from ..kube.objects import CONFIG_MAP, APIResource, Object, Ref, dig
+from ..kube.objects import CONFIG_MAP, SECRETS, Object, Ref, dig
 from ..manifests import load
 from ..manifests.ownership import HELM_MANAGER
 from ..manifests.redact import secret_values
 from ..text import hide
 from .values import hidden
 
-_SECRET = APIResource("v1", "Secret", "secrets", namespaced=True)
-_DRIVERS = {"secret": _SECRET, "configmap": CONFIG_MAP}
+_DRIVERS = {"secret": SECRETS, "configmap": CONFIG_MAP}
 _CLUSTER_VARIABLES = [f"HELM_KUBE{name}" for name in ("APISERVER", "CONTEXT", "TOKEN", "ASUSER", "ASGROUPS")]
 _NAME = re.compile(r"(?=.{1,53}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 
@@ -125,7 +124,7 @@ class ReleaseStorage:
                 return attempt.live
             body = {**revision.body, "info": {**revision.body["info"], "status": "failed", "description": description}}
             content = base64.b64encode(gzip.compress(json.dumps(body).encode()))
-            content = base64.b64encode(content) if self._resource is _SECRET else content
+            content = base64.b64encode(content) if self._resource is SECRETS else content
             patch = {"metadata": {"labels": {"status": "failed"}}, "data": {"release": content.decode()}}
             return attempt.patch(patch, fieldManager=HELM_MANAGER)
 
@@ -137,7 +136,7 @@ class ReleaseStorage:
     def _decoded(self, record: Object) -> Revision:
         try:
             content = base64.b64decode(dig(record, "data", "release"))
-            content = base64.b64decode(content) if self._resource is _SECRET else content
+            content = base64.b64decode(content) if self._resource is SECRETS else content
             return Revision(json.loads(gzip.decompress(content)), record["metadata"]["labels"])
         except (ValueError, TypeError, OSError, EOFError, zlib.error):
             raise Failure("HelmFailed", f"{Ref.of(self._resource, record)} holds no readable release.") from None

@@ -12,6 +12,7 @@ from ..errors import InvalidArguments, InvalidManifest
 from ..kube.objects import Object
 from ..manifests import documents, sources
 from ..manifests.fields import value_at
+from ..manifests.redact import text_leaves
 from ..text import HIDDEN
 
 KeyPath = tuple[Union[str, int], ...]
@@ -60,7 +61,7 @@ class Values:
                     'a.b={"c": 1}' if item["value_type"] == "json" else "a.b=1,c[0]=x, with \\, for a comma in a value"
                 )
                 raise InvalidArguments(f"set_values, item {number} must be like {example}.") from None
-        if HIDDEN in leaves(tree):
+        if HIDDEN in text_leaves(tree):
             raise InvalidArguments(f"A value is {HIDDEN}. To reuse a release's values, read them with show_secrets.")
         current = {
             key: value for key, value in numbers.items() if value_at(tree, (*map(str, _key_path(key)),)) is value
@@ -81,13 +82,6 @@ def merged(base: Any, override: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(override, dict)):
         return override
     return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
-
-
-def leaves(value: Any) -> set[str]:
-    """All the text in it."""
-    if isinstance(value, (dict, list)):
-        return {leaf for child in (value.values() if isinstance(value, dict) else value) for leaf in leaves(child)}
-    return {value} if isinstance(value, str) else set()
 
 
 def hidden(value: Any) -> Any:

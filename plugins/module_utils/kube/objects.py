@@ -72,6 +72,7 @@ CRD = "CustomResourceDefinition"
 CONFIG_MAP = APIResource("v1", "ConfigMap", "configmaps", namespaced=True, has_status=False)
 CONTROLLER_REVISION = APIResource("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
 POD = APIResource("v1", "Pod", "pods", namespaced=True)
+SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)
 REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
 
 

@@ -6,6 +6,7 @@ import base64
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..kube.objects import Object, dig, group_and_kind
@@ -33,16 +34,18 @@ def secret_values(obj: Object | None) -> set[str]:
     return spellings
 
 
-def text_leaves(payload: Any) -> set[str]:
+def text_leaves(value: Any, skipped_keys: Sequence[str] = ()) -> set[str]:
+    """All the text in a value."""
+    if isinstance(value, dict):
+        value = [child for key, child in value.items() if key not in skipped_keys]
+    if isinstance(value, list):
+        return {leaf for child in value for leaf in text_leaves(child, skipped_keys)}
+    return {value} if isinstance(value, str) else set()
+
+
+def payload_secrets(payload: Any) -> set[str]:
     """All the text in a patch or a raw body for a Secret, where any of it may be a value."""
-    if isinstance(payload, (dict, list)):
-        children = (
-            [value for key, value in payload.items() if key not in _NEVER_SECRET]
-            if isinstance(payload, dict)
-            else payload
-        )
-        return {leaf for child in children for leaf in text_leaves(child)}
-    return {payload} if isinstance(payload, str) else set()
+    return text_leaves(payload, _NEVER_SECRET)
 
 
 def without_secrets(obj: Object, previous: Object | None = None) -> Object:
