@@ -147,8 +147,9 @@ def test_which_pod_and_container(play_in_worker, kubectl):
 @pytest.mark.parametrize(("fault", "reason"), [("cut", "StreamLost"), ("stall", "StreamLost"), (None, "Timeout")])
 def test_a_command_without_an_end_keeps_its_output_and_ran_once(play_in_worker, kubectl, solo, proxy, fault, reason):
     proxy.inject("/exec", fault)
+    proxy.flows_until = b"early"
     script = "echo run >> /tmp/runs; echo early; sleep 1000"
-    limits = {"request_timeout": 4} if fault else {"timeout": 3}
+    limits = {"request_timeout": 10} if fault else {"timeout": 10}
     result = play_in_worker.one(run(pod="solo", shell=script, host=proxy.url, fails=True, **limits))
     assert (result["reason"], result["stdout"], result["changed"], "rc" in result) == (reason, "early\n", True, False)
     assert kubectl("exec", "solo", "--", "cat", "/tmp/runs") == "run\n"

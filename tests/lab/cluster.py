@@ -16,7 +16,7 @@ def started():
     programs.install_node_programs()
     with (
         tempfile.TemporaryDirectory(prefix="lab-", dir=CACHE) as state,
-        sandbox.running("run a Kubernetes node in its own namespaces", "node", state),
+        sandbox.running("run a Kubernetes cluster in its own namespaces", "node", state),
     ):
         yield Path(state, "kubeconfig")
 

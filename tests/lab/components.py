@@ -1,4 +1,4 @@
-"""Keys, configuration files and command lines for the parts of a one-node cluster."""
+"""Keys, configuration files and command lines for the parts of the cluster."""
 
 import json
 import subprocess
@@ -8,6 +8,9 @@ from tests.lab.image import IMAGE
 from tests.lab.settings import KUBERNETES_VERSION, PROGRAMS
 
 NODE_NAME = "lab"
+# The second node takes only the pods that tolerate its taint, so that draining it disturbs no other test.
+SPARE_NODE = "spare"
+SPARE_TAINT = "windlass.test/spare"
 SCRATCH = Path("/run/lab")
 PKI = SCRATCH / "pki"
 ADMIN_KUBECONFIG = SCRATCH / "super-admin.conf"
@@ -15,7 +18,7 @@ SERVICE_RANGE = "10.96.0.0/16"
 
 CONTAINERD_CONFIG = f"""
 version = 2
-root = "{SCRATCH}/containerd"
+root = "{{folder}}/containerd"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "{IMAGE}"
@@ -23,22 +26,10 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".cni]
   bin_dir = "{PROGRAMS}/lib/cni"
-  conf_dir = "{SCRATCH}/cni"
+  conf_dir = "{{folder}}/cni"
 [plugins."io.containerd.grpc.v1.cri".registry]
   config_path = "{SCRATCH}/registries"
 """
-POD_NETWORK = {
-    "cniVersion": "1.0.0",
-    "name": "lab",
-    "plugins": [
-        {
-            "type": "bridge",
-            "bridge": "pods",
-            "isGateway": True,
-            "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.244.0.0/22"}]]},
-        }
-    ],
-}
 KUBELET_CONFIG = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
@@ -84,21 +75,44 @@ def write_configuration(address, state):
 
     # The tests declare their plain-HTTP registries there.
     (SCRATCH / "registries").symlink_to(state / "registries")
-    (SCRATCH / "cni").mkdir()
-    (SCRATCH / "cni/lab.conflist").write_text(json.dumps(POD_NETWORK))
-    (SCRATCH / "containerd.toml").write_text(CONTAINERD_CONFIG)
-    (SCRATCH / "kubelet.json").write_text(json.dumps(KUBELET_CONFIG))
+    _write_node_configuration(NODE_NAME, "10.244.0.0/22")
+    taints = [{"key": SPARE_TAINT, "effect": "NoSchedule"}]
+    _write_node_configuration(SPARE_NODE, "10.244.4.0/22", port=10260, healthzPort=10261, registerWithTaints=taints)
+
+
+def _write_node_configuration(name, subnet, **kubelet):
+    folder = SCRATCH / name
+    addresses = {"type": "host-local", "ranges": [[{"subnet": subnet}]]}
+    bridge = {"type": "bridge", "bridge": name, "isDefaultGateway": True, "hairpinMode": True, "ipam": addresses}
+    (folder / "cni").mkdir(parents=True)
+    (folder / "cni/lab.conflist").write_text(json.dumps({"cniVersion": "1.0.0", "name": name, "plugins": [bridge]}))
+    (folder / "containerd.toml").write_text(CONTAINERD_CONFIG.format(folder=folder))
+    (folder / "kubelet.json").write_text(json.dumps({**KUBELET_CONFIG, **kubelet}))
 
 
 def flags(**options):
     return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
 
 
-def arguments(address):
-    """The command line of each program."""
+def node_arguments(name, address):
+    """The command lines of the programs that every node runs."""
+    return {
+        "containerd": flags(config=SCRATCH / name / "containerd.toml"),
+        "kubelet": flags(
+            config=SCRATCH / name / "kubelet.json",
+            cert_dir=SCRATCH / name / "kubelet-pki",
+            container_runtime_endpoint="unix:///run/containerd/containerd.sock",
+            hostname_override=name,
+            kubeconfig=ADMIN_KUBECONFIG,
+            node_ip=address,
+            root_dir=SCRATCH / name / "kubelet",
+        ),
+    }
+
+
+def control_plane_arguments(address):
     return {
         "etcd": flags(data_dir=SCRATCH / "etcd"),
-        "containerd": flags(config=SCRATCH / "containerd.toml"),
         "kube-apiserver": flags(
             advertise_address=address,
             authorization_mode="Node,RBAC",
@@ -125,12 +139,14 @@ def arguments(address):
             service_account_private_key_file=PKI / "sa.key",
         ),
         "kube-scheduler": flags(kubeconfig=ADMIN_KUBECONFIG, leader_elect="false", secure_port=0),
-        "kubelet": flags(
-            config=SCRATCH / "kubelet.json",
-            cert_dir=SCRATCH / "kubelet-pki",
+        # Both nodes are in one network namespace, so one proxy serves them. It changes no machine-wide setting.
+        "kube-proxy": flags(
+            conntrack_max_per_core=0,
+            conntrack_tcp_timeout_close_wait=0,
+            conntrack_tcp_timeout_established=0,
             hostname_override=NODE_NAME,
-            kubeconfig=SCRATCH / "kubelet.conf",
-            node_ip=address,
-            root_dir=SCRATCH / "kubelet",
+            kubeconfig=ADMIN_KUBECONFIG,
+            masquerade_all="true",
+            oom_score_adj=0,
         ),
     }

@@ -49,6 +49,16 @@ def isolate_mounts(scratch):
     run("mount", "--make-rshared", "/")
 
 
+def second_node_mounts():
+    """The prefix of a command that is to have its own copy of the folders whose paths a node's programs fix."""
+    folders = "/run/containerd /var/log /var/lib/kubelet /var/lib/cni"
+    script = f"for f in {folders}; do mkdir -p $f; mount -t tmpfs tmpfs $f; done; mount --make-rshared /; echo"
+    command = ["unshare", "--mount", "sh", "-ec", f"{script}; exec sleep infinity"]
+    holder = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    holder.stdout.readline()
+    return ["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt"]
+
+
 def _mount_cgroups(hierarchies, is_v2):
     if is_v2:
         mount(hierarchies[0].filesystem, cgroups.ROOT)

@@ -13,22 +13,26 @@ import time
 from pathlib import Path
 
 from tests.lab import components, image, isolation
-from tests.lab.components import ADMIN_KUBECONFIG, NODE_NAME, SCRATCH
+from tests.lab.components import ADMIN_KUBECONFIG, NODE_NAME, SCRATCH, SPARE_NODE
 
 START_SECONDS = 120
 KUBECTL = ["kubectl", f"--kubeconfig={ADMIN_KUBECONFIG}", f"--cache-dir={SCRATCH}/kubectl"]
 
 
-class Node:
+class Cluster:
     def __init__(self, state, address):
         self.state = state
-        self.arguments = components.arguments(address)
+        self.commands = {name: [name, *flags] for name, flags in components.control_plane_arguments(address).items()}
+        self.entering = {NODE_NAME: [], SPARE_NODE: isolation.second_node_mounts()}
+        for node, enter in self.entering.items():
+            for program, flags in components.node_arguments(node, address).items():
+                self.commands[f"{program}-{node}"] = [*enter, program, *flags]
         self.processes = {}
 
     def start(self, *programs):
         for program in programs:
             with (self.state / f"{program}.log").open("a") as log:
-                command = [program, *self.arguments[program]]
+                command = self.commands[program]
                 self.processes[program] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def restart(self, program):
@@ -48,15 +52,17 @@ class Node:
                 sys.exit(0)
 
     def boot(self):
-        self.start("etcd", "containerd", "kube-apiserver")
+        self.start("etcd", "kube-apiserver", *(f"containerd-{node}" for node in self.entering))
         image.write_archive(SCRATCH / "image.tar")
-        self.until_it_succeeds("ctr", "--namespace=k8s.io", "images", "import", SCRATCH / "image.tar")
+        for enter in self.entering.values():
+            self.until_it_succeeds(*enter, "ctr", "--namespace=k8s.io", "images", "import", SCRATCH / "image.tar")
         self.until_it_succeeds(*KUBECTL, "get", "--raw=/readyz")
         # kubeadm makes this binding in a later phase; the API server's certificate for the kubelet relies on it.
         binding = ["clusterrolebinding", "admins", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins"]
         self.until_it_succeeds(*KUBECTL, "create", *binding)
-        self.start("kubelet", "kube-controller-manager", "kube-scheduler")
-        self.until_it_succeeds(*KUBECTL, "wait", "--for=condition=Ready", "--timeout=1s", f"node/{NODE_NAME}")
+        self.start("kube-controller-manager", "kube-scheduler", *(f"kubelet-{node}" for node in self.entering))
+        self.until_it_succeeds(*KUBECTL, "wait", "--for=condition=Ready", "--timeout=1s", "node", *self.entering)
+        self.start("kube-proxy")
         self.until_it_succeeds(*KUBECTL, "get", "serviceaccount", "default")
 
     def serve(self):
@@ -84,9 +90,9 @@ def main(link, address, state):
     isolation.isolate_mounts(SCRATCH)
     isolation.configure_network(link, address)
     components.write_configuration(address, Path(state))
-    node = Node(Path(state), address)
-    node.boot()
-    node.serve()
+    cluster = Cluster(Path(state), address)
+    cluster.boot()
+    cluster.serve()
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ class Running:
 
     def results(self):
         try:
-            status = self.process.wait(timeout=240)
+            status = self.process.wait(timeout=600)
         finally:
             self.process.kill()
         results = Results()

@@ -127,6 +127,7 @@ class FaultProxy(Server):
         self._tls.load_cert_chain(certificate, key)
         self._faults = []
         self.admits = lambda _token: True
+        self.flows_until = b""
         self.latency = self._down_until = 0
         super().__init__(upstream, tls)
 
@@ -135,7 +136,8 @@ class FaultProxy(Server):
 
         reset, silence: the server never sees the request. lose: it does, and the reply is dropped.
         outage: this request and all others are reset for five seconds. short, stuck: a reply ends or stops half way.
-        cut, stall: the reply flows for a second. expire: a watch is told that its version is gone.
+        cut, stall: the reply flows for a second, and until it has held `flows_until`.
+        expire: a watch is told that its version is gone.
         legacy: the request goes without its Accept header, as if the server had no aggregated discovery.
         """
         self._faults.append(Fault(pattern, action, times))
@@ -160,13 +162,15 @@ class FaultProxy(Server):
         far_reader, far_writer = await asyncio.open_connection(
             self.upstream.hostname, self.upstream.port, ssl=self._tls
         )
-        replies = {"flowing": True, "lose": False, "instead": b""}
+        replies = {"flowing": True, "lose": False, "instead": b"", "enough": asyncio.Event()}
 
         async def relay_replies():
             while (data := await far_reader.read(65536)) and not replies["lose"]:
                 if replies["flowing"]:
                     writer.write(data)
                     await writer.drain()
+                if self.flows_until in data:
+                    replies["enough"].set()
             writer.write(replies["instead"])
             await writer.drain()
 
@@ -208,6 +212,7 @@ class FaultProxy(Server):
                 far_writer.write((re.sub(rb"Accept: .*\r\n", b"", head) if action == "legacy" else head) + body)
                 if action in ("cut", "stall"):
                     await asyncio.sleep(1)
+                    await replies["enough"].wait()
                     replies["flowing"] = False
                     await reader.read(-1 if action == "stall" else 0)
                     return
