@@ -7,13 +7,20 @@ action_groups:
     - k8s
     - k8s_api
     - k8s_apply
+    - k8s_cluster_info
+    - k8s_cp
+    - k8s_drain
     - k8s_exec
     - k8s_info
     - k8s_json_patch
     - k8s_log
     - k8s_resource
+    - k8s_rollback
     - k8s_scale
+    - k8s_service
+    - k8s_taint
     - netbird_sync
+    - pod_copy
     - pod_exec
     - pod_logs
     - rollout
@@ -36,6 +43,8 @@ plugin_routing:
   modules:
     k8s:
       redirect: windlass.cluster.k8s_resource
+    k8s_cp:
+      redirect: windlass.cluster.pod_copy
     k8s_exec:
       redirect: windlass.cluster.pod_exec
     k8s_log:
@@ -43,6 +52,8 @@ plugin_routing:
   action:
     k8s:
       redirect: windlass.cluster.k8s_resource
+    k8s_cp:
+      redirect: windlass.cluster.pod_copy
     k8s_exec:
       redirect: windlass.cluster.pod_exec
     k8s_log:

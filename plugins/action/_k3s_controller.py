@@ -15,8 +15,9 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.auth import kubeconfig_files
+from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file
 from ..module_utils.errors import Failure
-from ..module_utils.k3s import system
+from ..module_utils.files import to_yaml
 from ..module_utils.k3s.layout import KUBECONFIG, REGISTRIES, Layout
 from ..module_utils.k3s.releases import Assets
 from ..module_utils.k3s.schema import ChannelRequest, FactsRequest, KubeconfigRequest
@@ -28,7 +29,6 @@ from ..plugin_utils import compat
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.controller_files import ControllerFiles
 from ..plugin_utils.k3s import kubeconfig, settings
-from ..plugin_utils.k3s.files import to_yaml
 from ..plugin_utils.k3s.hosts import Host
 from ..plugin_utils.k3s.plan import plan_for, refuse
 from ..plugin_utils.k3s.settings import HostSettings
@@ -138,16 +138,9 @@ class ActionModule(ActionBase):
         )
 
 
-def _merge_into(path: Path, remote: kubeconfig.Kubeconfig, check_mode: bool) -> Result:
-    try:
-        existing = kubeconfig_files.parse(path.read_bytes(), path, anchored=False) if path.exists() else {}
-        merged = kubeconfig.merged(existing, remote, str(path))
-        changed = merged != existing or path.stat().st_mode & 0o777 != 0o600
-        if changed and not check_mode:
-            system.write(str(path), to_yaml(merged).encode(), 0o600)
-    except OSError as error:
-        raise Failure("LocalFile", f"Cannot update {path}: {error.strerror}.") from None
-    return {"changed": changed, "path": str(path), "context": remote["current-context"]}
+def _merge_into(path: Path, remote: Kubeconfig, check_mode: bool) -> Result:
+    edit = edit_file(path, path, lambda existing: kubeconfig.merged(existing, remote, str(path)), check_mode, 0o600)
+    return {"changed": edit.changed, "path": str(path), "context": remote["current-context"]}
 
 
 def _paths_to_read(checked: HostSettings) -> list[str]:

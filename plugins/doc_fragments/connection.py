@@ -95,3 +95,10 @@ options:
     type: bool
     aliases: [verify_ssl]
 """
+
+    IGNORED_NAMESPACE = r"""
+options:
+  namespace:
+    description: Has no effect. It is accepted so that it can be among the action group's C(module_defaults).
+    type: str
+"""

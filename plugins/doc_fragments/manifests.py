@@ -18,3 +18,20 @@ options:
       - On a local connection a file is also searched for in C(files/). Otherwise it is a path on the host.
     type: path
 """
+
+    UPDATING = r"""
+options:
+  force:
+    description: Replace an existing object whole, instead of patching it. No effect with O(apply).
+    type: bool
+    default: false
+  merge_type:
+    description: The patch types to try, in order. By default strategic, and merge for a kind that has no such patch.
+    type: list
+    elements: str
+    choices: [merge, strategic-merge]
+  apply:
+    description: Also remove the fields that the previous apply had and this one lacks, as C(kubectl apply) does.
+    type: bool
+    default: false
+"""

@@ -78,11 +78,20 @@ OBJECT: Options = {
     "namespace": {"type": "str"},
 }
 
+# For a module that has no use for a namespace, but gets one from its action group's defaults.
+IGNORED_NAMESPACE: Options = {"namespace": {"type": "str"}}
+
 LABEL_SELECTORS: Options = {"label_selectors": {"type": "list", "elements": "str"}}
 
 MANIFESTS: Options = {
     "resource_definition": {"type": "raw", "aliases": ["definition", "inline"]},
     "src": {"type": "path"},
+}
+
+UPDATING: Options = {
+    "force": {"type": "bool", "default": False},
+    "merge_type": {"type": "list", "elements": "str", "choices": ["merge", "strategic-merge"]},
+    "apply": {"type": "bool", "default": False},
 }
 
 HIDING: Options = {

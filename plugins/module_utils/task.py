@@ -16,6 +16,7 @@ from .libraries import FOR_CLUSTERS, require
 from .text import HIDDEN, is_path, mask, without_password
 
 Result = dict[str, Any]
+NO_OUTPUT: Result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
 
 # Options that can carry a Secret or a credential anywhere inside. They cannot be `no_log`, which would blank
 # every occurrence of every leaf in the result, so the invocation leaves them out instead.
@@ -27,6 +28,9 @@ _PAYLOAD_OPTIONS = frozenset(
         "body",
         "patch",
         "stdin",
+        "content",
+        "users",
+        "clusters",
         "value",
         "env",
         "pod_template",
@@ -55,12 +59,16 @@ class Task:
 
 @dataclass(frozen=True)
 class Module:
-    """`rules` are AnsibleModule's arguments about how options combine."""
+    """`rules` are AnsibleModule's arguments about how options combine.
+
+    `on_failure` has the keys that an `until:` reads, so that it goes on retrying instead of ending in an error.
+    """
 
     function: Callable[[Task], Result]
     options: dict[str, Any]
     rules: dict[str, Any] = field(default_factory=dict)
     libraries: tuple[str, ...] = FOR_CLUSTERS
+    on_failure: Result = field(default_factory=dict)
 
     def main(self) -> None:
         """The entry point of the shipped module."""
@@ -87,6 +95,7 @@ class Module:
             outcome = failed("UnexpectedError", f"{type(error).__name__} in {place}: {error}. Please report this.")
         return {
             "changed": False,
+            **(self.on_failure if outcome.get("failed") else {}),
             **task.partial_result,
             **outcome,
             "invocation": _invocation(self.options, task.params),

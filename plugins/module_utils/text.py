@@ -43,6 +43,11 @@ def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
     return separator.join([*items[:shown], *rest])
 
 
+def printable(path: str) -> str:
+    """A file's name, with the bytes that are not UTF-8 as \\xNN."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def is_path(value: object) -> bool:
     """Whether a value is a path or a URL, as opposed to a file's content, which must not be shown."""
     return (

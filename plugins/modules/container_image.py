@@ -18,6 +18,7 @@ requirements:
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
+  - windlass.cluster.connection.ignored_namespace
 attributes:
   check_mode: {description: Hashes and asks the registry. It never builds., support: full}
   diff_mode: {description: Shows the steps., support: full}
@@ -134,6 +135,7 @@ from ..module_utils.workloads import build_context, images, references, tools
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
+    **options.IGNORED_NAMESPACE,
     **options.STATE,
     "name": {"type": "str", "required": True},
     "image": {"type": "str"},

@@ -183,7 +183,7 @@ from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.helm.release import Release
 from ..module_utils.helm.runner import Helm
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OFF, ON = ({"type": "bool", "default": default} for default in (False, True))
 OPTIONS: dict[str, Any] = {
@@ -227,7 +227,7 @@ def run(task: Task) -> Result:
     return {}
 
 
-MODULE = Module(run, OPTIONS, RULES)
+MODULE = Module(run, OPTIONS, RULES, on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

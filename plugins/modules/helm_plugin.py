@@ -71,7 +71,7 @@ from ..module_utils.errors import Failure
 from ..module_utils.helm import plugins
 from ..module_utils.helm.files import field_in, files_in
 from ..module_utils.helm.runner import Helm, flags
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 from ..module_utils.text import some
 
 OPTIONS: dict[str, Any] = {
@@ -136,7 +136,7 @@ def _fingerprint(folder: Path) -> dict[Path, int]:
     return {name: hash((folder / name).read_bytes()) for name in files_in(folder) if name.parts[0] != ".git"}
 
 
-MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",))
+MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.helm import plugins
 from ..module_utils.helm.runner import Helm
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {**options.HELM, **options.IGNORED_CONNECTION, "plugin_name": {"type": "str"}}
 
@@ -62,7 +62,7 @@ def run(task: Task) -> Result:
     return {**helm.result(helm.run("list the plugins", ["plugin", "list"])), "plugin_list": found}
 
 
-MODULE = Module(run, OPTIONS, libraries=("yaml",))
+MODULE = Module(run, OPTIONS, libraries=("yaml",), on_failure={**NO_OUTPUT, "plugin_list": []})
 
 
 if __name__ == "__main__":

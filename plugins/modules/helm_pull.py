@@ -112,7 +112,7 @@ from ..module_utils.errors import Failure
 from ..module_utils.helm.charts import RemoteChart
 from ..module_utils.helm.files import copy_changed, field_in, files_in
 from ..module_utils.helm.runner import Helm
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {
@@ -174,7 +174,7 @@ def run(task: Task) -> Result:
     return {**result, "changed": copy_changed(pulled, destination, task.check_mode, stale)}
 
 
-MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",))
+MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

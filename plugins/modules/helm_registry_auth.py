@@ -81,7 +81,7 @@ from ..module_utils.errors import InvalidArguments
 from ..module_utils.helm.runner import Helm, flags, named_as_flags
 from ..module_utils.http.transport import basic_auth
 from ..module_utils.kube.objects import dig
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
     **options.HELM,
@@ -126,7 +126,7 @@ def run(task: Task) -> Result:
     return {"changed": True, **helm.result(output)}
 
 
-MODULE = Module(run, OPTIONS, RULES, libraries=())
+MODULE = Module(run, OPTIONS, RULES, libraries=(), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ from ..module_utils.errors import InvalidArguments
 from ..module_utils.helm import repositories
 from ..module_utils.helm.repositories import REPOSITORY_CONFIG
 from ..module_utils.helm.runner import Helm, flags
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
     **options.HELM,
@@ -145,7 +145,7 @@ def _adding(name: str, entry: dict[str, Any]) -> list[str]:
     return ["repo", "add", "--force-update", *flags(given), "--", name, entry["url"]]
 
 
-MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",))
+MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

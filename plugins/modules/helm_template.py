@@ -77,7 +77,7 @@ from ..module_utils.helm.files import copy_changed
 from ..module_utils.helm.runner import Helm, flags
 from ..module_utils.helm.values import Values
 from ..module_utils.manifests.redact import text_leaves
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
     **options.HELM,
@@ -111,7 +111,7 @@ def run(task: Task) -> Result:
     return {**helm.result(output), "changed": changed, "stdout": stdout, "stdout_lines": stdout.splitlines()}
 
 
-MODULE = Module(run, OPTIONS, libraries=("yaml",))
+MODULE = Module(run, OPTIONS, libraries=("yaml",), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ description:
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
+  - windlass.cluster.connection.ignored_namespace
 attributes:
   check_mode: {description: Sends reads. Reports a write as changed without sending it., support: full}
   diff_mode: {description: Shows no diff., support: none}
@@ -96,6 +97,7 @@ from ..module_utils.text import hide, verbatim
 METHODS = (*READ_METHODS, "POST", "PUT", "PATCH", "DELETE")
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
+    **options.IGNORED_NAMESPACE,
     "method": {"type": "str", "default": "GET"},
     "path": {"type": "str", "required": True},
     "query": {"type": "dict"},
@@ -159,7 +161,7 @@ def _request(params: dict[str, Any]) -> Request:
     )
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"status": -1, "json": {}, "content": ""})
 
 
 if __name__ == "__main__":

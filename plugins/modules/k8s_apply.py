@@ -198,7 +198,7 @@ def _sources(task: Task) -> dict[str, list[load.Manifest]]:
     return {**sources, **{origin: list(load.from_value(item, origin)) for origin, item in items.items()}}
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure=Report({}, diff_mode=False).by_outcome())
 
 
 if __name__ == "__main__":

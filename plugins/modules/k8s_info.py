@@ -78,7 +78,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 resources:
-  description: The objects found.
+  description: The objects found. It is empty in a failed task, so that C(until) can go on retrying.
   returned: without O(summary)
   type: list
   elements: dict
@@ -98,21 +98,23 @@ phases:
   type: dict
 exists:
   description: Whether any was found.
-  returned: success
+  returned: always
   type: bool
 api_found:
-  description: Always true, because an unknown kind fails with the reason V(UnknownKind).
-  returned: success
+  description: Whether the kind was found. An unknown one also fails the task, with the reason V(UnknownKind).
+  returned: always
   type: bool
 """
 
+import contextlib
 from collections import Counter
 from typing import Any
 
 from ..module_utils import options
 from ..module_utils.cluster.query import Query
+from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
-from ..module_utils.errors import InvalidArguments
+from ..module_utils.errors import Failure, InvalidArguments, Unavailable
 from ..module_utils.info import events_of, summaries_of
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.fields import field_path, without_fields
@@ -152,7 +154,30 @@ def run(task: Task) -> Result:
         selectors.for_labels(params["label_selectors"]),
         selectors.joined(params["field_selectors"], "field_selectors"),
     )
+    if params["summary"]:
+        task.partial_result["summaries"] = []
     session = open_session(task)
+    try:
+        _wait(task, session, query)
+        objects = query.run(session, params["limit"], params["metadata_only"])
+    except Failure as failure:
+        # Again, because a wait also ends by time-out when the kind never came.
+        if not isinstance(failure, Unavailable):
+            with contextlib.suppress(Failure):
+                failure.details["api_found"] = bool(session.discovery.resolve(query.kind, query.api_version))
+        raise
+    shown = summaries_of(session.client, objects) if params["summary"] else objects
+    if params["events"]:
+        shown = [{**item, "events": events} for item, events in zip(shown, events_of(session.client, objects))]
+    result: Result = {"exists": bool(objects), "api_found": True}
+    result["summaries" if params["summary"] else "resources"] = [without_fields(item, hidden) for item in shown]
+    if params["summary"] and objects and "phase" in shown[0]:
+        result["phases"] = dict(Counter(item["phase"] for item in shown))
+    return result
+
+
+def _wait(task: Task, session: Session, query: Query) -> None:
+    params = task.params
     if params["wait"]:
         target = Target(
             query.kind,
@@ -166,18 +191,9 @@ def run(task: Task) -> Result:
         )
         if unmet := Waiter(session, WaitOptions.from_options(params)).wait([target]):
             task.warn(unmet)
-    objects = query.run(session, params["limit"], params["metadata_only"])
-    shown = summaries_of(session.client, objects) if params["summary"] else objects
-    if params["events"]:
-        shown = [{**item, "events": events} for item, events in zip(shown, events_of(session.client, objects))]
-    result: Result = {"exists": bool(objects), "api_found": True}
-    result["summaries" if params["summary"] else "resources"] = [without_fields(item, hidden) for item in shown]
-    if params["summary"] and objects and "phase" in shown[0]:
-        result["phases"] = dict(Counter(item["phase"] for item in shown))
-    return result
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"resources": [], "exists": False, "api_found": False})
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def run(task: Task) -> Result:
     return {}
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"result": {}, "objects": []})
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.object
   - windlass.cluster.manifests
+  - windlass.cluster.manifests.updating
   - windlass.cluster.hiding
   - windlass.cluster.wait
   - windlass.cluster.wait.fail_fast
@@ -38,19 +39,6 @@ options:
       - Each is a path, or a dict with C(path) and any of C(trim_blocks) (true), C(lstrip_blocks) (false),
         C(newline_sequence), and the C(_start_string) and C(_end_string) of C(variable), C(block) and C(comment).
     type: raw
-  force:
-    description: Replace an existing object whole, instead of patching it. No effect with O(apply).
-    type: bool
-    default: false
-  merge_type:
-    description: The patch types to try, in order. By default strategic, and merge for a kind that has no such patch.
-    type: list
-    elements: str
-    choices: [merge, strategic-merge]
-  apply:
-    description: Also remove the fields that the previous apply had and this one lacks, as C(kubectl apply) does.
-    type: bool
-    default: false
   server_side_apply:
     description: With O(apply), let the server do the merge and track who owns each field.
     type: dict
@@ -166,13 +154,10 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.options import ApplyOptions
+from ..module_utils.apply.options import ApplyOptions, strategy_from
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.apply.report import Report
-from ..module_utils.apply.server_side import ServerSideApply
-from ..module_utils.apply.strategies import ClientSideApply, Patch, Replace, Strategy
 from ..module_utils.connect import open_unless_gone
-from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.load import manifests_of
 from ..module_utils.task import Module, Result, Task
@@ -183,14 +168,12 @@ OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
     **options.OBJECT,
     **options.MANIFESTS,
+    **options.UPDATING,
     **options.LABEL_SELECTORS,
     **options.HIDING,
     **options.WAIT,
     "state": {"type": "str", "choices": ["present", "absent", "patched"], "default": "present"},
     "template": {"type": "raw"},
-    "force": {"type": "bool", "default": False},
-    "merge_type": {"type": "list", "elements": "str", "choices": ["merge", "strategic-merge"]},
-    "apply": {"type": "bool", "default": False},
     "server_side_apply": {
         "type": "dict",
         "options": {
@@ -243,7 +226,7 @@ def _choices(task: Task) -> ApplyOptions:
     params = task.params
     waits_for_presence = params["wait"] and params["state"] != "absent"
     return ApplyOptions(
-        _strategy(task),
+        strategy_from(params, task.warn),
         WaitOptions.from_options(params),
         params["wait"],
         goal_from(None, params["wait_condition"] if waits_for_presence else None),
@@ -257,33 +240,13 @@ def _choices(task: Task) -> ApplyOptions:
     )
 
 
-def _strategy(task: Task) -> Strategy:
-    params = task.params
-    validate = params["validate"] or {}
-    if validate.get("version"):
-        raise InvalidArguments(
-            "validate.version cannot be honoured: the cluster validates, as its own version. Remove it."
-        )
-    strictness = "Warn" if validate.get("fail_on_error") is False else "Strict"
-    validation = strictness if validate.get("strict", True) else "Ignore"
-    if params["apply"] and params["server_side_apply"]:
-        return ServerSideApply(validation=validation, **params["server_side_apply"])
-    if params["server_side_apply"]:
-        task.warn("server_side_apply has no effect without apply: true.")
-    if params["apply"]:
-        return ClientSideApply(validation=validation)
-    if params["force"]:
-        return Replace(validation=validation)
-    return Patch(validation=validation, merge_types=tuple(params["merge_type"] or Patch.merge_types))
-
-
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _given(value) if isinstance(value, dict) else value for key, value in values.items() if value is not None
     }
 
 
-MODULE = Module(run, OPTIONS, {"mutually_exclusive": EXCLUSIVE})
+MODULE = Module(run, OPTIONS, {"mutually_exclusive": EXCLUSIVE}, on_failure={"result": {}, "objects": []})
 
 
 if __name__ == "__main__":

@@ -161,7 +161,9 @@ def _refs(session: Session, params: dict[str, Any]) -> list[Ref]:
     return refs
 
 
-MODULE = Module(run, OPTIONS, {"mutually_exclusive": [("resource_definition", "src")]})
+MODULE = Module(
+    run, OPTIONS, {"mutually_exclusive": [("resource_definition", "src")]}, on_failure={"result": {}, "objects": []}
+)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def run(task: Task) -> Result:
     return result
 
 
-MODULE = Module(run, OPTIONS, libraries=("requests",))
+MODULE = Module(run, OPTIONS, libraries=("requests",), on_failure={"routes": [], "groups": [], "peers": []})
 
 
 if __name__ == "__main__":

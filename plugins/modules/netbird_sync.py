@@ -114,7 +114,7 @@ def run(task: Task) -> Result:
     return {}
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"resources": []})
 
 
 if __name__ == "__main__":

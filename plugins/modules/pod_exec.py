@@ -15,7 +15,7 @@ description:
   - Output is returned exactly, with its last newline, up to 64 MiB for each of stdout and stderr.
 notes:
   - The command and its arguments travel in the request's URL, which audit logs keep. Pass secrets through O(stdin).
-  - O(stdin) and O(stdin_src) need Kubernetes 1.30 or newer.
+  - Before Kubernetes 1.30, O(stdin) and O(stdin_src) need C(sh) and C(head) in the container.
   - If a command ends with megabytes of input unread, the node may never report its exit code, and the task ends
     at O(timeout). kubectl hangs there too.
 extends_documentation_fragment:
@@ -53,7 +53,9 @@ options:
     description: Text for the command's input, exactly as given. Pass data through C(to_json) first.
     type: raw
   stdin_src:
-    description: A file to stream to the command's input, on the host that runs the task.
+    description:
+      - A file to stream to the command's input, on the host that runs the task.
+      - On a local connection it is also searched for in C(files/).
     type: path
   stdout_dest:
     description:
@@ -103,7 +105,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-rc: {description: The exit code., returned: if the command ended or was not needed, type: int}
+rc:
+  description: The exit code. As with ssh it is 255 if the container was not reached, so that C(until) can retry.
+  returned: unless the command could not start or did not end
+  type: int
 return_code: {description: The same as RV(rc)., returned: with RV(rc), type: int}
 stdout: {description: The output. Empty with O(stdout_dest)., returned: always, type: str}
 stdout_lines: {description: The output's lines., returned: always, type: list, elements: str}
@@ -121,15 +126,13 @@ import shlex
 from typing import Any, BinaryIO
 
 from ..module_utils import options
-from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube import selectors
-from ..module_utils.kube.objects import POD, Object, Ref, dig
 from ..module_utils.libraries import FOR_CLUSTERS
-from ..module_utils.pods.choose import container_in, pods_of, ready_pod
+from ..module_utils.pods.choose import NoPod
 from ..module_utils.pods.command import SHELL, Capture, Container, Destination, opened_input
-from ..module_utils.task import Module, Result, Task
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 from ..module_utils.text import clip, verbatim
 
 OPTIONS: dict[str, Any] = {
@@ -152,23 +155,33 @@ OPTIONS: dict[str, Any] = {
 ONE_OF = [("pod", "label_selectors"), ("command", "argv", "shell")]
 RULES = {"required_one_of": ONE_OF, "mutually_exclusive": [*ONE_OF, ("stdin", "stdin_src")]}
 NOT_RUN = {"rc": 0, "return_code": 0}
+NOT_REACHED = {"rc": 255, "return_code": 255}
 
 
 def run(task: Task) -> Result:
     _check(task.params)
-    params, argv = task.params, _argv(task.params)
-    task.partial_result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
+    argv, task.partial_result = _argv(task.params), dict(NO_OUTPUT)
+    try:
+        return _run(task, argv)
+    except Failure as failure:
+        if not ("rc" in task.partial_result or failure.details.get("changed") or failure.reason == "ExecFailed"):
+            failure.details.update(NOT_REACHED)
+        raise
+
+
+def _run(task: Task, argv: list[str]) -> Result:
+    params = task.params
     would_run = {**NOT_RUN, "changed": True, "msg": "The command would run."}
     session = open_session(task)
     try:
-        pod = _pod(session, params)
+        labels = selectors.for_labels(params["label_selectors"])
+        container = Container.chosen(session, params["namespace"], params["pod"], labels, params["container"])
     except Failure as failure:
         # In check mode, the tasks that would have started the pod did nothing.
-        if not (task.check_mode and failure.reason in ("NotFound", "NoReadyPod")):
+        if not (task.check_mode and isinstance(failure, NoPod)):
             raise
         task.warn(failure.msg)
         return would_run
-    container = Container(session, Ref.of(POD, pod), container_in(pod, params["container"]))
     task.partial_result.update(pod=container.pod.name, container=container.name)
     if params["creates"] and container.has(params["creates"]):
         return {**NOT_RUN, "msg": f"Not run, because {params['creates']} exists."}
@@ -208,17 +221,6 @@ def _argv(params: dict[str, Any]) -> list[str]:
     return argv
 
 
-def _pod(session: Session, params: dict[str, Any]) -> Object:
-    name, labels = params["pod"], selectors.for_labels(params["label_selectors"])
-    pods = pods_of(session, params["namespace"], "Pod", name, labels)
-    is_named = name is not None and name.rpartition("/")[2] == pods[0]["metadata"]["name"]
-    pod = pods[0] if is_named else ready_pod(pods)
-    ref, phase = Ref.of(POD, pod), dig(pod, "status", "phase")
-    if phase in ("Succeeded", "Failed"):
-        raise Failure("NoReadyPod", f"{ref} has ended ({phase}), so nothing can run in it.")
-    return pod
-
-
 def _execute(task: Task, container: Container, argv: list[str]) -> int:
     params = task.params
     stdin: BinaryIO | None = None if params["stdin"] in (None, "") else io.BytesIO(str(params["stdin"]).encode())
@@ -239,7 +241,7 @@ def _execute(task: Task, container: Container, argv: list[str]) -> int:
     return code
 
 
-MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"))
+MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"), on_failure=NO_OUTPUT)
 
 
 if __name__ == "__main__":

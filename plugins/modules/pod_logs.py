@@ -153,7 +153,7 @@ def run(task: Task) -> Result:
     return result
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"log": "", "log_lines": []})
 
 
 if __name__ == "__main__":

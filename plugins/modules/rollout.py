@@ -78,8 +78,7 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.apply.report import View
-from ..module_utils.apply.rollout_actions import patch_for, release_stuck_pods
-from ..module_utils.apply.strategies import Patch
+from ..module_utils.apply.rollout_actions import act, release_stuck_pods
 from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
@@ -108,8 +107,7 @@ def run(task: Task) -> Result:
     )
 
     workload = client.get_existing(ref)
-    patch = patch_for(client, ref, workload, state, params["to_revision"])
-    change = writer.retry_on_conflict(ref, lambda attempt: Patch().update(attempt, patch, []))
+    change = act(writer, ref, workload, state, params["to_revision"])
     task.partial_result["changed"] = change.changed
     if task.diff_mode and change.changed:
         task.partial_result["diff"] = View.from_options(params).diff(change)
@@ -125,7 +123,7 @@ def run(task: Task) -> Result:
     return {**rollout_report(client, waiter.objects[0]), "duration": waiter.duration}
 
 
-MODULE = Module(run, OPTIONS)
+MODULE = Module(run, OPTIONS, on_failure={"complete": False})
 
 
 if __name__ == "__main__":

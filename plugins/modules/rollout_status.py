@@ -95,7 +95,7 @@ def run(task: Task) -> Result:
     return {**report, "duration": waiter.duration, **({"skipped": True, "msg": unmet} if unmet else {})}
 
 
-MODULE = Module(run, {**options.CONNECTION, **options.WORKLOAD})
+MODULE = Module(run, {**options.CONNECTION, **options.WORKLOAD}, on_failure={"complete": False})
 
 
 if __name__ == "__main__":

@@ -141,7 +141,12 @@ def run(task: Task) -> Result:
     return {"objects": objects, **({"skipped": True, "msg": unmet} if unmet else {})}
 
 
-MODULE = Module(run, OPTIONS, {"required_one_of": [("kind", "objects")], "mutually_exclusive": [("name", "objects")]})
+MODULE = Module(
+    run,
+    OPTIONS,
+    {"required_one_of": [("kind", "objects")], "mutually_exclusive": [("name", "objects")]},
+    on_failure={"objects": []},
+)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from ..module_utils import libraries
 from ..module_utils.errors import Failure
 from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
 from . import compat
-from .arguments import as_plain_data, with_connection_variables
+from .arguments import as_plain_data, environment_with, with_connection_variables
 from .controller_files import ControllerFiles
 
 # OpenSSL sets itself up on first use, which every worker would otherwise do again.
@@ -54,7 +54,7 @@ class TaskAction(ActionBase):
         try:
             arguments = self._adjusted(files.prepared(arguments, self.module.options), files)
         except Failure as failure:
-            return {**result, "changed": False, **failed(failure.reason, failure.msg)}
+            return {**result, "changed": False, **self.module.on_failure, **failed(failure.reason, failure.msg)}
         if in_worker:
             return {**result, **self._call(arguments, variables)}
         return {**result, **self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val)}
@@ -119,16 +119,13 @@ class TaskAction(ActionBase):
     @contextlib.contextmanager
     def _as_a_module_would_run(self) -> Iterator[None]:
         """With the task's `environment:` and in the playbook's folder. Neither may reach the next loop item."""
-        wanted = compat.task_environment(self)
-        environment, folder = dict(os.environ), os.getcwd()
+        wanted, folder = as_plain_data(compat.task_environment(self)), os.getcwd()
         try:
-            os.environ.update({name: str(value) for name, value in as_plain_data(wanted).items()})
             os.chdir(self._loader.get_basedir())
-            yield
+            with environment_with({name: str(value) for name, value in wanted.items()}):
+                yield
         finally:
             os.chdir(folder)
-            os.environ.clear()
-            os.environ.update(environment)
 
 
 def _as_shipped(value: Any) -> Any:

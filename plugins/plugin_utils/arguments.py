@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..module_utils.cluster.settings import has_own_identity
@@ -35,6 +37,18 @@ def with_connection_variables(
         name: value for name, value in values.items() if not (value is None or compat.is_omitted(value, variables))
     }
     return {**arguments, **given}
+
+
+@contextlib.contextmanager
+def environment_with(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        os.environ.update(variables)
+        yield
+    finally:
+        if os.environ != before:
+            os.environ.clear()
+            os.environ.update(before)
 
 
 def _plain(value: Any) -> Any:

@@ -40,6 +40,8 @@ class ControllerFiles:
             arguments["template"] = [self.rendered(item) for item in items]
         if self.are_local and given.get("kubeconfig"):
             arguments["kubeconfig"] = self._kubeconfig(given["kubeconfig"])
+        if self.are_local and given.get("stdin_src"):
+            arguments["stdin_src"] = self.found("files", given["stdin_src"])
         if self.are_local and "src" in given and options["src"]["type"] == "raw":
             self._prepare_trees(arguments)
         elif self.are_local and isinstance(given.get("src"), str) and not sources.is_url(given["src"]):
@@ -47,6 +49,9 @@ class ControllerFiles:
             if _is_vaulted(path) and "template" in options and "template" not in given:
                 del arguments["src"]
                 arguments["template"] = [{"path": path, "text": self._text(path)}]
+            elif _is_vaulted(path) and "resource_definition" in options and "resource_definition" not in given:
+                del arguments["src"]
+                arguments["resource_definition"] = self._text(path)
         return arguments
 
     def _prepare_trees(self, arguments: dict[str, Any]) -> None:

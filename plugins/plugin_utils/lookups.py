@@ -23,7 +23,7 @@ from .arguments import as_plain_data, with_connection_variables
 from .controller_files import ControllerFiles
 
 
-def _options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict[str, Any]:
+def options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict[str, Any]:
     """Ansible does not drop `omit` from a lookup's options, and its `with_` loops add one of their own."""
     return {
         name: value
@@ -32,24 +32,31 @@ def _options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict
     }
 
 
-class ClusterLookup(LookupBase):
+class ControllerLookup(LookupBase):
+    @contextlib.contextmanager
+    def _files(self, variables: dict[str, Any] | None) -> Iterator[ControllerFiles]:
+        """Within it, a failure becomes Ansible's error."""
+        search_path = (variables or {}).get("ansible_search_path") or [self._loader.get_basedir()]
+        try:
+            yield ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
+        except Failure as failure:
+            raise AnsibleLookupError(mask(failure.msg)) from None
+
+
+class ClusterLookup(ControllerLookup):
     @contextlib.contextmanager
     def _session(
         self, own_options: options.Options, given: dict[str, Any], variables: dict[str, Any] | None
     ) -> Iterator[tuple[Session, dict[str, Any]]]:
         spec = {**options.CONNECTION, **own_options}
-        search_path = (variables or {}).get("ansible_search_path") or [self._loader.get_basedir()]
-        files = ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
-        try:
+        with self._files(variables) as files:
             libraries.require(libraries.FOR_CLUSTERS)
-            given = with_connection_variables(_options_in(given, variables), spec, variables or {}, self._templar)
+            given = with_connection_variables(options_in(given, variables), spec, variables or {}, self._templar)
             given = files.prepared(given, spec)
             params = options.validated("Bad options for the lookup", spec, given)
             task = Task(params, check_mode=False, diff_mode=False, warn=Display().warning)
             with task.cleanup:
                 yield open_session(task), task.params
-        except Failure as failure:
-            raise AnsibleLookupError(mask(failure.msg)) from None
 
 
 class DataLookup(ClusterLookup):
@@ -59,7 +66,7 @@ class DataLookup(ClusterLookup):
     ENCODED_FIELD: str
 
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
-        has_default = "default" in _options_in(given, variables)
+        has_default = "default" in options_in(given, variables)
         default = given.pop("default", None)
         fallback = [default] if has_default else []
         own: options.Options = {

@@ -12,6 +12,7 @@ from tests.integration.netbird import stand_in
 from tests.integration.support import registries, sshd
 from tests.integration.support.http_server import serving
 from tests.integration.support.kubectl import Kubectl, eventually
+from tests.integration.support.objects import container, pod, pod_spec
 from tests.integration.support.playbook import Player
 from tests.integration.support.proxy import FaultProxy
 from tests.lab.environment import CONTROLLER_PYTHON
@@ -140,3 +141,35 @@ def registry(admin, access, tmp_path_factory):
 def private_registry(tmp_path_factory):
     with registries.running(tmp_path_factory.mktemp("private-registry"), private=True) as running:
         yield running
+
+
+@pytest.fixture
+def solo(kubectl):
+    kubectl.start(pod())
+
+
+@pytest.fixture
+def only_in_the_lab(admin):
+    if not admin.kubeconfig.with_name("restart").is_fifo():
+        pytest.skip("LAB_KUBECONFIG names a cluster that is not the lab")
+
+
+@pytest.fixture
+def debian(kubectl, only_in_the_lab):
+    """A pod of that name with this machine's Python, dash and GNU tools. Its PATH is /tools, which links to them."""
+    paths = {"/usr": "/usr", "/bin": "/usr/bin", "/lib": "/usr/lib", "/lib64": "/usr/lib64"}
+    paths = {inside: outside for inside, outside in paths.items() if os.path.exists(outside)}
+    mounts = [{"name": inside[1:], "mountPath": inside, "readOnly": True} for inside in paths]
+    volumes = [{"name": inside[1:], "hostPath": {"path": outside}} for inside, outside in paths.items()]
+    idle = container(command=["/bin/sleep", "9999"], env=[{"name": "PATH", "value": "/tools"}], volumeMounts=mounts)
+    kubectl.start(pod("debian", pod_spec(idle, volumes=volumes)))
+    kubectl("exec", "debian", "--", "/bin/sh", "-ec", "/bin/mkdir /tools; /bin/ln -s /usr/bin/* /tools")
+
+
+@pytest.fixture
+def idle_node(kubectl, send):
+    """The name of a Node that has no kubelet, and takes no pod."""
+    spec = {"taints": [{"key": "windlass.test/idle", "effect": "NoSchedule"}]}
+    assert send("POST", "nodes", {"metadata": {"name": kubectl.namespace}, "spec": spec}) == 201
+    yield kubectl.namespace
+    send("DELETE", f"nodes/{kubectl.namespace}")

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import subprocess
+import re
 
 import pytest
 import yaml
@@ -11,30 +11,30 @@ from tests.integration.support import registries
 from tests.integration.support.helm import TEMPLATES, HelmCli, write_chart
 from tests.integration.support.objects import config_map, secret, workload
 from tests.integration.support.playbook import task
-from tests.lab import environment
-from tests.lab.settings import CHECKOUT
+from tests.lab.settings import CHECKOUT, PROGRAMS
 
 PLUGINS = [
-    (kind, path.stem)
-    for kind, folder in (("module", "modules"), ("filter", "filter"), ("lookup", "lookup"))
+    path
+    for folder in ("modules", "connection", "filter", "lookup")
     for path in sorted((CHECKOUT / "plugins" / folder).glob("[!_]*.py"))
 ]
 
 
-@pytest.mark.parametrize(("kind", "name"), PLUGINS)
-@pytest.mark.core
+@pytest.mark.parametrize("path", PLUGINS, ids=lambda path: path.stem)
 @pytest.mark.main
-def test_examples_run(request, play_in_worker, kubectl, netbird, kind, name):
-    command = ["ansible-doc", "--json", "--type", kind, f"windlass.cluster.{name}"]
-    shown = subprocess.run(
-        command, env=environment.for_ansible(kubectl.kubeconfig), capture_output=True, check=True, input=b""
-    )
-    (documentation,) = json.loads(shown.stdout).values()
+def test_examples_run(request, play_in_worker, kubectl, netbird, path):
+    name, text = path.stem, re.search(r'^EXAMPLES = r"""(.*?)"""', path.read_text(), re.DOTALL | re.MULTILINE)[1]
     kubectl.create(config_map(colour="red"), secret(password="hunter22"))
-    kubectl.roll_out(workload())
+    if re.search("web|[pP]od", text):
+        kubectl.roll_out(workload())
+    play_in_worker.write("overlay/kustomization.yaml", "configMapGenerator: [{name: page, literals: [a=b]}]")
     play_in_worker.write("templates/web.yml.j2", json.dumps(workload()))
     play_in_worker.write("files/manifests/pages.yml", json.dumps(config_map("pages")))
-    examples, variables = documentation["examples"].replace("shop", kubectl.namespace), netbird.env
+    examples, variables = text.replace("shop", kubectl.namespace), netbird.env
+    if "worker-1" in examples:
+        examples = examples.replace("worker-1", request.getfixturevalue("idle_node"))
+    if name == "kustomize":
+        examples = examples.replace("dir='overlay'", f"dir='overlay', opt_dirs=['{PROGRAMS}/bin']")
     if name == "netbird_sync":
         play_in_worker(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
     if name == "container_image":

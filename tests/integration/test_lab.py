@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.integration.conftest import IN_WORKER
 from tests.integration.support.kubectl import Kubectl
 from tests.integration.support.objects import config_map
@@ -18,9 +16,7 @@ from tests.lab import cgroups
 from tests.lab.settings import CHECKOUT
 
 
-def test_a_wait_survives_a_restart_of_the_api_server_and_ctrl_c_leaves_nothing(admin, tmp_path):
-    if not admin.kubeconfig.with_name("restart").is_fifo():
-        pytest.skip("LAB_KUBECONFIG names a cluster that is not the lab")
+def test_a_wait_survives_a_restart_of_the_api_server_and_ctrl_c_leaves_nothing(only_in_the_lab, tmp_path):
     command = [sys.executable, "-m", "tests.lab", "up"]
     with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE, text=True, preexec_fn=os.setpgrp) as lab:  # noqa: PLW1509
         try:

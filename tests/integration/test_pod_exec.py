@@ -15,12 +15,6 @@ from tests.integration.support.proxy import Answer
 run = action("pod_exec")
 
 
-@pytest.fixture
-def solo(kubectl):
-    kubectl.create(pod())
-    kubectl("wait", "--for=condition=Ready", "pod/solo", "--timeout=120s")
-
-
 @pytest.mark.shipped_too
 @pytest.mark.main
 def test_output_and_exit_codes(play, solo):
@@ -217,11 +211,19 @@ def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(play_
     assert (first["stdout"], second["reason"], second["changed"]) == ("whole", "ExecFailed", False)
 
 
-def test_input_on_an_older_cluster_names_the_version_that_it_needs(play_in_worker, solo, proxy):
-    proxy.inject("/exec", Answer(403, b""))
-    proxy.inject("/version", Answer(200, {"gitVersion": "v1.29.4"}))
-    result = play_in_worker.one(run(pod="solo", shell="cat", stdin="text", host=proxy.url, fails=True))
-    assert ("1.30 or newer" in result["msg"], result["changed"]) == (True, False)
+def test_input_arrives_without_the_protocol_that_ends_it(play_in_worker, solo, proxy):
+    proxy.inject("command=-c&command=.exec", Answer(403, b""), times=math.inf)
+    proxy.inject("/version", Answer(200, {"gitVersion": "v1.29.4"}), times=math.inf)
+    source = play_in_worker.write("files/input", random.Random(1).randbytes(300_000))
+    text, file, no_program = play_in_worker(
+        run(pod="solo", shell="cat; exit 3", stdin="text", host=proxy.url, fails=True),
+        run(pod="solo", command="sha256sum", stdin_src="input", host=proxy.url),
+        run(pod="solo", command="none", stdin="text", host=proxy.url, fails=True),
+    )
+    assert (text["stdout"], text["rc"]) == ("text", 3)
+    assert file["stdout"].split()[0] == hashlib.sha256(Path(source).read_bytes()).hexdigest()
+    assert len(proxy.seen("head")) == 2
+    assert (no_program["reason"], no_program["changed"]) == ("ExecFailed", False)
 
 
 def test_capturing_output_takes_less_than_four_times_its_size(play_in_worker, solo):

@@ -88,14 +88,13 @@ def charts(kubectl, tmp_path):
         yield url
 
 
-@pytest.mark.shipped_too
 def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
-    play_locally, kubectl, netbird, private_registry, charts
+    play_locally, kubectl, netbird, private_registry, charts, idle_node
 ):
     kubectl.roll_out(workload())
     play_locally(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
     config, rights = json.loads(kubectl.kubeconfig.read_text()), ("*", "*", "*")
-    planted = {"value": NEW, "token": kubectl.account("robot", rights), "netbird": stand_in.TOKEN}
+    planted = {"value": NEW, "token": kubectl.account("robot", rights, cluster_wide=True), "netbird": stand_in.TOKEN}
     planted |= {"registry": registries.PASSWORD, "proxy": "planted-proxy-password", "charts": LOGIN[1]}
     cluster = {"kubeconfig": "{{ config }}", "api_key": "{{ planted.token }}"}
     mesh = {"api_url": netbird.url, "api_token": "{{ planted.netbird }}"}
@@ -128,7 +127,7 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
         "k8s_json_patch": ({**cluster, "kind": "Secret", "name": "login", "patch": patch}, {"name": "none"}),
         "k8s_api": (
             {**cluster, "path": "/version"},
-            {"method": "POST", "path": "/api/v1/namespaces/default/secrets", "body": login},
+            {"method": "POST", "path": "/api/v1/namespaces/none/secrets", "body": login},
         ),
         "k8s_info": (web, unreachable),
         "wait_ready": ({**cluster, "objects": [login]}, {"condition": "Never", "timeout": 1}),
@@ -136,6 +135,16 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
             {**cluster, "pod": "deploy/web", "command": "wc", "stdin": "{{ planted.value }}"},
             {"command": "false"},
         ),
+        "pod_copy": (
+            {**cluster, "pod": "deploy/web", "content": "{{ planted.value }}", "remote_path": "/tmp/login"},
+            {"remote_path": "/bin/sh/login"},
+        ),
+        "k8s_cluster_info": (cluster, unreachable),
+        "k8s_drain": ({**cluster, "name": idle_node}, unreachable),
+        "k8s_taint": ({**cluster, "name": idle_node, "taints": []}, unreachable),
+        "k8s_rollback": (web, unreachable),
+        "k8s_service": ({**cluster, "name": "web", "ports": [{"port": 80}]}, {"type": "ExternalName"}),
+        "kubeconfig": ({"path": "edited", "users": "{{ config.users }}"}, {"dest": "/dev/null/edited"}),
         "pod_logs": (web, {"container": "none"}),
         "rollout_status": (web, unreachable),
         "rollout": ({**web, "state": "paused"}, {"state": "rolled_back"}),
@@ -145,7 +154,7 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
         "netbird_group": ({**mesh, "name": "team"}, {"peers": ["nobody"]}),
         "netbird_route": ({**mesh, **route}, {"groups": ["nobody"]}),
         "netbird_info": (mesh, {"api_token": "{{ planted.netbird }}-revoked"}),
-        "netbird_sync": ({**cluster, **mesh, "namespace": kubectl.namespace}, {"namespace": "default"}),
+        "netbird_sync": ({**cluster, **mesh, "namespace": kubectl.namespace}, unreachable),
     }
     assert set(uses) == {path.stem for path in CHECKOUT.glob("plugins/modules/[!_]*.py")}
     tasks = [

@@ -102,7 +102,7 @@ def test_a_malformed_field_path_is_refused(text):
     ],
 )
 def test_hashed_names_are_those_that_kubernetes_core_made(obj, suffix):
-    assert naming.content_hash(obj) == suffix
+    assert naming.with_hash(obj) == f"{obj['metadata']['name']}-{suffix}"
 
 
 def test_the_config_hash_is_a_stored_value_that_must_not_change():

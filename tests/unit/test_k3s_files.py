@@ -3,6 +3,7 @@ from urllib.error import HTTPError, URLError
 import pytest
 
 from plugins.module_utils.errors import Failure
+from plugins.module_utils.files import to_yaml
 from plugins.module_utils.k3s import releases
 from plugins.module_utils.k3s.releases import Version, checksum_in
 from plugins.module_utils.k3s.uninstall import without_k3s_rules
@@ -92,7 +93,7 @@ def test_only_the_firewall_rules_of_k3s_go():
 
 @pytest.mark.parametrize("text", ["12e34", "089", "0o17", "-1E5", "1.e3", "y", "N", "0123", "123456"])
 def test_text_that_go_would_read_as_a_number_or_a_boolean_is_quoted(text):
-    assert files.to_yaml({"token": text, "node-ip": "10.0.0.1"}) == f"node-ip: 10.0.0.1\ntoken: '{text}'\n"
+    assert to_yaml({"token": text, "node-ip": "10.0.0.1"}) == f"node-ip: 10.0.0.1\ntoken: '{text}'\n"
 
 
 def test_values_that_arrive_as_text_mean_what_they_say():

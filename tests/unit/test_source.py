@@ -14,7 +14,9 @@ TREES = {
 }
 # Where each of these takes its reason.
 REASON_POSITIONS = {
-    **dict.fromkeys(("Failure", "ApiError", "Unavailable", "ReplyLost", "__init__", "failed", "progressing"), 0),
+    **dict.fromkeys(
+        ("Failure", "ApiError", "Unavailable", "ReplyLost", "NoPod", "__init__", "failed", "progressing"), 0
+    ),
     **dict.fromkeys(("HealthStatus", "ready"), 1),
     **dict.fromkeys(("Problem", "failure"), 2),
 }
@@ -89,6 +91,8 @@ def test_no_two_classes_share_a_name():
     counts = Counter(node.name for _module, node in nodes(ast.ClassDef))
     assert {name for name, count in counts.items() if count > 1} == {
         "ActionModule",
+        "Connection",  # Ansible's name for every connection plugin, beside ours for the way to a cluster.
+        "FilterModule",
         "LookupModule",
         "ModuleDocFragment",
     }

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from ..cluster.discovery import defined_by
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, ReplyLost
+from ..http.client import Request
 from ..http.retry import Deadline
 from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE, NOT_ABOUT_THE_MANIFEST
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
@@ -91,6 +92,8 @@ class Applier:
             return self._strategy.create(attempt, planned.obj) if self._options.may_create else None
 
         ref = planned.ref
+        if ref.resource.is_review:
+            return self._review(planned)
         try:
             return self._labelled(writer.retry_on_conflict(ref, write, preview=preview))
         except ApiError as error:
@@ -98,6 +101,15 @@ class Applier:
             if not (is_project and error.reason == "Forbidden" and self._options.may_create and not any(reads)):
                 raise
             return self._labelled(Change(ref, "", None, self._request_project(writer, planned, error)))
+
+    def _review(self, planned: Planned) -> Change:
+        """It changes nothing, so it is sent in check mode too, and again after a lost reply."""
+        ref, query = planned.ref, {"fieldValidation": self._strategy.validation}
+        request = Request(
+            "POST", ref.resource.path(ref.namespace), f"create a {ref.kind}", query, planned.obj, only_reads=True
+        )
+        answer = self._client.json(request)
+        return Change(ref, "create", answer, answer)
 
     def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
         ref, live, strategy = planned.ref, attempt.existing(), self._strategy

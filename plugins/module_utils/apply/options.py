@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+from ..errors import InvalidArguments
 from ..kube.objects import Object
 from ..wait.goals import Goal, Ready
 from ..wait.options import WaitOptions
-from .strategies import Strategy
+from .server_side import ServerSideApply
+from .strategies import ClientSideApply, Patch, Replace, Strategy
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,22 @@ class ApplyOptions:
     recreate_immutable: bool = False
     restart_on_config_change: bool = False
     rollback_on_failure: bool = False
+
+
+def strategy_from(params: dict[str, Any], warn: Callable[[str], None]) -> Strategy:
+    validate = params.get("validate") or {}
+    if validate.get("version"):
+        raise InvalidArguments(
+            "validate.version cannot be honoured: the cluster validates, as its own version. Remove it."
+        )
+    strictness = "Warn" if validate.get("fail_on_error") is False else "Strict"
+    validation = strictness if validate.get("strict", True) else "Ignore"
+    if params["apply"] and params.get("server_side_apply"):
+        return ServerSideApply(validation=validation, **params["server_side_apply"])
+    if params.get("server_side_apply"):
+        warn("server_side_apply has no effect without apply: true.")
+    if params["apply"]:
+        return ClientSideApply(validation=validation)
+    if params["force"]:
+        return Replace(validation=validation)
+    return Patch(validation=validation, merge_types=tuple(params["merge_type"] or Patch.merge_types))

@@ -148,8 +148,10 @@ class Pipeline:
 
     def _add(self, planned: Planned, change: Change) -> None:
         if not (self._options.may_create or change.before):
-            self._session.warn(f"{planned.ref} does not exist, and state: patched does not create it.")
-            change = replace(change, after=None)
+            change = replace(
+                change, after=None, warning=f"{planned.ref} does not exist, and state: patched does not create it."
+            )
+            self._session.warn(change.warning)
         self._report.add(change, planned.position)
 
     def _report_interrupted_writes(self, plan: list[Planned]) -> None:

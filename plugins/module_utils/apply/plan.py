@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..cluster.discovery import defined_by
 from ..cluster.session import Session
 from ..errors import InvalidManifest, UnknownKind
-from ..kube.objects import CRD, APIResource, Object, Ref, group_of, is_built_in
+from ..kube.objects import CRD, APIResource, Object, Ref, dig, group_of, is_built_in
 from ..manifests import naming
 from ..manifests.load import Manifest, with_checked_data
 from ..manifests.redact import secret_values
@@ -55,6 +55,11 @@ class Planner:
     def plan(self, manifest: Manifest, position: int, assume_custom_kinds: bool = False) -> Planned:
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
+        if resource.is_review:
+            hide([str(dig(obj, "spec", "token") or "")])
+            return Planned(
+                self._client.ref(resource, obj["metadata"].get("namespace"), "request"), obj, manifest.origin, position
+            )
         ref = self._client.ref(
             resource, obj["metadata"].get("namespace"), _name(obj, manifest.origin, self._append_hash)
         )
@@ -109,5 +114,5 @@ def _name(obj: Object, origin: str, append_hash: bool) -> str:
         raise InvalidManifest(origin, f"the {obj['kind']} has no name.")
     hashed = append_hash and obj["kind"] in naming.HASHED_KINDS
     if name or not prefix:
-        return f"{name}-{naming.content_hash(obj)}" if hashed and name else str(name)
+        return naming.with_hash(obj) if hashed and name else str(name)
     return naming.generated(prefix)

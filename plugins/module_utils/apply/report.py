@@ -27,6 +27,7 @@ class Change:
     method: str
     before: Object | None
     after: Object | None
+    warning: str = ""
 
     @cached_property
     def changed(self) -> bool:
@@ -138,6 +139,9 @@ class Report:
     def _item(self, change: Change) -> dict[str, Any]:
         obj = self.latest.get(change.ref) or change.after or change.before
         item = {"changed": change.changed, "method": change.method, "result": self._view.shown(obj)}
+        # The result of a single object is the task's own, which has all its warnings.
+        if change.warning and self.size > 1:
+            item["warnings"] = [change.warning]
         if self._diff_mode and change.changed:
             item["diff"] = self._view.diff(change)
         if self.duration is not None:

@@ -12,6 +12,8 @@ from ..http.retry import Deadline
 from ..kube import selectors
 from ..kube.objects import POD, Object, Ref, controller_of, dig, is_terminating
 from ..wait.rollouts import revisions_of
+from .report import Change
+from .strategies import Patch
 from .writer import Writer
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
@@ -20,7 +22,12 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 _EARLIER_NUMBERS = "deployment.kubernetes.io/revision-history"
 
 
-def patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revision: int | None) -> Object:
+def act(writer: Writer, ref: Ref, workload: Object, state: str, to_revision: int | None = None) -> Change:
+    patch = _patch_for(writer.client, ref, workload, state, to_revision)
+    return writer.retry_on_conflict(ref, lambda attempt: Patch().update(attempt, patch, []))
+
+
+def _patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revision: int | None) -> Object:
     """Worked out once, so that sending it again after a lost reply cannot restart or undo twice."""
     is_paused = bool(dig(workload, "spec", "paused"))
     if state in ("paused", "resumed"):

@@ -10,9 +10,9 @@ from typing import Any
 from ..errors import ApiError, Failure
 from ..http.client import JSON, HttpClient, Request, Response
 from ..http.retry import Deadline
-from ..http.transport import Transport
 from ..kube import messages
 from ..kube.objects import APIResource, Object, Ref, dig, version_path
+from .transport import ClusterTransport
 
 PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
@@ -30,9 +30,10 @@ class Client(HttpClient):
     """Nothing counts as absent but on the API server's own word, since any gateway before it can answer 404."""
 
     service = "the cluster's API server"
+    transport: ClusterTransport
 
     def __init__(
-        self, transport: Transport, request_timeout: float, default_namespace: str, warn: Callable[[str], None]
+        self, transport: ClusterTransport, request_timeout: float, default_namespace: str, warn: Callable[[str], None]
     ) -> None:
         super().__init__(transport, request_timeout)
         self.default_namespace = default_namespace

@@ -18,7 +18,7 @@ _AGGREGATED = ",".join(
     ]
 )
 # Without aggregated discovery each group is asked in turn, and a broken one must not use up the task's time.
-_SECONDS_PER_GROUP = 3
+SECONDS_PER_GROUP = 3
 
 
 class Discovery:
@@ -114,7 +114,7 @@ class Discovery:
         resources = []
         for api_version in (version["groupVersion"] for group in groups for version in group["versions"]):
             try:
-                resources += self._version(api_version, Deadline(_SECONDS_PER_GROUP))
+                resources += self._version(api_version, Deadline(SECONDS_PER_GROUP))
             except Failure:
                 self._broken.append(api_version)
         return resources

@@ -38,6 +38,7 @@ class ClusterTransport(Transport):
             configuration = _load(connection, url.geturl(), folder)
             context = _tls_context(configuration) if url.scheme == "https" else None
         super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
+        self.connection = connection
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import io
 import os
 import shutil
@@ -11,6 +10,7 @@ import subprocess
 from typing import BinaryIO
 
 from ..errors import Failure
+from ..files import sha256
 from ..text import clip
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -62,11 +62,8 @@ def read_text(path: str) -> str:
 def sha256_of(path: str) -> str | None:
     if not os.path.isfile(path):
         return None
-    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return sha256(file)
 
 
 def write(path: str, content: bytes | BinaryIO, mode: int) -> None:

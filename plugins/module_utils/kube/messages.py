@@ -38,6 +38,7 @@ NOT_ABOUT_THE_MANIFEST = re.compile("denied|already allocated")
 INVALID_FIELD = re.compile(
     r"(?<![\w.\]])(\w+(?:\.\w+|\[\d+\])+): (?:Duplicate value|Required value|Invalid value|Forbidden)"
 )
+BLOCKED_BY_BUDGET = re.compile("violate the pod's disruption budget|more than one PodDisruptionBudget")
 # Mistakes in a request that it reports as its own failure, with status 500.
 _BAD_REQUEST_AS_500 = re.compile(
     "failed to create typed|declared merge key|unable to find api field|cannot restore|unrecognized type"
@@ -101,7 +102,8 @@ def api_error(status: int, content: bytes, action: str) -> ApiError:
 
 
 def is_retryable(error: ApiError) -> bool:
-    return error.status in RETRYABLE_STATUSES and not _BAD_REQUEST_AS_500.search(error.explanation)
+    is_verdict = _BAD_REQUEST_AS_500.search(error.explanation) or BLOCKED_BY_BUDGET.search(error.explanation)
+    return error.status in RETRYABLE_STATUSES and not is_verdict
 
 
 def _shortened(message: str) -> str:

@@ -62,6 +62,11 @@ class APIResource:
     def group(self) -> str:
         return group_of(self.api_version)
 
+    @property
+    def is_review(self) -> bool:
+        """Whether creating one only asks a question, as with a SelfSubjectAccessReview. Nothing is stored."""
+        return not self.readable and self.kind.endswith("Review")
+
     def path(self, namespace: str | None) -> str:
         """The collection in a namespace, or in all of them for None."""
         scope = f"/namespaces/{segment(namespace, 'namespace')}" if self.namespaced and namespace is not None else ""
@@ -71,6 +76,7 @@ class APIResource:
 CRD = "CustomResourceDefinition"
 CONFIG_MAP = APIResource("v1", "ConfigMap", "configmaps", namespaced=True, has_status=False)
 CONTROLLER_REVISION = APIResource("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
+NODE = APIResource("v1", "Node", "nodes", namespaced=False)
 POD = APIResource("v1", "Pod", "pods", namespaced=True)
 SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)
 REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)

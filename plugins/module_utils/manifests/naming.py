@@ -14,14 +14,14 @@ _WITHOUT_VOWELS = str.maketrans("013ae", "ghkmt")
 _LONGEST_PREFIX = 58
 
 
-def content_hash(obj: Object) -> str:
-    """Equal to kubernetes.core's wherever that covers the whole content, so that existing names stay valid."""
+def with_hash(obj: Object) -> str:
+    """The name with a hash. It equals kubernetes.core's wherever that covers the whole content, so names stay valid."""
     summary = {"data": obj.get("data", ""), "kind": obj["kind"], "name": obj["metadata"]["name"]}
     if obj["kind"] == "Secret":
         summary["type"] = obj.get("type", "")
     summary.update({key: obj[key] for key in ("binaryData", "stringData") if obj.get(key)})
     digest = hashlib.sha256(json.dumps(summary, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-    return digest[:10].translate(_WITHOUT_VOWELS)
+    return f"{summary['name']}-{digest[:10].translate(_WITHOUT_VOWELS)}"
 
 
 def generated(prefix: str) -> str:

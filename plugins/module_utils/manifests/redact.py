@@ -50,6 +50,8 @@ def payload_secrets(payload: Any) -> set[str]:
 
 def without_secrets(obj: Object, previous: Object | None = None) -> Object:
     """With `previous`, the values that differ from it are marked, so that a diff still shows the change."""
+    if obj.get("kind") == "TokenReview" and dig(obj, "spec", "token"):
+        return {**obj, "spec": {**obj["spec"], "token": HIDDEN}}
     if group_and_kind(obj) != SECRET:
         return obj
 

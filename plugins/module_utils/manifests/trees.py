@@ -6,7 +6,7 @@ import glob
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .. import programs
 from ..errors import Failure, InvalidArguments
@@ -54,7 +54,7 @@ def manifests_in(given: list[str], timeout: float, warn: Callable[[str], None]) 
             found[item] = []
         for path in (path for path in paths if path not in found):
             is_built = os.path.isdir(path)
-            text = _kustomized(path) if is_built else sources.read(path, timeout)
+            text = kustomized(path) if is_built else sources.read(path, timeout)
             found[path] = list(load.from_text(text, f"{path} (as built)" if is_built else path))
             if not found[path]:
                 warn(f"{path} has no objects.")
@@ -109,14 +109,17 @@ def _names_in(folder: str) -> list[str]:
         raise Failure("UnreadableSource", f"Cannot read {folder}: {error.strerror}.") from None
 
 
-def _kustomized(folder: str) -> str:
-    command = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
+def kustomized(
+    folder: str, program: str | None = None, flags: Sequence[str] = (), variables: Mapping[str, str] | None = None
+) -> str:
+    """What kustomize or kubectl builds from a folder or a URL."""
+    program = program or shutil.which("kustomize") or "kubectl"
+    command = [program, "kustomize" if "kubectl" in os.path.basename(program) else "build", *flags, "--", folder]
     try:
-        built = programs.run([*command, folder], KUSTOMIZE_SECONDS)
-    except OSError:
-        raise Failure(
-            "KustomizeFailed", f"{folder} is a kustomization. Install kustomize or kubectl to build it."
-        ) from None
+        built = programs.run(command, KUSTOMIZE_SECONDS, variables)
+    except OSError as error:
+        advice = f"Cannot run {program} ({error.strerror}). Install kustomize or kubectl to build it."
+        raise Failure("KustomizeFailed", f"{folder} is a kustomization. {advice}") from None
     except subprocess.TimeoutExpired:
         raise Failure("KustomizeFailed", f"Building {folder} took more than {KUSTOMIZE_SECONDS} s.") from None
     if built.returncode:

@@ -13,6 +13,10 @@ from ..text import some
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
+class NoPod(Failure):
+    """In check mode an earlier task may only have pretended to start it."""
+
+
 def pods_of(
     session: Session,
     namespace: str | None,
@@ -40,11 +44,19 @@ def pods_of(
     return sorted(pods, key=lambda pod: (is_terminating(pod), not condition(pod, "Ready")))
 
 
-def ready_pod(pods: list[Object]) -> Object:
-    pod = pods[0]
-    if is_terminating(pod) or not condition(pod, "Ready"):
+def running_pod(session: Session, namespace: str | None, name: str | None, labels: str | None) -> Object:
+    """The pod of that name, or else a ready one of those that the name or the labels stand for."""
+    try:
+        pods = pods_of(session, namespace, "Pod", name, labels)
+    except Failure as failure:
+        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
+    pod, phase = pods[0], dig(pods[0], "status", "phase")
+    is_named = name is not None and name.rpartition("/")[2] == pod["metadata"]["name"]
+    if not is_named and (is_terminating(pod) or not condition(pod, "Ready")):
         states = some([f"{other['metadata']['name']}: {health_of(other).message}" for other in pods], 3, "; ")
-        raise Failure("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
+        raise NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
+    if phase in ("Succeeded", "Failed"):
+        raise NoPod("NoReadyPod", f"{Ref.of(POD, pod)} has ended ({phase}), so nothing can run in it.")
     return pod
 
 

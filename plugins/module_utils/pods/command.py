@@ -16,13 +16,20 @@ from typing import Any, BinaryIO
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, ReplyLost
 from ..http.retry import Deadline, TransientError, retry
-from ..kube.objects import Ref
+from ..kube.objects import POD, Ref
+from .choose import container_in, running_pod
 from .stream import ExecRequest, Stream, upgrade
 
 MAX_CAPTURED_BYTES = 64 * 2**20
 # The runtime ends a command's input as soon as its output is closed, which `cat > file` and `dd of=file` do at once.
 # A shell that stays behind holds the output open.
 _HOLDING_THE_OUTPUT = ["-c", '(exec "$@"); exit $?', "sh"]
+# Before Kubernetes 1.30 nothing can tell a command that its input has ended, so `head` counts the bytes.
+_COUNTING_THE_INPUT = [
+    "-c",
+    'command -v head >/dev/null || exec head; n=$1; shift; head -c "$n" | (exec "$@"); exit $?',
+    "sh",
+]
 SHELL = "/bin/sh"
 _FIRST_WITH_V5 = (1, 30)
 
@@ -42,6 +49,13 @@ class Container:
     pod: Ref
     name: str
 
+    @classmethod
+    def chosen(
+        cls, session: Session, namespace: str | None, pod: str | None, labels: str | None, name: str | None
+    ) -> Container:
+        found = running_pod(session, namespace, pod, labels)
+        return cls(session, Ref.of(POD, found), container_in(found, name))
+
     def __str__(self) -> str:
         return f"container {self.name} of {self.pod}"
 
@@ -56,19 +70,34 @@ class Container:
     ) -> int:
         """The exit code. The command is sent again only while it is certain that it has not started."""
         client, shell = self.session.client, self._shell_for(argv[0]) if stdin else None
-        query = {
-            "command": [shell, *_HOLDING_THE_OUTPUT, *argv] if shell else argv,
-            "container": self.name,
-            "stdin": bool(stdin),
-            "stdout": True,
-            "stderr": not tty,
-            "tty": tty,
-        }
-        request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
         deadline = Deadline(client.request_timeout)
 
+        def upgraded(command: list[str], ends_input: bool) -> Any:
+            channels = {"stdin": bool(stdin), "stdout": True, "stderr": not tty, "tty": tty}
+            query = {"command": command, "container": self.name, **channels}
+            request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
+            try:
+                return upgrade(client, request, ends_input, deadline)
+            except ReplyLost as lost:
+                msg = f"{lost.msg} The command may have started, so it is not run again."
+                raise Failure("StreamLost", msg, changed=True) from None
+
+        def opened() -> Stream:
+            try:
+                command = [shell, *_HOLDING_THE_OUTPUT, *argv] if shell else argv
+                return Stream(upgraded(command, bool(stdin)), stdin, stdout, stderr)
+            except ApiError as error:
+                if not (stdin and error.status == HTTPStatus.FORBIDDEN and not error.body and self._lacks_v5()):
+                    raise
+            if not (shell and stdin.seekable()):
+                needs = f"sh and {argv[0]} in the container, and input from text or a regular file"
+                raise Failure("ExecFailed", f"Before Kubernetes 1.30, input to a command in {self} needs {needs}.")
+            size, _start = stdin.seek(0, os.SEEK_END), stdin.seek(0)
+            reply = upgraded([shell, *_COUNTING_THE_INPUT, str(size), *argv], False)
+            return Stream(reply, stdin, stdout, stderr, ends_input=False)
+
         def attempt() -> int:
-            stream = self._open(request, stdin, stdout, stderr, deadline)
+            stream = opened()
             try:
                 code = stream.run(timeout, client.request_timeout, str(self))
             except TransientError as error:
@@ -81,7 +110,7 @@ class Container:
                 failure.details.setdefault("changed", True)
                 raise
             except OSError as error:
-                msg = f"Cannot go on with stdin_src or stdout_dest: {error.strerror}."
+                msg = f"Cannot go on with {error.filename or 'the local file'}: {error.strerror}."
                 raise Failure("LocalFile", msg, changed=True) from None
             if stdin and not shell and not code:
                 self._check_input_without_shell(stream.sent_all_input)
@@ -89,22 +118,9 @@ class Container:
 
         return retry(attempt, deadline)
 
-    def _open(
-        self, request: ExecRequest, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO, deadline: Deadline
-    ) -> Stream:
-        client = self.session.client
-        try:
-            return Stream(upgrade(client, request, bool(stdin), deadline), stdin, stdout, stderr)
-        except ReplyLost as lost:
-            msg = f"{lost.msg} The command may have started, so it is not run again."
-            raise Failure("StreamLost", msg, changed=True) from None
-        except ApiError as error:
-            if stdin and error.status == HTTPStatus.FORBIDDEN and not error.body:
-                version = client.server_version()["gitVersion"]
-                if tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_WITH_V5:
-                    msg = f"Input to a command needs Kubernetes 1.30 or newer, and this cluster is {version}."
-                    raise Failure("ExecFailed", f"Cannot {request.action}. {msg}") from None
-            raise
+    def _lacks_v5(self) -> bool:
+        version = self.session.client.server_version()["gitVersion"]
+        return tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_WITH_V5
 
     def _shell_for(self, program: str) -> str | None:
         """A shell in the container that can start the program. Without the program, the runtime says what is wrong."""
@@ -139,7 +155,7 @@ def opened_input(path: str) -> Iterator[BinaryIO]:
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
-        raise Failure("LocalFile", f"Cannot read stdin_src {path}: {error.strerror}.") from None
+        raise Failure("LocalFile", f"Cannot read {path}: {error.strerror}.") from None
     with file:
         yield file
 
@@ -157,7 +173,7 @@ class Destination:
                 descriptor, self._path = tempfile.mkstemp(".partial", f"{name[:50]}.", folder)
                 self.file = open(descriptor, "wb")  # noqa: SIM115
         except OSError as error:
-            raise Failure("LocalFile", f"Cannot write stdout_dest {path}: {error.strerror}.") from None
+            raise Failure("LocalFile", f"Cannot write {path}: {error.strerror}.") from None
 
     def finish(self, succeeded: bool) -> str | None:
         """Where the output is now, if there is any. That of a failed command is in NAME.partial."""

@@ -43,7 +43,7 @@ class ExecRequest(Request):
         return is_refusal or (error.status == HTTPStatus.INTERNAL_SERVER_ERROR and bool(error.body))
 
 
-def upgrade(client: Client, request: ExecRequest, has_input: bool, deadline: Deadline) -> Any:
+def upgrade(client: Client, request: ExecRequest, ends_input: bool, deadline: Deadline) -> Any:
     """The reply that switches protocols. websocket-client's own handshake would bypass our TLS, proxy and retries."""
     if client.transport.proxy and client.transport.proxy.scheme == "https":
         raise InvalidArguments("A command in a pod cannot go through an https:// proxy, only an http:// or SOCKS one.")
@@ -53,7 +53,7 @@ def upgrade(client: Client, request: ExecRequest, has_input: bool, deadline: Dea
         "Sec-WebSocket-Version": "13",
         "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
         # Only v5 can say that the input has ended. Offering nothing else makes an older server refuse in time.
-        "Sec-WebSocket-Protocol": V5 if has_input else f"{V5}, {V4}",
+        "Sec-WebSocket-Protocol": V5 if ends_input else f"{V5}, {V4}",
     }
 
     def switched(reply: Any, _deadline: Deadline) -> Any:
@@ -68,7 +68,10 @@ def upgrade(client: Client, request: ExecRequest, has_input: bool, deadline: Dea
 
 
 class Stream:
-    def __init__(self, reply: Any, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO) -> None:
+    def __init__(
+        self, reply: Any, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO, ends_input: bool = True
+    ) -> None:
+        self._ends_input = ends_input
         self.sent_all_input = False
         self._reply = reply
         self._socket: socket.socket = reply.connection.sock
@@ -164,7 +167,8 @@ class Stream:
         if not self._outgoing and self._stdin:
             chunk = self._stdin.read(CHUNK)
             self._input_sent += len(chunk)
-            self._queue(websocket.ABNF.OPCODE_BINARY, bytes([STDIN]) + chunk if chunk else bytes([CLOSE, STDIN]))
+            if chunk or self._ends_input:
+                self._queue(websocket.ABNF.OPCODE_BINARY, bytes([STDIN]) + chunk if chunk else bytes([CLOSE, STDIN]))
             self._stdin, self.sent_all_input = self._stdin if chunk else None, not chunk
         try:
             if self._outgoing:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlsplit
 
+from ...module_utils.files import to_yaml
 from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, REGISTRIES, TEMPLATE_V2, TEMPLATE_V3, Layout
 from ...module_utils.k3s.releases import Version
-from ...module_utils.libraries import yaml
 from . import config
 from .config import Config
 from .hosts import HEADER, Host
@@ -55,8 +54,6 @@ _AUDIT_POLICY = {
         {"level": "Metadata"},
     ],
 }
-# PyYAML leaves 12e34, 089, 0o17 and y unquoted, and k3s would read numbers and a boolean.
-_NOT_TEXT_IN_GO = re.compile(r"([-+]?([\d_]*\.?[\d_]+\.?([eE][-+]?[\d_]+)?|0[oOxXbB][\da-fA-F_]+)|[yYnN])$")
 # What containerd 2 ignores in a file of format 3.
 _FORMAT_2 = re.compile(r"^version\s*=\s*2\b|\.grpc\.v1\.cri['\"]\.(containerd|registry|cni)\b", re.MULTILINE)
 _FIRST_WITH_CONTAINERD_2 = {31: Version.parse("v1.31.6+k3s1"), 32: Version.parse("v1.32.2+k3s1")}
@@ -68,14 +65,6 @@ class File:
     mode: int = 0o600
     # A template that was only updated is the user's, and is not removed when no variable names it.
     is_managed: bool = True
-
-
-def to_yaml(value: Any) -> str:
-    class Dumper(yaml.SafeDumper):
-        pass
-
-    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NOT_TEXT_IN_GO, None)
-    return str(yaml.dump(value, Dumper=Dumper, width=2**30, allow_unicode=True))
 
 
 def uses_selinux(host: Host) -> bool:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from ...module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, with_entry
 from ...module_utils.cluster.auth.kubeconfig_files import SECTIONS
 from ...module_utils.errors import InvalidKubeconfig
-
-Kubeconfig = dict[str, Any]
 
 
 def for_remote_use(local: Kubeconfig, server: str, context: str, namespace: str) -> Kubeconfig:
@@ -35,11 +32,7 @@ def merged(existing: Kubeconfig, new: Kubeconfig, path: str) -> Kubeconfig:
     if taken and not (is_same_cluster and taken.get("context", {}).get("cluster", name) == name):
         raise InvalidKubeconfig(f"{path} uses the name {name} for another cluster. Set k3s_install_context.")
     result = {**new, **existing, "current-context": existing.get("current-context") or name}
-    for section, noun in SECTIONS.items():
-        (entry,), items = new[section], existing.get(section) or []
-        # What the user added to the cluster or the context, such as a proxy, stays.
-        entry = {**entry, noun: {**(taken.get(noun, {}) if noun != "user" else {}), **entry[noun]}}
-        result[section] = [entry if item["name"] == name else item for item in items] + (
-            [] if noun in taken else [entry]
-        )
+    # What the user added to the cluster or the context, such as a proxy, stays.
+    for section in SECTIONS:
+        result = with_entry(result, section, new[section][0], "replace" if section == "users" else "merge")
     return result

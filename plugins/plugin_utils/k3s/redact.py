@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from ...module_utils.files import to_yaml
 from ...module_utils.k3s.layout import Layout
 from ...module_utils.libraries import yaml
 from ...module_utils.text import HIDDEN, mask
 from . import config
-from .files import to_yaml
 from .hosts import Host
 from .topology import given_token, password_of
 

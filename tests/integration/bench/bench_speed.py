@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import random
 
 import pytest
 import yaml
 
 from tests.integration.bench.timing import Stopwatch, medians, show, steadied
 from tests.integration.support.helm import HelmCli, write_chart
-from tests.integration.support.objects import config_map, pod
+from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import task
 
 OURS, RIVAL = "windlass.cluster", "kubernetes.core"
@@ -74,10 +75,7 @@ def test_two_hundred_objects_on_a_slow_link(stopwatch, kubectl, proxy, manifests
     show("The same again, changing nothing", costs, OURS)
 
 
-def test_a_command_in_a_pod(stopwatch, kubectl):
-    kubectl.create(pod())
-    kubectl("wait", "--for=condition=Ready", "pod/solo")
-
+def test_a_command_in_a_pod(stopwatch, kubectl, solo):
     def ten(module):
         one = task(module, pod="solo", namespace=kubectl.namespace, command="true")
         return lambda: stopwatch.playbook([one] * 10, changed=10)
@@ -88,6 +86,32 @@ def test_a_command_in_a_pod(stopwatch, kubectl):
         "kubectl": lambda: stopwatch.kubectl("exec", "solo", "--", "true", times=10),
     }
     show("One of 10 runs of `true` in a pod", medians(contenders), OURS, count=10)
+
+
+def test_a_gigabyte_to_and_from_a_pod(stopwatch, kubectl, solo, tmp_path):
+    local, block = tmp_path / "large", random.Random(1).randbytes(10**6)
+    with local.open("wb") as file:
+        file.writelines([block] * 1000)
+
+    def to_pod(copy):
+        kubectl.sh("solo", "rm -f /tmp/large")
+        return copy()
+
+    def from_pod(copy):
+        local.unlink()
+        return copy()
+
+    def ours(state):
+        paths = {"local_path": str(local), "remote_path": "/tmp/large"}
+        return lambda: stopwatch.playbook([task("pod_copy", pod="solo", state=state, **paths)], changed=1)
+
+    for way, paths in ((to_pod, (local, "solo:/tmp/large")), (from_pod, ("solo:/tmp/large", local))):
+        copies = {OURS: ours(way.__name__), "kubectl": functools.partial(stopwatch.kubectl, "cp", *paths)}
+        show(
+            f"1 GB, {way.__name__}",
+            medians({name: functools.partial(way, copy) for name, copy in copies.items()}),
+            OURS,
+        )
 
 
 def test_an_unchanged_helm_release(stopwatch, kubectl, tmp_path):

@@ -1,6 +1,7 @@
 """Time whole commands, as a user with a stopwatch would."""
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -12,7 +13,7 @@ import yaml
 
 from tests.lab import environment
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
 # In a process of its own, because a child's peak memory starts at its parent's.
 _MEASURE = """
 import json, resource, subprocess, sys, time

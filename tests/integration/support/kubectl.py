@@ -52,6 +52,13 @@ class Kubectl:
     def set_status(self, kind, name, **status):
         self.patch(kind, name, {"status": status}, "--subresource=status")
 
+    def start(self, *pods):
+        self.create(*pods)
+        self("wait", "--for=condition=Ready", "--timeout=120s", *(f"pod/{pod['metadata']['name']}" for pod in pods))
+
+    def sh(self, pod, script):
+        return self("exec", pod, "--", "sh", "-ec", script)
+
     def roll_out(self, workload):
         self.apply(workload)
         self("rollout", "status", f"{workload['kind']}/{workload['metadata']['name']}", "--timeout=120s")
@@ -66,20 +73,21 @@ class Kubectl:
         """The kubeconfig's one context, with everything embedded."""
         return json.loads(self("config", "view", "--minify", "--flatten", "-o", "json"))
 
-    def account(self, name, *rules):
+    def account(self, name, *rules, cluster_wide=False):
         """A token of a new service account that may do only this. A rule is (group, resources, verbs)."""
-        rbac, metadata = "rbac.authorization.k8s.io", {"name": name}
+        rbac, role = "rbac.authorization.k8s.io", "ClusterRole" if cluster_wide else "Role"
+        metadata = {"name": f"{self.namespace}-{name}" if cluster_wide else name}
         granted = [
             {"apiGroups": [group], "resources": nouns.split(), "verbs": verbs.split()} for group, nouns, verbs in rules
         ]
         self.apply(
-            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
-            {"apiVersion": f"{rbac}/v1", "kind": "Role", "metadata": metadata, "rules": granted},
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}},
+            {"apiVersion": f"{rbac}/v1", "kind": role, "metadata": metadata, "rules": granted},
             {
                 "apiVersion": f"{rbac}/v1",
-                "kind": "RoleBinding",
+                "kind": f"{role}Binding",
                 "metadata": metadata,
-                "roleRef": {"apiGroup": rbac, "kind": "Role", "name": name},
+                "roleRef": {"apiGroup": rbac, "kind": role, **metadata},
                 "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
             },
         )

@@ -5,9 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-import os
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from ...errors import Failure, InvalidKubeconfig
+from ...files import replace_file
 from ...http.tls import read_credentials
 from ...http.transport import requests_session
 from ...kube.objects import dig
@@ -110,16 +109,9 @@ def _refreshed(config: dict[str, str], timeout: float) -> dict[str, str]:
 
 def _replace_tokens(path: Path, new_by_old: dict[str, str]) -> None:
     """Swap the tokens in the text, so that the rest of the user's file stays as they wrote it."""
-    path = path.resolve()
-    content, owner = path.read_bytes(), path.stat()
+    content = path.read_bytes()
     encoding = json.detect_encoding(content)
     text = content.decode(encoding)
     for old, new in new_by_old.items():
         text = re.sub(rf"(?<![\w.-]){re.escape(old)}(?![\w.-])", new.replace("\\", "\\\\"), text)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        replacement = Path(folder, path.name)
-        replacement.write_bytes(text.encode(encoding))
-        os.chmod(replacement, owner.st_mode)
-        with contextlib.suppress(PermissionError):
-            os.chown(replacement, owner.st_uid, owner.st_gid)
-        os.replace(replacement, path)
+    replace_file(path, text.encode(encoding))

@@ -1,0 +1,22 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..modules.pod_copy import MODULE
+from ..plugin_utils.action import TaskAction
+from ..plugin_utils.controller_files import ControllerFiles
+
+
+class ActionModule(TaskAction):
+    module = MODULE
+
+    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+        path = arguments.get("local_path")
+        if not (files.are_local and path and isinstance(path, str)) or arguments.get("state") == "from_pod":
+            return arguments
+        # The search drops the ending that stands for a folder's content.
+        ending = "/" if os.path.basename(path) in ("", ".", "..") else ""
+        return {**arguments, "local_path": files.found("files", path) + ending}

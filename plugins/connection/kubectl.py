@@ -1,0 +1,251 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: kubectl
+short_description: Run tasks in a pod
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Runs commands and transfers files through the API server's exec. It needs no kubectl.
+  - The container needs C(/bin/sh) and C(cat). That is enough for M(ansible.builtin.raw) and
+    M(ansible.builtin.script); other modules need Python in it.
+  - What is not set here comes from the C(K8S_AUTH_*) variables and the kubeconfig, as for the modules.
+notes:
+  - A command travels in the request's URL, which audit logs keep. That includes a task's C(environment).
+  - C(become) works only without a password.
+extends_documentation_fragment:
+  - ansible.builtin.connection_pipelining
+options:
+  remote_addr:
+    description: The pod, unless O(kubectl_pod) is set.
+    type: str
+    vars: [{name: inventory_hostname}, {name: ansible_host}]
+  kubectl_pod:
+    description: A pod's name. Or a workload, such as V(deploy/web), to use one of its ready pods.
+    type: str
+    env: [{name: K8S_AUTH_POD}]
+    vars: [{name: ansible_kubectl_pod}]
+  kubectl_namespace:
+    description: The namespace. By default the context's.
+    type: str
+    env: [{name: K8S_AUTH_NAMESPACE}]
+    vars: [{name: ansible_kubectl_namespace}]
+  kubectl_container:
+    description: The container. By default the pod's default one.
+    type: str
+    env: [{name: K8S_AUTH_CONTAINER}]
+    vars: [{name: ansible_kubectl_container}]
+  kubectl_kubeconfig:
+    description: A kubeconfig's path, or its content as a dict.
+    type: raw
+    vars: [{name: windlass_kubeconfig}, {name: ansible_kubectl_kubeconfig}, {name: ansible_kubectl_config}]
+  kubectl_context:
+    description: The kubeconfig's context.
+    type: str
+    vars: [{name: windlass_context}, {name: ansible_kubectl_context}]
+  kubectl_host:
+    description: The API server's address.
+    type: str
+    env: [{name: K8S_AUTH_SERVER}]
+    vars: [{name: ansible_kubectl_host}, {name: ansible_kubectl_server}]
+  kubectl_token:
+    description: A bearer token.
+    type: str
+    env: [{name: K8S_AUTH_TOKEN}]
+    vars: [{name: ansible_kubectl_token}, {name: ansible_kubectl_api_key}]
+  kubectl_username:
+    description: The user for basic authentication.
+    type: str
+    vars: [{name: ansible_kubectl_username}, {name: ansible_kubectl_user}]
+  kubectl_password:
+    description: That user's password.
+    type: str
+    vars: [{name: ansible_kubectl_password}]
+  client_cert:
+    description: The path of a client certificate.
+    type: str
+    vars: [{name: ansible_kubectl_cert_file}, {name: ansible_kubectl_client_cert}]
+  client_key:
+    description: The path of its key.
+    type: str
+    vars: [{name: ansible_kubectl_key_file}, {name: ansible_kubectl_client_key}]
+  ca_cert:
+    description: The path of the CA certificates to verify the server with.
+    type: str
+    vars: [{name: ansible_kubectl_ssl_ca_cert}, {name: ansible_kubectl_ca_cert}]
+  validate_certs:
+    description: Whether to verify the server.
+    type: raw
+    vars: [{name: ansible_kubectl_verify_ssl}, {name: ansible_kubectl_validate_certs}]
+  kubectl_auth:
+    description: The modules' option C(auth), for EKS, GKE or a credential plugin.
+    type: dict
+    vars: [{name: ansible_kubectl_auth}]
+  kubectl_extra_args:
+    description: Flags of kubectl that choose the cluster, the identity or the container. Others are refused.
+    type: str
+    env: [{name: K8S_AUTH_EXTRA_ARGS}]
+    vars: [{name: ansible_kubectl_extra_args}]
+  kubectl_local_env_vars:
+    description: Variables for the controller's side, such as those of a credential plugin.
+    type: dict
+    default: {}
+    vars: [{name: ansible_kubectl_local_env_vars}]
+  kubectl_command_timeout:
+    description: The seconds that one command may take.
+    type: int
+    default: 86400
+    vars: [{name: ansible_kubectl_command_timeout}]
+"""
+
+EXAMPLES = r"""
+- name: Run a command in a pod that has no Python
+  ansible.builtin.raw: cat /etc/hostname
+  changed_when: false
+  vars:
+    ansible_connection: windlass.cluster.kubectl
+    ansible_kubectl_namespace: shop
+    ansible_kubectl_pod: deploy/web
+"""
+
+import argparse
+import contextlib
+import io
+import shlex
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.connection import ConnectionBase
+from ansible.utils.display import Display
+
+from ..module_utils import libraries, options
+from ..module_utils.connect import open_session
+from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.pods.command import SHELL, Capture, Container, Destination, opened_input
+from ..module_utils.task import Task
+from ..module_utils.text import clip, mask
+from ..plugin_utils.arguments import as_plain_data, environment_with
+
+# For each of the modules' options: its name here, and kubectl's flags for it.
+_SETTINGS = {
+    "namespace": ("kubectl_namespace", "--namespace", "-n"),
+    "container": ("kubectl_container", "--container", "-c"),
+    "kubeconfig": ("kubectl_kubeconfig", "--kubeconfig"),
+    "context": ("kubectl_context", "--context"),
+    "host": ("kubectl_host", "--server", "-s"),
+    "api_key": ("kubectl_token", "--token"),
+    "username": ("kubectl_username", "--username"),
+    "password": ("kubectl_password", "--password"),
+    "client_cert": ("client_cert", "--client-certificate"),
+    "client_key": ("client_key", "--client-key"),
+    "ca_cert": ("ca_cert", "--certificate-authority"),
+    "validate_certs": ("validate_certs",),
+    "auth": ("kubectl_auth",),
+}
+_OPTIONS: dict[str, Any] = {**options.CONNECTION, "namespace": {"type": "str"}, "container": {"type": "str"}}
+
+
+class Connection(ConnectionBase):
+    transport = "windlass.cluster.kubectl"
+    has_pipelining = True
+    has_tty = False
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._cleanup = contextlib.ExitStack()
+        self._opened: tuple[dict[str, Any], Container] | None = None
+
+    def _connect(self) -> Connection:
+        """Each command looks at the options, because a loop can name another pod with the same connection."""
+        self._connected = True
+        return self
+
+    def close(self) -> None:
+        self._cleanup.close()
+        self._opened, self._connected = None, False
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        super().exec_command(cmd, in_data, sudoable)
+        output = Capture()
+        with self._reporting_failures():
+            code, complaint = self._run(cmd, io.BytesIO(in_data) if in_data else None, output)
+        return code, output.getvalue(), complaint
+
+    def put_file(self, in_path: str, out_path: str) -> None:
+        super().put_file(in_path, out_path)
+        with self._reporting_failures(), opened_input(in_path) as file:
+            self._transfer(f"cat > {shlex.quote(out_path)}; exit $?", file, Capture(), f"write {out_path}")
+
+    def fetch_file(self, in_path: str, out_path: str) -> None:
+        super().fetch_file(in_path, out_path)
+        with self._reporting_failures():
+            destination, succeeded = Destination(out_path), False
+            try:
+                self._transfer(f"cat < {shlex.quote(in_path)}", None, destination.file, f"read {in_path}")
+                succeeded = True
+            finally:
+                destination.finish(succeeded)
+
+    def _transfer(self, script: str, stdin: BinaryIO | None, stdout: BinaryIO, action: str) -> None:
+        code, complaint = self._run(script, stdin, stdout)
+        if code:
+            raise AnsibleError(f"Cannot {action} in the pod: {clip(complaint.decode(errors='replace').strip())}")
+
+    def _run(self, script: str, stdin: BinaryIO | None, stdout: BinaryIO) -> tuple[int, bytes]:
+        complaint, timeout = Capture(), self.get_option("kubectl_command_timeout")
+        variables = options.strings(as_plain_data(self.get_option("kubectl_local_env_vars")), "local_env_vars")
+        with environment_with(variables):
+            container = self._container()
+            Display().vvv(f"EXEC {script}", host=str(container.pod))
+            code = container.run([SHELL, "-c", script], stdin, stdout, complaint, timeout)
+        return code, complaint.getvalue()
+
+    def _container(self) -> Container:
+        given = as_plain_data({name: self.get_option(names[0]) for name, names in _SETTINGS.items()})
+        given = {name: value for name, value in given.items() if value not in (None, "")}
+        given.update(_from_flags(self.get_option("kubectl_extra_args") or ""))
+        pod = str(self.get_option("kubectl_pod") or self.get_option("remote_addr"))
+        if not self._opened or self._opened[0] != {**given, "pod": pod}:
+            libraries.require((*libraries.FOR_CLUSTERS, "websocket"))
+            params = options.validated("Bad variables for the connection", _OPTIONS, given)
+            session = open_session(Task(params, False, False, Display().warning, cleanup=self._cleanup))
+            container = Container.chosen(session, params["namespace"], pod, None, params["container"])
+            self._opened = {**given, "pod": pod}, container
+        return self._opened[1]
+
+    @contextlib.contextmanager
+    def _reporting_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            is_local = failure.reason in ("LocalFile", "TooLarge", "InvalidArguments", "MissingLibrary")
+            raise (AnsibleError if is_local else AnsibleConnectionFailure)(mask(failure.msg)) from None
+
+
+def _from_flags(text: str) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for name, (_option, *flags) in _SETTINGS.items():
+        if flags:
+            parser.add_argument(*flags, dest=name)
+    parser.add_argument("--as", dest="impersonate_user")
+    parser.add_argument("--as-group", dest="impersonate_groups", action="append")
+    parser.add_argument("--request-timeout", type=lambda value: float(value.removesuffix("s")) or None)
+    parser.add_argument(
+        "--insecure-skip-tls-verify",
+        dest="validate_certs",
+        nargs="?",
+        const="true",
+        type=lambda value: value == "false",
+    )
+    parser.add_argument("-v", "--v", "--cache-dir", dest="ignored")
+    try:
+        known, others = parser.parse_known_args(shlex.split(text))
+    except (argparse.ArgumentError, ValueError):
+        raise InvalidArguments("kubectl_extra_args has an open quote, or a flag without a usable value.") from None
+    if others:
+        flag = others[0].partition("=")[0] if others[0].startswith("-") else "a word that is no flag"
+        raise InvalidArguments(f"kubectl_extra_args has {flag}, which only kubectl itself knows. Remove it.")
+    return {name: value for name, value in vars(known).items() if value is not None and name != "ignored"}

@@ -1,0 +1,90 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: kustomize
+short_description: Build a kustomization
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Gives what C(kustomize build) prints or, without that program, C(kubectl kustomize). It may take two minutes.
+  - M(windlass.cluster.k8s_apply) also takes a kustomization's folder as its C(src).
+options:
+  dir:
+    description: The folder, also searched for in C(files/), or a git URL. It can be given as the term instead.
+    type: str
+    default: .
+  binary_path:
+    description: The kustomize or kubectl to run.
+    type: path
+  opt_dirs:
+    description: Folders to search for it, after those in E(PATH).
+    type: list
+    elements: path
+    default: []
+  enable_helm:
+    description: Let the kustomization render Helm charts.
+    type: bool
+    default: false
+  environment:
+    description: Variables for the program, as a dict or as text such as V(A=1 B=2).
+    type: raw
+    default: {}
+"""
+
+EXAMPLES = r"""
+- name: Apply what an overlay builds
+  windlass.cluster.k8s_resource:
+    namespace: shop
+    definition: "{{ lookup('windlass.cluster.kustomize', dir='overlay') }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: The manifests, as YAML text.
+  type: list
+  elements: str
+"""
+
+import os
+import shlex
+import shutil
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.manifests.trees import kustomized
+from ..plugin_utils.lookups import ControllerLookup, options_in
+
+OPTIONS: dict[str, Any] = {
+    "dir": {"type": "str", "default": "."},
+    "binary_path": {"type": "path"},
+    "opt_dirs": {"type": "list", "elements": "path", "default": []},
+    "enable_helm": {"type": "bool", "default": False},
+    "environment": {"type": "raw", "default": {}},
+}
+
+
+class LookupModule(ControllerLookup):
+    def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
+        with self._files(variables) as files:
+            params = options.validated("Bad options for the lookup", OPTIONS, options_in(given, variables))
+            path = os.pathsep.join([*os.get_exec_path(), *params["opt_dirs"]])
+            program = (
+                params["binary_path"] or shutil.which("kustomize", path=path) or shutil.which("kubectl", path=path)
+            )
+            flags, environment = ["--enable-helm"] * params["enable_helm"], _variables(params["environment"])
+            names = list(map(str, terms or [params["dir"]]))
+            if not all(names):
+                raise InvalidArguments("dir is empty.")
+            folders = [self._loader.get_basedir() if name == "." else files.found("files", name) for name in names]
+            return [kustomized(folder, program, flags, environment) for folder in folders]
+
+
+def _variables(given: Any) -> dict[str, str]:
+    try:
+        pairs = given if isinstance(given, dict) else dict(word.split("=", 1) for word in shlex.split(str(given)))
+    except ValueError:
+        raise InvalidArguments("environment must be a dict, or text such as A=1 B=2.") from None
+    return options.strings(pairs, "environment")

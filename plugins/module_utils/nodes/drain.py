@@ -1,0 +1,231 @@
+"""Cordon a node, and move its pods by kubectl's rules."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+
+from ..apply.writer import Attempt, Writer
+from ..cluster.session import Session
+from ..errors import ApiError, Failure, ReplyLost
+from ..health.status import condition, count
+from ..http.client import Request
+from ..http.retry import Deadline
+from ..kube import selectors
+from ..kube.messages import BLOCKED_BY_BUDGET
+from ..kube.objects import POD, APIResource, Object, Ref, controller_of, dig, is_terminating, mappings, uid_of
+from ..manifests.ownership import FIELD_MANAGER
+from ..parallel import in_parallel
+from ..text import some
+from ..wait.goals import Gone
+from ..wait.options import WaitOptions
+from ..wait.targets import Target
+from ..wait.waiter import Waiter
+
+DEFAULT_SECONDS = 300
+LONGEST_SECONDS = 24 * 3600
+_RETRY_SECONDS = 1
+_MIRROR = "kubernetes.io/config.mirror"
+_DAEMON_SET = APIResource("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
+_BUDGET = APIResource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True)
+
+
+@dataclass(frozen=True)
+class DrainOptions:
+    """The keys of the module's `delete_options`."""
+
+    force: bool
+    ignore_daemonsets: bool
+    delete_emptydir_data: bool
+    disable_eviction: bool
+    terminate_grace_period: int | None
+    wait_timeout: int | None
+    wait_sleep: int
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """A pod that may not go. With `may_pass`, that can change by itself."""
+
+    pod: str
+    cause: str
+    may_pass: bool = False
+
+
+class _Eviction(Request):
+    def had_no_effect(self, error: ApiError) -> bool:
+        return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def set_unschedulable(writer: Writer, ref: Ref, unschedulable: bool) -> bool:
+    """Whether that changed the node."""
+
+    def write(attempt: Attempt) -> Object:
+        if bool(dig(attempt.existing(), "spec", "unschedulable")) == unschedulable:
+            return attempt.existing()
+        patch = {"spec": {"unschedulable": unschedulable or None}}
+        return replace(attempt, version=None).patch(patch, fieldManager=FIELD_MANAGER)
+
+    change = writer.retry_on_conflict(ref, write)
+    return bool(dig(change.before, "spec", "unschedulable")) != unschedulable
+
+
+class Drain:
+    """Its attributes say what it has done so far, also after a failure."""
+
+    def __init__(self, session: Session, node: Ref, labels: str | None, options: DrainOptions) -> None:
+        self._session = session
+        self._client = session.client
+        self._writer = Writer(session.client, session.check_mode)
+        self._node = node
+        self._labels = labels
+        self._options = options
+        self._deadline = Deadline(
+            DEFAULT_SECONDS if options.wait_timeout is None else options.wait_timeout or LONGEST_SECONDS
+        )
+        self.cordoned = False
+        self.moved: list[str] = []
+        self.blocked: list[Blocked] = []
+
+    def run(self) -> None:
+        node = self._client.get_existing(self._node)
+        self._pods_to_move()
+        self.cordoned = set_unschedulable(self._writer, self._node, True)
+        # Again, for those that arrived before the cordon.
+        pods = self._pods_to_move()
+        self._move(pods)
+        if self._session.check_mode or not pods:
+            return
+        if self._options.wait_timeout is None and not condition(node, "Ready"):
+            self._session.warn(f"{self._node} is not ready, so it may never confirm that its pods have stopped.")
+            return
+        refs = {uid_of(pod): Ref.of(POD, pod) for pod in pods}
+        targets = [Target(POD, ref.namespace, ref.name, goal=Gone(), uid=uid) for uid, ref in refs.items()]
+        Waiter(self._session, WaitOptions(max(round(self._deadline.remaining), 1), None)).wait(targets)
+
+    def _pods_to_move(self) -> list[Object]:
+        on_node = selectors.field_is("spec.nodeName", self._node.name)
+        has_daemon_set = functools.cache(self._has_daemon_set)
+        pods = []
+        for pod in self._client.list(POD, None, self._labels, on_node).objects:
+            if _MIRROR in (dig(pod, "metadata", "annotations") or {}):
+                continue
+            owner, needs = controller_of(pod), {}
+            if dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+                if owner.get("kind") == "DaemonSet" and has_daemon_set(pod["metadata"]["namespace"], owner["name"]):
+                    if not self._options.ignore_daemonsets:
+                        self.blocked.append(
+                            Blocked(_name(pod), "a DaemonSet runs it; ignore_daemonsets leaves it there")
+                        )
+                    continue
+                if owner.get("kind") in (None, "DaemonSet"):
+                    needs["force"] = "no controller would replace it; force deletes it for good"
+                if any("emptyDir" in volume for volume in mappings(pod["spec"].get("volumes"))):
+                    needs["delete_emptydir_data"] = "it has an emptyDir; delete_emptydir_data gives that data up"
+            causes = [cause for option, cause in needs.items() if not getattr(self._options, option)]
+            self.blocked += [Blocked(_name(pod), cause) for cause in causes]
+            pods += [] if causes else [pod]
+        if self.blocked:
+            self.moved = list(map(_name, pods)) if self._session.check_mode else []
+            raise self._failure("No pod was evicted. Those options go under delete_options.")
+        return pods
+
+    def _has_daemon_set(self, namespace: str, name: str) -> bool:
+        """One that may not be read is taken to exist, which leaves its pod alone."""
+        try:
+            return bool(self._client.get(Ref(_DAEMON_SET, namespace, name), metadata_only=True))
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            return True
+
+    def _move(self, pods: list[Object]) -> None:
+        grace, reported = self._options.terminate_grace_period, ""
+        pods = [pod for pod in pods if not is_terminating(pod) or (grace is not None and grace < _grace_left(pod))]
+        while pods:
+            outcomes = in_parallel(self._evict, pods)
+            pods, self.blocked = [pod for pod, blocked in zip(pods, outcomes) if blocked], list(filter(None, outcomes))
+            if not pods:
+                return
+            # An operator may move a pod out of its budget after the cordon, so a given time is always used.
+            is_hopeless = self._options.wait_timeout is None and not all(blocked.may_pass for blocked in self.blocked)
+            if is_hopeless or not self._deadline.remaining:
+                stays = "" if self._session.check_mode else "The node stays cordoned. "
+                raise self._failure(f"{stays}Add replicas, repair the unready ones, or loosen the budget.")
+            if self._session.check_mode:
+                self._session.warn(f"A real run would wait. {self._causes()}")
+                return
+            if reported != (reported := f"{self.blocked[0].pod}: {self.blocked[0].cause}"):
+                self._session.progress(f"{self._deadline.elapsed:.0f}s {reported}")
+            time.sleep(min(_RETRY_SECONDS, self._deadline.remaining))
+
+    def _evict(self, pod: Object) -> Blocked | None:
+        ref, grace = Ref.of(POD, pod), self._options.terminate_grace_period
+        options: Object = {} if grace is None else {"gracePeriodSeconds": grace}
+        if self._options.disable_eviction:
+            if self._writer.delete(ref, options, lambda live: uid_of(live) == uid_of(pod)).changed:
+                self.moved.append(_name(pod))
+            return None
+        # With the UID, sending it again cannot evict a later pod of the same name.
+        options.update(preconditions={"uid": uid_of(pod)}, dryRun=["All"] if self._session.check_mode else [])
+        metadata = {"name": ref.name, "namespace": ref.namespace}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+        try:
+            self._client.json(_Eviction("POST", f"{ref.path}/eviction", f"evict {ref}", body=body))
+        except (ApiError, ReplyLost) as error:
+            if isinstance(error, ApiError) and BLOCKED_BY_BUDGET.search(error.explanation):
+                return self._explained(pod, error)
+            live = self._client.get(ref, metadata_only=True)
+            if live and uid_of(live) == uid_of(pod) and not is_terminating(live):
+                if isinstance(error, ApiError) and error.status != HTTPStatus.CONFLICT:
+                    raise
+                return Blocked(_name(pod), error.msg.rstrip("."), may_pass=True)
+            if isinstance(error, ApiError):
+                return None
+        self.moved.append(_name(pod))
+        return None
+
+    def _explained(self, pod: Object, error: ApiError) -> Blocked:
+        budgets = []
+        with contextlib.suppress(Failure):
+            budgets = [
+                budget
+                for budget in self._client.list(_BUDGET, pod["metadata"]["namespace"]).objects
+                if dig(budget, "spec", "selector") is not None and selectors.matches(selectors.of_workload(budget), pod)
+            ]
+        if not budgets:
+            causes = [str(cause.get("message")) for cause in mappings(dig(error.body, "details", "causes"))]
+            return Blocked(_name(pod), "; ".join(causes) or error.explanation.rstrip("."), may_pass=True)
+        names = ", ".join(budget["metadata"]["name"] for budget in budgets)
+        if len(budgets) > 1:
+            return Blocked(_name(pod), f"the PodDisruptionBudgets {names} all select it, and an eviction allows one")
+        (budget,), title = budgets, f"PodDisruptionBudget {names} allows no disruption"
+        state = condition(budget, "DisruptionAllowed", "False") or {}
+        if state.get("reason") == "SyncFailed":
+            return Blocked(_name(pod), f"{title}: {state.get('message')}", may_pass=True)
+        needed, healthy, expected = (
+            count(budget, "status", key) for key in ("desiredHealthy", "currentHealthy", "expectedPods")
+        )
+        rule = next(
+            (f" ({key}: {budget['spec'][key]})" for key in ("minAvailable", "maxUnavailable") if key in budget["spec"]),
+            "",
+        )
+        cause = f"{title}: {healthy} of its {expected} pods are healthy, and it needs {needed} to stay so{rule}"
+        return Blocked(_name(pod), cause, may_pass=not needed >= expected > 0)
+
+    def _causes(self) -> str:
+        return some([f"{blocked.pod}: {blocked.cause}." for blocked in self.blocked], 5, "\n")
+
+    def _failure(self, advice: str) -> Failure:
+        return Failure("DrainBlocked", f"{self._node} cannot be drained.\n{self._causes()}\n{advice}")
+
+
+def _name(pod: Object) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def _grace_left(pod: Object) -> int:
+    return count(pod, "metadata", "deletionGracePeriodSeconds")

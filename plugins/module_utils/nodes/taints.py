@@ -1,0 +1,43 @@
+"""Change some of a node's taints, and keep the others."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..apply.report import Change
+from ..apply.writer import Attempt, Writer
+from ..kube.objects import Object, Ref, dig
+from ..manifests.ownership import FIELD_MANAGER
+
+# Controllers set these from the node's state. Without one, pods would be sent to a node that cannot run them.
+_OF_KUBERNETES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+def tainted(live: list[Object], given: list[Object], state: str, exclusive: bool) -> list[Object]:
+    """A taint is known by its key and effect. To remove one, the key is enough."""
+
+    def is_given(taint: Object) -> bool:
+        return any(item["key"] == taint["key"] and item.get("effect") in (None, taint["effect"]) for item in given)
+
+    if state == "absent":
+        return [taint for taint in live if not is_given(taint)]
+    kept = [taint for taint in live if not exclusive or is_given(taint) or taint["key"].startswith(_OF_KUBERNETES)]
+    taints = {(taint["key"], taint["effect"]): taint for taint in kept}
+    for item in given:
+        old = taints.get((item["key"], item["effect"]))
+        if not old or old.get("value") != item.get("value"):
+            taints[item["key"], item["effect"]] = item
+    return list(taints.values())
+
+
+def set_taints(writer: Writer, ref: Ref, given: list[Object], state: str, exclusive: bool) -> Change:
+    def write(attempt: Attempt) -> Object:
+        node = attempt.existing()
+        live = dig(node, "spec", "taints") or []
+        if (taints := tainted(live, given, state, exclusive)) == live:
+            return node
+        # The list is written whole, so never without the version that it was read at.
+        at_version = replace(attempt, version=node["metadata"]["resourceVersion"])
+        return at_version.patch({"spec": {"taints": taints or None}}, fieldManager=FIELD_MANAGER)
+
+    return writer.retry_on_conflict(ref, write)

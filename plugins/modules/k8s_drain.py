@@ -1,0 +1,144 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_drain
+short_description: Cordon, drain or uncordon a node
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Draining cordons the node, evicts its pods, and waits until they are gone.
+  - As with kubectl, mirror pods stay, and pods of a DaemonSet, without a controller or with an C(emptyDir) each need
+    an option. Without it the task fails before it changes anything.
+  - An eviction that a PodDisruptionBudget refuses is tried again until the time is up. If the budget would refuse it
+    even with all pods healthy, and no O(delete_options.wait_timeout) is given, the task fails at once. The node then
+    stays cordoned.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+  - windlass.cluster.connection.ignored_namespace
+attributes:
+  check_mode: {description: Lists what would move and block. Fails if a real run surely would., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  name: {description: The node., type: str, required: true}
+  state: {description: What to do., type: str, choices: [cordon, drain, uncordon], default: drain}
+  pod_selectors:
+    description: Evict only the pods whose labels match all of these.
+    type: list
+    elements: str
+    aliases: [label_selectors]
+  delete_options:
+    description: How to drain.
+    type: dict
+    default: {}
+    suboptions:
+      ignore_daemonsets: {description: Leave the pods of DaemonSets where they are., type: bool, default: false}
+      force: {description: Also evict pods that no controller will replace., type: bool, default: false}
+      delete_emptydir_data: {description: Also evict pods with an C(emptyDir)., type: bool, default: false}
+      disable_eviction: {description: Delete the pods whatever their budgets say., type: bool, default: false}
+      terminate_grace_period: {description: The seconds that a pod gets to stop. By default its own., type: int}
+      wait_timeout:
+        description:
+          - The seconds for the whole drain. V(0) is a day.
+          - By default 300, and the pods of a node that is not ready are evicted but not waited for.
+        type: int
+      wait_sleep: {description: Has no effect., type: int, default: 5}
+"""
+
+EXAMPLES = r"""
+- name: Drain a node for maintenance
+  windlass.cluster.k8s_drain:
+    name: worker-1
+    delete_options:
+      ignore_daemonsets: true
+      delete_emptydir_data: true
+
+- name: Let it take pods again
+  windlass.cluster.k8s_drain:
+    name: worker-1
+    state: uncordon
+"""
+
+RETURN = r"""
+result: {description: What was done., returned: success, type: str}
+pods:
+  description: The pods that were evicted, or would be, as C(namespace/name).
+  returned: always
+  type: list
+  elements: str
+blocked:
+  description: Each C(pod) that may not go, with the C(cause).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.apply.writer import Writer
+from ..module_utils.connect import open_session
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.kube import selectors
+from ..module_utils.kube.objects import NODE, Ref
+from ..module_utils.nodes.drain import Drain, DrainOptions, set_unschedulable
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    **options.IGNORED_NAMESPACE,
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["cordon", "drain", "uncordon"], "default": "drain"},
+    "pod_selectors": {"type": "list", "elements": "str", "aliases": ["label_selectors"]},
+    "delete_options": {
+        "type": "dict",
+        "default": {},
+        "options": {
+            "ignore_daemonsets": {"type": "bool", "default": False},
+            "force": {"type": "bool", "default": False},
+            "delete_emptydir_data": {"type": "bool", "default": False},
+            "disable_eviction": {"type": "bool", "default": False},
+            "terminate_grace_period": {"type": "int"},
+            "wait_timeout": {"type": "int"},
+            "wait_sleep": {"type": "int", "default": 5},
+        },
+    },
+}
+NO_PODS: Result = {"pods": [], "blocked": []}
+
+
+def run(task: Task) -> Result:
+    params, node = task.params, Ref(NODE, None, task.params["name"])
+    labels, choices = selectors.for_labels(params["pod_selectors"]), DrainOptions(**params["delete_options"])
+    if min(choices.wait_timeout or 0, choices.terminate_grace_period or 0) < 0:
+        raise InvalidArguments("wait_timeout and terminate_grace_period cannot be negative.")
+    session = open_session(task)
+    if params["state"] != "drain":
+        changed = set_unschedulable(Writer(session.client, task.check_mode), node, params["state"] == "cordon")
+        return {**NO_PODS, "changed": changed, "result": _marked(params, changed)}
+    drain = Drain(session, node, labels, choices)
+    try:
+        drain.run()
+    finally:
+        blocked = [{"pod": found.pod, "cause": found.cause} for found in drain.blocked]
+        task.partial_result.update(
+            changed=drain.cordoned or bool(drain.moved), pods=sorted(drain.moved), blocked=blocked
+        )
+    moved = f" {len(drain.moved)} Pod(s) {'would be ' if task.check_mode else ''}deleted from node."
+    return {"result": _marked(params, drain.cordoned) + (moved if drain.moved else "")}
+
+
+def _marked(params: dict[str, Any], changed: bool) -> str:
+    """In kubernetes.core's words, which conditions search."""
+    mark = "schedulable" if params["state"] == "uncordon" else "unschedulable"
+    return f"node {params['name']} {'' if changed else 'already '}marked {mark}."
+
+
+MODULE = Module(run, OPTIONS, on_failure=NO_PODS)
+
+
+if __name__ == "__main__":
+    MODULE.main()

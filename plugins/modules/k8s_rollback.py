@@ -1,0 +1,113 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_rollback
+short_description: Undo the last rollout of workloads
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Returns a Deployment, StatefulSet or DaemonSet, or all that the selectors match, to the revision before the
+    current one. Every run does so again, and none waits.
+  - One that does not exist or has no earlier revision is a warning.
+  - M(windlass.cluster.rollout) can return to a given revision, and waits for the outcome.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+  - windlass.cluster.object
+attributes:
+  check_mode: {description: Predicts the changes., support: full}
+  diff_mode: {description: Shows the fields that differ., support: full}
+options:
+  kind:
+    default: Deployment
+  label_selectors:
+    description: Only those in the namespace whose labels match all of these.
+    type: list
+    elements: str
+    default: []
+  field_selectors:
+    description: Only those in the namespace whose fields match all of these.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Undo the last rollout of a Deployment
+  windlass.cluster.k8s_rollback:
+    kind: Deployment
+    namespace: shop
+    name: web
+"""
+
+RETURN = r"""
+rollback_info:
+  description: For each workload, C(changed), C(method), and in C(resources) the object after the task.
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.apply.report import View
+from ..module_utils.apply.rollout_actions import act, release_stuck_pods
+from ..module_utils.apply.writer import Writer
+from ..module_utils.cluster.query import Query
+from ..module_utils.connect import open_session
+from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.kube import selectors
+from ..module_utils.kube.objects import Ref
+from ..module_utils.task import Module, Result, Task
+from ..module_utils.wait.rollouts import rolling_resource
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    **options.OBJECT,
+    "kind": options.WORKLOAD["kind"],
+    "label_selectors": {"type": "list", "elements": "str", "default": []},
+    "field_selectors": {"type": "list", "elements": "str", "default": []},
+}
+
+
+def run(task: Task) -> Result:
+    params, result = task.params, task.partial_result
+    labels = selectors.for_labels(params["label_selectors"])
+    fields = selectors.joined(params["field_selectors"], "field_selectors")
+    if params["name"] is None and not (labels or fields):
+        raise InvalidArguments("Say what to roll back: give name, label_selectors or field_selectors.")
+    session = open_session(task)
+    resource = rolling_resource(session.discovery, params["kind"], params["api_version"])
+    namespace, writer = session.client.scope(resource, params["namespace"]), Writer(session.client, task.check_mode)
+    workloads = Query(resource.kind, resource.api_version, namespace, params["name"], labels, fields).run(session)
+    if not workloads:
+        task.warn(f"Nothing to roll back: there is no such {resource.kind} in {namespace}.")
+    result["rollback_info"] = []
+    for workload in workloads:
+        ref = Ref.of(resource, workload)
+        try:
+            change = act(writer, ref, workload, "rolled_back")
+        except Failure as failure:
+            if failure.reason != "NoRevision":
+                raise
+            task.warn(failure.msg)
+            result["rollback_info"].append({"changed": False, "resources": workload, "warnings": [failure.msg]})
+            continue
+        result["changed"] = result.get("changed") or change.changed
+        result["rollback_info"].append({"changed": change.changed, "method": "patch", "resources": change.after})
+        if task.diff_mode and change.changed:
+            result.setdefault("diff", []).append(View.from_options(params).diff(change))
+        if ref.kind == "StatefulSet":
+            release_stuck_pods(writer, ref, change.after)
+    return {}
+
+
+MODULE = Module(run, OPTIONS, on_failure={"rollback_info": []})
+
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,105 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_taint
+short_description: Add or remove a node's taints
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - A taint is known by its key and effect. Those that are not given stay, also if they are added at the same moment.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+  - windlass.cluster.connection.ignored_namespace
+attributes:
+  check_mode: {description: Predicts the change and writes nothing., support: full}
+  diff_mode: {description: Shows the taints., support: full}
+options:
+  name: {description: The node., type: str, required: true}
+  state: {description: Whether the node should have them., type: str, choices: [present, absent], default: present}
+  taints:
+    description: The taints.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      key: {description: The key., type: str, required: true}
+      value: {description: The value. It does not count for O(state=absent)., type: str}
+      effect:
+        description: The effect. For O(state=absent), leave it out to remove every taint with the key.
+        type: str
+        choices: [NoSchedule, NoExecute, PreferNoSchedule]
+  replace:
+    description: Remove all other taints, except those under C(node.kubernetes.io) that Kubernetes sets itself.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Keep a node for the pods that tolerate it
+  windlass.cluster.k8s_taint:
+    name: worker-1
+    taints:
+      - {key: dedicated, value: gpu, effect: NoSchedule}
+
+- name: Open it to all again
+  windlass.cluster.k8s_taint:
+    name: worker-1
+    state: absent
+    taints:
+      - key: dedicated
+"""
+
+RETURN = r"""
+result: {description: The Node after the task., returned: always, type: dict}
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.apply.report import Report
+from ..module_utils.apply.writer import Writer
+from ..module_utils.connect import open_session
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.kube.objects import NODE, Ref
+from ..module_utils.nodes.taints import set_taints
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    **options.IGNORED_NAMESPACE,
+    **options.STATE,
+    "name": {"type": "str", "required": True},
+    "taints": {
+        "type": "list",
+        "elements": "dict",
+        "required": True,
+        "options": {
+            "key": {"type": "str", "required": True, "no_log": False},
+            "value": {"type": "str"},
+            "effect": {"type": "str", "choices": ["NoSchedule", "NoExecute", "PreferNoSchedule"]},
+        },
+    },
+    "replace": {"type": "bool", "default": False},
+}
+
+
+def run(task: Task) -> Result:
+    params, ref = task.params, Ref(NODE, None, task.params["name"])
+    taints = [{field: text for field, text in taint.items() if text} for taint in params["taints"]]
+    for field in ("key", "effect") if params["state"] == "present" else ("key",):
+        if not all(field in taint for taint in taints):
+            raise InvalidArguments(f"Each of taints needs its {field}.")
+    report, writer = Report(params, task.diff_mode), Writer(open_session(task).client, task.check_mode)
+    report.add(set_taints(writer, ref, taints, params["state"], params["replace"]))
+    return report.by_object()
+
+
+MODULE = Module(run, OPTIONS, on_failure={"result": {}})
+
+
+if __name__ == "__main__":
+    MODULE.main()

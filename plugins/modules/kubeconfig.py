@@ -1,0 +1,168 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: kubeconfig
+short_description: Add, change and remove the entries of a kubeconfig file
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Edits clusters, users and contexts by name, and keeps all the others. It reaches no cluster.
+  - The file is replaced by a rename, and only if something differs. That drops its comments, as kubectl does. It
+    keeps its mode, and a new one gets 0600.
+attributes:
+  check_mode: {description: Predicts the change., support: full}
+  diff_mode: {description: Shows the fields that differ., support: full}
+options:
+  path:
+    description: The file, on the host that runs the task. It need not exist.
+    type: path
+    required: true
+  dest:
+    description: Write the outcome to this file instead. In another folder, relative paths in it are made absolute.
+    type: path
+  clusters:
+    description: The clusters to add, change or remove.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name: {description: The entry's name., type: str, required: true}
+      cluster: {description: "Its fields as in a kubeconfig, such as C(server).", type: dict}
+      behavior:
+        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
+        type: str
+        choices: [merge, replace, keep, remove]
+        default: merge
+  users:
+    description: The users to add, change or remove.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name: {description: The entry's name., type: str, required: true}
+      user: {description: "Its fields as in a kubeconfig, such as C(token) or C(exec).", type: dict}
+      behavior:
+        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
+        type: str
+        choices: [merge, replace, keep, remove]
+        default: merge
+  contexts:
+    description: The contexts to add, change or remove.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name: {description: The entry's name., type: str, required: true}
+      context: {description: "Its fields as in a kubeconfig, such as C(cluster), C(user) and C(namespace).", type: dict}
+      behavior:
+        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
+        type: str
+        choices: [merge, replace, keep, remove]
+        default: merge
+  current_context:
+    description: The context to make the current one.
+    type: str
+  preferences:
+    description: Preferences to set.
+    type: dict
+    default: {}
+  show_secrets:
+    description: Show the users' credentials in the result and the diff.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Add a cluster, and make it the current one
+  windlass.cluster.kubeconfig:
+    path: "{{ playbook_dir }}/team.kubeconfig"
+    clusters:
+      - name: staging
+        cluster: {server: "https://staging.example.com:6443"}
+    users:
+      - name: deployer
+        user: {tokenFile: /run/secrets/deployer}
+    contexts:
+      - name: staging
+        context: {cluster: staging, user: deployer, namespace: shop}
+    current_context: staging
+"""
+
+RETURN = r"""
+kubeconfig: {description: The whole kubeconfig after the task., returned: success, type: dict}
+dest: {description: The file that holds it., returned: success, type: str}
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file, with_entry, without_credentials
+from ..module_utils.cluster.auth.kubeconfig_files import SECTIONS
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.manifests.compare import differences
+from ..module_utils.manifests.redact import CHANGED
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    "path": {"type": "path", "required": True},
+    "dest": {"type": "path"},
+    **{
+        section: {
+            "type": "list",
+            "elements": "dict",
+            "default": [],
+            "options": {
+                "name": {"type": "str", "required": True},
+                noun: {"type": "dict"},
+                "behavior": {"type": "str", "choices": ["merge", "replace", "keep", "remove"], "default": "merge"},
+            },
+        }
+        for section, noun in SECTIONS.items()
+    },
+    "current_context": {"type": "str"},
+    "preferences": {"type": "dict", "default": {}},
+    "show_secrets": options.HIDING["show_secrets"],
+}
+
+
+def run(task: Task) -> Result:
+    params, destination = task.params, task.params["dest"] or task.params["path"]
+    if not params["path"] or params["dest"] == "":
+        raise InvalidArguments("path and dest cannot be empty.")
+    edit = edit_file(Path(params["path"]), Path(destination), lambda old: _edited(old, params), task.check_mode)
+    current = edit.after.get("current-context")
+    if current and current not in [item["name"] for item in edit.after.get("contexts") or []]:
+        task.warn(f"The current context is {current}, and {destination} has none of that name.")
+    # Through JSON, because YAML makes dates of some text.
+    before, after = (
+        json.loads(json.dumps(config if params["show_secrets"] else without_credentials(config), default=str))
+        for config in (edit.before, edit.after)
+    )
+    result = {"changed": edit.changed, "dest": destination, "kubeconfig": after}
+    if task.diff_mode and edit.changed:
+        old, new = differences(before, after)
+        result["diff"] = {"before": old, "after": new if old or new else {"credentials": CHANGED}}
+    return result
+
+
+def _edited(config: Kubeconfig, params: dict[str, Any]) -> Kubeconfig:
+    config = config or {"apiVersion": "v1", "kind": "Config", **{section: [] for section in SECTIONS}}
+    for section, noun in SECTIONS.items():
+        for item in params[section]:
+            entry = {"name": item["name"], noun: item[noun] or {}}
+            config = with_entry(config, section, entry, item["behavior"])
+    if params["preferences"]:
+        config = {**config, "preferences": {**(config.get("preferences") or {}), **params["preferences"]}}
+    return {**config, "current-context": params["current_context"]} if params["current_context"] else config
+
+
+MODULE = Module(run, OPTIONS, libraries=("yaml",), on_failure={"kubeconfig": {}})
+
+
+if __name__ == "__main__":
+    MODULE.main()

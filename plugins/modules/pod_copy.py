@@ -1,0 +1,190 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: pod_copy
+short_description: Copy files to or from a pod
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Copies a file, a folder or text, and only what differs by checksum or mode. Nothing is deleted. Also answers to
+    C(windlass.cluster.k8s_cp).
+  - Files are streamed, verified, and then put in place by a rename, so a cut or failed copy leaves the old ones.
+  - As with C(cp -r), a source goes inside a destination that is an existing folder, and otherwise takes its name.
+    A source that ends in C(/) stands for the folder's content. Missing parent folders are made.
+  - A folder that an earlier run made is updated in place. It is known by having exactly the source's names, or one of
+    its files unchanged. End the source with C(/) to be certain.
+  - Links inside a folder are copied as links. Those from a pod are left out if they lead out of the folder, and no
+    file is ever written through one. Files from a pod lose their set-ID bits.
+notes:
+  - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum) and C(cat). A copy to it also needs C(tar) and
+    the usual file commands. Busybox has them all.
+  - A file that is itself a mount, such as C(/etc/hosts), cannot be replaced.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+attributes:
+  check_mode: {description: Compares and writes nothing., support: full}
+  diff_mode: {description: Lists the paths that differ but not their content., support: partial, details: Only names.}
+options:
+  namespace:
+    description: The namespace. By default the context's.
+    type: str
+  pod:
+    description: A pod's name. Or a workload or Service, such as V(deploy/web), to use one of its ready pods.
+    type: str
+    required: true
+  container:
+    description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
+    type: str
+  state:
+    description: The direction.
+    type: str
+    choices: [to_pod, from_pod]
+    default: to_pod
+  remote_path:
+    description: The file or folder in the container.
+    type: str
+    required: true
+  local_path:
+    description:
+      - The file or folder on the host that runs the task. A vaulted file is copied as it is.
+      - On a local connection a source is also searched for in C(files/).
+    type: path
+  content:
+    description: Text to write to O(remote_path). An existing file keeps its mode and owner, and a new one gets 0600.
+    type: str
+  no_preserve:
+    description:
+      - By default a file in the pod gets the source's mode and, if the container runs as root, its owner.
+      - With this, an existing file keeps its own, and a new one belongs to the container's user.
+    type: bool
+    default: false
+  copy_timeout:
+    description: The seconds that the transfer may take. By default 300 to a pod, and 3600 from one.
+    type: int
+"""
+
+EXAMPLES = r"""
+- name: Copy a folder's content to a pod
+  windlass.cluster.pod_copy:
+    namespace: shop
+    pod: deploy/web
+    local_path: manifests/
+    remote_path: /tmp/manifests
+
+- name: Write a file
+  windlass.cluster.pod_copy:
+    namespace: shop
+    pod: deploy/web
+    content: "Welcome\n"
+    remote_path: /tmp/motd
+
+- name: Fetch it
+  windlass.cluster.pod_copy:
+    namespace: shop
+    pod: deploy/web
+    state: from_pod
+    remote_path: /tmp/motd
+    local_path: "{{ playbook_dir }}/fetched/"
+"""
+
+RETURN = r"""
+result: {description: What was done., returned: success, type: str}
+dest: {description: The path of the copy., returned: success, type: str}
+files:
+  description: The paths that were written or got another mode, or would.
+  returned: always
+  type: list
+  elements: str
+pod: {description: The pod that was used., returned: if one was found, type: str}
+container: {description: The container that was used., returned: if one was found, type: str}
+"""
+
+from functools import partial
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.connect import open_session
+from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.libraries import FOR_CLUSTERS
+from ..module_utils.pods.choose import NoPod
+from ..module_utils.pods.command import Container
+from ..module_utils.pods.copy.container import ContainerFiles
+from ..module_utils.pods.copy.local import LocalFiles, Text, local_errors, write_locally
+from ..module_utils.pods.copy.plan import CopyPlanner
+from ..module_utils.pods.copy.upload import upload
+from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import printable, some
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    "namespace": {"type": "str"},
+    "pod": {"type": "str", "required": True},
+    "container": {"type": "str"},
+    "state": {"type": "str", "choices": ["to_pod", "from_pod"], "default": "to_pod"},
+    "remote_path": {"type": "str", "required": True},
+    "local_path": {"type": "path"},
+    "content": {"type": "str"},
+    "no_preserve": {"type": "bool", "default": False},
+    "copy_timeout": {"type": "int"},
+}
+SOURCES = [("local_path", "content")]
+RULES = {
+    "required_one_of": SOURCES,
+    "mutually_exclusive": SOURCES,
+    "required_if": [("state", "from_pod", ["local_path"])],
+}
+
+
+def run(task: Task) -> Result:
+    params = task.params
+    if any(path == "" or "\0" in (path or "") for path in (params["local_path"], params["remote_path"])):
+        raise InvalidArguments("local_path and remote_path cannot be empty, or hold a NUL.")
+    if params["copy_timeout"] is not None and params["copy_timeout"] <= 0:
+        raise InvalidArguments("copy_timeout must be more than 0.")
+    try:
+        container = Container.chosen(open_session(task), params["namespace"], params["pod"], None, params["container"])
+        task.partial_result.update(pod=container.pod.name, container=container.name)
+        with local_errors():
+            return _copy(task, container)
+    except Failure as failure:
+        # In check mode, the tasks that would have started the pod or made the source did nothing.
+        is_to_come = isinstance(failure, NoPod) or (failure.reason == "NotFound" and "pod" in task.partial_result)
+        if not (task.check_mode and is_to_come):
+            raise
+        task.warn(failure.msg)
+        return {"changed": True, "files": [], "result": "It would be copied."}
+
+
+def _copy(task: Task, container: Container) -> Result:
+    params, to_pod = task.params, task.params["state"] == "to_pod"
+    remote = ContainerFiles(container, params["copy_timeout"] or (300 if to_pod else 3600))
+    local = LocalFiles() if params["content"] is None else Text(params["content"])
+    if to_pod:
+        preserve = not params["no_preserve"] and params["content"] is None
+        planner = CopyPlanner(local, remote, preserve, is_trusted=True, warn=task.warn)
+        plan = planner.plan(params["local_path"] or "/", params["remote_path"])
+    else:
+        planner = CopyPlanner(remote, local, preserve=True, is_trusted=False, warn=task.warn)
+        plan = planner.plan(params["remote_path"], params["local_path"])
+
+    paths, root = list(map(printable, plan.paths)), printable(plan.root)
+    if paths and not task.check_mode:
+        on_change = partial(task.partial_result.update, changed=True)
+        if to_pod:
+            upload(plan, local, remote, on_change)
+        else:
+            write_locally(plan, partial(remote.fetch, plan), on_change)
+    outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"
+    result = {"changed": bool(paths), "dest": root, "files": paths, "result": f"{root} {outcome}."}
+    return {**result, "diff": {"prepared": some(paths, 50, "\n")}} if task.diff_mode and paths else result
+
+
+MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"), on_failure={"files": []})
+
+
+if __name__ == "__main__":
+    MODULE.main()

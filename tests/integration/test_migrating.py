@@ -1,0 +1,189 @@
+"""The small plugins that kubernetes.core's playbooks use, and the habits of those playbooks."""
+
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from plugins.module_utils import options
+from tests.integration.support.kubectl import eventually
+from tests.integration.support.objects import config_map, container, custom, definition, pod_spec, secret, workload
+from tests.integration.support.playbook import action, task
+from tests.lab.settings import CHECKOUT, PROGRAMS
+
+k8s = action("k8s")
+
+
+def test_a_poll_goes_on_until_the_kind_and_the_object_have_come(play_in_worker, kubectl, group, proxy):
+    until = {"until": "found.resources | length > 0", "retries": 100, "delay": 1}
+    running = play_in_worker.start(
+        task("k8s_info", api_version=f"{group}/v1", kind="Widget", fails=True),
+        task("k8s_info", kind="pods", field_selectors=["no.such=field"], fails=True),
+        task("k8s_info", api_version=f"{group}/v1", kind="Widget", host=proxy.url, register="found", keywords=until),
+    )
+    eventually(lambda: proxy.seen(group))
+    kubectl.define(definition(group))
+    kubectl.create(custom(group))
+    unknown, refused, found = running.results()
+    assert (unknown["reason"], unknown["resources"], unknown["api_found"]) == ("UnknownKind", [], False)
+    assert (refused["resources"], refused["exists"], refused["api_found"]) == ([], False, True)
+    assert found["attempts"] > 1
+
+
+def test_failures_have_the_keys_that_conditions_read(play_in_worker):
+    wanted = {
+        ("pod_exec", "rc", "stdout_lines"): {"pod": "none", "command": "true"},
+        ("pod_logs", "log", "log_lines"): {"name": "none"},
+        ("k8s", "result", "objects"): {"template": "none.j2"},
+        ("k8s_api", "status", "json"): {"path": "/api", "host": "http://127.0.0.1:1", "request_timeout": 0.1},
+        ("k8s_apply", "created", "pruned"): {"src": "none.yml"},
+        ("k8s_scale", "result"): {"kind": "deploy", "name": "none", "replicas": 1},
+        ("rollout", "complete"): {"name": "none", "state": "paused"},
+        ("helm_plugin_info", "plugin_list", "stdout"): {"binary_path": "/nowhere"},
+    }
+    results = play_in_worker(*(task(module, **given, fails=True) for (module, *_keys), given in wanted.items()))
+    assert [
+        (module, key) for (module, *keys), result in zip(wanted, results) for key in keys if key not in result
+    ] == []
+    assert results[0]["rc"] == 255
+
+
+def test_every_module_of_the_group_takes_its_defaults():
+    runtime = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())
+    for name in set(runtime["action_groups"]["k8s"]) - set(runtime["plugin_routing"]["modules"]):
+        accepted = importlib.import_module(f"plugins.modules.{name}").MODULE.options
+        assert {*options.CONNECTION, "namespace"} - set(accepted) == set(), name
+
+
+@pytest.mark.main
+def test_reviews_patches_of_missing_objects_and_a_default_namespace(play, kubectl):
+    kubectl.create(config_map("there"))
+    token = kubectl.account("robot")
+    ask = {"resourceAttributes": {"verb": "delete", "resource": "pods"}}
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": ask}
+    who = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}}
+    allowed, refused, known, patched, _version = results = play(
+        k8s(definition=review),
+        k8s(definition=review, api_key=token, apply=True, check_mode=True),
+        k8s(definition=who),
+        k8s(state="patched", definition=[config_map("missing"), config_map("there", key="new")]),
+        task("k8s_api", path="/version"),
+        module_defaults={"group/windlass.cluster.k8s": {"namespace": kubectl.namespace}},
+    )
+    assert [result["result"]["status"]["allowed"] for result in (allowed, refused)] == [True, False]
+    assert (known["result"]["status"]["authenticated"], token in json.dumps(known)) == (True, False)
+    assert results.changed == [False, False, False, True, False]
+    missing, there = patched["result"]["results"]
+    assert ("missing does not exist" in missing["warnings"][0], "warnings" in there) == (True, False)
+
+
+@pytest.mark.main
+def test_a_service_and_the_clusters_kinds(play, kubectl, access):
+    web = {"name": "web", "namespace": kubectl.namespace}
+    base = {"metadata": {"name": "other"}, "spec": {"type": "NodePort", "selector": {"app": "old", "tier": "front"}}}
+    service = task("k8s_service", **web, definition=base, selector={"app": "web"}, ports=[{"port": 80}])
+    results = play(service, service, task("k8s_service", **web, type="ClusterIP"), task("k8s_cluster_info"))
+    spec, cluster = kubectl.get("service", "web")["spec"], results[3]
+    assert (results.changed, spec["type"], spec["selector"]) == (
+        [True, False, True, False],
+        "ClusterIP",
+        {"app": "web", "tier": "front"},
+    )
+    assert cluster["version"]["server"]["kubernetes"] == json.loads(kubectl("get", "--raw", "/version"))
+    assert (cluster["connection"]["host"], cluster["connection"]["verify_ssl"]) == (access.server, True)
+    assert cluster["apis"]["apps/v1"]["Deployment"] == {
+        "name": "deployments",
+        "singular_name": "deployment",
+        "short_names": ["deploy"],
+        "categories": ["all"],
+        "namespaced": True,
+        "preferred": True,
+    }
+    assert not cluster["apis"]["autoscaling/v1"]["HorizontalPodAutoscaler"]["preferred"]
+    assert play(*[task("k8s_service", **web, state="absent")] * 2).changed == [True, False]
+
+
+def test_a_rollback_by_selector(play_in_worker, kubectl):
+    def version(name, script):
+        obj = workload(name, pod_spec(container(script)), replicas=0)
+        kubectl.roll_out(
+            {**obj, "metadata": {"name": name, "labels": {"team": "other" if name == "theirs" else "ours"}}}
+        )
+
+    def scripts():
+        return [obj["spec"]["template"]["spec"]["containers"][0]["command"][2] for obj in kubectl.list("deployments")]
+
+    for name, script in (("new", "1"), ("theirs", "1"), ("theirs", "2"), ("web", "1"), ("web", "2")):
+        version(name, script)
+    undo = action("k8s_rollback")
+    results = play_in_worker(
+        undo(name="theirs", check_mode=True),
+        undo(api_version="apps/v1", kind="Deployment", label_selectors=["team=ours"], diff=True),
+        undo(name="new"),
+        undo(name="none"),
+        undo(kind="deploy", fails=True),
+    )
+    assert (results.changed, scripts()) == ([True, True, False, False, False], ["1", "2", "1"])
+    infos = [(info["resources"]["metadata"]["name"], info["changed"]) for info in results[1]["rollback_info"]]
+    assert (infos, results[3]["rollback_info"]) == ([("new", False), ("web", True)], [])
+    assert "new has no earlier revision" in results.warnings
+
+
+@pytest.mark.main
+def test_a_kubeconfig_is_edited_by_name(play, kubectl):
+    config = kubectl.config()
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    theirs = {"name": "y", "cluster": {"server": "https://other", "certificate-authority": "ca.pem"}, "unknown": 1}
+    path = Path(play.write("config", yaml.safe_dump({"clusters": [theirs]})))
+    path.chmod(0o640)
+    entries = {
+        "clusters": [
+            {"name": "lab", "cluster": cluster},
+            {"name": "y", "cluster": {"server": "lost"}, "behavior": "keep"},
+        ],
+        "users": [{"name": "admin", "user": user}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+    }
+    edit = action("kubeconfig")
+    results = play(
+        edit(path="none/config", **entries, check_mode=True),
+        edit(path="config", **entries, current_context="lab", diff=True),
+        edit(path="config", **entries),
+        edit(path="config", contexts=[{"name": "lab", "context": {"namespace": kubectl.namespace}}]),
+        task("k8s_info", kubeconfig=str(path), kind="sa", name="default"),
+        edit(path="config", dest="new/config", users=[{"name": "admin", "behavior": "remove"}]),
+        flags=["-vvv"],
+    )
+    assert results.changed == [True, True, False, True, False, True]
+    assert results[4]["resources"][0]["metadata"]["namespace"] == kubectl.namespace
+    assert user["client-key-data"] not in results.output + json.dumps(results)
+    moved, stored = (yaml.safe_load(file.read_text()) for file in (play.folder / "new/config", path))
+    assert (stored["clusters"][0], moved["users"]) == (theirs, [])
+    assert moved["clusters"][0]["cluster"]["certificate-authority"] == str(play.folder / "ca.pem")
+    assert [file.stat().st_mode & 0o777 for file in (path, play.folder / "new/config")] == [0o640, 0o600]
+    assert not (play.folder / "none").exists()
+
+
+def test_several_hosts_edit_one_kubeconfig_at_once(play_in_worker):
+    play_in_worker(task("kubeconfig", path="config", users=[{"name": "{{ inventory_hostname }}"}]), hosts=8)
+    assert len(yaml.safe_load((play_in_worker.folder / "config").read_text())["users"]) == 8
+
+
+@pytest.mark.core
+def test_kustomize_and_hashed_names(play_in_worker, kubectl):
+    play_in_worker.write(
+        "files/-base/kustomization.yaml", "configMapGenerator: [{name: page, literals: ['a={{ x }}']}]"
+    )
+    built = f"lookup('windlass.cluster.kustomize', dir='-base', opt_dirs=['{PROGRAMS}/bin'], environment='A=1')"
+    named = "{{ login | windlass.cluster.k8s_config_resource_name }}"
+    applied, hashed, name, broken = play_in_worker(
+        k8s(definition="{{ " + built + " }}"),
+        k8s(definition="{{ login }}", append_hash=True),
+        task("ansible.builtin.debug", msg=named),
+        task("ansible.builtin.debug", msg="{{ " + built.replace("-base", "none") + " }}", fails=True),
+        vars={"login": secret(password="hunter22")},
+    )
+    assert (applied["result"]["data"], name["msg"]) == ({"a": "{{ x }}"}, hashed["result"]["metadata"]["name"])
+    assert "Cannot build none" in broken["msg"]
