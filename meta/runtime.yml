@@ -3,7 +3,9 @@ requires_ansible: ">=2.16.0"
 
 action_groups:
   k8s:
+    - cluster_health
     - container_image
+    - job_run
     - k8s
     - k8s_api
     - k8s_apply

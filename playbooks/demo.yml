@@ -41,3 +41,12 @@
           ansible.builtin.assert:
             that: ansible_failed_result.reason == "CrashLoopBackOff"
             quiet: true
+
+    - name: Ask what is wrong in the namespace
+      windlass.cluster.cluster_health:
+        namespace: "{{ demo_namespace }}"
+      register: demo_health
+
+    - name: Show the answer
+      ansible.builtin.debug:
+        msg: "{{ demo_health.report.splitlines() }}"

@@ -35,3 +35,15 @@ options:
     type: bool
     default: false
 """
+
+    RESTART_CONSUMERS = r"""
+options:
+  restart_consumers:
+    description:
+      - When the content of a ConfigMap or Secret changes, restart the Deployments, StatefulSets and DaemonSets in its
+        namespace that use it. With O(wait), wait for them too.
+      - The next run with this option finishes an interrupted one.
+    type: bool
+    default: false
+    version_added: 0.2.0
+"""

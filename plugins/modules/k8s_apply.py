@@ -16,6 +16,7 @@ description:
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
+  - windlass.cluster.manifests.restart_consumers
   - windlass.cluster.hiding
   - windlass.cluster.wait.only
   - windlass.cluster.wait.fail_fast
@@ -110,6 +111,11 @@ rolled_back:
   description: The lists C(restored), C(removed) and C(problems).
   returned: after a rollback
   type: dict
+restarted:
+  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  returned: with O(restart_consumers)
+  type: list
+  elements: str
 diagnosis:
   description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
   returned: when the wait fails
@@ -146,6 +152,7 @@ OPTIONS: dict[str, Any] = {
     "force_conflicts": {"type": "bool", "default": True},
     "recreate_immutable": OFF,
     "restart_on_config_change": OFF,
+    "restart_consumers": OFF,
     "rollback_on_failure": OFF,
     "wait": {"type": "bool", "default": True},
 }
@@ -156,6 +163,7 @@ _CHOICES = (
     "prune_data",
     "recreate_immutable",
     "restart_on_config_change",
+    "restart_consumers",
     "rollback_on_failure",
     "wait",
 )

@@ -21,6 +21,7 @@ extends_documentation_fragment:
   - windlass.cluster.object
   - windlass.cluster.manifests
   - windlass.cluster.manifests.updating
+  - windlass.cluster.manifests.restart_consumers
   - windlass.cluster.hiding
   - windlass.cluster.wait
   - windlass.cluster.wait.fail_fast
@@ -144,6 +145,11 @@ error:
   description: The C(msg) and C(reason) of a failure.
   returned: with O(continue_on_error), for one object or for the wait
   type: dict
+restarted:
+  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  returned: with O(restart_consumers)
+  type: list
+  elements: str
 diagnosis:
   description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
   returned: when a wait fails
@@ -190,6 +196,7 @@ OPTIONS: dict[str, Any] = {
         },
     },
     "append_hash": {"type": "bool", "default": False},
+    "restart_consumers": {"type": "bool", "default": False},
     "generate_name": {"type": "str"},
     "delete_all": {"type": "bool", "default": False, "aliases": ["all"]},
     "delete_options": {
@@ -234,6 +241,7 @@ def _choices(task: Task) -> ApplyOptions:
         may_create=params["state"] != "patched",
         label_selector=selectors.for_labels(params["label_selectors"]),
         append_hash=params["append_hash"],
+        restart_consumers=params["restart_consumers"],
         continue_on_error=params["continue_on_error"],
         delete_all=params["delete_all"],
         delete_options=_given(params["delete_options"] or {}),

@@ -104,7 +104,7 @@ from ..module_utils import options
 from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file, with_entry, without_credentials
 from ..module_utils.cluster.auth.kubeconfig_files import SECTIONS
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.manifests.compare import differences
+from ..module_utils.manifests.diffs import readable_diff
 from ..module_utils.manifests.redact import CHANGED
 from ..module_utils.task import Module, Result, Task
 
@@ -145,8 +145,9 @@ def run(task: Task) -> Result:
     )
     result = {"changed": edit.changed, "dest": destination, "kubeconfig": after}
     if task.diff_mode and edit.changed:
-        old, new = differences(before, after)
-        result["diff"] = {"before": old, "after": new if old or new else {"credentials": CHANGED}}
+        result["diff"] = readable_diff(
+            destination, before, {**after, "credentials": CHANGED} if before == after else after
+        )
     return result
 
 

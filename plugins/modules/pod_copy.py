@@ -19,8 +19,8 @@ description:
   - Links inside a folder are copied as links. Those from a pod are left out if they lead out of the folder, and no
     file is ever written through one. Files from a pod lose their set-ID bits.
 notes:
-  - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum) and C(cat). A copy to it also needs C(tar) and
-    the usual file commands. Busybox has them all.
+  - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to it also needs
+    C(tar) and the usual file commands. Busybox has them all.
   - A file that is itself a mount, such as C(/etc/hosts), cannot be replaced.
 extends_documentation_fragment:
   - windlass.cluster.connection

@@ -43,7 +43,7 @@ def access(admin, tmp_path_factory):
 @pytest.fixture(scope="session")
 def send(access):
     """For what every test needs. Starting kubectl for it would add up to minutes."""
-    pool = urllib3.PoolManager(ca_certs=access.ca, cert_file=access.certificate, key_file=access.key)
+    pool = urllib3.PoolManager(ca_certs=access.ca, cert_file=access.certificate, key_file=access.key, maxsize=8)
     return lambda method, path, body=None: pool.request(method, f"{access.server}/api/v1/{path}", json=body).status
 
 

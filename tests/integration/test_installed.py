@@ -42,7 +42,8 @@ def test_the_demo_changes_nothing_the_second_time(run, kubectl):
     demo = ["ansible-playbook", "windlass.cluster.demo", "-e", f"demo_namespace={kubectl.namespace}"]
     first, second = run(*demo), run(*demo)
     assert "Hello from windlass" in first
-    assert "DATABASE_URL is not set" in first
+    explanation = second.partition("TASK [Show the answer]")[2]
+    assert all(words in explanation for words in ("1 problem", "/broken (CrashLoopBackOff)", "DATABASE_URL is not set"))
     assert [int(re.findall(r"changed=(\d+)", output)[-1]) > 0 for output in (first, second)] == [True, False]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.integration.conftest import IN_WORKER
 from tests.integration.support.kubectl import Kubectl
 from tests.integration.support.objects import config_map
-from tests.integration.support.playbook import Player, task
+from tests.integration.support.playbook import Player, descendants, task
 from tests.integration.test_wait_ready import waiting
 from tests.lab import cgroups
 from tests.lab.settings import CHECKOUT
@@ -46,8 +46,3 @@ def test_a_wait_survives_a_restart_of_the_api_server_and_ctrl_c_leaves_nothing(o
     assert [path for path in (*groups, kubeconfig.parent) if path.exists()] == []
     assert link not in dict(socket.if_nameindex()).values()
     assert "/run/lab" not in Path("/proc/mounts").read_text()
-
-
-def descendants(pid):
-    listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True, text=True, check=False)
-    return [found for child in map(int, listing.stdout.split()) for found in (child, *descendants(child))]

@@ -8,7 +8,7 @@ import yaml
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
 from tests.integration.support.helm import LOGIN, HelmCli
-from tests.integration.support.objects import config_map, secret, workload
+from tests.integration.support.objects import config_map, job, secret, workload
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
 from tests.integration.test_auth import config_for
@@ -139,6 +139,8 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
             {**cluster, "pod": "deploy/web", "content": "{{ planted.value }}", "remote_path": "/tmp/login"},
             {"remote_path": "/bin/sh/login"},
         ),
+        "cluster_health": ({**cluster, "namespace": kubectl.namespace}, unreachable),
+        "job_run": ({**cluster, "definition": job(script="true {{ planted.value }}")}, unreachable),
         "k8s_cluster_info": (cluster, unreachable),
         "k8s_drain": ({**cluster, "name": idle_node}, unreachable),
         "k8s_taint": ({**cluster, "name": idle_node, "taints": []}, unreachable),

@@ -17,7 +17,7 @@ REASON_POSITIONS = {
     **dict.fromkeys(
         ("Failure", "ApiError", "Unavailable", "ReplyLost", "NoPod", "__init__", "failed", "progressing"), 0
     ),
-    **dict.fromkeys(("HealthStatus", "ready"), 1),
+    **dict.fromkeys(("HealthStatus", "Finding", "ready"), 1),
     **dict.fromkeys(("Problem", "failure"), 2),
 }
 # The attributes that Ansible documents for plugins and modules.

@@ -39,6 +39,7 @@ class ApplyOptions:
     prune_data: bool = False
     recreate_immutable: bool = False
     restart_on_config_change: bool = False
+    restart_consumers: bool = False
     rollback_on_failure: bool = False
 
 

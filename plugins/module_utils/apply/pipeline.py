@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ..cluster.session import Session
 from ..errors import Failure, InvalidArguments, InvalidManifest, UnknownKind, WrongVersion
+from ..health.check import health_of
 from ..kube import selectors
 from ..kube.objects import CRD, Object, Ref, dig, uid_of
 from ..manifests import config_hash
@@ -18,11 +19,13 @@ from ..text import mask, some
 from ..wait.goals import Goal, Gone, Ready
 from .applier import Applier
 from .apply_set import ApplySet, as_member, overtaken
+from .consumers import Consumers, is_config
 from .options import ApplyOptions
 from .plan import Planned, Planner, in_stages, is_custom_resource, is_namespace_of, is_workload
 from .prune import DeletionGuard
 from .report import Change, Report, error_of
 from .rollback import Rollback
+from .scale import is_job
 from .waiting import wait_for_changes, wait_until_established
 from .writer import FOREGROUND, Writer
 
@@ -35,6 +38,10 @@ class Pipeline:
         self._writer = Writer(session.client, session.check_mode)
         self._set = None if options.set_name is None else ApplySet(session, options.namespace, options.set_name)
         self._guard = DeletionGuard(session, options.prune_data, self._set.id if self._set else None)
+        self._consumers = None
+        if options.restart_consumers:
+            report.restarted = []
+            self._consumers = Consumers(session, report.restarted)
 
     def is_member(self, obj: Object) -> bool:
         return self._set is not None and self._set.has(obj)
@@ -58,10 +65,12 @@ class Pipeline:
             applier = Applier(self._session, options, self._writer, plan)
             previews = self._preview(applier, plan) if options.as_release or check_mode else {}
             before_writing()
+            self._mark_consumers(applier, plan, previews)
             try:
                 self._write(applier, plan, previews)
-                self._wait(self._report.changes, options.goal)
+                self._wait(self._report.changes, options.goal, self._restart_consumers(self._report.changes))
             except Failure as failure:
+                self._point_out_old_jobs(failure)
                 self._report_interrupted_writes(plan)
                 if options.rollback_on_failure and not check_mode:
                     self._roll_back(failure)
@@ -159,10 +168,36 @@ class Pipeline:
         for change in self._writer.interrupted:
             self._report.add(change, positions[change.ref])
 
-    def _wait(self, changes: list[Change], goal: Goal) -> None:
+    def _mark_consumers(self, applier: Applier, plan: list[Planned], previews: dict[int | None, Change]) -> None:
+        if not self._consumers:
+            return
+        coming = list(previews.values())
+        if not (self._options.as_release or self._session.check_mode):
+            for planned in (planned for planned in plan if is_config(planned.ref)):
+                # Whatever is wrong with it, the write reports, unless an earlier object of the task mends it.
+                try:
+                    coming.append(applier.preview(planned))
+                except Failure:
+                    live = self._session.client.get(planned.ref)
+                    coming.append(Change(planned.ref, "", live, planned.obj))
+        self._consumers.mark(coming)
+
+    def _restart_consumers(self, written: list[Change]) -> list[Change]:
+        return self._consumers.restart(written, in_order=not self._options.as_release) if self._consumers else []
+
+    def _point_out_old_jobs(self, failure: Failure) -> None:
+        for change in self._report.changes:
+            is_old = is_job(change.ref) and change.before and uid_of(change.before) == uid_of(change.after)
+            if is_old and health_of(change.before or {}).state == "failed" and f"{change.ref} failed" in failure.msg:
+                failure.msg += (
+                    f"\n{change.ref} is old: it was created at {dig(change.before, 'metadata', 'creationTimestamp')} "
+                    "and had failed before this task, which does not run it again. Run it with job_run, or delete it."
+                )
+
+    def _wait(self, changes: list[Change], goal: Goal, restarted: Sequence[Change] = ()) -> None:
         try:
             if self._options.wait:
-                wait_for_changes(self._session, self._report, goal, self._options.wait_options, changes)
+                wait_for_changes(self._session, self._report, goal, self._options.wait_options, changes, restarted)
         except Failure as failure:
             if not self._options.continue_on_error:
                 raise
@@ -302,8 +337,12 @@ class Pipeline:
         try:
             if self._set:
                 self._set.check_not_overtaken()
+            if self._consumers:
+                self._consumers.mark(
+                    [replace(change, before=change.after, after=change.before) for change in self._report.changes]
+                )
             rollback.undo(self._report.changes)
-            self._wait(rollback.restored, Ready())
+            self._wait(rollback.restored, Ready(), self._restart_consumers(rollback.restored))
             self._wait(rollback.removed, Gone())
         except Failure as second:
             rollback.problems.append(f"It has not recovered: {' '.join(second.msg.splitlines()[:2])}")

@@ -56,9 +56,13 @@ class Recreator:
         return Change(ref, RECREATE, old, after) if deleted else change
 
     def restore(self, ref: Ref, old: Object, new: Object) -> Change:
-        self._delete(ref, new)
-        self._wait_until_gone(ref, new)
+        self.remove(ref, new)
         return Change(ref, RECREATE, new, self._create_as_it_was(ref, old))
+
+    def remove(self, ref: Ref, obj: Object) -> None:
+        """Delete this very object, and wait until its name is free."""
+        self._delete(ref, obj)
+        self._wait_until_gone(ref, obj)
 
     def _put_back(self, ref: Ref, old: Object) -> str:
         if ref.kind in RUN_WHEN_CREATED:

@@ -11,7 +11,8 @@ from typing import Any
 from ..errors import Failure
 from ..health.rollouts import REVISION
 from ..kube.objects import Object, Ref, uid_of
-from ..manifests.compare import LAST_APPLIED, content, differences, same
+from ..manifests.compare import LAST_APPLIED, content, same
+from ..manifests.diffs import readable_diff
 from ..manifests.fields import FieldPath, field_path, without_fields
 from ..manifests.redact import CHANGED, without_secrets
 from ..text import mask
@@ -56,12 +57,8 @@ class View:
         before, after = content(change.before), content(change.after)
         # One repeats the whole object on a line. A controller writes the other, at times between two writes of ours.
         brief: list[FieldPath] = [("metadata", "annotations", name) for name in (LAST_APPLIED, REVISION)]
-        old, new = differences(
-            without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
-        )
-        if not (old or new):
-            new = {"hidden fields": CHANGED}
-        return {"before_header": str(change.ref), "after_header": str(change.ref), "before": old, "after": new}
+        old, new = without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
+        return readable_diff(str(change.ref), *(({}, {"hidden fields": CHANGED}) if same(old, new) else (old, new)))
 
 
 class Report:
@@ -73,6 +70,7 @@ class Report:
         self._entries: dict[int, Change | dict[str, Any]] = {}
         self.size = 0
         self.kept: list[Ref] = []
+        self.restarted: list[Ref] | None = None
         self.record_changed = False
         self.duration: int | None = None
         self.latest: dict[Ref, Object] = {}
@@ -110,19 +108,19 @@ class Report:
         items = self.items()
         objects = [item["result"] for item in items if item["result"]]
         if self.size == len(items) == 1:
-            return {**items[0], "objects": objects, **self.wait_error}
+            return self._with_restarts({**items[0], "objects": objects, **self.wait_error})
         result = {"changed": any(item["changed"] for item in items), "result": {"results": items}, "objects": objects}
         if diffs := [item["diff"] for item in items if "diff" in item]:
             result["diff"] = diffs
         if self.duration is not None:
             result["duration"] = self.duration
-        return {**result, **self.wait_error}
+        return self._with_restarts({**result, **self.wait_error})
 
     def by_outcome(self) -> dict[str, Any]:
         """The names of the objects that were created, updated, unchanged, pruned and kept."""
         changes = sorted(self.changes, key=lambda change: str(change.ref))
         changed = [change for change in changes if change.changed]
-        return {
+        result = {
             "changed": bool(changed) or self.record_changed,
             "created": [str(change.ref) for change in changed if not change.before],
             "updated": [str(change.ref) for change in changed if change.before and change.after],
@@ -131,6 +129,13 @@ class Report:
             "kept": sorted(map(str, self.kept)),
             **({"diff": [self._view.diff(change) for change in changed]} if self._diff_mode and changed else {}),
         }
+        return self._with_restarts(result)
+
+    def _with_restarts(self, result: dict[str, Any]) -> dict[str, Any]:
+        if self.restarted is None:
+            return result
+        restarted = sorted(set(map(str, self.restarted)))
+        return {**result, "restarted": restarted, "changed": result["changed"] or bool(restarted)}
 
     def items(self) -> list[dict[str, Any]]:
         entries = (self._entries[position] for position in sorted(self._entries))

@@ -16,6 +16,7 @@ from ..health.rollouts import REVISION
 from ..kube.messages import api_error
 from ..kube.objects import CRD, Object, Ref, dig, mappings
 from ..manifests import three_way
+from ..manifests.config_hash import VERSION_ANNOTATION
 from ..manifests.fields import ABSENT, ItemPath, Named, item_at, with_item
 from ..manifests.ownership import owners_of
 
@@ -147,6 +148,7 @@ _BINDING_ANNOTATIONS = [
     ("metadata", "annotations", f"pv.kubernetes.io/{name}") for name in ("bind-completed", "bound-by-controller")
 ]
 _ALIAS: Rule = partial(_service_account_alias, _TEMPLATE)
+_RESTART: Rule = partial(_assigned, [(*_TEMPLATE, "metadata", "annotations", VERSION_ANNOTATION)])
 _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ("", "PersistentVolumeClaim"): (
         partial(_placeholders, [("spec", "volumeName")]),
@@ -162,14 +164,15 @@ _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
         partial(_placeholders, [("spec", "conversion", "webhook", "clientConfig", "caBundle")]),
     ),
     ("apiregistration.k8s.io", "APIService"): (partial(_placeholders, [("spec", "caBundle")]),),
-    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
+    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS, _RESTART),
     ("apps", "Deployment"): (
         partial(_rolling_update_default, "strategy"),
         partial(_assigned, [("metadata", "annotations", REVISION)]),
         _ALIAS,
+        _RESTART,
     ),
     ("apps", "ReplicaSet"): (_ALIAS,),
-    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS),
+    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS, _RESTART),
     ("batch", "CronJob"): (partial(_service_account_alias, ("spec", "jobTemplate", *_TEMPLATE)),),
     ("batch", "Job"): (_generated_selector, _ALIAS),
     ("rbac.authorization.k8s.io", "ClusterRole"): (_aggregated_rules,),

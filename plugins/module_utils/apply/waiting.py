@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
 from ..cluster.client import Client
@@ -23,27 +23,35 @@ _SCHEMA_LAG_SECONDS = 1
 
 
 def wait_for_changes(
-    session: Session, report: Report, goal: Goal, wait_options: WaitOptions, changes: list[Change]
+    session: Session,
+    report: Report,
+    goal: Goal,
+    wait_options: WaitOptions,
+    changes: list[Change],
+    restarted: Sequence[Change] = (),
 ) -> None:
-    """In check mode nothing was written, so there is nothing to wait for."""
+    """The `restarted` workloads must be ready, whatever the goal. In check mode there is nothing to wait for."""
     report.duration = report.duration or 0
     if session.check_mode:
         return
     targets = {}
-    for change in changes:
-        obj = change.before if isinstance(goal, Gone) else change.after
-        if obj and _needs_watching(session, change, obj, goal):
-            targets[change.ref.identity] = change.ref, obj["metadata"]["uid"]
+    for change, wanted in [*((change, Ready()) for change in restarted), *((change, goal) for change in changes)]:
+        obj = change.before if isinstance(wanted, Gone) else change.after
+        if obj and _needs_watching(session, change, obj, wanted):
+            targets[change.ref.identity] = change.ref, obj["metadata"]["uid"], wanted
     if not targets:
         return
     waiter = Waiter(session, wait_options)
     try:
         waiter.wait(
-            [Target(ref.resource, ref.namespace, ref.name, goal=goal, uid=uid) for ref, uid in targets.values()]
+            [
+                Target(ref.resource, ref.namespace, ref.name, goal=wanted, uid=uid)
+                for ref, uid, wanted in targets.values()
+            ]
         )
     finally:
         report.duration += waiter.duration
-        refs = {uid: ref for ref, uid in targets.values()}
+        refs = {uid: ref for ref, uid, _goal in targets.values()}
         report.latest.update(
             {refs[obj["metadata"]["uid"]]: obj for obj in waiter.objects if obj["metadata"]["uid"] in refs}
         )

@@ -42,6 +42,9 @@ class Client(HttpClient):
     def with_timeout(self, request_timeout: float) -> Client:
         return Client(self.transport, request_timeout, self.default_namespace, self._warn)
 
+    def without_warnings(self) -> Client:
+        return Client(self.transport, self.request_timeout, self.default_namespace, lambda _warning: None)
+
     def ref(self, resource: APIResource, namespace: str | None, name: str) -> Ref:
         return Ref(resource, self.scope(resource, namespace), name)
 
@@ -76,8 +79,9 @@ class Client(HttpClient):
         fields: str | None = None,
         limit: int | None = None,
         metadata_only: bool = False,
+        trim: Callable[[Object], Object] = lambda obj: obj,
     ) -> Listing:
-        """A resource whose CRD has just been deleted has no objects."""
+        """`trim` is applied page by page, to save memory. A resource whose CRD has just been deleted has no objects."""
         action = f"list {resource.plural}" + (f" in {namespace}" if namespace and resource.namespaced else "")
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         query: dict[str, Any] = {
@@ -96,7 +100,7 @@ class Client(HttpClient):
                 # The snapshot behind the pages has expired. One unpaged list cannot lose that race again.
                 objects, query = [], {**query, "continue": None, "limit": None}
                 continue
-            objects += [_typed(item, resource) for item in page.get("items") or []]
+            objects += [trim(_typed(item, resource)) for item in page.get("items") or []]
             metadata = page.get("metadata") or {}
             query["continue"] = metadata.get("continue")
             if not query["continue"] or (limit and len(objects) >= limit):

@@ -64,6 +64,14 @@ class Discovery:
             f"The cluster has no kind {text}. {_suggestion(text, [*self._version('v1'), *self._groups()])}"
         )
 
+    def preferred(self) -> tuple[list[APIResource], list[str]]:
+        """Every kind in its preferred version, and the API versions that are not answering."""
+        resources: dict[tuple[str, str], APIResource] = {}
+        for resource in (*self._version("v1"), *self._groups()):
+            if resource.api_version not in self._broken:
+                resources.setdefault((resource.group, resource.plural), resource)
+        return list(resources.values()), list(self._broken)
+
     def _unknown_in(self, text: str, api_version: str) -> UnknownKind:
         elsewhere = [resource.api_version for resource in _matching(text, [*self._version("v1"), *self._groups()])]
         advice = f"It is in {some(elsewhere)}." if elsewhere else _suggestion(text, self._version(api_version))
@@ -103,7 +111,7 @@ class Discovery:
                         any(sub["subresource"] == "status" for sub in resource.get("subresources") or []),
                         resource.get("singularResource", ""),
                         tuple(resource.get("shortNames") or ()),
-                        "get" in (resource.get("verbs") or ()),
+                        tuple(resource.get("verbs") or ()),
                     )
                     for resource in version.get("resources") or []
                     if dig(resource, "responseKind", "kind")
@@ -150,7 +158,7 @@ def _from_resource_list(api_version: str, resources: Sequence[Object]) -> list[A
             f"{resource['name']}/status" in names,
             resource.get("singularName", ""),
             tuple(resource.get("shortNames") or ()),
-            "get" in (resource.get("verbs") or ()),
+            tuple(resource.get("verbs") or ()),
         )
         for resource in resources
         if "/" not in resource["name"]

@@ -56,11 +56,15 @@ class APIResource:
     has_status: bool = field(default=True, compare=False)
     singular: str = field(default="", compare=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
-    readable: bool = field(default=True, compare=False)
+    verbs: tuple[str, ...] = field(default=("get",), compare=False)
 
     @property
     def group(self) -> str:
         return group_of(self.api_version)
+
+    @property
+    def readable(self) -> bool:
+        return "get" in self.verbs
 
     @property
     def is_review(self) -> bool:
@@ -77,6 +81,7 @@ CRD = "CustomResourceDefinition"
 CONFIG_MAP = APIResource("v1", "ConfigMap", "configmaps", namespaced=True, has_status=False)
 CONTROLLER_REVISION = APIResource("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
 NODE = APIResource("v1", "Node", "nodes", namespaced=False)
+JOB = APIResource("batch/v1", "Job", "jobs", namespaced=True)
 POD = APIResource("v1", "Pod", "pods", namespaced=True)
 SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)
 REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)

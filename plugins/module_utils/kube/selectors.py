@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -79,6 +80,7 @@ def field_is(field: str, value: str) -> str:
     return f"{field}=" + re.sub(r"([\\,=])", r"\\\1", value)
 
 
+@functools.cache
 def _parse(selector: str) -> list[_Requirement]:
     requirements = []
     for term in _COMMA_OUTSIDE_BRACKETS.split(selector):

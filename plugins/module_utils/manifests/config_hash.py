@@ -10,7 +10,10 @@ from typing import Any
 from ..kube.objects import Object, dig, group_and_kind
 
 ANNOTATION = "windlass.cluster/config-hash"
-_ROLLING = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
+# What restart_consumers puts in a pod template.
+VERSION_ANNOTATION = "windlass.cluster/config-version"
+CONFIGS = (("", "ConfigMap"), ("", "Secret"))
+ROLLING = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
 _KIND_BY_FIELD = {
     **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "ConfigMap"),
     **dict.fromkeys(("secret", "secretRef", "secretKeyRef"), "Secret"),
@@ -24,14 +27,14 @@ def stamped(objects: list[Object]) -> list[Object]:
     configs = {
         (obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj
         for obj in objects
-        if group_and_kind(obj) in (("", "ConfigMap"), ("", "Secret"))
+        if group_and_kind(obj) in CONFIGS
     }
-    return [_stamped(obj, configs) if group_and_kind(obj) in _ROLLING else obj for obj in objects]
+    return [_stamped(obj, configs) if group_and_kind(obj) in ROLLING else obj for obj in objects]
 
 
 def _stamped(workload: Object, configs: dict[tuple[str, str, str], Object]) -> Object:
     template, namespace = dig(workload, "spec", "template"), workload["metadata"]["namespace"]
-    used = sorted({(kind, namespace, name) for kind, name in _references(dig(template, "spec"))} & configs.keys())
+    used = sorted({(kind, namespace, name) for kind, name in references(dig(template, "spec"))} & configs.keys())
     if not used:
         return workload
     content = json.dumps(
@@ -44,10 +47,11 @@ def _stamped(workload: Object, configs: dict[tuple[str, str, str], Object]) -> O
     return {**workload, "spec": {**workload["spec"], "template": {**template, "metadata": metadata}}}
 
 
-def _references(value: Any) -> Iterator[tuple[str, str]]:
+def references(value: Any) -> Iterator[tuple[str, str]]:
+    """The kind and name of each ConfigMap and Secret that a pod's spec uses."""
     for field, child in (
         value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     ):
         if field in _KIND_BY_FIELD:
             yield _KIND_BY_FIELD[field], str(dig(child, "name") or dig(child, "secretName"))
-        yield from _references(child)
+        yield from references(child)

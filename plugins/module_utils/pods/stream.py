@@ -13,6 +13,7 @@ import os
 import selectors
 import socket
 import ssl
+import struct
 from http import HTTPStatus
 from typing import Any, BinaryIO
 
@@ -27,6 +28,7 @@ from ..text import clip
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 STDIN, STDOUT, STDERR, STATUS, CLOSE = 0, 1, 2, 3, 255
 CHUNK = 32 * 1024
+_FINAL, _MASKED, _LENGTH_IN_TWO_BYTES = 0x80, 0x80, 126
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -161,7 +163,11 @@ class Stream:
                 self._sinks[self._channel].write(data)
 
     def _queue(self, opcode: int, data: bytes) -> None:
-        self._outgoing += websocket.ABNF.create_frame(data, opcode).format()
+        # A mask only protects proxies that can read the frames. Under TLS a key of zeros saves applying it.
+        if len(data) > CHUNK and isinstance(self._socket, ssl.SSLSocket):
+            self._outgoing += struct.pack("!BBHI", _FINAL | opcode, _MASKED | _LENGTH_IN_TWO_BYTES, len(data), 0) + data
+        else:
+            self._outgoing += websocket.ABNF.create_frame(data, opcode).format()
 
     def _write(self) -> None:
         if not self._outgoing and self._stdin:

@@ -44,15 +44,15 @@ class Diagnoser:
     def failed(self, states: list[ObjectState]) -> Failure:
         first, *others = states
         problems = _worst_first(first)
-        diagnosis = self._diagnosis([problem for state in states for problem in _worst_first(state)])
+        diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
         is_pod = dig(first.obj, "kind") == "Pod"
         if first.cause:
-            lines = [f"{first.title} failed: {_sentence(first.cause, named=not is_pod)}"]
+            lines = [f"{first.title} failed: {sentence(first.cause, named=not is_pod)}"]
         else:
             lines = [f"{first.title} failed: {_closed(first.health.message)}"]
-            lines += [_sentence(problem) for problem in problems[:1] if not is_pod]
+            lines += [sentence(problem) for problem in problems[:1] if not is_pod]
         if problems:
-            lines += _log_tail(diagnosis[0])
+            lines += log_tail(diagnosis[0])
         if first.cause:
             lines.append(_NEXT_STEPS.get(first.cause.reason) or _NEXT_STEPS[str(first.cause.budget)])
         if others:
@@ -62,12 +62,12 @@ class Diagnoser:
     def timed_out(self, states: list[ObjectState], timeout: float) -> Failure:
         lines = []
         for state in states:
-            details = [_sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
+            details = [sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
             is_pod = dig(state.obj, "kind") == "Pod" and state.problems
             head = [] if is_pod else [f"{state.title}: {_closed(state.health.message)}"]
             lines.append("\n".join([*head, *filter(None, [some(details, 3, "\n")])]))
-        diagnosis = self._diagnosis([problem for state in states for problem in _worst_first(state)])
-        tail = _log_tail(diagnosis[0]) if diagnosis else []
+        diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
+        tail = log_tail(diagnosis[0]) if diagnosis else []
         msg = "\n".join([f"Gave up after {timeout:g} s (wait_timeout).", some(lines, 5, "\n"), *tail])
         return Failure("Timeout", msg, diagnosis=diagnosis)
 
@@ -79,7 +79,7 @@ class Diagnoser:
             if event.get("type") == "Warning"
         ][-1:]
 
-    def _diagnosis(self, problems: list[Problem]) -> list[Object]:
+    def diagnosis(self, problems: list[Problem]) -> list[Object]:
         return [
             {
                 "pod": problem.subject["metadata"]["name"] if problem.subject["kind"] == "Pod" else None,
@@ -127,12 +127,12 @@ def _closed(words: str) -> str:
     return f"{clip(words.strip().rstrip('.'), 600, keep_end=True)}."
 
 
-def _sentence(problem: Problem, named: bool = True) -> str:
+def sentence(problem: Problem, named: bool = True) -> str:
     subject = problem.subject
     place = f"pod {subject['metadata']['name']}: " if named and subject["kind"] == "Pod" else ""
     return _closed(place + problem.message)
 
 
-def _log_tail(entry: Object) -> list[str]:
+def log_tail(entry: Object) -> list[str]:
     lines = entry["logs"].splitlines()[-LOG_LINES_IN_MESSAGE:]
     return [f"Last lines from {entry['container']}:", *(f"  {clip(line, 200)}" for line in lines)] if lines else []

@@ -100,13 +100,20 @@ class RelatedObjects:
     def _index(
         self, resource: APIResource, near: Object, labels: str | None, key: Callable[[Object], str | None]
     ) -> dict[str, list[Object]]:
-        scope = Scope(resource, None)
-        if not self._cluster_wide or self._informers.of(scope).failure:
-            scope = Scope(resource, near["metadata"]["namespace"], labels)
+        scope = self._scope(resource, near["metadata"]["namespace"], labels)
         if scope not in self._indexes:
-            informer = self._informers.of(scope)
-            self.loading = self.loading or not (informer.synced or informer.failure)
-            index = self._indexes[scope] = defaultdict(list)
-            for obj in sorted(informer.objects(), key=lambda found: found["metadata"]["name"]):
+            index = defaultdict(list)
+            for obj in sorted(self._objects(scope), key=lambda found: found["metadata"]["name"]):
                 index[str(key(obj))].append(obj)
+            self._indexes[scope] = index
         return self._indexes[scope]
+
+    def _scope(self, resource: APIResource, namespace: str, labels: str | None) -> Scope:
+        everywhere = Scope(resource, None)
+        is_usable = self._cluster_wide and not self._informers.of(everywhere).failure
+        return everywhere if is_usable else Scope(resource, namespace, labels)
+
+    def _objects(self, scope: Scope) -> list[Object]:
+        informer = self._informers.of(scope)
+        self.loading = self.loading or not (informer.synced or informer.failure)
+        return informer.objects()

@@ -62,14 +62,17 @@ class Waiter:
     def duration(self) -> int:
         return round(self._deadline.elapsed)
 
-    def wait(self, targets: list[Target], is_cancelled: Callable[[], bool] = lambda: False) -> str | None:
-        """Returns None or, in check mode, what a real run would still have to wait for."""
+    def wait(self, targets: list[Target], on_round: Callable[[], bool | None] = lambda: None) -> str | None:
+        """Returns None or, in check mode, what a real run would still have to wait for.
+
+        `on_round` is called before each look at the objects, and cancels the wait by returning true.
+        """
         self._resolve(targets)
         single = len(targets) == 1 and targets[0].name is not None
         namespaces = {target.namespace for target, _unknown in self._targets}
         related = RelatedObjects(self._client, self._informers, single, len(namespaces) > MANY_NAMESPACES)
         try:
-            phase, pending = self._until_final(related, is_cancelled)
+            phase, pending = self._until_final(related, on_round)
             if phase in (Phase.READY, Phase.CANCELLED):
                 return None
             if self._session.check_mode and pending and all(state.health is not LOADING for state in pending):
@@ -79,12 +82,12 @@ class Waiter:
             self._informers.close()
 
     def _until_final(
-        self, related: RelatedObjects, is_cancelled: Callable[[], bool]
+        self, related: RelatedObjects, on_round: Callable[[], bool | None]
     ) -> tuple[Phase, list[ObjectState]]:
         budgets = Budgets(self._options.fail_after)
         tracker = StateTracker(related, budgets, StabilityCheck(self._client, budgets))
         loading: Deadline | None = None
-        while not is_cancelled():
+        while not on_round():
             self._rediscover()
             related.next_round()
             budgets.next_round()

@@ -3,14 +3,16 @@
 import functools
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
 from tests.integration.bench.timing import Stopwatch, medians, show, steadied
 from tests.integration.support.helm import HelmCli, write_chart
-from tests.integration.support.objects import config_map
+from tests.integration.support.objects import config_map, container, pod, pod_spec
 from tests.integration.support.playbook import task
+from tests.lab.image import IMAGE
 
 OURS, RIVAL = "windlass.cluster", "kubernetes.core"
 
@@ -140,3 +142,28 @@ def test_ten_times_the_objects(stopwatch, kubectl, manifests):
     for title, work in {"A first apply": first, "An apply that changes nothing": again, "A list": listing}.items():
         costs = medians({f"{count} objects": functools.partial(work, count) for count in (500, 5000)})
         show(title, costs, "500 objects")
+
+
+def test_the_health_of_five_thousand_pods(stopwatch, kubectl, send, idle_node, proxy):
+    """No kubelet could run them, so they are bound to a node without one, and their status is written here."""
+    running = {"name": "app", "image": IMAGE, "imageID": "", "ready": True, "restartCount": 0, "state": {"running": {}}}
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [running]}
+    variables = [{"name": f"SETTING_{number}", "value": f"the value of setting {number}"} for number in range(20)]
+    spec = pod_spec(container(env=variables), nodeName=idle_node, tolerations=[{"operator": "Exists"}])
+
+    def add(number):
+        obj, path = pod(f"pod-{number}", spec, labels={"app": "many"}), f"namespaces/{kubectl.namespace}/pods"
+        assert send("POST", path, obj) == 201
+        assert send("PUT", f"{path}/pod-{number}/status", {**obj, "status": status}) == 200
+
+    for start, count in ((0, 500), (500, 5000)):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(add, range(start, count)))
+        show(
+            f"cluster_health with {count} pods",
+            medians({OURS: lambda: stopwatch.playbook([task("cluster_health")])}),
+            OURS,
+        )
+        proxy.requests.clear()
+        stopwatch.playbook([task("cluster_health", host=proxy.url)])
+        print(f"  {len(proxy.requests)} requests")

@@ -1,7 +1,10 @@
 """Run tasks with the real ansible-playbook, and hand back their results."""
 
+import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -122,6 +125,13 @@ class Running:
     def last_result_at(self):
         return (self._files / "results").stat().st_mtime
 
+    def kill(self):
+        """With its workers, which newer versions of Ansible put in sessions of their own."""
+        for pid in [self.process.pid, *descendants(self.process.pid)]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.process.wait()
+
     def results(self):
         try:
             status = self.process.wait(timeout=600)
@@ -136,3 +146,8 @@ class Running:
         assert "Traceback" not in results.output
         assert "DEPRECATION WARNING" not in results.output
         return results
+
+
+def descendants(pid):
+    listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True, text=True, check=False)
+    return [found for child in map(int, listing.stdout.split()) for found in (child, *descendants(child))]

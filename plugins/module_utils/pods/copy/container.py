@@ -115,8 +115,8 @@ class ContainerFiles(FileSystem):
         as_listed = [f"head -c {size} {shlex.quote(safe(path))}" for path, size in sizes.items()]
         for reading, program in ((whole, "cat"), (as_listed, "head")):
             received, checksum = Splitter(scratch, list(sizes.values())), Capture()
-            script = ["files() {", *reading, "}", "files 2>/dev/null | sha256sum >&2 &", "files", "wait"]
-            self._run_script(script, [program, "sha256sum"], received, checksum)
+            script = ["files() {", *reading, "}", "files 2>/dev/null | md5sum >&2 &", "files", "wait"]
+            self._run_script(script, [program, "md5sum"], received, checksum)
             if not received.missing and received.digest.hexdigest().encode() in checksum.getvalue():
                 return received
         raise Failure("CopyFailed", f"Nothing was copied: the source {self} changed while it was read. Run again.")

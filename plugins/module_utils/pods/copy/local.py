@@ -19,6 +19,11 @@ from .plan import CopyPlan, Files, FileStatus, FileSystem, check_count
 SCRATCH_PREFIX = ".windlass-"
 
 
+def transfer_digest() -> Any:
+    """Only against damage on the way. Busybox's SHA-256, with which files are compared, takes four times as long."""
+    return hashlib.md5(usedforsecurity=False)
+
+
 class LocalFiles(FileSystem):
     def __str__(self) -> str:
         return "on the host that runs this task"
@@ -76,7 +81,7 @@ class Splitter(io.BytesIO):
     """Takes the content of several files, one after the other, and writes each to a file named by its number."""
 
     def __init__(self, folder: str, sizes: list[int]) -> None:
-        self.digest = hashlib.sha256()
+        self.digest = transfer_digest()
         self.missing = sum(sizes)
         self._folder = folder
         self._sizes = sizes

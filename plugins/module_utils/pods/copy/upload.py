@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 import os
 import posixpath
@@ -19,10 +18,10 @@ from ...text import printable
 from ..command import Capture
 from ..stream import CHUNK
 from .container import ContainerFiles, as_script, batches, needing, safe
-from .local import SCRATCH_PREFIX, LocalFiles
+from .local import SCRATCH_PREFIX, LocalFiles, transfer_digest
 from .plan import CopyPlan, Files
 
-_PROGRAMS = ["tar", "sha256sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
+_PROGRAMS = ["tar", "md5sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
 _VERIFIED = "verified"
 # What tar leaves unread is drained, because a command that ends with input pending may never report its exit code.
 _RECEIVE = f"""
@@ -71,7 +70,7 @@ class _Archive(io.BytesIO):
         if whence != os.SEEK_END:
             return 0
         sizes = {self._staged[path]: status.size for path, status in self._plan.files.items()}
-        sizes["finish"] = len(self._script("0" * 64))
+        sizes["finish"] = len(self._script("0" * 32))
         return sum(len(_header(name, size)) + size + len(_padding(size)) for name, size in sizes.items()) + 1024
 
     def read(self, size: Any = -1) -> bytes:
@@ -82,7 +81,7 @@ class _Archive(io.BytesIO):
         return data[:size]
 
     def _generate(self) -> Iterator[bytes]:
-        digest = hashlib.sha256()
+        digest = transfer_digest()
         for path, status in self._plan.files.items():
             origin, left = self._plan.sources[path], status.size
             yield _header(self._staged[path], left)
@@ -105,7 +104,7 @@ class _Archive(io.BytesIO):
         staged = {f"{scratch}/{self._staged[path]}": status for path, status in plan.files.items()}
         # A rename is atomic only within one mount, so the files first go to their destination's.
         beside = {folder: safe(posixpath.join(folder, f"{self._name}.new")) for folder in self._by_folder}
-        lines = ["sum=$({ :", *(f"cat{words}" for words in batches(staged)), "} | sha256sum)"]
+        lines = ["sum=$({ :", *(f"cat{words}" for words in batches(staged)), "} | md5sum)"]
         lines.append(f'[ "$sum" = "{checksum}  -" ] || {{ echo "what arrived is not what was sent" >&2; exit 1; }}')
         lines += _attributes(staged)
         numbered = [f"{scratch}/{number}" for number in range(len(beside))]

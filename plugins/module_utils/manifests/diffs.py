@@ -1,0 +1,152 @@
+"""A diff that reads true under Ansible's own callbacks, which print `before` and `after` as JSON or YAML."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..kube.objects import Object
+from .compare import differences
+
+REST = "..."
+_CONTEXT_LINES = 3
+_MAX_TEXT_LINES = 100
+_MAX_WIDTH = 300
+# A value of more lines than the first is cut down to the second.
+_MAX_LINES, _SHORTENED_LINES = 500, 100
+_SHORTENED_ITEMS = 20
+
+
+def readable_diff(title: str, before: Object, after: Object) -> Object:
+    """What differs. Text of several lines is in `prepared`, as a unified diff."""
+    texts: list[str] = []
+    old, new = differences(before, after)
+    old, new = _with_rest(old, before), _with_rest(new, after)
+    old, new = _without_long_texts(_shortened(old, new), _shortened(new, old), f"{title}: ", texts)
+    diff = {"before_header": title, "after_header": title, "before": old, "after": new}
+    return {**diff, "prepared": "".join(texts)} if texts else diff
+
+
+def _with_rest(part: Any, whole: Any) -> Any:
+    """The part that differs, in which no container looks empty unless it is."""
+    if isinstance(part, (dict, list)) and whole and not part:
+        note = f"{len(whole)} unchanged"
+        return {REST: note} if isinstance(part, dict) else [f"{REST} {note}"]
+    if isinstance(part, dict) and part is not whole:
+        return {key: _with_rest(child, whole[key]) for key, child in part.items()}
+    if isinstance(part, list) and part is not whole:
+        by_name = {item["name"]: item for item in whole}
+        return [_with_rest(item, by_name[item["name"]]) for item in part]
+    return part
+
+
+def _shortened(value: Any, other: Any) -> Any:
+    """With the very large parts that the other side lacks cut down. What both have is a change, and stays whole."""
+    if isinstance(value, dict) and isinstance(other, dict) and other:
+        return {key: _shortened(child, other.get(key)) for key, child in value.items()}
+    if other or _lines(value) <= _MAX_LINES:
+        return value
+    cuts = (_cut(value, depth) for depth in range(8, 0, -1))
+    return next(cut for cut in cuts if _lines(cut) <= _SHORTENED_LINES)
+
+
+def _cut(value: Any, depth: int) -> Any:
+    if not (value and isinstance(value, (dict, list))):
+        return value
+    if not depth:
+        return f"{REST} {_lines(value)} lines not shown"
+    rest = f"{len(value) - _SHORTENED_ITEMS} more not shown" if len(value) > _SHORTENED_ITEMS else None
+    if isinstance(value, list):
+        return [_cut(item, depth - 1) for item in value[:_SHORTENED_ITEMS]] + ([f"{REST} {rest}"] if rest else [])
+    shown = {key: _cut(child, depth - 1) for key, child in itertools.islice(value.items(), _SHORTENED_ITEMS)}
+    return {**shown, REST: rest} if rest else shown
+
+
+def _lines(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 2 + sum(map(_lines, children)) if children else 1
+
+
+def _without_long_texts(old: Any, new: Any, place: str, texts: list[str]) -> tuple[Any, Any]:
+    """Both values, where None stands for one that is not there."""
+    if isinstance(old, (dict, list)) or isinstance(new, (dict, list)):
+        sides = [_children(old), _children(new)]
+        pairs = {
+            key: _without_long_texts(sides[0].get(key), sides[1].get(key), _below(place, key), texts)
+            for key in {**sides[0], **sides[1]}
+        }
+        return _rebuilt(old, pairs, 0), _rebuilt(new, pairs, 1)
+    first, second = (text if isinstance(text, str) else "" for text in (old, new))
+    if "\n" in first.rstrip("\n") or "\n" in second.rstrip("\n"):
+        if first != second:
+            texts.append(f"--- before: {place}\n+++ after: {place}\n{_unified(first, second)}\n")
+        first, second = (f"{len(text.splitlines())} lines" for text in (first, second))
+        second += "" if old == new else ", see below"
+    else:
+        first, second = _around_the_difference(first, second)
+    return first if isinstance(old, str) else old, second if isinstance(new, str) else new
+
+
+def _children(value: Any) -> dict[Any, Any]:
+    """Items with a name are paired by it, since they may have moved."""
+    if not isinstance(value, list):
+        return value if isinstance(value, dict) else {}
+    names = [item.get("name") if isinstance(item, dict) else None for item in value]
+    is_named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return {(name if is_named else position,): item for position, (name, item) in enumerate(zip(names, value))}
+
+
+def _below(place: str, key: Any) -> str:
+    return f"{place}[{key[0]}]" if isinstance(key, tuple) else f"{place}{'' if place.endswith(' ') else '.'}{key}"
+
+
+def _rebuilt(value: Any, pairs: dict[Any, tuple[Any, Any]], side: int) -> Any:
+    children = {key: pairs[key][side] for key in _children(value)}
+    return children if isinstance(value, dict) else list(children.values()) if isinstance(value, list) else value
+
+
+def _around_the_difference(first: str, second: str) -> tuple[str, str]:
+    if max(len(first), len(second)) <= _MAX_WIDTH:
+        return first, second
+    start = 0 if first == second else max(_common_length(first, second) - _MAX_WIDTH // 4, 0)
+    return _window(first, start), _window(second, start)
+
+
+def _window(text: str, start: int) -> str:
+    end = start + _MAX_WIDTH // 2
+    head = f"[{start} characters]" if start else ""
+    return head + text[start:end] + (f"[{len(text) - end} more characters]" if len(text) > end else "")
+
+
+def _unified(first: str, second: str) -> str:
+    lines = list(_hunks(first.splitlines(keepends=True), second.splitlines(keepends=True)))
+    rest = [f"{REST} {len(lines) - _MAX_TEXT_LINES} more lines not shown"] if len(lines) > _MAX_TEXT_LINES else []
+    return "".join(f"{line}\n" for line in (*lines[:_MAX_TEXT_LINES], *rest))
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    # difflib is slow on long texts, and loses its way in repeated lines, so it gets only the middle.
+    start = _common_length(old, new)
+    end = _common_length(old[start:][::-1], new[start:][::-1])
+    start, end = max(start - _CONTEXT_LINES, 0), max(end - _CONTEXT_LINES, 0)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    for hunk in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        first, last = hunk[0], hunk[-1]
+        yield f"@@ -{start + first[1] + 1},{last[2] - first[1]} +{start + first[3] + 1},{last[4] - first[3]} @@"
+        for tag, old_from, old_to, new_from, new_to in hunk:
+            pairs = list(itertools.zip_longest(old[old_from:old_to], new[new_from:new_to], fillvalue=""))
+            shown = [_around_the_difference(*map(_visible, pair)) for pair in pairs]
+            yield from ((" " if tag == "equal" else "-") + line for line, _new in shown[: old_to - old_from])
+            yield from (f"+{line}" for _old, line in shown[: new_to - new_from] if tag != "equal")
+
+
+def _common_length(first: Sequence[str], second: Sequence[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
+
+
+def _visible(line: str) -> str:
+    """The line without its ending, unless that is an unusual one, which may be all that differs."""
+    return line.removesuffix("\n").replace("\r", "\\r") + ("" if line.endswith("\n") or not line else " [no newline]")

@@ -1,0 +1,118 @@
+import json
+import math
+
+import pytest
+
+from tests.integration.support.objects import config_map, container, pod_spec, secret, workload
+from tests.integration.support.playbook import task
+
+FROM_LOGIN = {"envFrom": [{"secretRef": {"name": "login"}}]}
+
+
+def rotate(password, module="k8s_resource", **options):
+    return task(module, definition=secret(password=password), restart_consumers=True, **options)
+
+
+def with_volume(volume):
+    return pod_spec(volumes=[{"name": "data", **volume}])
+
+
+def templates(kubectl):
+    return {obj["metadata"]["name"]: obj["spec"]["template"] for obj in kubectl.list("deploy,sts,ds")}
+
+
+def names(result):
+    return [title.partition("/")[2] for title in result["restarted"]]
+
+
+@pytest.mark.main
+def test_a_rotation_restarts_who_uses_it_and_nobody_else(play, kubectl):
+    nowhere = {"nodeSelector": {"no": "node"}}
+    kubectl.create(
+        secret(password="old"),
+        workload(
+            "agent",
+            {**with_volume({"projected": {"sources": [{"secret": {"name": "login"}}]}}), **nowhere},
+            "DaemonSet",
+        ),
+        workload("db", with_volume({"secret": {"secretName": "login"}}), "StatefulSet", replicas=0),
+        workload("other", with_volume({"configMap": {"name": "login"}}), replicas=0),
+    )
+    kubectl.roll_out(workload(spec=pod_spec(container(**FROM_LOGIN))))
+    before = templates(kubectl)
+    labelled = {**secret(password="old"), "metadata": {"name": "login", "labels": {"a": "b"}}}
+    same, only_a_label, predicted = play(
+        rotate("old"), task("k8s", definition=labelled, restart_consumers=True), rotate("new", check_mode=True)
+    )
+    assert (same["changed"], names(only_a_label), names(predicted), templates(kubectl)) == (
+        False,
+        [],
+        ["agent", "web", "db"],
+        before,
+    )
+
+    rotated, seen, again = play(
+        rotate("new", wait=True), task("pod_exec", pod="deploy/web", shell="echo $password"), rotate("new", "k8s_apply")
+    )
+    assert (names(rotated), seen["stdout"], again["changed"], names(again)) == (names(predicted), "new\n", False, [])
+    assert templates(kubectl)["other"] == before["other"]
+    assert "restart.windlass" not in json.dumps(
+        [obj["metadata"].get("annotations") for obj in kubectl.list("deploy,sts,ds")]
+    )
+
+
+def test_the_workloads_own_next_apply_does_not_roll_them_again(play_in_worker, kubectl):
+    ways = {
+        "patch": ("k8s", {}),
+        "client": ("k8s", {"apply": True}),
+        "server": ("k8s", {"apply": True, "server_side_apply": {"field_manager": "ci"}}),
+        "replace": ("k8s", {"force": True}),
+        "release": ("k8s_apply", {}),
+    }
+    spec = pod_spec(container(**FROM_LOGIN))
+    own = [
+        task(module, definition=workload(name, spec, replicas=0), **options) for name, (module, options) in ways.items()
+    ]
+    assert len(play_in_worker(rotate("old"), *own, rotate("new"))[-1]["restarted"]) == 5
+    rotated = templates(kubectl)
+    assert play_in_worker(*own).changed == [False] * 5
+    assert templates(kubectl) == rotated
+
+
+def test_the_next_run_finishes_an_interrupted_one(play_in_worker, kubectl, proxy):
+    kubectl.create(
+        secret(password="old"), *(workload(name, pod_spec(container(**FROM_LOGIN)), replicas=0) for name in "ab")
+    )
+    before, cut = templates(kubectl), {"host": proxy.url, "fails": True}
+    # Refused at the write of the Secret: nothing changed, so going back to the old value restarts nobody.
+    proxy.inject(r"PATCH .*/secrets/(?!.*dryRun)", 403)
+    _refused, unchanged = play_in_worker(rotate("new", **cut), rotate("old"))
+    assert (unchanged["changed"], templates(kubectl)) == (False, before)
+    # Refused at the restart of one, which is its second patch.
+    proxy.inject("PATCH .*/deployments/b", None)
+    proxy.inject("PATCH .*/deployments/b", 403)
+    partial, predicted, finished, again = play_in_worker(
+        rotate("new", **cut), rotate("new", check_mode=True), rotate("new"), rotate("new")
+    )
+    assert [names(result) for result in (partial, predicted, finished, again)] == [["a"], ["b"], ["b"], []]
+    assert (partial["changed"], finished["changed"], again["changed"]) == (True, True, False)
+    # One who may not restart them does not get to rotate.
+    proxy.inject("PATCH .*/deployments/", 403, times=math.inf)
+    assert play_in_worker(rotate("third", **cut), rotate("new")).changed == [False, False]
+
+
+def test_a_release_rolls_once_and_a_rollback_restarts_again(play_in_worker, kubectl):
+    def release(value, script, **options):
+        spec = pod_spec(container(script, envFrom=[{"configMapRef": {"name": "settings"}}]))
+        objects = [workload(spec=spec), config_map(key=value)]
+        return task("k8s_apply", definition=objects, restart_consumers=True, fail_after={"restarts": 1}, **options)
+
+    script = '[ "$key" != bad ] && sleep 9999'
+    created, both, failed, seen = play_in_worker(
+        release("one", "sleep 9999"),
+        release("two", script),
+        release("bad", script, rollback_on_failure=True, fails=True),
+        task("pod_exec", pod="deploy/web", shell="echo $key"),
+    )
+    assert (names(created), names(both), names(failed), failed["reason"]) == ([], [], ["web"], "CrashLoopBackOff")
+    assert (failed["rolled_back"]["problems"], seen["stdout"]) == ([], "two\n")

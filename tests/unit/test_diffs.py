@@ -1,0 +1,65 @@
+import json
+
+from hypothesis import given
+
+from plugins.module_utils.manifests.compare import same
+from plugins.module_utils.manifests.diffs import readable_diff
+from tests.unit.strategies import objects
+
+
+def diff(before, after):
+    return readable_diff("ConfigMap app", {"data": before}, {"data": after})
+
+
+def test_a_container_looks_empty_only_if_it_is():
+    assert diff({"a": "1", "b": "2"}, {"a": "1"})["after"] == {"data": {"...": "1 unchanged"}}
+    assert diff({"a": "1"}, {})["after"] == {"data": {}}
+    assert diff([{"name": "a"}], [{"name": "a"}, {"name": "b"}])["before"] == {"data": ["... 1 unchanged"]}
+
+
+def test_text_is_shown_as_lines_with_context():
+    lines = [f"line {number}\n" for number in range(1, 101)]
+    shown = diff({"app.conf": "".join(lines)}, {"app.conf": "".join(lines).replace("line 50", "word")})
+    assert shown["after"] == {"data": {"app.conf": "100 lines, see below"}}
+    assert shown["prepared"].splitlines() == [
+        "--- before: ConfigMap app: data.app.conf",
+        "+++ after: ConfigMap app: data.app.conf",
+        "@@ -47,7 +47,7 @@",
+        *(" line 47", " line 48", " line 49", "-line 50", "+word", " line 51", " line 52", " line 53", ""),
+    ]
+
+
+def test_a_change_of_line_endings_is_visible():
+    assert diff({"a": "x\r\ny"}, {"a": "x\ny\n"})["prepared"].splitlines()[3:7] == [
+        "-x\\r",
+        "-y [no newline]",
+        "+x",
+        "+y",
+    ]
+
+
+def test_a_small_change_in_a_megabyte_is_a_small_diff():
+    for unit in ("same\n", "same "):
+        half = unit * 100_000
+        shown = json.dumps(diff({"a": f"{half}old{half}"}, {"a": f"{half}new{half}"}))
+        assert ("oldsame" in shown, "newsame" in shown, len(shown) < 1000) == (True, True, True)
+
+
+def test_only_very_large_creations_are_shortened():
+    schema = {f"field{number}": {"type": "object", "properties": {"a": {"type": "string"}}} for number in range(5000)}
+    crd = {
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "large"},
+        "spec": {"versions": [{"schema": schema}]},
+    }
+    shown = readable_diff("", {}, crd)["after"]
+    assert (shown["metadata"], "not shown" in json.dumps(shown)) == ({"name": "large"}, True)
+    assert len(json.dumps(shown, indent=1).splitlines()) <= 100
+    small = {"data": {str(number): "value" for number in range(200)}}
+    assert readable_diff("", {}, small)["after"] == small
+
+
+@given(objects, objects)
+def test_a_difference_always_shows(first, second):
+    shown = readable_diff("", first, second)
+    assert same(shown["before"], shown["after"]) == same(first, second)
