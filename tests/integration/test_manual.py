@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.integration.support.manual import examples, rows
-from tests.integration.support.objects import config_map, container, pod, pod_spec, secret, workload
+from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import task
 from tests.lab import environment
 from tests.lab.image import IMAGE
@@ -54,6 +54,15 @@ def test_the_example_tasks(play_in_worker, kubectl, netbird):
         env=netbird.env,
     )
     assert results.changed[:5] == [True, True, False, True, True]
+
+
+def test_the_examples_of_operating(play_in_worker, kubectl):
+    kubectl.roll_out(workload(spec=pod_spec(container("echo front page > /tmp/index.html; httpd -f -h /tmp"))))
+    kubectl("expose", "deployment", "web", "--port=80")
+    play_in_worker.write("files/migrate.yml", json.dumps(job(script="echo migrated")))
+    tasks = [item for text in examples("operating.md", namespace=kubectl.namespace) for item in yaml.safe_load(text)]
+    migrated, rotated, fetched = play_in_worker(*tasks, vars={"new_password": "new"})
+    assert (migrated["stdout"], rotated["changed"], fetched["content"]) == ("migrated\n", True, "front page\n")
 
 
 @pytest.mark.core
@@ -112,6 +121,7 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
     kubectl.create(
         config_map(), secret(key="value"), pod(), workload("broken", failing), workload("db", kind="StatefulSet")
     )
+    kubectl.create(workload("consumer", pod_spec(container(envFrom=[{"secretRef": {"name": "login"}}])), replicas=0))
     kubectl.roll_out(workload())
     kubectl("rollout", "status", "statefulset/db")
     kubectl("set", "image", "statefulset/db", "app=127.0.0.1:1/nope:1")
@@ -158,6 +168,8 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
         "pod_exec by workload": [task("pod_exec", pod="deploy/web", command="true")],
         "pod_logs": [task("pod_logs", name="solo")],
         "pod_logs by selector": [task("pod_logs", label_selectors=["app=web"])],
+        "job_run": [task("job_run", definition=job(script=script)) for script in ("true", "echo again")],
+        "restart_consumers": [task("k8s", definition=secret(key="new"), restart_consumers=True)],
         "lookup secret": [
             task("ansible.builtin.debug", msg="{{ lookup('windlass.cluster.secret', 'login', api_key=token) }}")
         ],

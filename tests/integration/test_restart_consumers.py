@@ -52,7 +52,7 @@ def test_a_rotation_restarts_who_uses_it_and_nobody_else(play, kubectl):
     )
 
     rotated, seen, again = play(
-        rotate("new", wait=True), task("pod_exec", pod="deploy/web", shell="echo $password"), rotate("new", "k8s_apply")
+        rotate("new", wait=True), task("pod_exec", pod="deploy/web", shell="echo $password"), rotate("new")
     )
     assert (names(rotated), seen["stdout"], again["changed"], names(again)) == (names(predicted), "new\n", False, [])
     assert templates(kubectl)["other"] == before["other"]

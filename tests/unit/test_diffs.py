@@ -4,7 +4,7 @@ from hypothesis import given
 
 from plugins.module_utils.manifests.compare import same
 from plugins.module_utils.manifests.diffs import readable_diff
-from tests.unit.strategies import objects
+from tests.unit.strategies import JSON_OBJECTS
 
 
 def diff(before, after):
@@ -59,7 +59,7 @@ def test_only_very_large_creations_are_shortened():
     assert readable_diff("", {}, small)["after"] == small
 
 
-@given(objects, objects)
+@given(JSON_OBJECTS, JSON_OBJECTS)
 def test_a_difference_always_shows(first, second):
     shown = readable_diff("", first, second)
     assert same(shown["before"], shown["after"]) == same(first, second)
