@@ -3,6 +3,7 @@ requires_ansible: ">=2.16.0"
 
 action_groups:
   k8s:
+    - _netbird_expose
     - cluster_health
     - container_image
     - job_run
@@ -36,9 +37,15 @@ action_groups:
     - helm_plugin_info
     - helm_repository
   netbird:
+    - _netbird_expose
     - netbird_group
     - netbird_info
+    - netbird_nameserver
+    - netbird_network
+    - netbird_peer
+    - netbird_policy
     - netbird_route
+    - netbird_setup_key
     - netbird_sync
 
 plugin_routing:

@@ -1,11 +1,11 @@
 ---
-# From bare hosts to an app that NetBird's peers can reach. The first server must be a NetBird peer already.
+# From bare hosts to an app that NetBird's peers can reach.
 - name: Install k3s
   ansible.builtin.import_playbook: k3s.yml
   vars:
     k3s_install_kubeconfig: "{{ site_kubeconfig | default('~/.kube/windlass-site') }}"
 
-- name: Deploy an app and open a route to it
+- name: Deploy an app and make it reachable
   hosts: localhost
   gather_facts: false
   vars:
@@ -23,22 +23,35 @@
         template: demo-app.yml.j2
         set_name: web
         prune: true
+      register: site_release
 
-    - name: Read its Service
-      windlass.cluster.k8s_info:
-        kind: Service
-        namespace: "{{ demo_namespace }}"
-        name: web
-      register: site_service
+    - name: Let the groups reach its Service
+      ansible.builtin.import_role:
+        name: windlass.cluster.netbird_expose
+      vars:
+        netbird_expose_namespace: "{{ demo_namespace }}"
+        netbird_expose_services: [web]
+        netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the NetBird groups that may reach the app.') }}"
+      # In check mode, the first run has made no Service.
+      when: not (ansible_check_mode and site_release.created | select('match', 'Service ') | list)
 
-    - name: Route the cluster's service range through a server
-      windlass.cluster.netbird_route:
-        network_id: "{{ site_network_id | default('k3s-services') }}"
-        network: "{{ site_service_range | default('10.43.0.0/16') }}"
-        peer: "{{ site_peer | default(groups.server[0]) }}"
-        groups: "{{ site_groups | mandatory('Set site_groups to the NetBird groups that may reach the app.') }}"
+    - name: Keep the route that was asked for
+      when: site_peer is defined or site_network_id is defined or site_service_range is defined
+      block:
+        - name: Route the cluster's service range through a server
+          windlass.cluster.netbird_route:
+            network_id: "{{ site_network_id | default('k3s-services') }}"
+            network: "{{ site_service_range | default('10.43.0.0/16') }}"
+            peer: "{{ site_peer | default(groups.server[0]) }}"
+            groups: "{{ site_groups }}"
+
+        - name: Warn of that route
+          ansible.builtin.debug:
+            msg: >-
+              WARNING: A peer on a node drops the traffic that is routed to Services. The app is reached through the
+              routers in the cluster. Unset site_peer, site_network_id and site_service_range, and remove the route.
 
     - name: Show the app's address
       ansible.builtin.debug:
-        msg: "http://{{ site_service.resources[0].spec.clusterIP }}/"
-      when: site_service.exists
+        msg: "http://{{ netbird_expose_addresses[0].address }}/"
+      when: netbird_expose_addresses is defined

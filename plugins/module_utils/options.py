@@ -28,6 +28,11 @@ def strings(given: dict[str, Any] | None, option: str) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in (given or {}).items()}
 
 
+def for_the_cluster(params: dict[str, Any]) -> dict[str, Any]:
+    """The connection's options among those of CLUSTER_AND_NETBIRD."""
+    return {**params, "validate_certs": params["verify_ssl"], "ca_cert": params["ssl_ca_cert"]}
+
+
 CONNECTION: Options = {
     "kubeconfig": {"type": "raw"},
     "context": {"type": "str"},
@@ -67,6 +72,15 @@ NETBIRD: Options = {
     "validate_certs": {"type": "bool", "default": True},
     "ca_cert": {"type": "path"},
     "request_timeout": {"type": "float", "default": 30},
+}
+
+# NetBird has validate_certs and ca_cert, so the cluster's go by their aliases.
+CLUSTER_AND_NETBIRD: Options = {
+    **CONNECTION,
+    **NETBIRD,
+    "verify_ssl": {"type": "bool"},
+    "ssl_ca_cert": {"type": "path"},
+    "namespace": {"type": "str"},
 }
 
 STATE: Options = {"state": {"type": "str", "default": "present", "choices": ["present", "absent"]}}

@@ -34,6 +34,7 @@ _PAYLOAD_OPTIONS = frozenset(
         "value",
         "env",
         "pod_template",
+        "settings",
         "build_args",
         "release_values",
         "set_values",

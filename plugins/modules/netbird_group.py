@@ -16,7 +16,7 @@ extends_documentation_fragment:
 attributes:
   check_mode:
     description:
-      - Predicts the change. Of the links to a group, it sees resources, routes, policies, setup keys and routers.
+      - Predicts the change. It sees the links to a group from the kinds that this collection manages.
     support: full
   diff_mode: {description: "Shows the members that differ, by name.", support: full}
 options:
@@ -71,8 +71,9 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.netbird import groups
-from ..module_utils.netbird.account import GROUPS
+from ..module_utils.netbird.account import GROUPS, RESOURCES
 from ..module_utils.netbird.check_mode import CheckMode
+from ..module_utils.netbird.links import holders_of_group
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
@@ -97,9 +98,13 @@ def run(task: Task) -> Result:
     stored = reconciler.account.find(GROUPS, params["name"])
     if params["state"] == "absent":
         if stored:
-            check_mode.assume_unlinked(stored)
+            if task.check_mode:
+                check_mode.require_unlinked(
+                    groups.GROUP.describe(stored), stored, holders_of_group(reconciler.account, stored)
+                )
             groups.remove(reconciler, stored)
         return check_mode.result()
+    check_mode.assume(RESOURCES, [item for item in params["resources"] or [] if isinstance(item, str)])
     given = groups.members(reconciler.account, params["peers"], params["resources"])
     if not stored and params["mode"] == "remove":
         return {}

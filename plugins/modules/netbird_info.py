@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: netbird_info
-short_description: List NetBird's routes, groups and peers
+short_description: List what a NetBird account has
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
@@ -21,7 +21,7 @@ options:
     type: list
     elements: str
     default: [routes, groups, peers]
-    choices: [routes, groups, peers]
+    choices: [routes, groups, peers, networks, policies, setup_keys, nameservers]
   name:
     description: Only those with exactly this name or id. A route's name is its C(network_id).
     type: str
@@ -40,29 +40,32 @@ RETURN = r"""
 routes: {description: The routes., returned: when gathered, type: list, elements: dict}
 groups: {description: The groups., returned: when gathered, type: list, elements: dict}
 peers: {description: The peers., returned: when gathered, type: list, elements: dict}
+networks: {description: With their resources and routers., returned: when gathered, type: list, elements: dict}
+policies: {description: The policies., returned: when gathered, type: list, elements: dict}
+setup_keys: {description: "The setup keys, without their values.", returned: when gathered, type: list, elements: dict}
+nameservers: {description: The nameserver groups., returned: when gathered, type: list, elements: dict}
 """
 
-from operator import itemgetter
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.netbird import groups, routes
-from ..module_utils.netbird.account import GROUPS, PEERS, ROUTES, NetBirdAccount
+from ..module_utils.netbird import groups, nameservers, networks, peers, policies, routes, setup_keys
+from ..module_utils.netbird.account import NetBirdAccount
 from ..module_utils.netbird.api import NetBirdClient
 from ..module_utils.task import Module, Result, Task
 
 LISTS: dict[str, Any] = {
-    "routes": (ROUTES, "network_id", routes.shown),
-    "groups": (GROUPS, "name", groups.shown),
-    "peers": (
-        PEERS,
-        "name",
-        lambda peer: {**peer, **{key: peer.get(key) or [] for key in ("groups", "extra_dns_labels")}},
-    ),
+    "routes": (routes.ROUTE, routes.shown),
+    "groups": (groups.GROUP, groups.shown),
+    "peers": (peers.PEER, peers.shown),
+    "networks": (networks.NETWORK, dict),
+    "policies": (policies.POLICY, policies.shown),
+    "setup_keys": (setup_keys.SETUP_KEY, setup_keys.shown),
+    "nameservers": (nameservers.NAMESERVER, nameservers.shown),
 }
 OPTIONS: dict[str, Any] = {
     **options.NETBIRD,
-    "gather": {"type": "list", "elements": "str", "default": list(LISTS), "choices": list(LISTS)},
+    "gather": {"type": "list", "elements": "str", "default": ["routes", "groups", "peers"], "choices": list(LISTS)},
     "name": {"type": "str"},
 }
 
@@ -72,13 +75,17 @@ def run(task: Task) -> Result:
     task.cleanup.callback(account.client.close)
     result = {}
     for key in task.params["gather"]:
-        collection, label, shown = LISTS[key]
-        found = [obj for obj in account.all(collection) if task.params["name"] in (None, obj["id"], obj[label])]
-        result[key] = [shown(obj) for obj in sorted(found, key=itemgetter(label))]
+        spec, shown = LISTS[key]
+        found = [
+            obj for obj in account.all(spec.collection) if task.params["name"] in (None, obj["id"], spec.label(obj))
+        ]
+        if key == "networks":
+            found = [networks.shown(network, account) for network in found]
+        result[key] = [shown(obj) for obj in sorted(found, key=spec.label)]
     return result
 
 
-MODULE = Module(run, OPTIONS, libraries=("requests",), on_failure={"routes": [], "groups": [], "peers": []})
+MODULE = Module(run, OPTIONS, libraries=("requests",), on_failure={key: [] for key in LISTS})
 
 
 if __name__ == "__main__":

@@ -84,17 +84,17 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Reach the cluster's services through two peers
+- name: Reach the office's network through two peers
   windlass.cluster.netbird_route:
-    network_id: services
-    network: 10.43.0.0/16
+    network_id: office
+    network: 10.0.0.0/24
     peer: "{{ item }}"
     groups: [developers]
   loop: [gateway-1, gateway-2]
 
 - name: Leave only one of them
   windlass.cluster.netbird_route:
-    network_id: services
+    network_id: office
     peer: gateway-2
     exclusive: true
 
@@ -117,6 +117,7 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.netbird import routes
+from ..module_utils.netbird.account import GROUPS
 from ..module_utils.netbird.check_mode import CheckMode
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
@@ -142,7 +143,7 @@ def run(task: Task) -> Result:
     if params["state"] == "absent":
         routes.remove(reconciler, params["id"], desired, params["exclusive"])
         return check_mode.result()
-    check_mode.assume_groups(group for name in routes.GROUP_LISTS for group in desired.get(name, []))
+    check_mode.assume(GROUPS, [group for name in routes.GROUP_LISTS for group in desired.get(name, [])])
     route = routes.ensure(reconciler, params["id"], desired, params["exclusive"])
     return {"route": routes.shown(route), **check_mode.result()}
 

@@ -80,12 +80,8 @@ from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 
 OPTIONS: dict[str, Any] = {
-    **options.CONNECTION,
-    **options.NETBIRD,
+    **options.CLUSTER_AND_NETBIRD,
     **options.LABEL_SELECTORS,
-    "verify_ssl": {"type": "bool"},
-    "ssl_ca_cert": {"type": "path"},
-    "namespace": {"type": "str"},
     "adopt": {"type": "bool", "default": False},
     "replace_finalizers": {"type": "list", "elements": "str", "default": []},
 }
@@ -95,9 +91,8 @@ def run(task: Task) -> Result:
     params = task.params
     selector = selectors.for_labels(params["label_selectors"])
     sync_options = SyncOptions(params["namespace"], selector, params["adopt"], params["replace_finalizers"])
-    for_cluster = {**params, "validate_certs": params["verify_ssl"], "ca_cert": params["ssl_ca_cert"]}
     reconciler = Reconciler.for_task(task)
-    sync = Sync(open_session(replace(task, params=for_cluster)), reconciler, sync_options)
+    sync = Sync(open_session(replace(task, params=options.for_the_cluster(params))), reconciler, sync_options)
     try:
         sync.run()
     finally:

@@ -155,6 +155,14 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
         "container_image": ({**image, "environment": private_registry.env}, {"registry_username": "nobody"}),
         "netbird_group": ({**mesh, "name": "team"}, {"peers": ["nobody"]}),
         "netbird_route": ({**mesh, **route}, {"groups": ["nobody"]}),
+        "netbird_network": ({**mesh, "name": "office"}, {"routers": [{"peer": "nobody"}]}),
+        "netbird_policy": (
+            {**mesh, "name": "none", "state": "absent"},
+            {"state": "present", "rules": [{"sources": ["nobody"]}]},
+        ),
+        "netbird_setup_key": ({**mesh, "name": "key"}, {"auto_groups": ["nobody"]}),
+        "netbird_peer": ({**mesh, "name": "gateway-1"}, {"name": "nobody"}),
+        "netbird_nameserver": ({**mesh, "name": "none", "state": "absent"}, {"state": "present", "groups": ["nobody"]}),
         "netbird_info": (mesh, {"api_token": "{{ planted.netbird }}-revoked"}),
         "netbird_sync": ({**cluster, **mesh, "namespace": kubectl.namespace}, unreachable),
     }

@@ -115,6 +115,7 @@ def control_plane_arguments(address):
         "etcd": flags(data_dir=SCRATCH / "etcd"),
         "kube-apiserver": flags(
             advertise_address=address,
+            allow_privileged="true",
             authorization_mode="Node,RBAC",
             client_ca_file=PKI / "ca.crt",
             etcd_servers="http://127.0.0.1:2379",

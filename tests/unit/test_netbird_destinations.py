@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import InvalidArguments
-from plugins.module_utils.netbird import routes
+from plugins.module_utils.netbird import addresses
 from tests.integration.netbird import stand_in
 from tests.unit import strategies  # noqa: F401 - seeds Hypothesis
 
@@ -27,8 +27,8 @@ def outcome(function, text):
 @pytest.mark.parametrize(
     ("ours", "servers", "texts"),
     [
-        (routes.normalized_domain, stand_in.stored_domain, DOMAINS),
-        (routes.normalized_network, stand_in.stored_network, RANGES),
+        (addresses.normalized_domain, stand_in.stored_domain, DOMAINS),
+        (addresses.normalized_network, stand_in.stored_network, RANGES),
     ],
 )
 @given(data=st.data())
@@ -51,4 +51,4 @@ def test_a_destination_is_spelled_as_the_server_would_and_then_stays(ours, serve
     ],
 )
 def test_domains(text, normal):
-    assert outcome(routes.normalized_domain, text) == normal
+    assert outcome(addresses.normalized_domain, text) == normal

@@ -46,6 +46,9 @@ class Pipeline:
     def is_member(self, obj: Object) -> bool:
         return self._set is not None and self._set.has(obj)
 
+    def has_record(self) -> bool:
+        return self._set is not None and self._set.read()
+
     def apply(
         self,
         manifests: list[Manifest],

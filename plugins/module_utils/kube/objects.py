@@ -84,6 +84,9 @@ NODE = APIResource("v1", "Node", "nodes", namespaced=False)
 JOB = APIResource("batch/v1", "Job", "jobs", namespaced=True)
 POD = APIResource("v1", "Pod", "pods", namespaced=True)
 SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)
+SERVICE = APIResource("v1", "Service", "services", namespaced=True)
+NAMESPACE = APIResource("v1", "Namespace", "namespaces", namespaced=False)
+DEPLOYMENT = APIResource("apps/v1", "Deployment", "deployments", namespaced=True)
 REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import Failure
 from ..kube.objects import Object
@@ -17,11 +19,21 @@ class Collection:
     path: str
     noun: str
 
+    @property
+    def plural(self) -> str:
+        return re.sub("y$", "ie", self.noun) + "s"
+
 
 ROUTES = Collection("routes", "route")
 GROUPS = Collection("groups", "group")
 PEERS = Collection("peers", "peer")
+NETWORKS = Collection("networks", "network")
 RESOURCES = Collection("networks/resources", "network resource")
+ROUTERS = Collection("networks/routers", "network router")
+POLICIES = Collection("policies", "policy")
+POSTURE_CHECKS = Collection("posture-checks", "posture check")
+SETUP_KEYS = Collection("setup-keys", "setup key")
+NAMESERVERS = Collection("dns/nameservers", "nameserver group")
 
 
 class NetBirdAccount:
@@ -41,7 +53,7 @@ class NetBirdAccount:
         named = [obj for obj in self.all(collection) if obj.get("name") == name_or_id]
         if len(named) > 1:
             candidates = some([obj["id"] + (f" ({obj['ip']})" if "ip" in obj else "") for obj in named], 10)
-            msg = f"NetBird has {len(named)} {collection.noun}s named {name_or_id!r}. Give one's id: {candidates}."
+            msg = f"NetBird has {len(named)} {collection.plural} named {name_or_id!r}. Give one's id: {candidates}."
             raise Failure("Ambiguous", msg)
         return named[0] if named else None
 
@@ -72,17 +84,29 @@ class NetBirdAccount:
     def names(self, collection: Collection, identifiers: Iterable[str]) -> list[str]:
         return sorted(self.name(collection, identifier) for identifier in identifiers)
 
+    def summaries(self, collection: Collection, identifiers: Iterable[str]) -> list[Object]:
+        """As a reply shows the objects that another refers to."""
+        return [{"id": found, "name": (self.get(collection, found) or {}).get("name", "")} for found in identifiers]
+
     def remember(self, collection: Collection, obj: Object) -> None:
         self._by_id(collection)[obj["id"]] = obj
 
     def drop(self, collection: Collection, identifier: str) -> None:
         self._by_id(collection).pop(identifier, None)
 
+    def assume_empty(self, collection: Collection) -> None:
+        self._known[collection] = {}
+
     def forget(self, collection: Collection) -> None:
         self._known.pop(collection, None)
 
     def _by_id(self, collection: Collection) -> dict[str, Object]:
         if collection not in self._known:
-            listed = self.client.list(collection.path, f"{collection.noun}s")
+            listed = self.client.list(collection.path, collection.plural)
             self._known[collection] = {obj["id"]: obj for obj in listed}
         return self._known[collection]
+
+
+def ids_of(items: Iterable[Any] | None) -> list[str]:
+    """Requests name other objects by id, and replies by id or by a summary. An empty list may be null."""
+    return sorted({item["id"] if isinstance(item, dict) else item for item in items or []})

@@ -15,7 +15,15 @@ from ..http.tls import read_credentials
 from ..http.transport import RequestsTransport, requests_session
 from ..text import clip, hide
 
-_REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
+_REASONS = {
+    400: "Invalid",
+    403: "Forbidden",
+    404: "NotFound",
+    409: "Conflict",
+    412: "Invalid",
+    422: "Invalid",
+    429: "TooManyRequests",
+}
 _CHECK_THE_URL = "Check that api_url is the management server's address, not the dashboard's."
 
 

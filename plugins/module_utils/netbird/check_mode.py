@@ -6,22 +6,15 @@ create. So a result says what it would provide and what it requires, and the act
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Iterator
 
-from ..errors import ApiError, Failure
+from ..errors import Failure
 from ..kube.objects import Object
-from . import groups
-from .account import GROUPS, RESOURCES, ROUTES, Collection, NetBirdAccount
-from .reconciler import PENDING_ID, Reconciler
-from .routes import GROUP_LISTS, ROUTE
+from .account import GROUPS, Collection, ids_of
+from .links import references
+from .reconciler import PENDING_ID, Reconciler, in_use
 
 KEY = "_check_mode"
-_OTHER_LINKS = {
-    Collection("policies", "policy"): ("sources", "destinations"),
-    Collection("setup-keys", "setup key"): ("auto_groups",),
-    Collection("networks/routers", "network router"): ("peer_groups",),
-}
 
 
 class CheckMode:
@@ -30,16 +23,21 @@ class CheckMode:
         self._account = reconciler.account
         self._required: dict[str, Failure] = {}
 
-    def assume_groups(self, names: Iterable[str]) -> None:
-        missing = [name for name in names if self._reconciler.check_mode and not self._account.find(GROUPS, name)]
-        self._required.update({f"group {name}": self._account.unknown(GROUPS, name) for name in missing})
+    def assume(self, collection: Collection, names: Iterable[str]) -> None:
+        """That objects of these names exist."""
+        missing = [name for name in names if self._reconciler.check_mode and not self._account.find(collection, name)]
+        self._required.update(
+            {f"{collection.noun} {name}": self._account.unknown(collection, name) for name in missing}
+        )
         for name in missing:
-            self._account.remember(GROUPS, {"id": f"{name} {PENDING_ID}", "name": name})
+            self._account.remember(collection, {"id": f"{name} {PENDING_ID}", "name": name})
 
-    def assume_unlinked(self, group: Object) -> None:
-        if self._reconciler.check_mode:
-            for identifier, link in links_to(self._account, group):
-                self._required[f"{identifier} without {group['id']}"] = groups.in_use(group, link)
+    def require_unlinked(self, described: str, obj: Object, holders: Iterable[tuple[str, str]]) -> None:
+        """Fail if something holds the object. In check mode, an earlier task may have let go of it."""
+        for identifier, holder in holders:
+            if not self._reconciler.check_mode:
+                raise in_use(described, holder)
+            self._required[f"{identifier} without {obj['id']}"] = in_use(described, holder)
 
     def result(self) -> Object:
         if not self._reconciler.check_mode:
@@ -53,25 +51,10 @@ class CheckMode:
     def _provided(self) -> Iterator[str]:
         for change in self._reconciler.changes:
             before, after = change.before or {}, change.after or {}
-            if change.spec is ROUTE:
-                freed = _ids_in(before, GROUP_LISTS) - _ids_in(after, GROUP_LISTS)
-                yield from (f"{before['id']} without {group}" for group in freed)
-            elif after:
-                yield f"group {after['name']}"
-                freed = _ids_in(before, ["resources"]) - _ids_in(after, ["resources"])
+            if after:
+                yield change.spec.describe(after)
+            if change.spec.collection == GROUPS:
+                freed = set(ids_of(before.get("resources"))) - set(ids_of(after.get("resources")))
                 yield from (f"{resource} without {before['id']}" for resource in freed)
-
-
-def links_to(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
-    """The id and a description of each known object that is linked to the group, and so blocks its deletion."""
-    for resource in group.get("resources") or []:
-        yield resource["id"], f"network resource: {account.name(RESOURCES, resource['id'])}"
-    for collection, keys in {ROUTES: GROUP_LISTS, **_OTHER_LINKS}.items():
-        with contextlib.suppress(ApiError):
-            for obj in account.all(collection):
-                if any(group["id"] in _ids_in(part, keys) for part in obj.get("rules") or [obj]):
-                    yield obj["id"], f"{collection.noun}: {obj.get('network_id') or obj.get('name') or obj['id']}"
-
-
-def _ids_in(obj: Object, keys: Iterable[str]) -> set[str]:
-    return {item["id"] if isinstance(item, dict) else item for key in keys for item in obj.get(key) or []}
+            else:
+                yield from (f"{before['id']} without {held}" for held in references(before) - references(after))

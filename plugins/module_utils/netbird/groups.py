@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
-from ..errors import ApiError, Failure, InvalidArguments
+from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from .account import GROUPS, PEERS, RESOURCES, NetBirdAccount
-from .reconciler import Reconciler, ResourceSpec
+from .reconciler import PENDING_ID, Reconciler, ResourceSpec
 
 ALL = "All"
 MODES: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
@@ -38,7 +39,13 @@ def members(account: NetBirdAccount, peers: list[str] | None, resources: list[An
 
 def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[str, set[Any]], mode: str) -> Object:
     before = fields_of(stored or {"name": name})
-    fields = {**before, "name": name, **{key: sorted(MODES[mode](set(before[key]), given[key])) for key in given}}
+    # A group keeps the type that a resource had when it joined, so only the id says whether it is a member.
+    types = dict(given.get("resources", ()))
+    held = {
+        **before,
+        "resources": [(identifier, types.get(identifier, kind)) for identifier, kind in before["resources"]],
+    }
+    fields = {**before, "name": name, **{key: sorted(MODES[mode](set(held[key]), given[key])) for key in given}}
     if fields != before:
         refuse_all_group(before["name"], "changed")
     # The server checks names only when it creates a group.
@@ -49,16 +56,7 @@ def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[st
 
 def remove(reconciler: Reconciler, stored: Object) -> None:
     refuse_all_group(stored["name"], "deleted")
-    try:
-        reconciler.delete(GROUP, stored)
-    except ApiError as error:
-        if "linked to" not in error.explanation:
-            raise
-        raise in_use(stored, error.explanation.partition("linked to")[2].strip()) from None
-
-
-def in_use(group: Object, link: str) -> Failure:
-    return Failure("InUse", f"Cannot delete group {group['name']}: it is linked to {link}. Undo that link first.")
+    reconciler.delete(GROUP, stored)
 
 
 def refuse_all_group(name: str, verb: str) -> None:
@@ -77,7 +75,7 @@ def _resource(account: NetBirdAccount, item: Any) -> tuple[str, str]:
         item = account.require(RESOURCES, str(item))
     elif not (isinstance(item, dict) and set(item) == {"id", "type"} and all(item.values())):
         raise InvalidArguments(f"Each of resources must be a name, an id, or an id with a type, not {item!r}.")
-    return str(item["id"]), str(item["type"])
+    return str(item["id"]), str(item.get("type", PENDING_ID))
 
 
 def _body(fields: Object, _stored: Object) -> Object:
@@ -85,7 +83,7 @@ def _body(fields: Object, _stored: Object) -> Object:
 
 
 def _predicted(fields: Object, account: NetBirdAccount) -> Object:
-    peers = [{"id": peer, "name": (account.get(PEERS, peer) or {}).get("name", "")} for peer in fields["peers"]]
+    peers = account.summaries(PEERS, fields["peers"])
     return {**_body(fields, {}), "peers": peers, "peers_count": len(peers), "resources_count": len(fields["resources"])}
 
 
@@ -94,4 +92,4 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, "peers": account.names(PEERS, fields["peers"]), "resources": resources}
 
 
-GROUP = ResourceSpec(GROUPS, "name", fields_of, _body, _predicted, _with_names)
+GROUP = ResourceSpec(GROUPS, itemgetter("name"), fields_of, _body, _predicted, _with_names)

@@ -6,14 +6,15 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from ..errors import ApiError, Failure, ReplyLost
+from ..errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..http.retry import Deadline
 from ..kube.objects import Object
 from .account import Collection, NetBirdAccount
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 PENDING_ID = "(known after creation)"
 LOCK_TIMEOUT = 600
+_HOLDER = re.compile(r"(?:linked to|in use by) (.*)")
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,24 @@ class ResourceSpec:
     """How a kind of object is compared, sent and shown. Its *fields* are what can be set, normalised."""
 
     collection: Collection
-    label: str
+    label: Callable[[Object], str]
     fields: Callable[[Object], Object]
     # The request that replaces the stored object, if any, with these fields.
     body: Callable[[Object, Object], Object]
     # How the server would show an object with these fields.
     predicted: Callable[[Object, NetBirdAccount], Object]
     with_names: Callable[[Object, NetBirdAccount], Object]
+    # The fields by which a new object is recognised after a lost reply. By default, all.
+    identity: tuple[str, ...] = ()
 
     def describe(self, obj: Object) -> str:
-        return f"{self.collection.noun} {obj[self.label]}"
+        return f"{self.collection.noun} {self.label(obj)}"
+
+
+class NotStored(Failure):
+    def __init__(self, msg: str, written: Object) -> None:
+        super().__init__("NotStored", msg)
+        self.written = written
 
 
 @dataclass(frozen=True)
@@ -64,23 +74,25 @@ class Reconciler:
         self.account = account
         self.check_mode = check_mode
         self.changes: list[NetBirdChange] = []
+        self.lock = contextlib.ExitStack()
 
     @classmethod
     def for_task(cls, task: Task) -> Reconciler:
         """A reconciler whose changes are in the task's result, however the task ends."""
         client = NetBirdClient.from_options(task.params)
         task.cleanup.callback(client.close)
-        if not task.check_mode:
-            task.cleanup.enter_context(_write_lock(client.transport.server))
         reconciler = cls(NetBirdAccount(client), task.check_mode)
+        if not task.check_mode:
+            task.cleanup.enter_context(reconciler.lock).enter_context(_write_lock(client.transport.server))
         task.cleanup.callback(reconciler._report_to, task)
         return reconciler
 
     def _report_to(self, task: Task) -> None:
-        task.partial_result.setdefault("changed", bool(self.changes))
+        result = task.partial_result
+        result["changed"] = result.get("changed", False) or bool(self.changes)
         if task.diff_mode and self.changes:
             try:
-                task.partial_result["diff"] = [change.diff(self.account) for change in self.changes]
+                result["diff"] = [*(change.diff(self.account) for change in self.changes), *result.get("diff", [])]
             except Failure as failure:
                 task.warn(f"There is no diff. {failure.msg}")
 
@@ -88,7 +100,7 @@ class Reconciler:
         if stored and spec.fields(stored) == fields:
             return stored
         if self.check_mode:
-            identifier = f"{fields[spec.label]} {PENDING_ID}"
+            identifier = f"{spec.label(fields)} {PENDING_ID}"
             written = {"id": identifier, **(stored or {}), **spec.predicted(fields, self.account)}
         else:
             written = self._update(spec, stored, fields) if stored else self._create(spec, fields)
@@ -98,7 +110,7 @@ class Reconciler:
             self.changes.append(NetBirdChange(spec, stored, written))
         if ignored := [name for name, value in fields.items() if kept[name] != value]:
             msg = f"NetBird did not store the {', '.join(ignored)} of {spec.describe(fields)}."
-            raise Failure("NotStored", f"{msg} Check that the server is new enough to have that.")
+            raise NotStored(f"{msg} Check that the server is new enough to have that.", written)
         return written
 
     def delete(self, spec: ResourceSpec, stored: Object) -> None:
@@ -111,6 +123,8 @@ class Reconciler:
         except ApiError as error:
             # A missing group is a 400, and a 404 can mean other things. Only the list says what is there.
             self.account.forget(spec.collection)
+            if holder := _HOLDER.search(error.explanation):
+                raise in_use(spec.describe(stored), holder[1]) from None
             if error.reason not in ("NotFound", "Invalid") or not gone():
                 raise
             return
@@ -132,7 +146,8 @@ class Reconciler:
             return [
                 obj
                 for obj in self.account.all(spec.collection)
-                if obj["id"] not in earlier and spec.fields(obj) == fields
+                if obj["id"] not in earlier
+                and all(spec.fields(obj)[name] == fields[name] for name in spec.identity or fields)
             ]
 
         def created() -> Object | None:
@@ -190,6 +205,20 @@ class Reconciler:
                     return found
                 if not may_go_on:
                     raise
+
+
+def in_use(described: str, holder: str) -> Failure:
+    return Failure("InUse", f"Cannot delete {described}: it is linked to {holder.strip()}. Undo that link first.")
+
+
+def given(options: dict[str, Any], names: Iterable[str]) -> Object:
+    return {name: options[name] for name in names if options.get(name) is not None}
+
+
+def refuse_empty(options: dict[str, Any], *names: str) -> None:
+    for name in names:
+        if options.get(name) == [] or (isinstance(options.get(name), str) and not options[name].strip()):
+            raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`).")
 
 
 @contextlib.contextmanager

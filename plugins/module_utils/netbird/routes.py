@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import ipaddress
-import re
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, PEERS, ROUTES, NetBirdAccount
-from .reconciler import Reconciler, ResourceSpec
+from .addresses import normalized_domain, normalized_network
+from .reconciler import Reconciler, ResourceSpec, given, refuse_empty
 
 MAX_DOMAINS = 32
 MAX_NETWORK_ID_LENGTH = 40
@@ -20,10 +19,6 @@ MAX_METRIC = 9999
 GROUP_LISTS = ("peer_groups", "groups", "access_control_groups")
 # The server refuses a request that has both of a pair, even if one is empty.
 _ALTERNATIVES = {"network": "domains", "domains": "network", "peer": "peer_groups", "peer_groups": "peer"}
-_RANGE = re.compile(r"[0-9a-fA-F:.]+/(0|[1-9][0-9]{0,2})")
-_LABEL = r"(?:xn--)?[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
-_LEADING_LABEL = r"(?:xn--)?[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?"
-_DOMAIN = re.compile(rf"(?:\*\.)?(?:{_LEADING_LABEL}\.)*{_LABEL}")
 _DOMAIN_PLACEHOLDER = "192.0.2.0/32"
 _EMPTY: Object = {
     "network_id": "",
@@ -49,7 +44,7 @@ def fields_of(route: Object) -> Object:
 
 def desired_from(options: dict[str, Any]) -> Object:
     """The options that were given, validated and normalised. Peers and groups are still as the user named them."""
-    desired = {name: options[name] for name in _EMPTY if options.get(name) is not None}
+    desired = given(options, _EMPTY)
     if "network_id" not in desired and not options.get("id"):
         raise InvalidArguments("Give the route's network_id, or its id.")
     for name in ("network", "peer"):
@@ -59,11 +54,8 @@ def desired_from(options: dict[str, Any]) -> Object:
         raise InvalidArguments(
             f"network_id must have 1 to {MAX_NETWORK_ID_LENGTH} characters: {desired['network_id']!r}."
         )
-    if not 1 <= desired.get("metric", 1) <= MAX_METRIC:
-        raise InvalidArguments(f"metric must be from 1 to {MAX_METRIC}, not {desired['metric']}.")
-    for name in ("id", "peer", "peer_groups", "groups"):
-        if options.get(name) in ("", []):
-            raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`).")
+    check_metric(desired)
+    refuse_empty(options, "id", "peer", "peer_groups", "groups")
     if "network" in desired:
         desired["network"] = normalized_network(desired["network"])
     if "domains" in desired:
@@ -72,6 +64,11 @@ def desired_from(options: dict[str, Any]) -> Object:
         **{_ALTERNATIVES[name]: _EMPTY[_ALTERNATIVES[name]] for name in desired if name in _ALTERNATIVES},
         **desired,
     }
+
+
+def check_metric(desired: Object) -> None:
+    if not 1 <= desired.get("metric", 1) <= MAX_METRIC:
+        raise InvalidArguments(f"metric must be from 1 to {MAX_METRIC}, not {desired['metric']}.")
 
 
 def with_ids(desired: Object, account: NetBirdAccount) -> Object:
@@ -145,7 +142,7 @@ def shown(route: Object) -> Object:
     return {**route, **fields_of(route)}
 
 
-ROUTE = ResourceSpec(ROUTES, "network_id", fields_of, _body, _predicted, _with_names)
+ROUTE = ResourceSpec(ROUTES, itemgetter("network_id"), fields_of, _body, _predicted, _with_names)
 
 
 def ensure(reconciler: Reconciler, identifier: str | None, desired: Object, exclusive: bool) -> Object:
@@ -223,27 +220,7 @@ def _has_destination(route: Object, resolved: Object) -> bool:
     return _destination(resolved) in ("", _destination(fields_of(route)))
 
 
-def normalized_network(text: str) -> str:
-    if _RANGE.fullmatch(text):
-        with contextlib.suppress(ValueError):
-            return str(ipaddress.ip_network(text, strict=False))
-    raise InvalidArguments(f"network must be a range such as 10.0.0.0/24, or 10.0.0.5/32 for one host, not {text!r}.")
-
-
 def _normalized_domains(names: list[str]) -> list[str]:
     if not 1 <= len(names) <= MAX_DOMAINS:
         raise InvalidArguments(f"domains must have 1 to {MAX_DOMAINS} names, not {len(names)}.")
     return [normalized_domain(name) for name in names]
-
-
-def normalized_domain(name: str) -> str:
-    """The domain as the server spells it. Python's `idna` codec would map characters, which the server does not."""
-    with contextlib.suppress(UnicodeError):
-        labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
-        stored = ".".join(labels).lower()
-        if _DOMAIN.fullmatch(stored):
-            return ".".join(
-                label[4:].encode().decode("punycode") if label.startswith("xn--") else label
-                for label in stored.split(".")
-            )
-    raise InvalidArguments(f"{name!r} is not a domain such as db.example.com or *.example.com, with no final dot.")

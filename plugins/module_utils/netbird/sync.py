@@ -11,10 +11,11 @@ from ..apply.writer import Writer
 from ..cluster.session import Session
 from ..errors import Failure, ReplyLost, UnknownKind
 from ..kube.objects import Object
-from . import check_mode, groups
+from . import groups
 from .account import GROUPS, PEERS, ROUTES
 from .custom_resources import SYNCED_GROUPS, SYNCED_ROUTES, CustomResource, SyncedKind
-from .reconciler import Reconciler
+from .links import holders_of_group
+from .reconciler import Reconciler, in_use
 
 API_VERSION = "gitops.netbird.io/v1alpha1"
 _INSTALL = "Run the playbook windlass.cluster.netbird_crds."
@@ -140,8 +141,8 @@ class Sync:
         stored = self._owned_object(kind, resource)
         if stored and not any(not other.is_deleted for other in self._other_owners(kind, stored, resource)):
             if self._reconciler.check_mode and kind is SYNCED_GROUPS:
-                for _identifier, link in check_mode.links_to(self._account, stored):
-                    raise groups.in_use(stored, link)
+                for _identifier, link in holders_of_group(self._account, stored):
+                    raise in_use(groups.GROUP.describe(stored), link)
             kind.remove(self._reconciler, stored)
         resource.remove_finalizer()
         return f"{kind.noun}Deleted", "It is no longer synced to NetBird."

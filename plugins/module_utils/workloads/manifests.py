@@ -90,7 +90,7 @@ class WorkloadManifests:
             "metadata": {"labels": self._labels, **annotated},
             "spec": {"serviceAccountName": name, "containers": [self._container()], **settings},
         }
-        template: Object = _merged(own, self.params["pod_template"] or {}, name)
+        template: Object = merged_template(own, self.params["pod_template"] or {}, name)
         if self.identity and dig(template, "spec", "serviceAccountName") != name:
             raise InvalidArguments(f"identity is for the ServiceAccount {name}, and pod_template names another.")
         return template
@@ -138,10 +138,10 @@ def _escaped(text: str) -> str:
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
-def _merged(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
+def merged_template(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
     """Ours with `pod_template` over it. Null removes, containers merge by name, variables are replaced by name."""
     if isinstance(ours, dict) and isinstance(theirs, dict) and key != "readinessProbe":
-        merged = {name: _merged(ours.get(name), value, container, name) for name, value in theirs.items()}
+        merged = {name: merged_template(ours.get(name), value, container, name) for name, value in theirs.items()}
         return {name: value for name, value in {**ours, **merged}.items() if value is not None}
     if key not in ("containers", "env") or not ours or not isinstance(theirs, list):
         return theirs
@@ -150,5 +150,5 @@ def _merged(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
         if not isinstance(item, dict):
             raise InvalidArguments(f"pod_template: each of {key} must be a dict.")
         name = str(item.get("name", container))
-        items[name] = item if key == "env" else _merged(items.get(name), item, container)
+        items[name] = item if key == "env" else merged_template(items.get(name), item, container)
     return list(items.values())

@@ -30,7 +30,7 @@ class Amazon(Cloud):
     identity_writes = ("CreateRole", "PutRolePolicy", "CreatePodIdentityAssociation")
     removals = ("DeletePodIdentityAssociation", "DeleteRolePolicy", "DeleteRole$")
     identity_reads = "GetRole$|ListPodIdentity"
-    identity = {"statements": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}]}  # noqa: RUF012
+    identity = {"statements": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}]}
     secrets = (SECRET_KEY, SESSION_TOKEN, "k8s-aws-v1")
 
     def start(self, url):

@@ -28,7 +28,7 @@ class Google(Cloud):
     identity_writes = ("projects.setIamPolicy", "serviceAccounts.setIamPolicy")
     removals = identity_writes
     identity_reads = "getIamPolicy"
-    identity = {"roles": ["roles/pubsub.viewer"], "service_account": ROBOTS[0]}  # noqa: RUF012
+    identity = {"roles": ["roles/pubsub.viewer"], "service_account": ROBOTS[0]}
     secrets = ("planted-google-token", "PRIVATE KEY")
 
     def start(self, url):

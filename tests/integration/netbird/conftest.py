@@ -1,11 +1,25 @@
 import json
 import os
+import subprocess
 import uuid
 from urllib.request import Request, urlopen
 
 import pytest
 
 from tests.integration.netbird import stand_in
+from tests.integration.support.http_server import serving
+
+ROUTER = r"""#!/bin/sh -e
+case "$*" in
+up)
+    request="{\"key\": \"$NB_SETUP_KEY\", \"hostname\": \"$(hostname)\"}"
+    peer=$(wget -qO- --post-data "$request" "$NB_MANAGEMENT_URL/enrol")
+    echo "$peer" >/var/lib/netbird/peer
+    exec sleep 100000 ;;
+"status --check startup" | "status --check ready") test -e /var/lib/netbird/peer ;;
+*) exit 2 ;;
+esac
+"""
 
 
 class Account:
@@ -41,6 +55,32 @@ def account(request):
     else:
         found = Account(request.getfixturevalue("netbird").url, stand_in.TOKEN)
     yield found
-    for path in ("routes", "groups"):
+    for path in ("routes", "policies", "networks", "setup-keys", "dns/nameservers", "groups"):
         for obj in found.own(path):
             found.call("DELETE", f"{path}/{obj['id']}")
+
+
+@pytest.fixture(scope="session")
+def router_image(registry, tmp_path_factory):
+    """In place of NetBird's client: it enrols with the key, and answers the probes. It makes no tunnel."""
+    folder, image = tmp_path_factory.mktemp("router"), f"{registry.host}/netbird:stand-in"
+    (folder / "netbird").write_text(ROUTER)
+    (folder / "netbird").chmod(0o755)
+    (folder / "Dockerfile").write_text(f'FROM {registry.busybox}\nCOPY netbird /bin/\nCMD ["netbird", "up"]\n')
+    for arguments in (["build", "--tag", image, folder], ["push", image]):
+        subprocess.run(["buildah", *arguments], env={**os.environ, **registry.env}, check=True, capture_output=True)
+    return image
+
+
+@pytest.fixture
+def routers(netbird, registry, router_image):
+    """The role's variables for routers that can enrol, and leave quickly. The peer `netbird.member` is a developer."""
+    netbird.member = netbird.enrol("laptop")
+    netbird.store["groups"][netbird.developers]["peers"].append(netbird.member)
+    with serving(netbird, address=registry.host.partition(":")[0]) as url:
+        yield {
+            "netbird_expose_image": router_image,
+            "netbird_expose_management_url": url,
+            "netbird_expose_replicas": 1,
+            "netbird_expose_pod_template": {"spec": {"terminationGracePeriodSeconds": 0}},
+        }

@@ -150,21 +150,3 @@ def test_a_run_cut_off_after_a_creation_orphans_nothing(sync, kubectl, netbird, 
     sync()
     assert [found["network_id"] for found in netbird.store["routes"].values()] == ["renamed"]
     assert reasons(kubectl) == {"lan": "RouteCreated"}
-
-
-def test_the_site_playbook_on_a_cluster_that_is_there(kubectl, netbird, tmp_path):
-    config = {**kubectl.config(), "current-context": "another"}
-    config["contexts"][0]["name"] = "k3s"
-    (tmp_path / "site").write_text(json.dumps(config))
-    (tmp_path / "hosts").write_text("localhost ansible_connection=local\n[server]\ngateway-1\n")
-    given = {
-        "kubeconfig": str(tmp_path / "site"),
-        "namespace": kubectl.namespace,
-        "groups": "developers",
-    }
-    without_k3s = [f"--inventory={tmp_path}/hosts", "--limit=localhost"]
-    output = run_playbook(
-        "site", kubectl, netbird, *without_k3s, **{f"site_{name}": value for name, value in given.items()}
-    )
-    assert f"http://{kubectl.get('service', 'web')['spec']['clusterIP']}/" in output
-    assert [found["network"] for found in netbird.store["routes"].values()] == ["10.43.0.0/16"]

@@ -115,7 +115,8 @@ def test_a_group_keeps_its_resources_and_names_what_holds_it(play_in_worker, net
     shared = netbird.add(
         "groups", id="google-oauth2|1/2", name="shared", peers=[], resources=[{"id": "r", "type": "subnet"}]
     )
-    netbird.add("policies", name="dev access", rules=[{"sources": [{"id": netbird.developers}], "destinations": None}])
+    rule = {"sources": [netbird.developers], "destinations": []}
+    netbird.add("policies", name="dev access", source_posture_checks=[], rules=[rule])
     results = play_in_worker(
         group(name=shared, peers=["gateway-1"]),
         group(name="shared", resources=["database"], mode="add", diff=True),

@@ -133,15 +133,20 @@ class Running:
         self.process.wait()
 
     def results(self):
+        results = self.finished()
+        assert [result["failed"] for result in results] == self._announced, results.errors
+        return results
+
+    def finished(self, status=0):
+        """For a play whose tasks the test has not listed, such as a role's."""
         try:
-            status = self.process.wait(timeout=600)
+            self.process.wait(timeout=600)
         finally:
             self.process.kill()
         results = Results()
         results.stdout, results.stderr = (self._files / "stdout").read_text(), self.stderr
-        assert status == 0, results.errors
+        assert self.process.returncode == status, results.errors
         results.extend(map(json.loads, (self._files / "results").read_text().splitlines()))
-        assert [result["failed"] for result in results] == self._announced, results.errors
         assert "UnexpectedError" not in results.reasons, results.errors
         assert "Traceback" not in results.output
         assert "DEPRECATION WARNING" not in results.output

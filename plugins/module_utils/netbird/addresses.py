@@ -1,0 +1,51 @@
+"""Addresses, ranges and domains: which of them NetBird takes, and how it spells them."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import re
+
+from ..errors import InvalidArguments
+
+_RANGE = re.compile(r"[0-9a-fA-F:.]+/(0|[1-9][0-9]{0,2})")
+_LABEL = r"(?:xn--)?[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+_LEADING_LABEL = r"(?:xn--)?[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+_DOMAIN = re.compile(rf"(?:\*\.)?(?:{_LEADING_LABEL}\.)*{_LABEL}")
+
+
+def normalized_network(text: str) -> str:
+    if _RANGE.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return str(ipaddress.ip_network(text, strict=False))
+    raise InvalidArguments(f"network must be a range such as 10.0.0.0/24, or 10.0.0.5/32 for one host, not {text!r}.")
+
+
+def normalized_domain(name: str) -> str:
+    """The domain as the server spells it. Python's `idna` codec would map characters, which the server does not."""
+    with contextlib.suppress(UnicodeError):
+        labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
+        stored = ".".join(labels).lower()
+        if _DOMAIN.fullmatch(stored):
+            return ".".join(
+                label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+                for label in stored.split(".")
+            )
+    raise InvalidArguments(f"{name!r} is not a domain such as db.example.com or *.example.com, with no final dot.")
+
+
+def normalized_ip(text: str) -> str:
+    if "%" not in text:
+        with contextlib.suppress(ValueError):
+            return str(ipaddress.ip_address(text))
+    raise InvalidArguments(f"{text!r} is not an IP address.")
+
+
+def resource_address(text: str) -> tuple[str, str]:
+    """A network resource's address and type. Like the server, it keeps a range's host bits."""
+    with contextlib.suppress(ValueError, InvalidArguments):
+        if _RANGE.fullmatch(text) or re.fullmatch(r"[0-9.]+|[0-9a-fA-F.]*:[0-9a-fA-F:.]*", text):
+            address = ipaddress.ip_interface(text)
+            return str(address), "host" if address.network.prefixlen in (32, 128) else "subnet"
+        return normalized_domain(text), "domain"
+    raise InvalidArguments(f"address must be like 10.0.0.5, 10.0.0.0/24 or *.example.com, not {text!r}.")

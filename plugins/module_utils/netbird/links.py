@@ -1,0 +1,40 @@
+"""What holds a NetBird object, and so blocks its deletion."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import ApiError
+from ..kube.objects import Object
+from .account import NAMESERVERS, NETWORKS, POLICIES, RESOURCES, ROUTERS, ROUTES, SETUP_KEYS, Collection, NetBirdAccount
+
+
+def holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
+    """Those that the token may read."""
+    for resource in group.get("resources") or []:
+        yield resource["id"], f"network resource: {account.name(RESOURCES, resource['id'])}"
+    for collection in (ROUTES, NAMESERVERS, POLICIES, SETUP_KEYS, ROUTERS):
+        with contextlib.suppress(ApiError):
+            yield from holders(account, collection, group)
+
+
+def holders(account: NetBirdAccount, collection: Collection, held: Object) -> Iterator[tuple[str, str]]:
+    """The id and a description of each object of the collection that refers to this one."""
+    for obj in account.all(collection):
+        if held["id"] in references(obj):
+            if collection == ROUTERS:
+                names = [found["name"] for found in account.all(NETWORKS) if obj["id"] in (found["routers"] or [])]
+                yield obj["id"], f"a router of network: {', '.join(names)}"
+            else:
+                yield obj["id"], f"{collection.noun}: {obj.get('network_id') or obj.get('name') or obj['id']}"
+
+
+def references(value: Any) -> set[str]:
+    """Every text in an object that may be another's id."""
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key not in ("name", "description", "network_id")]
+    if isinstance(value, list):
+        return {found for item in value for found in references(item)}
+    return {value} if isinstance(value, str) else set()

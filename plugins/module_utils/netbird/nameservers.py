@@ -1,0 +1,105 @@
+"""NetBird's nameserver groups."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+from ..errors import InvalidArguments
+from ..kube.objects import Object
+from .account import GROUPS, NAMESERVERS, NetBirdAccount, ids_of
+from .addresses import normalized_domain, normalized_ip
+from .policies import MAX_PORT
+from .reconciler import Reconciler, ResourceSpec, given, refuse_empty
+
+FLAGS = ("enabled", "primary", "search_domains_enabled")
+MAX_NAME_LENGTH = 40
+MAX_NAMESERVERS = 3
+
+
+def fields_of(group: Object) -> Object:
+    return {
+        "name": group["name"],
+        "description": group.get("description") or "",
+        **{name: bool(group.get(name)) for name in FLAGS},
+        "nameservers": sorted({_with_port(server) for server in group.get("nameservers") or []}),
+        "groups": ids_of(group.get("groups")),
+        "domains": sorted({_stored_domain(name) for name in group.get("domains") or []}),
+    }
+
+
+def _with_port(server: Object) -> str:
+    address = normalized_ip(server["ip"])
+    return f"{f'[{address}]' if ':' in address else address}:{server.get('port') or 0}"
+
+
+def _stored_domain(name: str) -> str:
+    with contextlib.suppress(InvalidArguments):
+        return normalized_domain(name.removesuffix("."))
+    return name
+
+
+def _server(text: str) -> Object:
+    found = re.fullmatch(r"\[(.*)\](?::([0-9]{1,5}))?|([^:]*):([0-9]{1,5})", text)
+    address, port = (found[1] or found[3] or "", int(found[2] or found[4] or 53)) if found else (text, 53)
+    if not 1 <= port <= MAX_PORT:
+        raise InvalidArguments(f"The port of the nameserver {text} must be from 1 to {MAX_PORT}.")
+    return {"ip": normalized_ip(address), "ns_type": "udp", "port": port}
+
+
+def _predicted(fields: Object, _account: NetBirdAccount) -> Object:
+    servers = [address.rpartition(":") for address in fields["nameservers"]]
+    return {**fields, "nameservers": [{**_server(address), "port": int(port)} for address, _colon, port in servers]}
+
+
+def _with_names(fields: Object, account: NetBirdAccount) -> Object:
+    return {**fields, "groups": account.names(GROUPS, fields["groups"])}
+
+
+def _body(fields: Object, stored: Object) -> Object:
+    return {**stored, **fields, "nameservers": stored.get("nameservers")}
+
+
+NAMESERVER = ResourceSpec(NAMESERVERS, itemgetter("name"), fields_of, _body, _predicted, _with_names)
+
+
+def shown(group: Object) -> Object:
+    return {**group, **{key: group.get(key) or [] for key in ("nameservers", "groups", "domains")}}
+
+
+def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
+    refuse_empty(options, "nameservers", "groups")
+    stored = reconciler.account.find(NAMESERVERS, options["name"])
+    before = fields_of(stored or {"name": options["name"], "enabled": True})
+    # Being primary and having domains exclude each other, so each replaces the other.
+    replaced: Object = {"primary": False} if options["domains"] else {}
+    replaced |= {"domains": [], "search_domains_enabled": False} if options["primary"] else {}
+    fields, spec = {**before, **replaced, **given(options, ("description", *FLAGS))}, NAMESERVER
+    if options["groups"]:
+        fields["groups"] = reconciler.account.ids(GROUPS, options["groups"])
+    if options["domains"] is not None:
+        fields["domains"] = sorted({normalized_domain(name.removesuffix(".")) for name in options["domains"]})
+    if options["nameservers"]:
+        # Sent in the order given, which is the one in which peers try them.
+        servers = {_with_port(server): server for server in map(_server, options["nameservers"])}
+        fields["nameservers"] = sorted(servers)
+        spec = replace(spec, body=lambda fields, stored: {**stored, **fields, "nameservers": list(servers.values())})
+    if not stored or fields != before:
+        _check(fields)
+    return reconciler.put(spec, stored, fields)
+
+
+def _check(fields: Object) -> None:
+    needs = {
+        f"a name of at most {MAX_NAME_LENGTH} characters": len(fields["name"]) <= MAX_NAME_LENGTH,
+        f"1 to {MAX_NAMESERVERS} nameservers": 1 <= len(fields["nameservers"]) <= MAX_NAMESERVERS,
+        "groups": fields["groups"],
+        "either primary: true or domains": fields["primary"] != bool(fields["domains"]),
+        "domains for search_domains_enabled": fields["domains"] or not fields["search_domains_enabled"],
+        "domains without *, since each covers its subdomains": "*" not in "".join(fields["domains"]),
+    }
+    if missing := [need for need, is_met in needs.items() if not is_met]:
+        raise InvalidArguments(f"The nameserver group {fields['name']} needs {', and '.join(missing)}.")

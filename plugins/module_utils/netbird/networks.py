@@ -1,0 +1,234 @@
+"""NetBird's networks, with their resources and routers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any, Optional
+from urllib.parse import quote
+
+from ..errors import ApiError, Failure, InvalidArguments
+from ..kube.objects import Object
+from ..text import some
+from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, Collection, NetBirdAccount, ids_of
+from .addresses import resource_address
+from .links import holders
+from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given, refuse_empty
+from .routes import MAX_METRIC, check_metric
+
+# The stored object, if any, and its desired fields, or None if it is to go.
+Step = tuple[Optional[Object], Optional[Object]]
+
+_NEW_RESOURCE: Object = {"name": "", "description": "", "address": "", "enabled": True, "groups": []}
+_NEW_ROUTER: Object = {"peer": "", "peer_groups": [], "metric": MAX_METRIC, "masquerade": True, "enabled": True}
+
+
+def _network_fields(network: Object) -> Object:
+    return {"name": network["name"], "description": network.get("description") or ""}
+
+
+def _resource_fields(resource: Object) -> Object:
+    address = resource["address"]
+    with contextlib.suppress(InvalidArguments):
+        address = resource_address(address)[0]
+    own = {"address": address, "enabled": bool(resource.get("enabled")), "groups": ids_of(resource.get("groups"))}
+    return {**_network_fields(resource), **own}
+
+
+def _router_fields(router: Object) -> Object:
+    return {
+        "peer": router.get("peer") or "",
+        "peer_groups": ids_of(router.get("peer_groups")),
+        "metric": router.get("metric") or 0,
+        **{name: bool(router.get(name)) for name in ("masquerade", "enabled")},
+    }
+
+
+def _body(fields: Object, stored: Object) -> Object:
+    return {**stored, **fields}
+
+
+def _predicted_resource(fields: Object, account: NetBirdAccount) -> Object:
+    kind = {}
+    with contextlib.suppress(InvalidArguments):
+        kind["type"] = resource_address(fields["address"])[1]
+    return {**fields, **kind, "groups": account.summaries(GROUPS, fields["groups"])}
+
+
+def _resource_with_names(fields: Object, account: NetBirdAccount) -> Object:
+    return {**fields, "groups": account.names(GROUPS, fields["groups"])}
+
+
+def _router_with_names(fields: Object, account: NetBirdAccount) -> Object:
+    peer = fields["peer"] and account.name(PEERS, fields["peer"])
+    return {**fields, "peer": peer, "peer_groups": account.names(GROUPS, fields["peer_groups"])}
+
+
+def _via(router: Object) -> list[str]:
+    return [router["peer"]] if router.get("peer") else ids_of(router.get("peer_groups"))
+
+
+def _as_given(fields: Object, _account: NetBirdAccount) -> Object:
+    return fields
+
+
+NETWORK = ResourceSpec(NETWORKS, itemgetter("name"), _network_fields, _body, _as_given, _as_given)
+
+
+def _part(collection: Collection, network: Object) -> Collection:
+    return replace(collection, path=collection.path.replace("/", f"/{quote(network['id'], safe='')}/"))
+
+
+def shown(network: Object, account: NetBirdAccount) -> Object:
+    """The network for a result: with its resources and routers in place of their ids, and no list null."""
+    resources = sorted(account.all(_part(RESOURCES, network)), key=itemgetter("name"))
+    return {
+        **network,
+        "resources": [{**resource, "groups": resource.get("groups") or []} for resource in resources],
+        "routers": [{**router, **_router_fields(router)} for router in account.all(_part(ROUTERS, network))],
+        "policies": ids_of(network.get("policies")),
+    }
+
+
+class Network:
+    """One network, which need not exist yet."""
+
+    def __init__(self, reconciler: Reconciler, name_or_id: str, warn: Callable[[str], None]) -> None:
+        self._reconciler = reconciler
+        self._account = reconciler.account
+        self._warn = warn
+        self.stored = self._account.find(NETWORKS, name_or_id)
+        self._name = self.stored["name"] if self.stored else name_or_id
+
+    @property
+    def resources(self) -> list[Object]:
+        return self._account.all(_part(RESOURCES, self.stored)) if self.stored else []
+
+    @property
+    def routers(self) -> list[Object]:
+        return self._account.all(_part(ROUTERS, self.stored)) if self.stored else []
+
+    def ensure(self, options: dict[str, Any]) -> Object:
+        """Everything is checked before the first write. A new router comes before an old one goes."""
+        resources = [self._plan_resource(item) for item in options.get("resources") or []]
+        routers = [self._plan_router(item) for item in options.get("routers") or []]
+        _refuse_repeats("resources", [fields["name"] for _stored, fields in resources if fields], resources)
+        _refuse_repeats("routers", [self._router_label(fields) for _stored, fields in routers if fields], routers)
+        for key, plan, existing in (("resources", resources, self.resources), ("routers", routers, self.routers)):
+            if options.get("exclusive") and options.get(key) is not None:
+                listed = {stored["id"] for stored, _fields in plan if stored}
+                plan += [(obj, None) for obj in existing if obj["id"] not in listed]
+        desired = {**_network_fields(self.stored or {"name": self._name}), **given(options, ["description"])}
+        self.stored = self._reconciler.put(NETWORK, self.stored, desired)
+        if self.stored["id"].endswith(PENDING_ID):
+            for collection in (RESOURCES, ROUTERS):
+                self._account.assume_empty(_part(collection, self.stored))
+        for plan, put, remove in (
+            (routers, self._put_router, self.remove_router),
+            (resources, self._put_resource, self.remove_resource),
+        ):
+            for stored, fields in sorted(plan, key=lambda step: step[1] is None):
+                if fields:
+                    put(stored, fields)
+                elif stored:
+                    remove(stored)
+        return shown(self.stored, self._account)
+
+    def remove(self) -> None:
+        """Part by part: deleting the network alone would take even a resource that is in use."""
+        for resource in self.resources:
+            self.remove_resource(resource)
+        for router in self.routers:
+            self.remove_router(router)
+        if self.stored:
+            self._reconciler.delete(NETWORK, self.stored)
+
+    def remove_resource(self, resource: Object) -> None:
+        self._reconciler.delete(self._resource_spec, resource)
+        with contextlib.suppress(ApiError):
+            for _identifier, holder in holders(self._account, POLICIES, resource):
+                self._warn(f"The deleted network resource {resource['name']} is still named by {holder}.")
+
+    def remove_router(self, router: Object) -> None:
+        self._reconciler.delete(self._router_spec, router)
+
+    @property
+    def _resource_spec(self) -> ResourceSpec:
+        collection = _part(RESOURCES, self.stored or {})
+        return ResourceSpec(
+            collection, itemgetter("name"), _resource_fields, _body, _predicted_resource, _resource_with_names
+        )
+
+    @property
+    def _router_spec(self) -> ResourceSpec:
+        collection = _part(ROUTERS, self.stored or {})
+        return ResourceSpec(collection, self._router_label, _router_fields, _body, _as_given, _router_with_names)
+
+    def _router_label(self, router: Object) -> str:
+        return f"{' and '.join(_via(_router_with_names(_router_fields(router), self._account)))} in {self._name}"
+
+    def _plan_resource(self, item: dict[str, Any]) -> Step:
+        refuse_empty(item, "name")
+        name = item["name"]
+        stored = self._account.find(_part(RESOURCES, self.stored), name) if self.stored else None
+        if item.get("state") == "absent":
+            return stored, None
+        fields = {**_NEW_RESOURCE, **given(item, _NEW_RESOURCE)}
+        if stored:
+            fields = {**_resource_fields(stored), **given(item, _NEW_RESOURCE), "name": stored["name"]}
+        elif other := self._account.find(RESOURCES, name):
+            home = [found["name"] for found in self._account.all(NETWORKS) if other["id"] in ids_of(found["resources"])]
+            msg = f"The network {some(home)} has a resource {name} already, and names are unique in an account."
+            raise Failure("Conflict", f"{msg} Remove it there, or choose another name.")
+        elif item.get("address") is None:
+            raise InvalidArguments(f"The resource {name} cannot be made without an address.")
+        if item.get("address") is not None:
+            fields["address"] = resource_address(item["address"])[0]
+        if item.get("groups") is not None:
+            fields["groups"] = self._account.ids(GROUPS, item["groups"])
+        return stored, fields
+
+    def _plan_router(self, item: dict[str, Any]) -> Step:
+        refuse_empty(item, "peer", "peer_groups")
+        desired = given(item, _NEW_ROUTER)
+        check_metric(desired)
+        if not _via(desired):
+            raise InvalidArguments("Each of routers needs a peer or peer_groups.")
+        if "peer" in desired:
+            # A router outlives an ephemeral peer, and then only the id is left to name it by.
+            is_id = any(router.get("peer") == desired["peer"] for router in self.routers)
+            peer = {"id": desired["peer"]} if is_id else self._account.find(PEERS, desired["peer"])
+            if not peer and item.get("state") == "absent":
+                return None, None
+            desired["peer"] = (peer or self._account.require(PEERS, desired["peer"]))["id"]
+        elif item.get("state") == "absent" and not all(
+            self._account.find(GROUPS, name) for name in item["peer_groups"]
+        ):
+            return None, None
+        else:
+            desired["peer_groups"] = self._account.ids(GROUPS, desired["peer_groups"])
+        matching = [router for router in self.routers if _via(router) == _via(desired)]
+        if len(matching) > 1:
+            msg = f"NetBird has the router {self._router_label(desired)} {len(matching)} times."
+            raise Failure("Ambiguous", f"{msg} Remove the others, or all of them with routers: [] and exclusive: true.")
+        stored = matching[0] if matching else None
+        fields = {**(_router_fields(stored) if stored else _NEW_ROUTER), **desired}
+        return stored, None if item.get("state") == "absent" else fields
+
+    def _put_resource(self, stored: Object | None, fields: Object) -> None:
+        self._reconciler.put(self._resource_spec, stored, fields)
+
+    def _put_router(self, stored: Object | None, fields: Object) -> None:
+        # The server makes every new router enabled.
+        stored = stored or self._reconciler.put(self._router_spec, None, {**fields, "enabled": True})
+        self._reconciler.put(self._router_spec, stored, fields)
+
+
+def _refuse_repeats(option: str, labels: list[str], plan: list[Step]) -> None:
+    identifiers = [stored["id"] for stored, _fields in plan if stored]
+    for label, count in Counter([*labels, *identifiers]).items():
+        if count > 1:
+            raise InvalidArguments(f"{option} has {label} {count} times. Keep one of them.")

@@ -1,0 +1,109 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: netbird_nameserver
+short_description: Manage a NetBird nameserver group
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Says which DNS servers the peers of some groups ask, for every name or for some domains.
+  - What is left out keeps its stored value.
+extends_documentation_fragment:
+  - windlass.cluster.netbird
+attributes:
+  check_mode: {description: Predicts the change., support: full}
+  diff_mode: {description: Shows the fields that differ., support: full}
+options:
+  state:
+    description: Whether the nameserver group exists.
+    type: str
+    default: present
+    choices: [present, absent]
+  name:
+    description: The nameserver group's exact name, or the id of one that exists.
+    type: str
+    required: true
+  description:
+    description: Free text.
+    type: str
+  nameservers:
+    description:
+      - One to three IP addresses, each with a port unless that is 53, as in V(10.0.0.2:5353) or V([fd00::2]:5353).
+      - They are stored in this order, but another order alone is no change.
+    type: list
+    elements: str
+  groups:
+    description: The groups whose peers use them, by name or id.
+    type: list
+    elements: str
+  primary:
+    description: Whether they answer for every name. It takes the place of O(domains).
+    type: bool
+  domains:
+    description: The domains that they answer for, with their subdomains. They take the place of O(primary).
+    type: list
+    elements: str
+  search_domains_enabled:
+    description: Whether peers try O(domains) for short names.
+    type: bool
+  enabled:
+    description: Whether it has any effect. A new one has.
+    type: bool
+"""
+
+EXAMPLES = r"""
+- name: Resolve the company's names with its own servers
+  windlass.cluster.netbird_nameserver:
+    name: corp
+    nameservers: [10.0.0.2, "10.0.0.3:5353"]
+    domains: [corp.example.com]
+    groups: [developers]
+"""
+
+RETURN = r"""
+nameserver:
+  description: The nameserver group as NetBird has it.
+  returned: when it exists after the task
+  type: dict
+"""
+
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.netbird import nameservers
+from ..module_utils.netbird.account import GROUPS, NAMESERVERS
+from ..module_utils.netbird.check_mode import CheckMode
+from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.NETBIRD,
+    **options.STATE,
+    "name": {"type": "str", "required": True},
+    "description": {"type": "str"},
+    **{name: {"type": "list", "elements": "str"} for name in ("nameservers", "groups", "domains")},
+    **{name: {"type": "bool"} for name in nameservers.FLAGS},
+}
+
+
+def run(task: Task) -> Result:
+    params = task.params
+    refuse_empty(params, "name")
+    reconciler = Reconciler.for_task(task)
+    check_mode = CheckMode(reconciler)
+    if params["state"] == "absent":
+        if stored := reconciler.account.find(NAMESERVERS, params["name"]):
+            reconciler.delete(nameservers.NAMESERVER, stored)
+        return check_mode.result()
+    check_mode.assume(GROUPS, params["groups"] or [])
+    return {"nameserver": nameservers.shown(nameservers.ensure(reconciler, params)), **check_mode.result()}
+
+
+MODULE = Module(run, OPTIONS, libraries=("requests",))
+
+
+if __name__ == "__main__":
+    MODULE.main()

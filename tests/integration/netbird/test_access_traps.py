@@ -1,0 +1,188 @@
+"""Networks, policies, setup keys and peers under faults, and in accounts that only the stand-in can be made to have."""
+
+import json
+
+from tests.integration.netbird.test_access import group, key, nameserver, network, policy
+from tests.integration.support.http_server import serving
+from tests.integration.support.playbook import action
+
+peer = action("netbird_peer")
+RULE = {"sources": ["developers"], "destinations": ["gateways"], "protocol": "tcp", "ports": [22]}
+DNS = {"name": "dns", "nameservers": ["10.0.0.2"], "groups": ["developers"], "primary": True}
+
+
+def stored(netbird, path):
+    return list(netbird.store[path].values())
+
+
+def test_bad_input_fails_before_any_write(play_in_worker, netbird):
+    other = netbird.add("networks", name="other")
+    netbird.add("networks/resources", name="taken", address="10.0.0.1/32", type="host", network=other)
+
+    def resources(*items):
+        return network(name="new", resources=[{"name": "fine", "address": "10.0.0.2"}, *items])
+
+    def rule(**changes):
+        return policy(
+            name="new", rules=[{name: value for name, value in {**RULE, **changes}.items() if value is not None}]
+        )
+
+    cases = [
+        *((resources({"name": "bad", "address": text}), "address must be like") for text in ("", "10.0.0.999", "a b")),
+        (resources({"name": "bad"}), "without an address"),
+        (resources({"name": "fine", "address": "10.0.0.3"}), "has fine 2 times"),
+        (resources({"name": "taken", "address": "10.0.0.3"}), "The network other has a resource taken"),
+        (resources({"name": "bad", "address": "10.0.0.3", "groups": ["nobody"]}), "no group with the name"),
+        (network(name="new", routers=[{"metric": 5}]), "needs a peer or peer_groups"),
+        (network(name="new", routers=[{"peer": "nobody"}]), "no peer with the name"),
+        (network(name="new", routers=[{"peer": "gateway-1", "metric": 0}]), "from 1 to 9999"),
+        (network(name=" ", state="absent"), "name is empty"),
+        (policy(name="new", rules=[RULE, RULE]), "only the first rule"),
+        (policy(name="new"), "needs a rule with sources and destinations and protocol"),
+        (policy(name="new", rules=[RULE], source_posture_checks=["none"]), "no posture check with the name"),
+        (rule(sources=["developers", "nobody"]), "no group with the name or id 'nobody'"),
+        (rule(sources=[]), "sources is empty"),
+        (rule(ports=[]), "ports is empty"),
+        (rule(ports=None), "give ports: all"),
+        *((rule(ports=ports), "from 1 to 65535") for ports in ([0], ["90-80"], [22, "all"], [""])),
+        (rule(protocol="all"), "has no ports"),
+        (rule(destinations=None, destination_resource="none"), "no network resource with the name"),
+        (key(name="new", auto_groups=["All"]), "cannot have All"),
+        (key(name="new", usage_limit=2), "type: reusable"),
+        (key(name="new", expires_in=-1), "cannot be negative"),
+        (peer(name="nobody", ssh_enabled=True), "It has gateway-"),
+        (peer(name="gateway-1", new_name="gateway-2"), "has a peer gateway-2 already"),
+        (peer(name="gateway-1", ip="100.64.0.2"), "gateway-2 has the address"),
+        (peer(name="gateway-1", ip="100.64.0.9", login_expiration_enabled=True), "enrolled with a setup key"),
+        (nameserver(**{**DNS, "nameservers": ["dns.example.com"]}), "not an IP address"),
+        (nameserver(**{**DNS, "nameservers": [f"10.0.0.{host}" for host in range(4)]}), "1 to 3 nameservers"),
+        (nameserver(**DNS, domains=["example.com"]), "either primary: true or domains"),
+        (nameserver(**{**DNS, "primary": False}, domains=["*.example.com"]), "without *"),
+    ]
+    results = play_in_worker(*({**task, "ignore_errors": True} for task, _words in cases), env=netbird.env)
+    for result, (_task, words) in zip(results, cases):
+        assert words in result["msg"]
+    assert netbird.writes == []
+
+
+def test_a_rule_that_the_server_widens_grants_nothing(play_in_worker, netbird):
+    netbird.unsupported = ("port_ranges",)
+    ranged = {"rules": [{**RULE, "ports": ["8000-8100"]}], "fails": True}
+    netbird.inject("POST /api/policies", "lose")
+    results = play_in_worker(
+        policy(name="new", **ranged), policy(name="old", rules=[RULE]), policy(name="old", **ranged), env=netbird.env
+    )
+    assert results.reasons == ["NotStored", None, "NotStored"]
+    assert ("deleted again" in results[0]["msg"], "is disabled" in results[2]["msg"]) == (True, True)
+    (left,) = stored(netbird, "policies")
+    assert (left["name"], left["enabled"], left["rules"][0]["ports"]) == ("old", False, ["22"])
+
+
+def test_a_posture_check_that_goes_meanwhile_leaves_no_open_policy(play_in_worker, netbird):
+    netbird.add("posture-checks", name="patched")
+
+    def answer(call):
+        if call.method == "POST":
+            netbird.store["posture-checks"].clear()
+        return netbird(call)
+
+    with serving(answer) as url:
+        checked = policy(name="new", rules=[RULE], source_posture_checks=["patched"], api_url=url, fails=True)
+        result = play_in_worker.one(checked, env=netbird.env)
+    assert "did not store the source_posture_checks" in result["msg"]
+    assert stored(netbird, "policies") == []
+
+
+def test_what_a_newer_server_has_added_goes_back_and_a_second_rule_is_not_lost(play_in_worker, netbird):
+    making = [policy(name=name, rules=[RULE]) for name in ("one", "two")]
+    making += [network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-1"}])]
+    play_in_worker(*making, nameserver(**DNS), env=netbird.env)
+    one, two = stored(netbird, "policies")
+    two["rules"].append({**two["rules"][0], "id": "second"})
+    for obj in [one["rules"][0], *(obj for objects in netbird.store.values() for obj in objects.values())]:
+        obj["newer"] = "kept"
+    bodies = []
+
+    def answer(call):
+        bodies.extend([json.loads(call.body)] if call.body else [])
+        return netbird(call)
+
+    parts = {"resources": [{"name": "db", "enabled": False}], "routers": [{"peer": "gateway-1", "metric": 1}]}
+    with serving(answer) as url:
+        results = play_in_worker(
+            policy(name="one", rules=[{"ports": "all"}]),
+            network(name="net", description="new", **parts),
+            nameserver(name="dns", enabled=False),
+            peer(name="gateway-1", ssh_enabled=True),
+            policy(name="two", rules=[RULE]),
+            policy(name="two", enabled=False, fails=True),
+            env={**netbird.env, "NETBIRD_API_URL": url},
+        )
+    assert [body["newer"] for body in (*bodies, bodies[0]["rules"][0])] == ["kept"] * 7
+    assert (results.changed[-2:], results.reasons[-1]) == ([False, False], "Conflict")
+
+
+def test_lost_replies_make_nothing_twice_and_no_key_without_its_value(play_in_worker, netbird):
+    for path in ("networks", "resources", "routers", "policies", "setup-keys"):
+        netbird.inject(f"POST .*/{path}$", "lose")
+    results = play_in_worker(
+        network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-1"}]),
+        policy(name="ssh", rules=[RULE]),
+        key(name="key"),
+        env=netbird.env,
+    )
+    paths = ("networks", "networks/resources", "networks/routers", "policies")
+    assert [len(stored(netbird, path)) for path in paths] == [1] * 4
+    assert [found["key"] for found in stored(netbird, "setup-keys")] == [results[2]["key"]]
+    stored(netbird, "setup-keys")[0]["used_times"] = 1
+    netbird.inject("DELETE /api/setup-keys", 403)
+    cut, finished = play_in_worker(
+        *(key(name="key", replace_dead=True, fails=fails) for fails in (True, False)), env=netbird.env
+    )
+    assert (cut["changed"], finished["changed"], "key" in finished) == (True, True, False)
+    assert [found["key"] for found in stored(netbird, "setup-keys")] == [cut["key"]]
+
+
+def test_a_peer_is_changed_and_nothing_goes_with_it(play_in_worker, netbird):
+    netbird.enrol("laptop", user_id="someone")
+    renaming = peer(name="laptop", new_name="desk", login_expiration_enabled=True, ip="100.64.1.1")
+    gone = {"name": "desk", "state": "absent"}
+    results = play_in_worker(
+        {**renaming, "check_mode": True},
+        renaming,
+        renaming,
+        peer(name="desk", ip="100.64.1.2", ipv6="fd00::1", fails=True),
+        network(name="net", routers=[{"peer": "desk", "enabled": False}]),
+        policy(name="ssh", rules=[{"source_peer": "desk", "destinations": ["gateways"], "protocol": "all"}]),
+        peer(**gone, fails=True),
+        network(name="net", routers=[], exclusive=True),
+        peer(**gone, fails=True),
+        policy(name="ssh", state="absent"),
+        peer(**gone),
+        peer(**gone),
+        env=netbird.env,
+    )
+    assert results.changed == [True, True, False, True, True, True, False, True, False, True, True, False]
+    assert results[0]["peer"].items() >= results[1]["peer"].items()
+    assert ("a router of network: net" in results[6]["msg"], "policy: ssh" in results[8]["msg"]) == (True, True)
+    netbird.inject("GET /api/peers", (200, []))
+    assert (
+        play_in_worker.one(peer(name="gateway-1", state="absent", fails=True), env=netbird.env)["reason"] == "Forbidden"
+    )
+
+
+def test_a_resource_in_use_stays_and_one_of_a_new_type_leaves_its_group(play_in_worker, netbird):
+    db = {"name": "db", "address": "10.0.0.1", "groups": ["gateways"]}
+    results = play_in_worker(
+        network(name="net", resources=[db, {"name": "old", "address": "10.0.0.2"}]),
+        policy(name="old", rules=[{"sources": ["developers"], "destination_resource": "old", "protocol": "all"}]),
+        network(name="net", resources=[{**db, "address": "db.example.com"}], exclusive=True),
+        group(name="gateways", resources=["db"], mode="remove"),
+        env=netbird.env,
+    )
+    assert "old is still named by policy: old" in results.warnings
+    assert netbird.store["groups"][netbird.gateways]["resources"] == []
+    stored(netbird, "networks/resources")[0]["proxied"] = "shop.example.com"
+    blocked = play_in_worker.one(network(name="net", state="absent", fails=True), env=netbird.env)
+    assert (blocked["reason"], "proxy shop.example.com" in blocked["msg"]) == ("InUse", True)
+    assert len(stored(netbird, "networks")) == 1
