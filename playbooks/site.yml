@@ -31,7 +31,7 @@
       vars:
         netbird_expose_namespace: "{{ demo_namespace }}"
         netbird_expose_services: [web]
-        netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the NetBird groups that may reach the app.') }}"
+        netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the groups that may reach the app.') }}"
       # In check mode, the first run has made no Service.
       when: not (ansible_check_mode and site_release.created | select('match', 'Service ') | list)
 

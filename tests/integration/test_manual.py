@@ -41,19 +41,21 @@ def test_getting_started(kubectl, tmp_path):
 
 @pytest.mark.core
 def test_the_example_tasks(play_in_worker, kubectl, netbird):
-    pages = ("../README.md", "releases.md", "waiting.md", "netbird.md")
+    pages = ("../README.md", "releases.md", "waiting.md")
     tasks = [item for page in pages for item in yaml.safe_load(examples(page, namespace=kubectl.namespace)[0])]
+    _expose, access, resources = examples("netbird.md")
     play_in_worker.write("templates/web.yml.j2", json.dumps(workload()))
     play_in_worker.write("manifests/settings.yml", json.dumps(config_map()))
     results = play_in_worker(
         *tasks,
+        *yaml.safe_load(access),
         task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")),
-        task("k8s_apply", definition=examples("netbird.md")[1], wait=False),
+        task("k8s_apply", definition=resources, wait=False),
         task("netbird_sync", namespace=kubectl.namespace),
         task("wait_ready", kind="NetworkRoute", name="pods", timeout=10),
         env=netbird.env,
     )
-    assert results.changed[:5] == [True, True, False, True, True]
+    assert results.changed[:6] == [True, True, False, True, True, True]
 
 
 def test_the_examples_of_operating(play_in_worker, kubectl):

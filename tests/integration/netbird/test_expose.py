@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import itertools
 import json
 import threading
 
@@ -193,10 +192,8 @@ def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, n
         seen, running, killed = set(), [], threading.Event()
 
         def answer(call):
-            reply, kind = (
-                netbird(call),
-                (call.method, *(part for part in call.target.split("/") if part.islower() and not part[-1].isdigit())),
-            )
+            reply = netbird(call)
+            kind = (call.method, *(part for part in call.target.split("/") if part.islower() and not part[-1].isdigit()))
             if call.method == "GET" or kind in seen:
                 return reply
             seen.add(kind)
@@ -205,10 +202,10 @@ def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, n
             return None
 
         with serving(answer) as url:
-            for kills in itertools.count():
+            while True:
                 running.append(expose.start(["web"], env={"NETBIRD_API_URL": url}, **settings))
                 if running[-1].process.wait() == 0:
-                    return kills
+                    return len(running) - 1
                 assert killed.wait(10), running[-1].stderr
                 killed.clear()
 
