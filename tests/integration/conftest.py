@@ -90,7 +90,7 @@ def pytest_generate_tests(metafunc):
             wanted = os.environ.get("LAB_WAYS", "worker").split(",")
             if metafunc.definition.get_closest_marker("shipped_too"):
                 wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
-            ways = [pytest.param(way, marks=pytest.mark.core) for way in possible if way in wanted]
+            ways = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]
             metafunc.parametrize(fixture, ways, indirect=True)
 
 

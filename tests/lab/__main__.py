@@ -31,12 +31,12 @@ def test_k3s(*arguments):
 
 def test_versions(*arguments):
     _install_test_programs()
-    for controller, host, default_ways in versions.MATRIX:
+    for controller, host, default_ways, markers in versions.MATRIX:
         ways = os.environ.get("LAB_WAYS", default_ways)
         pythons = {"LAB_CONTROLLER_PYTHON": controller.install(), "LAB_HOST_PYTHON": host.install()}
         print(f"\nThe {controller.name} versions, with LAB_WAYS={ways}:", flush=True)
         with cluster.given_or_started() as kubeconfig:
-            _pytest("-m", "core", *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
+            _pytest("-m", markers, *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
 
 
 def bench(*arguments):

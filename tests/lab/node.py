@@ -89,6 +89,8 @@ def main(link, address, state):
     socket.sethostname(NODE_NAME)
     isolation.isolate_mounts(SCRATCH)
     isolation.configure_network(link, address)
+    # The machine has no route to the pods, which reach the tests' servers on the link.
+    isolation.run("iptables", "-t", "nat", "-A", "POSTROUTING", "-o", link, "-j", "MASQUERADE")
     components.write_configuration(address, Path(state))
     cluster = Cluster(Path(state), address)
     cluster.boot()

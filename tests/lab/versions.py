@@ -33,5 +33,5 @@ OLD_HOST = Installation(
 )
 WITH_KUBERNETES_CORE = Installation("bench", "3.13", "ansible==15.* kubernetes")
 
-# The controller, the host that modules are shipped to, and how they run unless LAB_WAYS says otherwise.
-MATRIX = [(OLDEST, OLD_HOST, "shipped"), (NEWEST, NEWEST, "worker")]
+# The controller, the host that modules are shipped to, how they run unless LAB_WAYS says otherwise, and which tests.
+MATRIX = [(OLDEST, OLD_HOST, "shipped", "core or ways"), (NEWEST, NEWEST, "worker", "core or (ways and main)")]

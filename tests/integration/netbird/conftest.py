@@ -82,5 +82,6 @@ def routers(netbird, registry, router_image):
             "netbird_expose_image": router_image,
             "netbird_expose_management_url": url,
             "netbird_expose_replicas": 1,
+            "netbird_expose_timeout": 90,
             "netbird_expose_pod_template": {"spec": {"terminationGracePeriodSeconds": 0}},
         }

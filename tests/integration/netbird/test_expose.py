@@ -193,7 +193,10 @@ def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, n
 
         def answer(call):
             reply = netbird(call)
-            kind = (call.method, *(part for part in call.target.split("/") if part.islower() and not part[-1].isdigit()))
+            kind = (
+                call.method,
+                *(part for part in call.target.split("/") if part.islower() and not part[-1].isdigit()),
+            )
             if call.method == "GET" or kind in seen:
                 return reply
             seen.add(kind)
