@@ -10,12 +10,13 @@
   gather_facts: false
   vars:
     demo_namespace: "{{ site_namespace | default('windlass-site') }}"
+    site_server: "{{ groups | windlass.cluster._k3s_hosts(hostvars) | first }}"
     demo_image: docker.io/library/busybox:stable
   module_defaults:
     group/windlass.cluster.k8s:
       kubeconfig: "{{ site_kubeconfig | default('~/.kube/windlass-site') }}"
       # The file may have another cluster as its current context.
-      context: "{{ hostvars[groups.server[0]].k3s_install_context | default('k3s') }}"
+      context: "{{ hostvars[site_server].k3s_install_context | default('k3s') }}"
   tasks:
     - name: Release the app and wait for it
       windlass.cluster.k8s_apply:
@@ -42,7 +43,7 @@
           windlass.cluster.netbird_route:
             network_id: "{{ site_network_id | default('k3s-services') }}"
             network: "{{ site_service_range | default('10.43.0.0/16') }}"
-            peer: "{{ site_peer | default(groups.server[0]) }}"
+            peer: "{{ site_peer | default(site_server) }}"
             groups: "{{ site_groups }}"
 
         - name: Warn of that route

@@ -16,8 +16,8 @@ options:
     type: str
     required: true
     choices:
-      [facts, channel, kubeconfig, prepare, stage, snapshot, drain, install, wait_for_service, wait_for_node,
-       fail_with_log, stop, delete_node, uninstall]
+      [facts, channel, kubeconfig, prepare, stage, prepare_host, snapshot, drain, update_node, install,
+       wait_for_service, wait_for_node, fail_with_log, stop, delete_node, uninstall]
   plan:
     description: The host's part of the plan, or the request of the steps V(facts), V(channel) and V(kubeconfig).
     type: dict
@@ -52,7 +52,7 @@ from ..module_utils.text import hide, some
 
 
 def _facts(_task: Task, request: FactsRequest) -> Result:
-    return {"facts": facts.gather(Layout(**request["layout"]), request["paths"])}
+    return {"facts": facts.gather(request)}
 
 
 def _channel(_task: Task, request: ChannelRequest) -> Result:
@@ -78,6 +78,20 @@ def _stage(task: Task, plan: HostPlan) -> Result:
     return {"changed": bool(download)}
 
 
+def _prepare_host(task: Task, plan: HostPlan) -> Result:
+    task.partial_result["changed"] = True
+    if not task.check_mode:
+        install.prepare_host(plan, task.warn)
+    return {}
+
+
+def _update_node(task: Task, plan: HostPlan) -> Result:
+    task.partial_result["changed"] = True
+    if plan.labels_and_taints and not task.check_mode:
+        _server(plan.api_server).update(str(plan.node), plan.labels_and_taints)
+    return {}
+
+
 def _install(task: Task, plan: HostPlan) -> Result:
     task.partial_result = {"changed": True, "msg": plan.summary, **({"diff": plan.diff} if task.diff_mode else {})}
     if not task.check_mode:
@@ -88,13 +102,14 @@ def _install(task: Task, plan: HostPlan) -> Result:
 def _wait_for_service(task: Task, plan: HostPlan) -> Result:
     deadline = Deadline(plan.timeout)
     try:
-        service.wait_until_active(plan.layout.service, deadline)
+        service.wait_until_active(plan.layout.service, deadline, bool(plan.joins) and plan.layout.role == "server")
     except Failure as failure:
-        raise service.with_log(failure, plan.layout.service) from None
+        raise service.with_log(failure, plan.layout.service, plan.joins) from None
     node = plan.node
     if node and plan.node_prefix:
         node = f"{plan.node_prefix}-{system.read_text(f'{NODE_DIR}/id')}"
-    return {"node": node, "remaining": deadline.remaining}
+    boot_id = system.read_text("/proc/sys/kernel/random/boot_id") if plan.reboot else None
+    return {"node": node, "boot_id": boot_id, "remaining": deadline.remaining}
 
 
 def _wait_for_node(task: Task, plan: HostPlan) -> Result:
@@ -102,18 +117,18 @@ def _wait_for_node(task: Task, plan: HostPlan) -> Result:
     started, server = task.params["previous"], _server(plan.api_server)
     deadline = Deadline(started["remaining"])
     try:
-        return {"changed": server.wait_until_ready(started["node"], plan.version, plan.needs_network, deadline)}
+        return {"changed": server.wait_until_ready(started["node"], started["boot_id"], plan, deadline)}
     except Failure as failure:
         return {"problem": failure.msg}
 
 
 def _fail_with_log(task: Task, plan: HostPlan) -> Result:
-    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service)
+    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service, plan.joins)
 
 
 def _uninstall(task: Task, plan: HostPlan) -> Result:
     task.partial_result = {"changed": True, "msg": plan.summary}
-    if not task.check_mode and (kept_mounts := uninstall.remove(plan.layout)):
+    if not task.check_mode and (kept_mounts := uninstall.remove(plan, task.warn)):
         task.warn(f"These are mount points, so what is on them stays: {some(kept_mounts)}.")
     return {}
 
@@ -141,8 +156,10 @@ REQUEST_STEPS: dict[str, Callable[[Task, Any], Result]] = {
 PLAN_STEPS = {
     "prepare": _change(install.prepare),
     "stage": _stage,
-    "snapshot": _change(lambda plan: _server(plan.snapshot_server).snapshot(plan.timeout)),
+    "prepare_host": _prepare_host,
+    "snapshot": _change(lambda plan: _server(plan.snapshot_server).snapshot(plan.snapshot_url, plan.timeout)),
     "drain": _change(lambda plan: _server(plan.api_server).drain(str(plan.node), plan.timeout)),
+    "update_node": _update_node,
     "install": _install,
     "wait_for_service": _wait_for_service,
     "wait_for_node": _wait_for_node,

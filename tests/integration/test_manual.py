@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.integration.support.manual import examples, rows
+from tests.integration.support.manual import example, examples, rows
 from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import task
 from tests.lab import environment
@@ -56,6 +56,13 @@ def test_the_example_tasks(play_in_worker, kubectl, netbird):
         env=netbird.env,
     )
     assert results.changed[:6] == [True, True, False, True, True, True]
+
+
+def test_the_api_server_takes_the_manifest_of_kube_vip(play_in_worker):
+    template = play_in_worker.write("kube-vip.yaml.j2", example("k3s.md", "# templates/kube-vip.yaml.j2"))
+    variables = {"k3s_install_address": "192.168.1.100", "ansible_facts": {"default_ipv4": {"interface": "eth0"}}}
+    tried = play_in_worker.one(task("k8s_apply", template=template, check_mode=True), vars=variables)
+    assert len(tried["created"]) == 4
 
 
 def test_the_examples_of_operating(play_in_worker, kubectl):

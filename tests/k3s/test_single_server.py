@@ -163,11 +163,17 @@ def test_every_kind_of_setting_reaches_its_file(hosts):
 
 def test_the_manuals_examples(hosts):
     site = hosts("s1")
-    inventory, variables = map(yaml.safe_load, examples("k3s.md"))
+    inventory, variables = map(yaml.safe_load, examples("k3s.md")[:2])
     site.write("monitoring.yaml.j2", "{apiVersion: v1, kind: Namespace, metadata: {name: monitoring}}")
     given = {name.removeprefix("k3s_install_"): value for name, value in (inventory["all"]["vars"] | variables).items()}
     assert "must start with / or ~" in site.refusal(kubeconfig="kubeconfig")
-    site.play("-e", "vault_harbor_password=hunter22", **given)
+    site.groups = {}
+    given["server_config"] = {**given["server_config"], "node-ip": "{{ ansible_facts.default_ipv4.address }}"}
+    run = site.play("-e", "vault_harbor_password=hunter22", **given, verison=NEW)
+    assert "has no variable k3s_install_verison, and ignores it. Did you mean k3s_install_version?" in run.text
+    assert f"[s1] server {OLD}. Install." in run.output
+    assert f"[s1] Kubeconfig: {site.folder}/.kube/config on the controller, context k3s for https://" in run.output
+    assert site.parsed("s1")["node-ip"] == [site.addresses["s1"]]
     assert site.parsed("s1")["kubelet-arg"] == ["max-pods=200", "system-reserved=memory=1Gi"]
     assert (site.folder / ".kube/config").exists()
 
@@ -193,7 +199,7 @@ def test_a_bad_release_replaces_nothing_and_an_interrupted_run_is_finished(hosts
     assert OLD in site.shell("s1", "/usr/local/bin/k3s --version")
     assert site.versions() == {"s1": OLDEST}
     assert "Go to v1.32 first" in site.refusal(version=NEW)
-    assert "an earlier run stopped before its restart" in site.play("-v").text
+    assert "an earlier run stopped before its restart" in site.play().text
     assert site.versions() == {"s1": OLD}
     assert "is a downgrade" in site.refusal(version=OLDEST)
 

@@ -3,6 +3,7 @@
 It prints "ready" and their addresses, then runs until standard input closes. Each host sees `shared` as /lab.
 """
 
+import select
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tests.lab.settings import HOST_IMAGE
 
 SCRATCH = Path("/run/lab")
 START_SECONDS = 120
+REBOOTED = 133  # systemd-nspawn's exit code
 
 
 def connect(name, address, gateway):
@@ -27,14 +29,18 @@ def connect(name, address, gateway):
     run("ip", "-n", name, "route", "add", "default", "via", gateway)
 
 
-def boot(name, shared):
+def make_root(name):
     upper, work, root = (SCRATCH / name / part for part in ("upper", "work", "root"))
     for folder in (upper, work):
         folder.mkdir(parents=True)
     mount("overlay", root, f"lowerdir={SCRATCH}/image,upperdir={upper},workdir={work}")
     (root / "etc/hostname").write_text(f"{name}\n")
     (root / "etc/hosts").write_text(f"127.0.0.1 localhost {name}\n")
-    groups = [hierarchy.mount_point / name for hierarchy in cgroups.hierarchies()]
+
+
+def boot(name, shared):
+    root = SCRATCH / name / "root"
+    groups = [hierarchy.mount_point / f"{name}-{time.monotonic_ns()}" for hierarchy in cgroups.hierarchies()]
     for group in groups:
         cgroups.create(group)
 
@@ -44,7 +50,8 @@ def boot(name, shared):
 
     options = ["--boot", "--register=no", "--keep-unit", "--console=pipe", "--resolv-conf=off", "--link-journal=no"]
     places = [f"--directory={root}", f"--machine={name}", "--capability=CAP_NET_ADMIN", f"--bind={shared}:/lab"]
-    command = ["systemd-nspawn", *options, *places, f"--network-namespace-path=/run/netns/{name}"]
+    # Only the sysctls of its own network namespace are writable.
+    command = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", *options, *places, f"--network-namespace-path=/run/netns/{name}"]
     with (SCRATCH / name / "log").open("w") as log:
         return subprocess.Popen(command, preexec_fn=join, stdin=subprocess.DEVNULL, stdout=log, stderr=log)  # noqa: PLW1509
 
@@ -71,11 +78,13 @@ def main(link, own_address, shared, *names):
     addresses = [f"{own_address.rpartition('.')[0]}.{10 + number}" for number in range(len(names))]
     for name, address in zip(names, addresses):
         connect(name, address, own_address)
+        make_root(name)
     processes = [boot(name, shared) for name in names]
     for name, address, process in zip(names, addresses, processes):
         await_ssh(name, address, process)
     print("ready", *addresses, flush=True)
-    sys.stdin.read()
+    while not select.select([sys.stdin], [], [], 0.3)[0]:
+        processes = [boot(name, shared) if old.poll() == REBOOTED else old for name, old in zip(names, processes)]
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """What the lab is made of, and where it keeps it in the checkout."""
 
+import zlib
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = CHECKOUT / ".cache"
 PROGRAMS = CACHE / "programs"
-HOST_IMAGE = CACHE / "host-image.tar"
+# Named after its recipe, so that a changed recipe makes a new image.
+HOST_IMAGE = CACHE / f"host-image-{zlib.crc32((CHECKOUT / 'tests/lab/make-host-image').read_bytes()):08x}.tar"
 REGISTRY = CACHE / "registry/usr/bin/docker-registry"
 HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
 KUBERNETES_VERSION = "1.34.3"

@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from urllib.error import HTTPError, URLError
 
 import pytest
@@ -139,3 +140,19 @@ def test_a_download_is_tried_four_times_after_a_transient_error_only(monkeypatch
         f"Cannot fetch https://mirror.test/k3s: {cause}",
     )
     assert slept == pauses
+
+
+@pytest.mark.parametrize(
+    ("names", "error"),
+    [
+        (["app.one.yaml", "app.two.yaml"], "two manifests are app"),
+        (["my_app.yaml"], "lower-case letters"),
+        (["App.yaml"], "lower-case letters"),
+        (["traefik.config.yaml"], "its own use for the name traefik"),
+        (["auth-reader.yml"], "its own use for the name auth-reader"),
+    ],
+)
+def test_a_manifest_that_k3s_would_skip_is_refused(names, error):
+    on_the_controller = SimpleNamespace(read=lambda _name: "{apiVersion: v1, kind: Namespace, metadata: {name: a}}")
+    with pytest.raises(Failure, match=error):
+        settings._manifests(names, {}, on_the_controller)

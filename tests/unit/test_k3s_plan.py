@@ -18,13 +18,27 @@ DEFAULTS = yaml.safe_load((CHECKOUT / "roles/k3s_install/defaults/main.yml").rea
 TOKEN = f"K10{'a' * 64}::server:password"
 CHANNEL = "v1.33.1+k3s1"
 DROP_IN = f"{DROP_INS}/mine.yaml"
+SYSTEM = {
+    "os_release": {},
+    "kernel": "6.12",
+    "cgroup_version": 2,
+    "memory_cgroup": True,
+    "iptables": None,
+    "modules": {},
+    "swaps": [],
+    "firewall": None,
+}
 UNMANAGED = {"install_state": None, "existing_paths": [CONFIG]}
 
 
 def host(name, at=None, facts=None, in_run=True, **variables):
     """A bare host, or one whose k3s runs `at` a version but whose files are out of date."""
     role = "server" if name[0] == "s" else "agent"
-    given = {**{key.removeprefix("k3s_install_"): value for key, value in DEFAULTS.items()}, **variables}
+    given = {
+        **{key.removeprefix("k3s_install_"): value for key, value in DEFAULTS.items()},
+        "is_controller": False,
+        **variables,
+    }
     checked = settings.validate(given, role, None, pytest.fail)
     holds = at and role == "server"
     config = {"mode": 0o600, "content": base64.b64encode(b"token: password").decode()}
@@ -33,9 +47,13 @@ def host(name, at=None, facts=None, in_run=True, **variables):
         "hostname": name,
         "address": f"10.0.{len(role)}.{name[1]}",
         "interfaces": {"eth1": f"10.1.{len(role)}.{name[1]}"},
-        "memory_cgroup": True,
+        "networks": ["10.0.0.0/16"],
+        "system": SYSTEM,
+        "asks_for_reboot": False,
+        "unit_paths": [],
+        "manifests": [],
         "selinux": {"on": False},
-        "install_state": {**checked["layout"], "started_version": at} if at else None,
+        "install_state": {**checked["layout"], "started_version": at, "files": [CONFIG]} if at else None,
         "layout": checked["layout"],
         "existing_paths": [],
         "other_services": [],
@@ -65,6 +83,14 @@ def having(texts, **facts):
 def member(name, running=True, **variables):
     """Outside the run, unless it has variables."""
     return host(name, CHANNEL, {"running": running}, in_run=bool(variables), **variables)
+
+
+def node(**facts):
+    return {"ready": True, "version": CHANNEL, "cordoned_by_us": False, "labels": {}, "taints": [], **facts}
+
+
+def system(**facts):
+    return {"system": {**SYSTEM, **facts}}
 
 
 def config_of(planned, name):
@@ -146,6 +172,29 @@ REFUSALS = {
     "Every server that holds the cluster": [member("s1", state="absent"), host("s2")],
     "cluster-cidr would go from 10.42.0.0/16 to 10.50": [member("s1", config={"cluster-cidr": "10.50.0.0/16"})],
     "would lose secrets-encryption": [host("s1", CHANNEL, having({CONFIG: "secrets-encryption: true"}))],
+    "secrets-encryption cannot just be turned on": [member("s1", config={"secrets-encryption": True})],
+    "etcd knows it as 10.0.6.1, and would not take it as 10.1.6.1": [member("s1", config={"flannel-iface": "eth1"})],
+    "etcd knows it as 10.0.6.1, and would not take it as 10.9.9.9": [member("s1", config={"node-ip": "10.9.9.9"})],
+    "its agent-token would change": [
+        host("s1", CHANNEL, having({CONFIG: "agent-token: a"}), config={"agent-token": "b"})
+    ],
+    "does not start on cgroup v1": [host("s1", facts=system(cgroup_version=1), version="v1.35.0+k3s1")],
+    "it has no memory cgroup": [host("s1", facts=system(memory_cgroup=False))],
+    "it has no sysctl no.such": [host("s1", facts=system(sysctls={"no.such": None}), sysctls={"no.such": 1})],
+    "it runs Ansible itself": [host("s1", reboot="always", is_controller=True)],
+    "With s3 down, restarting s2 would": [member("s1"), member("s2", reboot="always"), member("s3", False)],
+    "would shut out a1 at 10.0.5.1": [
+        host("s1", facts=system(firewall={"program": "ufw"}), firewall="open", firewall_sources=["10.0.6.0/24"]),
+        host("a1"),
+    ],
+    "would shut out s2 at 8.8.8.2": [
+        host(
+            "s1",
+            facts={**system(firewall={"program": "ufw"}), "address": "8.8.8.1", "networks": ["8.8.8.0/24"]},
+            firewall="open",
+        ),
+        host("s2", facts={"address": "8.8.8.2"}),
+    ],
     "a1: it would not start with disable": [member("s1"), host("a1", facts=having({DROP_IN: "disable: [a]"}))],
     "gives it a server to join": [host("s1", facts=having({DROP_IN: "server: https://lb:6443"}))],
     "its token-file /gone is missing": [host("s1", facts=having({DROP_IN: "token-file: /gone"}))],
@@ -154,7 +203,7 @@ REFUSALS = {
         host("s1"),
         host("s2", facts=having({CONFIG: "data-dir: /srv"}, **UNMANAGED), in_run=False),
     ],
-    "would drop tls-san vip": [host("s1", CHANNEL, having({CONFIG: "tls-san: vip"}, **UNMANAGED), adopt=True)],
+    "would lose tls-san vip": [host("s1", CHANNEL, having({CONFIG: "tls-san: vip"}, **UNMANAGED), adopt=True)],
 }
 
 
@@ -211,7 +260,7 @@ def test_a_drop_in_that_turns_the_audit_log_off_is_warned_of(key, count):
     ("backend", "ready", "needed"), [("none", False, False), ("none", True, True), ("", False, True)]
 )
 def test_only_a_cluster_that_awaits_its_cni_plugin_may_lack_a_network(backend, ready, needed):
-    server = host("s1", CHANNEL, {"nodes": {"s1": ready}}, config={"flannel-backend": backend})
+    server = host("s1", CHANNEL, {"nodes": {"s1": node(ready=ready)}}, config={"flannel-backend": backend})
     assert plan(server, host("a1"))["hosts"]["a1"]["needs_network"] is needed
 
 
@@ -223,6 +272,38 @@ def test_under_serial_only_the_first_server_gives_the_controller_its_kubeconfig(
 
 def test_servers_that_a_later_batch_installs_count_towards_an_odd_number():
     plan(member("s1"), host("s2"), host("s3", in_run=False), warn=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"config": {"kubelet-arg": ["fail-cgroupv1=false"]}},
+        {"files": [{"dest": "/k.conf", "content": {"failCgroupV1": False}, "src": None, "mode": 0o644}]},
+    ],
+)
+def test_cgroup_v1_is_accepted_where_the_kubelet_is_told_to(variables):
+    assert plan(host("s1", facts=system(cgroup_version=1), version="v1.35.0+k3s1", **variables))["batches"] == [["s1"]]
+
+
+def test_an_etcd_member_may_be_given_the_address_that_it_has():
+    assert config_of(plan(member("s1", config={"node-ip": "10.0.6.1"})), "s1")["node-ip"] == ["10.0.6.1"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "words"),
+    [
+        ({"iptables": "1.8.4"}, "iptables 1.8.4 piles up"),
+        (
+            {"modules": {"vxlan": "missing"}, "os_release": {"ID": "ubuntu"}, "kernel": "5-raspi"},
+            "linux-modules-extra-raspi",
+        ),
+        ({"modules": {"xt_conntrack": "missing"}, "os_release": {"ID_LIKE": "rhel x"}}, "kernel-modules-extra-6.12"),
+    ],
+)
+def test_what_a_host_lacks_is_warned_of(facts, words):
+    warnings = []
+    plan(host("s1", facts=system(**facts)), host("a1", facts=system(iptables="1.8.10")), warn=warnings.append)
+    assert [words in warning for warning in warnings] == [True]
 
 
 def test_the_roles_tasks_read_only_fields_that_a_host_plan_has():

@@ -15,7 +15,7 @@ import struct
 from dataclasses import asdict, replace
 
 from ..errors import Failure
-from . import selinux, service, system
+from . import preparation, selinux, service, system, units
 from .layout import (
     CONFIG,
     DROP_INS,
@@ -30,39 +30,52 @@ from .layout import (
 )
 from .nodes import K3sServer
 from .releases import version_of
-from .schema import Datastore, FileFacts, HostFacts
+from .schema import Datastore, FactsRequest, FileFacts, HostFacts, NodeFacts
 
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
+_GET_NETMASK = 0x891B  # SIOCGIFNETMASK
+# In the data directory. Images, manifests and certificates may be put there ahead, and a package makes empty folders.
+_MADE_BY_RUNNING = ("server/db", "server/token", "agent/containerd", "agent/kubelet.kubeconfig", "storage", "data")
 _CONTAINER_INTERFACES = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
 
 
-def gather(wanted: Layout, paths: list[str]) -> HostFacts:
+def gather(request: FactsRequest) -> HostFacts:
     if os.geteuid() != 0:
         raise Failure("NotRoot", "The role needs root. Set become: true on the play.")
     if not os.path.isdir("/run/systemd/system"):
         raise Failure("Unsupported", "The role needs systemd.")
-    install_state = read_state()
-    layout = install_state.layout if install_state else _installed_layout(wanted)
-    unit_state = service.state_of(layout.service)
+    state, services = read_state(), units.k3s_services()
+    layout = state.layout if state else _installed_layout(Layout(**request["layout"]), services)
+    unit_state, unit_paths = service.state_of(layout.service), units.paths_of(layout.service)
     data = layout.data_dir
-    templates = [layout.template(name) for name in (TEMPLATE_V2, TEMPLATE_V3)]
-    known = [CONFIG, REGISTRIES, layout.unit, layout.environment, layout.audit_policy, *templates]
-    drop_ins = glob.glob(f"{DROP_INS}/*")
-    token_files = _token_files([CONFIG, layout.unit, layout.environment, *drop_ins])
-    paths = [*paths, *known, *drop_ins, *token_files, *(install_state.files if install_state else [])]
+    configuration = [CONFIG, *glob.glob(f"{DROP_INS}/*"), *unit_paths, layout.environment]
+    configuration += units.environment_files(units.text_of(layout.service))
+    paths = [
+        *request["paths"],
+        *configuration,
+        *_files_named_in(configuration),
+        *(REGISTRIES, layout.audit_policy, layout.template(TEMPLATE_V2), layout.template(TEMPLATE_V3)),
+        *glob.glob(f"{glob.escape(layout.kubelet_drop_ins)}/*.conf"),
+        *(state.files if state else []),
+    ]
+    links = [link for _index, link in socket.if_nameindex()]
     return {
         "machine": platform.machine(),
         "hostname": socket.gethostname(),
         "address": default_address(),
-        "interfaces": {link: _ipv4_of(link) for _index, link in socket.if_nameindex()},
-        "memory_cgroup": _has_memory_cgroup(),
+        "interfaces": {link: _ipv4_of(link) for link in links},
+        "networks": [network for link in links if (network := _network_of(link))],
+        "system": preparation.gather(request.get("sysctls", []), request.get("modules", [])),
+        "asks_for_reboot": request.get("reboot") == "if_needed" and preparation.asks_for_reboot(),
         "selinux": selinux.status(),
-        "install_state": asdict(install_state) if install_state else None,
+        "install_state": asdict(state) if state else None,
         "layout": asdict(layout),
         "existing_paths": [
-            path for path in (layout.binary, layout.unit, CONFIG, *layout.contents) if os.path.lexists(path)
+            *filter(os.path.lexists, (layout.binary, *unit_paths[:1], CONFIG)),
+            *filter(_has_files, (f"{data}/{name}" for name in _MADE_BY_RUNNING)),
         ],
-        "other_services": sorted(_k3s_units() - {layout.unit}),
+        "unit_paths": unit_paths,
+        "other_services": [units.paths_of(name)[0] for name in services if name != layout.service],
         "version": version_of(layout.binary),
         "running": service.is_active(unit_state),
         "enabled": unit_state.get("UnitFileState") == "enabled",
@@ -72,6 +85,7 @@ def gather(wanted: Layout, paths: list[str]) -> HostFacts:
         "has_joined": os.path.exists(f"{NODE_DIR}/password"),
         "node_id": system.read_text(f"{NODE_DIR}/id"),
         "nodes": _nodes(layout) if service.is_active(unit_state) and layout.role == "server" else {},
+        "manifests": glob.glob(f"{glob.escape(layout.manifest(''))}**/*.*", recursive=True),
         "files": {path: _file(path, layout) for path in paths if os.path.isfile(path)},
     }
 
@@ -93,41 +107,35 @@ def default_address() -> str | None:
     return None
 
 
-def _ipv4_of(link: str) -> str | None:
+def _ipv4_of(link: str, request: int = _GET_ADDRESS) -> str | None:
     with contextlib.suppress(OSError), socket.socket() as probe:
-        return socket.inet_ntoa(fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("256s", link.encode()))[20:24])
+        return socket.inet_ntoa(fcntl.ioctl(probe, request, struct.pack("256s", link.encode()))[20:24])
     return None
 
 
-def _token_files(paths: list[str]) -> list[str]:
-    """The token files that these files may name. A host has no YAML parser, so the plan decides which count."""
+def _network_of(link: str) -> str | None:
+    address, mask = _ipv4_of(link), _ipv4_of(link, _GET_NETMASK)
+    return str(ipaddress.ip_interface(f"{address}/{mask}").network) if address and mask else None
+
+
+def _files_named_in(paths: list[str]) -> list[str]:
+    """The files that these may name in options. A host has no YAML parser, so the plan decides which count."""
     text = "\n".join(map(system.read_text, filter(os.path.isfile, paths)))
-    return re.findall(r"token[-_]file[\s:=\\'\"]+(/[^\s'\"]+)", text, re.IGNORECASE)
+    return re.findall(r"(?:token[-_]file|private-registry)[\s:=\\'\"]+(/[^\s'\"]+)", text, re.IGNORECASE)
 
 
-def _bin_dir_of(unit: str) -> str | None:
-    found = re.search(r"^ExecStart=\"?(\S+)/k3s\b(?![-./])", system.read_text(unit), re.MULTILINE)
-    return found[1] if found else None
+def _has_files(path: str) -> bool:
+    return os.path.isfile(path) or any(files for _folder, _folders, files in os.walk(path))
 
 
-def _k3s_units() -> set[str]:
-    """The units that run a node, and not for instance a timer's k3s-backup.service."""
-    units = glob.glob(f"{UNIT_DIR}/k3s*.service")
-    return {unit for unit in units if re.search(r"/k3s[\s\\\"']+(server|agent)\b", system.read_text(unit))}
-
-
-def _installed_layout(wanted: Layout) -> Layout:
-    for role in (wanted.role, *SERVICES):
-        layout = replace(wanted, role=role)
-        if os.path.exists(layout.unit):
-            return replace(layout, bin_dir=_bin_dir_of(layout.unit) or wanted.bin_dir)
-    return wanted
-
-
-def _has_memory_cgroup() -> bool:
-    if os.path.exists(unified := "/sys/fs/cgroup/cgroup.controllers"):
-        return "memory" in system.read_text(unified).split()
-    return bool(re.search(r"^memory\s.*\s1$", system.read_text("/proc/cgroups"), re.MULTILINE))
+def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> Layout:
+    """The role comes from the command line: a unit's name says nothing about it."""
+    unreadable = [name for name in (wanted.service, *SERVICES.values()) if os.path.exists(f"{UNIT_DIR}/{name}.service")]
+    name = next(iter([*services, *unreadable]), wanted.service)
+    if command := services.get(name):
+        binary = command.binary if os.path.isabs(command.binary) else system.which("k3s") or wanted.binary
+        wanted = replace(wanted, role=command.role, bin_dir=os.path.dirname(binary))
+    return wanted if name == wanted.service else replace(wanted, service_name=name)
 
 
 def _datastore(data: str) -> Datastore | None:
@@ -136,9 +144,9 @@ def _datastore(data: str) -> Datastore | None:
     return "sqlite" if os.path.exists(f"{data}/server/db/state.db") else None
 
 
-def _nodes(layout: Layout) -> dict[str, bool]:
+def _nodes(layout: Layout) -> dict[str, NodeFacts]:
     try:
-        return K3sServer(layout).readiness()
+        return K3sServer(layout).nodes()
     except Failure:
         return {}
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import shutil
+from collections.abc import Callable
 
 from ..errors import Failure
-from . import releases, selinux, service, system
+from . import backups, preparation, releases, selinux, service, system
 from .layout import SYMLINKS, Layout, ensure_state
 from .releases import checksum_in, version_of
 from .schema import BinarySource, HostPlan
@@ -17,6 +17,17 @@ def prepare(plan: HostPlan) -> None:
     ensure_state(plan.layout)
     if plan.uploads or plan.binary:
         os.makedirs(plan.layout.staging, mode=0o700, exist_ok=True)
+
+
+def prepare_host(plan: HostPlan, warn: Callable[[str], None]) -> None:
+    """What the steps add is recorded before them, and what they take away after them."""
+    state = ensure_state(plan.layout)
+    rules = [*state.preparation.get("firewall", []), *plan.preparation.get("firewall", [])]
+    state.preparation = {**state.preparation, **plan.preparation, "firewall": rules}
+    state.save()
+    preparation.carry_out(plan.preparation_steps, warn)
+    state.preparation = plan.preparation
+    state.save()
 
 
 def published_checksum(plan: HostPlan, binary: BinarySource) -> str:
@@ -46,6 +57,12 @@ def stage(plan: HostPlan) -> None:
 def install(plan: HostPlan) -> None:
     layout = plan.layout
     state = ensure_state(layout)
+    if plan.reboot and not preparation.has_memory_cgroup():
+        raise Failure(
+            "HostError", "It has no memory cgroup after the reboot. See /proc/cmdline for what it booted with."
+        )
+    for path in plan.backups:
+        backups.back_up(path)
     # Recorded first, so that the next run finishes what this one leaves half done.
     state.restart_pending = state.restart_pending or plan.restart
     state.started_version = state.started_version or plan.installed_version
@@ -81,12 +98,12 @@ def _write_files(plan: HostPlan, layout: Layout) -> None:
     if layout.audit_policy in plan.managed_files:
         os.makedirs(os.path.dirname(layout.audit_log), mode=0o700, exist_ok=True)
     for file in plan.writes:
-        system.write(file["path"], base64.b64decode(file["content"]), file["mode"])
+        preparation.write(file)
     for upload in plan.uploads:
         if upload["install_as"]:
             _put(f"{layout.staging}/{upload['name']}", upload["install_as"], 0o644)
     for path in plan.removals:
-        system.remove(path)
+        backups.remove_or_restore(path, layout)
 
 
 def _put(staged: str, path: str, mode: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from ..errors import Failure
 from . import system
@@ -15,6 +16,7 @@ REGISTRIES = f"{CONFIG_DIR}/registries.yaml"
 KUBECONFIG = f"{CONFIG_DIR}/k3s.yaml"
 REMOTE_KUBECONFIG = f"{CONFIG_DIR}/remote.yaml"
 STATE_FILE = f"{CONFIG_DIR}/windlass.json"
+BACKUP_DIR = f"{CONFIG_DIR}/windlass-backup"
 NODE_DIR = "/etc/rancher/node"
 UNIT_DIR = "/etc/systemd/system"
 SELINUX_REPOSITORY = "/etc/yum.repos.d/rancher-k3s-common.repo"
@@ -23,6 +25,7 @@ SERVICES = {"server": "k3s", "agent": "k3s-agent"}
 SYMLINKS = ("kubectl", "crictl", "ctr")
 TEMPLATE_V2, TEMPLATE_V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
 STATE_FORMAT = 1
+_OPTIONAL_KEYS = ("service_name", "preparation")
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class Layout:
     role: str
     bin_dir: str
     data_dir: str
+    # An adopted service keeps its name.
+    service_name: str = ""
 
     @property
     def service(self) -> str:
-        return SERVICES[self.role]
+        return self.service_name or SERVICES[self.role]
 
     @property
     def binary(self) -> str:
@@ -64,6 +69,10 @@ class Layout:
         """The paths that k3s owns in the data directory, which may be a disk with other things on it."""
         return [*(f"{self.data_dir}/{name}" for name in ("agent", "server", "storage", "data")), self.staging]
 
+    @property
+    def kubelet_drop_ins(self) -> str:
+        return f"{self.data_dir}/agent/etc/kubelet.conf.d"
+
     def template(self, name: str) -> str:
         return f"{self.data_dir}/agent/etc/containerd/{name}"
 
@@ -81,17 +90,21 @@ class InstallState:
     role: str
     bin_dir: str
     data_dir: str
+    service_name: str = ""
     files: list[str] = field(default_factory=list)
     started_version: str | None = None
     restart_pending: bool = False
     selinux_package: bool = False
+    preparation: dict[str, Any] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.role, self.bin_dir, self.data_dir)
+        return Layout(self.role, self.bin_dir, self.data_dir, self.service_name)
 
     def save(self) -> None:
-        system.write(STATE_FILE, json.dumps({"format": STATE_FORMAT, **asdict(self)}, indent=2).encode() + b"\n", 0o600)
+        # Without the optional keys, 0.1.0 can read it too.
+        stored = {key: value for key, value in asdict(self).items() if value or key not in _OPTIONAL_KEYS}
+        system.write(STATE_FILE, json.dumps({"format": STATE_FORMAT, **stored}, indent=2).encode() + b"\n", 0o600)
 
 
 def read_state() -> InstallState | None:

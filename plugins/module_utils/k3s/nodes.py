@@ -13,6 +13,7 @@ from ..http.retry import Deadline
 from ..kube.objects import dig
 from . import system
 from .layout import KUBECONFIG, Layout
+from .schema import HostPlan, LabelsAndTaints, NodeFacts
 
 # On a Node that we cordoned, so that even a later run uncordons it, and never one that somebody else cordoned.
 CORDONED = "windlass.cluster/cordoned"
@@ -35,16 +36,20 @@ class K3sServer:
         found: Node = json.loads(self.kubectl("get", "node", name, "--ignore-not-found", "-o", "json") or "{}")
         return found
 
-    def readiness(self) -> dict[str, bool]:
+    def nodes(self) -> dict[str, NodeFacts]:
         nodes = json.loads(self.kubectl("get", "nodes", "-o", "json"))["items"]
-        return {node["metadata"]["name"]: _ready(node).get("status") == "True" for node in nodes}
+        return {node["metadata"]["name"]: _facts_of(node) for node in nodes}
 
-    def snapshot(self, timeout: float) -> None:
+    def snapshot(self, url: str | None, timeout: float) -> None:
         options = [f"--name={SNAPSHOT_NAME}", f"--data-dir={self.layout.data_dir}"]
-        # The command does not learn bind-address and https-listen-port from config.yaml.
-        own = re.search(r"^\s*server: (\S+)", system.read_text(KUBECONFIG), re.MULTILINE)
-        options += [f"--etcd-server={own[1]}"] if own and own[1] != "https://127.0.0.1:6443" else []
+        options += [f"--etcd-server={url}"] if url else []
         system.run(self.layout.binary, "etcd-snapshot", "save", *options, timeout=timeout)
+
+    def update(self, name: str, wanted: LabelsAndTaints) -> bool:
+        changes = label_and_taint_changes(_facts_of(self.node(name)), wanted)
+        for verb, arguments in changes.items():
+            self.kubectl(verb, "node", name, "--overwrite", *arguments)
+        return bool(changes)
 
     def drain(self, name: str, timeout: float) -> None:
         node = self.node(name)
@@ -69,22 +74,28 @@ class K3sServer:
                 if not deadline.pause(at_least=0.5):
                     raise
 
-    def wait_until_ready(self, name: str | None, version: str, needs_network: bool, deadline: Deadline) -> bool:
-        """Wait for the API and the Node, and return whether it was uncordoned. An agentless server has no `name`."""
+    def wait_until_ready(self, name: str | None, boot_id: str | None, plan: HostPlan, deadline: Deadline) -> bool:
+        """Wait for the API and the Node, and return whether it was changed. An agentless server has no `name`."""
         while True:
             try:
                 self.kubectl("get", "--raw=/readyz")
-                return self._uncordon(self._ready_node(name, version, needs_network)) if name else False
+                if not name:
+                    return False
+                node = self._ready_node(name, plan.version, boot_id, plan.needs_network)
+                is_updated = bool(plan.labels_and_taints and self.update(name, plan.labels_and_taints))
+                return self._uncordon(node) or is_updated
             except Failure as failure:
                 if not deadline.pause(at_least=0.5):
                     raise Failure("Timeout", f"Not ready in time: {failure.msg}") from None
 
-    def _ready_node(self, name: str, version: str, needs_network: bool) -> Node:
+    def _ready_node(self, name: str, version: str, boot_id: str | None, needs_network: bool) -> Node:
         node = self.node(name)
         if not node:
             raise Failure("NotReady", f"the cluster has no Node {name}.")
         if _version(node) != version:
             raise Failure("NotReady", f"the Node {name} is at {_version(node)}, not {version}.")
+        if boot_id and dig(node, "status", "nodeInfo", "bootID") != boot_id:
+            raise Failure("NotReady", f"the Node {name} has not reported since the reboot.")
         ready = _ready(node)
         if ready.get("status") != "True" and (needs_network or not _ONLY_NETWORK.fullmatch(ready.get("message", ""))):
             raise Failure("NotReady", f"the Node {name} says: {ready.get('message') or 'nothing yet'}")
@@ -96,6 +107,42 @@ class K3sServer:
         self.kubectl("uncordon", node["metadata"]["name"])
         self.kubectl("annotate", "node", node["metadata"]["name"], f"{CORDONED}-")
         return True
+
+
+def label_and_taint_changes(node: NodeFacts, wanted: LabelsAndTaints) -> dict[str, list[str]]:
+    """The arguments for `kubectl label` and `kubectl taint`. A taint is known by its key and effect."""
+
+    def identity(taint: str) -> str:
+        return re.sub("=[^:]*", "", taint)
+
+    labels = dict(label.partition("=")[::2] for label in wanted["labels"])
+    dropped_labels = {label.partition("=")[0] for label in wanted["earlier_labels"]} - set(labels)
+    taints = [taint.replace("=:", ":") for taint in wanted["taints"]]
+    dropped_taints = set(map(identity, wanted["earlier_taints"])) - set(map(identity, taints))
+    changes = {
+        "label": [
+            *(f"{key}={value}" for key, value in labels.items() if node["labels"].get(key) != value),
+            *(f"{key}-" for key in sorted(dropped_labels & set(node["labels"]))),
+        ],
+        "taint": [
+            *(taint for taint in taints if taint not in node["taints"]),
+            *(f"{taint}-" for taint in sorted(dropped_taints & set(map(identity, node["taints"])))),
+        ],
+    }
+    return {verb: arguments for verb, arguments in changes.items() if arguments}
+
+
+def _facts_of(node: Node) -> NodeFacts:
+    return {
+        "ready": _ready(node).get("status") == "True",
+        "version": _version(node),
+        "cordoned_by_us": CORDONED in (dig(node, "metadata", "annotations") or {}),
+        "labels": dig(node, "metadata", "labels") or {},
+        "taints": [
+            f"{taint['key']}={taint.get('value', '')}:{taint['effect']}".replace("=:", ":")
+            for taint in dig(node, "spec", "taints") or []
+        ],
+    }
 
 
 def _version(node: Node) -> str:

@@ -36,9 +36,15 @@ def install_policy(packages: list[str]) -> None:
         system.run("dnf", "install", "-y", "--disablerepo=*", *packages, timeout=PACKAGE_SECONDS)
         return
     if not os.path.exists(SELINUX_REPOSITORY):
-        is_release_8 = re.search(r"^VERSION_ID=\"?8\b", system.read_text("/etc/os-release"), re.MULTILINE)
-        system.write(SELINUX_REPOSITORY, _REPOSITORY.format(release=8 if is_release_8 else 9).encode(), 0o644)
+        release = policy_release(system.read_text("/etc/os-release"))
+        system.write(SELINUX_REPOSITORY, _REPOSITORY.format(release=release).encode(), 0o644)
     system.run("dnf", "install", "-y", PACKAGE, timeout=PACKAGE_SECONDS)
+
+
+def policy_release(os_release: str) -> int:
+    """As k3s's install script chooses: Fedora from 37 and Amazon Linux 2023 get the policy for Enterprise Linux 8."""
+    major = re.search(r"^VERSION_ID=\"?(\d+)", os_release, re.MULTILINE)
+    return 8 if major and (int(major[1]) == 8 or int(major[1]) > 36) else 9
 
 
 def remove_policy() -> None:

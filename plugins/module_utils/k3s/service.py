@@ -34,18 +34,21 @@ def stop(service: str) -> None:
     system.run("systemctl", "disable", "--now", service, timeout=STOP_SECONDS)
 
 
-def wait_until_active(service: str, deadline: Deadline) -> None:
+def wait_until_active(service: str, deadline: Deadline, may_exit: bool) -> None:
+    """A joining server exits each time that it cannot reach its cluster, and systemd starts it again."""
     while not is_active(state := state_of(service)):
         if not state.get("Job") and state["ActiveState"] in ("inactive", "failed"):
             raise Failure("NotStarted", f"The service {service} has stopped.")
-        if state["SubState"] == "auto-restart" and int(state.get("NRestarts") or 0) + 1 >= EXITS_BEFORE_GIVING_UP:
+        exits = int(state.get("NRestarts") or 0) + 1 if state["SubState"] == "auto-restart" else 0
+        if exits >= EXITS_BEFORE_GIVING_UP and not may_exit:
             raise Failure("NotStarted", f"The service {service} keeps exiting.")
         if not deadline.pause():
             raise Failure("Timeout", f"The service {service} did not start in {deadline.seconds:g} s.")
 
 
-def with_log(failure: Failure, service: str) -> Failure:
+def with_log(failure: Failure, service: str, joins: str | None) -> Failure:
     command = ["journalctl", "--no-pager", "--quiet", "--output=cat", f"--lines={LOG_LINES}", f"--unit={service}"]
     log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.try_run(*command) or ""))
     lines = "".join(f"\n  {clip(line)}" for line in log.splitlines())
-    return Failure(failure.reason, f"{failure.msg}\nThe end of `journalctl --unit={service}`:{lines}")
+    address = f" It tried to join {joins}." if joins else ""
+    return Failure(failure.reason, f"{failure.msg}{address}\nThe end of `journalctl --unit={service}`:{lines}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
 import shutil
 import subprocess
 from typing import BinaryIO
@@ -20,7 +21,7 @@ def which(program: str) -> str | None:
     return shutil.which(program, path=SYSTEM_PATH)
 
 
-def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_PATH) -> str:
+def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_PATH, check: bool = True) -> str:
     # Without the caller's KUBECONFIG, which would point `k3s kubectl` at another cluster.
     inherited = {name: value for name, value in os.environ.items() if name != "KUBECONFIG"}
     name = " ".join([os.path.basename(command[0]), *command[1:3]])
@@ -38,7 +39,7 @@ def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_
         raise Failure("CommandFailed", f"Cannot run {command[0]}: {error.strerror}.") from None
     except subprocess.TimeoutExpired:
         raise Failure("Timeout", f"`{name}` did not end in {timeout:.0f} s.") from None
-    if done.returncode:
+    if done.returncode and check:
         output = " ".join((done.stderr or done.stdout).strip().splitlines()[-3:])
         raise Failure("CommandFailed", f"`{name}` failed: {clip(output, 600)}")
     return done.stdout
@@ -57,6 +58,11 @@ def read_text(path: str) -> str:
             return file.read().strip()
     except (FileNotFoundError, NotADirectoryError):
         return ""
+
+
+def unescaped(path: str) -> str:
+    """A path from one of the kernel's tables, which write a space as \\040."""
+    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), path)
 
 
 def sha256_of(path: str) -> str | None:

@@ -8,8 +8,9 @@ import os
 import re
 import signal
 import socket
+from collections.abc import Callable
 
-from . import selinux, service, system
+from . import backups, preparation, selinux, service, system, units
 from .layout import (
     CONFIG,
     CONFIG_DIR,
@@ -21,19 +22,23 @@ from .layout import (
     Layout,
     ensure_state,
 )
+from .schema import HostPlan
 
 _FOLDERS = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni/flannel", NODE_DIR)
 _MOUNT_PREFIXES = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/")
 _INTERFACES = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
+# They go before Cilium's pods do, or the host can lose its network. Deleting the first takes cilium_net with it.
+_CILIUM_INTERFACES = ("cilium_host", "cilium_vxlan", "cilium_geneve", "cilium_wg0", "lxc_health")
+_CILIUM_CNI_CONFIG = "/etc/cni/net.d/05-cilium.conflist"
 # The name of k3s's CNI network. Podman and others use CNI too, with chains and files of the same shape.
 CNI_NETWORK = "cbr0"
 
 
-def remove(wanted: Layout) -> list[str]:
+def remove(plan: HostPlan, warn: Callable[[str], None]) -> list[str]:
     """Uninstall, and return the mount points that were kept. The state file goes last, so a rerun can finish."""
-    state = ensure_state(wanted)
+    state = ensure_state(plan.layout)
     layout = state.layout
-    if os.path.exists(layout.unit):
+    if units.paths_of(layout.service):
         service.stop(layout.service)
     kill_all(layout)
 
@@ -47,17 +52,20 @@ def remove(wanted: Layout) -> list[str]:
     for path in (
         *(link for link in links if os.path.islink(link) and os.readlink(link) in ("k3s", layout.binary)),
         *scripts,
-        *state.files,
+        _CILIUM_CNI_CONFIG,
         *(CONFIG, KUBECONFIG, REMOTE_KUBECONFIG, layout.environment, layout.unit, layout.binary),
     ):
         system.remove(path)
+    for path in state.files:
+        backups.remove_or_restore(path, layout)
+    preparation.carry_out(plan.preparation_steps, warn)
     if state.selinux_package:
         selinux.remove_policy()
     system.run("systemctl", "daemon-reload")
     system.try_run("systemctl", "reset-failed", layout.service)
 
     system.remove(STATE_FILE)
-    for folder in (layout.data_dir, "/var/lib/rancher", CONFIG_DIR, "/etc/rancher"):
+    for folder in (f"{layout.unit}.d", layout.data_dir, "/var/lib/rancher", CONFIG_DIR, "/etc/rancher"):
         with contextlib.suppress(OSError):
             os.rmdir(folder)
     return kept_mounts
@@ -78,6 +86,9 @@ def _delete(path: str, mounts: set[str]) -> list[str]:
 
 def kill_all(layout: Layout) -> None:
     """Remove what outlives a stopped k3s: containers, mounts, interfaces and firewall rules."""
+    # k3s brings its own ip and iptables, for hosts that have none.
+    path = f"{system.SYSTEM_PATH}:{layout.data_dir}/data/current/bin:{layout.data_dir}/data/current/bin/aux"
+    _delete_links(_CILIUM_INTERFACES, path)
     processes = _containers(layout)
     theirs = {_inode(f"/proc/{pid}/ns/net") for pid in processes} - {None}
     for pid in processes:
@@ -90,14 +101,16 @@ def kill_all(layout: Layout) -> None:
     for namespace in namespaces:
         system.remove(namespace)
 
-    # k3s brings its own ip and iptables, for hosts that have none.
-    path = f"{system.SYSTEM_PATH}:{layout.data_dir}/data/current/bin:{layout.data_dir}/data/current/bin/aux"
-    for link in [link for _index, link in socket.if_nameindex() if link in _INTERFACES]:
-        system.run("ip", "link", "delete", link, path=path)
+    _delete_links(_INTERFACES, path)
     for program in ("iptables", "ip6tables"):
         rules = system.try_run(f"{program}-save", path=path) or ""
         if (kept := without_k3s_rules(rules)) != rules:
             system.run(f"{program}-restore", stdin=kept, path=path)
+
+
+def _delete_links(names: tuple[str, ...], path: str) -> None:
+    for link in [link for _index, link in socket.if_nameindex() if link in names]:
+        system.run("ip", "link", "delete", link, path=path)
 
 
 def without_k3s_rules(rules: str) -> str:
@@ -105,13 +118,12 @@ def without_k3s_rules(rules: str) -> str:
     chains = {
         chain for line in lines if CNI_NETWORK in line for chain in re.findall(r"-j (CNI-(?:DN-)?[0-9a-f]+)\b", line)
     }
-    ours = re.compile("|".join([r"(?:^:|-[AjG] |-g )(?:KUBE|FLANNEL)-", "flanneld", *chains]))
+    ours = re.compile("|".join([r"(?:^:|-[AjG] |-g )(?:KUBE-|FLANNEL-|(?:OLD_)?CILIUM_)", "flanneld", *chains]))
     return "".join(line for line in lines if not ours.search(line))
 
 
 def mount_points() -> list[str]:
-    escaped = [line.split()[4] for line in system.read_text("/proc/self/mountinfo").splitlines()]
-    return [re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), point) for point in escaped]
+    return [system.unescaped(line.split()[4]) for line in system.read_text("/proc/self/mountinfo").splitlines()]
 
 
 def _containers(layout: Layout) -> set[int]:

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 
 from ...module_utils.k3s.schema import Delegate, HostPlan
 from ...module_utils.text import some
-from . import changes
-from .hosts import Host
+from . import changes, config, preparation
+from .hosts import Host, https_url
 from .topology import Cluster, ca_hash
 
 Batch = list[Host]
@@ -21,18 +21,34 @@ def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch
     new = [host for host in cluster.hosts if host.is_server and not host.datastore]
     agents = [host for host in cluster.hosts if not host.is_server]
 
-    def one_at_a_time(hosts: list[Host]) -> list[Batch]:
-        return [[host] for host in hosts if host.running and plans[host].restart]
+    def is_interrupted(host: Host) -> bool:
+        return host.running and plans[host].interrupts
 
+    size = min((host.settings["agent_batch_size"] for host in agents), default=1)
+    interrupted = list(filter(is_interrupted, agents))
     ordered = [
         # Together, because none is ready without a quorum. The untouched ones must prove healthy before a restart.
-        [host for host in members if not (host.running and plans[host].restart)],
-        *one_at_a_time(members),
+        [host for host in members if not is_interrupted(host)],
+        *([host] for host in members if is_interrupted(host)),
         *([host] for host in sorted(new, key=lambda host: host is not cluster.init_server)),
-        *one_at_a_time(agents),
-        [host for host in agents if not (host.running and plans[host].restart)],
+        *(interrupted[start : start + size] for start in range(0, len(interrupted), size)),
+        [host for host in agents if not is_interrupted(host)],
     ]
     return [batch for batch in ordered if batch]
+
+
+def without_idle_hosts(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> list[Batch]:
+    """Leave out those with nothing to do whose facts show them Ready. Servers are asked again before one restarts."""
+    stops_a_server = any(host.is_server and plan.interrupts for host, plan in plans.items())
+
+    def is_idle(host: Host) -> bool:
+        plan, nodes = plans[host], host.facts["nodes"] if host.has_api else cluster.nodes
+        node = nodes.get(host.node or "")
+        is_ready = node and node["ready"] and node["version"] == plan.version and not node["cordoned_by_us"]
+        has_work = plan.prepare or plan.install or plan.reboot or plan.update_node
+        return bool(is_ready if host.node else nodes) and not has_work and not (host.is_server and stops_a_server)
+
+    return [busy for batch in ordered if (busy := [host for host in batch if not is_idle(host)])]
 
 
 def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> Iterator[str]:
@@ -45,9 +61,9 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
             plan = plans[host]
             plan.api_server = _delegate(cluster.api_server_for(host, up))
             plan.drain = bool(
-                host.settings["drain"] and host.running and plan.restart and host.node and plan.api_server
+                host.settings["drain"] and host.running and plan.interrupts and host.node and plan.api_server
             )
-            is_risky = plan.restart if host.running else plan.binary and host.versions and host.facts["version"]
+            is_risky = plan.interrupts if host.running else plan.binary and host.versions and host.facts["version"]
             if needs_snapshot and is_risky and host.has_etcd and host.settings["snapshot"]:
                 needs_snapshot = False
                 holders = [server for server in before if server.has_etcd]
@@ -56,13 +72,23 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
                         f"{host.name}: too few servers run to take a snapshot first. Start them at the version that "
                         "they have, or set k3s_install_snapshot: false."
                     )
-                plan.snapshot_server = _delegate(next(iter(holders), None))
+                else:
+                    plan.snapshot_server, plan.snapshot_url = _delegate(holders[0]), _supervisor_url(holders[0])
+
+
+def _supervisor_url(host: Host) -> str | None:
+    """None for the default. `k3s etcd-snapshot` does not learn it from config.yaml."""
+    bound = str(host.current.get("bind-address", "0.0.0.0"))
+    is_ipv6 = bound == "::" or ":" in "".join(config.items(host.current, "service-cidr")[:1])
+    address = bound if bound not in ("0.0.0.0", "::") else "::1" if is_ipv6 else "127.0.0.1"
+    port = int(host.current.get("supervisor-port") or host.current.get("https-listen-port") or 6443)
+    return None if (address, port) == ("127.0.0.1", 6443) else https_url(address, port)
 
 
 def check_quorum(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
     stopped = [host.name for host in cluster.members if host.has_etcd and not host.will_run]
     down = [*cluster.unreachable_servers, *stopped]
-    restarted = [host for host in plans if host.has_etcd and host.running and plans[host].restart]
+    restarted = [host for host in plans if host.has_etcd and host.running and plans[host].interrupts]
     size = _etcd_size(cluster)
     if stopped and not _has_quorum(cluster, size - len(stopped)):
         yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
@@ -100,7 +126,9 @@ def removal_plans(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, H
         if is_known and not api_server and (cluster.servers or cluster.unreachable_servers):
             warn(f"{host.name} cannot be taken out of the cluster, which will go on listing it.")
         plan = plans[host] = changes.empty_plan(host)
-        plan.summary = f"Remove the {host.layout.role} and its data in {host.layout.data_dir}."
+        version = f" {host.versions[-1]}" if host.versions else ""
+        plan.summary = f"{host.layout.role}{version}. Remove it, and its data in {host.layout.data_dir}."
+        preparation.undo(plan, host)
         plan.api_server = api_server
         plan.drain = bool(api_server and host.settings["drain"] and host.running)
     return plans

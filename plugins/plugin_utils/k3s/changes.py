@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import base64
 import os
 from pathlib import Path
 
 from ...module_utils.errors import Failure
+from ...module_utils.k3s.layout import CONFIG
+from ...module_utils.k3s.nodes import label_and_taint_changes
 from ...module_utils.k3s.releases import Assets, Version, asset_url, checksum_in
-from ...module_utils.k3s.schema import AirgapFile, HostPlan
+from ...module_utils.k3s.schema import AirgapFile, HostPlan, NodeFacts
 from ...module_utils.manifests.sources import decoded
 from ...module_utils.text import some
 from . import config, files, redact
@@ -23,15 +24,16 @@ def empty_plan(host: Host) -> HostPlan:
     )
 
 
-def install_plan(host: Host, options: config.Config, version: Version) -> HostPlan:
+def install_plan(host: Host, options: config.Config, desired: dict[str, files.File], version: Version) -> HostPlan:
     plan = empty_plan(host)
-    desired = files.desired_files(host, options, version)
     plan.managed_files = [path for path, file in desired.items() if file.is_managed]
     plan.secrets = redact.secrets_of(host, options)
     _plan_release(plan, host, version)
     changed = _plan_files(plan, host, desired)
-    _plan_restart(plan, host, changed)
+    _plan_restart(plan, host, [path for path in changed if _needs_restart(host, path, options)])
     plan.prepare = not host.install_state or bool(plan.binary or plan.uploads)
+    if not (host.datastore or (host.running and host.facts["has_joined"])):
+        plan.joins = options.get("server")
     if config.is_on(host.desired, "with-node-id"):
         plan.node_prefix = host.base_name(host.desired)
     if host.has_api:
@@ -42,6 +44,21 @@ def install_plan(host: Host, options: config.Config, version: Version) -> HostPl
             "namespace": host.settings["namespace"],
         }
     return plan
+
+
+def plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) -> None:
+    """A known Node is updated before config.yaml, which is the only record of what the role set on it."""
+    if not host.settings["sync_labels_and_taints"]:
+        return
+    plan.labels_and_taints = {
+        "labels": config.items(host.desired, "node-label"),
+        "taints": config.items(host.desired, "node-taint"),
+        "earlier_labels": config.items(host.current, "node-label"),
+        "earlier_taints": config.items(host.current, "node-taint"),
+    }
+    if node and (changes := label_and_taint_changes(node, plan.labels_and_taints)):
+        plan.update_node = True
+        plan.summary += f" Node: {some([f'{verb} {item}' for verb, items in changes.items() for item in items], 8)}."
 
 
 def _plan_release(plan: HostPlan, host: Host, version: Version) -> None:
@@ -71,8 +88,8 @@ def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> l
     edited = [path for path, file in desired.items() if host.text(path) != file.text]
     for path, file in desired.items():
         if path in edited or on_disk[path]["mode"] != file.mode:
-            content = base64.b64encode(file.text.encode(errors="surrogateescape")).decode()
-            plan.writes.append({"path": path, "mode": file.mode, "content": content})
+            plan.writes.append(file.at(path))
+    plan.backups = [path for path in desired if host.is_foreign(path)]
     stale = set(host.managed_files)
     if plan.binary and host.settings["airgap_dir"]:
         stale.update(map(layout.image_bundle, Assets.for_machine(host.facts["machine"]).bundles))
@@ -80,30 +97,50 @@ def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> l
     # An image that k3s has imported stays, so removing its bundle needs no restart.
     changed = [path for path in (*edited, *plan.removals) if not path.startswith(layout.image_bundle(""))]
     texts = {path: file.text for path, file in desired.items()}
-    plan.diff = [redact.diff(path, host.text(path), texts.get(path), layout, plan.secrets) for path in changed]
+    plan.diff = [redact.diff(host, path, texts.get(path), plan.secrets) for path in changed]
+    if plan.binary:
+        before, after = (f"{version}\n" if version else "" for version in (plan.installed_version, plan.version))
+        plan.diff.insert(
+            0, {"before_header": layout.binary, "after_header": layout.binary, "before": before, "after": after}
+        )
     return changed
+
+
+def _needs_restart(host: Host, path: str, options: config.Config) -> bool:
+    """k3s watches its manifests, and reads taints only when it registers the Node."""
+    if path != CONFIG or host.is_foreign(CONFIG):
+        return not path.startswith(host.layout.manifest(""))
+    on_the_node = ("node-taint", "node-label") if host.settings["sync_labels_and_taints"] else ("node-taint",)
+    old = host.parsed(CONFIG)
+    differing = {name for name in (*old, *options) if old.get(name) != options.get(name)}
+    return not (differing and differing <= set(on_the_node))
 
 
 def _plan_restart(plan: HostPlan, host: Host, changed: list[str]) -> None:
     """Fill in whether the host is touched and restarted, and the summary that says why."""
     reasons = [
-        *([f"{plan.installed_version or 'nothing'} to {plan.version}"] if plan.binary else []),
+        *(["new release"] if plan.binary else []),
         *(["SELinux policy"] if plan.selinux_policy else []),
         *(upload["name"] for upload in plan.uploads if upload["install_as"]),
-        # k3s watches its manifests.
-        *(os.path.basename(path) for path in changed if not path.startswith(host.layout.manifest(""))),
+        *map(os.path.basename, changed),
     ]
     if not reasons and host.install_state and host.install_state.restart_pending:
         reasons = ["an earlier run stopped before its restart"]
     paths = [*(file["path"] for file in plan.writes), *plan.removals]
+    paths += [path for path in plan.managed_files if path not in (*host.managed_files, *paths)]
     updates = [*map(os.path.basename, paths), *([] if host.facts["enabled"] else ["start at boot"])]
     plan.restart = bool(reasons) or not host.running
-    plan.install = plan.restart or bool(updates) or not set(plan.managed_files) <= set(host.managed_files)
-    if plan.restart:
-        verb = "Restart" if host.running else "Start" if host.versions else "Install"
-        plan.summary = f"{verb}: {some(reasons, 8) or 'it is not running'}."
-    else:
-        plan.summary = f"No restart: {some(updates)}."
+    plan.install = plan.restart or bool(updates)
+    earlier = f"{host.versions[0]} to " if host.versions and host.versions[0].tag != plan.version else ""
+    plan.summary = f"{host.layout.role} {earlier}{plan.version}."
+    if plan.restart and not host.versions:
+        plan.summary += " Install."
+    elif plan.restart:
+        plan.summary += f" {'Restart' if host.running else 'Start'}: {some(reasons, 8) or 'it is not running'}."
+    elif updates:
+        plan.summary += f" Without a restart: {some(updates)}."
+    if plan.backups:
+        plan.summary += f" Back up: {some(list(map(os.path.basename, plan.backups)))}."
 
 
 class AirgapDir:

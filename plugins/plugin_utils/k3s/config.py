@@ -12,8 +12,8 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ...module_utils.errors import InvalidArguments
 
 Config = dict[str, Any]
-# What YAML makes of 0400, 0440, 0444, 0600, 0640, 0644, 0660 and 0664.
-_OCTAL_MODES = (256, 288, 292, 384, 416, 420, 432, 436)
+# What YAML makes of 0400, 0440, 0444, 0600, 0640, 0644, 0660, 0664, 0700, 0750 and 0755.
+_OCTAL_MODES = (256, 288, 292, 384, 416, 420, 432, 436, 448, 488, 493)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -131,14 +131,29 @@ def for_role(config: Config, role: str, warn: Callable[[str], None]) -> Config:
 
 
 def from_arguments(words: list[str]) -> Config:
-    """The options on a command line, as the install script leaves them in its unit."""
+    """The options on a command line, as a layer: its lists add to those of config.yaml."""
     config: Config = {}
-    for word, following in zip(words, [*words[1:], "-"]):
-        if word.startswith("-"):
-            key, equals, text = word.partition("=")
-            name, value = _name(key), text if equals else True if following.startswith("-") else following
-            config[name] = [*config.get(name, []), value] if name in LISTS else value
+    rest = words[::-1]
+    while rest:
+        if not (word := rest.pop()).startswith("-"):
+            continue
+        key, equals, text = word.partition("=")
+        name = _name(key)
+        takes_next = rest and name not in BOOLEANS and (name in KNOWN or not rest[-1].startswith("-"))
+        value = text if equals else rest.pop() if takes_next else True
+        if name in LISTS:
+            config.setdefault(f"{name}+", []).append(value)
+        else:
+            config[name] = value
     return config
+
+
+def file_mode(name: str, value: Any) -> str:
+    """Four octal digits, however they were typed."""
+    digits = f"{value:o}" if value in _OCTAL_MODES else str(value)
+    if not re.fullmatch("0?[0-7]{3}", digits):
+        raise InvalidArguments(f'{name} must be quoted octal digits, such as "0640".')
+    return digits.zfill(4)
 
 
 def items(config: Config, name: str) -> list[str]:
@@ -172,10 +187,7 @@ def _value(name: str, value: Any) -> Any:
     if any(isinstance(item, (dict, list)) for item in _listed(value)):
         raise InvalidArguments(f"The k3s option {name} takes a value or a list of values, such as a=b, and no mapping.")
     if name == "write-kubeconfig-mode":
-        digits = f"{value:o}" if value in _OCTAL_MODES else str(value)
-        if not re.fullmatch("0?[0-7]{3}", digits):
-            raise InvalidArguments('write-kubeconfig-mode must be quoted octal digits, such as "0640".')
-        return digits.zfill(4)
+        return file_mode(name, value)
     if name in LISTS:
         return [str(item) for item in _listed(value) if item not in (None, "")]
     if name in BOOLEANS:

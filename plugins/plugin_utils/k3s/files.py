@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from ...module_utils.errors import Failure
 from ...module_utils.files import to_yaml
 from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, REGISTRIES, TEMPLATE_V2, TEMPLATE_V3, Layout
 from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import FileWrite
 from . import config
 from .config import Config
 from .hosts import HEADER, Host
@@ -65,6 +68,10 @@ class File:
     mode: int = 0o600
     # A template that was only updated is the user's, and is not removed when no variable names it.
     is_managed: bool = True
+
+    def at(self, path: str) -> FileWrite:
+        content = base64.b64encode(self.text.encode(errors="surrogateescape")).decode()
+        return {"path": path, "mode": self.mode, "content": content}
 
 
 def uses_selinux(host: Host) -> bool:
@@ -127,6 +134,10 @@ def desired_files(host: Host, options: Config, version: Version) -> dict[str, Fi
             files[path] = File(updated, host.facts["files"][path]["mode"], is_managed=False)
     if template := settings["containerd_template"]:
         files[layout.template(template_name(template, version))] = File(with_current_paths(template["text"], layout))
+    for path, extra in settings["files"].items():
+        if path in files and files[path].is_managed:
+            raise Failure("Refused", f"the role writes {path} from its other variables. Take it out of files.")
+        files[path] = File(extra["text"], extra["mode"])
     return files
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import re
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
 from ...module_utils.errors import Failure
+from ...module_utils.k3s import units
 from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, InstallState, Layout
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, HostFacts
@@ -21,10 +20,15 @@ from .settings import HostSettings
 HEADER = "# Written by windlass.cluster.k3s_install, which overwrites changes.\n"
 _OPTION_VARIABLES = {
     "K3S_URL": "server",
+    "K3S_CONFIG_FILE": "config",
     "K3S_KUBECONFIG_GROUP": "write-kubeconfig-group",
     "K3S_KUBECONFIG_MODE": "write-kubeconfig-mode",
     "K3S_KUBECONFIG_OUTPUT": "write-kubeconfig",
 }
+
+
+def https_url(address: str, port: int) -> str:
+    return f"https://{f'[{address}]' if ':' in address else address}:{port}"
 
 
 @dataclass(eq=False, repr=False)
@@ -78,7 +82,13 @@ class Host:
 
     @property
     def has_unmanaged_unit(self) -> bool:
-        return not (self.text(self.layout.unit) or HEADER).startswith(HEADER)
+        return any(not (self.text(path) or "").startswith(HEADER) for path in self.facts["unit_paths"][:1])
+
+    def is_foreign(self, path: str) -> bool:
+        """Whether there is a file that the role did not write."""
+        if path == self.layout.unit and self.has_unmanaged_unit:
+            return path in self.facts["files"]
+        return path not in self.managed_files and not (self.text(path) or HEADER).startswith(HEADER)
 
     @property
     def datastore(self) -> Datastore | None:
@@ -99,27 +109,58 @@ class Host:
         return base64.b64decode(file["content"]).decode(errors="surrogateescape") if "content" in file else None
 
     @cached_property
+    def unit_text(self) -> str:
+        """An unmanaged unit comes with its drop-ins. Those of the role's unit are the user's business."""
+        paths = self.facts["unit_paths"] if self.has_unmanaged_unit else [self.layout.unit]
+        return "\n".join(self.text(path) or "" for path in paths)
+
+    @cached_property
     def environment(self) -> dict[str, str]:
-        lines = re.findall(r"^(\w+)=(.*)$", self.text(self.layout.environment) or "", re.MULTILINE)
-        return {name: value.strip("'\"") for name, value in lines}
+        """The service's variables. Those in files win, as in systemd."""
+        given = [word for line in units.values(self.unit_text, "Environment") for word in units.words(line)]
+        paths = units.environment_files(self.unit_text) if self.has_unmanaged_unit else [self.layout.environment]
+        in_files = [pair for path in paths for pair in units.directives(self.text(path) or "")]
+        return {
+            **dict(word.partition("=")[::2] for word in given),
+            **{name: " ".join(units.words(value)) for name, value in in_files},
+        }
+
+    @cached_property
+    def command(self) -> units.K3sCommand | None:
+        return units.k3s_command(self.unit_text)
+
+    @cached_property
+    def argument_variables(self) -> set[str]:
+        """The variables that are only there to be expanded on the command line."""
+        return set(re.findall(r"\$\{?(\w+)", " ".join(self.command.arguments if self.command else [])))
 
     @cached_property
     def main_options(self) -> Config:
-        """The options now in config.yaml, the unit and its environment file, without the drop-ins."""
-        variables = {
-            _OPTION_VARIABLES.get(name, name.removeprefix("K3S_").lower()): value
-            for name, value in self.environment.items()
-            if name.startswith("K3S_")
-        }
-        command = re.search(r"^ExecStart=(.*)", (self.text(self.layout.unit) or "").replace("\\\n", " "), re.MULTILINE)
-        words: list[str] = []
-        with contextlib.suppress(ValueError):
-            words = shlex.split(command[1]) if command else []
-        return config.merged([variables, self._parsed(CONFIG), config.from_arguments(words)])
+        """The options now in config.yaml, the unit and its variables, without the drop-ins."""
+        return config.merged([self._variable_options, self.parsed(CONFIG), self._argument_options])
 
     @cached_property
     def current(self) -> Config:
-        return self.with_drop_ins(self.main_options)
+        in_files = self.with_drop_ins(config.merged([self._variable_options, self.parsed(CONFIG)]))
+        return config.merged([in_files, self._argument_options])
+
+    @property
+    def _variable_options(self) -> Config:
+        return {
+            _OPTION_VARIABLES.get(name, name.removeprefix("K3S_").lower()): value
+            for name, value in self.environment.items()
+            if name.startswith("K3S_") and name not in self.argument_variables
+        }
+
+    @property
+    def _argument_options(self) -> Config:
+        words: list[str] = []
+        for word in self.command.arguments if self.command else []:
+            if re.fullmatch(r"\$\w+", word):
+                words += units.words(self.environment.get(word[1:], ""))
+            else:
+                words.append(re.sub(r"\$\{(\w+)}", lambda found: self.environment.get(found[1], ""), word))
+        return config.from_arguments(words)
 
     @cached_property
     def desired(self) -> Config:
@@ -154,14 +195,19 @@ class Host:
             raise Failure("NoAddress", "it has no address but loopback. Set node-ip.")
         return str(next(filter(None, found)))
 
+    def node_ip(self, options: Config) -> str | None:
+        """The address that it has for the other nodes with these options, and for etcd."""
+        on_interface = self.facts["interfaces"].get(options.get("flannel-iface", ""))
+        return next(iter(config.items(options, "node-ip")), None) or on_interface or self.facts["address"]
+
     def url(self, address: str) -> str:
-        return f"https://{f'[{address}]' if ':' in address else address}:{self.desired.get('https-listen-port', 6443)}"
+        return https_url(address, self.desired.get("https-listen-port", 6443))
 
     def with_drop_ins(self, options: Config) -> Config:
         paths = [path for path in self.facts["files"] if re.fullmatch(rf"{DROP_INS}/.*\.ya?ml", path, re.IGNORECASE)]
-        return config.merged([options, *map(self._parsed, sorted(paths))])
+        return config.merged([options, *map(self.parsed, sorted(paths))])
 
-    def _parsed(self, path: str) -> Config:
+    def parsed(self, path: str) -> Config:
         try:
             options = yaml.safe_load(self.text(path) or "") or {}
         except yaml.YAMLError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from typing import Any, TypedDict
@@ -11,7 +12,7 @@ from ...module_utils.k3s.layout import DEFAULT_DATA_DIR, DROP_INS
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan
 from ...module_utils.text import some
-from . import batches, changes, config, files, preflight
+from . import adoption, batches, changes, config, files, preflight, preparation
 from .hosts import Host
 from .topology import Cluster
 
@@ -33,7 +34,10 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
     in_run = [host for host in cluster.all_hosts if host.in_run]
     refuse(preflight.check_groups(in_run))
     refuse(_check_each(cluster.all_hosts, _check_parsable))
-    refuse([*_check_each(in_run, preflight.check_ownership), *_check_each(cluster.hosts, preflight.check_host)])
+    errors = _check_each(in_run, preflight.check_ownership)
+    refuse(
+        [*errors, *_check_each(cluster.hosts, preflight.check_host), *_check_each(cluster.hosts, adoption.check_unit)]
+    )
 
     plans: dict[Host, HostPlan] = {}
     ordered: list[batches.Batch] = []
@@ -44,15 +48,22 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
 
         def plan_host(host: Host) -> Iterator[str]:
             options = files.options_for(host, cluster.join_options(host))
-            plans[host] = changes.install_plan(host, options, chosen[host])
-            plans[host].needs_network = not cluster.awaits_cni
-            if overridden := _overridden(host, options):
-                warn(f"{host.name}: {DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list.")
-            return preflight.check_adoption(host, options, files.environment_for(host, options))
+            desired = files.desired_files(host, options, chosen[host])
+            yield from adoption.check_files(host, options, desired)
+            yield from preflight.check_cgroup(host, chosen[host], desired)
+            plan = plans[host] = changes.install_plan(host, options, desired, chosen[host])
+            plan.needs_network = not cluster.awaits_cni
+            changes.plan_labels_and_taints(plan, host, cluster.nodes.get(host.node or ""))
+            preparation.prepare(plan, host, cluster)
+            # After a reboot, a service that was not enabled has to be started.
+            plan.restart = plan.restart or (plan.reboot and not host.facts["enabled"])
+            for warning in (*_host_warnings(host, options), *preparation.warnings(host, cluster)):
+                warn(f"{host.name}: {warning}")
 
         refuse(_check_each(cluster.hosts, plan_host))
         ordered = batches.install_batches(cluster, plans)
         refuse(list(batches.check_quorum(cluster, plans)) or batches.assign_servers(cluster, ordered, plans))
+        ordered = batches.without_idle_hosts(cluster, ordered, plans)
         for warning in _warnings(cluster, chosen):
             warn(warning)
 
@@ -68,6 +79,15 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
     }
 
 
+def variables_to_keep(cluster: Cluster) -> Iterator[str]:
+    """The advice that goes with a refusal."""
+    for host in cluster.hosts:
+        with contextlib.suppress(Failure):
+            if text := adoption.variables_to_keep(host):
+                secrets = " Define each vault_ variable as the secret that it has now." if "vault_" in text else ""
+                yield f"# These variables keep {host.name} as it is.{secrets}\n{text}"
+
+
 def _check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
     for host in hosts:
         try:
@@ -80,6 +100,14 @@ def _check_parsable(host: Host) -> list[str]:
     """Parse its files and its version now, while a failure can still name the host."""
     _ = host.current, host.desired, host.versions
     return []
+
+
+def _host_warnings(host: Host, options: config.Config) -> Iterator[str]:
+    if overridden := _overridden(host, options):
+        yield f"{DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list."
+    old, new = (set(config.items(own, "node-taint")) for own in (host.current, host.desired))
+    if old != new and host.facts["has_joined"] and not host.settings["sync_labels_and_taints"]:
+        yield "k3s sets node-taint only on a new Node. k3s_install_sync_labels_and_taints: true sets it on this one."
 
 
 def _overridden(host: Host, options: config.Config) -> list[str]:

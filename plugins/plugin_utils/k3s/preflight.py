@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import collections
 import itertools
+import re
 from collections.abc import Iterator
 
 from ...module_utils.k3s.layout import CONFIG, DROP_INS, Layout
 from ...module_utils.k3s.releases import Version
 from ...module_utils.text import some
 from . import config
-from .files import uses_selinux
+from .files import File, uses_selinux
 from .hosts import Host
+from .settings import MANIFEST_ENDINGS, addon_name
 from .topology import Cluster, ca_hash, given_token, is_bootstrap_token, password_of, tokens_match
 
 MAX_AGENT_SKEW = 3
+FIRST_WITHOUT_CGROUP_V1 = 35
 
 
 def check_groups(hosts: list[Host]) -> Iterator[str]:
@@ -28,23 +31,22 @@ def check_groups(hosts: list[Host]) -> Iterator[str]:
 
 def check_ownership(host: Host) -> Iterator[str]:
     if host.facts["other_services"]:
-        yield f"it has another k3s service, {host.facts['other_services'][0]}. Remove that first."
+        yield f"it has another k3s service, {host.facts['other_services'][0]}. Disable it, and delete that file."
     if host.is_unmanaged and not host.settings["adopt"]:
         yield (
             f"it has a k3s that this role did not install ({some(host.facts['existing_paths'], 3)}). "
-            "Set k3s_install_adopt: true to take it over."
+            f"Set k3s_install_adopt: true to {'take it over' if host.stays else 'delete it with all its data'}."
         )
 
 
 def check_host(host: Host) -> Iterator[str]:
     wanted = Layout(**host.settings["layout"])
-    if not host.facts["memory_cgroup"]:
-        yield (
-            "it has no memory cgroup. On a Raspberry Pi, add `cgroup_memory=1 cgroup_enable=memory` "
-            "to /boot/firmware/cmdline.txt and reboot."
-        )
     if host.layout.role != wanted.role:
-        yield f"it is installed as {host.layout.role}. To make it {wanted.role}, remove it first with the state absent."
+        group = host.settings["server_group"] if host.is_server else host.settings["agent_group"]
+        yield (
+            f"it is installed as {host.layout.role}. Put it in the group {group}. "
+            f"Only a removal can make it {wanted.role}, and that deletes its data, local volumes included."
+        )
     if host.layout.bin_dir != wanted.bin_dir:
         yield f"its k3s is in {host.layout.bin_dir}. Set k3s_install_bin_dir to that."
     data_dir = host.current_data_dir if host.is_unmanaged else host.layout.data_dir
@@ -61,6 +63,7 @@ def check_host(host: Host) -> Iterator[str]:
     unfit = config.COMMAND_LINE_ONLY | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
     if found := sorted(unfit & set(host.desired)):
         yield f"it would not start with {some(found)}. Take that out of {DROP_INS}."
+    yield from _check_manifest_names(host)
     if host.datastore:
         yield from _check_immutable_options(host)
 
@@ -75,29 +78,36 @@ def _check_immutable_options(host: Host) -> Iterator[str]:
             yield f"its {name} would go from {old} to {new}, which breaks a cluster's network. {by_hand}"
     if config.is_on(host.current, "secrets-encryption") and not config.is_on(host.desired, "secrets-encryption"):
         yield f"it would lose secrets-encryption, and could not read its Secrets. {by_hand}"
+    if config.is_on(host.desired, "secrets-encryption") and not config.is_on(host.current, "secrets-encryption"):
+        yield f"secrets-encryption cannot just be turned on in a cluster that began without it. {by_hand}"
+    old_ip, new_ip = host.node_ip(host.current), host.node_ip(host.desired)
+    if host.has_etcd and old_ip != new_ip:
+        yield f"etcd knows it as {old_ip}, and would not take it as {new_ip}. Keep its node-ip and flannel-iface."
+    old_token, new_token = (given_token(host, "agent-token", own) or "" for own in (host.current, host.desired))
+    if password_of(old_token) != password_of(new_token):
+        yield f"its agent-token would change, and no longer match the one in the datastore. {by_hand}"
 
 
-def check_adoption(host: Host, options: config.Config, environment: dict[str, str]) -> Iterator[str]:
-    """Check that no option or variable is lost when adoption replaces the unit, its variables and config.yaml."""
-    if not (host.is_unmanaged or host.has_unmanaged_unit):
+def _check_manifest_names(host: Host) -> Iterator[str]:
+    ours = {addon_name(name): host.layout.manifest(name) for name in host.settings["manifests"]}
+    for path in host.facts["manifests"]:
+        is_other = path.endswith(MANIFEST_ENDINGS) and path not in (*ours.values(), *host.managed_files)
+        if is_other and addon_name(path) in ours:
+            yield f"k3s already deploys {path} under the name {addon_name(path)}. Rename the role's manifest."
+
+
+def check_cgroup(host: Host, version: Version, desired: dict[str, File]) -> Iterator[str]:
+    def has_argument(options: config.Config) -> bool:
+        return any(item.lstrip("-").lower() == "fail-cgroupv1=false" for item in config.items(options, "kubelet-arg"))
+
+    if version.minor < FIRST_WITHOUT_CGROUP_V1 or host.facts["system"]["cgroup_version"] != 1 or not host.node:
         return
-    lost = [name for name in host.main_options if name not in options and name not in ("token", "cluster-init")]
-    lost += [
-        f"{name} {item}"
-        for name in config.LISTS & set(options)
-        if name not in host.settings["config"] or name == "tls-san"
-        for item in config.items(host.main_options, name)
-        if item not in config.items(options, name)
-    ]
-    if options.get("server", host.current.get("server")) != host.current.get("server", options.get("server")):
-        lost += [] if "server" in host.desired else ["server"]
-    lost += [
-        name
-        for name in host.environment
-        if not name.startswith("K3S_") and name.upper() not in map(str.upper, environment)
-    ]
-    if lost:
-        yield f"adopting it would drop {some(sorted(lost), 12)}. Put them in the role's variables first."
+    texts = [host.text(path) or "" for path in host.facts["files"] if path not in (*desired, *host.managed_files)]
+    texts += [file.text for file in desired.values()]
+    in_a_file = any(re.search(r"^[^#\n]*failCgroupV1\W+false", text, re.MULTILINE) for text in texts)
+    runs_already = host.running and host.versions and host.versions[0].minor >= FIRST_WITHOUT_CGROUP_V1
+    if not (has_argument(host.desired) or in_a_file or (runs_already and not has_argument(host.current))):
+        yield f"{version} does not start on cgroup v1. Use v2, or add fail-cgroupv1=false to kubelet-arg."
 
 
 def check_cluster(cluster: Cluster) -> Iterator[str]:
@@ -128,7 +138,10 @@ def _has_unknown_datastore(host: Host) -> bool:
 def _check_datastore(cluster: Cluster) -> Iterator[str]:
     ca_hashes = {ca_hash(host.facts["token"]): host.name for host in cluster.members if host.facts["token"]}
     if len(ca_hashes) > 1:
-        yield f"{' and '.join(ca_hashes.values())} hold different clusters. Remove the stray server first."
+        yield (
+            f"{' and '.join(ca_hashes.values())} hold different clusters. "
+            "Remove the stray server first, which deletes its data."
+        )
     for host in cluster.members:
         if (host.datastore == "external") != (cluster.datastore == "external"):
             yield f"{host.name}: its datastore is {host.datastore}, and k3s cannot move it to {cluster.datastore}."

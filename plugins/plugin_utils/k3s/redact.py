@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...module_utils.files import to_yaml
-from ...module_utils.k3s.layout import Layout
+from ...module_utils.k3s.layout import CONFIG, REGISTRIES
 from ...module_utils.libraries import yaml
 from ...module_utils.text import HIDDEN, mask
 from . import config
@@ -21,15 +21,31 @@ _SECRET_NAME = re.compile(
 _ASSIGNMENT = re.compile(r"^(\W*)([\w.-]+)(['\"]?\s*=\s*)(\S.*)$", re.MULTILINE)
 
 
-def diff(path: str, before: str | None, after: str | None, layout: Layout, secrets: list[str]) -> dict[str, str]:
-    old, new = (mask(_redacted_text(path, text, layout), secrets) if text else "" for text in (before, after))
+def diff(host: Host, path: str, after: str | None, secrets: list[str]) -> dict[str, str]:
+    before = host.text(path)
+    old, new = (mask(_redacted_text(host, path, text), secrets) if text else "" for text in (before, after))
     if old == new and before != after:
         new += "# What is hidden here, a comment or the layout changes.\n"
     return {"before_header": path, "after_header": path, "before": old, "after": new}
 
 
+def is_public(name: Any, text: str, secrets: list[str]) -> bool:
+    return not _is_secret(name) and mask(_without_assigned_secrets(text), secrets) == text
+
+
+def with_variables(value: Any, secrets: list[str], path: tuple[str, ...] = ()) -> Any:
+    """Role variables with a Jinja variable in place of each secret. Ansible refuses to run until it is defined."""
+    if isinstance(value, dict):
+        return {name: with_variables(inner, secrets, (*path, str(name))) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [with_variables(inner, secrets, (*path, str(number))) for number, inner in enumerate(value)]
+    name = re.sub(r"\W+", "_", "_".join(path[1:]), flags=re.ASCII).lower()
+    return value if not value or is_public(path[-1], str(value), secrets) else f"{{{{ vault_{name} }}}}"
+
+
 def secrets_of(host: Host, options: dict[str, Any]) -> list[str]:
     sources = [options, host.current, host.environment, host.settings["environment"], host.settings["registries"]]
+    sources += [host.main_options]
     found = {*_secret_values(sources), host.facts["token"], host.facts["agent_token"]}
     found |= {given_token(host, name) or "" for name in ("token", "agent-token")}
     found |= {*re.findall(r"(?:joinKey|password)=([^,&\s]+)", " ".join(found))}
@@ -52,11 +68,14 @@ def _secret_values(value: Any) -> Iterator[str]:
             yield str(inner)
 
 
-def _redacted_text(path: str, text: str, layout: Layout) -> str:
-    if path.startswith(layout.manifest("")):
-        # A Secret, or a chart's values, can hold a password under any name.
-        return f"# A manifest of {len(text.splitlines())} lines, not shown.\n"
-    if path not in (layout.unit, layout.environment) and not path.startswith(layout.template("")):
+def _redacted_text(host: Host, path: str, text: str) -> str:
+    layout = host.layout
+    registries = [options.get("private-registry", REGISTRIES) for options in (host.current, host.desired)]
+    is_yaml = path in (CONFIG, layout.audit_policy, *registries)
+    if not (is_yaml or path in (layout.unit, layout.environment) or path.startswith(layout.template(""))):
+        # A manifest, a chart's values or any other file can hold a password under any name.
+        return f"# A file of {len(text.splitlines())} lines, not shown.\n"
+    if is_yaml:
         try:
             return to_yaml(_redacted(yaml.safe_load(text)))
         except yaml.YAMLError:

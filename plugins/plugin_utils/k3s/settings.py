@@ -9,15 +9,26 @@ from typing import Any, TypedDict, cast
 from urllib.parse import urlsplit
 
 from ...module_utils.errors import InvalidArguments
-from ...module_utils.k3s.layout import DEFAULT_DATA_DIR
+from ...module_utils.files import to_yaml
+from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, STATE_FILE, Layout
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import LayoutFields
 from ...module_utils.manifests import load
+from ...module_utils.options import strings
 from ..controller_files import ControllerFiles
 from . import config
 
+SYSCTL_FILE = "/etc/sysctl.d/99-windlass-k3s.conf"
+MODULES_FILE = "/etc/modules-load.d/windlass-k3s.conf"
+MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
 # k3s writes these at each start, unless they are disabled.
-_PACKAGED = ("ccm", "coredns", "local-storage", "rolebindings", "runtimes", "traefik")
+_PACKAGED = re.compile(
+    "ccm|coredns|local-storage|rolebindings|runtimes|traefik|aggregated-metrics-reader|auth-(delegator|reader)"
+    "|metrics-apiservice|metrics-server-(deployment|service)|resource-reader"
+)
+_SYSCTL_MODULES = {"net.bridge.": "br_netfilter", "net.netfilter.nf_conntrack": "nf_conntrack"}
+_LABEL = r"[A-Za-z0-9]([\w./-]*[A-Za-z0-9])?(=([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?)?"
+_NODE_OPTIONS = {"node-label": _LABEL, "node-taint": f"{_LABEL}:(NoSchedule|PreferNoSchedule|NoExecute)"}
 _REGISTRY_KEYS: dict[str, Any] = {
     "mirrors": {"endpoint": None, "rewrite": None},
     "configs": {
@@ -33,11 +44,17 @@ class ContainerdTemplate(TypedDict):
     text: str
 
 
+class ExtraFile(TypedDict):
+    text: str
+    mode: int
+
+
 class HostSettings(TypedDict, total=False):
     """The role's variables that the plan reads, without their prefix, as `validate` leaves them."""
 
     state: str
     server_group: str
+    agent_group: str
     adopt: bool
     layout: LayoutFields
     version: str
@@ -56,12 +73,23 @@ class HostSettings(TypedDict, total=False):
     audit_policy: dict[str, Any]
     containerd_template: ContainerdTemplate | None
     manifests: dict[str, str]  # each one's text by its file name
+    files: dict[str, ExtraFile]  # by their path on the host
+    sysctls: dict[str, str]
+    kernel_modules: list[str]
+    enable_memory_cgroup: bool
+    disable_swap: bool
+    firewall: str
+    firewall_sources: list[str]
+    sync_labels_and_taints: bool
+    reboot: str
+    agent_batch_size: int
     timeout: int
     snapshot: bool
     drain: bool
     address: str
     context: str
     namespace: str
+    is_controller: bool  # no variable: whether its connection is local
 
 
 def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_alone: bool) -> str:
@@ -88,8 +116,14 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
         return settings
     if given["kubeconfig"] and not given["kubeconfig"].startswith(("/", "~")):
         raise InvalidArguments("k3s_install_kubeconfig must start with / or ~, such as ~/.kube/config.")
-    if given["timeout"] <= 0:
-        raise InvalidArguments("k3s_install_timeout must be more than 0.")
+    for name in ("timeout", "agent_batch_size"):
+        if given[name] <= 0:
+            raise InvalidArguments(f"k3s_install_{name} must be more than 0.")
+    for name, pattern in _NODE_OPTIONS.items() if given["sync_labels_and_taints"] else ():
+        if wrong := [item for item in config.items(options, name) if not re.fullmatch(pattern, item, re.ASCII)]:
+            raise InvalidArguments(
+                f"{wrong[0]!r} is no {name}. A label is key=value, and a taint key=value:NoSchedule."
+            )
     if given["airgap_dir"] and not given["version"]:
         raise InvalidArguments("k3s_install_airgap_dir needs k3s_install_version, the release of its files.")
     if not re.fullmatch(r"[\w.:-]*", given["address"]) or given["address"].count(":") == 1:
@@ -105,6 +139,8 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
         "airgap_dir": given["airgap_dir"] and files.found("files", os.path.expanduser(given["airgap_dir"])),
         "containerd_template": {"name": os.path.basename(template), "text": files.read(template)} if template else None,
         "manifests": _manifests(given["manifests"], options, files) if role == "server" else {},
+        "files": _extra_files(given["files"], Layout(**settings["layout"]), files),
+        **_kernel_settings(given),
     }
 
 
@@ -129,18 +165,62 @@ def _environment(given: dict[str, Any]) -> dict[str, str]:
     return variables
 
 
+def _kernel_settings(given: dict[str, Any]) -> HostSettings:
+    numbered = {name: int(value) if isinstance(value, bool) else value for name, value in given["sysctls"].items()}
+    sysctls = {name: " ".join(value.split()) for name, value in strings(numbered, "k3s_install_sysctls").items()}
+    implied = [module for start, module in _SYSCTL_MODULES.items() if any(name.startswith(start) for name in sysctls)]
+    modules = list(dict.fromkeys(filter(None, map(str.strip, [*given["kernel_modules"], *implied]))))
+    for names, pattern in ((sysctls, r"\w+([./][\w-]+)+"), (modules, r"\w[\w-]*")):
+        if wrong := [name for name in names if not re.fullmatch(pattern, name, re.ASCII)]:
+            raise InvalidArguments(f"{wrong[0]!r} is not the name of a sysctl or a kernel module.")
+    return {"sysctls": sysctls, "kernel_modules": modules}
+
+
+def addon_name(path: str) -> str:
+    """The name under which k3s deploys a manifest."""
+    return os.path.basename(path).partition(".")[0]
+
+
 def _manifests(paths: list[str], options: config.Config, files: ControllerFiles) -> dict[str, str]:
     texts: dict[str, str] = {}
     for path in filter(None, map(str.strip, paths)):
-        name = os.path.basename(path).removesuffix(".j2")
-        stem, ending = os.path.splitext(name)
-        if ending not in (".yaml", ".yml", ".json") or name in texts or name.startswith("."):
-            raise InvalidArguments(f"The manifest {path} needs a name of its own that ends in .yaml, .yml or .json.")
-        if stem in _PACKAGED or stem in config.items(options, "disable"):
-            raise InvalidArguments(f"k3s has its own use for the name {name}. Rename {path}.")
-        texts[name] = files.rendered(path)["text"] if path.endswith(".j2") else files.read(path)
+        name, addon = os.path.basename(path).removesuffix(".j2"), addon_name(path)
+        if not name.endswith(MANIFEST_ENDINGS):
+            raise InvalidArguments(f"The manifest {path} needs a name that ends in .yaml, .yml or .json.")
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", addon):
+            raise InvalidArguments(f"k3s deploys only a name of lower-case letters, digits and hyphens. Rename {path}.")
+        if addon in map(addon_name, texts):
+            raise InvalidArguments(
+                f"k3s reads a name up to its first dot, so two manifests are {addon}. Rename {path}."
+            )
+        if _PACKAGED.fullmatch(addon) or addon in config.items(options, "disable"):
+            raise InvalidArguments(f"k3s has its own use for the name {addon}. Rename {path}.")
+        texts[name] = _text_of(path, files)
         list(load.from_text(texts[name], path))
     return texts
+
+
+def _text_of(path: str, files: ControllerFiles) -> str:
+    return files.rendered(path)["text"] if path.endswith(".j2") else files.read(path)
+
+
+def _extra_files(given: list[dict[str, Any]], layout: Layout, files: ControllerFiles) -> dict[str, ExtraFile]:
+    found: dict[str, ExtraFile] = {}
+    for item in given:
+        path, content = re.sub("^/+", "/", os.path.normpath(item["dest"])), item["content"]
+        if not path.startswith("/") or item["dest"].endswith("/") or path in found:
+            raise InvalidArguments(f"In k3s_install_files, {item['dest']} must be a file's full path, given once.")
+        if path in (CONFIG, STATE_FILE, layout.binary) or path.startswith((f"{DROP_INS}/", layout.manifest(""))):
+            raise InvalidArguments(
+                f"{path} cannot be in k3s_install_files. Options and manifests have their variables."
+            )
+        if (item["src"] is None) == (content is None):
+            raise InvalidArguments(f"In k3s_install_files, {path} needs either src or content.")
+        if item["src"] is not None:
+            content = _text_of(item["src"], files)
+        text = to_yaml(content) if isinstance(content, (dict, list)) else str(content)
+        found[path] = {"text": text, "mode": int(config.file_mode(f"The mode of {path}", item["mode"]), 8)}
+    return found
 
 
 def registries_config(given: dict[str, Any], docker_mirror: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...module_utils.k3s.schema import Datastore
+from ...module_utils.k3s.schema import Datastore, NodeFacts
 from . import config
 from .config import Config
 from .hosts import Host
@@ -80,7 +80,15 @@ class Cluster:
     def awaits_cni(self) -> bool:
         """Whether flannel is off and no Node is Ready, because the user has yet to install a CNI plugin."""
         has_none = any(host.desired.get("flannel-backend") == "none" for host in self.servers)
-        return has_none and not any(ready for host in self.members for ready in host.facts["nodes"].values())
+        return has_none and not any(node["ready"] for node in self.nodes.values())
+
+    @cached_property
+    def nodes(self) -> dict[str, NodeFacts]:
+        return next((host.facts["nodes"] for host in self.members if host.facts["nodes"]), {})
+
+    def option(self, name: str) -> str:
+        """One of the options that all servers agree on."""
+        return ",".join(config.items(self.servers[0].desired, name)).lower() or config.MUST_MATCH[name]
 
     def join_options(self, host: Host) -> Config:
         options: Config = {} if "token-file" in host.desired else {"token": self._token_for(host)}
@@ -118,10 +126,11 @@ class Cluster:
         return target.url(target.address)
 
 
-def given_token(host: Host, name: str = "token") -> str | None:
-    if f"{name}-file" in host.desired:
-        return (host.text(host.desired[f"{name}-file"]) or "").strip() or None
-    return host.desired.get(name)
+def given_token(host: Host, name: str = "token", options: Config | None = None) -> str | None:
+    options = host.desired if options is None else options
+    if f"{name}-file" in options:
+        return (host.text(options[f"{name}-file"]) or "").strip() or None
+    return options.get(name)
 
 
 def password_of(token: str) -> str:

@@ -26,6 +26,16 @@ k3s_install_audit: false
 k3s_install_audit_policy: {}
 k3s_install_containerd_template: ""
 k3s_install_manifests: []
+k3s_install_files: []
+k3s_install_sync_labels_and_taints: false
+k3s_install_sysctls: {}
+k3s_install_kernel_modules: []
+k3s_install_enable_memory_cgroup: false
+k3s_install_disable_swap: false
+k3s_install_firewall: warn
+k3s_install_firewall_sources: []
+k3s_install_reboot: never
+k3s_install_agent_batch_size: 1
 k3s_install_timeout: 300
 k3s_install_snapshot: true
 k3s_install_drain: false

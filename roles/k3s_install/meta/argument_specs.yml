@@ -21,7 +21,7 @@ argument_specs:
         type: str
         default: agent
       k3s_install_adopt:
-        description: Take over, or remove, a k3s that this role did not install.
+        description: Take over, or remove, a k3s or a file that is not this role's. Replaced files are backed up.
         type: bool
         default: false
       k3s_install_version:
@@ -114,6 +114,56 @@ argument_specs:
         type: list
         elements: str
         default: []
+      k3s_install_files:
+        description: More text files for the host, such as a kubelet configuration. k3s restarts when one changes.
+        type: list
+        elements: dict
+        default: []
+        options:
+          dest: {description: Its full path on the host., type: str, required: true}
+          src: {description: A file on the controller. One that ends in C(.j2) is rendered., type: str}
+          content: {description: "Instead, its text, or data to write as YAML.", type: raw}
+          mode: {description: Its mode., type: raw, default: "0600"}
+      k3s_install_sync_labels_and_taints:
+        description: Keep the options C(node-label) and C(node-taint) in step on the live Node, without a restart.
+        type: bool
+        default: false
+      k3s_install_sysctls:
+        description: Kernel parameters to set now and at each boot.
+        type: dict
+        default: {}
+      k3s_install_kernel_modules:
+        description: Kernel modules to load now and at each boot.
+        type: list
+        elements: str
+        default: []
+      k3s_install_enable_memory_cgroup:
+        description: On a Raspberry Pi without a memory cgroup, add it to cmdline.txt and reboot.
+        type: bool
+        default: false
+      k3s_install_disable_swap:
+        description: Turn swap off now, and whenever k3s starts.
+        type: bool
+        default: false
+      k3s_install_firewall:
+        description: What to do about an active firewalld or ufw.
+        type: str
+        choices: [warn, open, ignore]
+        default: warn
+      k3s_install_firewall_sources:
+        description: The nodes' addresses or ranges. By default the host's own network, if that is a private one.
+        type: list
+        elements: str
+        default: []
+      k3s_install_reboot:
+        description: Reboot the hosts in turn, as in an upgrade. V(if_needed) takes those that ask for it after updates.
+        type: str
+        choices: [never, if_needed, always]
+        default: never
+      k3s_install_agent_batch_size:
+        description: How many agents restart or reboot together.
+        type: int
+        default: 1
       k3s_install_timeout:
         description: The seconds that a host gets to become Ready, and also a drain and a snapshot.
         type: int

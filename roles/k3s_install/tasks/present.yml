@@ -9,6 +9,18 @@
   delegate_to: "{{ _k3s_install_api }}"
   when: _k3s_install_host.drain
 
+- name: Update the Node's labels and taints
+  windlass.cluster._k3s_host: {step: update_node, plan: "{{ _k3s_install_host }}"}
+  delegate_to: "{{ _k3s_install_api }}"
+  when: _k3s_install_host.update_node
+
+- name: Reboot
+  ansible.builtin.reboot:
+    # Unlike shutdown, it needs no logind.
+    reboot_command: systemctl reboot
+    reboot_timeout: "{{ [_k3s_install_host.timeout, 600] | max }}"
+  when: _k3s_install_host.reboot
+
 - name: Write the files and start k3s
   windlass.cluster._k3s_host: {step: install, plan: "{{ _k3s_install_host }}"}
   when: _k3s_install_host.install

@@ -1,8 +1,4 @@
 ---
-# Gathering facts hides its errors with its secrets, so a failure to connect or to become root shows here.
-- name: Check the connection
-  ansible.builtin.ping:
-
 - name: Gather k3s facts
   windlass.cluster._k3s_controller:
     step: facts
@@ -43,17 +39,15 @@
       run_once: true # noqa: run-once[task]
       when: _k3s_install_plan.refusal is defined
 
-    - name: Stage the release on the hosts
-      ansible.builtin.include_tasks: stage.yml
-      when: _k3s_install_host.prepare
-
-    - name: Change the hosts batch by batch
-      ansible.builtin.include_tasks: batch.yml
-      loop: "{{ _k3s_install_plan.batches }}"
-      loop_control:
-        loop_var: _k3s_install_batch
-        label: "{{ _k3s_install_batch | join(', ') }}"
+    - name: Change the hosts
+      ansible.builtin.include_tasks: changes.yml
+      when: _k3s_install_plan.batches | length > 0
 
     - name: Provide the kubeconfig
-      ansible.builtin.include_tasks: kubeconfig.yml
+      windlass.cluster._k3s_controller:
+        step: kubeconfig
+        settings: "{{ _k3s_install_host.kubeconfig }}"
+        is_first: "{{ inventory_hostname == _k3s_install_plan.kubeconfig_from }}"
+        merge_into: "{{ k3s_install_kubeconfig }}"
       when: _k3s_install_host.kubeconfig is mapping
+      no_log: true

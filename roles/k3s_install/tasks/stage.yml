@@ -15,3 +15,7 @@
 
 - name: Fetch and verify the release
   windlass.cluster._k3s_host: {step: stage, plan: "{{ _k3s_install_host }}"}
+
+- name: Set the kernel, swap and firewall
+  windlass.cluster._k3s_host: {step: prepare_host, plan: "{{ _k3s_install_host }}"}
+  when: _k3s_install_host.preparation_steps | length > 0

@@ -2,10 +2,12 @@
 
 import subprocess
 
+import pytest
 import yaml
 
 from tests.integration.support import registries
 from tests.integration.support.helm import LOGIN, write_chart
+from tests.integration.support.manual import example
 from tests.integration.support.playbook import action, task
 from tests.integration.test_secrecy import assert_hidden
 
@@ -141,3 +143,19 @@ def test_a_plugin_from_installation_to_removal(run, play_in_worker, tmp_path):
     listed = [{"name": "hello", "version": "1.0.0", "description": "Greets."}]
     assert (results[3]["plugin_list"], results[4]["plugin_list"]) == (listed, [])
     assert "Helm has: hello" in results[5]["msg"]
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+def test_the_manuals_play_for_cilium_with_a_chart_of_that_name(run, helm, kubectl, play_in_worker):
+    config = kubectl.config()
+    config["contexts"][0]["name"] = "k3s"
+    kubeconfig = play_in_worker.write("k3s.kubeconfig", yaml.safe_dump(config))
+    text = (
+        example("k3s.md", "Install Cilium")
+        .replace("kube-system", kubectl.namespace)
+        .replace("~/.kube/config", kubeconfig)
+    )
+    with helm.repository("1.18.2", name="cilium") as url:
+        _k3s, play = yaml.safe_load(text.replace("https://helm.cilium.io", url))
+        released, _nodes = run(*play["tasks"], module_defaults=play["module_defaults"], env={"KUBECONFIG": "/nowhere"})
+    assert released["status"]["chart"] == "cilium-1.18.2"

@@ -120,11 +120,11 @@ class HelmCli:
         return destination / f"{chart.name}-{yaml.safe_load((chart / 'Chart.yaml').read_text())['version']}.tgz"
 
     @contextlib.contextmanager
-    def repository(self, *versions):
+    def repository(self, *versions, name="store"):
         """Yields its URL. The same charts are under /private, with a login."""
         folder = self.folder / "repository"
         for version in versions:
-            self.package(write_chart(self.folder / "packaged/store", version), folder)
+            self.package(write_chart(self.folder / "packaged" / name, version), folder)
         self("repo", "index", folder)
 
         def answer(call):

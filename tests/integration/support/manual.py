@@ -10,6 +10,11 @@ def examples(page, language="yaml", namespace="shop"):
     return [block.replace("shop", namespace) for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)]
 
 
+def example(page, words):
+    (found,) = [block for language in ("yaml", "jinja") for block in examples(page, language) if words in block]
+    return found
+
+
 def rows(page):
     lines = [line for line in (CHECKOUT / "docs" / page).read_text().splitlines() if line.startswith("| ")]
     return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines[1:]]

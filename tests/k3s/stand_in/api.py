@@ -1,6 +1,7 @@
 """Just enough of the supervisor and the Kubernetes API to join it and to list its nodes."""
 
 import json
+import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,13 +14,18 @@ NO_NETWORK = "container runtime network not ready: reason:NetworkPluginNotReady 
 
 def node_object(name, node):
     message = "kubelet is posting ready status" if node["ready"] else NO_NETWORK
+    taints = [re.fullmatch(r"(?P<key>[^=]+)(?:=(?P<value>.*))?:(?P<effect>\w+)", taint) for taint in node["taints"]]
+    spec = {
+        "unschedulable": node["cordoned"],
+        "taints": [{key: value for key, value in taint.groupdict().items() if value} for taint in taints],
+    }
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "annotations": node["annotations"]},
-        "spec": {"unschedulable": True} if node["cordoned"] else {},
+        "metadata": {"name": name, "annotations": node["annotations"], "labels": node["labels"]},
+        "spec": {key: value for key, value in spec.items() if value},
         "status": {
-            "nodeInfo": {"kubeletVersion": node["version"]},
+            "nodeInfo": {"kubeletVersion": node["version"], "bootID": node["boot"]},
             "conditions": [{"type": "Ready", "status": str(node["ready"]), "message": message}],
         },
     }

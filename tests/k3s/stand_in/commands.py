@@ -41,6 +41,9 @@ def kubectl(arguments):
             nodes[found[1]]["annotations"][found[2]] = found[3]
         elif found := re.fullmatch(r"annotate node (\S+) (\S+)-", line):
             del nodes[found[1]]["annotations"][found[2]]
+        elif found := re.fullmatch(r"(label|taint) node (\S+) --overwrite (.+)", line):
+            for change in found[3].split():
+                (_label if found[1] == "label" else _taint)(nodes[found[2]], change)
         elif found := re.fullmatch(r"(cordon|uncordon) (\S+)", line):
             nodes[found[2]]["cordoned"] = found[1] == "cordon"
             world.record(found[1], host=found[2])
@@ -59,9 +62,24 @@ def kubectl(arguments):
         raise Fatal("Cannot evict pod as it would violate the pod's disruption budget.")
 
 
+def _label(node, change):
+    if "=" in change:
+        node["labels"].update([change.split("=")])
+    else:
+        del node["labels"][change.removesuffix("-")]
+
+
+def _taint(node, change):
+    identity = re.sub(r"=[^:]*|-$", "", change)
+    others = [taint for taint in node["taints"] if re.sub("=[^:]*", "", taint) != identity]
+    if change.endswith("-") and others == node["taints"]:
+        raise Fatal(f"taint {identity} not found")
+    node["taints"] = others if change.endswith("-") else [*others, change]
+
+
 def etcd_snapshot(arguments):
     found = re.fullmatch(r"save --name=(\S+) --data-dir=(.+?)(?: --etcd-server=(\S+))?", " ".join(arguments))
-    if found and f"server: {found[3] or 'https://127.0.0.1:6443'}\n" not in KUBECONFIG.read_text():
+    if found and (found[3] or "https://127.0.0.1:6443") != Path(found[2], "server/supervisor").read_text():
         raise Fatal("see server log for details: connection refused")
     with _own_cluster() as cluster:
         if not found or cluster["datastore"] != "etcd" or not Path(found[2], "server/token").exists():

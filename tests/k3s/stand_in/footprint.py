@@ -9,7 +9,8 @@ POD_VOLUME = Path("/var/lib/kubelet/pods/1/volumes/token")
 SETUP = f"""
 mkdir -p {POD_VOLUME} /run/k3s/containerd /run/flannel
 mount -t tmpfs tmpfs {POD_VOLUME}
-ip link add cni0 type bridge
+# A host's network namespace outlives its reboot.
+ip link add cni0 type bridge 2>/dev/null || exit 0
 iptables -N KUBE-FIREWALL
 iptables -A INPUT -j KUBE-FIREWALL
 """

@@ -45,6 +45,10 @@ def as_server(options, folder):
             (folder / "db/state.db").rename(folder / "db/state.db.migrated")
         if cluster["datastore"] == "etcd" and HOST not in cluster["members"]:
             raise Fatal("this node has been removed from the cluster")
+        if options.is_on("secrets-encryption") and "secrets-encryption" not in cluster["agreed"]:
+            raise Fatal("failed to open the encryption configuration: no such file or directory")
+        if (split(options.one("agent-token"))[1] or None) != cluster["agent_password"]:
+            raise Fatal("server/cred/passwd newer than datastore and could cause a cluster outage")
         cluster["agreed"] = _agreed(options)
         return key
 
@@ -82,7 +86,7 @@ def _found(clusters, options, folder):
 
 
 def _join(options, folder):
-    key = _contact(options)
+    key = _contact(options, exits=True)
     with world.hold("learner"):
         time.sleep(JOIN_SECONDS)
         with world.clusters() as clusters:
@@ -103,8 +107,8 @@ def _join(options, folder):
     return key
 
 
-def _contact(options):
-    """For ever, as k3s does."""
+def _contact(options, exits=False):
+    """An agent tries for ever. A server exits, and leaves it to systemd to try again."""
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=ssl._create_unverified_context())
     )
@@ -116,6 +120,8 @@ def _contact(options):
                 return key
             print("token CA hash does not match the Cluster CA certificate hash", flush=True)
         except OSError as error:
+            if exits:
+                raise Fatal(f"failed to get CA certs: {error}") from None
             print(f"failed to get CA certs: {error}", flush=True)
         time.sleep(0.5)
 

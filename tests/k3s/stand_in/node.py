@@ -5,12 +5,13 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
 import time
 from pathlib import Path
 
 import yaml
 
-from . import api, certificates, footprint, membership, world
+from . import addons, api, certificates, footprint, membership, world
 from . import options as configuration
 from .world import HOST, Fatal
 
@@ -23,6 +24,9 @@ def run(role, arguments, version):
     options = configuration.read(role, arguments)
     if world.has_fault("crash"):
         raise Fatal(f"crashing as told, with the token {options.one('token')}")
+    is_v1 = not Path("/sys/fs/cgroup/cgroup.controllers").exists()
+    if is_v1 and int(version.split(".")[1]) >= 35 and "fail-cgroupv1=false" not in options.all("kubelet-arg"):
+        raise Fatal("kubelet is configured to not run on a host using cgroup v1")
     data = Path(options.one("data-dir", "/var/lib/rancher/k3s"))
     footprint.leave(data, version)
     held = []
@@ -36,7 +40,10 @@ def run(role, arguments, version):
     with world.clusters() as clusters:
         if name:
             has_network = clusters[key]["agreed"].get("flannel-backend") != ["none"]
-            clusters[key]["nodes"][name].update(version=version, ready=has_network and not world.has_fault("not-ready"))
+            node, boot = clusters[key]["nodes"][name], Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+            node.update(version=version, boot=boot, ready=has_network and not world.has_fault("not-ready"))
+    if role == "server":
+        addons.deploy(data / "server/manifests")
     signal.pause()
 
 
@@ -46,6 +53,8 @@ def _start_server(options, folder, held):
     with world.clusters() as clusters:
         cluster = clusters[key]
     _write_files(key, cluster, options, folder)
+    if cluster["datastore"] == "etcd":
+        _check_peer_address(options, folder / "db/etcd/peer")
     while True:
         with world.clusters() as clusters:
             if world.has_quorum(clusters[key]):
@@ -55,6 +64,17 @@ def _start_server(options, folder, held):
     api.serve(key, folder / "tls", int(options.one("https-listen-port", "6443")))
     held.append(world.hold("api"))
     return key
+
+
+def _check_peer_address(options, stored):
+    link = options.one("flannel-iface", "eth0")
+    listing = subprocess.run(
+        ["ip", "-4", "-brief", "address", "show", link], capture_output=True, text=True, check=True
+    )
+    address = options.one("node-ip") or listing.stdout.split()[2].partition("/")[0]
+    if stored.exists() and stored.read_text() != address:
+        raise Fatal(f"this server is a not a member of the etcd cluster. Found {stored.read_text()}, expect {address}")
+    stored.write_text(address)
 
 
 def _write_files(key, cluster, options, folder):
@@ -82,7 +102,10 @@ def _write_files(key, cluster, options, folder):
     def embedded(name):
         return base64.b64encode((tls / name).read_bytes()).decode()
 
-    server = f"https://127.0.0.1:{options.one('https-listen-port', '6443')}"
+    supervisor = f"https://127.0.0.1:{options.one('https-listen-port', '6443')}"
+    (folder / "supervisor").write_text(supervisor)
+    # Without an API server of its own, it goes through its load balancer to another server.
+    server = "https://127.0.0.1:6444" if options.is_on("disable-apiserver") else supervisor
     entries = {
         "cluster": {"server": server, "certificate-authority-data": embedded("server-ca.crt")},
         "user": {
@@ -109,9 +132,12 @@ def _register(key, options):
         name += f"-{(NODE_DIR / 'id').read_text().strip()}"
     password = (NODE_DIR / "password").read_text()
     new = {"host": HOST, "password": password, "version": "", "ready": False, "cordoned": False, "annotations": {}}
+    new.update(boot="", labels={}, taints=options.all("node-taint"))
     with world.clusters() as clusters:
-        if clusters[key]["nodes"].setdefault(name, new)["password"] != password:
+        node = clusters[key]["nodes"].setdefault(name, new)
+        if node["password"] != password:
             raise Fatal("Node password rejected, duplicate hostname")
+        node["labels"].update(label.split("=") for label in options.all("node-label"))
     return name
 
 

@@ -35,9 +35,10 @@ def read(role, arguments):
             options[key.rstrip("+")] = earlier + [
                 _text(item) for item in (value if isinstance(value, list) else [value])
             ]
-    for argument in arguments:
-        name, _equals, value = argument.removeprefix("--").partition("=")
-        options.setdefault(name, []).append(value or "true")
+    for argument, following in zip(arguments, [*arguments[1:], "--"]):
+        if argument.startswith("--"):
+            name, _equals, value = argument.removeprefix("--").partition("=")
+            options.setdefault(name, []).append(value or ("true" if following.startswith("--") else following))
 
     for name in set(options) - (flags.SERVER if role == "server" else flags.AGENT):
         if role == "agent":

@@ -84,11 +84,20 @@ class Site:
         assert [self.listing(name) for name in self.addresses] == before
         return run.text
 
+    @property
+    def last_output(self):
+        return (self.folder / "output").read_text()
+
     def shell(self, host, script, stdin=""):
         command = ["ssh", *self.ssh, self.addresses[host], shlex.join(["sudo", "sh", "-ec", script])]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
+
+    def hide_memory_cgroup(self, host):
+        """Until it reboots."""
+        files = "/proc/cgroups /sys/fs/cgroup/cgroup.controllers"
+        self.shell(host, f"echo cpu > /run/cpu; for f in {files}; do [ ! -e $f ] || mount --bind /run/cpu $f; done")
 
     def put(self, host, path, text, mode="644"):
         self.shell(host, shlex.join(["install", "-D", "-m", mode, "/dev/stdin", path]), text)

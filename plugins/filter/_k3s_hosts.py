@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _k3s_hosts
+short_description: The hosts of the playbook k3s, servers first
+version_added: 0.2.0
+author: Windlass contributors (@windlass)
+description:
+  - Private to the playbook, and free to change.
+  - They are the groups C(server) and C(agent), those that the role's variables name, or else a lone host.
+options:
+  _input: {description: The variable C(groups)., type: dict, required: true}
+  hostvars: {description: "That variable, or nothing where Ansible has none, as in a syntax check.", type: dict}
+  limit: {description: The variable C(ansible_limit)., type: str}
+"""
+
+EXAMPLES = r"""
+- name: Show the hosts
+  ansible.builtin.debug:
+    msg: "{{ {'all': ['one']} | windlass.cluster._k3s_hosts }}"
+"""
+
+RETURN = r"""
+_value:
+  description: Their names.
+  type: list
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+
+ROLES = ("server", "agent")
+
+
+def k3s_hosts(groups: Mapping[str, list[str]], hostvars: Any = None, limit: str = "") -> list[str]:
+    everyone = list(groups["all"])
+    asked = [host for role in ROLES for host in groups.get(role, [])] or everyone
+    named = [
+        hostvars[host].get(f"k3s_install_{role}_group", role)
+        for role in ROLES
+        for host in asked
+        if hostvars is not None
+    ]
+    ordered = [ROLES[0], *named, ROLES[1]]
+    if found := list(dict.fromkeys(host for group in dict.fromkeys(ordered) for host in groups.get(group, []))):
+        return found
+    if len(everyone) == 1 or limit in everyone:
+        return [limit] if limit in everyone else everyone
+    if hostvars is None:
+        return list(ROLES)
+    raise AnsibleFilterError(
+        f"No host is in the group {' or '.join(dict.fromkeys(named or ROLES))}. Put the hosts there, name your groups "
+        "in k3s_install_server_group and k3s_install_agent_group, or limit the run to one host."
+    )
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Any]:
+        return {"_k3s_hosts": k3s_hosts}

@@ -1,0 +1,102 @@
+"""The rules that k3s needs in firewalld or ufw. A rule is known by the command that adds it."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterator
+from typing import Any, Union
+
+from ...module_utils.errors import Failure
+from ...module_utils.k3s.schema import Firewall, PreparationStep
+from ...module_utils.text import some
+from .hosts import Host
+from .topology import Cluster
+
+Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
+# Cilium's tunnel has the port of flannel's VXLAN.
+_TUNNEL_PORTS = {"wireguard-native": ["51820-51821/udp"], "host-gw": [], "none": ["8472/udp", "4240/tcp"]}
+
+
+def steps(host: Host, cluster: Cluster, record: dict[str, Any]) -> Iterator[PreparationStep]:
+    """The record has only the rules that the role added, so one that was there before is never removed."""
+    firewall = host.facts["system"]["firewall"]
+    if not firewall or host.settings["firewall"] != "open":
+        return
+    wanted, ours = list(_rules(host, cluster, firewall)), record.get("firewall", [])
+    missing = [rule for rule in wanted if rule not in firewall["rules"]]
+    yield from (PreparationStep(what="firewall", command=rule) for rule in missing)
+    yield from (removal(rule) for rule in firewall["rules"] if rule in ours and rule not in wanted)
+    record["firewall"] = [rule for rule in wanted if rule in ours or rule in missing]
+
+
+def removal(rule: list[str]) -> PreparationStep:
+    if rule[0] == "ufw":
+        return {"what": "firewall", "command": ["ufw", "delete", *rule[1:]]}
+    return {"what": "firewall", "command": [*rule[:-1], rule[-1].replace("--add-", "--remove-", 1)]}
+
+
+def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[str]]:
+    api = [f"{host.desired.get('https-listen-port', 6443)}/tcp"] if host.is_server else []
+    between_nodes = [(source, port) for source in _sources(host, cluster) for port in _node_ports(host, cluster)]
+    ranges = [_network(item) for name in ("cluster-cidr", "service-cidr") for item in cluster.option(name).split(",")]
+    if firewall["program"] == "ufw":
+        yield from (["ufw", "allow", port] for port in api)
+        for source, port in between_nodes:
+            numbers, protocol = port.replace("-", ":").split("/")
+            yield ["ufw", "allow", "from", _shown(source), "to", "any", "port", numbers, "proto", protocol]
+        yield from (["ufw", "allow", "from", _shown(network)] for network in ranges)
+        return
+    links = [link for link, address in host.facts["interfaces"].items() if address == host.node_ip(host.desired)]
+    zone = next(firewall["zones"][link] for link in (*links, "") if link in firewall["zones"])
+    items = [(zone, f"port={port}") for port in api] + [("trusted", f"source={network}") for network in ranges]
+    for source, port in between_nodes:
+        numbers, protocol = port.split("/")
+        match = f'family="ipv{source.version}" source address="{_shown(source)}"'
+        items.append((zone, f'rich-rule=rule {match} port port="{numbers}" protocol="{protocol}" accept'))
+    # Both, because a reload would drop the rules that others have added at run time.
+    for command in (["firewall-cmd", "--permanent"], ["firewall-cmd"]):
+        yield from ([*command, f"--zone={zone}", f"--add-{item}"] for zone, item in items)
+
+
+def _node_ports(host: Host, cluster: Cluster) -> Iterator[str]:
+    yield "10250/tcp"
+    yield from _TUNNEL_PORTS.get(cluster.option("flannel-backend"), ["8472/udp"])
+    if host.is_server and cluster.datastore == "etcd":
+        yield "2379-2380/tcp"
+    if host.is_server and "supervisor-port" in host.desired:
+        yield f"{host.desired['supervisor-port']}/tcp"
+    if cluster.option("embedded-registry") == "true":
+        yield from ["5001/tcp"] if host.is_server else ["5001/tcp", "6443/tcp"]
+
+
+def _sources(host: Host, cluster: Cluster) -> list[Network]:
+    """VXLAN has no authentication, so a public network is never the default."""
+    own = _network(host.node_ip(host.desired) or host.address)
+    nearby = [near for near in map(_network, host.facts["networks"]) if near.is_private and _has(near, own)]
+    sources = list(map(_network, host.settings["firewall_sources"])) or nearby[:1] or [own]
+    peers = {peer.name: peer.node_ip(peer.desired) for peer in (*cluster.servers, *cluster.hosts)}
+    if outside := [
+        f"{name} at {address}"
+        for name, address in peers.items()
+        if address and not any(_has(source, _network(address)) for source in sources)
+    ]:
+        raise Failure(
+            "Refused",
+            f"its firewall would shut out {some(outside)}. List the nodes' ranges in k3s_install_firewall_sources.",
+        )
+    return sources
+
+
+def _network(text: str) -> Network:
+    try:
+        return ipaddress.ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise Failure("Refused", f"{text!r} is no IP address or range, so no firewall rule can name it.") from None
+
+
+def _has(network: Network, address: Network) -> bool:
+    return address.network_address in network
+
+
+def _shown(network: Network) -> str:
+    return str(network.network_address if network.num_addresses == 1 else network)

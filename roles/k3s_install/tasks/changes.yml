@@ -1,0 +1,11 @@
+---
+- name: Prepare the hosts and stage the release
+  ansible.builtin.include_tasks: stage.yml
+  when: _k3s_install_host.prepare
+
+- name: Change the hosts batch by batch
+  ansible.builtin.include_tasks: batch.yml
+  loop: "{{ _k3s_install_plan.batches }}"
+  loop_control:
+    loop_var: _k3s_install_batch
+    label: "{{ _k3s_install_batch | join(', ') }}"
