@@ -42,12 +42,13 @@ def test_arguments_stay_as_they_are(play, solo):
     assert split["stdout"] == "<two words><$HOME><a&b>"
 
 
+@pytest.mark.core
 def test_text_and_bytes_come_back_exactly(play, solo):
     long, binary, echoed, terminal = play(
         run(pod="solo", shell="yes 'ü€😀' | head -n 100000"),
         run(pod="solo", argv=["printf", r"a\377b"]),
         run(pod="solo", command="cat", stdin="{% raw %}{{ literal }}{% endraw %} no newline"),
-        run(pod="solo", shell="test -t 1 && echo yes >&2", tty=True),
+        run(pod="solo", shell="sleep 0.3; test -t 1 && echo yes >&2", tty=True),
     )
     assert long["stdout"] == "ü€😀\n" * 100000
     assert (binary["stdout"], base64.b64decode(binary["stdout_base64"])) == (r"a\xffb", b"a\xffb")

@@ -144,6 +144,8 @@ def _autoscaled_replicas(update: Update) -> Iterator[Adjustment]:
 
 TOKEN_SECRET = "kubernetes.io/service-account-token"
 _TEMPLATE = ("spec", "template")
+# Kubernetes sets it before 1.27.
+_JOB_TRACKING = ("metadata", "annotations", "batch.kubernetes.io/job-tracking")
 _BINDING_ANNOTATIONS = [
     ("metadata", "annotations", f"pv.kubernetes.io/{name}") for name in ("bind-completed", "bound-by-controller")
 ]
@@ -174,7 +176,7 @@ _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ("apps", "ReplicaSet"): (_ALIAS,),
     ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS, _RESTART),
     ("batch", "CronJob"): (partial(_service_account_alias, ("spec", "jobTemplate", *_TEMPLATE)),),
-    ("batch", "Job"): (_generated_selector, _ALIAS),
+    ("batch", "Job"): (_generated_selector, partial(_assigned, [_JOB_TRACKING]), _ALIAS),
     ("rbac.authorization.k8s.io", "ClusterRole"): (_aggregated_rules,),
 }
 

@@ -73,7 +73,8 @@ class Container:
         deadline = Deadline(client.request_timeout)
 
         def upgraded(command: list[str], ends_input: bool) -> Any:
-            channels = {"stdin": bool(stdin), "stdout": True, "stderr": not tty, "tty": tty}
+            # Before 1.30, a missing input counts as an ended one, which hangs up a terminal and loses its output.
+            channels = {"stdin": bool(stdin) or tty, "stdout": True, "stderr": not tty, "tty": tty}
             query = {"command": command, "container": self.name, **channels}
             request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
             try:

@@ -50,6 +50,8 @@ def upgrade(client: Client, request: ExecRequest, ends_input: bool, deadline: De
     if client.transport.proxy and client.transport.proxy.scheme == "https":
         raise InvalidArguments("A command in a pod cannot go through an https:// proxy, only an http:// or SOCKS one.")
     headers = {
+        # An older kubelet answers 406 to anything narrower.
+        "Accept": "*/*",
         "Connection": "Upgrade",
         "Upgrade": "websocket",
         "Sec-WebSocket-Version": "13",
