@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import sys
 from collections.abc import Iterable
@@ -50,12 +51,18 @@ __all__ = [
 
 def missing(modules: Iterable[str]) -> list[str]:
     """Import the modules, and return those that cannot be imported."""
-    absent = []
-    for module in modules:
-        try:
-            importlib.import_module(module)
-        except ImportError:
-            absent.append(module)
+    absent, collects = [], gc.isenabled()
+    # An import makes many objects and no garbage.
+    gc.disable()
+    try:
+        for module in modules:
+            try:
+                importlib.import_module(module)
+            except ImportError:
+                absent.append(module)
+    finally:
+        if collects:
+            gc.enable()
     return absent
 
 

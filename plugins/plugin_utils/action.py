@@ -6,6 +6,7 @@ Each module has its own small subclass, which imports it. Ansible loads that onc
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import ssl
@@ -40,6 +41,8 @@ class TaskAction(ActionBase):
         super().__init_subclass__()
         if hasattr(cls, "module"):
             libraries.missing(cls.module.libraries)
+            # Or a worker's first collection would touch, and so copy, all of that memory.
+            gc.freeze()
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         variables = task_vars or {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
@@ -29,6 +30,7 @@ from .strategies import Replace, try_creating
 from .waiting import once_served
 from .writer import Attempt, Writer
 
+LIST_FROM = 32
 _PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "projectrequests", namespaced=False)
 
 
@@ -43,6 +45,28 @@ class Applier:
         self._planned_names = {(planned.ref.kind, planned.ref.namespace, planned.ref.name) for planned in plan}
         # The resources whose CRDs this task creates or changes.
         self._new_resources: set[APIResource] = set()
+        self._listed: dict[Ref, Change] = {}
+
+    def read_ahead(self, plan: list[Planned]) -> None:
+        """List the many objects of one kind and namespace, which saves their previews a request each."""
+        groups: dict[tuple[APIResource, str | None], set[str]] = defaultdict(set)
+        for ref in (planned.ref for planned in plan if planned.served):
+            groups[ref.resource, ref.namespace].add(ref.name)
+        for (resource, namespace), names in groups.items():
+            # Others' Secrets are not ours to read, and CRDs are large.
+            if len(names) >= LIST_FROM and resource.kind not in ("Secret", CRD):
+                with contextlib.suppress(ApiError):
+                    self._list(resource, namespace, names)
+
+    def _list(self, resource: APIResource, namespace: str | None, names: set[str]) -> None:
+        limit = 2 * len(names)
+        objects = self._client.list(
+            resource, namespace, limit=limit, trim=lambda obj: obj if obj["metadata"]["name"] in names else {}
+        ).objects
+        found = {obj["metadata"]["name"]: obj for obj in objects if obj}
+        for name in names if len(objects) < limit else found:
+            ref = Ref(resource, namespace, name)
+            self._listed[ref] = Change(ref, "", found.get(name), None)
 
     def preview(self, planned: Planned) -> Change:
         """What writing the object would change."""
@@ -52,7 +76,8 @@ class Applier:
             return self._labelled(Change(ref, "", None, planned.obj))
         # Kept because, by the time of an error, another run may have recreated the object.
         reads: list[Object | None] = []
-        write = partial(self._write, Writer(self._client, dry_run=True), planned, reads)
+        listed = self._listed.pop(ref, None)
+        write = partial(self._write, Writer(self._client, dry_run=True), planned, reads, listed)
         try:
             change = write() if ref.resource in self._new_resources else once_served(self._client, ref, False, write)
         except Failure as failure:
@@ -63,7 +88,8 @@ class Applier:
         self._warn_of_takeovers(change)
         self._warn_of_helm(change)
         self._note_new_resources(change, planned)
-        return change
+        # One copy is enough.
+        return replace(change, after=change.before) if change.after == change.before else change
 
     def write(self, planned: Planned, preview: Change | None) -> Change:
         ref, is_new = planned.ref, planned.ref.resource in self._new_resources

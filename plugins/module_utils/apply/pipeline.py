@@ -136,6 +136,7 @@ class Pipeline:
             if not self._options.as_release:
                 self._add(planned, change)
 
+        applier.read_ahead(plan)
         self._for_each([planned for planned in plan if planned.ref.kind == CRD], preview)
         self._for_each([planned for planned in plan if planned.ref.kind != CRD], preview)
         return previews
@@ -144,7 +145,7 @@ class Pipeline:
         check_mode = self._session.check_mode
 
         def write(planned: Planned) -> None:
-            preview = previews.get(planned.position)
+            preview = previews.pop(planned.position, None)
             if not check_mode:
                 self._add(planned, change := applier.write(planned, preview))
                 wait_until_established(self._session.client, change)
@@ -152,9 +153,12 @@ class Pipeline:
                 self._add(planned, preview)
 
         home, rest = self._split_off_the_records_namespace(plan)
+        coming = list(previews.values())
         self._for_each(home, write)
         if self._set:
-            self._set.begin(list(previews.values()))
+            self._set.begin(coming)
+        # So that each preview is freed once its object is written.
+        del coming
         for stage in in_stages(rest, keep_order=not self._options.as_release):
             self._for_each(stage, write)
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 
+from .. import run_cache
 from ..errors import Failure, InvalidArguments, UnknownKind, WrongVersion
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, dig, group_of, is_built_in
@@ -22,7 +25,7 @@ SECONDS_PER_GROUP = 3
 
 
 class Discovery:
-    """Asks only for what it needs, once per task."""
+    """Asks only for what it needs, once per task. Kubernetes' own stable kinds are kept for the whole run."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -30,6 +33,7 @@ class Discovery:
         self._all: list[APIResource] | None = None
         self._broken: list[str] = []
         self._expected: list[APIResource] = []
+        self._stable: dict[tuple[str, str | None], APIResource] = {}
 
     def forget(self) -> None:
         self._by_version, self._all, self._broken = {}, None, []
@@ -39,6 +43,19 @@ class Discovery:
         self._expected += resources
 
     def resolve(self, text: str, api_version: str | None = None) -> APIResource:
+        if resource := self._stable.get((text, api_version)):
+            return resource
+        transport = self._client.transport
+        key = run_cache.key_of(transport.server, transport.connection.cluster, text, api_version)
+        if fields := run_cache.get(key):
+            resource = APIResource(**{**fields, **{name: tuple(fields[name]) for name in ("short_names", "verbs")}})
+        elif _is_stable(text, resource := self._look_up(text, api_version)):
+            run_cache.put(key, asdict(resource))
+        else:
+            return resource
+        return self._stable.setdefault((text, api_version), resource)
+
+    def _look_up(self, text: str, api_version: str | None) -> APIResource:
         if not text.strip():
             raise InvalidArguments("kind is empty.")
         if api_version:
@@ -126,6 +143,12 @@ class Discovery:
             except Failure:
                 self._broken.append(api_version)
         return resources
+
+
+def _is_stable(text: str, resource: APIResource) -> bool:
+    """Whether no CRD and no upgrade can change what the text means. A CRD's name would win over a short name."""
+    is_short = resource.group and text.strip().lower().partition(".")[0] in resource.short_names
+    return is_built_in(resource.group) and bool(re.search(r"\bv\d+$", resource.api_version)) and not is_short
 
 
 def defined_by(crd: Object) -> list[APIResource]:

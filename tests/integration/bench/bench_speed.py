@@ -1,7 +1,9 @@
 """The figures in docs/performance.md. Run by `make bench`, and not part of the tests."""
 
+import contextlib
 import functools
 import itertools
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +14,7 @@ from tests.integration.bench.timing import Stopwatch, medians, show, steadied
 from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map, container, pod, pod_spec
 from tests.integration.support.playbook import task
+from tests.integration.support.proxy import Distant
 from tests.lab.image import IMAGE
 
 OURS, RIVAL = "windlass.cluster", "kubernetes.core"
@@ -53,6 +56,33 @@ def test_tasks_that_change_nothing(stopwatch, kubectl, tmp_path):
         "debug": steadied(lambda: stopwatch.playbook([task("ansible.builtin.debug", msg="nothing")] * 50)),
     }
     show("One of 50 tasks that change nothing", medians(contenders), OURS, count=50)
+
+
+def test_tasks_that_change_nothing_in_a_distant_cluster(stopwatch, kubectl, access, tmp_path):
+    kubectl.apply(config_map())
+    status = {"token": kubectl.account("far", ("*", "*", "*")), "expirationTimestamp": "2999-01-01T00:00:00Z"}
+    answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
+    launches = tmp_path / "launches"
+    script = f"echo >> {launches}; sleep 0.5; echo '{json.dumps(answer)}'"
+    plugin = {"apiVersion": answer["apiVersion"], "command": "sh", "args": ["-c", script], "interactiveMode": "Never"}
+    with contextlib.closing(Distant(access.server)) as link:
+        config = kubectl.config()
+        config["clusters"][0]["cluster"] |= {
+            "server": link.url.replace("http", "https"),
+            "tls-server-name": "kubernetes",
+        }
+        config["users"][0]["user"] = {"exec": plugin}
+        (path := tmp_path / "distant").write_text(json.dumps(config))
+        options = {"definition": config_map(), "namespace": kubectl.namespace, "kubeconfig": str(path)}
+        contenders = {
+            name: functools.partial(stopwatch.playbook, [task(f"{name}.k8s", **options)] * 30) for name in (OURS, RIVAL)
+        }
+        show(
+            "One of 30 such tasks, with 40 ms round trips and a credential plugin", medians(contenders), OURS, count=30
+        )
+        launches.unlink()
+        contenders[OURS]()
+    print(f"  {len(launches.read_text())} launch of the plugin")
 
 
 def test_two_hundred_objects_on_a_slow_link(stopwatch, kubectl, proxy, manifests):

@@ -91,6 +91,23 @@ class Tunnel(Server):
             far_writer.close()
 
 
+class Distant(Server):
+    """Passes bytes on after half a round trip each way. Connecting takes a whole one."""
+
+    round_trip = 0.04
+
+    async def _serve(self, reader, writer):
+        async def delayed(source, sink):
+            while data := await source.read(65536):
+                self._loop.call_later(self.round_trip / 2, sink.write, data)
+
+        await asyncio.sleep(self.round_trip)
+        far_reader, far_writer = await asyncio.open_connection(self.upstream.hostname, self.upstream.port)
+        await _until_first_ends(delayed(reader, far_writer), delayed(far_reader, writer))
+        await asyncio.sleep(self.round_trip)
+        far_writer.close()
+
+
 class Socks(Server):
     """SOCKS5 with a login, to the test cluster and nowhere else. `requests` holds each login and destination."""
 

@@ -1,0 +1,71 @@
+"""Values that the tasks of one run share, in memory that Ansible's workers inherit when it forks them.
+
+Nothing reaches a disk or another program, and it all ends with the run. A shipped module has a cache of its own.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import mmap
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+_SIZE = 2**22
+_ACCESS_SECONDS = 5
+_POLL_SECONDS = 0.002
+
+_memory = mmap.mmap(-1, _SIZE)
+# It stays empty. Each byte is a lock, which the kernel releases if its holder is killed.
+_locks = tempfile.TemporaryFile()  # noqa: SIM115
+_threads = threading.Lock()
+
+
+def key_of(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def get(key: str) -> Any:
+    with _threads, _locked(0, _ACCESS_SECONDS) as is_held:
+        return _entries().get(key) if is_held else None
+
+
+def put(key: str, value: Any) -> None:
+    """When the memory is full, it starts again."""
+    with _threads, _locked(0, _ACCESS_SECONDS) as is_held:
+        for entries in ({**_entries(), key: value}, {key: value}) if is_held else ():
+            if len(line := json.dumps(entries).encode() + b"\n") <= _SIZE:
+                # Valid only once the first byte is back, so that a killed writer leaves nothing half written.
+                _memory[:1] = b"\0"
+                _memory[1 : len(line)] = line[1:]
+                _memory[:1] = line[:1]
+                return
+
+
+def one_at_a_time(key: str, seconds: float) -> contextlib.AbstractContextManager[bool]:
+    """Exclude other workers, but not threads. It goes on without the lock when time is up."""
+    return _locked(1 + int(key[:7], 16), seconds)
+
+
+def _entries() -> dict[str, Any]:
+    return dict(json.loads(_memory[: _memory.find(b"\n", 0)])) if _memory[0] else {}
+
+
+@contextlib.contextmanager
+def _locked(position: int, seconds: float) -> Iterator[bool]:
+    end, is_held = time.monotonic() + seconds, False
+    while not is_held and time.monotonic() < end:
+        try:
+            fcntl.lockf(_locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, position)
+            is_held = True
+        except (BlockingIOError, PermissionError):
+            time.sleep(_POLL_SECONDS)
+    try:
+        yield is_held
+    finally:
+        fcntl.lockf(_locks, fcntl.LOCK_UN, 1, position)
