@@ -10,7 +10,8 @@ demo: $(VENV)/installed
 	@$(BIN)/python -m tests.lab demo
 
 unit: $(VENV)/installed
-	$(BIN)/python -m pytest --quiet -n 2 tests/unit
+	$(BIN)/python -m pytest --quiet -n 2 --cov=plugins --cov-report= tests/unit
+	@echo "The unit tests run $$($(BIN)/coverage report --format=total)% of the lines in plugins/."
 
 test: lint unit
 	$(BIN)/python -m tests.lab test -m main $(PYTEST_ARGS)
@@ -29,6 +30,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m tests.lab lint-workflows
 	$(BIN)/python -c 'from tests.lab import environment; environment.link_collection()'
 	PATH="$(BIN):$$PATH" ANSIBLE_COLLECTIONS_PATH="$(COLLECTIONS)" ANSIBLE_HOME=.cache/ansible ansible-lint </dev/null
 

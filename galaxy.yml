@@ -1,7 +1,7 @@
 ---
 namespace: windlass
 name: cluster
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Deploy to Kubernetes with a truthful changed, hidden secrets, and waits that fail early with their cause.
 authors:
@@ -16,6 +16,7 @@ build_ignore:
   - .ansible-lint
   - .cache
   - .ci
+  - .github
   - .gitignore
   - .hypothesis
   - .venv

@@ -27,6 +27,8 @@ def users(results):
 
 @pytest.fixture
 def administrator(admin):
+    if "selfsubjectreviews" not in admin("get", "--raw=/apis/authentication.k8s.io/v1"):
+        pytest.skip("Before 1.28, Kubernetes does not tell a user who they are.")
     return admin("auth", "whoami", "-o", "jsonpath={.status.userInfo.username}")
 
 

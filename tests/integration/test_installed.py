@@ -3,7 +3,10 @@
 import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
+import ansible_test
 import pytest
 
 from tests.integration.support.manual import examples
@@ -66,3 +69,21 @@ def test_ansibles_sanity_checks(run, installed):
 def test_the_plugins_documentation_passes_antsibulls_lint(run, installed):
     options = ["--plugin-docs", "--skip-rstcheck", "--validate-collection-refs=self"]
     assert run(environment.TOOLS / "antsibull-docs", "lint-collection-docs", *options, installed) == ""
+
+
+def test_validate_modules_and_runtime_metadata(run, installed):
+    """Run directly, since ansible-test would first download pip."""
+    checks = Path(ansible_test.__file__).parent / "_util/controller/sanity"
+    assert run(sys.executable, checks / "code-smell/runtime-metadata.py", "meta/runtime.yml", cwd=installed) == ""
+    plugins = {"module": "modules", "lookup": "lookup", "connection": "connection"}
+    for kind, folder in plugins.items():
+        options = ["--arg-spec", f"--plugin-type={kind}", "--collection=ansible_collections/windlass/cluster"]
+        paths = [path.relative_to(installed) for path in installed.glob(f"plugins/{folder}/*.py")]
+        assert run(sys.executable, checks / "validate-modules/validate.py", *options, *paths, cwd=installed) == ""
+
+
+def test_the_changelog_is_made_from_its_source(run, installed):
+    run(environment.TOOLS / "antsibull-changelog", "lint-changelog-yaml", "changelogs/changelog.yaml", cwd=installed)
+    shutil.copy(CHECKOUT / "galaxy.yml", installed)
+    run(environment.TOOLS / "antsibull-changelog", "generate", cwd=installed)
+    assert (installed / "CHANGELOG.rst").read_text() == (CHECKOUT / "CHANGELOG.rst").read_text()

@@ -8,7 +8,7 @@ import yaml
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
 from tests.integration.support.helm import LOGIN, HelmCli
-from tests.integration.support.objects import config_map, job, secret, workload
+from tests.integration.support.objects import config_map, container, job, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
 from tests.integration.test_auth import config_for
@@ -109,6 +109,9 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
     chart = {"chart_ref": "store", "chart_repo_url": charts, "values": {"password": "{{ planted.value }}"}}
     reader = {"url": f"{charts}/private", "username": LOGIN[0], "password": "{{ planted.charts }}"}
     builder = {"username": registries.USERS[0], "password": "{{ planted.registry }}", "plain_http": True}
+    reads_login = pod_spec(
+        container("test $password", envFrom=[{"secretRef": {"name": "login"}}]), restartPolicy="Never"
+    )
     helm_uses = {
         "helm": ({**store, **chart}, {"chart_version": "2.0.0"}),
         "helm_info": (store, unreachable),
@@ -140,7 +143,7 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
             {"remote_path": "/bin/sh/login"},
         ),
         "cluster_health": ({**cluster, "namespace": kubectl.namespace}, unreachable),
-        "job_run": ({**cluster, "definition": job(script="true {{ planted.value }}")}, unreachable),
+        "job_run": ({**cluster, "definition": job(template={"spec": reads_login})}, unreachable),
         "k8s_cluster_info": (cluster, unreachable),
         "k8s_drain": ({**cluster, "name": idle_node}, unreachable),
         "k8s_taint": ({**cluster, "name": idle_node, "taints": []}, unreachable),

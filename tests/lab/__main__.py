@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from tests.lab import cluster, environment, programs, versions
+from tests.lab.settings import CACHE, CHECKOUT
 
 
 def demo():
@@ -31,12 +32,21 @@ def test_k3s(*arguments):
 
 def test_versions(*arguments):
     _install_test_programs()
-    for controller, host, default_ways, markers in versions.MATRIX:
-        ways = os.environ.get("LAB_WAYS", default_ways)
-        pythons = {"LAB_CONTROLLER_PYTHON": controller.install(), "LAB_HOST_PYTHON": host.install()}
-        print(f"\nThe {controller.name} versions, with LAB_WAYS={ways}:", flush=True)
-        with cluster.given_or_started() as kubeconfig:
+    for row in versions.MATRIX:
+        ways, markers = (given, "core or ways") if (given := os.environ.get("LAB_WAYS")) else (row.ways, row.markers)
+        pythons = {"LAB_CONTROLLER_PYTHON": row.controller.install(), "LAB_HOST_PYTHON": row.host.install()}
+        print(
+            f"\nThe {row.controller.name} versions, on Kubernetes {row.kubernetes}, with LAB_WAYS={ways}:", flush=True
+        )
+        with cluster.given_or_started(row.kubernetes) as kubeconfig:
             _pytest("-m", markers, *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
+
+
+def lint_workflows():
+    programs.install_conda_packages(["actionlint"], CACHE / "actionlint")
+    workflows = sorted(CHECKOUT.glob(".github/workflows/*.yml"))
+    # In place of this process: Python can abort if it exits while rattler's threads are still ending.
+    os.execv(CACHE / "actionlint/bin/actionlint", ["actionlint", *workflows])
 
 
 def bench(*arguments):
@@ -72,7 +82,9 @@ def up():
 
 
 def main():
-    commands = {run.__name__.replace("_", "-"): run for run in (demo, test, test_k3s, test_versions, bench, up)}
+    commands = {
+        run.__name__.replace("_", "-"): run for run in (demo, test, test_k3s, test_versions, lint_workflows, bench, up)
+    }
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for pytest")

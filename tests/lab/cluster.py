@@ -7,24 +7,24 @@ import tempfile
 from pathlib import Path
 
 from tests.lab import programs, sandbox
-from tests.lab.settings import CACHE
+from tests.lab.settings import CACHE, KUBERNETES_VERSION
 
 
 @contextlib.contextmanager
-def started():
+def started(version=KUBERNETES_VERSION):
     """Yields the path of an administrator's kubeconfig."""
-    programs.install_node_programs()
+    programs.install_node_programs(version)
     with (
         tempfile.TemporaryDirectory(prefix="lab-", dir=CACHE) as state,
-        sandbox.running("run a Kubernetes cluster in its own namespaces", "node", state),
+        sandbox.running("run a Kubernetes cluster in its own namespaces", "node", state, version),
     ):
         yield Path(state, "kubeconfig")
 
 
-def given_or_started():
+def given_or_started(version=KUBERNETES_VERSION):
     given = os.environ.get("LAB_KUBECONFIG")
     if not given:
-        return started()
+        return started(version)
     path = Path(given).expanduser().resolve()
     if not path.is_file():
         sys.exit(f"LAB_KUBECONFIG names {given}, which is not a file.")

@@ -36,8 +36,6 @@ KUBELET_CONFIG = {
     "authentication": {"x509": {"clientCAFile": f"{PKI}/ca.crt"}},
     "cgroupDriver": "cgroupfs",
     "cgroupsPerQOS": False,
-    # Without those cgroups, the kubelet can panic when it takes a restarting container's limits for a resize.
-    "featureGates": {"InPlacePodVerticalScaling": False},
     "clusterDNS": ["10.96.0.10"],
     "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "1Mi"},
@@ -52,7 +50,7 @@ KUBELET_CONFIG = {
 }
 
 
-def write_configuration(address, state):
+def write_configuration(address, state, version):
     kubeadm = {"apiVersion": "kubeadm.k8s.io/v1beta4"}
     initial = {
         **kubeadm,
@@ -75,9 +73,13 @@ def write_configuration(address, state):
 
     # The tests declare their plain-HTTP registries there.
     (SCRATCH / "registries").symlink_to(state / "registries")
-    _write_node_configuration(NODE_NAME, "10.244.0.0/22")
+    # Without cgroups for pods, the kubelet can panic when it takes a restarting container's limits for a resize.
+    common = {"featureGates": {"InPlacePodVerticalScaling": False}} if version == KUBERNETES_VERSION else {}
+    _write_node_configuration(NODE_NAME, "10.244.0.0/22", **common)
     taints = [{"key": SPARE_TAINT, "effect": "NoSchedule"}]
-    _write_node_configuration(SPARE_NODE, "10.244.4.0/22", port=10260, healthzPort=10261, registerWithTaints=taints)
+    _write_node_configuration(
+        SPARE_NODE, "10.244.4.0/22", **common, port=10260, healthzPort=10261, registerWithTaints=taints
+    )
 
 
 def _write_node_configuration(name, subnet, **kubelet):

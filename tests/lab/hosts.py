@@ -51,7 +51,14 @@ def boot(name, shared):
     options = ["--boot", "--register=no", "--keep-unit", "--console=pipe", "--resolv-conf=off", "--link-journal=no"]
     places = [f"--directory={root}", f"--machine={name}", "--capability=CAP_NET_ADMIN", f"--bind={shared}:/lab"]
     # Only the sysctls of its own network namespace are writable.
-    command = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", *options, *places, f"--network-namespace-path=/run/netns/{name}"]
+    command = [
+        "env",
+        "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network",
+        "systemd-nspawn",
+        *options,
+        *places,
+        f"--network-namespace-path=/run/netns/{name}",
+    ]
     with (SCRATCH / name / "log").open("w") as log:
         return subprocess.Popen(command, preexec_fn=join, stdin=subprocess.DEVNULL, stdout=log, stderr=log)  # noqa: PLW1509
 

@@ -14,19 +14,25 @@ from pathlib import Path
 
 from tests.lab import components, image, isolation
 from tests.lab.components import ADMIN_KUBECONFIG, NODE_NAME, SCRATCH, SPARE_NODE
+from tests.lab.settings import server_programs
 
 START_SECONDS = 120
 KUBECTL = ["kubectl", f"--kubeconfig={ADMIN_KUBECONFIG}", f"--cache-dir={SCRATCH}/kubectl"]
 
 
 class Cluster:
-    def __init__(self, state, address):
+    def __init__(self, state, address, version):
+        def path(program):
+            return server_programs(version) / "bin" / program if program.startswith("kube") else program
+
         self.state = state
-        self.commands = {name: [name, *flags] for name, flags in components.control_plane_arguments(address).items()}
+        self.commands = {
+            name: [path(name), *flags] for name, flags in components.control_plane_arguments(address).items()
+        }
         self.entering = {NODE_NAME: [], SPARE_NODE: isolation.second_node_mounts()}
         for node, enter in self.entering.items():
             for program, flags in components.node_arguments(node, address).items():
-                self.commands[f"{program}-{node}"] = [*enter, program, *flags]
+                self.commands[f"{program}-{node}"] = [*enter, path(program), *flags]
         self.processes = {}
 
     def start(self, *programs):
@@ -85,14 +91,14 @@ def reap_orphans():
         pass
 
 
-def main(link, address, state):
+def main(link, address, state, version):
     socket.sethostname(NODE_NAME)
     isolation.isolate_mounts(SCRATCH)
     isolation.configure_network(link, address)
     # The machine has no route to the pods, which reach the tests' servers on the link.
     isolation.run("iptables", "-t", "nat", "-A", "POSTROUTING", "-o", link, "-j", "MASQUERADE")
-    components.write_configuration(address, Path(state))
-    cluster = Cluster(Path(state), address)
+    components.write_configuration(address, Path(state), version)
+    cluster = Cluster(Path(state), address, version)
     cluster.boot()
     cluster.serve()
 

@@ -10,7 +10,16 @@ from pathlib import Path
 
 import rattler
 
-from tests.lab.settings import CACHE, CHECKOUT, HELM_VERSIONS, HOST_IMAGE, KUBERNETES_VERSION, PROGRAMS, REGISTRY
+from tests.lab.settings import (
+    CACHE,
+    CHECKOUT,
+    HELM_VERSIONS,
+    HOST_IMAGE,
+    KUBERNETES_VERSION,
+    PROGRAMS,
+    REGISTRY,
+    server_programs,
+)
 
 CONDA_PACKAGES = [
     *(f"kubernetes-{part} =={KUBERNETES_VERSION}" for part in ("server", "node", "client")),
@@ -46,13 +55,17 @@ def install_debian_packages(packages):
     subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL)
 
 
-def install_node_programs():
+def install_node_programs(version):
     if sys.platform != "linux" or not shutil.which("dpkg"):
         sys.exit("The lab runs on Debian and Ubuntu. Elsewhere, set LAB_KUBECONFIG to a throwaway cluster's file.")
     # Only the static busybox runs in an otherwise empty image, and the program's name does not tell them apart.
     static_busybox = subprocess.run(["dpkg", "-s", "busybox-static"], capture_output=True, check=False).returncode == 0
     install_debian_packages(lacking(NODE_PACKAGES) + ([] if static_busybox else ["busybox-static"]))
     install_conda_packages(CONDA_PACKAGES, PROGRAMS)
+    if version != KUBERNETES_VERSION:
+        install_conda_packages(
+            [f"kubernetes-{part} =={version}" for part in ("server", "node")], server_programs(version)
+        )
 
 
 def install_helm():

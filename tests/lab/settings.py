@@ -11,3 +11,8 @@ HOST_IMAGE = CACHE / f"host-image-{zlib.crc32((CHECKOUT / 'tests/lab/make-host-i
 REGISTRY = CACHE / "registry/usr/bin/docker-registry"
 HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
 KUBERNETES_VERSION = "1.34.3"
+
+
+def server_programs(version):
+    """Where the API server and the kubelet of a version are. kubeadm and kubectl are always the newest."""
+    return PROGRAMS if version == KUBERNETES_VERSION else CACHE / f"kubernetes-{version}"

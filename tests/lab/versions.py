@@ -33,5 +33,18 @@ OLD_HOST = Installation(
 )
 WITH_KUBERNETES_CORE = Installation("bench", "3.13", "ansible==15.* kubernetes")
 
-# The controller, the host that modules are shipped to, how they run unless LAB_WAYS says otherwise, and which tests.
-MATRIX = [(OLDEST, OLD_HOST, "shipped", "core or ways"), (NEWEST, NEWEST, "worker", "core or (ways and main)")]
+
+@dataclass(frozen=True)
+class Combination:
+    controller: Installation
+    host: Installation  # where modules are shipped to
+    kubernetes: str
+    # With LAB_WAYS set, every test that can runs in those ways instead.
+    ways: str
+    markers: str
+
+
+MATRIX = [
+    Combination(OLDEST, OLD_HOST, "1.29.4", "shipped", "core or (ways and (main or shipped_too))"),
+    Combination(NEWEST, NEWEST, "1.25.3", "worker", "core or main"),
+]

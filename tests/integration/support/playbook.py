@@ -26,6 +26,8 @@ KEYWORDS = (
     "poll",
     "when",
 )
+# ansible-core 2.16.20 warns of the task that it makes itself for any role's argument spec.
+BLEMISH = r"Traceback|DEPRECATION WARNING(?!\]: Using a mapping for `action`)"
 
 
 def task(module, *, fails=False, keywords=None, **arguments):
@@ -148,8 +150,7 @@ class Running:
         assert self.process.returncode == status, results.errors
         results.extend(map(json.loads, (self._files / "results").read_text().splitlines()))
         assert "UnexpectedError" not in results.reasons, results.errors
-        assert "Traceback" not in results.output
-        assert "DEPRECATION WARNING" not in results.output
+        assert not re.search(BLEMISH, results.output)
         return results
 
 

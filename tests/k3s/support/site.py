@@ -11,12 +11,11 @@ from pathlib import Path
 
 import yaml
 
+from tests.integration.support.playbook import BLEMISH
 from tests.k3s.support import releases
 from tests.lab import environment, sandbox
 
 RUN_SECONDS = 600
-# ansible-core 2.16.20 warns of the task that it makes itself for any role's argument spec.
-BLEMISH = r"Traceback|UnexpectedError|DEPRECATION(?! WARNING\]: Using a mapping for `action`)"
 LISTING = "find /etc /usr/local /var/lib /opt /srv -xdev -printf '%p %m %y\\n' -type f -printf '%p %s %T@\\n'"
 
 
@@ -73,7 +72,7 @@ class Site:
         )
         self.write("output", done.stdout)
         assert bool(done.returncode) == fails, done.stdout[-5000:]
-        assert not re.search(BLEMISH, done.stdout), done.stdout[-5000:]
+        assert not re.search(f"{BLEMISH}|UnexpectedError", done.stdout), done.stdout[-5000:]
         return Run(done)
 
     def refusal(self, *flags, **variables):
