@@ -77,7 +77,7 @@ def test_validate_modules_and_runtime_metadata(run, installed):
     assert run(sys.executable, checks / "code-smell/runtime-metadata.py", "meta/runtime.yml", cwd=installed) == ""
     plugins = {"module": "modules", "lookup": "lookup", "connection": "connection"}
     for kind, folder in plugins.items():
-        options = ["--arg-spec", f"--plugin-type={kind}", "--collection=ansible_collections/windlass/cluster"]
+        options = ["--arg-spec", f"--plugin-type={kind}", "--collection", "ansible_collections/windlass/cluster"]
         paths = [path.relative_to(installed) for path in installed.glob(f"plugins/{folder}/*.py")]
         assert run(sys.executable, checks / "validate-modules/validate.py", *options, *paths, cwd=installed) == ""
 
