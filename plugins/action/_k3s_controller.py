@@ -116,12 +116,9 @@ class ActionModule(ActionBase):
             for text in variables_to_keep(cluster):
                 self._show(text)
             return {"refusal": mask(failure.msg)}
-        busy = [name for batch in plan["batches"] for name in batch]
         for name, own in plan["hosts"].items():
-            is_unchanged = not any(own[key] for key in ("prepare", "install", "reboot", "update_node"))
-            is_removed = own["state"] == "absent" and name in busy
-            words = [own["summary"] or "no k3s.", *(["No change."] if is_unchanged and not is_removed else [])]
-            self._show(f"[{name}] {' '.join(words)}")
+            self._show(f"[{name}] {own['summary'] or 'no k3s. No change.'}")
+        busy = [name for batch in plan["batches"] for name in batch]
         # Check mode stops nothing, so the order would only add lines.
         return {**plan, "batches": [busy]} if busy and self._task.check_mode else dict(plan)
 

@@ -88,7 +88,8 @@ def _prepare_host(task: Task, plan: HostPlan) -> Result:
 def _update_node(task: Task, plan: HostPlan) -> Result:
     task.partial_result["changed"] = True
     if plan.labels_and_taints and not task.check_mode:
-        _server(plan.api_server).update(str(plan.node), plan.labels_and_taints)
+        server, name = _server(plan.api_server), str(plan.node)
+        server.update(name, server.node(name), plan.labels_and_taints)
     return {}
 
 

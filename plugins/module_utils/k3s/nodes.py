@@ -45,8 +45,8 @@ class K3sServer:
         options += [f"--etcd-server={url}"] if url else []
         system.run(self.layout.binary, "etcd-snapshot", "save", *options, timeout=timeout)
 
-    def update(self, name: str, wanted: LabelsAndTaints) -> bool:
-        changes = label_and_taint_changes(_facts_of(self.node(name)), wanted)
+    def update(self, name: str, node: Node, wanted: LabelsAndTaints) -> bool:
+        changes = label_and_taint_changes(_facts_of(node), wanted)
         for verb, arguments in changes.items():
             self.kubectl(verb, "node", name, "--overwrite", *arguments)
         return bool(changes)
@@ -82,7 +82,7 @@ class K3sServer:
                 if not name:
                     return False
                 node = self._ready_node(name, plan.version, boot_id, plan.needs_network)
-                is_updated = bool(plan.labels_and_taints and self.update(name, plan.labels_and_taints))
+                is_updated = bool(plan.labels_and_taints and self.update(name, node, plan.labels_and_taints))
                 return self._uncordon(node) or is_updated
             except Failure as failure:
                 if not deadline.pause(at_least=0.5):

@@ -204,6 +204,10 @@ class HostPlan:
     labels_and_taints: LabelsAndTaints | None = None
 
     @property
+    def has_work(self) -> bool:
+        return self.prepare or self.install or self.reboot or self.update_node
+
+    @property
     def interrupts(self) -> bool:
         return self.restart or self.reboot
 

@@ -45,8 +45,7 @@ def without_idle_hosts(cluster: Cluster, ordered: list[Batch], plans: dict[Host,
         plan, nodes = plans[host], host.facts["nodes"] if host.has_api else cluster.nodes
         node = nodes.get(host.node or "")
         is_ready = node and node["ready"] and node["version"] == plan.version and not node["cordoned_by_us"]
-        has_work = plan.prepare or plan.install or plan.reboot or plan.update_node
-        return bool(is_ready if host.node else nodes) and not has_work and not (host.is_server and stops_a_server)
+        return bool(is_ready if host.node else nodes) and not plan.has_work and not (host.is_server and stops_a_server)
 
     return [busy for batch in ordered if (busy := [host for host in batch if not is_idle(host)])]
 

@@ -57,6 +57,8 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Cal
             preparation.prepare(plan, host, cluster)
             # After a reboot, a service that was not enabled has to be started.
             plan.restart = plan.restart or (plan.reboot and not host.facts["enabled"])
+            if not plan.has_work:
+                plan.summary += " No change."
             for warning in (*_host_warnings(host, options), *preparation.warnings(host, cluster)):
                 warn(f"{host.name}: {warning}")
 
