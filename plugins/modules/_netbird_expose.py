@@ -33,13 +33,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import Report
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.netbird.check_mode import CheckMode
 from ..module_utils.netbird.expose import Exposure
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
     **options.CLUSTER_AND_NETBIRD,

@@ -100,7 +100,6 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.apply.plan import Planner
-from ..module_utils.apply.report import View
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
@@ -110,6 +109,7 @@ from ..module_utils.pods.jobs import CRON_JOB, JobRun, from_cron_job
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import verbatim
 from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.report import View
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

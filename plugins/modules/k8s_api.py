@@ -86,13 +86,13 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
 from ..module_utils import options
-from ..module_utils.apply.writer import PATCH_TYPES
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..module_utils.http.client import JSON, READ_METHODS, Request
 from ..module_utils.manifests.redact import payload_secrets
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, verbatim
+from ..module_utils.write.writer import PATCH_TYPES
 
 METHODS = (*READ_METHODS, "POST", "PUT", "PATCH", "DELETE")
 OPTIONS: dict[str, Any] = {

@@ -128,13 +128,13 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.apply.options import ApplyOptions
 from ..module_utils.apply.pipeline import Pipeline
-from ..module_utils.apply.report import Report
-from ..module_utils.apply.server_side import ServerSideApply
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.manifests import load, trees
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.report import Report
+from ..module_utils.write.server_side import ServerSideApply
 
 OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {

@@ -79,13 +79,13 @@ blocked:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import NODE, Ref
 from ..module_utils.nodes.drain import Drain, DrainOptions, set_unschedulable
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

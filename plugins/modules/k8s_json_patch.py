@@ -58,10 +58,6 @@ error: {description: The same as RV(status)., returned: with RV(status), type: i
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.json_patch import apply_json_patch
-from ..module_utils.apply.report import Report
-from ..module_utils.apply.waiting import wait_for_changes
-from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError
 from ..module_utils.manifests import json_patch
@@ -70,6 +66,10 @@ from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide
 from ..module_utils.wait.goals import goal_from
 from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.json_patch import apply_json_patch
+from ..module_utils.write.report import Report
+from ..module_utils.write.waiting import wait_for_changes
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

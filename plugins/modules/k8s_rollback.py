@@ -54,9 +54,6 @@ rollback_info:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import View
-from ..module_utils.apply.rollout_actions import act, release_stuck_pods
-from ..module_utils.apply.writer import Writer
 from ..module_utils.cluster.query import Query
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
@@ -64,6 +61,9 @@ from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import Ref
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.rollouts import rolling_resource
+from ..module_utils.write.report import View
+from ..module_utils.write.rollout import act, release_stuck_pods
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

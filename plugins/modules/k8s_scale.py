@@ -82,10 +82,6 @@ duration: {description: The seconds spent waiting., returned: with O(wait), type
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import Report
-from ..module_utils.apply.scale import Scaling, is_job
-from ..module_utils.apply.waiting import wait_for_changes
-from ..module_utils.apply.writer import Writer
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
@@ -95,6 +91,10 @@ from ..module_utils.manifests.load import manifests_of
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.goals import Ready
 from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.report import Report
+from ..module_utils.write.scale import Scaling, is_job
+from ..module_utils.write.waiting import wait_for_changes
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

@@ -47,12 +47,12 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.apply.options import ApplyOptions, strategy_from
 from ..module_utils.apply.pipeline import Pipeline
-from ..module_utils.apply.report import Report
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.manifests.load import Manifest, manifests_of
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

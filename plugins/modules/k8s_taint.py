@@ -60,13 +60,13 @@ result: {description: The Node after the task., returned: always, type: dict}
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import Report
-from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube.objects import NODE, Ref
 from ..module_utils.nodes.taints import set_taints
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.write.report import Report
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

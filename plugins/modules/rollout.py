@@ -77,9 +77,6 @@ deleted_pods:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import View
-from ..module_utils.apply.rollout_actions import act, release_stuck_pods
-from ..module_utils.apply.writer import Writer
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.task import Module, Result, Task
@@ -87,6 +84,9 @@ from ..module_utils.wait.options import WaitOptions
 from ..module_utils.wait.rollouts import reported_on_failure, rolling_resource, rollout_report
 from ..module_utils.wait.targets import Target
 from ..module_utils.wait.waiter import Waiter
+from ..module_utils.write.report import View
+from ..module_utils.write.rollout import act, release_stuck_pods
+from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

@@ -112,11 +112,11 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import View
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.options import TARGET_OPTIONS, WaitOptions, targets_from
 from ..module_utils.wait.waiter import Waiter
+from ..module_utils.write.report import View
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

@@ -151,13 +151,13 @@ import re
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.report import Report
 from ..module_utils.clouds.change_log import ChangeLog
 from ..module_utils.clouds.platform import ServiceAccount
 from ..module_utils.connect import open_unless_gone, platform_of
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.workloads.app import App, revoke_if_any
+from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,

@@ -18,17 +18,17 @@ from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE, NOT_
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
 from ..manifests.compare import contains, without_bookkeeping
 from ..manifests.ownership import HELM_HOOK, HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
+from ..write.report import RECREATE, Change
+from ..write.scale import is_autoscaled
+from ..write.special_cases import Update, adjustments_for
+from ..write.strategies import Replace, try_creating
+from ..write.waiting import once_served
+from ..write.writer import Attempt, Writer
 from .apply_set import PART_OF, as_member, set_of
 from .options import ApplyOptions
 from .plan import Planned
 from .prune import may_hold_data
 from .recreate import Recreator
-from .report import RECREATE, Change
-from .scale import is_autoscaled
-from .special_cases import Update, adjustments_for
-from .strategies import Replace, try_creating
-from .waiting import once_served
-from .writer import Attempt, Writer
 
 LIST_FROM = 32
 _PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "projectrequests", namespaced=False)

@@ -16,9 +16,9 @@ from ..manifests.compare import contains
 from ..manifests.ownership import FIELD_MANAGER, written_by_us
 from ..manifests.three_way import merge_patch
 from ..parallel import in_parallel
+from ..write.report import Change
+from ..write.writer import Attempt, Writer
 from .plan import Planned
-from .report import Change
-from .writer import Attempt, Writer
 
 ID = "applyset.kubernetes.io/id"
 PART_OF = "applyset.kubernetes.io/part-of"

@@ -15,8 +15,8 @@ from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import APIResource, Object, Ref, dig, is_terminating
 from ..manifests.config_hash import CONFIGS, VERSION_ANNOTATION, references
 from ..parallel import in_parallel
-from .report import Change
-from .writer import Attempt, Writer
+from ..write.report import Change
+from ..write.writer import Attempt, Writer
 
 # Not ours, so that no apply of the workload removes what it sets.
 _MANAGER = "windlass-restart"

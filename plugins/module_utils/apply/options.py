@@ -10,8 +10,8 @@ from ..errors import InvalidArguments
 from ..kube.objects import Object
 from ..wait.goals import Goal, Ready
 from ..wait.options import WaitOptions
-from .server_side import ServerSideApply
-from .strategies import ClientSideApply, Patch, Replace, Strategy
+from ..write.server_side import ServerSideApply
+from ..write.strategies import ClientSideApply, Patch, Replace, Strategy
 
 
 @dataclass(frozen=True)

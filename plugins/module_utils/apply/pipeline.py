@@ -17,17 +17,17 @@ from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..text import mask, some
 from ..wait.goals import Goal, Gone, Ready
+from ..write.report import Change, Report, error_of
+from ..write.scale import is_job
+from ..write.waiting import wait_for_changes, wait_until_established
+from ..write.writer import FOREGROUND, Writer
 from .applier import Applier
 from .apply_set import ApplySet, as_member, overtaken
 from .consumers import Consumers, is_config
 from .options import ApplyOptions
 from .plan import Planned, Planner, in_stages, is_custom_resource, is_namespace_of, is_workload
 from .prune import DeletionGuard
-from .report import Change, Report, error_of
 from .rollback import Rollback
-from .scale import is_job
-from .waiting import wait_for_changes, wait_until_established
-from .writer import FOREGROUND, Writer
 
 
 class Pipeline:

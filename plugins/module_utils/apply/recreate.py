@@ -11,9 +11,9 @@ from ..kube.messages import ALREADY_ALLOCATED
 from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.compare import content
 from ..manifests.ownership import FIELD_MANAGER, Ownership, entries_of
-from .report import RECREATE, Change
-from .strategies import try_creating, without_nulls
-from .writer import FOREGROUND, Attempt, Writer
+from ..write.report import RECREATE, Change
+from ..write.strategies import try_creating, without_nulls
+from ..write.writer import FOREGROUND, Attempt, Writer
 
 RUN_WHEN_CREATED = ("Job", "Pod")
 # It keeps an autoscaler's count out of the fields that the next apply would remove.

@@ -14,13 +14,13 @@ from ..manifests.compare import content
 from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
 from ..text import some
+from ..write.report import RECREATE, Change
+from ..write.rollout import release_stuck_pods
+from ..write.waiting import once_served
+from ..write.writer import Writer
 from .plan import Planned, in_stages
 from .prune import DeletionGuard
 from .recreate import RUN_WHEN_CREATED, Recreator
-from .report import RECREATE, Change
-from .rollout_actions import release_stuck_pods
-from .waiting import once_served
-from .writer import Writer
 
 
 @dataclass

@@ -9,12 +9,6 @@ from dataclasses import dataclass, field, replace
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..apply.recreate import RUN_WHEN_CREATED
-from ..apply.report import Change, Report
-from ..apply.scale import is_autoscaled
-from ..apply.server_side import ServerSideApply
-from ..apply.special_cases import Adjustment
-from ..apply.strategies import ClientSideApply, Strategy, is_invalid, patch_without_clashes
-from ..apply.writer import Attempt
 from ..cluster.session import Session
 from ..errors import ApiError, UnknownKind
 from ..kube.objects import Object, Ref, dig, group_and_kind, is_terminating
@@ -23,6 +17,12 @@ from ..manifests.load import Manifest, with_checked_data
 from ..manifests.ownership import HELM_MANAGER, HELM_NAMESPACE, HELM_RELEASE
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
+from ..write.report import Change, Report
+from ..write.scale import is_autoscaled
+from ..write.server_side import ServerSideApply
+from ..write.special_cases import Adjustment
+from ..write.strategies import ClientSideApply, Strategy, is_invalid, patch_without_clashes
+from ..write.writer import Attempt
 from .compare import without_nulls
 from .storage import ReleaseStorage, Revision
 from .values import merged

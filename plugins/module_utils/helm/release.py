@@ -12,8 +12,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..apply.report import Report
-from ..apply.writer import Writer
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, InvalidArguments
 from ..manifests.redact import text_leaves
@@ -21,6 +19,8 @@ from ..task import Task
 from ..text import clip, mask, some
 from ..wait.options import WaitOptions
 from ..wait.waiter import Waiter
+from ..write.report import Report
+from ..write.writer import Writer
 from . import compare
 from .charts import UnknownRepository, local_chart
 from .objects import ReleaseObjects, is_kept

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..apply.writer import Attempt, Writer
 from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import CONFIG_MAP, SECRETS, Object, Ref, dig
@@ -20,6 +19,7 @@ from ..manifests import load
 from ..manifests.ownership import HELM_MANAGER
 from ..manifests.redact import secret_values
 from ..text import hide
+from ..write.writer import Attempt, Writer
 from .values import hidden
 
 _DRIVERS = {"secret": SECRETS, "configmap": CONFIG_MAP}

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from ..apply.writer import PATCH_TYPES, Attempt, Writer
 from ..errors import Failure, InvalidArguments
 from ..health.status import conditions_of
 from ..kube.objects import APIResource, Object, Ref, dig
+from ..write.writer import PATCH_TYPES, Attempt, Writer
 from . import groups, routes
 from .account import NetBirdAccount
 from .reconciler import Reconciler, ResourceSpec

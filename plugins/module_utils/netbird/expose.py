@@ -9,11 +9,11 @@ import hashlib
 import re
 from typing import Any
 
-from ..apply.report import Report
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.objects import NAMESPACE, Object, Ref
 from ..text import some
+from ..write.report import Report
 from . import groups, policies, setup_keys
 from .account import GROUPS, POLICIES, ids_of
 from .check_mode import CheckMode

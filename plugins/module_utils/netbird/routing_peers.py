@@ -7,9 +7,6 @@ from typing import Any
 
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
-from ..apply.report import Report
-from ..apply.server_side import ServerSideApply
-from ..apply.waiting import wait_for_changes
 from ..cluster.session import Session
 from ..errors import Failure
 from ..http.retry import Deadline
@@ -19,6 +16,9 @@ from ..text import hide
 from ..wait.goals import Ready
 from ..wait.options import WaitOptions
 from ..workloads.manifests import merged_template
+from ..write.report import Report
+from ..write.server_side import ServerSideApply
+from ..write.waiting import wait_for_changes
 from .account import GROUPS, PEERS, NetBirdAccount, ids_of
 
 _CONTAINER = "netbird"

@@ -7,10 +7,10 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..apply.writer import Writer
 from ..cluster.session import Session
 from ..errors import Failure, ReplyLost, UnknownKind
 from ..kube.objects import Object
+from ..write.writer import Writer
 from . import groups
 from .account import GROUPS, PEERS, ROUTES
 from .custom_resources import SYNCED_GROUPS, SYNCED_ROUTES, CustomResource, SyncedKind

@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
-from ..apply.writer import Attempt, Writer
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, ReplyLost
 from ..health.status import condition, count
@@ -24,6 +23,7 @@ from ..wait.goals import Gone
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
+from ..write.writer import Attempt, Writer
 
 DEFAULT_SECONDS = 300
 LONGEST_SECONDS = 24 * 3600

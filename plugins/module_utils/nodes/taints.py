@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..apply.report import Change
-from ..apply.writer import Attempt, Writer
 from ..kube.objects import Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
+from ..write.report import Change
+from ..write.writer import Attempt, Writer
 
 # Controllers set these from the node's state. Without one, pods would be sent to a node that cannot run them.
 _OF_KUBERNETES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")

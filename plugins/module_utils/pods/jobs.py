@@ -10,9 +10,6 @@ from ..apply.applier import Applier
 from ..apply.options import ApplyOptions
 from ..apply.plan import Planned
 from ..apply.recreate import Recreator
-from ..apply.report import Change
-from ..apply.strategies import Patch, try_creating
-from ..apply.writer import Attempt, Writer
 from ..cluster.session import Session
 from ..errors import Failure
 from ..health.check import health_of
@@ -26,6 +23,9 @@ from ..manifests.ownership import FIELD_MANAGER
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
+from ..write.report import Change
+from ..write.strategies import Patch, try_creating
+from ..write.writer import Attempt, Writer
 from .job_output import JobOutput
 
 HASH_ANNOTATION = "windlass.cluster/job-hash"

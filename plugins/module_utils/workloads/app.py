@@ -8,9 +8,6 @@ from typing import Any
 
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
-from ..apply.report import Report
-from ..apply.server_side import ServerSideApply
-from ..apply.writer import Attempt
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
@@ -21,6 +18,9 @@ from ..manifests import ownership
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
+from ..write.report import Report
+from ..write.server_side import ServerSideApply
+from ..write.writer import Attempt
 from .manifests import IDENTITY, WorkloadManifests, kind_of
 
 _KINDS = {
