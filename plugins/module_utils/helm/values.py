@@ -74,7 +74,8 @@ class Values:
 
     @property
     def stdin(self) -> bytes:
-        text = json.dumps(self.tree, ensure_ascii=False)
+        """The values as one line of JSON. Helm 4 drops a last line of 4096 bytes, or a multiple, unless it is ended."""
+        text = json.dumps(self.tree, ensure_ascii=False) + "\n"
         return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
