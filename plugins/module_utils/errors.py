@@ -44,13 +44,20 @@ class WrongVersion(UnknownKind):
     """The kind is there under another API version, so its objects may well exist."""
 
 
-class ApiError(Failure):
-    """The server answered with an error. `explanation` is its own words, unabridged, and is never shown as it is."""
+class ExternalError(Failure):
+    """A server or a program reported an error. `explanation` is its own text, unmasked: match it, but never show it."""
+
+    def __init__(self, reason: str, msg: str, explanation: str, **details: Any) -> None:
+        super().__init__(reason, msg, **details)
+        self.explanation = explanation
+
+
+class ApiError(ExternalError):
+    """An HTTP API answered with an error status."""
 
     def __init__(self, reason: str, msg: str, status: int, explanation: str, body: Any = None) -> None:
-        super().__init__(reason, msg, status=status)
+        super().__init__(reason, msg, explanation, status=status)
         self.status = status
-        self.explanation = explanation
         self.body = body
 
 

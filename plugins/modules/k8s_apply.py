@@ -126,10 +126,12 @@ diagnosis:
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.apply.context import ApplyContext
+from ..module_utils.apply.delete import Deleter
 from ..module_utils.apply.options import ApplyOptions
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
-from ..module_utils.errors import InvalidArguments
+from ..module_utils.errors import Failure, InvalidArguments, InvalidManifest
 from ..module_utils.manifests import load, trees
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.options import WaitOptions
@@ -176,18 +178,44 @@ def run(task: Task) -> Result:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
     sources = {} if absent and params["set_name"] is not None else _sources(task)
     manifests = [load.completed(manifest, params) for found in sources.values() for manifest in found]
-    strategy = ServerSideApply(force_conflicts=params["force_conflicts"], take_over=True)
-    choices = ApplyOptions(strategy, WaitOptions.from_options(params), **{name: params[name] for name in _CHOICES})
+    choices = ApplyOptions(
+        ServerSideApply(force_conflicts=params["force_conflicts"], take_over=True),
+        WaitOptions.from_options(params),
+        dry_run_first=True,
+        staged=True,
+        protect_data=True,
+        owns_objects=True,
+        fail_if_terminating=True,
+        check_resource_version=False,
+        immutable_advice="recreate_immutable does that.",
+        **{name: params[name] for name in _CHOICES},
+    )
     session = open_unless_gone(task)
+    if session is None:
+        return report.by_outcome()
     try:
-        if session and absent:
-            Pipeline(session, choices, report).delete(manifests)
-        elif session:
-            empty = [name for name, found in sources.items() if not found]
-            Pipeline(session, choices, report).apply(manifests, empty_sources=empty)
+        context = ApplyContext(session, choices, report)
+        if absent:
+            Deleter(context).delete(_named(manifests, skip_generated=True))
+        elif manifests:
+            Pipeline(context).apply(_named(manifests), empty_sources=[name for name in sources if not sources[name]])
+        elif params["prune"]:
+            msg = "The source has no objects, so nothing is pruned. To remove the set, use state: absent."
+            raise Failure("EmptySource", msg)
+        else:
+            task.warn("The source has no objects.")
     finally:
         task.partial_result = report.by_outcome()
     return {}
+
+
+def _named(manifests: list[load.Manifest], skip_generated: bool = False) -> list[load.Manifest]:
+    """Refuse a manifest without a name. One with generateName was never applied, so a deletion can skip it."""
+    for manifest in manifests:
+        metadata = manifest.obj["metadata"]
+        if metadata.get("name") is None and not (skip_generated and metadata.get("generateName")):
+            raise InvalidManifest(manifest.origin, f"the {manifest.obj['kind']} has no name, which an apply needs.")
+    return [manifest for manifest in manifests if manifest.obj["metadata"].get("name") is not None]
 
 
 def _sources(task: Task) -> dict[str, list[load.Manifest]]:
@@ -200,10 +228,12 @@ def _sources(task: Task) -> dict[str, list[load.Manifest]]:
     for template in load.rendered(params["template"] or []):
         sources.setdefault(template["path"], []).extend(load.from_text(template["text"], template["path"]))
     definition = params["resource_definition"]
-    items = {} if definition is None else {"definition": definition}
     if definition and isinstance(definition, list):
         items = {f"definition, item {number}": item for number, item in enumerate(definition, 1)}
-    return {**sources, **{origin: list(load.from_value(item, origin)) for origin, item in items.items()}}
+        sources.update({origin: list(load.from_value(item, origin)) for origin, item in items.items()})
+    elif definition is not None:
+        sources["definition"] = load.from_definition(definition)
+    return sources
 
 
 MODULE = Module(run, OPTIONS, on_failure=Report({}, diff_mode=False).by_outcome())

@@ -157,10 +157,13 @@ diagnosis:
   elements: dict
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.options import ApplyOptions, strategy_from
+from ..module_utils.apply.context import ApplyContext
+from ..module_utils.apply.delete import Deleter
+from ..module_utils.apply.options import ApplyOptions, imperative_options
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.kube import selectors
@@ -218,10 +221,10 @@ def run(task: Task) -> Result:
     session = open_unless_gone(task)
     if session is None:
         return report.by_object()
-    pipeline = Pipeline(session, choices, report)
+    context = ApplyContext(session, choices, report)
     try:
         with report.brief_on_failure():
-            (pipeline.delete if params["state"] == "absent" else pipeline.apply)(manifests)
+            (Deleter(context).delete if params["state"] == "absent" else Pipeline(context).apply)(manifests)
     finally:
         task.partial_result = report.by_object()
         if len(manifests) == 1 and report.size > 1:
@@ -232,12 +235,11 @@ def run(task: Task) -> Result:
 def _choices(task: Task) -> ApplyOptions:
     params = task.params
     waits_for_presence = params["wait"] and params["state"] != "absent"
-    return ApplyOptions(
-        strategy_from(params, task.warn),
-        WaitOptions.from_options(params),
-        params["wait"],
-        goal_from(None, params["wait_condition"] if waits_for_presence else None),
-        as_release=False,
+    return replace(
+        imperative_options(params, task.warn),
+        wait_options=WaitOptions.from_options(params),
+        wait=params["wait"],
+        goal=goal_from(None, params["wait_condition"] if waits_for_presence else None),
         may_create=params["state"] != "patched",
         label_selector=selectors.for_labels(params["label_selectors"]),
         append_hash=params["append_hash"],

@@ -42,16 +42,18 @@ result: {description: The Service. A deleted one is shown as it last was., retur
 method: {description: "One of V(create), V(update), V(replace), V(apply) and V(delete).", returned: success, type: str}
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.apply.options import ApplyOptions, strategy_from
+from ..module_utils.apply.context import ApplyContext
+from ..module_utils.apply.delete import Deleter
+from ..module_utils.apply.options import imperative_options
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.manifests.load import Manifest, manifests_of
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
@@ -70,12 +72,12 @@ RULES = {"mutually_exclusive": [("resource_definition", "src"), ("merge_type", "
 
 def run(task: Task) -> Result:
     params, report = task.params, Report(task.params, task.diff_mode)
-    choices = ApplyOptions(strategy_from(params, task.warn), WaitOptions(0, None), wait=False, as_release=False)
+    choices = imperative_options(params, task.warn)
     service, session = _manifest(params), open_unless_gone(task)
     try:
         if session:
-            pipeline = Pipeline(session, choices, report)
-            (pipeline.delete if params["state"] == "absent" else pipeline.apply)([service])
+            context = ApplyContext(session, choices, report)
+            (Deleter(context).delete if params["state"] == "absent" else Pipeline(context).apply)([service])
     finally:
         task.partial_result = report.by_object()
     return {}
@@ -92,7 +94,7 @@ def _manifest(params: dict[str, Any]) -> Manifest:
     spec = {**(obj.get("spec") or {}), **{key: params[key] for key in ("type", "ports") if params[key] is not None}}
     if params["selector"] is not None:
         spec["selector"] = {**(spec.get("selector") or {}), **options.strings(params["selector"], "selector")}
-    return Manifest(given[0].origin, {**obj, "metadata": metadata, "spec": spec})
+    return replace(given[0], obj={**obj, "metadata": metadata, "spec": spec})
 
 
 MODULE = Module(run, OPTIONS, RULES, on_failure={"result": {}})

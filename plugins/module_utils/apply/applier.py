@@ -10,24 +10,24 @@ from functools import partial
 from http import HTTPStatus
 
 from ..cluster.discovery import defined_by
-from ..cluster.session import Session
 from ..errors import ApiError, Failure, ReplyLost
 from ..http.client import Request
 from ..http.retry import Deadline
-from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE, NOT_ABOUT_THE_MANIFEST
+from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
 from ..manifests.compare import contains, without_bookkeeping
 from ..manifests.ownership import HELM_HOOK, HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
+from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import RECREATE, Change
 from ..write.scale import is_autoscaled
 from ..write.special_cases import Update, adjustments_for
-from ..write.strategies import Replace, try_creating
+from ..write.strategies import try_creating
 from ..write.waiting import once_served
 from ..write.writer import Attempt, Writer
 from .apply_set import PART_OF, as_member, set_of
-from .options import ApplyOptions
+from .context import ApplyContext
+from .guard import may_hold_data
 from .plan import Planned
-from .prune import may_hold_data
 from .recreate import Recreator
 
 LIST_FROM = 32
@@ -35,14 +35,16 @@ _PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "pro
 
 
 class Applier:
-    def __init__(self, session: Session, options: ApplyOptions, writer: Writer, plan: list[Planned]) -> None:
-        self._session = session
-        self._client = session.client
-        self._options = options
-        self._strategy = options.strategy
-        self._writer = writer
+    """Dry-runs and writes the objects of a plan, one at a time, with the write strategy of the context's options."""
+
+    def __init__(self, context: ApplyContext, plan: list[Planned]) -> None:
+        self._session, self._options, self._writer = context.session, context.options, context.writer
+        self._client = context.session.client
+        self._strategy = context.options.strategy
         self._plan = plan
         self._planned_names = {(planned.ref.kind, planned.ref.namespace, planned.ref.name) for planned in plan}
+        if context.options.new_namespace:
+            self._planned_names.add(("Namespace", None, context.options.new_namespace))
         # The resources whose CRDs this task creates or changes.
         self._new_resources: set[APIResource] = set()
         self._listed: dict[Ref, Change] = {}
@@ -69,7 +71,7 @@ class Applier:
             self._listed[ref] = Change(ref, "", found.get(name), None)
 
     def preview(self, planned: Planned) -> Change:
-        """What writing the object would change."""
+        """Dry-run one object, and return what writing it would change."""
         ref = planned.ref
         if not planned.served:
             self._session.warn(f"The cluster has no kind {ref.kind} yet, so {ref} was not checked.")
@@ -82,7 +84,7 @@ class Applier:
             change = write() if ref.resource in self._new_resources else once_served(self._client, ref, False, write)
         except Failure as failure:
             live = reads[-1] if reads else None
-            if not (isinstance(failure, ApiError) and self._rests_on_a_pretended_change(failure, planned)):
+            if not (isinstance(failure, ApiError) and self._dry_run_lacks_prerequisite(failure, ref)):
                 return self._instead_of_updating(failure, planned, live)
             change = self._predicted(planned, live)
         self._warn_of_takeovers(change)
@@ -92,6 +94,7 @@ class Applier:
         return replace(change, after=change.before) if change.after == change.before else change
 
     def write(self, planned: Planned, preview: Change | None) -> Change:
+        """Write or recreate one object. Nothing is sent if its preview shows that nothing would change."""
         ref, is_new = planned.ref, planned.ref.resource in self._new_resources
         if preview and preview.before and preview.after:
             if preview.method == RECREATE:
@@ -138,14 +141,15 @@ class Applier:
         return Change(ref, "create", answer, answer)
 
     def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
+        """Update an object that exists, and return it as it is afterwards."""
         ref, live, strategy = planned.ref, attempt.existing(), self._strategy
-        if is_terminating(live) and self._options.as_release:
+        if is_terminating(live) and self._options.fail_if_terminating:
             raise Failure("Terminating", f"{ref} is being deleted. Run again when it is gone.")
         if is_terminating(live) and self._options.may_create:
             self._session.warn(f"{ref} is being deleted, so it will not stay. Run again when it is gone.")
         desired, pinned = self._desired(planned, live), dig(planned.obj, "metadata", "resourceVersion")
-        is_stale = pinned and pinned != live["metadata"]["resourceVersion"] and not self._options.as_release
-        if is_stale and not contains(live, desired):
+        is_stale = pinned and pinned != live["metadata"]["resourceVersion"]
+        if self._options.check_resource_version and is_stale and not contains(live, desired):
             raise Failure(
                 "Conflict", f"{ref} has changed since resourceVersion {pinned}. Read it again, or leave that out."
             )
@@ -159,9 +163,9 @@ class Applier:
         return strategy.update(attempt, desired, adjustments)
 
     def _desired(self, planned: Planned, live: Object) -> Object:
-        """An apply without set_name would take a member out of its set, for nothing to prune it ever again."""
+        """Return the object to send. It keeps its ApplySet label, without which nothing would ever prune it."""
         desired, set_id = without_bookkeeping(planned.obj), set_of(live)
-        return as_member(desired, set_id, override=False) if set_id and self._options.as_release else desired
+        return as_member(desired, set_id, override=False) if set_id and self._options.owns_objects else desired
 
     def _labelled(self, change: Change) -> Change:
         is_creation = change.after and not change.before and self._strategy.method != "apply"
@@ -171,39 +175,19 @@ class Applier:
         if change.ref.kind == CRD and dig(change.before, "spec") != dig(change.after, "spec"):
             self._new_resources.update(defined_by(planned.obj))
 
-    def _rests_on_a_pretended_change(self, error: ApiError, planned: Planned) -> bool:
-        """Whether a dry run failed only for the lack of something that a real run would have written by then."""
-        missing = MISSING_PREREQUISITE.search(error.explanation)
-        if not (missing and missing.lastgroup):
-            is_new = planned.ref.resource in self._new_resources
-            return is_new and (error.status == HTTPStatus.NOT_FOUND or error.reason in ("BadRequest", "Invalid"))
-        kind, name = missing.lastgroup, missing[missing.lastgroup]
-        names = {
-            (kind, planned.ref.namespace, name),
-            (kind, None, name),
-            *([("Project", None, name)] if kind == "Namespace" else []),
-        }
-        if (kind, name) == ("ServiceAccount", "default") or names & self._planned_names:
-            return True
-        # In check mode an earlier task may only have pretended to create it.
-        if self._session.check_mode:
-            self._session.warn(f"There is no {kind} {name}. A real run fails unless an earlier task creates it.")
-        return self._session.check_mode
+    def _dry_run_lacks_prerequisite(self, error: ApiError, ref: Ref) -> bool:
+        """Whether a dry run failed only for the lack of an object or a CRD that a real run would write before."""
+        if ref.resource in self._new_resources and not MISSING_PREREQUISITE.search(error.explanation):
+            return error.status == HTTPStatus.NOT_FOUND or error.reason in ("BadRequest", "Invalid")
+        return lacks_prerequisite(self._session, error, ref, self._planned_names)
 
     def _predicted(self, planned: Planned, live: Object | None) -> Change:
-        """The change that the server cannot try. A new object is at least validated in the namespace `default`."""
+        """Work out a change that the server cannot dry-run. A new object is at least validated elsewhere."""
         ref = planned.ref
         if live:
             return self._labelled(Change(ref, "", live, self._strategy.predict(self._desired(planned, live), live)))
         if ref.namespace and ref.resource not in self._new_resources and self._strategy.validation == "Strict":
-            elsewhere = replace(ref, namespace="default")
-            try:
-                try_creating(self._client, elsewhere, planned.obj)
-            except ApiError as error:
-                is_invalid = error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
-                if is_invalid and not NOT_ABOUT_THE_MANIFEST.search(error.explanation):
-                    error.msg = error.msg.replace(str(elsewhere), str(ref))
-                    raise
+            validate_in_default_namespace(self._client, ref, planned.obj)
         return self._labelled(Change(ref, "", None, planned.obj))
 
     def _instead_of_updating(self, failure: Failure, planned: Planned, live: Object | None) -> Change:
@@ -218,21 +202,19 @@ class Applier:
         raise failure
 
     def _add_advice(self, error: ApiError, planned: Planned, live: Object | None) -> None:
-        """Name the option with which a refused update would succeed."""
+        """Add the module's advice to the error of an update that the server refused."""
         if not live:
             return
+        advice = ""
         if IMMUTABLE.search(error.explanation):
-            option = "recreate_immutable" if self._options.as_release else "k8s_apply with recreate_immutable"
             has_data = may_hold_data(self._session, planned.ref, live)
-            error.msg += " It may hold data, so it is never recreated." if has_data else f" {option} does that."
+            advice = "It may hold data, so it is never recreated." if has_data else self._options.immutable_advice
         elif error.status == HTTPStatus.UNPROCESSABLE_ENTITY and INVALID_FIELD.search(error.explanation):
             with contextlib.suppress(Failure):
-                if not (self._options.as_release or isinstance(self._strategy, Replace)):
+                if self._options.clash_advice:
                     try_creating(self._client, planned.ref, planned.obj)
-                    error.msg += (
-                        " The manifest is valid, but not together with what the object already has. Set the old"
-                        " field to null, or use k8s_apply or force: true, which remove it."
-                    )
+                    advice = self._options.clash_advice
+        error.msg = f"{error.msg} {advice}".rstrip()
 
     def _is_autoscaled(self, ref: Ref) -> bool:
         try:
@@ -270,6 +252,7 @@ class Applier:
             raise
 
     def _warn_of_helm(self, change: Change) -> None:
+        """Warn of writing a chart's hook, or an object that belongs to a Helm release."""
         if self._strategy.field_manager == HELM_MANAGER or not change.after:
             return
         events = str(dig(change.after, "metadata", "annotations", HELM_HOOK) or "")
@@ -279,14 +262,15 @@ class Applier:
                 "Render the chart without hooks, or use the module helm."
             )
         release = dig(change.before, "metadata", "annotations", HELM_RELEASE)
-        if self._options.as_release and release and HELM_MANAGER in Ownership(change.before or {}).other_writers:
+        if self._options.owns_objects and release and HELM_MANAGER in Ownership(change.before or {}).other_writers:
             self._session.warn(
                 f"{change.ref} belongs to the Helm release {release}. What Helm set stays though the source lacks it, "
                 "and Helm may overwrite or delete the object."
             )
 
     def _warn_of_takeovers(self, change: Change) -> None:
-        if not (change.before and self._options.as_release):
+        """Warn of taking an object from another ApplySet, or its replica count from whoever scaled it."""
+        if not (change.before and self._options.owns_objects):
             return
         old_set, new_set = (dig(obj, "metadata", "labels", PART_OF) for obj in (change.before, change.after))
         if old_set and old_set != new_set:

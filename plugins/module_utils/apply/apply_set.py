@@ -56,8 +56,9 @@ class ApplySetScope:
 
 
 class ApplySet:
-    """The record's data has an inventory for each kind, and a hash of the source of the run that began last.
+    """Reads and writes the ApplySet parent, a ConfigMap that records which objects are members.
 
+    Its data has an inventory for each kind, and a hash of the source of the run that began last.
     A copy of a member has its label, but is in no inventory. A run that finds another source's hash has been
     overtaken. That needs no lock, so a run that was killed blocks nobody.
     """
@@ -194,7 +195,7 @@ class ApplySet:
         return record
 
     def _check_source(self, live: Object | None) -> None:
-        """A record that is gone has overtaken only a run that began it, not another that is deleting the set too."""
+        """Raise Conflict if a later run changed the ApplySet parent. Two runs may both delete it."""
         is_overtaken = dig(live, "data", _SOURCE) != dig(self._record, "data", _SOURCE)
         if is_overtaken and (live or self._begun) and not self._session.check_mode:
             raise overtaken(self.name)

@@ -10,13 +10,13 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..cluster.session import Session
 from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import APIResource, Object, Ref, dig, is_terminating
 from ..manifests.config_hash import CONFIGS, VERSION_ANNOTATION, references
 from ..parallel import in_parallel
 from ..write.report import Change
 from ..write.writer import Attempt, Writer
+from .context import ApplyContext
 
 # Not ours, so that no apply of the workload removes what it sets.
 _MANAGER = "windlass-restart"
@@ -38,15 +38,18 @@ def is_config(ref: Ref) -> bool:
 
 
 class Consumers:
-    def __init__(self, session: Session, restarted: list[Ref]) -> None:
-        self._session = session
-        self._writer = Writer(session.client, session.check_mode)
-        self._restarted = restarted
+    """Marks the workloads that use a ConfigMap or Secret before it changes, and restarts the marked ones afterwards."""
+
+    def __init__(self, context: ApplyContext) -> None:
+        self._session = context.session
+        self._writer = Writer(context.session.client, context.session.check_mode)
+        self._in_order = not context.options.staged
+        self._restarted = context.restarted
         self._consumers: list[_Consumer] = []
         self._coming: set[Ref] = set()
 
     def mark(self, coming: list[Change]) -> None:
-        """Before these changes are written. A workload that may not be patched thus fails the task in time."""
+        """Mark the consumers of these changes. A workload that may not be patched fails the task before any write."""
         configs = {
             (change.ref.kind, change.ref.namespace, change.ref.name): change
             for change in coming
@@ -78,11 +81,8 @@ class Consumers:
         if not self._session.check_mode:
             in_parallel(self._mark, [consumer for consumer in self._consumers if consumer.marks])
 
-    def restart(self, written: list[Change], in_order: bool) -> list[Change]:
-        """After the writes. Returns those to wait for, which include the ones that an earlier run restarted.
-
-        With `in_order` the changes were written one by one, and otherwise every workload after every configuration.
-        """
+    def restart(self, written: list[Change]) -> list[Change]:
+        """Restart the marked workloads. Return those to wait for, including the ones that an earlier run restarted."""
         configs = list({ref for consumer in self._consumers for ref in consumer.marks})
         found = in_parallel(partial(self._session.client.get, metadata_only=True), configs)
         versions = {ref: _version(obj) for ref, obj in zip(configs, found)}
@@ -98,7 +98,9 @@ class Consumers:
         def restart(consumer: _Consumer) -> Change:
             outdated = [ref for ref, old in consumer.marks.items() if versions[ref] not in (old, _version(None))]
             if consumer.ref in rolled:
-                outdated = [ref for ref in outdated if in_order and positions.get(ref, 0) > positions[consumer.ref]]
+                # Its new pods have what was written before it, which in stages is every ConfigMap and Secret.
+                later = [ref for ref in outdated if positions.get(ref, 0) > positions[consumer.ref]]
+                outdated = later if self._in_order else []
             return self._restart(consumer, sorted(versions[ref] for ref in outdated))
 
         return [

@@ -1,4 +1,4 @@
-"""The choices in which `k8s_resource`, `k8s_apply` and `workload` differ."""
+"""The choices in which the modules that write manifests differ."""
 
 from __future__ import annotations
 
@@ -16,23 +16,43 @@ from ..write.strategies import ClientSideApply, Patch, Replace, Strategy
 
 @dataclass(frozen=True)
 class ApplyOptions:
-    """Those without a comment are the modules' options of the same name."""
+    """How a list of manifests is applied or deleted. A field without a comment is the module option of that name.
+
+    The fields that every module has to decide have no default. The others are features that a module may offer.
+    """
 
     strategy: Strategy
     wait_options: WaitOptions
     wait: bool
+    # Dry-run every object before the first write, so that one rejected manifest changes nothing.
+    dry_run_first: bool
+    # Go through the objects in stages by kind, each stage in parallel, and not one by one in the order given.
+    staged: bool
+    # Do not delete an object that may hold data, unless `prune_data` is set.
+    protect_data: bool
+    # Keep the objects in their ApplySet, and warn of taking one over from another ApplySet, Helm or a scaler.
+    owns_objects: bool
+    # Fail on an object that is being deleted, instead of writing it with a warning.
+    fail_if_terminating: bool
+    # Take a manifest's resourceVersion as a precondition, instead of ignoring it.
+    check_resource_version: bool
+
+    # What `wait` waits for.
     goal: Goal = field(default_factory=Ready)
-    # As one release: everything is dry-run first, a stage is written in parallel, and deleting spares data.
-    # Otherwise one object at a time, in the order given.
-    as_release: bool = True
+    # False for `state: patched`.
     may_create: bool = True
+    # Added to the error about an immutable field, and to the one about a field that is invalid beside a live one.
+    immutable_advice: str = ""
+    clash_advice: str = ""
+    # A namespace that the module creates in a real run, so that check mode does not warn that it is missing.
+    new_namespace: str | None = None
+    # A deleted workload stays until its pods are gone.
+    foreground_deletion: bool = False
     label_selector: str | None = None
     append_hash: bool = False
     continue_on_error: bool = False
     delete_all: bool = False
     delete_options: Object = field(default_factory=dict)
-    # A deleted workload stays until its pods are gone.
-    foreground_deletion: bool = False
     namespace: str | None = None
     set_name: str | None = None
     prune: bool = False
@@ -43,7 +63,30 @@ class ApplyOptions:
     rollback_on_failure: bool = False
 
 
-def strategy_from(params: dict[str, Any], warn: Callable[[str], None]) -> Strategy:
+def imperative_options(params: dict[str, Any], warn: Callable[[str], None]) -> ApplyOptions:
+    """Return what `k8s_resource` and `k8s_service` share: they write or delete just what the task says, in order."""
+    strategy = _strategy(params, warn)
+    clash_advice = (
+        "The manifest is valid, but not together with what the object already has. Set the old field to null, or use "
+        "k8s_apply or force: true, which remove it."
+    )
+    return ApplyOptions(
+        strategy,
+        WaitOptions(0, None),
+        wait=False,
+        dry_run_first=False,
+        staged=False,
+        protect_data=False,
+        owns_objects=False,
+        fail_if_terminating=False,
+        check_resource_version=True,
+        immutable_advice="k8s_apply with recreate_immutable does that.",
+        clash_advice="" if isinstance(strategy, Replace) else clash_advice,
+    )
+
+
+def _strategy(params: dict[str, Any], warn: Callable[[str], None]) -> Strategy:
+    """Choose the write strategy from the options `apply`, `server_side_apply`, `force`, `merge_type` and `validate`."""
     validate = params.get("validate") or {}
     if validate.get("version"):
         raise InvalidArguments(

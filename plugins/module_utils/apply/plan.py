@@ -17,7 +17,7 @@ from ..text import hide
 
 NAMESPACE_KINDS = (("", "Namespace"), ("project.openshift.io", "Project"))
 
-# The stages of a release. Deleting goes through them backwards.
+# The stages in which objects are written. Deleting goes through them backwards.
 _CONTAINERS, _ACCOUNTS, _CONFIGURATION, _BINDINGS, _WORKLOADS, _CUSTOM_RESOURCES, _WEBHOOKS = range(7)
 _STAGES = {
     **dict.fromkeys(("Namespace", CRD), _CONTAINERS),
@@ -27,7 +27,7 @@ _STAGES = {
     **dict.fromkeys(("RoleBinding", "ClusterRoleBinding"), _BINDINGS),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"), _WORKLOADS),
     **dict.fromkeys(("Job", "CronJob", "Pod", "HorizontalPodAutoscaler"), _WORKLOADS),
-    # These put a workload of the release in the way of later requests.
+    # These put a workload of the same task in the way of later requests.
     **dict.fromkeys(("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"), _WEBHOOKS),
     **dict.fromkeys(("ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding"), _WEBHOOKS),
 }
@@ -35,16 +35,21 @@ _STAGES = {
 
 @dataclass(frozen=True)
 class Planned:
-    """An object to write or delete. `served` is false for a kind that the cluster lacks, which check mode allows."""
+    """An object to write or delete, with its manifest's location for errors and its position in the report.
+
+    `served` is false for a kind that the cluster lacks, which check mode allows.
+    """
 
     ref: Ref
     obj: Object
-    origin: str = "options"
+    location: str | None = None
     position: int | None = None
     served: bool = True
 
 
 class Planner:
+    """Resolves manifests against API discovery, and against the CRDs that are among them."""
+
     def __init__(self, session: Session, manifests: list[Manifest], append_hash: bool) -> None:
         self._client = session.client
         self._discovery = session.discovery
@@ -53,13 +58,13 @@ class Planner:
         self._discovery.expect(resource for crd in crds for resource in defined_by(crd))
 
     def plan(self, manifest: Manifest, position: int, assume_custom_kinds: bool = False) -> Planned:
+        """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing."""
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
         if resource.is_review:
             hide([str(dig(obj, "spec", "token") or "")])
-            return Planned(
-                self._client.ref(resource, obj["metadata"].get("namespace"), "request"), obj, manifest.origin, position
-            )
+            ref = self._client.ref(resource, obj["metadata"].get("namespace"), "request")
+            return Planned(ref, obj, manifest.location, position)
         ref = self._client.ref(
             resource, obj["metadata"].get("namespace"), _name(obj, manifest.origin, self._append_hash)
         )
@@ -67,7 +72,7 @@ class Planner:
         obj["metadata"] = {**metadata, "name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
         obj = with_checked_data(Manifest(manifest.origin, obj)).obj
         hide(secret_values(obj))
-        return Planned(ref, obj, manifest.origin, position, served)
+        return Planned(ref, obj, manifest.location, position, served)
 
     def _resource(self, obj: Object, assume_custom_kinds: bool) -> tuple[APIResource, bool]:
         api_version = obj.get("apiVersion")
@@ -80,7 +85,7 @@ class Planner:
 
 
 def in_stages(plan: Iterable[Planned], keep_order: bool = False, deleting: bool = False) -> list[list[Planned]]:
-    """With `keep_order`, only the objects that could not be written or deleted in their place are moved."""
+    """Group objects into stages. `keep_order` moves only those that cannot be written or deleted in their place."""
     moved = (_CONTAINERS, _ACCOUNTS, *([_CUSTOM_RESOURCES] if deleting else []))
     stages = defaultdict(list)
     for planned in plan:

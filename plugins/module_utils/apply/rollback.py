@@ -1,83 +1,103 @@
-"""Undo what one run wrote."""
+"""Undo what one failed task wrote."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from ..cluster.discovery import defined_by
-from ..cluster.session import Session
 from ..errors import Failure
 from ..kube.objects import CRD
 from ..manifests.compare import content
 from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
-from ..text import some
+from ..text import mask, some
+from ..wait.goals import Gone, Ready
 from ..write.report import RECREATE, Change
 from ..write.rollout import release_stuck_pods
 from ..write.waiting import once_served
-from ..write.writer import Writer
+from .consumers import Consumers
+from .context import ApplyContext
+from .delete import Deleter
 from .plan import Planned, in_stages
-from .prune import DeletionGuard
 from .recreate import RUN_WHEN_CREATED, Recreator
 
 
-@dataclass
 class Rollback:
-    session: Session
-    guard: DeletionGuard
-    delete: Callable[[list[Planned], list[Change]], None]
-    restored: list[Change] = field(default_factory=list)
-    removed: list[Change] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    """Restores the objects that the context's report lists as changed, and deletes those that it lists as created."""
 
-    def undo(self, changes: list[Change]) -> None:
+    def __init__(self, context: ApplyContext, consumers: Consumers) -> None:
+        self._context = context
+        self._consumers = consumers
+        self._deleter = Deleter(context)
+        self._restored: list[Change] = []
+        self._problems: list[str] = []
+
+    def run(self, failure: Failure) -> None:
+        """Roll back, wait for the old workloads, and add the outcome to the failure's message and details."""
+        context, apply_set, changes = self._context, self._context.apply_set, self._context.report.changes
+        if not any(change.changed for change in changes):
+            return
+        context.session.progress(f"rolling back after {failure.reason}")
+        try:
+            if apply_set:
+                apply_set.check_not_overtaken()
+            if context.options.restart_consumers:
+                self._consumers.mark([replace(change, before=change.after, after=change.before) for change in changes])
+            self._undo(changes)
+            context.wait(self._restored, Ready(), self._consumers.restart(self._restored))
+            context.wait(self._deleter.deleted, Gone())
+        except Failure as second:
+            self._problems.append(f"It has not recovered: {' '.join(second.msg.splitlines()[:2])}")
+        if apply_set and apply_set.is_new and not self._problems:
+            with contextlib.suppress(Failure):
+                apply_set.delete()
+        outcome = {
+            verb: sorted(str(change.ref) for change in undone)
+            for verb, undone in (("restored", self._restored), ("removed", self._deleter.deleted))
+        }
+        done = "; ".join(f"{verb} {some(names)}" for verb, names in outcome.items() if names) or "nothing"
+        failure.msg = "\n".join(filter(None, [failure.msg, f"Rolled back: {done}.", some(self._problems, 3, "\n")]))
+        failure.details["rolled_back"] = {**outcome, "problems": list(map(mask, self._problems))}
+
+    def _undo(self, changes: list[Change]) -> None:
         """Undo as much as can be: one object that cannot be restored does not stop the others."""
-        writer = Writer(self.session.client, dry_run=False)
         updated = {change.ref: change for change in changes if change.before and change.changed}
         staying = [Planned(change.ref, change.before) for change in changes if change.before]
-        # In the order of a release, so that the old pods start with the old configuration.
+        # In stages, so that the old pods start with the old configuration.
         for planned in itertools.chain(*in_stages(planned for planned in staying if planned.ref in updated)):
             try:
-                self._restore(writer, updated[planned.ref])
+                self._restore(updated[planned.ref])
             except Failure as failure:
-                self.problems.append(failure.msg)
+                self._problems.append(failure.msg)
         created = [Planned(change.ref, change.after) for change in changes if change.after and not change.before]
         try:
-            to_delete, kept = self.guard.split(created, staying)
-            self.problems += [f"{ref} is kept, as it may hold data." for ref in kept]
-            self.delete(to_delete, self.removed)
+            to_delete, kept = self._context.guard.split(created, staying)
+            self._problems += [f"{ref} is kept, as it may hold data." for ref in kept]
+            self._deleter.delete_in_stages(to_delete)
         except Failure as failure:
-            self.problems.append(failure.msg)
+            self._problems.append(failure.msg)
 
-    def summary(self) -> str:
-        done = [
-            f"{verb} {some(sorted(str(change.ref) for change in changes))}"
-            for verb, changes in (("restored", self.restored), ("removed", self.removed))
-            if changes
-        ]
-        return "\n".join(
-            [f"Rolled back: {'; '.join(done) or 'nothing'}.", *filter(None, [some(self.problems, 3, "\n")])]
-        )
-
-    def _restore(self, writer: Writer, change: Change) -> None:
-        ref, before, after = change.ref, content(change.before), change.after or {}
+    def _restore(self, change: Change) -> None:
+        """Set back the fields that this task changed, or put back the object that it recreated."""
+        ref, before, after, writer = change.ref, content(change.before), change.after or {}, self._context.writer
         if change.method == RECREATE:
             if ref.kind in RUN_WHEN_CREATED:
-                self.problems.append(f"{ref} is not restored, because that would run the old one again.")
+                self._problems.append(f"{ref} is not restored, because that would run the old one again.")
             else:
-                self.restored.append(Recreator(writer, self.session.warn).restore(ref, change.before or {}, after))
+                recreator = Recreator(writer, self._context.session.warn)
+                self._restored.append(recreator.restore(ref, change.before or {}, after))
             return
 
         def restore() -> Change:
-            # Only what this run changed. The next apply takes over whatever this manager owns.
+            # The next apply takes over whatever this field manager owns.
             patch = merge_patch(content(after), before)
             return writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER, fieldValidation="Strict")
 
         # The server may take a moment to go back to a restored CRD's schema.
-        crds = [done.after or {} for done in self.restored if done.ref.kind == CRD]
+        crds = [done.after or {} for done in self._restored if done.ref.kind == CRD]
         has_new_crd = any(ref.resource in defined_by(crd) for crd in crds)
-        self.restored.append(once_served(writer.client, ref, has_new_crd, restore))
+        self._restored.append(once_served(writer.client, ref, has_new_crd, restore))
         if ref.kind == "StatefulSet":
             release_stuck_pods(writer, ref)

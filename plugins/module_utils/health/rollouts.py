@@ -39,8 +39,13 @@ def counts(obj: Object) -> Counts:
     return Counts(desired, total, updated if obj["kind"] in ROLLING_KINDS else total, ready_pods, available)
 
 
+def deployment_progress(obj: Object) -> HealthStatus:
+    """Judge a Deployment by its pod counts alone, whether or not it is paused or past its progress deadline."""
+    return _by_counts(obj, counts(obj).desired)
+
+
 def deployment(obj: Object) -> HealthStatus:
-    health = _by_counts(obj, counts(obj).desired)
+    health = deployment_progress(obj)
     if health.state == "ready":
         return health
     if dig(obj, "spec", "paused"):

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from ..apply.context import ApplyContext
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..apply.recreate import RUN_WHEN_CREATED
@@ -65,6 +66,8 @@ class _HelmServerSide(ServerSideApply):
 
 
 class ReleaseObjects:
+    """Compares the manifests of a release's revisions with the live objects, and corrects drift."""
+
     def __init__(self, session: Session, storage: ReleaseStorage) -> None:
         self._session = session
         self._storage = storage
@@ -95,13 +98,19 @@ class ReleaseObjects:
                 report.add(Change(ref, "apply", old.get(ref.identity), after.get(ref)))
 
     def predict(
-        self, current: Revision | None, proposed: Revision | None, force_conflicts: bool, report: Report
+        self,
+        current: Revision | None,
+        proposed: Revision | None,
+        report: Report,
+        force_conflicts: bool,
+        creates_namespace: bool,
     ) -> None:
+        """Dry-run the proposed revision's objects, and report those that Helm would delete or keep."""
         old, new = self.of(current), self._manifests(proposed)
         if proposed and new:
             previous: dict[Hashable, Object] = {ref.identity: obj for ref, obj in old.items()}
             strategy = _strategy(proposed, previous, force_conflicts, take_over=False)
-            self._apply(self._session, strategy, new, report)
+            _apply(self._session, strategy, new, report, self._storage.namespace if creates_namespace else None)
         staying = {ref.identity for ref in self.of(proposed)}
         for ref, obj in self.live([ref for ref in old if ref.identity not in staying]).items():
             if is_kept(obj):
@@ -118,7 +127,7 @@ class ReleaseObjects:
         desired = [self._to_restore(ref, obj, live.get(ref)) for ref, obj in objects.items()]
         if any(desired):
             strategy = _strategy(revision, {}, force_conflicts=True, take_over=True)
-            self._apply(replace(self._session, check_mode=dry_run), strategy, list(filter(None, desired)), report)
+            _apply(replace(self._session, check_mode=dry_run), strategy, list(filter(None, desired)), report)
 
     def _to_restore(self, ref: Ref, obj: Object, live: Object | None) -> Object | None:
         # Creating it would run it again, and a finished one may remove itself.
@@ -158,9 +167,24 @@ class ReleaseObjects:
                 objects[_identity(marked)] = marked
         return list(objects.values())
 
-    def _apply(self, session: Session, strategy: Strategy, objects: list[Object], report: Report) -> None:
-        pipeline = Pipeline(session, ApplyOptions(strategy, WaitOptions(0, None), wait=False), report)
-        pipeline.apply([Manifest("options", obj) for obj in objects])
+
+def _apply(
+    session: Session, strategy: Strategy, objects: list[Object], report: Report, new_namespace: str | None = None
+) -> None:
+    """Write a release's objects with Helm's strategy. Waiting and deleting are left to the caller."""
+    options = ApplyOptions(
+        strategy,
+        WaitOptions(0, None),
+        wait=False,
+        dry_run_first=True,
+        staged=True,
+        protect_data=True,
+        owns_objects=True,
+        fail_if_terminating=True,
+        check_resource_version=False,
+        new_namespace=new_namespace,
+    )
+    Pipeline(ApplyContext(session, options, report)).apply([Manifest("options", obj, inline=True) for obj in objects])
 
 
 def is_kept(obj: Object | None) -> bool:

@@ -7,13 +7,12 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from ..cluster.session import Session
-from ..errors import ApiError, Failure, InvalidArguments
+from ..errors import ApiError, ExternalError, Failure, InvalidArguments
 from ..manifests.redact import text_leaves
 from ..task import Task
 from ..text import clip, mask, some
@@ -43,7 +42,7 @@ _NEEDED_VERSIONS = {
 
 
 class Release:
-    """`result` is right at any moment, also after a failure."""
+    """Installs, upgrades or uninstalls one Helm release. `result` is right at any moment, also after a failure."""
 
     def __init__(self, task: Task, session: Session, helm: Helm) -> None:
         self._params = params = task.params
@@ -187,14 +186,9 @@ class Release:
                 Waiter(self._session, self._wait_options).wait(targets_of(existing))
 
     def _predict(self, current: Revision | None, proposed: Revision | None) -> None:
-        params = self._params
-
-        def warn(warning: str) -> None:
-            if not (params["create_namespace"] and f"no Namespace {self._storage.namespace}." in warning):
-                self._session.warn(warning)
-
-        objects = ReleaseObjects(replace(self._session, warn=warn), self._storage)
-        objects.predict(current, proposed, params["force_conflicts"] or params["force"], self._report)
+        """Report what an upgrade from `current` to `proposed` would do to the objects. This is check mode's result."""
+        forces = self._params["force_conflicts"] or self._params["force"]
+        self._objects.predict(current, proposed, self._report, forces, self._params["create_namespace"])
         self._changed = True
         if proposed and proposed.number and not self._revision:
             self._revision = proposed
@@ -216,13 +210,12 @@ class Release:
     def _first_rendering(
         self, newest: Revision | None, arguments: list[str], chart: Path, values: Values
     ) -> Revision | None:
-        """Helm's dry run refuses a pending release, and a kind whose CRD is still to come."""
+        """Render the chart by Helm's dry run, or offline where that refuses: a pending release, or a missing CRD."""
         try:
             return self._dry_run(arguments, values)
         except Failure as failure:
-            if not (
-                (newest and newest.is_pending) or "ensure CRDs are installed first" in failure.details.get("stderr", "")
-            ):
+            lacks_crd = isinstance(failure, ExternalError) and "ensure CRDs are installed first" in failure.explanation
+            if not (lacks_crd or (newest and newest.is_pending)):
                 raise
         self._session.warn(f"Helm cannot dry-run the {self._storage} yet, so it was rendered without the cluster.")
         return self._template(chart, values)

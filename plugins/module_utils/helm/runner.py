@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import programs
-from ..errors import Failure
+from ..errors import ExternalError, Failure
 from ..parallel import locked
 from ..task import Task
 from ..text import HIDDEN, clip, mask
@@ -36,7 +36,7 @@ class HelmOutput:
 
 
 class Helm:
-    """`secrets` are kept out of what it reports. `folder` is private, and goes with the task."""
+    """Runs the `helm` program, and keeps `secrets` out of what it reports. `folder` is removed when the task ends."""
 
     def __init__(self, task: Task) -> None:
         given = task.params["binary_path"]
@@ -110,10 +110,13 @@ class Helm:
         return output
 
     def failure(self, action: str, output: HelmOutput, reason: str = "HelmFailed", advice: str = "") -> Failure:
+        """Build the failure for a Helm command that exited with an error, with the values masked in its message."""
         words = mask(output.stderr or output.stdout, self.secrets)
         words = re.sub(r"^(\w+ FAILED: )+|\s*Use --debug flag.*", "", words.partition("Error: ")[2] or words)
         words = clip(words.replace(f"{self.folder}/", "").strip().rstrip("."), 1000, keep_end=True)
-        return Failure(reason, f"Cannot {action}: {words}. {advice}".strip(), **self.result(output))
+        return ExternalError(
+            reason, f"Cannot {action}: {words}. {advice}".strip(), output.stderr, **self.result(output)
+        )
 
     def result(self, output: HelmOutput) -> dict[str, Any]:
         """The keys that report one run."""

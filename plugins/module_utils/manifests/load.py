@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InvalidArguments, InvalidManifest
@@ -25,14 +25,24 @@ _DATA_MAPS = [("data",), ("binaryData",), ("stringData",)]
 
 @dataclass(frozen=True)
 class Manifest:
+    """An object as the user gave it, and its `origin`, such as "app.yml, line 3".
+
+    An `inline` one is the only object of the task's own options, so the server's error about it needs no `location`.
+    """
+
     origin: str
     obj: Object
+    inline: bool = False
+
+    @property
+    def location(self) -> str | None:
+        return None if self.inline else self.origin
 
 
 def from_options(params: dict[str, Any]) -> list[Manifest] | None:
     """None if the task gives no manifests at all, which is not the same as giving none."""
     if params.get("resource_definition") is not None:
-        return list(from_value(params["resource_definition"], "definition"))
+        return from_definition(params["resource_definition"])
     if params.get("src") is not None:
         return list(from_text(sources.read(params["src"], params["request_timeout"]), params["src"]))
     if params.get("template") is not None:
@@ -46,7 +56,7 @@ def manifests_of(params: dict[str, Any]) -> list[Manifest]:
     if given is None or (is_named and params["resource_definition"] in ({}, [], "")):
         if not params["kind"]:
             raise InvalidArguments("Give definition, src or template, or kind and name.")
-        given = [Manifest("options", {})]
+        given = [Manifest("options", {}, inline=True)]
     return [completed(manifest, params) for manifest in given]
 
 
@@ -76,7 +86,7 @@ def completed(manifest: Manifest, params: dict[str, Any]) -> Manifest:
     _check_text(obj, _TEXT_FIELDS, _TEXT_MAPS, manifest.origin)
     if not obj.get("kind"):
         raise InvalidManifest(manifest.origin, "it has no kind.")
-    return Manifest(manifest.origin, obj)
+    return replace(manifest, obj=obj)
 
 
 def with_checked_data(manifest: Manifest) -> Manifest:
@@ -95,13 +105,18 @@ def with_checked_data(manifest: Manifest) -> Manifest:
     if plain := obj.pop("stringData", None):
         encoded = {key: value and base64.b64encode(value.encode()).decode() for key, value in plain.items()}
         obj["data"] = {**(obj.get("data") or {}), **encoded}
-    return Manifest(manifest.origin, obj)
+    return replace(manifest, obj=obj)
 
 
 def rendered(template: Any) -> list[dict[str, str]]:
     if isinstance(template, list) and all(isinstance(item, dict) and "text" in item for item in template):
         return template
     raise InvalidArguments("template is rendered by the action plugin, which did not run. Call the module by its name.")
+
+
+def from_definition(value: Any) -> list[Manifest]:
+    """Return the manifests of the option `definition`."""
+    return [replace(manifest, inline=manifest.obj is value) for manifest in from_value(value, "definition")]
 
 
 def from_value(value: Any, origin: str) -> Iterator[Manifest]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import base64
 from typing import Any
 
+from ..apply.context import ApplyContext
+from ..apply.delete import Deleter
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..cluster.session import Session
@@ -26,6 +28,8 @@ _KEY = "setup-key"
 
 
 class RoutingPeers:
+    """The NetBird clients that route into the cluster: a Deployment and the Secret with its setup key."""
+
     def __init__(self, session: Session, params: dict[str, Any], report: Report) -> None:
         self._session = session
         self._params = params
@@ -38,16 +42,22 @@ class RoutingPeers:
             ServerSideApply(force_conflicts=True, take_over=True),
             self._wait_options,
             wait=params["state"] == "absent",
+            dry_run_first=True,
+            staged=True,
+            protect_data=True,
+            owns_objects=True,
+            fail_if_terminating=True,
+            check_resource_version=False,
             namespace=self.deployment.namespace,
             set_name=f"netbird-expose-{params['name']}",
             restart_on_config_change=True,
             foreground_deletion=True,
         )
-        self._pipeline = Pipeline(session, choices, report)
+        self._context = ApplyContext(session, choices, report)
 
     def check_ownership(self) -> None:
         for ref in (self._secret, self.deployment):
-            if (live := self._session.client.get(ref)) and not self._pipeline.is_member(live):
+            if (live := self._session.client.get(ref)) and not self._context.is_member(live):
                 raise Failure("NotOwned", f"{ref} was not made by netbird_expose. Choose another netbird_expose_name.")
 
     def stored_key(self) -> str:
@@ -61,13 +71,13 @@ class RoutingPeers:
         template = merged_template(self._pod_template(management_url), self._params["pod_template"], _CONTAINER)
         spec = {"replicas": self._params["replicas"], "selector": {"matchLabels": self._labels}, "template": template}
         deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec}
-        self._pipeline.apply(
+        Pipeline(self._context).apply(
             [Manifest("netbird_expose", {**obj, "metadata": metadata}) for obj in (secret, deployment)]
         )
 
     def remove(self) -> None:
-        if self._pipeline.has_record():
-            self._pipeline.delete([])
+        if self._context.apply_set and self._context.apply_set.read():
+            Deleter(self._context).delete([])
 
     def wait(self, account: NetBirdAccount, group: Object) -> list[str]:
         """The pods that are connected peers of the group. A peer is named after its pod, and outlives it."""

@@ -6,12 +6,10 @@ import hashlib
 import json
 from dataclasses import replace
 
-from ..apply.applier import Applier
-from ..apply.options import ApplyOptions
 from ..apply.plan import Planned
 from ..apply.recreate import Recreator
 from ..cluster.session import Session
-from ..errors import Failure
+from ..errors import ApiError, Failure
 from ..health.check import health_of
 from ..health.containers import containers_of
 from ..http.retry import Deadline
@@ -23,6 +21,7 @@ from ..manifests.ownership import FIELD_MANAGER
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
+from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import Change
 from ..write.strategies import Patch, try_creating
 from ..write.writer import Attempt, Writer
@@ -58,7 +57,7 @@ def from_cron_job(cron_job: Object, name: str | None) -> Object:
 
 
 class JobRun:
-    """Its attributes say what has happened so far, also after a failure."""
+    """Starts, joins or skips one Job. Its attributes say what has happened so far, also after a failure."""
 
     def __init__(self, session: Session, planned: Planned, options: WaitOptions) -> None:
         self._session = session
@@ -96,12 +95,12 @@ class JobRun:
         return bool(three_way.merged(self._planned.obj, live)["spec"] == live["spec"])
 
     def _start(self, old: Object | None) -> Object:
+        """Create the Job, after letting an old one of its name finish and deleting it."""
         if old:
             try_creating(self._client, self._ref, self._planned.obj)
         if self._session.check_mode:
             if not old:
-                choices = ApplyOptions(Patch(), self._options, wait=False, as_release=False)
-                Applier(self._session, choices, self._writer, []).preview(self._planned)
+                self._dry_run()
             self.action, self.changed, self.change = "ran", True, Change(self._ref, "create", None, self._planned.obj)
             return self._planned.obj
         if old:
@@ -121,6 +120,15 @@ class JobRun:
         self.action, self.changed = "joined" if change.before else "ran", self.changed or not change.before
         self.change = None if change.before else change
         return job
+
+    def _dry_run(self) -> None:
+        """Have the server check a new Job, also where its namespace or service account does not exist yet."""
+        try:
+            try_creating(self._client, self._ref, self._planned.obj)
+        except ApiError as error:
+            if not lacks_prerequisite(self._session, error, self._ref):
+                raise
+            validate_in_default_namespace(self._client, self._ref, self._planned.obj)
 
     def _let_finish(self, old: Object) -> None:
         """A program that is at work is never killed, and two runs never overlap."""

@@ -18,7 +18,7 @@ from http import HTTPStatus
 from typing import Any, BinaryIO
 
 from ..cluster.client import Client
-from ..errors import ApiError, Failure, InvalidArguments
+from ..errors import ApiError, ExternalError, Failure, InvalidArguments
 from ..http.client import Request
 from ..http.retry import Deadline, TransientError
 from ..kube.messages import DIAL_ERROR, EXEC_NOT_STARTED, EXEC_PREAMBLE
@@ -201,5 +201,5 @@ class Stream:
                 return int(cause["message"])
         words = str(status.get("message"))
         msg = f"Cannot run the command in {subject}: {clip(EXEC_PREAMBLE.sub('', words), keep_end=True)}."
-        failure = Failure("ExecFailed", msg, changed=not EXEC_NOT_STARTED.search(words))
+        failure = ExternalError("ExecFailed", msg, words, changed=not EXEC_NOT_STARTED.search(words))
         raise TransientError(failure) if DIAL_ERROR.search(words) else failure

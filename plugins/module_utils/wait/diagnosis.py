@@ -35,13 +35,24 @@ _NEXT_STEPS = {
 }
 
 
+class ObjectFailed(Failure):
+    """A wait ended because an object failed. `obj` is the one that the message is about, if it exists."""
+
+    def __init__(self, reason: str, msg: str, obj: Object | None, diagnosis: list[Object]) -> None:
+        super().__init__(reason, msg, diagnosis=diagnosis)
+        self.obj = obj
+
+
 class Diagnoser:
+    """Builds the failure of a wait from the objects' problems, their events and their containers' logs."""
+
     def __init__(self, client: Client, related: RelatedObjects) -> None:
         self._client = client
         self._related = related
         self._deadline = Deadline(_SECONDS_FOR_LOGS)
 
     def failed(self, states: list[ObjectState]) -> Failure:
+        """Explain why the first of these objects failed, and name the others."""
         first, *others = states
         problems = _worst_first(first)
         diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
@@ -57,7 +68,7 @@ class Diagnoser:
             lines.append(_NEXT_STEPS.get(first.cause.reason) or _NEXT_STEPS[str(first.cause.budget)])
         if others:
             lines.append(f"Also failed: {some([state.title for state in others])}.")
-        return Failure(first.health.reason, "\n".join(lines), diagnosis=diagnosis)
+        return ObjectFailed(first.health.reason, "\n".join(lines), first.obj, diagnosis)
 
     def timed_out(self, states: list[ObjectState], timeout: float) -> Failure:
         lines = []

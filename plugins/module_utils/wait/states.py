@@ -9,8 +9,8 @@ from enum import Enum
 from ..cluster.informer import Informer
 from ..health.problems import Problem, problems_of
 from ..health.revisions import Pods, has_pods, without_replaced
-from ..health.rollouts import DEADLINE_EXCEEDED
-from ..health.status import HealthStatus, progressing, ready, staleness
+from ..health.rollouts import DEADLINE_EXCEEDED, deployment_progress
+from ..health.status import HealthStatus, condition, progressing, ready, staleness
 from ..kube.objects import Object, controller_of, describe_object, dig, group_and_kind, is_terminating
 from .budgets import Budgets
 from .goals import Gone, Ready
@@ -134,15 +134,16 @@ class StateTracker:
 
         pods = self._related.pods(obj)
         problems = problems_of(obj, pods, self._related)
-        if health.reason == DEADLINE_EXCEEDED and not self._is_this_revisions(health, obj, pods):
-            health = progressing("Updating", health.message.rpartition("; ")[2])
+        if health.reason == DEADLINE_EXCEEDED and not self._missed_current_deadline(obj, pods):
+            health = progressing("Updating", deployment_progress(obj).message)
         spent = [problem for problem in problems if self._budgets.is_spent(problem)]
         if spent and health.state != "failed":
             return ObjectState(title, HealthStatus("failed", spent[0].reason, health.message), obj, problems, spent[0])
         return ObjectState(title, health, obj, problems)
 
-    def _is_this_revisions(self, deadline: HealthStatus, deployment: Object, pods: Pods) -> bool:
-        named = re.match(r'ReplicaSet "([^"]+)"', deadline.message)
+    def _missed_current_deadline(self, deployment: Object, pods: Pods) -> bool:
+        """Whether ProgressDeadlineExceeded is about the current ReplicaSet, and not left from an earlier rollout."""
+        named = re.match(r'ReplicaSet "([^"]+)"', str(dig(condition(deployment, "Progressing", "False"), "message")))
         if named and pods.creator and named[1] != dig(pods.creator, "metadata", "name"):
             return False
         metadata = deployment["metadata"]

@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from ..apply.context import ApplyContext
+from ..apply.delete import Deleter
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
 from ..clouds.change_log import ChangeLog
@@ -32,6 +34,8 @@ _STRATEGY = ServerSideApply(force_conflicts=True, take_over=True)
 
 
 class App:
+    """Deploys or removes a workload: its ServiceAccount, Service and pods as an ApplySet, and its cloud identity."""
+
     def __init__(
         self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any], report: Report
     ) -> None:
@@ -45,13 +49,19 @@ class App:
             _STRATEGY,
             WaitOptions.from_options(params),
             params["wait"],
+            dry_run_first=True,
+            staged=True,
+            protect_data=True,
+            owns_objects=True,
+            fail_if_terminating=True,
+            check_resource_version=False,
             namespace=self._account.namespace,
             set_name=f"workload-{params['name']}",
             prune=True,
             recreate_immutable=params["state"] == "present" and kind_of(params) == "Job",
             foreground_deletion=params["wait"],
         )
-        self._pipeline = Pipeline(session, choices, report)
+        self._context = ApplyContext(session, choices, report)
 
     def deploy(self) -> dict[str, Any]:
         params, kind = self._params, kind_of(self._params)
@@ -72,13 +82,13 @@ class App:
             elif live["ServiceAccount"] is None:
                 revoke_if_any(self._platform, self._account, self._change_log, is_expected=False, is_quiet=True)
 
-        self._pipeline.apply([Manifest("options", obj) for obj in objects], resolve_identity)
+        Pipeline(self._context).apply([Manifest("options", obj, inline=True) for obj in objects], resolve_identity)
         service = self._client.get(self._ref("Service")) if params["port"] else None
         return {"principal": identity and identity.principal, **self._addresses(service)}
 
     def remove(self) -> None:
         had_identity = _has_identity(self._client.get(self._ref("ServiceAccount")))
-        self._pipeline.delete([])
+        Deleter(self._context).delete([])
         if had_identity:
             self._revoke_marked()
         else:
@@ -105,7 +115,7 @@ class App:
     def _get_owned(self, kind: str) -> Object | None:
         """The live object, which must be ours: taking over another would empty it now, and delete it later."""
         live = self._client.get(self._ref(kind))
-        if live and not self._pipeline.is_member(live):
+        if live and not self._context.is_member(live):
             raise Failure("NotOwned", f"{self._ref(kind)} was not made by workload. Delete it, or choose another name.")
         return live
 

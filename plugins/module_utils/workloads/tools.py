@@ -18,7 +18,7 @@ from typing import Any
 
 from .. import programs
 from ..clouds.platform import Repository
-from ..errors import Failure, ReplyLost, unless_not_found
+from ..errors import ExternalError, Failure, ReplyLost, unless_not_found
 from ..http.retry import Deadline
 from ..kube.objects import dig
 from ..text import clip, hide
@@ -120,8 +120,8 @@ class Skopeo:
         """None if the tag is missing, or if only a push can tell whether its repository is missing or forbidden."""
         try:
             return unless_not_found(lambda: self.digest(reference)) if self.repository.exists else None
-        except Failure as failure:
-            if _INSUFFICIENT_SCOPE not in failure.msg:
+        except ExternalError as error:
+            if _INSUFFICIENT_SCOPE not in error.explanation:
                 raise
         self.warn(f"{self.repository.address} is taken to be new: the registry refuses to show it to this login.")
         return None
@@ -178,6 +178,7 @@ class Skopeo:
         return [*options, f"--{side}authfile={login}"] if login else options
 
     def _run(self, action: str, arguments: list[str], timeout: float, limit: str) -> bytes:
+        """Run skopeo and return its output. A network fault is retried until request_timeout."""
         retries = Deadline(self.request_timeout)
         while (done := _run(["skopeo", *arguments], timeout, limit)).returncode:
             line = _text(done.stderr).rpartition("\n")[2]
@@ -188,7 +189,8 @@ class Skopeo:
             reason = next(matching, "RegistryError")
             if reason != "Unreachable" or not retries.pause():
                 advice = _SKOPEO_ERRORS.get(reason, ("", ""))[1]
-                raise Failure(reason, f"Cannot {action}: {clip(message, 600).rstrip('.')}. {advice}".strip())
+                msg = f"Cannot {action}: {clip(message, 600).rstrip('.')}. {advice}".strip()
+                raise ExternalError(reason, msg, message)
         return done.stdout
 
 

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from ...errors import Failure
+from ...errors import ExternalError, Failure
 from ...text import clip
 from ..command import SHELL, Capture, Container
 from .local import Splitter
@@ -126,7 +126,7 @@ class ContainerFiles(FileSystem):
         try:
             code = self._container.run([SHELL, *arguments], stdin, stdout, stderr, self._timeout)
         except Failure as failure:
-            if failure.reason == "ExecFailed" and SHELL in failure.msg:
+            if isinstance(failure, ExternalError) and failure.reason == "ExecFailed" and SHELL in failure.explanation:
                 raise self._lacking(SHELL) from None
             details = {key: value for key, value in failure.details.items() if key != "changed"}
             raise Failure(failure.reason, failure.msg, **details) from None

@@ -1,0 +1,130 @@
+"""Delete the objects of a list of manifests, or the members of an ApplySet."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+from ..errors import Failure, InvalidArguments, UnknownKind, WrongVersion
+from ..kube import selectors
+from ..kube.objects import Object, Ref, dig, uid_of
+from ..manifests.load import Manifest
+from ..parallel import in_parallel
+from ..text import some
+from ..wait.goals import Gone
+from ..write.report import Change, Report
+from ..write.waiting import wait_for_changes
+from ..write.writer import FOREGROUND
+from .context import ApplyContext
+from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload
+
+
+class Deleter:
+    """Deletes objects in the reverse of the order in which they are written. `deleted` has the changes so far."""
+
+    def __init__(self, context: ApplyContext) -> None:
+        self._context = context
+        self._session, self._options, self._report = context.session, context.options, context.report
+        self._set = context.apply_set
+        self.deleted: list[Change] = []
+
+    def delete(self, manifests: list[Manifest]) -> None:
+        """Carry out `state: absent`: delete the ApplySet's members or, without an ApplySet, the manifests' objects."""
+        with self._context.using_apply_set() as exists:
+            if self._set and not exists:
+                self._session.warn(f"Nothing to delete: there is no set {self._set.name} in {self._set.ref.namespace}.")
+            plan = self._set.members() if self._set else self._plan(manifests)
+            if self._options.protect_data:
+                plan, self._report.kept = self._context.guard.split(plan if self._set else self._existing(plan), [])
+            self.delete_and_wait(plan, [])
+
+    def delete_and_wait(self, plan: list[Planned], staying: list[Ref]) -> None:
+        """Delete and report the objects, shrink the ApplySet to those that stay, and wait if the options say so."""
+        if self._set and plan:
+            self._set.check_not_overtaken()
+        plan = [replace(planned, position=planned.position or self._report.next_position()) for planned in plan]
+        self.delete_in_stages(plan)
+        if self._set:
+            self._set.finish([*staying, *self._report.kept])
+        self._context.wait(self.deleted, Gone())
+
+    def delete_in_stages(self, plan: list[Planned]) -> None:
+        """Delete the objects, and report those that have a position in the report."""
+        home, rest = self._context.split_off_parent_namespace(plan)
+        stages = [*in_stages(rest, keep_order=not self._options.staged, deleting=True), home]
+        for number, stage in enumerate(stages, 1):
+            self._context.for_each(stage, self._delete)
+            if stage and is_custom_resource(stage[0].ref):
+                self._wait_for_finalizers(list(itertools.chain(*stages[number:])))
+
+    def _plan(self, manifests: list[Manifest]) -> list[Planned]:
+        """Resolve the manifests to delete. A kind that the cluster does not have is skipped with a warning."""
+        planner, plan = Planner(self._session, manifests, self._options.append_hash), []
+        for manifest in manifests:
+            is_named, position = manifest.obj["metadata"].get("name") is not None, self._report.next_position()
+            with self._context.handling_errors(position, manifest.location):
+                try:
+                    plan += [planner.plan(manifest, position)] if is_named else self._selected(manifest.obj)
+                except WrongVersion:
+                    raise
+                except UnknownKind as unknown:
+                    self._session.warn(f"Nothing to delete. {unknown.msg}")
+                    self._report.skip(position, unknown.msg, method="delete")
+        return plan
+
+    def _selected(self, obj: Object) -> list[Planned]:
+        """List the objects that a manifest without a name selects. They take over its position in the report."""
+        namespace, selector = obj["metadata"].get("namespace"), self._options.label_selector
+        if not (selector or self._options.delete_all):
+            raise InvalidArguments(f"Say which {obj['kind']} to delete: give name, label_selectors or delete_all.")
+        resource = self._session.discovery.resolve(obj["kind"], obj.get("apiVersion"))
+        if resource.namespaced and namespace is None:
+            raise InvalidArguments(
+                f"Deleting {resource.plural} by label_selectors or delete_all needs an explicit namespace."
+            )
+        listing = self._session.client.list(resource, namespace, selector, metadata_only=True)
+        self._report.size -= 1
+        return [
+            Planned(Ref.of(resource, found), found, position=self._report.next_position()) for found in listing.objects
+        ]
+
+    def _existing(self, plan: list[Planned]) -> list[Planned]:
+        """Return those that exist, each with its live object in place of its manifest."""
+        found = in_parallel(self._session.client.get, [planned.ref for planned in plan])
+        return [replace(planned, obj=live) for planned, live in zip(plan, found) if live]
+
+    def _delete(self, planned: Planned) -> None:
+        """Delete one object, provided that it still is the one that was selected."""
+        options = self._options
+
+        def is_selected(live: Object) -> bool:
+            # What the guard has checked for data is the object with this UID, not a later one of its name.
+            is_checked = not options.protect_data or uid_of(live) == uid_of(planned.obj)
+            is_member = not self._set or self._set.has(live)
+            return is_checked and is_member and selectors.matches(options.label_selector, live)
+
+        foreground = FOREGROUND if options.foreground_deletion and planned.ref.group in ("apps", "batch") else {}
+        change = self._context.writer.delete(planned.ref, {**foreground, **options.delete_options}, is_selected)
+        if not change.before or is_selected(change.before):
+            self.deleted.append(change)
+            if planned.position:
+                self._report.add(change, planned.position)
+        elif planned.position and options.label_selector:
+            self._report.skip(planned.position, f"{planned.ref}: filtered out by label_selectors.", method="delete")
+
+    def _wait_for_finalizers(self, following: list[Planned]) -> None:
+        """Wait until the deleted custom resources are gone, since their operator may be among the following objects."""
+        held = [
+            change
+            for change in self.deleted
+            if is_custom_resource(change.ref) and dig(change.before, "metadata", "finalizers")
+        ]
+        if held and any(self._options.wait or is_workload(planned.ref) for planned in following):
+            try:
+                wait_for_changes(self._session, Report({}, False), Gone(), self._options.wait_options, held)
+            except Failure as failure:
+                if not self._options.continue_on_error:
+                    spared = some([str(planned.ref) for planned in following])
+                    failure.msg += f"\nNot deleted, as its operator may need them: {spared}."
+                    raise
+                self._session.warn(failure.msg)
