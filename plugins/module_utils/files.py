@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import os
 import re
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,20 +26,26 @@ def sha256(file: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
-    """Write by a rename, and through a link. A file keeps its owner and mode, and a new one is private."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        draft, old = Path(folder, path.name), path.stat() if path.exists() else None
-        with draft.open("wb") as file:
-            file.write(content)
+def write_atomically(path: Path, content: bytes | BinaryIO, mode: int, owner: tuple[int, int] | None = None) -> None:
+    """Write a draft beside the path, and rename it. The draft's name is one that k3s ignores in its folders."""
+    descriptor, draft = tempfile.mkstemp(".draft", f".{path.name[:50]}.", path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
             file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(mode or (old.st_mode if old else 0o600))
-        with contextlib.suppress(PermissionError):
-            if old:
-                os.chown(draft, old.st_uid, old.st_gid)
+            with contextlib.suppress(PermissionError):
+                os.fchown(descriptor, *(owner or (-1, -1)))
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
         os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Rewrite a user's file, through a link. It keeps its owner and mode, and a new one is private."""
+    old = path.stat() if path.exists() else None
+    write_atomically(path.resolve(), content, mode or (old.st_mode if old else 0o600), old and (old.st_uid, old.st_gid))
 
 
 def to_yaml(value: Any) -> str:

@@ -1,15 +1,11 @@
-"""Work in other threads, and beside other processes."""
+"""Work in other threads."""
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -70,14 +66,3 @@ def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
     if not wait([future], seconds).done:
         raise TimeoutError
     return future.result()
-
-
-@contextlib.contextmanager
-def locked(folder: Path, seconds: float, shared: bool = False) -> Iterator[None]:
-    """Exclude other processes from the files of a folder, which may get replaced. Raises TimeoutError."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        within(seconds, lambda: fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX))
-        yield
-    finally:
-        os.close(descriptor)

@@ -7,10 +7,14 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping
+from typing import Optional
+
+# Added to the environment. None removes a variable.
+Variables = Mapping[str, Optional[str]]
 
 
 def run(
-    command: list[str], timeout: float, variables: Mapping[str, str] | None = None, stdin: bytes = b""
+    command: list[str], timeout: float, variables: Variables | None = None, stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     """Like subprocess.run, but a time-out also ends the program's children, which would hold its pipes open."""
     with started(command, variables) as process:
@@ -19,11 +23,11 @@ def run(
 
 
 @contextlib.contextmanager
-def started(command: list[str], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    """The process, with pipes. If it still runs at the end, it is killed with its children."""
+def started(command: list[str], variables: Variables | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program with pipes. If it still runs at the end, it is killed with its children."""
     with subprocess.Popen(
         command,
-        env={**os.environ, **(variables or {})},
+        env={name: value for name, value in {**os.environ, **(variables or {})}.items() if value is not None},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -12,13 +12,13 @@ import json
 import mmap
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
+from .locks import acquire
+
 _SIZE = 2**22
 _ACCESS_SECONDS = 5
-_POLL_SECONDS = 0.002
 
 _memory = mmap.mmap(-1, _SIZE)
 # It stays empty. Each byte is a lock, which the kernel releases if its holder is killed.
@@ -58,13 +58,8 @@ def _entries() -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _locked(position: int, seconds: float) -> Iterator[bool]:
-    end, is_held = time.monotonic() + seconds, False
-    while not is_held and time.monotonic() < end:
-        try:
-            fcntl.lockf(_locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, position)
-            is_held = True
-        except (BlockingIOError, PermissionError):
-            time.sleep(_POLL_SECONDS)
+    """Lock one byte of the shared file, and yield whether that succeeded in time. A flock would be inherited."""
+    is_held = acquire(lambda: fcntl.lockf(_locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, position), seconds)
     try:
         yield is_held
     finally:

@@ -1,10 +1,11 @@
-"""Making text fit for a message or a result."""
+"""Make text fit for a message or a result, and read the timestamps in it."""
 
 from __future__ import annotations
 
 import base64
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 
 HIDDEN = "********"
 # What follows the colon is a port if it is digits and a slash.
@@ -46,6 +47,11 @@ def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
 def printable(path: str) -> str:
     """A file's name, with the bytes that are not UTF-8 as \\xNN."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def parse_timestamp(text: str) -> datetime:
+    """Parse an RFC 3339 time, without its fraction of a second: Go prints more digits than Python reads."""
+    return datetime.strptime(re.sub(r"\.\d+", "", text), "%Y-%m-%dT%H:%M:%S%z")
 
 
 def is_path(value: object) -> bool:

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import base64
-import contextlib
-import ipaddress
 import ssl
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from ..errors import Failure, InvalidArguments, InvalidKubeconfig
-from ..http.tls import read_credentials, tls_context
+from ..errors import InvalidArguments, InvalidKubeconfig
+from ..http.no_proxy import bypasses_proxy
+from ..http.tls import load_client_certificate, read_credentials, tls_context
 from ..http.transport import AuthHeaders, Transport, basic_auth, parse_address, parse_proxy
 from ..libraries import kubernetes, require, urllib3
 from ..text import hide
@@ -29,20 +24,24 @@ _FILES = {
 
 
 class ClusterTransport(Transport):
+    """Sends requests to one API server, with its TLS settings, credentials, proxy and impersonation headers."""
+
     def __init__(self, connection: Connection, no_proxy: str | None, proxy_headers: dict[str, str]) -> None:
         url = parse_address(str(connection.cluster.get("server")), "https", "The API server's address")
-        proxy_url = connection.cluster.get("proxy-url")
-        proxy = parse_proxy(str(proxy_url)) if proxy_url and not _bypasses(url, no_proxy or "") else None
-        # The library and the ssl module read keys only from files. These are gone before any request is made.
-        with _key_folder() as folder:
-            configuration = _load(connection, url.geturl(), folder)
-            context = _tls_context(configuration) if url.scheme == "https" else None
+        proxy_url, is_direct = connection.cluster.get("proxy-url"), bypasses_proxy(url, (no_proxy or "").split(","))
+        proxy = parse_proxy(str(proxy_url)) if proxy_url and not is_direct else None
+        given = {**connection.cluster, **connection.user}
+        ca, certificate, key = (_pem(given, *entry) for entry in _FILES.items())
+        configuration = _configuration(given, url.geturl())
         super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
         self.connection = connection
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
-        if context:
+        if url.scheme == "https":
+            context = tls_context(ca, configuration.verify_ssl)
+            if certificate:
+                load_client_certificate(context, certificate, key or certificate)
             server_name = connection.cluster.get("tls-server-name")
             self._pool.connection_pool_kw.update(ssl_context=context, server_hostname=server_name)
 
@@ -64,30 +63,15 @@ class ClusterTransport(Transport):
         )
 
 
-@contextlib.contextmanager
-def _key_folder() -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            yield folder
-        finally:
-            # The library remembers its files by content, and version 26 would use them again after they are gone.
-            remembered = kubernetes.config.kube_config._temp_files
-            for content in [content for content, path in remembered.items() if path.startswith(folder)]:
-                del remembered[content]
+def _configuration(given: dict[str, Any], server: str) -> Any:
+    """Have the library load the server, and the token or password, of a kubeconfig's cluster and user.
 
-
-def _load(connection: Connection, server: str, folder: str) -> Any:
-    """The library's Configuration. It gets no `exec` and no `auth-provider`, which it would run without a deadline."""
-    given = {**connection.cluster, **connection.user}
+    It gets no key, which it would write to a file, and no plugin, which it would run without a deadline.
+    """
     entry: dict[str, Any] = {
         "server": server,
         "insecure-skip-tls-verify": given.get("insecure-skip-tls-verify") is True,
     }
-    for key, role in _FILES.items():
-        if given.get(f"{key}-data"):
-            entry[f"{key}-data"] = given[f"{key}-data"]
-        elif given.get(key):
-            entry[f"{key}-data"] = base64.b64encode(read_credentials(given[key], role))
     if given.get("token"):
         entry["token"] = bearer(str(given["token"]))["Authorization"].removeprefix("Bearer ")
     elif given.get("username"):
@@ -98,25 +82,18 @@ def _load(connection: Connection, server: str, folder: str) -> Any:
         **{f"{noun}s": [{"name": "task", noun: entry}] for noun in ("cluster", "user")},
     }
     configuration = kubernetes.client.Configuration()
-    try:
-        kubernetes.config.kube_config.KubeConfigLoader(config, "task", temp_file_path=folder).load_and_set(
-            configuration
-        )
-    except (ValueError, TypeError):
-        raise InvalidKubeconfig("A certificate or key that the kubeconfig embeds is not valid base64.") from None
+    kubernetes.config.kube_config.KubeConfigLoader(config, "task").load_and_set(configuration)
     return configuration
 
 
-def _tls_context(configuration: Any) -> ssl.SSLContext:
-    ca = Path(configuration.ssl_ca_cert).read_bytes() if configuration.ssl_ca_cert else None
-    context = tls_context(ca, configuration.verify_ssl)
+def _pem(given: dict[str, Any], key: str, role: str) -> bytes | None:
+    """Return a certificate or key that a kubeconfig embeds, or names as a file."""
     try:
-        if configuration.cert_file:
-            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
-    except ssl.SSLError:
-        msg = "The client certificate and key are not a matching, unencrypted PEM pair."
-        raise Failure("InvalidCredentials", msg) from None
-    return context
+        if given.get(f"{key}-data"):
+            return base64.b64decode(given[f"{key}-data"])
+    except (ValueError, TypeError):
+        raise InvalidKubeconfig("A certificate or key that the kubeconfig embeds is not valid base64.") from None
+    return read_credentials(given[key], role) if given.get(key) else None
 
 
 def _static_headers(configuration: Any) -> AuthHeaders:
@@ -144,16 +121,6 @@ def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: 
     configuration.proxy_headers = _proxy_headers(proxy, proxy_headers)
     configuration.connection_pool_maxsize = KEPT_CONNECTIONS
     return kubernetes.client.rest.RESTClientObject(configuration).pool_manager
-
-
-def _bypasses(url: SplitResult, no_proxy: str) -> bool:
-    """Not the library's test, which before version 37 has no IPv6 ranges and matches part of a name."""
-    entries = [entry.strip().removeprefix("*.") for entry in no_proxy.split(",")]
-    for entry in entries:
-        with contextlib.suppress(ValueError):
-            if ipaddress.ip_address(str(url.hostname)) in ipaddress.ip_network(entry, strict=False):
-                return True
-    return bool(proxy_bypass_environment(url.netloc, {"no": ",".join(entries)}))
 
 
 def _proxy_headers(proxy: SplitResult | None, given: dict[str, str]) -> dict[str, str]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any, Literal
 
 from ..kube.objects import Object, dig, mappings
+from ..text import parse_timestamp
 
 State = Literal["ready", "progressing", "failed", "suspended", "terminating", "unknown"]
 
@@ -62,6 +62,6 @@ def staleness(obj: Object, holder: Any) -> HealthStatus | None:
 def seconds(timestamp: Any) -> float:
     """An API timestamp as seconds since the epoch, or 0 if there is none."""
     try:
-        return datetime.strptime(timestamp[:19], "%Y-%m-%dT%H:%M:%S").replace(tzinfo=timezone.utc).timestamp()
+        return parse_timestamp(timestamp).timestamp()
     except (TypeError, ValueError):
         return 0

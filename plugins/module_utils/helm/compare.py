@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ansible.module_utils.common.dict_transformations import dict_merge
+
 from ..errors import Failure
 from ..kube.objects import Object, dig
 from ..manifests.compare import same
 from .storage import Revision
-from .values import merged
 
 SUBCHARTS_LABEL = "windlass.cluster/subcharts"
 
@@ -24,7 +25,8 @@ def differences(stored: Revision, proposed: Revision) -> list[str]:
     old, new = stored.body["chart"], proposed.body["chart"]
     # With --reuse-values, Helm folds the previous values into the chart's own.
     defaults = [
-        without_nulls(merged(found.body["chart"].get("values") or {}, proposed.values)) for found in (stored, proposed)
+        without_nulls(dict_merge(found.body["chart"].get("values") or {}, proposed.values))
+        for found in (stored, proposed)
     ]
     is_same_values = same(stored.values, proposed.values)
     checks = {

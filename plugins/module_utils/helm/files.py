@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import filecmp
-import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import Failure
+from ..files import write_atomically
 from ..kube.objects import dig
 from ..libraries import yaml
 
@@ -28,7 +26,7 @@ def field_in(path: Path, *keys: str) -> str | None:
 
 
 def copy_changed(source: Path, destination: Path, check_mode: bool, stale: Sequence[Path] = ()) -> bool:
-    """Whether any file differed. Each is put in place by a rename, and then the stale ones are removed."""
+    """Copy the files that differ, each atomically, remove the stale ones, and return whether there were any."""
     try:
         differing = [
             name
@@ -37,8 +35,8 @@ def copy_changed(source: Path, destination: Path, check_mode: bool, stale: Seque
         ]
         for name in [] if check_mode else differing:
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=(destination / name).parent, prefix=".") as folder:
-                os.replace(shutil.copy(source / name, folder), destination / name)
+            with (source / name).open("rb") as file:
+                write_atomically(destination / name, file, (source / name).stat().st_mode)
         for path in [] if check_mode else stale:
             path.unlink()
     except OSError as error:

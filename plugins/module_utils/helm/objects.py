@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from ansible.module_utils.common.dict_transformations import dict_merge
+
 from ..apply.context import ApplyContext
 from ..apply.options import ApplyOptions
 from ..apply.pipeline import Pipeline
@@ -26,7 +28,6 @@ from ..write.strategies import ClientSideApply, Strategy, is_invalid, patch_with
 from ..write.writer import Attempt
 from .compare import without_nulls
 from .storage import ReleaseStorage, Revision
-from .values import merged
 
 Objects = dict[Ref, Object]
 
@@ -163,7 +164,7 @@ class ReleaseObjects:
         for obj in map(without_nulls, revision.objects if revision else []):
             if name := dig(obj, "metadata", "name"):
                 own = {**marks, "name": str(name), "namespace": obj["metadata"].get("namespace") or storage.namespace}
-                marked = with_checked_data(Manifest(str(storage), merged(obj, {"metadata": own}))).obj
+                marked = with_checked_data(Manifest(str(storage), dict_merge(obj, {"metadata": own}))).obj
                 objects[_identity(marked)] = marked
         return list(objects.values())
 

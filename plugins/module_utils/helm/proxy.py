@@ -18,9 +18,7 @@ from urllib.parse import parse_qs
 
 from ..cluster.client import Client
 from ..errors import Failure
-from ..http.client import READ_METHODS
-from ..http.retry import Deadline, TransientError, retry
-from ..http.transport import NetworkError
+from ..http.client import JSON, READ_METHODS, Request
 from ..text import hide, mask
 
 _REQUEST_HEADERS = ("Accept", "Content-Type", "User-Agent")
@@ -40,7 +38,7 @@ class ProxiedRequest(NamedTuple):
 
 
 class Observer:
-    """It is told of each request but watches, in that request's own thread, and may hold it up."""
+    """Hooks around each proxied request except watches. They run in the request's thread and may block it."""
 
     def before(self, request: ProxiedRequest) -> bool:
         """Whether to send it."""
@@ -117,24 +115,25 @@ class _ProxyHandler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
     def _forward(self, request: ProxiedRequest, target: str, is_watch: bool) -> tuple[int, Any, Iterator[bytes]]:
-        client, transport = self.server.client, self.server.client.transport
+        """Send Helm's request to the cluster. Return the status, headers and body, which only a watch streams."""
+        client = self.server.client
         headers = {name: self.headers[name] for name in _REQUEST_HEADERS if name in self.headers}
         headers["Accept-Encoding"] = "identity" if is_watch else "gzip"
-        timeout = _WATCH_SECONDS if is_watch else client.request_timeout
+        relayed = Request(
+            request.method,
+            target,
+            f"{request.method} {request.path}",
+            body=request.body or None,
+            content_type=headers.get("Content-Type", JSON),
+            only_reads=not request.writes,
+            relay_timeout=_WATCH_SECONDS if is_watch else client.request_timeout,
+        )
 
-        def attempt(rejected: bool = False) -> tuple[int, Any, Iterator[bytes]]:
-            try:
-                reply = transport.open(request.method, target, headers, request.body or None, timeout, rejected)
-                chunks = transport.chunks(reply)
-                if not (is_watch and reply.status == HTTPStatus.OK):
-                    chunks = iter(list(chunks))
-            except NetworkError as error:
-                raise TransientError(Failure("Unreachable", f"{error} from {transport.server}."), error.sent) from None
-            if reply.status == HTTPStatus.UNAUTHORIZED and not rejected:
-                return attempt(rejected=True)
-            return reply.status, reply.headers, chunks
+        def handle(reply: Any, _deadline: object) -> tuple[int, Any, Iterator[bytes]]:
+            chunks, streams = client.transport.chunks(reply), is_watch and reply.status == HTTPStatus.OK
+            return reply.status, reply.headers, chunks if streams else iter(list(chunks))
 
-        return retry(attempt, Deadline(client.request_timeout), request.writes)
+        return client.exchange(relayed, handle, headers=headers)
 
     def _reply(self, status: int, headers: Any, chunks: Iterator[bytes]) -> None:
         self.send_response(status)

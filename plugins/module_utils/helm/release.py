@@ -7,7 +7,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..cluster.session import Session
 from ..errors import ApiError, ExternalError, Failure, InvalidArguments
 from ..manifests.redact import text_leaves
 from ..task import Task
-from ..text import clip, mask, some
+from ..text import clip, mask, parse_timestamp, some
 from ..wait.options import WaitOptions
 from ..wait.waiter import Waiter
 from ..write.report import Report
@@ -137,7 +136,7 @@ class Release:
         if not (newest and newest.is_pending):
             return
         since = newest.body["info"].get("deleted") or newest.body["info"]["last_deployed"]
-        began = datetime.strptime(re.sub(r"\.\d+", "", since), "%Y-%m-%dT%H:%M:%S%z")
+        began = parse_timestamp(since)
         age, limit = max(time.time() - began.timestamp(), 0), self._params["recover_pending_after"]
         if limit is None or age < limit:
             raise Failure(

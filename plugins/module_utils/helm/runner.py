@@ -16,7 +16,7 @@ from typing import Any
 
 from .. import programs
 from ..errors import ExternalError, Failure
-from ..parallel import locked
+from ..locks import locked
 from ..task import Task
 from ..text import HIDDEN, clip, mask
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Union
 
+from ansible.module_utils.common.dict_transformations import dict_merge
+
 from ..errors import InvalidArguments, InvalidManifest
 from ..kube.objects import Object
 from ..manifests import documents, sources
@@ -47,8 +49,8 @@ class Values:
             for line, value in documents.parse(text, path, last_key_wins=True):
                 if not isinstance(value or {}, dict):
                     raise InvalidManifest(f"{path}, line {line}", "values must be a mapping.")
-                tree = merged(tree, value or {})
-        tree, numbers = merged(tree, params["release_values"]), {}
+                tree = dict_merge(tree, value or {})
+        tree, numbers = dict_merge(tree, params["release_values"]), {}
         items = sorted(enumerate(params["set_values"] or [], 1), key=lambda item: _TYPES.index(item[1]["value_type"]))
         for number, item in items:
             try:
@@ -77,12 +79,6 @@ class Values:
         """The values as one line of JSON. Helm 4 drops a last line of 4096 bytes, or a multiple, unless it is ended."""
         text = json.dumps(self.tree, ensure_ascii=False) + "\n"
         return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
-
-
-def merged(base: Any, override: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(override, dict)):
-        return override
-    return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
 
 
 def hidden(value: Any) -> Any:

@@ -22,7 +22,7 @@ READ_METHODS = ("GET", "HEAD", "OPTIONS")
 
 @dataclass(frozen=True)
 class Request:
-    """`action` completes the sentence "Cannot ..." if the request fails."""
+    """One API call. `action` completes the sentence "Cannot ..." if it fails."""
 
     method: str
     path: str
@@ -32,6 +32,9 @@ class Request:
     content_type: str = JSON
     accept: str = JSON
     only_reads: bool = False
+    # For a request that is passed on for another program: how long the server may be silent. That program gets any
+    # error status as it is, and decides whether to try again.
+    relay_timeout: float | None = None
 
     @property
     def target(self) -> str:
@@ -98,7 +101,7 @@ class HttpClient(ABC):
         deadline: Deadline | None = None,
         headers: dict[str, str] | None = None,
     ) -> Outcome:
-        """What `handle` makes of the successful, unread reply."""
+        """Send a request, with retries and one renewal of a rejected token, and pass the unread reply to `handle`."""
         limit = deadline or Deadline(self.request_timeout)
         headers = {"Accept": request.accept, "Accept-Encoding": "gzip", **(headers or {})}
         body = request.body
@@ -114,9 +117,11 @@ class HttpClient(ABC):
             own = Deadline(limit.seconds) if request.writes else limit
             # A read that meets silence is given up early, so that a dead connection leaves time for another.
             timeout, is_first = max(own.remaining / (3 if is_read and is_first else 1), 0.1), False
+            timeout = request.relay_timeout or timeout
             try:
                 reply = self.transport.open(request.method, request.target, headers, body, timeout, rejected)
-                if reply.status < HTTPStatus.MULTIPLE_CHOICES:
+                is_relayed = request.relay_timeout and (renewed or reply.status != HTTPStatus.UNAUTHORIZED)
+                if reply.status < HTTPStatus.MULTIPLE_CHOICES or is_relayed:
                     return handle(reply, own)
                 response = self.read(reply, own)
             except NetworkError as error:

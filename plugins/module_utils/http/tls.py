@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import ssl
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Failure
 from ..libraries import urllib3
+from ..parallel import in_background
 from ..text import is_path
 
 # Python 3.9 has no name for it.
@@ -33,6 +37,31 @@ def tls_context(ca: bytes | None, verify: bool = True) -> ssl.SSLContext:
     else:
         context.load_default_certs()
     return context
+
+
+def load_client_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    """Give the context a client certificate and its key, both in PEM format, without writing them to a disk."""
+    try:
+        with _path_to(certificate) as certificate_path, _path_to(key) as key_path:
+            context.load_cert_chain(certificate_path, key_path, password="")
+    except OSError:
+        msg = "The client certificate and key are not a matching, unencrypted PEM pair."
+        raise Failure("InvalidCredentials", msg) from None
+
+
+@contextlib.contextmanager
+def _path_to(content: bytes) -> Iterator[str]:
+    """Yield the path of a pipe that has the content, because the ssl module reads keys only from paths."""
+    reading, writing = os.pipe()
+
+    def write() -> None:
+        with open(writing, "wb") as pipe:
+            pipe.write(content)
+
+    with open(reading, "rb"):
+        # A long chain of certificates would fill the pipe.
+        in_background(write)
+        yield f"/dev/fd/{reading}"
 
 
 def read_credentials(path: str | Path, role: str) -> bytes:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ipaddress
 import itertools
 import math
 import os
@@ -18,6 +16,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ansible.module_utils.urls import open_url
 
 from ..errors import Failure
+from ..http.no_proxy import bypasses_proxy
 from ..http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from . import system
 
@@ -88,11 +87,8 @@ def use_proxy(proxy: str, no_proxy: list[str], url: str) -> None:
     """Set this process's proxy variables. A task's `environment` would put the password on a command line."""
     if not proxy:
         return
-    host, direct = urlsplit(url).hostname or "", list(no_proxy)
-    for entry in no_proxy:
-        with contextlib.suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False):
-                direct.append(host)
+    address = urlsplit(url)
+    direct = [*no_proxy, str(address.hostname)] if bypasses_proxy(address, no_proxy) else no_proxy
     os.environ.update(http_proxy=proxy, https_proxy=proxy, no_proxy=",".join(direct))
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import io
+import glob
 import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from typing import BinaryIO
 
+from .. import programs
 from ..errors import Failure
-from ..files import sha256
+from ..files import sha256, write_atomically
 from ..text import clip
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -22,27 +24,19 @@ def which(program: str) -> str | None:
 
 
 def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_PATH, check: bool = True) -> str:
-    # Without the caller's KUBECONFIG, which would point `k3s kubectl` at another cluster.
-    inherited = {name: value for name, value in os.environ.items() if name != "KUBECONFIG"}
+    """Run one of the system's programs, and return its output. With `check`, an exit code other than 0 fails."""
     name = " ".join([os.path.basename(command[0]), *command[1:3]])
     try:
-        done = subprocess.run(
-            command,
-            input=stdin,
-            capture_output=True,
-            errors="replace",
-            timeout=timeout,
-            check=False,
-            env={**inherited, "PATH": path, "LC_ALL": "C"},
-        )
+        # The caller's KUBECONFIG would point `k3s kubectl` at another cluster.
+        done = programs.run(list(command), timeout, {"PATH": path, "LC_ALL": "C", "KUBECONFIG": None}, stdin.encode())
     except OSError as error:
         raise Failure("CommandFailed", f"Cannot run {command[0]}: {error.strerror}.") from None
     except subprocess.TimeoutExpired:
         raise Failure("Timeout", f"`{name}` did not end in {timeout:.0f} s.") from None
     if done.returncode and check:
-        output = " ".join((done.stderr or done.stdout).strip().splitlines()[-3:])
+        output = " ".join((done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-3:])
         raise Failure("CommandFailed", f"`{name}` failed: {clip(output, 600)}")
-    return done.stdout
+    return done.stdout.decode(errors="replace")
 
 
 def try_run(*command: str, path: str = SYSTEM_PATH) -> str | None:
@@ -73,20 +67,12 @@ def sha256_of(path: str) -> str | None:
 
 
 def write(path: str, content: bytes | BinaryIO, mode: int) -> None:
-    """Write atomically. k3s watches some folders, and ignores a hidden name without a known suffix."""
-    folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
-    draft = f"{folder}/.{name}.draft"
-    remove(draft)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        remove(draft)
+    """Write a file atomically, with its folders, and remove any draft of it that a killed run has left."""
+    file = Path(path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for draft in file.parent.glob(f".{glob.escape(file.name[:50])}.*draft"):
+        draft.unlink()
+    write_atomically(file, content, mode)
 
 
 def remove(path: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -17,6 +16,7 @@ from urllib.parse import quote
 from ..errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..http.retry import Deadline
 from ..kube.objects import Object
+from ..locks import locked
 from .account import Collection, NetBirdAccount
 from .api import NetBirdClient
 
@@ -226,25 +226,10 @@ def _write_lock(server: str) -> Iterator[None]:
     """Exclude this machine's other writers to the server. NetBird has no conditional write to keep forks apart."""
     name = hashlib.sha256(server.encode()).hexdigest()[:16]
     path = Path(tempfile.gettempdir(), f"windlass-netbird-{os.getuid()}-{name}.lock")
-    deadline = Deadline(LOCK_TIMEOUT)
-    while (descriptor := _try_lock(path)) is None:
-        if not deadline.pause():
-            raise Failure(
-                "Timeout", f"Another task has been writing to {server} for {LOCK_TIMEOUT} s. It holds {path}."
-            )
-    try:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path, LOCK_TIMEOUT, temporary=True))
+        except TimeoutError:
+            msg = f"Another task has been writing to {server} for {LOCK_TIMEOUT} s. It holds {path}."
+            raise Failure("Timeout", msg) from None
         yield
-    finally:
-        path.unlink(missing_ok=True)
-        os.close(descriptor)
-
-
-def _try_lock(path: Path) -> int | None:
-    descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
-    with contextlib.suppress(BlockingIOError, FileNotFoundError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # The previous holder may have removed the file between the two calls above.
-        if os.path.samestat(os.fstat(descriptor), path.stat()):
-            return descriptor
-    os.close(descriptor)
-    return None

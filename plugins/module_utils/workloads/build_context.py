@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import inspect
 import json
 import os
-import posixpath
-import re
 import shutil
 import stat
 from collections.abc import Callable, Iterator
@@ -18,8 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
+from ..files import sha256
 from ..manifests import sources
 from . import references
+from .dockerignore import DockerIgnore
 
 MAX_FILES = 200_000
 MAX_BYTES = 4 * 2**30
@@ -128,11 +127,8 @@ def _hashed_attributes(path: Path) -> tuple[str, int, str]:
         return "link", 0, os.readlink(path)
     if path.is_dir():
         return "folder", _mode(path), ""
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return "file", _mode(path), digest.hexdigest()
+        return "file", _mode(path), sha256(file)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -180,86 +176,3 @@ def _requirements(given: Any) -> str:
     if given is None or isinstance(given, list):
         return "\n".join(map(str, given or []))
     raise InvalidArguments("requirements must be the path of a file, or a list of packages.")
-
-
-@dataclass(frozen=True)
-class _Step:
-    """A position in a pattern. `character` moves it on by `advance`, and it may move by any of `skips` without one."""
-
-    character: re.Pattern[str]
-    advance: int = 1
-    skips: tuple[int, ...] = ()
-
-
-_TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.")
-_SLASH = _Step(re.compile("/"))
-_ANYTHING = _Step(re.compile(".", re.DOTALL), advance=0, skips=(1,))
-_ANY_FOLDERS = [_Step(re.compile("(?!)"), skips=(1, 3)), _ANYTHING, _SLASH]
-_WILDCARDS = {
-    "**": _ANY_FOLDERS,
-    "**/": _ANY_FOLDERS,
-    "*": [_Step(re.compile("[^/]"), advance=0, skips=(1,))],
-    "?": [_Step(re.compile("[^/]"))],
-}
-# What follows a match is below a matched folder, and so matches too.
-_MATCHED = _Step(_ANYTHING.character, advance=0)
-
-
-class DockerIgnore:
-    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything.
-
-    All patterns advance together over a path, once. A regular expression would backtrack at each wildcard.
-    """
-
-    def __init__(self, text: str = "", origin: str = ".dockerignore") -> None:
-        self._steps: list[_Step] = []
-        self._is_exception: list[bool] = []
-        starts = []
-        for line in filter(None, (line.strip() for line in text.splitlines() if not line.startswith("#"))):
-            starts.append(len(self._steps))
-            steps = [*_steps_of(line, origin), _SLASH, _MATCHED]
-            self._steps += steps
-            self._is_exception += [line.startswith("!")] * len(steps)
-        self._start = self._with_skips(starts)
-        self._next = functools.lru_cache(maxsize=2**14)(self._advanced)
-
-    def excludes(self, path: str) -> bool:
-        """Whether the path is left out. The last rule that matches it, or a folder above it, decides."""
-        matches = [position for position in self._positions_after(path) if self._steps[position] is _MATCHED]
-        return bool(matches) and not self._is_exception[max(matches)]
-
-    def may_include_below(self, folder: str) -> bool:
-        return any(self._is_exception[position] for position in self._positions_after(folder))
-
-    def _positions_after(self, path: str) -> frozenset[int]:
-        return functools.reduce(self._next, f"{path}/", self._start)
-
-    def _advanced(self, positions: frozenset[int], character: str) -> frozenset[int]:
-        steps = self._steps
-        return self._with_skips([at + steps[at].advance for at in positions if steps[at].character.match(character)])
-
-    def _with_skips(self, positions: list[int]) -> frozenset[int]:
-        reached, pending = set(), list(positions)
-        while pending:
-            if (position := pending.pop()) not in reached:
-                reached.add(position)
-                pending += [position + skip for skip in self._steps[position].skips]
-        return frozenset(reached)
-
-
-def _steps_of(line: str, origin: str) -> list[_Step]:
-    pattern = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
-    tokens, steps = _TOKEN.findall(pattern), []
-    # For Docker, ** is any text only at the end, or at the start before plain text. Elsewhere it is whole folders.
-    is_suffix = re.fullmatch(r"\*\*[^*?\[\]\\]*", pattern)
-    for number, token in enumerate(tokens, 1):
-        if token == "**" and (is_suffix or number == len(tokens)):
-            steps.append(_ANYTHING)
-        elif token in _WILDCARDS:
-            steps += _WILDCARDS[token]
-        else:
-            try:
-                steps.append(_Step(re.compile(token if token.startswith("[") else re.escape(token[-1]))))
-            except re.error:
-                raise InvalidArguments(f"{origin}: {line} is not a valid pattern.") from None
-    return steps

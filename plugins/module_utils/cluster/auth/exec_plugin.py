@@ -11,7 +11,6 @@ import subprocess
 import threading
 import time
 from dataclasses import replace
-from datetime import datetime
 from typing import Any, TypedDict
 
 from ... import programs, run_cache
@@ -19,7 +18,7 @@ from ...errors import Failure, InvalidArguments, InvalidKubeconfig
 from ...http.tls import read_credentials
 from ...kube.objects import mappings
 from ...options import validated
-from ...text import clip, mask
+from ...text import clip, mask, parse_timestamp
 from ..connection import Connection, bearer
 from ..settings import Settings
 
@@ -115,7 +114,8 @@ class ExecPlugin:
         output = self._run()
         try:
             status: dict[str, Any] = json.loads(output)["status"]
-            expiry = _timestamp(status["expirationTimestamp"]) if status.get("expirationTimestamp") else None
+            expires = status.get("expirationTimestamp")
+            expiry = parse_timestamp(expires).timestamp() if expires else None
         except (ValueError, KeyError, TypeError, AttributeError):
             raise self._failure("did not print an ExecCredential in JSON.") from None
         token, pair = str(status.get("token") or ""), [status.get("clientCertificateData"), status.get("clientKeyData")]
@@ -180,8 +180,3 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
         if extension.get("name") == "client.authentication.k8s.io/exec":
             info["config"] = extension.get("extension")
     return info
-
-
-def _timestamp(text: str) -> float:
-    """RFC 3339, without the fraction: Go prints more digits of it than Python reads."""
-    return datetime.strptime(text[:19] + text[19:].lstrip(".0123456789"), "%Y-%m-%dT%H:%M:%S%z").timestamp()

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import Failure
 from ...files import replace_file, to_yaml
-from ...parallel import locked
+from ...locks import locked
 from ...text import HIDDEN, without_password
 from .kubeconfig_files import SECTIONS, parse
 

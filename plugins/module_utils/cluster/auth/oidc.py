@@ -17,7 +17,7 @@ from ...files import replace_file
 from ...http.tls import read_credentials
 from ...http.transport import requests_session
 from ...kube.objects import dig
-from ...parallel import locked
+from ...locks import locked
 from ...text import hide
 from ..connection import bearer
 from ..settings import Settings
