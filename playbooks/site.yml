@@ -36,22 +36,6 @@
       # In check mode, the first run has made no Service.
       when: not (ansible_check_mode and site_release.created | select('match', 'Service ') | list)
 
-    - name: Keep the route that was asked for
-      when: site_peer is defined or site_network_id is defined or site_service_range is defined
-      block:
-        - name: Route the cluster's service range through a server
-          windlass.cluster.netbird_route:
-            network_id: "{{ site_network_id | default('k3s-services') }}"
-            network: "{{ site_service_range | default('10.43.0.0/16') }}"
-            peer: "{{ site_peer | default(site_server) }}"
-            groups: "{{ site_groups }}"
-
-        - name: Warn of that route
-          ansible.builtin.debug:
-            msg: >-
-              WARNING: A peer on a node drops the traffic that is routed to Services. The app is reached through the
-              routers in the cluster. Unset site_peer, site_network_id and site_service_range, and remove the route.
-
     - name: Show the app's address
       ansible.builtin.debug:
         msg: "http://{{ netbird_expose_addresses[0].address }}/"

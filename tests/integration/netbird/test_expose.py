@@ -67,9 +67,9 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
         "site_groups": "developers",
     }
 
-    def site(*flags, **more):
+    def site(*flags):
         without_k3s = [f"--inventory={tmp_path}/hosts", "--limit=localhost"]
-        return run_playbook("site", kubectl, netbird, *without_k3s, *flags, **given, **routers, **more)
+        return run_playbook("site", kubectl, netbird, *without_k3s, *flags, **given, **routers)
 
     site("--check")
     assert netbird.writes == []
@@ -85,10 +85,6 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
     fetch = f"timeout 2 wget -qO- http://{host}:{port}/ || true"
     assert eventually(lambda: kubectl.sh("deploy/netbird-router", fetch)) == "Hello from windlass"
     assert netbird.granted(netbird.peers[0]) == []
-    assert "WARNING: A peer on a node drops" in site(site_peer="gateway-2")
-    assert [(found["network"], found["peer"]) for found in netbird.store["routes"].values()] == [
-        ("10.43.0.0/16", netbird.peers[1])
-    ]
 
 
 @pytest.mark.shipped_too
