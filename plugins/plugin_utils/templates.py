@@ -32,6 +32,7 @@ def parsed(item: Any) -> tuple[str, dict[str, Any]]:
 
 
 def render(text: str, path: str, settings: dict[str, Any], templar: Any, variables: dict[str, Any]) -> str:
+    """Render a template's text. Ansible's `template` lookup cannot: on older versions it lacks several settings."""
     folders = [*variables.get("ansible_search_path", []), os.path.dirname(path)]
     environment = {
         "searchpath": [place for folder in folders for place in (os.path.join(folder, "templates"), folder)],
@@ -48,5 +49,6 @@ def render(text: str, path: str, settings: dict[str, Any], templar: Any, variabl
         # Older versions append the template's whole text.
         cause = str(getattr(error, "message", None) or error).partition(". String: ")[0]
         raise Failure("TemplateError", f"Cannot render {path}: {cause}") from None
+    value = as_plain_data(rendered)
     # A template that is one expression gives that expression's value, which may be a whole object.
-    return rendered if isinstance(rendered, str) else json.dumps(as_plain_data(rendered))
+    return value if isinstance(value, str) else json.dumps(value)
