@@ -63,6 +63,7 @@ _raw:
 
 from typing import Any
 
+from ..module_utils import options
 from ..module_utils.cluster.query import Query
 from ..module_utils.cluster.session import Session
 from ..module_utils.errors import InvalidArguments
@@ -74,7 +75,7 @@ OPTIONS: dict[str, Any] = {
     **{name: {"type": "str"} for name in ("kind", "api_version", "namespace", "label_selector", "field_selector")},
     "name": {"type": "str", "aliases": ["resource_name"]},
     "resource_definition": {"type": "raw"},
-    "src": {"type": "path"},
+    "src": options.MANIFESTS["src"],
     "cluster_info": {"type": "str", "choices": ["version", "api_groups"]},
 }
 

@@ -1,8 +1,8 @@
-"""Argument specs that several modules share."""
+"""Argument specs that several modules share, and what a spec declares beyond Ansible's own keys."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.parameters import env_fallback
@@ -10,6 +10,25 @@ from ansible.module_utils.common.parameters import env_fallback
 from .errors import InvalidArguments
 
 Options = dict[str, dict[str, Any]]
+# What a result's `invocation` shows of an option. `no_log` is no use for a manifest, because Ansible would blank every
+# occurrence of each of its values in the result. A payload is shown only with `show_secrets`, and a credential never.
+# A path is hidden if it is a file's content instead, and an address is shown without its password.
+Visibility = Literal["shown", "payload", "credential", "path", "address"]
+# The kinds of file that the controller finds, decrypts or renders before the module runs.
+ControllerFile = Literal["kubeconfig", "manifest", "manifest_tree", "template", "stdin"]
+
+
+def declare(visibility: Visibility, file: ControllerFile | None = None, variable: str | None = None) -> dict[str, Any]:
+    """Return our part of an option's spec. `variable` is the Ansible variable that stands in if the option is unset."""
+    return {"context": {"visibility": visibility, "file": file, "variable": variable}}
+
+
+def declared(options: Options, key: str) -> dict[str, Any]:
+    """Return the visibility, file or variable of each option that declares one."""
+    return {name: spec["context"][key] for name, spec in options.items() if spec.get("context", {}).get(key)}
+
+
+SHOWN, PAYLOAD, CREDENTIAL, ADDRESS = declare("shown"), declare("payload"), declare("credential"), declare("address")
 
 
 def validated(title: str, options: Options, given: dict[str, Any] | None) -> dict[str, Any]:
@@ -34,9 +53,9 @@ def for_the_cluster(params: dict[str, Any]) -> dict[str, Any]:
 
 
 CONNECTION: Options = {
-    "kubeconfig": {"type": "raw"},
-    "context": {"type": "str"},
-    "host": {"type": "str"},
+    "kubeconfig": {"type": "raw", **declare("path", "kubeconfig", "windlass_kubeconfig")},
+    "context": {"type": "str", **declare("shown", variable="windlass_context")},
+    "host": {"type": "str", **ADDRESS},
     "api_key": {"type": "str", "no_log": True},
     "username": {"type": "str"},
     "password": {"type": "str", "no_log": True},
@@ -44,10 +63,11 @@ CONNECTION: Options = {
     "client_key": {"type": "path", "aliases": ["key_file"], "no_log": False},
     "ca_cert": {"type": "path", "aliases": ["ssl_ca_cert"]},
     "validate_certs": {"type": "bool", "aliases": ["verify_ssl"]},
-    "proxy": {"type": "str"},
+    "proxy": {"type": "str", **ADDRESS},
     "no_proxy": {"type": "str"},
     "proxy_headers": {
         "type": "dict",
+        **CREDENTIAL,
         "options": {
             "proxy_basic_auth": {"type": "str", "no_log": True},
             "basic_auth": {"type": "str", "no_log": True},
@@ -57,7 +77,7 @@ CONNECTION: Options = {
     "persist_config": {"type": "bool"},
     "impersonate_user": {"type": "str"},
     "impersonate_groups": {"type": "list", "elements": "str"},
-    "auth": {"type": "dict"},
+    "auth": {"type": "dict", **CREDENTIAL},
     "request_timeout": {"type": "float", "default": 30},
 }
 
@@ -98,9 +118,11 @@ IGNORED_NAMESPACE: Options = {"namespace": {"type": "str"}}
 LABEL_SELECTORS: Options = {"label_selectors": {"type": "list", "elements": "str"}}
 
 MANIFESTS: Options = {
-    "resource_definition": {"type": "raw", "aliases": ["definition", "inline"]},
-    "src": {"type": "path"},
+    "resource_definition": {"type": "raw", "aliases": ["definition", "inline"], **PAYLOAD},
+    "src": {"type": "path", **declare("path", "manifest")},
 }
+
+TEMPLATE: Options = {"template": {"type": "raw", **declare("payload", "template")}}
 
 UPDATING: Options = {
     "force": {"type": "bool", "default": False},
@@ -123,6 +145,7 @@ FAIL_FAST: Options = {
     "fail_fast": {"type": "bool", "default": True},
     "fail_after": {
         "type": "dict",
+        **SHOWN,
         "apply_defaults": True,
         "options": {
             "restarts": {"type": "int", "default": 2},
@@ -139,7 +162,7 @@ WAIT: Options = {
     "wait": {"type": "bool", "default": False},
     "wait_timeout": {"type": "int", "default": 120},
     "wait_sleep": {"type": "int", "default": 5},
-    "wait_condition": {"type": "dict", "options": CONDITION},
+    "wait_condition": {"type": "dict", "options": CONDITION, **SHOWN},
     **FAIL_FAST,
 }
 
@@ -161,8 +184,8 @@ HELM: Options = {"binary_path": {"type": "path"}}
 
 HELM_CONNECTION: Options = {
     **CONNECTION,
-    "kubeconfig": {"type": "raw", "aliases": ["kubeconfig_path"]},
-    "context": {"type": "str", "aliases": ["kube_context"]},
+    "kubeconfig": {**CONNECTION["kubeconfig"], "aliases": ["kubeconfig_path"]},
+    "context": {**CONNECTION["context"], "aliases": ["kube_context"]},
 }
 
 # For a module that reaches no cluster, but shares an action group with those that do.
@@ -187,11 +210,12 @@ HELM_CHART: Options = {
     "update_repo_cache": {"type": "bool", "default": False},
     "plain_http": {"type": "bool", "default": False},
     "disable_hook": {"type": "bool", "default": False},
-    "release_values": {"type": "dict", "default": {}, "aliases": ["values"]},
-    "values_files": {"type": "list", "elements": "raw", "default": []},
+    "release_values": {"type": "dict", "default": {}, "aliases": ["values"], **PAYLOAD},
+    "values_files": {"type": "list", "elements": "raw", "default": [], **declare("path")},
     "set_values": {
         "type": "list",
         "elements": "dict",
+        **PAYLOAD,
         "options": {
             "value": {"type": "str", "required": True},
             "value_type": {"type": "str", "default": "raw", "choices": ["raw", "string", "json", "file"]},

@@ -13,36 +13,11 @@ from ansible.module_utils.basic import AnsibleModule
 
 from .errors import Failure
 from .libraries import FOR_CLUSTERS, require
+from .options import declared
 from .text import HIDDEN, is_path, mask, without_password
 
 Result = dict[str, Any]
 NO_OUTPUT: Result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
-
-# Options that can carry a Secret or a credential anywhere inside. They cannot be `no_log`, which would blank
-# every occurrence of every leaf in the result, so the invocation leaves them out instead.
-_PAYLOAD_OPTIONS = frozenset(
-    {
-        "resource_definition",
-        "template",
-        "objects",
-        "body",
-        "patch",
-        "stdin",
-        "content",
-        "users",
-        "clusters",
-        "value",
-        "env",
-        "pod_template",
-        "settings",
-        "build_args",
-        "release_values",
-        "set_values",
-    }
-)
-_CREDENTIAL_OPTIONS = frozenset(
-    {"auth", "proxy_headers", "api_key", "api_token", "password", "registry_password", "repo_password", "plan"}
-)
 
 
 @dataclass
@@ -60,8 +35,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Module:
-    """`rules` are AnsibleModule's arguments about how options combine.
+    """A module's function and what it needs, so that it can be shipped to a host or called in the worker.
 
+    The specs in `options` also declare what is hidden and what is a file of the controller: see `options.declare`.
+    `rules` are AnsibleModule's arguments about how options combine.
     `on_failure` has the keys that an `until:` reads, so that it goes on retrying instead of ending in an error.
     """
 
@@ -120,18 +97,19 @@ def invalid_arguments(options: dict[str, Any], params: dict[str, Any]) -> Result
 
 
 def _invocation(options: dict[str, Any], params: dict[str, Any]) -> Result:
-    hidden = _CREDENTIAL_OPTIONS if params.get("show_secrets") is True else _CREDENTIAL_OPTIONS | _PAYLOAD_OPTIONS
+    """Return the task's arguments as a result may show them, by the visibility that each option declares."""
+    visibilities = declared(options, "visibility")
 
     def shown(name: str, value: Any) -> Any:
-        if name in hidden:
+        visibility = visibilities.get(name, "path" if options[name].get("type") == "path" else "shown")
+        is_withheld = visibility == "payload" and params.get("show_secrets") is not True
+        if options[name].get("no_log") or visibility == "credential" or is_withheld:
             return HIDDEN
         if isinstance(value, list):
             return [shown(name, item) for item in value]
-        if (name in ("kubeconfig", "src", "values_files") or options[name].get("type") == "path") and not is_path(
-            value
-        ):
+        if visibility == "path" and not is_path(value):
             return HIDDEN
-        if name in ("proxy", "host"):
+        if visibility == "address":
             return without_password(str(value))
         return mask(value) if isinstance(value, str) else value
 

@@ -47,6 +47,7 @@ from ..module_utils.k3s import facts, install, releases, service, system, uninst
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
 from ..module_utils.k3s.nodes import K3sServer
 from ..module_utils.k3s.schema import ChannelRequest, Delegate, FactsRequest, HostPlan, KubeconfigRequest
+from ..module_utils.options import CREDENTIAL
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, some
 
@@ -171,8 +172,8 @@ PLAN_STEPS = {
 }
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": [*REQUEST_STEPS, *PLAN_STEPS]},
-    "plan": {"type": "dict", "required": True},
-    "previous": {"type": "dict", "default": {}},
+    "plan": {"type": "dict", "required": True, **CREDENTIAL},
+    "previous": {"type": "dict", "default": {}, **CREDENTIAL},
 }
 
 

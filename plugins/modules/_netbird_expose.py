@@ -43,7 +43,7 @@ from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
     **options.CLUSTER_AND_NETBIRD,
-    "settings": {"type": "dict", "required": True},
+    "settings": {"type": "dict", "required": True, **options.PAYLOAD},
 }
 _SETTINGS: options.Options = {
     **options.STATE,

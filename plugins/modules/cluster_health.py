@@ -124,6 +124,7 @@ OPTIONS: dict[str, Any] = {
     "exclude_kinds": {"type": "list", "elements": "str", "default": []},
     "problem_after": {
         "type": "dict",
+        **options.SHOWN,
         "apply_defaults": True,
         "options": {"starting": {"type": "float", "default": 300}, "deleting": {"type": "float", "default": 60}},
     },

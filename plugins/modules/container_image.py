@@ -135,15 +135,17 @@ from ..module_utils.workloads import build_context, images, references, tools
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
+    # It reaches no cluster, so windlass_kubeconfig is not for it.
+    "kubeconfig": {"type": "raw", **options.declare("path", "kubeconfig")},
     **options.IGNORED_NAMESPACE,
     **options.STATE,
     "name": {"type": "str", "required": True},
     "image": {"type": "str"},
     "context": {"type": "path"},
     "dockerfile": {"type": "str"},
-    "build_args": {"type": "dict"},
+    "build_args": {"type": "dict", **options.PAYLOAD},
     "main": {"type": "path"},
-    "requirements": {"type": "raw"},
+    "requirements": {"type": "raw", **options.SHOWN},
     "handler": {"type": "str"},
     "entry_point": {"type": "str", "choices": ["server", "once"]},
     "base_image": {"type": "str"},
@@ -154,7 +156,7 @@ OPTIONS: dict[str, Any] = {
     "registry_username": {"type": "str"},
     "registry_password": {"type": "str", "no_log": True},
     "registry_validate_certs": {"type": "bool", "default": True},
-    "tags": {"type": "dict"},
+    "tags": {"type": "dict", **options.SHOWN},
 }
 SOURCES = ("image", "context", "main")
 RULES: dict[str, Any] = {

@@ -86,7 +86,7 @@ from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 OPTIONS: dict[str, Any] = {
     **options.HELM,
     **options.STATE,
-    "host": {"type": "str", "required": True, "aliases": ["registry_url"]},
+    "host": {"type": "str", "required": True, "aliases": ["registry_url"], **options.ADDRESS},
     "username": {"type": "str", "aliases": ["repo_username"]},
     "password": {"type": "str", "no_log": True, "aliases": ["repo_password"]},
     "insecure": {"type": "bool", "default": False},

@@ -114,8 +114,8 @@ from ..module_utils.write.report import View
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
     **options.MANIFESTS,
+    **options.TEMPLATE,
     **options.FAIL_FAST,
-    "template": {"type": "raw"},
     "from_cronjob": {"type": "str"},
     "name": {"type": "str"},
     "namespace": {"type": "str"},

@@ -100,8 +100,8 @@ OPTIONS: dict[str, Any] = {
     **options.IGNORED_NAMESPACE,
     "method": {"type": "str", "default": "GET"},
     "path": {"type": "str", "required": True},
-    "query": {"type": "dict"},
-    "body": {"type": "raw"},
+    "query": {"type": "dict", **options.SHOWN},
+    "body": {"type": "raw", **options.PAYLOAD},
     "content_type": {"type": "str"},
 }
 

@@ -95,6 +95,7 @@ OPTIONS: dict[str, Any] = {
     "pod_selectors": {"type": "list", "elements": "str", "aliases": ["label_selectors"]},
     "delete_options": {
         "type": "dict",
+        **options.SHOWN,
         "default": {},
         "options": {
             "ignore_daemonsets": {"type": "bool", "default": False},

@@ -78,7 +78,7 @@ OPTIONS: dict[str, Any] = {
     **options.WAIT,
     "kind": {"type": "str", "required": True},
     "name": {"type": "str", "required": True},
-    "patch": {"type": "list", "elements": "dict", "required": True},
+    "patch": {"type": "list", "elements": "dict", "required": True, **options.PAYLOAD},
 }
 
 

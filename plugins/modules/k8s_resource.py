@@ -177,14 +177,15 @@ OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
     **options.OBJECT,
     **options.MANIFESTS,
+    **options.TEMPLATE,
     **options.UPDATING,
     **options.LABEL_SELECTORS,
     **options.HIDING,
     **options.WAIT,
     "state": {"type": "str", "choices": ["present", "absent", "patched"], "default": "present"},
-    "template": {"type": "raw"},
     "server_side_apply": {
         "type": "dict",
+        **options.SHOWN,
         "options": {
             "field_manager": {"type": "str", "required": True},
             "force_conflicts": {"type": "bool", "default": False},
@@ -192,6 +193,7 @@ OPTIONS: dict[str, Any] = {
     },
     "validate": {
         "type": "dict",
+        **options.SHOWN,
         "options": {
             "fail_on_error": {"type": "bool"},
             "strict": {"type": "bool", "default": True},
@@ -204,6 +206,7 @@ OPTIONS: dict[str, Any] = {
     "delete_all": {"type": "bool", "default": False, "aliases": ["all"]},
     "delete_options": {
         "type": "dict",
+        **options.SHOWN,
         "options": {
             "propagationPolicy": {"type": "str", "choices": ["Foreground", "Background", "Orphan"]},
             "gracePeriodSeconds": {"type": "int"},

@@ -64,8 +64,8 @@ OPTIONS: dict[str, Any] = {
     "name": {"type": "str", "required": True},
     "namespace": {"type": "str"},
     "type": {"type": "str", "choices": ["NodePort", "ClusterIP", "LoadBalancer", "ExternalName"]},
-    "ports": {"type": "list", "elements": "dict"},
-    "selector": {"type": "dict"},
+    "ports": {"type": "list", "elements": "dict", **options.SHOWN},
+    "selector": {"type": "dict", **options.SHOWN},
 }
 RULES = {"mutually_exclusive": [("resource_definition", "src"), ("merge_type", "apply")]}
 

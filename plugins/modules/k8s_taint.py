@@ -76,6 +76,7 @@ OPTIONS: dict[str, Any] = {
     "taints": {
         "type": "list",
         "elements": "dict",
+        **options.SHOWN,
         "required": True,
         "options": {
             "key": {"type": "str", "required": True, "no_log": False},

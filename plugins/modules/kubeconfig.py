@@ -116,6 +116,7 @@ OPTIONS: dict[str, Any] = {
             "type": "list",
             "elements": "dict",
             "default": [],
+            **(options.SHOWN if section == "contexts" else options.PAYLOAD),
             "options": {
                 "name": {"type": "str", "required": True},
                 noun: {"type": "dict"},
@@ -125,7 +126,7 @@ OPTIONS: dict[str, Any] = {
         for section, noun in SECTIONS.items()
     },
     "current_context": {"type": "str"},
-    "preferences": {"type": "dict", "default": {}},
+    "preferences": {"type": "dict", "default": {}, **options.SHOWN},
     "show_secrets": options.HIDING["show_secrets"],
 }
 

@@ -82,7 +82,7 @@ OPTIONS: dict[str, Any] = {
     **options.STATE,
     "name": {"type": "str", "required": True},
     "peers": {"type": "list", "elements": "str"},
-    "resources": {"type": "list", "elements": "raw"},
+    "resources": {"type": "list", "elements": "raw", **options.SHOWN},
     "mode": {"type": "str", "default": "exact", "choices": list(groups.MODES)},
 }
 

@@ -98,6 +98,7 @@ OPTIONS: dict[str, Any] = {
     "resources": {
         "type": "list",
         "elements": "dict",
+        **options.SHOWN,
         "options": {
             **options.STATE,
             "name": {"type": "str", "required": True},
@@ -110,6 +111,7 @@ OPTIONS: dict[str, Any] = {
     "routers": {
         "type": "list",
         "elements": "dict",
+        **options.SHOWN,
         "options": {
             **options.STATE,
             "peer": {"type": "str"},

@@ -108,6 +108,7 @@ OPTIONS: dict[str, Any] = {
     "rules": {
         "type": "list",
         "elements": "dict",
+        **options.SHOWN,
         "options": {
             **{name: {"type": "list", "elements": "str"} for name in ("sources", "destinations", "ports")},
             **{f"{side}_{form}": {"type": "str"} for side in policies.SIDES for form in ("resource", "peer")},

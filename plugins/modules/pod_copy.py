@@ -127,7 +127,7 @@ OPTIONS: dict[str, Any] = {
     "state": {"type": "str", "choices": ["to_pod", "from_pod"], "default": "to_pod"},
     "remote_path": {"type": "str", "required": True},
     "local_path": {"type": "path"},
-    "content": {"type": "str"},
+    "content": {"type": "str", **options.PAYLOAD},
     "no_preserve": {"type": "bool", "default": False},
     "copy_timeout": {"type": "int"},
 }

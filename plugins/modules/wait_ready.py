@@ -123,7 +123,7 @@ OPTIONS: dict[str, Any] = {
     **options.HIDING,
     **options.WAIT_ONLY,
     **TARGET_OPTIONS,
-    "objects": {"type": "list", "elements": "raw"},
+    "objects": {"type": "list", "elements": "raw", **options.PAYLOAD},
 }
 
 

@@ -10,29 +10,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..module_utils.cluster.settings import has_own_identity
-from ..module_utils.options import Options
+from ..module_utils.options import Options, declared
 from . import compat
 
 
 def as_plain_data(value: Any) -> Any:
-    """Without dates, integer keys, vault objects and string subclasses."""
+    """Return the value as JSON would carry it: without dates, integer keys, vault objects and string subclasses.
+
+    All that comes from Ansible has to pass through here. PyYAML, for one, refuses its subclasses of str.
+    """
     return json.loads(json.dumps(value, default=_plain))
 
 
 def with_connection_variables(
     arguments: dict[str, Any], options: Options, variables: dict[str, Any], templar: Any
 ) -> dict[str, Any]:
-    """The arguments, with windlass_kubeconfig and windlass_context for the options that they leave out."""
-    # container_image has a `context` of another meaning, and reaches no cluster.
-    if "kubeconfig" not in options or options["context"]["type"] != "str":
-        return arguments
-    aliases = {alias: name for name in ("kubeconfig", "context") for alias in options[name].get("aliases", ())}
+    """Return the arguments, with each option that is unset and declares a variable filled in from that variable."""
+    names = declared(options, "variable")
+    aliases = {alias: name for name in names for alias in options[name].get("aliases", ())}
     by_alias = {aliases[key]: value for key, value in arguments.items() if key in aliases and value is not None}
     arguments = {**{key: value for key, value in arguments.items() if key not in aliases}, **by_alias}
-    unset = [
-        name for name in ("kubeconfig", "context") if arguments.get(name) is None and not has_own_identity(arguments)
-    ]
-    values = as_plain_data(templar.template({name: variables.get(f"windlass_{name}") for name in unset}))
+    unset = [name for name in names if arguments.get(name) is None and not has_own_identity(arguments)]
+    values = as_plain_data(templar.template({name: variables.get(names[name]) for name in unset}))
     given = {
         name: value for name, value in values.items() if not (value is None or compat.is_omitted(value, variables))
     }

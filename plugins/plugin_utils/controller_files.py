@@ -13,11 +13,14 @@ from ansible.parsing.vault import is_encrypted_file
 from ..module_utils.cluster.auth import kubeconfig_files
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.manifests import sources, trees
+from ..module_utils.options import Options, declared
 from ..module_utils.text import is_path
 from . import compat, templates
 
 
 class ControllerFiles:
+    """Finds a task's files as Ansible's own modules do. `are_local` says whether the module runs on this machine."""
+
     def __init__(
         self, loader: Any, templar: Any, variables: dict[str, Any], search_path: list[str], local: bool
     ) -> None:
@@ -27,51 +30,52 @@ class ControllerFiles:
         self._variables = variables
         self.are_local = local
 
-    def prepared(self, arguments: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-        """On another host, `src` and `kubeconfig` are paths there and stay as they are."""
-        given = {name: value for name, value in arguments.items() if name in options and value is not None}
-        for name in given.keys() & {"src", "template", "stdin_src"}:
-            for item in given[name] if isinstance(given[name], list) else [given[name]]:
-                if not is_path(item.get("path", "") if name == "template" and isinstance(item, dict) else item):
-                    instead = "stdin" if name == "stdin_src" else "definition"
-                    raise InvalidArguments(f"{name} takes the path of a file, not its content. Use {instead} for that.")
-        if "template" in given:
-            items = given["template"] if isinstance(given["template"], list) else [given["template"]]
-            arguments["template"] = [self.rendered(item) for item in items]
-        if self.are_local and given.get("kubeconfig"):
-            arguments["kubeconfig"] = self._kubeconfig(given["kubeconfig"])
-        if self.are_local and given.get("stdin_src"):
-            arguments["stdin_src"] = self.found("files", given["stdin_src"])
-        if self.are_local and "src" in given and options["src"]["type"] == "raw":
-            self._prepare_trees(arguments)
-        elif self.are_local and isinstance(given.get("src"), str) and not sources.is_url(given["src"]):
-            path = arguments["src"] = self.found("files", given["src"])
-            if _is_vaulted(path) and "template" in options and "template" not in given:
-                del arguments["src"]
-                arguments["template"] = [{"path": path, "text": self._text(path)}]
-            elif _is_vaulted(path) and "resource_definition" in options and "resource_definition" not in given:
-                del arguments["src"]
-                arguments["resource_definition"] = self._text(path)
+    def prepared(self, arguments: dict[str, Any], options: Options) -> dict[str, Any]:
+        """Return the arguments with the files that the options declare found, decrypted or rendered.
+
+        Templates are always the controller's. On another host, the other files are paths there and stay as they are.
+        """
+        given = {name: kind for name, kind in declared(options, "file").items() if arguments.get(name) is not None}
+        # Templates first, because a vaulted manifest joins them.
+        for name, kind in sorted(given.items(), key=lambda item: item[1] != "template"):
+            value = arguments[name]
+            items = value if isinstance(value, list) else [value]
+            paths = (item.get("path", "") if kind == "template" and isinstance(item, dict) else item for item in items)
+            if kind != "kubeconfig" and not all(map(is_path, paths)):
+                instead = "stdin" if kind == "stdin" else "definition"
+                raise InvalidArguments(f"{name} takes the path of a file, not its content. Use {instead} for that.")
+            if kind == "template":
+                arguments[name] = list(map(self.rendered, items))
+            elif not (self.are_local and value):
+                continue
+            elif kind == "kubeconfig":
+                arguments[name] = self._kubeconfig(value)
+            elif kind == "manifest_tree":
+                arguments[name] = [path for item in items for path in self._tree(item, arguments)]
+            elif isinstance(value, str) and not sources.is_url(value):
+                arguments[name] = self.found("files", value)
+                if kind == "manifest" and _is_vaulted(arguments[name]):
+                    self._inline_vaulted(arguments, name, options)
         return arguments
 
-    def _prepare_trees(self, arguments: dict[str, Any]) -> None:
-        """For a `src` of many files. The vaulted ones travel as text, like rendered templates."""
-        given = arguments["src"] if isinstance(arguments["src"], list) else [arguments["src"]]
-        arguments["src"] = []
-        for item in map(str, given):
-            places = [
-                os.path.join(glob.escape(base), folder, item) for base in self._search_path for folder in ("files", "")
-            ]
-            found = self.found("files", item)
-            if item and not (sources.is_url(item) or os.path.isabs(found)):
-                found = next((place for place in places if trees.matching(place)), item)
-            paths = trees.expand(found) if os.path.exists(found) or trees.matching(found) else []
-            if vaulted := list(filter(_is_vaulted, paths)):
-                arguments["template"] = [
-                    *(arguments.get("template") or []),
-                    *({"path": path, "text": self._text(path)} for path in vaulted),
-                ]
-            arguments["src"] += [path for path in paths if path not in vaulted] if vaulted else [found]
+    def _inline_vaulted(self, arguments: dict[str, Any], name: str, options: Options) -> None:
+        """Move a vaulted manifest to an option that takes text. If one is set too, the module refuses the pair."""
+        others = ["template", "resource_definition", *options["resource_definition"].get("aliases", ())]
+        if all(arguments.get(other) is None for other in others):
+            item = self._decrypted(arguments.pop(name))
+            arguments.update({"template": [item]} if "template" in options else {"resource_definition": item["text"]})
+
+    def _tree(self, item: str, arguments: dict[str, Any]) -> list[str]:
+        """Find a file, folder or glob of manifests. The vaulted ones are added to the templates, as text."""
+        found = self.found("files", item)
+        if item and not (sources.is_url(item) or os.path.isabs(found)):
+            bases = [glob.escape(base) for base in self._search_path]
+            places = (os.path.join(base, folder, item) for base in bases for folder in ("files", ""))
+            found = next(filter(trees.matching, places), item)
+        paths = trees.expand(found) if os.path.exists(found) or trees.matching(found) else []
+        if vaulted := list(filter(_is_vaulted, paths)):
+            arguments["template"] = [*(arguments.get("template") or []), *map(self._decrypted, vaulted)]
+        return [path for path in paths if path not in vaulted] if vaulted else [found]
 
     def rendered(self, item: Any) -> dict[str, str]:
         name, settings = templates.parsed(item)
@@ -90,7 +94,10 @@ class ControllerFiles:
     def path_or_text(self, name: str) -> str | dict[str, str]:
         """A file's path for the module to read, or its text if it is vaulted."""
         path = self.found("files", name)
-        return {"path": path, "text": self._text(path)} if _is_vaulted(path) else path
+        return self._decrypted(path) if _is_vaulted(path) else path
+
+    def _decrypted(self, path: str) -> dict[str, str]:
+        return {"path": path, "text": self._text(path)}
 
     def _kubeconfig(self, given: Any) -> Any:
         if not isinstance(given, str):

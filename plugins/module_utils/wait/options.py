@@ -17,9 +17,9 @@ TARGET_OPTIONS: options.Options = {
     **options.LABEL_SELECTORS,
     "min_count": {"type": "int", "default": 1},
     "state": {"type": "str", "choices": ["ready", "present", "absent"], "default": "ready"},
-    "condition": {"type": "raw", "aliases": ["wait_condition"]},
+    "condition": {"type": "raw", "aliases": ["wait_condition"], **options.SHOWN},
     "field": {"type": "str"},
-    "value": {"type": "raw"},
+    "value": {"type": "raw", **options.PAYLOAD},
 }
 _GOAL_OPTIONS = ("state", "condition", "wait_condition", "field", "value")
 
