@@ -1,4 +1,3 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 5
@@ -40,7 +39,7 @@ bench: $(VENV)/installed
 lab: $(VENV)/installed
 	@$(BIN)/python -m tests.lab up
 
-$(VENV)/installed: requirements.txt tests/requirements.txt
-	@tests/lab/make-venv "$(PYTHON)" "$(VENV)"
+$(VENV)/installed: requirements.txt tests/requirements.txt tests/lab/make-venv
+	@tests/lab/make-venv "$(VENV)" $(PYTHON)
 	$(BIN)/python -m pip install --quiet -r tests/requirements.txt
 	@touch $@

@@ -11,12 +11,14 @@ import urllib3
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries, sshd
 from tests.integration.support.http_server import serving
+from tests.integration.support.in_process import Caller
 from tests.integration.support.kubectl import Kubectl, eventually
 from tests.integration.support.objects import container, pod, pod_spec
 from tests.integration.support.playbook import Player
 from tests.integration.support.proxy import FaultProxy
 from tests.lab.environment import CONTROLLER_PYTHON
 
+WAYS = ("worker", "shipped", "ssh")
 IN_WORKER = {"ansible_connection": "local", "ansible_python_interpreter": CONTROLLER_PYTHON}
 SHIPPED = {"ansible_connection": "local", "windlass_in_worker": False}
 
@@ -85,13 +87,23 @@ def player(request, kubectl, tmp_path):
 
 
 def pytest_generate_tests(metafunc):
-    for fixture, possible in {"play": ("worker", "shipped", "ssh"), "play_locally": ("worker", "shipped")}.items():
+    given, marker = os.environ.get("LAB_WAYS"), metafunc.definition.get_closest_marker
+    fixtures = {"play": WAYS, "play_locally": WAYS[:2]}
+    if given and marker("ways"):
+        fixtures["call"] = marker("ways").args or WAYS
+    for fixture, possible in fixtures.items():
         if fixture in metafunc.fixturenames:
-            wanted = os.environ.get("LAB_WAYS", "worker").split(",")
-            if metafunc.definition.get_closest_marker("shipped_too"):
+            wanted = (given or "worker").split(",")
+            if marker("shipped_too"):
                 wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
             ways = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]
             metafunc.parametrize(fixture, ways, indirect=True)
+
+
+@pytest.fixture
+def call(request, player, kubectl, tmp_path):
+    """Runs tasks in this process. With the marker `ways`, and LAB_WAYS set, it runs them in a playbook."""
+    return player(request.param) if hasattr(request, "param") else Caller(tmp_path, kubectl.kubeconfig)
 
 
 @pytest.fixture
@@ -107,7 +119,7 @@ def play_locally(request, player):
 
 @pytest.fixture
 def play_in_worker(player):
-    """For slow tests of code that the way of running does not touch."""
+    """For a test that needs Ansible itself, of code that the way of running does not touch."""
     return player("worker")
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import action, task
 
+pytestmark = pytest.mark.collection
 k8s, info = action("k8s_resource"), action("k8s_info")
 
 

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import ssl
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from tests.integration.support.playbook import action, task
 from tests.integration.support.pod_like import as_in_a_pod
 from tests.integration.support.proxy import Socks, Tunnel
 
+pytestmark = pytest.mark.client
 NO_KUBECONFIG = {"KUBECONFIG": "/nowhere"}
 version = action("k8s_api")
 
@@ -102,7 +104,8 @@ def test_flat_options_and_their_variables(play, kubectl, access, administrator):
     assert "InsecureRequestWarning" not in results.output
 
 
-def test_each_mistake_is_named(play, access):
+@pytest.mark.ways
+def test_each_mistake_is_named(call, access):
     attempts = [
         ({"host": access.server, "api_key": "token"}, "TLSError", "ca_cert"),
         ({"host": access.server, "api_key": "wrong", "ca_cert": access.ca}, "Unauthorized", "rejected the credentials"),
@@ -112,13 +115,13 @@ def test_each_mistake_is_named(play, access):
         ({"kubeconfig": "/nowhere"}, "InvalidKubeconfig", "/nowhere"),
         ({"kubeconfig": ""}, "InvalidArguments", "kubeconfig is empty"),
         ({"kubeconfig": config_for(access), "context": "other"}, "InvalidKubeconfig", "It has: one"),
-        ({"kubeconfig": play.write("torn", "users:\n- token: 'unclosed\n")}, "InvalidKubeconfig", "not valid YAML"),
+        ({"kubeconfig": call.write("torn", "users:\n- token: 'unclosed\n")}, "InvalidKubeconfig", "not valid YAML"),
         ({"client_cert": access.certificate}, "InvalidArguments", "client_key"),
         ({"client_cert": access.ca, "client_key": access.key}, "InvalidCredentials", "matching"),
         ({"auth": {"type": "magic"}}, "InvalidArguments", "eks, exec, gke, in_cluster"),
         ({"auth": {"type": "exec"}, "api_key": "token"}, "InvalidArguments", "cannot be combined"),
     ]
-    results = play(*(version(path="/api", fails=True, **options) for options, _reason, _words in attempts))
+    results = call(*(version(path="/api", fails=True, **options) for options, _reason, _words in attempts))
     assert results.reasons == [reason for _options, reason, _words in attempts]
     for result, (_options, _reason, words) in zip(results, attempts):
         assert words in result["msg"]
@@ -165,6 +168,21 @@ def test_credential_plugins(play, kubectl, access, administrator):
     assert token not in results.output
 
 
+def test_no_private_key_passes_through_the_temporary_folder(call, access, monkeypatch, tmp_path):
+    """Making a file there, even for a moment, would change the folder's time."""
+    (folder := tmp_path / "temporary").mkdir()
+    os.utime(folder, (0, 0))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    certificate, key = (Path(path).read_text() for path in (access.certificate, access.key))
+    command = plugin(call, "by-certificate", printing(clientCertificateData=certificate, clientKeyData=key))
+    spec = {"apiVersion": "client.authentication.k8s.io/v1", "command": command}
+    results = call(
+        task("k8s_info", kind="Namespace", name="default", kubeconfig=config_for(access, exec=spec)),
+        task("k8s_info", kind="Namespace", name="default", kubeconfig=json.loads(access.config)),
+    )
+    assert ([result["exists"] for result in results], folder.stat().st_mtime) == ([True, True], 0)
+
+
 def test_in_cluster_comes_after_an_explicit_kubeconfig(play_locally, kubectl, access, administrator):
     play = play_locally
     wrapper, variables = as_in_a_pod(play.folder, kubectl.account("inside"), kubectl.namespace, access)
@@ -203,14 +221,15 @@ def test_no_key_stays_on_disk_and_the_kubeconfig_is_untouched(play, kubectl, acc
     assert kubectl.kubeconfig.read_bytes() == before
 
 
-def test_a_socks_proxy_carries_requests_and_commands(play, kubectl, access):
+@pytest.mark.ways
+def test_a_socks_proxy_carries_requests_and_commands(call, kubectl, access):
     kubectl.create(pod())
     socks = Socks(access.server)
     url = socks.url.replace("http://", "socks5://me:open%2Fsesame@")
     config = kubectl.config()
     config["clusters"][0]["cluster"]["proxy-url"] = url
     try:
-        results = play(
+        results = call(
             task("wait_ready", kind="Pod", name="solo", kubeconfig=config),
             task("pod_exec", pod="solo", command="cat", stdin="through", proxy=url),
             whoami(proxy=url.replace("open%2Fsesame", "wrong"), fails=True),
@@ -289,13 +308,14 @@ def test_an_intermediate_ca_or_the_servers_own_certificate_is_enough(play, acces
     assert results.reasons == [None, None, "TLSError"]
 
 
-def test_a_kubeconfigs_impersonation_and_plugin_as_kubectl_takes_them(play, kubectl, access):
+@pytest.mark.ways
+def test_a_kubeconfigs_impersonation_and_plugin_as_kubectl_takes_them(call, kubectl, access):
     config = kubectl.config()
     config["users"][0]["user"] |= {"as": "guest", "as-uid": "7", "as-user-extra": {"example.com/scopes": ["a", "b"]}}
     nulls = dict.fromkeys(("expirationTimestamp", "clientCertificateData", "clientKeyData"))
     spec = {"apiVersion": "client.authentication.k8s.io/v1", "args": None, "env": None, "installHint": "Ask for it."}
-    command = plugin(play, "with-nulls", printing(token=kubectl.account("plugged"), **nulls))
-    guest, plugged, missing = play(
+    command = plugin(call, "with-nulls", printing(token=kubectl.account("plugged"), **nulls))
+    guest, plugged, missing = call(
         whoami(kubeconfig=config),
         whoami(kubeconfig=config_for(access, exec={**spec, "command": command})),
         whoami(kubeconfig=config_for(access, exec={**spec, "command": "no-such-plugin"}), fails=True),

@@ -16,6 +16,7 @@ from tests.integration.support.pod_like import as_in_a_pod
 from tests.lab import environment
 from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.collection
 SURVEY, CLUSTERS, ACROSS_CLUSTERS = examples("awx.md")
 LOCALHOST = {"all": {"hosts": {"localhost": yaml.safe_load(CLUSTERS)["clusters"]["vars"]}}}
 

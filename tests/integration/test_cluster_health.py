@@ -15,6 +15,7 @@ from tests.integration.support.objects import (
 from tests.integration.support.playbook import action
 from tests.integration.support.proxy import Answer
 
+pytestmark = pytest.mark.health
 health = action("cluster_health")
 NEVER_READY = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 30}}
 
@@ -81,7 +82,7 @@ def test_a_cause_appears_once_under_its_top_owner(play, kubectl):
         assert words in everything["report"]
 
 
-def test_jobs_releases_custom_resources_and_deletions(play_in_worker, kubectl, group):
+def test_jobs_releases_custom_resources_and_deletions(call, kubectl, group):
     def release(name, version, status):
         labels = {"owner": "helm", "name": name, "version": str(version), "status": status}
         return with_metadata(secret(f"sh.helm.release.v1.{name}.v{version}"), labels=labels)
@@ -128,7 +129,7 @@ def test_jobs_releases_custom_resources_and_deletions(play_in_worker, kubectl, g
         )
     )
     try:
-        patient, result = play_in_worker(
+        patient, result = call(
             health(namespace=kubectl.namespace, problem_after={"deleting": 9999}),
             health(namespace=kubectl.namespace, problem_after={"deleting": 0}),
         )
@@ -144,7 +145,7 @@ def test_jobs_releases_custom_resources_and_deletions(play_in_worker, kubectl, g
     assert all(words in result["report"] for words in ("out of quota", "example.com/hold", "revision 10 has failed"))
 
 
-def test_nodes_and_api_services(play_in_worker, kubectl, idle_node, proxy):
+def test_nodes_and_api_services(call, kubectl, idle_node, proxy):
     labels = {"test": kubectl.namespace}
     conditions = [
         {"type": "Ready", "status": "False", "message": "no runtime"},
@@ -157,16 +158,16 @@ def test_nodes_and_api_services(play_in_worker, kubectl, idle_node, proxy):
     down = {"type": "Available", "status": "False", "reason": "MissingEndpoints", "message": "no addresses"}
     api = {"metadata": {"name": "v1.example.com", "uid": "1", "labels": labels}, "status": {"conditions": [down]}}
     proxy.inject("GET .*/apiservices", Answer(200, {"kind": "APIServiceList", "metadata": {}, "items": [api]}))
-    result = play_in_worker.one(health(label_selectors=[f"test={kubectl.namespace}"], host=proxy.url))
+    result = call.one(health(label_selectors=[f"test={kubectl.namespace}"], host=proxy.url))
     assert found(result) == {("APIService", "v1.example.com"): "MissingEndpoints", ("Node", idle_node): "NotReady"}
     assert "DiskPressure is True" in result["report"]
     assert [request for request in proxy.requests if not request.startswith("GET")] == []
 
 
-def test_what_is_not_read_or_not_there_is_never_healthy(play_in_worker, kubectl, proxy):
+def test_what_is_not_read_or_not_there_is_never_healthy(call, kubectl, proxy):
     proxy.inject("GET .*/secrets", 403, times=2)
     here = {"namespace": kubectl.namespace, "host": proxy.url}
-    refused, waited, excluded, no_namespace, no_match = results = play_in_worker(
+    refused, waited, excluded, no_namespace, no_match = results = call(
         health(**here),
         health(**here, wait=True, fails=True),
         health(**here, exclude_kinds=["secrets"]),

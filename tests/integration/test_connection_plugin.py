@@ -6,6 +6,8 @@ import pytest
 
 from tests.integration.support.playbook import Player, task
 
+pytestmark = pytest.mark.pods
+
 
 def raw(command, fails=False, **variables):
     return {"ansible.builtin.raw": command, "vars": variables, **({"ignore_errors": True} if fails else {})}

@@ -16,6 +16,7 @@ from tests.integration.support.http_server import serving
 from tests.integration.support.manual import examples
 from tests.integration.support.playbook import task
 
+pytestmark = pytest.mark.images
 APP = """
 import greeting
 
@@ -117,13 +118,13 @@ def test_two_tasks_take_a_python_file_to_a_running_server_or_job(play_in_worker,
 
 
 @pytest.mark.parametrize("builder", ["podman", "docker"])
-def test_the_other_builders(play_in_worker, registry, image, builder):
+def test_the_other_builders(call, registry, image, builder):
     # podman takes docker's commands, and needs no daemon.
-    os.chmod(play_in_worker.write("bin/docker", '#!/bin/sh\nexec podman "$@"\n'), 0o755)
-    play_in_worker.write("app/page", "one")
-    variables = {**registry.env, "PATH": f"{play_in_worker.folder}/bin:{os.environ['PATH']}"}
+    os.chmod(call.write("bin/docker", '#!/bin/sh\nexec podman "$@"\n'), 0o755)
+    call.write("app/page", "one")
+    variables = {**registry.env, "PATH": f"{call.folder}/bin:{os.environ['PATH']}"}
     recipe = "FROM scratch\nCOPY page /\n"
-    built = play_in_worker.one(
+    built = call.one(
         image(context="app", dockerfile=recipe, builder=builder, platform="linux/s390x", environment=variables)
     )
     assert registry.inspect(built["image"])["Architecture"] == "s390x"
@@ -156,15 +157,15 @@ def test_a_mirror_keeps_the_digest_and_the_login_hidden(play_locally, kubectl, r
     assert registries.PASSWORD not in results.output
 
 
-def test_a_mirror_has_every_platform_unless_one_is_asked_for(play_in_worker, kubectl, registry, image):
-    play_in_worker.write("app/Dockerfile", "FROM scratch\nCOPY Dockerfile /\n")
+def test_a_mirror_has_every_platform_unless_one_is_asked_for(call, kubectl, registry, image):
+    call.write("app/Dockerfile", "FROM scratch\nCOPY Dockerfile /\n")
     source, variables = f"{registry.host}/{kubectl.namespace}/both:1", {**os.environ, **registry.env}
     for command in (
-        ["build", "--platform=linux/s390x,linux/ppc64le", "--manifest=both", play_in_worker.folder / "app"],
+        ["build", "--platform=linux/s390x,linux/ppc64le", "--manifest=both", call.folder / "app"],
         ["manifest", "push", "--all", "--rm", "--tls-verify=false", "both", f"docker://{source}"],
     ):
         subprocess.run(["buildah", *command], env=variables, check=True, capture_output=True)
-    whole, one = play_in_worker(image(image=source), image(image=source, platform="linux/ppc64le"))
+    whole, one = call(image(image=source), image(image=source, platform="linux/ppc64le"))
     assert len(registry.inspect(whole["image"], "--raw")["manifests"]) == 2
     assert registry.inspect(one["image"])["Architecture"] == "ppc64le"
 
@@ -177,12 +178,13 @@ def test_a_kubeconfigs_context_among_the_plays_defaults_is_not_a_folder(play_in_
     assert play_in_worker(*mirrors).changed == [True, False]
 
 
-def test_a_dot_is_the_playbooks_folder_and_a_private_base_gets_the_login(play_locally, private_registry, image):
+@pytest.mark.ways("worker", "shipped")
+def test_a_dot_is_the_playbooks_folder_and_a_private_base_gets_the_login(call, private_registry, image):
     for name in ("files/tls.key", "page", "old.log"):
-        play_locally.write(name, "")
-    play_locally.write(".containerignore", "*\n!page\n")
-    play_locally.write(".dockerignore", "page\n")
-    built = play_locally.one(
+        call.write(name, "")
+    call.write(".containerignore", "*\n!page\n")
+    call.write(".dockerignore", "page\n")
+    built = call.one(
         image(
             context=".",
             dockerfile='ARG BASE\nFROM $BASE\nCOPY . /app\nRUN test "$(ls /app)" = page\n',
@@ -195,8 +197,8 @@ def test_a_dot_is_the_playbooks_folder_and_a_private_base_gets_the_login(play_lo
     assert private_registry.inspect(built["image"])["Digest"] == built["digest"]
 
 
-def test_failures_name_their_cause(play_in_worker, kubectl, registry, image):
-    play_in_worker.write("app/main.py", "")
+def test_failures_name_their_cause(call, kubectl, registry, image):
+    call.write("app/main.py", "")
     start = f"FROM {registry.busybox}\n"
     cases = {
         "no such table": image(
@@ -205,7 +207,7 @@ def test_failures_name_their_cause(play_in_worker, kubectl, registry, image):
         "false | true": image(
             context="app", dockerfile=f'{start}SHELL ["sh", "-o", "pipefail", "-c"]\nRUN false | true', fails=True
         ),
-        "is vaulted": image(main=play_in_worker.write("locked.py", "$ANSIBLE_VAULT;1.1;AES256\n"), fails=True),
+        "is vaulted": image(main=call.write("locked.py", "$ANSIBLE_VAULT;1.1;AES256\n"), fails=True),
         "(build_timeout)": image(context="app", dockerfile=f"{start}RUN sleep 100", build_timeout=1, fails=True),
         "app/Dockerfile": image(context="app", fails=True),
         "context must be a folder": image(context="nowhere", fails=True),
@@ -218,39 +220,39 @@ def test_failures_name_their_cause(play_in_worker, kubectl, registry, image):
         "Give registry": image(image=registry.busybox, registry=None, fails=True),
         "Install skopeo": image(image=registry.busybox, environment={"PATH": "/nowhere"}, fails=True),
     }
-    for words, result in zip(cases, play_in_worker(*cases.values())):
+    for words, result in zip(cases, call(*cases.values())):
         assert words in result["msg"]
         assert not result["changed"]
     assert registry.tags(kubectl.namespace) == []
 
 
-def test_only_a_registrys_own_answer_counts(play_in_worker, kubectl, registry, image):
+def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
     """Each repository's name says how the gateway before the registry treats its manifests."""
 
-    def gateway(call):
-        name = call.target.partition("/manifests/")[0].rpartition("/")[2] if "/manifests/" in call.target else ""
+    def gateway(request):
+        name = request.target.partition("/manifests/")[0].rpartition("/")[2] if "/manifests/" in request.target else ""
         if name in ("missing-page", "login-page"):
             return (404, b"<html>Image Not Found</html>") if name == "missing-page" else (200, b"<html>Log in</html>")
-        if name == "hub" and call.method != "PUT" and not registry.tags(f"{kubectl.namespace}/hub"):
+        if name == "hub" and request.method != "PUT" and not registry.tags(f"{kubectl.namespace}/hub"):
             challenge = 'Bearer realm="http://127.0.0.1:1/token",error="insufficient_scope"'
             errors = [{"code": "UNAUTHORIZED", "message": "authentication required"}]
             return 401, {"errors": errors}, ("WWW-Authenticate", challenge)
         with contextlib.closing(http.client.HTTPConnection(registry.host)) as upstream:
-            headers = {key: ", ".join(call.headers.get_all(key)) for key in call.headers if key != "Host"}
-            upstream.request(call.method, call.target, call.body, headers)
+            headers = {key: ", ".join(request.headers.get_all(key)) for key in request.headers if key != "Host"}
+            upstream.request(request.method, request.target, request.body, headers)
             reply = upstream.getresponse()
             content = reply.read()
-        if name == "lost" and call.method == "PUT":
+        if name == "lost" and request.method == "PUT":
             return 504, b""
         return reply.status, content, *(header for header in reply.getheaders() if header[0] != "Transfer-Encoding")
 
-    play_in_worker.write("home/.config/containers/registries.conf", (registry.folder / "registries.conf").read_text())
-    variables = {**registry.env, "HOME": str(play_in_worker.folder / "home")}
+    call.write("home/.config/containers/registries.conf", (registry.folder / "registries.conf").read_text())
+    variables = {**registry.env, "HOME": str(call.folder / "home")}
     with serving(gateway) as url:
         mirror = functools.partial(
             image, image=registry.busybox, registry=f"{url}/{kubectl.namespace}", environment=variables
         )
-        results = play_in_worker(
+        results = call(
             mirror(name="missing-page", check_mode=True, fails=True),
             mirror(name="login-page", fails=True),
             mirror(name="hub"),
@@ -262,14 +264,14 @@ def test_only_a_registrys_own_answer_counts(play_in_worker, kubectl, registry, i
     assert results[4]["digest"] == results[2]["digest"] == registry.inspect(registry.busybox)["Digest"]
 
 
-def test_docker_keeps_its_context_and_loads_from_another_builder(play_in_worker, private_registry, image):
-    os.chmod(play_in_worker.write("bin/docker", f"#!{sys.executable}{DOCKER}"), 0o755)
+def test_docker_keeps_its_context_and_loads_from_another_builder(call, private_registry, image):
+    os.chmod(call.write("bin/docker", f"#!{sys.executable}{DOCKER}"), 0o755)
     config = json.dumps({"currentContext": "remote", "credsStore": "desktop", "auths": {}})
     for name, text in {"docker/config.json": config, "docker/contexts/meta/remote": "", "app/page": "one"}.items():
-        play_in_worker.write(name, text)
-    folder = play_in_worker.folder
+        call.write(name, text)
+    folder = call.folder
     variables = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "DOCKER_CONFIG": f"{folder}/docker"}
-    built = play_in_worker.one(
+    built = call.one(
         image(
             context="app",
             dockerfile=f"FROM {private_registry.busybox}\nCOPY page /\n",

@@ -4,6 +4,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, custom, definition, job, pod_spec, workload
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.objects
 rollout, scale, patch = action("rollout"), action("k8s_scale"), action("k8s_json_patch")
 
 
@@ -42,12 +43,13 @@ def test_undo_and_restart(play_in_worker, kubectl, kind):
     assert not staying & before
 
 
-def test_undo_takes_only_its_own_revisions_and_can_run_twice(play, kubectl):
+@pytest.mark.ways
+def test_undo_takes_only_its_own_revisions_and_can_run_twice(call, kubectl):
     for number in (1, 2):
         kubectl.roll_out(release(number, replicas=0))
     for number in (7, 8, 9):
         kubectl.roll_out({**release(number, replicas=0), "metadata": {"name": "same-labels"}})
-    results = play(
+    results = call(
         rollout(name="web", state="rolled_back", to_revision=3, fails=True),
         rollout(name="web", state="rolled_back"),
         rollout(name="web", state="rolled_back", to_revision=1),
@@ -57,21 +59,22 @@ def test_undo_takes_only_its_own_revisions_and_can_run_twice(play, kubectl):
     assert running_release(kubectl) == 1
 
 
-def test_a_stateful_set_stuck_on_a_broken_pod_is_brought_back(play_in_worker, kubectl):
+def test_a_stateful_set_stuck_on_a_broken_pod_is_brought_back(call, kubectl):
     kubectl.roll_out(release(1, "StatefulSet", replicas=2))
     healthy = kubectl.get("pod", "web-0")["metadata"]["uid"]
     kubectl("set", "image", "statefulset/web", "app=127.0.0.1:1/nope:1")
     eventually(lambda: "Pull" in kubectl("get", "pods"))
     undo = {"kind": "sts", "name": "web", "state": "rolled_back"}
-    predicted, result = play_in_worker(rollout(**undo, check_mode=True), rollout(**undo))
+    predicted, result = call(rollout(**undo, check_mode=True), rollout(**undo))
     assert (predicted["deleted_pods"], result["deleted_pods"], result["ready"]) == (["web-1"], ["web-1"], 2)
     assert kubectl.get("pod", "web-0")["metadata"]["uid"] == healthy
 
 
-def test_pause_and_resume(play, kubectl):
+@pytest.mark.ways
+def test_pause_and_resume(call, kubectl):
     kubectl.create(workload(replicas=0), workload("db", kind="StatefulSet", replicas=0))
     states = ["resumed", "paused", "paused", "restarted", "resumed"]
-    results = play(
+    results = call(
         *(rollout(name="web", state=state, fails=state == "restarted") for state in states),
         rollout(kind="sts", name="db", state="paused", fails=True),
     )
@@ -102,7 +105,7 @@ def test_scaling_one_object(play, kubectl):
     assert kubectl.get("deployment", "web")["spec"]["replicas"] == 0
 
 
-def test_scaling_by_selector_and_other_kinds(play_in_worker, kubectl, group):
+def test_scaling_by_selector_and_other_kinds(call, kubectl, group):
     scalable = definition(group)
     scalable["spec"]["versions"][0]["subresources"]["scale"] = {
         "specReplicasPath": ".spec.size",
@@ -117,7 +120,7 @@ def test_scaling_by_selector_and_other_kinds(play_in_worker, kubectl, group):
         config_map(),
     )
     kubectl("label", "deployments", "a", "b", "tier=web")
-    several, parallel, widget, unscalable = play_in_worker(
+    several, parallel, widget, unscalable = call(
         scale(
             kind="deploy",
             label_selectors=["tier=web"],
@@ -166,7 +169,7 @@ def test_a_json_patch_can_run_twice(play, kubectl):
         assert words in result["msg"]
 
 
-def test_a_json_patch_skips_only_what_is_really_there(play_in_worker, kubectl):
+def test_a_json_patch_skips_only_what_is_really_there(call, kubectl):
     tolerations = [{"key": "gpu", "operator": "Exists"}]
     kubectl.create(workload(spec=pod_spec(container(args=["--set", "a=1"]), tolerations=tolerations), replicas=0))
     spec = "/spec/template/spec"
@@ -176,7 +179,7 @@ def test_a_json_patch_skips_only_what_is_really_there(play_in_worker, kubectl):
         {"op": "add", "path": f"{spec}/tolerations/-", "value": {"operator": "Exists"}},
     ]
     web = {"kind": "deploy", "name": "web"}
-    results = play_in_worker(
+    results = call(
         patch(**web, patch=additions),
         patch(**web, patch=additions),
         patch(**web, patch=[{"op": "remove", "path": f"{spec}/containers/0/command/-1"}]),
@@ -188,13 +191,13 @@ def test_a_json_patch_skips_only_what_is_really_there(play_in_worker, kubectl):
     assert live["tolerations"] == [*tolerations, {"operator": "Exists"}]
 
 
-def test_a_lost_reply_repeats_nothing(play_in_worker, kubectl, proxy):
+def test_a_lost_reply_repeats_nothing(call, kubectl, proxy):
     kubectl.create(release(1, replicas=0, paused=True))
     kubectl("set", "env", "deployment/web", "SECOND=1")
     for request in (r"PATCH .*web\?(?!.*dryRun)", "PATCH .*scale"):
         proxy.inject(request, "lose")
     web = {"kind": "deploy", "name": "web", "host": proxy.url, "wait": False}
-    results = play_in_worker(
+    results = call(
         patch(**web, patch=[{"op": "remove", "path": "/spec/template/spec/containers/0/env/0"}]),
         scale(**web, replicas=1, current_replicas=0),
     )

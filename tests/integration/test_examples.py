@@ -1,6 +1,5 @@
-"""The examples in the plugins' documentation run as they stand, against a small app."""
+"""The examples in the plugins' documentation run as they stand, against a small app, in one play for each family."""
 
-import contextlib
 import json
 import re
 
@@ -13,44 +12,66 @@ from tests.integration.support.objects import config_map, secret, workload
 from tests.integration.support.playbook import task
 from tests.lab.settings import CHECKOUT, PROGRAMS
 
-PLUGINS = [
-    path
+pytestmark = pytest.mark.main
+FAMILIES = ("helm", "netbird", "container_image")
+# These change or remove what the examples before them need.
+LAST = ("k8s_json_patch", "k8s_resource", "rollout", "k8s_scale", "k8s_apply", "helm_template", "netbird_peer")
+EXAMPLES = {
+    path.stem: re.search(r'^EXAMPLES = r"""(.*?)"""', path.read_text(), re.DOTALL | re.MULTILINE)[1]
     for folder in ("modules", "connection", "filter", "lookup")
     for path in sorted((CHECKOUT / "plugins" / folder).glob("[!_]*.py"))
-]
+}
 
 
-@pytest.mark.parametrize("path", PLUGINS, ids=lambda path: path.stem)
-@pytest.mark.main
-def test_examples_run(request, play_in_worker, kubectl, netbird, path):
-    name, text = path.stem, re.search(r'^EXAMPLES = r"""(.*?)"""', path.read_text(), re.DOTALL | re.MULTILINE)[1]
+def examples(family, replacements):
+    """The tasks of the plugins whose names start with `family`. None gives those of all other plugins."""
+    names = [name for name in EXAMPLES if next(filter(name.startswith, FAMILIES), None) == family]
+    tasks = []
+    for name in sorted(names, key=lambda name: LAST.index(name) if name in LAST else -1):
+        text = EXAMPLES[name]
+        for old, new in replacements.items():
+            text = text.replace(old, new)
+        own = yaml.safe_load(text)
+        assert own, f"{name} has no example"
+        tasks += own
+    return tasks
+
+
+@pytest.mark.collection
+def test_the_examples_for_a_cluster(play_in_worker, kubectl, idle_node):
     kubectl.create(config_map(colour="red"), secret(password="hunter22"))
-    if re.search("web|[pP]od", text):
-        kubectl.roll_out(workload())
+    kubectl.roll_out(workload())
     play_in_worker.write("overlay/kustomization.yaml", "configMapGenerator: [{name: page, literals: [a=b]}]")
     play_in_worker.write("templates/web.yml.j2", json.dumps(workload()))
     play_in_worker.write("files/manifests/pages.yml", json.dumps(config_map("pages")))
-    examples, variables = text.replace("shop", kubectl.namespace), netbird.env
-    if "worker-1" in examples:
-        examples = examples.replace("worker-1", request.getfixturevalue("idle_node"))
-    if name == "kustomize":
-        examples = examples.replace("dir='overlay'", f"dir='overlay', opt_dirs=['{PROGRAMS}/bin']")
-    if name == "netbird_sync":
-        play_in_worker(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
-    if name == "container_image":
-        registry = request.getfixturevalue("registry")
-        play_in_worker.write("files/web/Dockerfile", f"FROM {registry.busybox}\nCMD sleep 100000\n")
-        examples, variables = examples.replace("registry.example.com", registry.url), registry.env
-    with contextlib.ExitStack() as stack:
-        if name.startswith("helm"):
-            helm = HelmCli(4, kubectl, play_in_worker.folder)
-            write_chart(play_in_worker.folder / "files/charts/store", templates={"web.yaml": TEMPLATES["web.yaml"]})
-            play_in_worker.write("files/hello/plugin.yaml", "{name: hello, version: 1.0.0, command: echo}")
-            examples = examples.replace("https://charts.example.com", stack.enter_context(helm.repository("1.0.0")))
-            variables = helm.env
-        if name == "helm_registry_auth":
-            host = request.getfixturevalue("private_registry").host
-            examples = examples.replace("registry.example.com", f"{host}\n    plain_http: true")
-        tasks = yaml.safe_load(examples)
-        results = play_in_worker(*tasks, env=variables, vars={"registry_password": registries.PASSWORD})
+    overlay = f"dir='overlay', opt_dirs=['{PROGRAMS}/bin']"
+    tasks = examples(None, {"shop": kubectl.namespace, "worker-1": idle_node, "dir='overlay'": overlay})
+    assert len(play_in_worker(*tasks)) == len(tasks) > 0
+
+
+@pytest.mark.helm
+def test_the_examples_for_helm(play_in_worker, kubectl, private_registry, tmp_path):
+    helm = HelmCli(4, kubectl, tmp_path)
+    write_chart(tmp_path / "files/charts/store", templates={"web.yaml": TEMPLATES["web.yaml"]})
+    play_in_worker.write("files/hello/plugin.yaml", "{name: hello, version: 1.0.0, command: echo}")
+    with helm.repository("1.0.0") as url:
+        host = f"{private_registry.host}\n    plain_http: true"
+        tasks = examples(
+            "helm", {"shop": kubectl.namespace, "https://charts.example.com": url, "registry.example.com": host}
+        )
+        results = play_in_worker(*tasks, env=helm.env, vars={"registry_password": registries.PASSWORD})
     assert len(results) == len(tasks) > 0
+
+
+@pytest.mark.netbird
+def test_the_examples_for_netbird(play_in_worker, kubectl, netbird):
+    definitions = task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml"))
+    tasks = examples("netbird", {"shop": kubectl.namespace})
+    assert len(play_in_worker(definitions, *tasks, env=netbird.env)[1:]) == len(tasks) > 0
+
+
+@pytest.mark.images
+def test_the_examples_for_images(play_in_worker, kubectl, registry):
+    play_in_worker.write("files/web/Dockerfile", f"FROM {registry.busybox}\nCMD sleep 100000\n")
+    tasks = examples("container_image", {"shop": kubectl.namespace, "registry.example.com": registry.url})
+    assert len(play_in_worker(*tasks, env=registry.env)) == len(tasks) > 0

@@ -9,6 +9,7 @@ from tests.integration.support.objects import container, job, pod, pod_spec, sec
 from tests.integration.support.playbook import action
 from tests.integration.test_wait_ready import waiting
 
+pytestmark = pytest.mark.health
 k8s, wait = action("k8s_resource"), action("wait_ready")
 SHORT = {"restarts": 1, "image_pull": 1, "config": 1, "create": 1, "unschedulable": 1, "unbound_claim": 1}
 NEVER_READY = {"readinessProbe": {"exec": {"command": ["sh", "-c", "echo not yet; false"]}, "periodSeconds": 1}}
@@ -69,9 +70,9 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_cause(play_in_worker, case):
+def test_each_cause(call, case):
     manifest, reason, words = CASES[case]
-    result = play_in_worker.one(k8s(definition=manifest, wait=True, fail_after=SHORT, fails=True))
+    result = call.one(k8s(definition=manifest, wait=True, fail_after=SHORT, fails=True))
     assert (result["reason"], result["changed"]) == (reason, True)
     assert [word for word in words if word not in result["msg"]] == [], result["msg"]
     assert len(result["msg"]) < 700
@@ -103,19 +104,19 @@ def test_a_quota_that_refuses_pods(play_in_worker, kubectl, manifest):
     assert "exceeded quota" in result["msg"]
 
 
-def test_a_failing_probe_ends_only_at_the_time_out(play_in_worker, kubectl):
+def test_a_failing_probe_ends_only_at_the_time_out(call, kubectl):
     kubectl.create(workload(spec=pod_spec(container("echo starting; sleep 100000", **NEVER_READY))))
     eventually(lambda: "Unhealthy" in kubectl("get", "events"))
-    result = play_in_worker.one(wait(kind="deploy", name="web", timeout=3, fail_after=SHORT, fails=True))
+    result = call.one(wait(kind="deploy", name="web", timeout=3, fail_after=SHORT, fails=True))
     assert result["reason"] == "Timeout"
     for words in ("0 of 1 pods available", "running, but not ready", "Readiness probe failed: not yet", "starting"):
         assert words in result["msg"]
 
 
-def test_budgets_are_separate_and_can_be_turned_off(play_in_worker, kubectl):
+def test_budgets_are_separate_and_can_be_turned_off(call, kubectl):
     kubectl.create(workload("pull", UNPULLABLE), workload("claim", CLAIMING))
     eventually(lambda: "Pull" in kubectl("get", "pods"))
-    results = play_in_worker(
+    results = call(
         wait(kind="deploy", name="pull", timeout=2, fails=True),
         wait(kind="deploy", name="pull", timeout=2, fail_after=SHORT, fail_fast=False, fails=True),
         wait(kind="deploy", name="claim", timeout=2, fail_after={"unschedulable": 0}, fails=True),
@@ -140,7 +141,7 @@ def test_pods_that_recover_within_their_budgets_pass(play_in_worker, kubectl):
     assert [obj["status"]["availableReplicas"] for obj in running.results()[0]["objects"]] == [1, 1]
 
 
-def test_a_crash_loop_caught_between_two_crashes_does_not_pass(play_in_worker, kubectl):
+def test_a_crash_loop_caught_between_two_crashes_does_not_pass(call, kubectl):
     kubectl.create(workload(spec=pod_spec(container("sleep 5; exit 1"))))
     eventually(
         lambda: (
@@ -148,22 +149,19 @@ def test_a_crash_loop_caught_between_two_crashes_does_not_pass(play_in_worker, k
             and kubectl.list("pods")[0]["status"].get("containerStatuses", [{}])[0].get("restartCount")
         )
     )
-    assert (
-        play_in_worker.one(wait(kind="deploy", name="web", fail_after=SHORT, fails=True))["reason"]
-        == "CrashLoopBackOff"
-    )
+    assert call.one(wait(kind="deploy", name="web", fail_after=SHORT, fails=True))["reason"] == "CrashLoopBackOff"
 
 
-def test_a_jobs_retries_are_its_own(play_in_worker):
+def test_a_jobs_retries_are_its_own(call):
     retried = job(script="test -e /state/ran || { touch /state/ran; exit 1; }", backoffLimit=3)
     spec = retried["spec"]["template"]["spec"]
     spec.update(restartPolicy="OnFailure", volumes=[{"name": "state", "emptyDir": {}}])
     spec["containers"][0]["volumeMounts"] = [{"name": "state", "mountPath": "/state"}]
-    result = play_in_worker.one(k8s(definition=retried, wait=True, fail_after={"restarts": 0}))
+    result = call.one(k8s(definition=retried, wait=True, fail_after={"restarts": 0}))
     assert result["result"]["status"]["succeeded"] == 1
 
 
-def test_an_autoscalers_promise_suspends_the_budget(play_in_worker, kubectl):
+def test_an_autoscalers_promise_suspends_the_budget(call, kubectl):
     kubectl.create(pod(spec=UNSCHEDULABLE))
     subject = {
         "kind": "Pod",
@@ -173,17 +171,17 @@ def test_an_autoscalers_promise_suspends_the_budget(play_in_worker, kubectl):
     }
     event = {"reason": "TriggeredScaleUp", "message": "pod triggered scale-up", "involvedObject": subject}
     kubectl.create({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "solo.1"}, **event})
-    result = play_in_worker.one(wait(kind="Pod", name="solo", timeout=3, fail_after=SHORT, fails=True))
+    result = call.one(wait(kind="Pod", name="solo", timeout=3, fail_after=SHORT, fails=True))
     assert result["reason"] == "Timeout"
     assert "A node is coming" in result["msg"]
 
 
-def test_fewer_rights_make_the_diagnosis_thinner_and_break_nothing(play_in_worker, kubectl):
+def test_fewer_rights_make_the_diagnosis_thinner_and_break_nothing(call, kubectl):
     kubectl.create(workload(spec=pod_spec(container("echo secret log; exit 1", **NEVER_READY))), workload("good"))
     read = "get list watch"
     blind = kubectl.account("blind", ("apps", "deployments", read))
     without_logs = kubectl.account("no-logs", ("apps", "deployments replicasets", read), ("", "pods", read))
-    thin, thinnest, _good = play_in_worker(
+    thin, thinnest, _good = call(
         wait(kind="deploy", name="web", api_key=without_logs, fail_after=SHORT, fails=True),
         wait(kind="deploy", name="web", api_key=blind, fail_after=SHORT, timeout=2, fails=True),
         wait(kind="deploy", name="good", api_key=blind),
@@ -206,15 +204,15 @@ def test_a_container_without_a_probe_whose_log_has_ended_is_not_ready_at_once(pl
     assert running.last_result_at - started > 4.9
 
 
-def test_a_volumes_source_that_exists_by_now_is_no_failure(play_in_worker, kubectl):
+def test_a_volumes_source_that_exists_by_now_is_no_failure(call, kubectl):
     kubectl.create(workload(spec=MOUNTING))
     eventually(lambda: any(event["reason"] == "FailedMount" and event["count"] > 4 for event in kubectl.list("events")))
     kubectl("create", "configmap", "no-map")
-    assert play_in_worker.one(wait(kind="deploy", name="web", fail_after={"config": 0}))["objects"]
+    assert call.one(wait(kind="deploy", name="web", fail_after={"config": 0}))["objects"]
 
 
-def test_the_progress_line_keeps_a_cause_that_is_at_its_end(play_in_worker, kubectl):
+def test_the_progress_line_keeps_a_cause_that_is_at_its_end(call, kubectl):
     kubectl.create(workload(spec=BAD_SYSCTL))
     eventually(lambda: kubectl.list("events", "--field-selector=reason=FailedCreatePodSandBox"))
-    results = play_in_worker(wait(kind="deploy", name="web", fail_after={"create": 2}, fails=True))
+    results = call(wait(kind="deploy", name="web", fail_after={"create": 2}, fails=True))
     assert any(line.startswith("[host0]") and "invalid argument" in line for line in results.stderr.splitlines())

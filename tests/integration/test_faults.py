@@ -9,19 +9,20 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, custom, definition, pod
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.client
 k8s, info, api = action("k8s_resource"), action("k8s_info"), action("k8s_api")
 apply, wait, run = action("k8s_apply"), action("wait_ready"), action("pod_exec")
 
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "reset", "lose", "silence", "short", "stuck", "outage"])
-def test_a_passing_fault_is_survived_with_the_right_changed(play_in_worker, kubectl, proxy, fault):
+def test_a_passing_fault_is_survived_with_the_right_changed(call, kubectl, proxy, fault):
     kubectl.create(pod())
     writes = ("^POST", "^PATCH.*/settings", "^PATCH(?!.*dryRun).*/applied", "^DELETE")
     reads = ("^GET /api/v1$", r"^GET .*configmaps\?", r"^GET .*pods\?", "^GET .*pods/solo$")
     for request in (writes[0], *reads[1:]) if fault == "outage" else (*writes, *reads):
         proxy.inject(request, fault)
     through = {"host": proxy.url, "request_timeout": 15 if fault == "outage" else 6}
-    results = play_in_worker(
+    results = call(
         k8s(kind="ConfigMap", generate_name="once-", **through),
         k8s(definition=config_map(), **through),
         k8s(definition=config_map(key="other"), **through),
@@ -86,18 +87,19 @@ def test_a_token_that_expires_during_a_wait(play_in_worker, kubectl, proxy, sour
 
 
 @pytest.mark.parametrize("module", ["k8s_resource", "k8s_apply"])
-def test_a_kind_that_another_run_just_defined_is_waited_for(play_in_worker, kubectl, proxy, group, module):
+def test_a_kind_that_another_run_just_defined_is_waited_for(call, kubectl, proxy, group, module):
     kubectl.define(definition(group, status=False))
     proxy.inject("^(POST|PATCH) .*widgets", 404, times=2)
-    assert play_in_worker.one(action(module)(definition=custom(group), host=proxy.url, wait=False))["changed"]
+    assert call.one(action(module)(definition=custom(group), host=proxy.url, wait=False))["changed"]
     assert len(kubectl.names(f"widgets.{group}")) == 1
 
 
-def test_a_lasting_fault_in_discovery_is_no_missing_kind(play, kubectl, proxy):
+@pytest.mark.ways
+def test_a_lasting_fault_in_discovery_is_no_missing_kind(call, kubectl, proxy):
     proxy.inject("^GET /apis", 503, times=math.inf)
     proxy.inject("^GET /version", "silence", times=math.inf)
     through = {"host": proxy.url, "request_timeout": 1, "fails": True}
-    results = play(
+    results = call(
         info(kind="deploy", **through),
         k8s(kind="Deployment", api_version="apps/v1", name="web", state="absent", **through),
         api(path="/version", **through),
@@ -107,11 +109,11 @@ def test_a_lasting_fault_in_discovery_is_no_missing_kind(play, kubectl, proxy):
     assert "no reply" in results[2]["msg"]
 
 
-def test_a_raw_write_whose_reply_is_lost_is_not_sent_again(play_in_worker, kubectl, proxy):
+def test_a_raw_write_whose_reply_is_lost_is_not_sent_again(call, kubectl, proxy):
     proxy.inject("^POST", "lose")
     body = {"metadata": {"generateName": "raw-"}}
     path = f"/api/v1/namespaces/{kubectl.namespace}/configmaps"
-    assert play_in_worker.one(api(method="POST", path=path, body=body, host=proxy.url, fails=True))["changed"]
+    assert call.one(api(method="POST", path=path, body=body, host=proxy.url, fails=True))["changed"]
     assert len(kubectl.names("configmaps")) == 1
 
 

@@ -7,6 +7,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
 
+pytestmark = pytest.mark.objects
 logs, info = action("pod_logs"), action("k8s_info")
 
 
@@ -36,7 +37,7 @@ def test_logs_of_a_pod(play, kubectl):
     assert "previous terminated container" in no_previous["msg"]
 
 
-def test_logs_of_workloads_and_of_an_earlier_run(play_in_worker, kubectl):
+def test_logs_of_workloads_and_of_an_earlier_run(call, kubectl):
     script = "test -e /state/ran && { echo second; sleep 100000; }; touch /state/ran; echo first"
     twice = pod_spec(
         container(script, volumeMounts=[{"name": "state", "mountPath": "/state"}]),
@@ -46,7 +47,7 @@ def test_logs_of_workloads_and_of_an_earlier_run(play_in_worker, kubectl):
     kubectl.roll_out(workload(spec=pod_spec(container("hostname; sleep 100000")), replicas=2))
     kubectl("wait", "--for=condition=Complete", "job/migrate", "--timeout=120s")
     kubectl("wait", "--for=jsonpath={.status.containerStatuses[0].restartCount}=1", "pod/twice", "--timeout=120s")
-    one, each, finished, previous, nothing = play_in_worker(
+    one, each, finished, previous, nothing = call(
         logs(kind="Deployment", name="web"),
         logs(label_selectors=["app=web"], all_pods=True),
         logs(name="job/migrate"),
@@ -58,7 +59,8 @@ def test_logs_of_workloads_and_of_an_earlier_run(play_in_worker, kubectl):
     assert (finished["log"], previous["log"], nothing["reason"]) == ("migrated\n", "first\n", "NotFound")
 
 
-def test_summaries_events_and_limit(play, kubectl):
+@pytest.mark.ways
+def test_summaries_events_and_limit(call, kubectl):
     kubectl.roll_out(workload(replicas=2))
     kubectl.create(pod("waiting", pod_spec(nodeSelector={"no": "node"}), labels={"app": "web"}))
     kubectl("create", "service", "clusterip", "web", "--tcp=80")
@@ -66,7 +68,7 @@ def test_summaries_events_and_limit(play, kubectl):
     eventually(lambda: all(address in kubectl("get", "endpointslices") for address in addresses))
     eventually(lambda: "FailedScheduling" in kubectl("get", "events"))
     here = {"namespace": kubectl.namespace, "summary": True}
-    pods, deployments, services, nodes, capped = play(
+    pods, deployments, services, nodes, capped = call(
         info(kind="pods", events=True, **here),
         info(kind="deploy", **here),
         info(kind="svc", **here),
@@ -153,12 +155,12 @@ def test_what_was_read_is_never_templated_again(play_locally, kubectl):
     assert results[2]["result"]["data"] == {"a": "{{ 6 * 7 }}", "b": "{{ 6 * 7 }}"}
 
 
-def test_logs_past_the_limit_are_refused(play_in_worker, kubectl):
+def test_logs_past_the_limit_are_refused(call, kubectl):
     # The kubelet rotates a log at 10 MB, so it takes several.
     loud = [container("yes $(printf %01000d 0) | head -n 8500", name=f"loud-{number}") for number in range(4)]
     kubectl.create(pod(spec=pod_spec(*loud, restartPolicy="Never")))
     kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/solo", "--timeout=120s")
-    everything, _ends = play_in_worker(
+    everything, _ends = call(
         logs(name="solo", all_containers=True, fails=True), logs(name="solo", all_containers=True, tail_lines=1)
     )
     assert everything["reason"] == "TooLarge"

@@ -13,17 +13,17 @@ from tests.integration.support.manual import examples
 from tests.lab import environment
 from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.collection
 # The other checks download pip from Ansible's own server.
 SANITY_CHECKS = """action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception
 no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six"""
 
 
-@pytest.fixture
-def run(kubectl, tmp_path):
-    variables = {**environment.for_ansible(kubectl.kubeconfig), "ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "installed")}
-    variables |= {"HOME": str(tmp_path), "HTTPS_PROXY": "http://127.0.0.1:1"}
+def runner(folder, kubeconfig):
+    variables = {**environment.for_ansible(kubeconfig), "ANSIBLE_COLLECTIONS_PATH": str(folder / "installed")}
+    variables |= {"HOME": str(folder), "HTTPS_PROXY": "http://127.0.0.1:1"}
 
-    def run(*command, cwd=tmp_path):
+    def run(*command, cwd=folder):
         done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True, check=False, input="")
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -32,11 +32,24 @@ def run(kubectl, tmp_path):
 
 
 @pytest.fixture
-def installed(run, tmp_path):
+def run(kubectl, tmp_path):
+    return runner(tmp_path, kubectl.kubeconfig)
+
+
+@pytest.fixture(scope="session")
+def first_installation(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installation")
+    run = runner(folder, "")
     run("ansible-galaxy", "collection", "build", CHECKOUT)
-    (archive,) = tmp_path.glob("*.tar.gz")
+    (archive,) = folder.glob("*.tar.gz")
     assert archive.stat().st_size < 2**20
     run("ansible-galaxy", "collection", "install", archive)
+    return folder / "installed"
+
+
+@pytest.fixture
+def installed(first_installation, tmp_path):
+    shutil.copytree(first_installation, tmp_path / "installed")
     return tmp_path / "installed/ansible_collections/windlass/cluster"
 
 

@@ -4,6 +4,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, job, pod_spec
 from tests.integration.support.playbook import action, task
 
+pytestmark = pytest.mark.apps
 run = action("job_run")
 UNTIL_TOLD = "echo early; until [ -e /tmp/go ]; do sleep 0.2; done; echo late"
 
@@ -72,14 +73,14 @@ def test_a_program_at_work_is_never_killed_but_a_stuck_job_is_replaced(play_in_w
     assert waiting.results()[0]["stdout"] == "next\n"
 
 
-def test_the_log_is_read_before_the_time_to_live_removes_it(play_in_worker, kubectl, proxy):
+def test_the_log_is_read_before_the_time_to_live_removes_it(call, kubectl, proxy):
     proxy.inject("POST .*/jobs", "lose")
-    result = play_in_worker.one(run(definition=job(script="echo brief", ttlSecondsAfterFinished=0), host=proxy.url))
+    result = call.one(run(definition=job(script="echo brief", ttlSecondsAfterFinished=0), host=proxy.url))
     assert (result["stdout"], result["changed"], len(proxy.seen("POST .*/jobs"))) == ("brief\n", True, 1)
     assert eventually(lambda: not kubectl.names("jobs"))
 
 
-def test_a_cronjobs_job_and_one_that_another_tool_made(play_in_worker, kubectl):
+def test_a_cronjobs_job_and_one_that_another_tool_made(call, kubectl):
     spec = {
         "schedule": "0 0 1 1 *",
         "successfulJobsHistoryLimit": 0,
@@ -88,7 +89,7 @@ def test_a_cronjobs_job_and_one_that_another_tool_made(play_in_worker, kubectl):
     kubectl.create({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "backup"}, "spec": spec}, job())
     kubectl("wait", "--for=condition=Complete", "job/migrate", "--timeout=120s")
     before = uid(kubectl)
-    results = play_in_worker(
+    results = call(
         run(from_cronjob="backup"),
         run(from_cronjob="backup"),
         run(definition=job()),
@@ -104,6 +105,6 @@ def test_a_cronjobs_job_and_one_that_another_tool_made(play_in_worker, kubectl):
     assert (results.reasons[3:], uid(kubectl)) == (["BadRequest", "InvalidArguments", "InvalidArguments"], before)
 
 
-def test_a_release_says_when_its_failed_job_is_old(play_in_worker):
-    new, old = play_in_worker(*[task("k8s_apply", definition=job(script="false"), fails=True)] * 2)
+def test_a_release_says_when_its_failed_job_is_old(call):
+    new, old = call(*[task("k8s_apply", definition=job(script="false"), fails=True)] * 2)
     assert ("is old" in new["msg"], "is old" in old["msg"], "job_run" in old["msg"]) == (False, True, True)

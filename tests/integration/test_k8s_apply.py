@@ -11,6 +11,7 @@ from tests.integration.support.playbook import action
 from tests.lab import environment
 from tests.lab.settings import PROGRAMS
 
+pytestmark = pytest.mark.apps
 apply = action("k8s_apply")
 SET = {"set_name": "app", "prune": True}
 PART_OF = "applyset.kubernetes.io/part-of"
@@ -106,9 +107,9 @@ def test_globs_kustomizations_vaults_and_templates_add_up(play_locally, kubectl)
     assert results.reasons[2:] == ["UnreadableSource", "KustomizeFailed"]
 
 
-def test_one_bad_manifest_changes_nothing(play_in_worker, kubectl):
+def test_one_bad_manifest_changes_nothing(call, kubectl):
     namespace = {"kind": "Namespace", "metadata": {"name": f"{kubectl.namespace}-new"}}
-    results = play_in_worker(
+    results = call(
         apply(definition=[config_map(), workload(replcas=1)], **SET, fails=True),
         apply(definition=[config_map(), workload(replicas=-1)], **SET, fails=True),
         apply(
@@ -123,14 +124,14 @@ def test_one_bad_manifest_changes_nothing(play_in_worker, kubectl):
     assert (kubectl.names("configmaps"), kubectl.get("namespace", namespace["metadata"]["name"])) == ([], None)
 
 
-def test_stages_are_in_order_and_share_connections(play_in_worker, kubectl, group, proxy):
+def test_stages_are_in_order_and_share_connections(call, kubectl, group, proxy):
     hook = {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": group},
     }
     manifests = [hook, workload(replicas=0), *(config_map(f"map-{number}") for number in range(100)), definition(group)]
-    play_in_worker(apply(definition=manifests, host=proxy.url))
+    call(apply(definition=manifests, host=proxy.url))
     kubectl("delete", "validatingwebhookconfiguration", group)
     written = [line.partition("?")[0].split("/")[-2] for line in proxy.seen("^PATCH (?!.*dryRun)")]
     assert written == [
@@ -151,7 +152,7 @@ MAKERS = {
 
 
 @pytest.mark.parametrize("maker", MAKERS)
-def test_what_left_the_source_goes_whoever_made_the_object(play_in_worker, kubectl, maker):
+def test_what_left_the_source_goes_whoever_made_the_object(call, kubectl, maker):
     old = [
         with_env("KEPT", "DROPPED", replicas=0),
         secret(kept="1", dropped="2"),
@@ -161,12 +162,12 @@ def test_what_left_the_source_goes_whoever_made_the_object(play_in_worker, kubec
     if MAKERS[maker]:
         kubectl(*MAKERS[maker], "-f", "-", stdin="\n".join(map(json.dumps, old)))
     else:
-        play_in_worker(apply(definition=old))
+        call(apply(definition=old))
     kubectl("set", "env", "deployment/web", "INJECTED=1")
     service = kubectl.get("service", "web")["spec"]
 
     new = [with_env("KEPT", replicas=0, strategy={"type": "Recreate"}), secret(kept="1"), config_map(), SERVICE]
-    predicted, real, again = play_in_worker(
+    predicted, real, again = call(
         apply(definition=new, check_mode=True), apply(definition=new), apply(definition=new), flags=["--diff"]
     )
     assert variables(kubectl) == ["INJECTED", "KEPT"]
@@ -177,11 +178,12 @@ def test_what_left_the_source_goes_whoever_made_the_object(play_in_worker, kubec
     assert not again["changed"]
 
 
-def test_drift_is_corrected_and_others_fields_stay(play, kubectl):
-    play(apply(definition=[config_map(), workload()], wait=False))
+@pytest.mark.ways
+def test_drift_is_corrected_and_others_fields_stay(call, kubectl):
+    call(apply(definition=[config_map(), workload()], wait=False))
     kubectl.patch("configmap", "settings", {"data": {"key": "drifted", "theirs": "stays"}})
     kubectl.patch("deployment", "web", {"spec": {"replicas": 2}}, "--subresource=scale", "--field-manager=autoscaler")
-    results = play(
+    results = call(
         apply(definition=config_map(), force_conflicts=False, fails=True),
         apply(definition=[config_map(), workload()], diff=True),
         apply(definition=workload(replicas=1), wait=False),
@@ -198,7 +200,7 @@ def test_drift_is_corrected_and_others_fields_stay(play, kubectl):
     assert "from 2 to 1, taken from whoever scaled it" in " ".join(results.stderr.split())
 
     kubectl.patch("deployment", "web", {"spec": {"replicas": 3}}, "--subresource=scale", "--field-manager=autoscaler")
-    results = play(*(apply(definition=workload(replicas=count), wait=False) for count in (1, 0)))
+    results = call(*(apply(definition=workload(replicas=count), wait=False) for count in (1, 0)))
     assert re.findall(r"from \d to \d, taken from \w+", " ".join(results.stderr.split())) == [
         "from 3 to 1, taken from autoscaler"
     ]
@@ -234,9 +236,9 @@ def test_pruning_takes_only_its_own_and_spares_data(play_in_worker, kubectl):
     assert kubectl.names("configmaps") == ["applyset-app", "applyset-other", "copied", "moves", "stays", "theirs"]
 
 
-def test_a_namespace_that_is_still_in_use_is_never_pruned(play_in_worker, kubectl):
+def test_a_namespace_that_is_still_in_use_is_never_pruned(call, kubectl):
     namespace = {"kind": "Namespace", "metadata": {"name": kubectl.namespace}}
-    results = play_in_worker(
+    results = call(
         apply(definition=[namespace, config_map()], **SET),
         apply(definition=config_map(), **SET, prune_data=True),
         apply(definition=config_map("theirs"), set_name="other"),
@@ -246,17 +248,17 @@ def test_a_namespace_that_is_still_in_use_is_never_pruned(play_in_worker, kubect
     assert kubectl.get("namespace", kubectl.namespace)["status"]["phase"] == "Active"
 
 
-def test_the_record_is_the_one_that_kubectl_would_write(play_in_worker, kubectl, monkeypatch):
+def test_the_record_is_the_one_that_kubectl_would_write(call, kubectl, monkeypatch):
     manifests = [config_map(), workload(replicas=0)]
     monkeypatch.setenv("KUBECTL_APPLYSET", "true")
     kubectl(
         "apply", "--prune", "--applyset=configmaps/applyset-app", "-f", "-", stdin="\n".join(map(json.dumps, manifests))
     )
     theirs = kubectl.get("configmap", "applyset-app")["metadata"]
-    assert play_in_worker.one(apply(definition=manifests, **SET, fails=True))["reason"] == "ForeignSet"
+    assert call.one(apply(definition=manifests, **SET, fails=True))["reason"] == "ForeignSet"
 
     kubectl("delete", "configmap", "applyset-app")
-    play_in_worker(apply(definition=manifests, **SET))
+    call(apply(definition=manifests, **SET))
     ours = kubectl.get("configmap", "applyset-app")["metadata"]
     assert (
         ours["labels"]
@@ -294,12 +296,12 @@ def test_a_failed_release_is_rolled_back(play_in_worker, kubectl, kind):
     )
 
 
-def test_a_failed_first_release_leaves_nothing(play_in_worker, kubectl):
-    play_in_worker(apply(definition=[config_map(), job(script="false")], **SET, rollback_on_failure=True, fails=True))
+def test_a_failed_first_release_leaves_nothing(call, kubectl):
+    call(apply(definition=[config_map(), job(script="false")], **SET, rollback_on_failure=True, fails=True))
     assert (kubectl.names("configmaps"), kubectl.names("jobs")) == ([], [])
 
 
-def test_only_the_workloads_that_use_a_changed_config_roll(play_in_worker):
+def test_only_the_workloads_that_use_a_changed_config_roll(call):
     by_volume = workload(
         "by-volume",
         pod_spec(volumes=[{"name": "v", "projected": {"sources": [{"secret": {"name": "login"}}]}}]),
@@ -313,9 +315,7 @@ def test_only_the_workloads_that_use_a_changed_config_roll(play_in_worker):
         manifests = [by_volume, by_variable, workload(replicas=0), config_map(key=setting), secret(key=password)]
         return apply(definition=manifests, restart_on_config_change=True)
 
-    results = play_in_worker(
-        release("a", "first"), release("a", "first"), release("b", "first"), release("b", "second")
-    )
+    results = call(release("a", "first"), release("a", "first"), release("b", "first"), release("b", "second"))
     assert [short(result["updated"]) for result in results[1:]] == [
         [],
         ["ConfigMap/settings", "Deployment/by-variable"],
@@ -323,7 +323,7 @@ def test_only_the_workloads_that_use_a_changed_config_roll(play_in_worker):
     ]
 
 
-def test_recreating_what_is_immutable(play_in_worker, kubectl):
+def test_recreating_what_is_immutable(call, kubectl):
     def release(number, **options):
         manifests = [job(script=f"echo {number}"), {**secret(key=f"value-{number}"), "immutable": True}]
         return apply(definition=manifests, **options)
@@ -331,7 +331,7 @@ def test_recreating_what_is_immutable(play_in_worker, kubectl):
     invalid = job(script="echo 3", backoffLimit=-1)
     shared = {**CLAIM, "spec": {**CLAIM["spec"], "accessModes": ["ReadWriteMany"]}}
     kubectl.create(CLAIM)
-    results = play_in_worker(
+    results = call(
         release(1),
         release(2, fails=True),
         release(2, recreate_immutable=True, check_mode=True, diff=True),
@@ -351,7 +351,7 @@ def test_recreating_what_is_immutable(play_in_worker, kubectl):
     assert kubectl("logs", "job/migrate") == "2\n"
 
 
-def test_a_run_cut_off_at_any_write_is_completed_by_the_next(play_in_worker, kubectl, proxy):
+def test_a_run_cut_off_at_any_write_is_completed_by_the_next(call, kubectl, proxy):
     """A read changes nothing, so stopping after each write covers every state that a killed run can leave."""
     releases = {
         "old": [config_map("leaving"), secret(key="value")],
@@ -364,9 +364,7 @@ def test_a_run_cut_off_at_any_write_is_completed_by_the_next(play_in_worker, kub
         proxy.inject("^(?!GET)(?!.*dryRun)", None, times=allowed)
         proxy.inject("^(?!GET)(?!.*dryRun)", 403, times=math.inf)
         cut_off = apply(definition=releases["cut off"], **SET, host=proxy.url, keywords={"failed_when": False})
-        results = play_in_worker(
-            apply(definition=releases["old"], **SET), cut_off, apply(definition=releases["next"], **SET)
-        )
+        results = call(apply(definition=releases["old"], **SET), cut_off, apply(definition=releases["next"], **SET))
         assert (
             kubectl("get", "configmaps,secrets,services,deployments", "--selector", PART_OF, "-o", "name")
             == "configmap/final\n"

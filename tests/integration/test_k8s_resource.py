@@ -17,6 +17,7 @@ from tests.integration.support.objects import (
 )
 from tests.integration.support.playbook import action, task
 
+pytestmark = pytest.mark.objects
 k8s = action("k8s_resource")
 
 
@@ -101,7 +102,8 @@ def test_a_namespace_a_definition_and_their_objects_in_one_task(play, kubectl, g
     assert results[2]["result"]["spec"] == {"size": 2}
 
 
-def test_what_the_server_fills_in_or_normalises_is_no_change(play):
+@pytest.mark.ways
+def test_what_the_server_fills_in_or_normalises_is_no_change(call):
     app = workload(
         spec=pod_spec(container(resources={"limits": {"cpu": 0.5}}, ports=[{"containerPort": 80}])), replicas=0
     )
@@ -111,7 +113,7 @@ def test_what_the_server_fills_in_or_normalises_is_no_change(play):
         "spec": {"ports": [{"port": 80}]},
     }
     manifests = [app, service, secret(password="hunter22")]
-    results = play(
+    results = call(
         k8s(definition=manifests),
         k8s(definition=manifests),
         k8s(definition=manifests[2], apply=True, server_side_apply={"field_manager": "second"}),
@@ -121,19 +123,21 @@ def test_what_the_server_fills_in_or_normalises_is_no_change(play):
     assert results.changed == [True, False, False, True, False]
 
 
-def test_apply_removes_what_left_the_manifest_and_keeps_what_others_added(play, kubectl):
+@pytest.mark.ways
+def test_apply_removes_what_left_the_manifest_and_keeps_what_others_added(call, kubectl):
     kubectl.apply(with_env("KEPT", "DROPPED"), secret(kept="1", dropped="2"))
     kubectl("set", "env", "deployment/web", "INJECTED=1")
     manifests = [with_env("KEPT"), secret(kept="1")]
-    results = play(k8s(definition=manifests, apply=True), k8s(definition=manifests, apply=True))
+    results = call(k8s(definition=manifests, apply=True), k8s(definition=manifests, apply=True))
     assert results.changed == [True, False]
     assert env_of(kubectl.get("deployment", "web")) == ["KEPT", "INJECTED"]
     assert list(kubectl.get("secret", "login")["data"]) == ["kept"]
 
 
-def test_server_side_apply_and_its_conflicts(play, kubectl):
+@pytest.mark.ways
+def test_server_side_apply_and_its_conflicts(call, kubectl):
     ours, theirs = {"field_manager": "ours"}, {"field_manager": "theirs"}
-    results = play(
+    results = call(
         k8s(definition=secret(a="first", b="second"), apply=True, server_side_apply=ours),
         k8s(definition=secret(a="first"), apply=True, server_side_apply=ours),
         k8s(definition=secret(a="third"), apply=True, server_side_apply=theirs, fails=True),
@@ -145,9 +149,10 @@ def test_server_side_apply_and_its_conflicts(play, kubectl):
     assert kubectl.get("secret", "login")["data"] == {"a": base64.b64encode(b"third").decode()}
 
 
-def test_merge_types_and_a_change_of_strategy(play, kubectl):
+@pytest.mark.ways
+def test_merge_types_and_a_change_of_strategy(call, kubectl):
     kubectl.create(with_env("A"))
-    strategic, merge, recreate = play(
+    strategic, merge, recreate = call(
         k8s(definition=with_env("B")),
         k8s(definition=with_env("B"), merge_type=["merge"]),
         k8s(kind="deploy", name="web", definition={"spec": {"strategy": {"type": "Recreate"}}}),
@@ -157,15 +162,17 @@ def test_merge_types_and_a_change_of_strategy(play, kubectl):
     assert recreate["result"]["spec"]["strategy"] == {"type": "Recreate"}
 
 
-def test_patched_never_creates(play, kubectl):
+@pytest.mark.ways
+def test_patched_never_creates(call, kubectl):
     ways = [{}, {"apply": True}, {"apply": True, "server_side_apply": {"field_manager": "m"}}, {"force": True}]
-    results = play(*(k8s(state="patched", definition=config_map(), **way) for way in ways))
+    results = call(*(k8s(state="patched", definition=config_map(), **way) for way in ways))
     assert results.changed == [False] * 4
     assert "does not exist" in results.stderr
     assert kubectl.names("configmaps") == []
 
 
-def test_no_name_or_selector_widens_a_deletion(play, kubectl):
+@pytest.mark.ways
+def test_no_name_or_selector_widens_a_deletion(call, kubectl):
     kubectl.create(config_map("keep"))
     here = {"namespace": kubectl.namespace}
     attempts = [
@@ -178,16 +185,17 @@ def test_no_name_or_selector_widens_a_deletion(play, kubectl):
         {"delete_all": True},
         here,
     ]
-    results = play(*(k8s(state="absent", kind="ConfigMap", fails=True, **attempt) for attempt in attempts))
+    results = call(*(k8s(state="absent", kind="ConfigMap", fails=True, **attempt) for attempt in attempts))
     assert set(results.reasons) == {"InvalidArguments"}
     assert kubectl.names("configmaps") == ["keep"]
     assert kubectl.get("namespace", kubectl.namespace)["status"]["phase"] == "Active"
 
 
-def test_selectors_filter_manifests_and_select_for_deletion(play, kubectl):
+@pytest.mark.ways
+def test_selectors_filter_manifests_and_select_for_deletion(call, kubectl):
     manifests = [config_map(name, labels={"tier": name[0]}) for name in ("a1", "a2", "b1", "c1")]
     gone = {"state": "absent", "kind": "ConfigMap", "namespace": kubectl.namespace}
-    results = play(
+    results = call(
         k8s(definition=manifests, label_selectors=["tier in (a, b)"]),
         k8s(**gone, name="b1", label_selectors=["tier=a"]),
         k8s(**gone, name="b1?x#y"),
@@ -197,17 +205,18 @@ def test_selectors_filter_manifests_and_select_for_deletion(play, kubectl):
     assert [obj["metadata"]["name"] for obj in results[3]["result"]] == ["a1", "a2"]
     assert "filtered out" in results[0]["result"]["results"][3]["msg"]
     assert kubectl.names("configmaps") == ["b1"]
-    assert play.one(k8s(**gone, delete_all=True))["changed"]
+    assert call.one(k8s(**gone, delete_all=True))["changed"]
     assert kubectl.names("configmaps") == []
 
 
-def test_deletion_options_and_finalizers(play, kubectl):
+@pytest.mark.ways
+def test_deletion_options_and_finalizers(call, kubectl):
     held = config_map("held")
     held["metadata"]["finalizers"] = ["example.com/hold"]
     kubectl.create(held, config_map("pinned"), job())
     eventually(lambda: kubectl.names("pods"))
     gone = {"state": "absent", "kind": "ConfigMap"}
-    results = play(
+    results = call(
         k8s(**gone, name="held", wait=True, wait_timeout=1, fails=True),
         k8s(**gone, name="held"),
         k8s(**gone, name="pinned", delete_options={"preconditions": {"uid": "another"}}, fails=True),
@@ -221,8 +230,9 @@ def test_deletion_options_and_finalizers(play, kubectl):
     kubectl.patch("configmap", "held", {"metadata": {"finalizers": None}})
 
 
-def test_a_task_that_fails_half_way_says_what_it_changed(play, kubectl):
-    stopped, tolerant = play(
+@pytest.mark.ways
+def test_a_task_that_fails_half_way_says_what_it_changed(call, kubectl):
+    stopped, tolerant = call(
         k8s(definition=[config_map("first"), config_map("Not_A_Name"), config_map("third")], fails=True, diff=True),
         k8s(definition=[config_map("Not_A_Name"), config_map("fourth")], continue_on_error=True),
     )
@@ -234,11 +244,12 @@ def test_a_task_that_fails_half_way_says_what_it_changed(play, kubectl):
     assert kubectl.names("configmaps") == ["first", "fourth"]
 
 
-def test_an_immutable_field_is_named_briefly(play, kubectl):
+@pytest.mark.ways
+def test_an_immutable_field_is_named_briefly(call, kubectl):
     kubectl.create(job(suspend=True), workload(replicas=0), workload("db", kind="StatefulSet", replicas=0))
     relabelled = workload("other", replicas=0)
     relabelled["metadata"]["name"] = "web"
-    results = play(
+    results = call(
         k8s(definition=job(script="echo other"), fails=True),
         k8s(definition=relabelled, fails=True),
         k8s(definition=workload("db", kind="StatefulSet", serviceName="other"), fails=True),
@@ -248,9 +259,10 @@ def test_an_immutable_field_is_named_briefly(play, kubectl):
     assert all("delete the object" in result["msg"] and len(result["msg"]) < 450 for result in results)
 
 
-def test_unknown_fields_kinds_and_options(play, kubectl):
+@pytest.mark.ways
+def test_unknown_fields_kinds_and_options(call, kubectl):
     misspelt = {**config_map(), "dta": {}}
-    results = play(
+    results = call(
         k8s(definition=misspelt, fails=True),
         k8s(definition=[config_map("early"), {**workload(), "kind": "Deploymnet"}], fails=True),
         k8s(definition={**workload(), "apiVersion": "extensions/v1beta1"}, check_mode=True, fails=True),
@@ -279,18 +291,20 @@ def test_derived_names(play, kubectl):
     assert [name[:-5] for name in kubectl.names("configmaps")] == ["run-", "run-"]
 
 
-def test_hidden_fields_still_count_as_changes(play, kubectl):
+@pytest.mark.ways
+def test_hidden_fields_still_count_as_changes(call, kubectl):
     kubectl.create(config_map(**{"app.conf": "before", "shown": "1"}))
     hidden = ["data[app.conf]", "metadata.managedFields"]
-    result = play.one(k8s(definition=config_map(**{"app.conf": "after"}), hidden_fields=hidden, diff=True))
+    result = call.one(k8s(definition=config_map(**{"app.conf": "after"}), hidden_fields=hidden, diff=True))
     assert result["changed"]
     assert result["result"]["data"] == {"shown": "1"}
     assert "managedFields" not in result["result"]["metadata"]
     assert "app.conf" not in json.dumps([result["diff"]["before"], result["diff"]["after"]])
 
 
-def test_wait_returns_the_ready_object(play):
-    ready, by_condition = play(
+@pytest.mark.ways
+def test_wait_returns_the_ready_object(call):
+    ready, by_condition = call(
         k8s(definition=workload(), wait=True, wait_sleep=1),
         k8s(definition=job(), wait=True, wait_condition={"type": "Complete", "status": True}),
     )
@@ -299,10 +313,10 @@ def test_wait_returns_the_ready_object(play):
     assert by_condition["result"]["status"]["succeeded"] == 1
 
 
-def test_what_kubernetes_core_lets_pass(play_in_worker, kubectl):
+def test_what_kubernetes_core_lets_pass(call, kubectl):
     kubectl.create(workload(replicas=0))
     with_null = config_map(kept="1", dropped=None)
-    results = play_in_worker(
+    results = call(
         k8s(kind="ConfigMap", name="bare", definition={}, wait=True, wait_condition={}),
         k8s(definition=with_null, force=True),
         k8s(definition=with_null, force=True),
@@ -315,14 +329,14 @@ def test_what_kubernetes_core_lets_pass(play_in_worker, kubectl):
     assert (kubectl.names("configmaps"), kubectl.names("deployments")) == (["bare", "settings"], [])
 
 
-def test_a_definition_gains_a_field_that_the_same_task_uses(play_in_worker, kubectl, group):
+def test_a_definition_gains_a_field_that_the_same_task_uses(call, kubectl, group):
     def manifests(**spec):
         strict = definition(group)
         fields = {"type": "object", "properties": {name: {"type": "integer"} for name in spec}}
         strict["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = {"type": "object", "properties": {"spec": fields}}
         return [strict, custom(group, **spec)]
 
-    _first, predicted, real = play_in_worker(
+    _first, predicted, real = call(
         k8s(definition=manifests(a=1)),
         k8s(definition=manifests(a=1, b=2), diff=True, check_mode=True),
         k8s(definition=manifests(a=1, b=2), diff=True),

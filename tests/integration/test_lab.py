@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.integration.conftest import IN_WORKER
 from tests.integration.support.kubectl import Kubectl
 from tests.integration.support.objects import config_map
@@ -14,6 +16,8 @@ from tests.integration.support.playbook import Player, descendants, task
 from tests.integration.test_wait_ready import waiting
 from tests.lab import cgroups
 from tests.lab.settings import CHECKOUT
+
+pytestmark = pytest.mark.collection
 
 
 def test_a_wait_survives_a_restart_of_the_api_server_and_ctrl_c_leaves_nothing(only_in_the_lab, tmp_path):

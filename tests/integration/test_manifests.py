@@ -8,6 +8,7 @@ from tests.integration.support.objects import config_map, container, custom, def
 from tests.integration.support.playbook import action
 from tests.lab import environment
 
+pytestmark = pytest.mark.objects
 k8s = action("k8s_resource")
 
 AS_PEOPLE_WRITE = """\
@@ -49,27 +50,29 @@ spec:
         pytest.param(lambda text: text.encode("utf-16"), id="utf-16"),
     ],
 )
-def test_a_file_gives_the_object_that_kubectl_sends(play_in_worker, kubectl, group, saved):
+def test_a_file_gives_the_object_that_kubectl_sends(call, kubectl, group, saved):
     kubectl.define(definition(group))
     text = AS_PEOPLE_WRITE.replace("GROUP", group)
-    kubectl("create", "-f", play_in_worker.write("theirs.yml", text.replace("NAME", "theirs")))
-    play_in_worker(k8s(src=play_in_worker.write("ours.yml", saved(text.replace("NAME", "ours")))))
+    kubectl("create", "-f", call.write("theirs.yml", text.replace("NAME", "theirs")))
+    call(k8s(src=call.write("ours.yml", saved(text.replace("NAME", "ours")))))
     ours, theirs = (json.dumps(kubectl.get(f"widgets.{group}", name)["spec"], indent=1) for name in ("ours", "theirs"))
     assert ours == theirs
 
 
-def test_json_lists_and_a_kind_that_ends_in_list(play, kubectl, group):
+@pytest.mark.ways
+def test_json_lists_and_a_kind_that_ends_in_list(call, kubectl, group):
     kubectl.define(definition(group, kind="AllowList"))
     listed = {"apiVersion": "v1", "kind": "List", "items": [config_map("b"), config_map("c")]}
     typed = {"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "d"}}]}
     documents = [config_map("a", key="\U0001f600"), listed, typed, custom(group, kind="AllowList", items=["x"])]
-    play(k8s(src=play.write("all.json", "\n".join(json.dumps(document, indent="\t") for document in documents))))
+    call(k8s(src=call.write("all.json", "\n".join(json.dumps(document, indent="\t") for document in documents))))
     assert kubectl.names("configmaps") == ["a", "b", "c", "d"]
     assert kubectl.get("configmap", "a")["data"] == {"key": "\U0001f600"}
     assert kubectl.get(f"allowlists.{group}", "one")["spec"]["items"] == ["x"]
 
 
-def test_a_bad_document_names_its_place_and_nothing_is_written(play, kubectl):
+@pytest.mark.ways
+def test_a_bad_document_names_its_place_and_nothing_is_written(call, kubectl):
     good = "kind: ConfigMap\nmetadata: {name: good}\n---\n"
     bad = {
         "kind: ConfigMap\nmetadata: {name: bad}\ndata: {debug: on}": "line 4: data.debug must be text",
@@ -79,19 +82,19 @@ def test_a_bad_document_names_its_place_and_nothing_is_written(play, kubectl):
         "kind: ConfigMap\ndata:\n\tkey: value": "line 6: not valid YAML",
         "kind: Secret\nmetadata: {name: bad}\ndata: {key: not base64}": "line 4: data.key is not base64",
     }
-    paths = [play.write(f"bad{number}.yml", good + text) for number, text in enumerate(bad)]
-    results = play(*(k8s(src=path, fails=True) for path in paths), k8s(src="nowhere.yml", fails=True))
+    paths = [call.write(f"bad{number}.yml", good + text) for number, text in enumerate(bad)]
+    results = call(*(k8s(src=path, fails=True) for path in paths), k8s(src="nowhere.yml", fails=True))
     for result, path, words in zip(results, paths, bad.values()):
         assert f"{path}, {words}" in result["msg"]
     assert results.reasons == ["InvalidManifest"] * len(bad) + ["UnreadableSource"]
     assert kubectl.names("configmaps") == []
 
 
-def test_a_wrong_type_that_only_the_server_can_see_names_the_field(play_in_worker, kubectl):
+def test_a_wrong_type_that_only_the_server_can_see_names_the_field(call, kubectl):
     wrong = workload(spec=pod_spec(container(env=[{"name": "DEBUG", "value": True}])), replicas=0)
-    path = play_in_worker.write("web.json", json.dumps(wrong))
+    path = call.write("web.json", json.dumps(wrong))
     server_side = {"apply": True, "server_side_apply": {"field_manager": "m"}}
-    results = play_in_worker(
+    results = call(
         k8s(src=path, fails=True),
         k8s(src=path, fails=True, **server_side),
         k8s(definition=workload(replicas=0)),
@@ -152,15 +155,16 @@ def test_files_are_searched_for_and_may_be_vaulted(play_locally, kubectl):
     assert kubectl.names("configmaps") == ["plain", "settings"]
 
 
-def test_a_url(play, kubectl):
-    with serving(lambda call: (200, config_map()) if call.target == "/map.yml" else (404, b"")) as site:
-        _found, missing = play(k8s(src=f"{site}/map.yml"), k8s(src=f"{site}/other.yml", fails=True))
+@pytest.mark.ways
+def test_a_url(call, kubectl):
+    with serving(lambda request: (200, config_map()) if request.target == "/map.yml" else (404, b"")) as site:
+        _found, missing = call(k8s(src=f"{site}/map.yml"), k8s(src=f"{site}/other.yml", fails=True))
     assert kubectl.names("configmaps") == ["settings"]
     assert "404" in missing["msg"]
 
 
 def test_the_password_in_a_url_stays_hidden(play):
-    with serving(lambda call: (200, config_map()) if call.headers["Authorization"] else (401, b"")) as site:
+    with serving(lambda request: (200, config_map()) if request.headers["Authorization"] else (401, b"")) as site:
         source = site.replace("//", "//me:open-sesame@") + "/map.yml"
         results = play(action("k8s_apply")(src=source), k8s(src=source, label_selectors=["none"]), flags=["-vvv"])
     assert results.changed == [True, False]

@@ -16,6 +16,8 @@ from tests.lab import environment
 from tests.lab.image import IMAGE
 from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.collection
+
 
 def test_getting_started(kubectl, tmp_path):
     def shell(script):

@@ -13,6 +13,7 @@ from tests.integration.support.objects import config_map, container, custom, def
 from tests.integration.support.playbook import action, task
 from tests.lab.settings import CHECKOUT, PROGRAMS
 
+pytestmark = pytest.mark.objects
 k8s = action("k8s")
 
 
@@ -32,7 +33,7 @@ def test_a_poll_goes_on_until_the_kind_and_the_object_have_come(play_in_worker, 
     assert found["attempts"] > 1
 
 
-def test_failures_have_the_keys_that_conditions_read(play_in_worker):
+def test_failures_have_the_keys_that_conditions_read(call):
     wanted = {
         ("pod_exec", "rc", "stdout_lines"): {"pod": "none", "command": "true"},
         ("pod_logs", "log", "log_lines"): {"name": "none"},
@@ -43,7 +44,7 @@ def test_failures_have_the_keys_that_conditions_read(play_in_worker):
         ("rollout", "complete"): {"name": "none", "state": "paused"},
         ("helm_plugin_info", "plugin_list", "stdout"): {"binary_path": "/nowhere"},
     }
-    results = play_in_worker(*(task(module, **given, fails=True) for (module, *_keys), given in wanted.items()))
+    results = call(*(task(module, **given, fails=True) for (module, *_keys), given in wanted.items()))
     assert [
         (module, key) for (module, *keys), result in zip(wanted, results) for key in keys if key not in result
     ] == []
@@ -105,7 +106,7 @@ def test_a_service_and_the_clusters_kinds(play, kubectl, access):
     assert play(*[task("k8s_service", **web, state="absent")] * 2).changed == [True, False]
 
 
-def test_a_rollback_by_selector(play_in_worker, kubectl):
+def test_a_rollback_by_selector(call, kubectl):
     def version(name, script):
         obj = workload(name, pod_spec(container(script)), replicas=0)
         kubectl.roll_out(
@@ -118,7 +119,7 @@ def test_a_rollback_by_selector(play_in_worker, kubectl):
     for name, script in (("new", "1"), ("theirs", "1"), ("theirs", "2"), ("web", "1"), ("web", "2")):
         version(name, script)
     undo = action("k8s_rollback")
-    results = play_in_worker(
+    results = call(
         undo(name="theirs", check_mode=True),
         undo(api_version="apps/v1", kind="Deployment", label_selectors=["team=ours"], diff=True),
         undo(name="new"),

@@ -10,6 +10,7 @@ from tests.integration.test_manual import rule
 from tests.lab.components import NODE_NAME, SPARE_NODE, SPARE_TAINT
 from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.objects
 taint = action("k8s_taint")
 
 
@@ -73,7 +74,7 @@ def test_pods_move_to_the_other_node_within_their_budget(play_in_worker, kubectl
     assert play_in_worker(*[drain(state="uncordon")] * 2).changed == [True, False]
 
 
-def test_kubectls_rules_refuse_before_the_first_eviction(play_in_worker, kubectl, drain):
+def test_kubectls_rules_refuse_before_the_first_eviction(call, kubectl, drain):
     here = on_the_spare(required=True)
     kubectl.apply(
         workload("agent", here, "DaemonSet"),
@@ -86,7 +87,7 @@ def test_kubectls_rules_refuse_before_the_first_eviction(play_in_worker, kubectl
         lambda: sorted(found["status"]["phase"] for found in kubectl.list("pods")) == [*["Running"] * 4, "Succeeded"]
     )
     before = kubectl.names("pods")
-    checked, refused = play_in_worker(drain(check_mode=True, fails=True), drain(fails=True))
+    checked, refused = call(drain(check_mode=True, fails=True), drain(fails=True))
     assert checked["blocked"] == refused["blocked"]
     assert [re.search(r"; (\w+)", found["cause"])[1] for found in refused["blocked"]] == [
         "ignore_daemonsets",
@@ -98,16 +99,16 @@ def test_kubectls_rules_refuse_before_the_first_eviction(play_in_worker, kubectl
     assert (kubectl.names("pods"), is_cordoned(kubectl)) == (before, False)
 
     allowed = dict.fromkeys(("ignore_daemonsets", "force", "delete_emptydir_data"), True)
-    selected, rest = play_in_worker(drain(pod_selectors=["app=web"]), drain(delete_options=allowed))
+    selected, rest = call(drain(pod_selectors=["app=web"]), drain(delete_options=allowed))
     assert (len(selected["pods"]), len(rest["pods"])) == (1, 3)
     assert [found["metadata"]["name"] for found in kubectl.list("pods") if found["spec"].get("nodeName")] == before[:1]
 
 
-def test_a_blocked_drain_names_the_budget_and_why(play_in_worker, kubectl, drain, proxy):
+def test_a_blocked_drain_names_the_budget_and_why(call, kubectl, drain, proxy):
     kubectl.roll_out(workload(spec=on_the_spare()))
     budget(kubectl, "keep-one", "web", minAvailable=1)
     before = kubectl.names("pods")
-    checked, at_once, later = results = play_in_worker(
+    checked, at_once, later = results = call(
         drain(check_mode=True, delete_options={"wait_timeout": 60}),
         drain(fails=True),
         drain(delete_options={"wait_timeout": 2}, fails=True),
@@ -118,10 +119,10 @@ def test_a_blocked_drain_names_the_budget_and_why(play_in_worker, kubectl, drain
     assert (cause in at_once["msg"], "(minAvailable: 1)" in later["msg"], kubectl.names("pods")) == (True, True, before)
 
     budget(kubectl, "second", "web", maxUnavailable=1)
-    assert "keep-one, second all select it" in play_in_worker.one(drain(fails=True))["msg"]
+    assert "keep-one, second all select it" in call.one(drain(fails=True))["msg"]
     kubectl("delete", "pdb", "--all")
     proxy.inject("/eviction", "lose")
-    lost = play_in_worker.one(drain(host=proxy.url))
+    lost = call.one(drain(host=proxy.url))
     assert (lost["changed"], len(lost["pods"]), len(proxy.seen("/eviction"))) == (True, 1, 1)
 
 

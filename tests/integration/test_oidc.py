@@ -9,6 +9,8 @@ import pytest
 from tests.integration.support.http_server import serving
 from tests.integration.test_auth import config_for, users, whoami
 
+pytestmark = pytest.mark.client
+
 
 @pytest.fixture
 def issuer(kubectl):
@@ -48,15 +50,16 @@ def kubeconfig(access, issuer, tmp_path):
     return write
 
 
-def test_a_rejected_token_is_renewed_and_saved_only_on_request(play, issuer, kubeconfig):
-    results = play(
+@pytest.mark.ways
+def test_a_rejected_token_is_renewed_and_saved_only_on_request(call, issuer, kubeconfig):
+    results = call(
         whoami(kubeconfig=kubeconfig("untouched", "lasting", **{"client-secret": "a+b/c:d"})),
         whoami(kubeconfig=kubeconfig("saved", "lasting"), persist_config=True),
         whoami(kubeconfig=kubeconfig("forbidden", "once-1"), persist_config=False),
         whoami(kubeconfig=kubeconfig("revoked", "revoked-refresh"), fails=True),
     )
     assert users(results[:3]) == ["renewed"] * 3
-    kept = ["expired-id" in (play.folder / name).read_text() for name in ("untouched", "saved", "forbidden")]
+    kept = ["expired-id" in (call.folder / name).read_text() for name in ("untouched", "saved", "forbidden")]
     assert kept == [True, False, True]
     assert "could not be saved" in results.warnings
     assert "Log in again" in results[3]["msg"]

@@ -2,15 +2,18 @@
 
 import json
 
+import pytest
+
 from tests.integration.support.http_server import serving
 from tests.integration.support.objects import config_map, definition
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.objects
 k8s, apply = action("k8s_resource"), action("k8s_apply")
 TEMPLATES, PROJECTS = "template.openshift.io/v1", "project.openshift.io"
 
 
-def test_a_template_is_the_stored_one_and_takes_a_strategic_patch(play_in_worker):
+def test_a_template_is_the_stored_one_and_takes_a_strategic_patch(call):
     resources = [
         {"name": name, "kind": "Template", "namespaced": True, "verbs": verbs}
         for name, verbs in (("processedtemplates", ["create"]), ("templates", ["create", "get", "patch"]))
@@ -18,24 +21,24 @@ def test_a_template_is_the_stored_one_and_takes_a_strategic_patch(play_in_worker
     metadata = {"name": "app", "namespace": "shop", "uid": "1", "resourceVersion": "1"}
     stored, patch_types = {"apiVersion": TEMPLATES, "kind": "Template", "metadata": metadata}, set()
 
-    def answer(call):
-        if call.target == f"/apis/{TEMPLATES}":
+    def answer(request):
+        if request.target == f"/apis/{TEMPLATES}":
             return 200, {"kind": "APIResourceList", "resources": resources}
-        if call.target.partition("?")[0] != f"/apis/{TEMPLATES}/namespaces/shop/templates/app":
+        if request.target.partition("?")[0] != f"/apis/{TEMPLATES}/namespaces/shop/templates/app":
             return 405, {"kind": "Status", "reason": "MethodNotAllowed"}
-        if call.method == "GET":
+        if request.method == "GET":
             return 200, stored
-        patch_types.add(call.headers["Content-Type"])
-        return 200, {**json.loads(call.body), **stored}
+        patch_types.add(request.headers["Content-Type"])
+        return 200, {**json.loads(request.body), **stored}
 
     with serving(answer) as url:
         template = {"apiVersion": TEMPLATES, "kind": "Template", "message": "Hello"}
-        result = play_in_worker.one(k8s(definition=template, name="app", namespace="shop", host=url, api_key="token"))
+        result = call.one(k8s(definition=template, name="app", namespace="shop", host=url, api_key="token"))
     assert (result["changed"], result["result"]["message"]) == (True, "Hello")
     assert patch_types == {"application/strategic-merge-patch+json"}
 
 
-def test_a_project_is_requested_by_a_non_administrator_and_holds_data(play_in_worker, kubectl):
+def test_a_project_is_requested_by_a_non_administrator_and_holds_data(call, kubectl):
     for kind in ("Project", "ProjectRequest"):
         crd = definition(PROJECTS, kind, status=False)
         kubectl.define({**crd, "spec": {**crd["spec"], "scope": "Cluster"}})
@@ -48,7 +51,7 @@ def test_a_project_is_requested_by_a_non_administrator_and_holds_data(play_in_wo
         return {"apiVersion": f"{PROJECTS}/v1", "kind": "Project", "metadata": metadata}
 
     try:
-        results = play_in_worker(
+        results = call(
             k8s(definition=project("planned"), api_key=token, check_mode=True),
             k8s(definition=project("first"), api_key=token),
             apply(definition=project("second"), api_key=token, wait=False),

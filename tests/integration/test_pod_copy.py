@@ -10,6 +10,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import container, pod, pod_spec
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.pods
 copy = action("pod_copy")
 ODD_NAMES = ["-rf", "a b", "it's", "$(touch x)", "`x`;", "new\nline", "back\\slash", "*", "é", ".hidden", "x" * 200]
 
@@ -48,23 +49,23 @@ def test_a_file_and_text_go_both_ways_once(play, kubectl, solo):
 
 
 @pytest.mark.parametrize("name", ["solo", "debian"])
-def test_a_folder_keeps_odd_names_modes_and_links(request, play_in_worker, kubectl, name):
+def test_a_folder_keeps_odd_names_modes_and_links(request, call, kubectl, name):
     request.getfixturevalue(name)
-    site = play_in_worker.folder / "site"
+    site = call.folder / "site"
     for odd in [*ODD_NAMES, os.fsdecode(b"latin-\xe9")]:
-        play_in_worker.write(f"site/{odd}/{odd}", os.fsencode(odd))
+        call.write(f"site/{odd}/{odd}", os.fsencode(odd))
     (site / "empty").mkdir(0o700)
     (site / "link").symlink_to("a b/a b")
     (site / "*/*").chmod(0o711)
     out = {"pod": name, "local_path": "site", "remote_path": "/tmp/-a b"}
     back = {"pod": name, "state": "from_pod", "remote_path": "/tmp/-a b", "local_path": "back"}
-    assert play_in_worker(*(copy(**way) for way in (out, out, back, back))).changed == [True, False, True, False]
-    assert tree(play_in_worker.folder / "back") == tree(site)
+    assert call(*(copy(**way) for way in (out, out, back, back))).changed == [True, False, True, False]
+    assert tree(call.folder / "back") == tree(site)
 
     (site / "é/é").write_text("ê")
     (site / "a b/a b").chmod(0o600)
     kubectl.sh(name, "echo mine > '/tmp/-a b/extra'; mkdir /tmp/other")
-    checked, updated, inside, again = play_in_worker(
+    checked, updated, inside, again = call(
         copy(**out, check_mode=True, diff=True), copy(**out), *[copy(**{**out, "remote_path": "/tmp/other"})] * 2
     )
     assert checked["files"] == updated["files"] == ["/tmp/-a b/a b/a b", "/tmp/-a b/é/é"]
@@ -73,10 +74,10 @@ def test_a_folder_keeps_odd_names_modes_and_links(request, play_in_worker, kubec
     assert seen.split() == ["mine", "600", "ê"]
 
 
-def test_someone_elses_folder_is_not_taken_for_an_earlier_copy(play_in_worker, kubectl, solo):
-    play_in_worker.write("conf/hosts", "ours")
+def test_someone_elses_folder_is_not_taken_for_an_earlier_copy(call, kubectl, solo):
+    call.write("conf/hosts", "ours")
     kubectl.sh("solo", "mkdir -p /tmp/etc /tmp/taken/hosts; cd /tmp/etc; printf them > hosts; touch passwd")
-    results = play_in_worker(
+    results = call(
         copy(pod="solo", local_path="conf", remote_path="/tmp/etc"),
         copy(pod="solo", local_path="conf/", remote_path="/tmp/taken", fails=True),
         copy(pod="solo", local_path="conf/hosts", remote_path="/tmp/etc/passwd/hosts", fails=True),
@@ -95,19 +96,19 @@ def replace_tool(kubectl, name, script):
     kubectl.sh("debian", f"rm {path}; printf '#!/bin/sh\\n%s' {shlex.quote(script)} > {path}; chmod +x {path}")
 
 
-def test_a_cut_or_garbled_copy_leaves_the_old_file(play_in_worker, kubectl, debian, proxy):
+def test_a_cut_or_garbled_copy_leaves_the_old_file(call, kubectl, debian, proxy):
     kubectl.sh("debian", "echo old > /tmp/kept")
     # It stalls so that the cut comes half way, or else garbles what it has unpacked.
     replace_tool(kubectl, "tar", '[ -e /garble ] || sleep 4; /bin/tar "$@" && echo more >> $(echo "$6"/0/*)')
-    play_in_worker.write("large", bytes(80 * 2**20))
+    call.write("large", bytes(80 * 2**20))
     proxy.inject("tar", "cut")
     kept = {"pod": "debian", "remote_path": "/tmp/kept", "fails": True}
-    cut = play_in_worker.one(copy(**kept, local_path="large", host=proxy.url))
+    cut = call.one(copy(**kept, local_path="large", host=proxy.url))
     kubectl.sh("debian", "touch /garble")
     replace_tool(kubectl, "head", "printf $$$$ | /bin/head -c 4")
     replace_tool(kubectl, "cat", '[ "$1" = /tmp/kept ] && exec head || exec /bin/cat "$@"')
-    local = Path(play_in_worker.write("fetched/kept", "my own"))
-    garbled = play_in_worker(copy(**kept, content="new"), copy(**kept, state="from_pod", local_path=str(local)))
+    local = Path(call.write("fetched/kept", "my own"))
+    garbled = call(copy(**kept, content="new"), copy(**kept, state="from_pod", local_path=str(local)))
     assert (cut["reason"], cut["changed"]) == ("StreamLost", False)
     assert (garbled.reasons, garbled.changed) == (["CopyFailed"] * 2, [False] * 2)
     assert "what arrived is not what was sent" in garbled[0]["msg"]
@@ -115,8 +116,8 @@ def test_a_cut_or_garbled_copy_leaves_the_old_file(play_in_worker, kubectl, debi
     assert [file.read_text() for file in local.parent.iterdir()] == ["my own"]
 
 
-def test_a_pod_cannot_write_outside_the_destination(play_in_worker, kubectl, debian):
-    outside, fetched = play_in_worker.folder / "outside", play_in_worker.folder / "fetched"
+def test_a_pod_cannot_write_outside_the_destination(call, kubectl, debian):
+    outside, fetched = call.folder / "outside", call.folder / "fetched"
     outside.mkdir()
     fetched.mkdir()
     (fetched / "planted").symlink_to(outside)
@@ -126,31 +127,29 @@ def test_a_pod_cannot_write_outside_the_destination(play_in_worker, kubectl, deb
         "ln -s here/.. a/chained; mkfifo a/pipe; touch a/setuid b/planted/file; chmod 4755 a/setuid",
     )
     back = {"pod": "debian", "state": "from_pod", "local_path": "fetched"}
-    results = play_in_worker(copy(**back, remote_path="/tmp/a/"), copy(**back, remote_path="/tmp/b/", fails=True))
+    results = call(copy(**back, remote_path="/tmp/a/"), copy(**back, remote_path="/tmp/b/", fails=True))
     assert "absolute, chained, pipe, up" in results.warnings
     assert "planted on the host that runs this task is a link" in results[1]["msg"]
     assert tree(fetched) == {"planted": str(outside), "here": ".", "setuid": (0o100755, b"")}
     # A link's target is printed in the midst of the listing, so this one adds names to it.
     replace_tool(kubectl, "readlink", r"printf 'x\000/tmp/a/../outside/file\000'")
-    assert "'../outside/file'" in play_in_worker.one(copy(**back, remote_path="/tmp/a/", fails=True))["msg"]
+    assert "'../outside/file'" in call.one(copy(**back, remote_path="/tmp/a/", fails=True))["msg"]
     assert tree(outside) == {}
 
 
-def test_an_image_without_the_tools_is_told_which(play_in_worker, kubectl, debian, solo):
+def test_an_image_without_the_tools_is_told_which(call, kubectl, debian, solo):
     kubectl.sh("debian", "rm /tools/tar /tools/mv")
     kubectl.sh("solo", "rm /bin/sh")
-    results = play_in_worker(
-        *(copy(pod=name, content="text", remote_path="/tmp/f", fails=True) for name in ("debian", "solo"))
-    )
+    results = call(*(copy(pod=name, content="text", remote_path="/tmp/f", fails=True) for name in ("debian", "solo")))
     assert results.reasons == ["MissingProgram"] * 2
     assert ("needs tar, mv, which" in results[0]["msg"], "needs /bin/sh, which" in results[1]["msg"]) == (True, True)
 
 
-def test_a_user_who_is_not_root_and_a_growing_log(play_in_worker, kubectl):
+def test_a_user_who_is_not_root_and_a_growing_log(call, kubectl):
     writer = container("while :; do echo line; done | (while read x; do echo $x; usleep 2000; done) > /tmp/log")
     kubectl.start(pod(spec=pod_spec(writer, securityContext={"runAsUser": 1000})))
-    Path(play_in_worker.write("tool", "text")).chmod(0o777)
-    kept, masked, refused, _fetched = play_in_worker(
+    Path(call.write("tool", "text")).chmod(0o777)
+    kept, masked, refused, _fetched = call(
         copy(pod="solo", local_path="tool", remote_path="/tmp/kept"),
         copy(pod="solo", local_path="tool", remote_path="/tmp/masked", no_preserve=True),
         copy(pod="solo", local_path="tool", remote_path="/bin/tool", fails=True),
@@ -158,7 +157,7 @@ def test_a_user_who_is_not_root_and_a_growing_log(play_in_worker, kubectl):
     )
     assert kubectl.sh("solo", f"stat -c %a:%u {kept['dest']} {masked['dest']}").split() == ["777:1000", "755:1000"]
     assert ("Permission denied" in refused["msg"], refused["changed"]) == (True, False)
-    assert set((play_in_worker.folder / "log").read_text().split()) == {"line"}
+    assert set((call.folder / "log").read_text().split()) == {"line"}
 
 
 def test_a_large_file_is_streamed(play_in_worker, solo):

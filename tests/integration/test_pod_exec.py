@@ -12,6 +12,7 @@ from tests.integration.support.objects import container, pod, pod_spec, workload
 from tests.integration.support.playbook import action
 from tests.integration.support.proxy import Answer
 
+pytestmark = pytest.mark.pods
 run = action("pod_exec")
 
 
@@ -32,9 +33,10 @@ def test_output_and_exit_codes(play, solo):
     assert by_alias["return_code"] == 0
 
 
-def test_arguments_stay_as_they_are(play, solo):
+@pytest.mark.ways
+def test_arguments_stay_as_they_are(call, solo):
     words = ["two words", "it's", '"quoted"', "a&b=c", "100%20", "", "+#?", "$HOME", "ü\nnext"]
-    listed, split = play(
+    listed, split = call(
         run(pod="solo", validate_certs=False, argv=["printf", "<%s>", *words]),
         run(pod="solo", command="printf <%s> 'two words' $HOME a&b"),
     )
@@ -56,8 +58,8 @@ def test_text_and_bytes_come_back_exactly(play, solo):
     assert terminal["stdout"] == "yes\r\n"
 
 
-def test_what_cannot_work_is_refused_even_in_check_mode(play_in_worker, solo):
-    results = play_in_worker(
+def test_what_cannot_work_is_refused_even_in_check_mode(call, solo):
+    results = call(
         run(pod="solo", command="cat", stdin="text", tty=True, fails=True),
         run(pod="solo", command="cat", stdin={"not": "text"}, fails=True),
         run(pod="solo", command="true", container="other", fails=True),
@@ -79,26 +81,27 @@ def test_fifty_megabytes_each_way_at_once(play, solo):
     assert unread["rc"] == 0
 
 
-def test_a_failed_command_does_not_replace_the_destination(play_in_worker, solo):
-    dump = play_in_worker.write("dump", "yesterday's")
-    partial = Path(play_in_worker.write("dump.partial", "an earlier attempt"))
-    failed, unwritable, endless = play_in_worker(
+def test_a_failed_command_does_not_replace_the_destination(call, solo):
+    dump = call.write("dump", "yesterday's")
+    partial = Path(call.write("dump.partial", "an earlier attempt"))
+    failed, unwritable, endless = call(
         run(pod="solo", shell="printf half; exit 1", stdout_dest=dump, fails=True),
         run(pod="solo", command="true", stdout_dest="/nowhere/dump", fails=True),
         run(pod="solo", command="head -c 70000000 /dev/zero", fails=True),
     )
-    assert (play_in_worker.folder / "dump").read_text() == "yesterday's"
+    assert (call.folder / "dump").read_text() == "yesterday's"
     assert failed["stdout_dest"] == f"{dump}.partial"
     assert (partial.read_text(), partial.stat().st_mode & 0o777) == ("half", 0o600)
     assert (unwritable["reason"], unwritable["changed"]) == ("LocalFile", False)
     assert endless["reason"] == "TooLarge"
 
 
-def test_creates_removes_and_check_mode(play, kubectl, solo):
+@pytest.mark.ways
+def test_creates_removes_and_check_mode(call, kubectl, solo):
     mark = "/tmp/a mark; $(touch x)"
     create = {"pod": "solo", "argv": ["touch", mark], "creates": mark}
     remove = {"pod": "solo", "argv": ["rm", mark], "removes": mark}
-    results = play(
+    results = call(
         run(pod="solo", command="touch /tmp/checked", check_mode=True),
         run(**create, check_mode=True),
         run(**create),
@@ -111,7 +114,7 @@ def test_creates_removes_and_check_mode(play, kubectl, solo):
     assert kubectl("exec", "solo", "--", "ls", "/tmp") == ""
 
 
-def test_which_pod_and_container(play_in_worker, kubectl):
+def test_which_pod_and_container(call, kubectl):
     def named(name):
         return container(name=name, env=[{"name": "WHO", "value": name}])
 
@@ -123,7 +126,7 @@ def test_which_pod_and_container(play_in_worker, kubectl):
     kubectl("create", "service", "clusterip", "web", "--tcp=80")
     kubectl("wait", "--for=jsonpath={.status.phase}=Running", "pod/unready", "--timeout=120s")
     who = {"shell": "printf %s $WHO"}
-    results = play_in_worker(
+    results = call(
         run(pod="deploy/web", **who),
         run(pod="svc/web", **who),
         run(label_selectors=["app=web"], container="sidecar", **who),
@@ -140,21 +143,21 @@ def test_which_pod_and_container(play_in_worker, kubectl):
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("cut", "StreamLost"), ("stall", "StreamLost"), (None, "Timeout")])
-def test_a_command_without_an_end_keeps_its_output_and_ran_once(play_in_worker, kubectl, solo, proxy, fault, reason):
+def test_a_command_without_an_end_keeps_its_output_and_ran_once(call, kubectl, solo, proxy, fault, reason):
     proxy.inject("/exec", fault)
     proxy.flows_until = b"early"
     script = "echo run >> /tmp/runs; echo early; sleep 1000"
     limits = {"request_timeout": 10} if fault else {"timeout": 10}
-    result = play_in_worker.one(run(pod="solo", shell=script, host=proxy.url, fails=True, **limits))
+    result = call.one(run(pod="solo", shell=script, host=proxy.url, fails=True, **limits))
     assert (result["reason"], result["stdout"], result["changed"], "rc" in result) == (reason, "early\n", True, False)
     assert kubectl("exec", "solo", "--", "cat", "/tmp/runs") == "run\n"
 
 
-def test_only_a_command_that_cannot_have_started_is_sent_again(play_in_worker, solo, proxy):
+def test_only_a_command_that_cannot_have_started_is_sent_again(call, solo, proxy):
     for fault in (429, 503):
         proxy.inject("exec.*first", fault)
     proxy.inject("exec.*second", "lose")
-    first, second = play_in_worker(
+    first, second = call(
         run(pod="solo", command="echo first", host=proxy.url),
         run(pod="solo", command="echo second", host=proxy.url, fails=True),
     )
@@ -162,9 +165,9 @@ def test_only_a_command_that_cannot_have_started_is_sent_again(play_in_worker, s
     assert len(proxy.seen("exec.*second")) == 1
 
 
-def test_a_quiet_command_is_no_stall(play_in_worker, solo):
-    source = play_in_worker.write("in", bytes(20 * 10**6))
-    quiet, slow_reader = play_in_worker(
+def test_a_quiet_command_is_no_stall(call, solo):
+    source = call.write("in", bytes(20 * 10**6))
+    quiet, slow_reader = call(
         run(pod="solo", command="sleep 5", request_timeout=3),
         run(pod="solo", shell="sleep 5; wc -c", stdin_src=source, request_timeout=3),
     )
@@ -199,24 +202,24 @@ def test_two_runs_with_one_destination_do_not_mix_their_output(play_in_worker, k
 @pytest.mark.parametrize(
     "words", [b"error dialing backend: EOF", b"error sending request: Post: dial tcp node: refused"]
 )
-def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(play_in_worker, solo, proxy, words):
+def test_a_dial_error_on_the_status_channel_is_retried_and_changes_nothing(call, solo, proxy, words):
     status = b'\x03{"status": "Failure", "message": "%b"}' % words
     upgrade = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
     frames = bytes([0x82, len(status)]) + status + b"\x88\x00"
     proxy.inject("exec.*first", upgrade + frames, times=2)
     proxy.inject("exec.*second", upgrade + frames, times=math.inf)
-    first, second = play_in_worker(
+    first, second = call(
         run(pod="solo", shell="cat # first", stdin="whole", host=proxy.url),
         run(pod="solo", command="echo second", host=proxy.url, request_timeout=1, fails=True),
     )
     assert (first["stdout"], second["reason"], second["changed"]) == ("whole", "ExecFailed", False)
 
 
-def test_input_arrives_without_the_protocol_that_ends_it(play_in_worker, solo, proxy):
+def test_input_arrives_without_the_protocol_that_ends_it(call, solo, proxy):
     proxy.inject("command=-c&command=.exec", Answer(403, b""), times=math.inf)
     proxy.inject("/version", Answer(200, {"gitVersion": "v1.29.4"}), times=math.inf)
-    source = play_in_worker.write("files/input", random.Random(1).randbytes(300_000))
-    text, file, no_program = play_in_worker(
+    source = call.write("files/input", random.Random(1).randbytes(300_000))
+    text, file, no_program = call(
         run(pod="solo", shell="cat; exit 3", stdin="text", host=proxy.url, fails=True),
         run(pod="solo", command="sha256sum", stdin_src="input", host=proxy.url),
         run(pod="solo", command="none", stdin="text", host=proxy.url, fails=True),

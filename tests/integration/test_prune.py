@@ -11,6 +11,8 @@ from tests.integration.support.objects import config_map, custom, definition, wo
 from tests.integration.support.playbook import task
 from tests.integration.support.proxy import Answer
 
+pytestmark = pytest.mark.apps
+
 
 def release(*objects, **options):
     source = {"definition": list(objects)} if objects else {}
@@ -26,68 +28,64 @@ def pvc(name, owner):
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
 
 
-def test_a_renamed_copy_of_a_member_stays(play_in_worker, kubectl):
-    play_in_worker(release(config_map(), config_map("old")))
+def test_a_renamed_copy_of_a_member_stays(call, kubectl):
+    call(release(config_map(), config_map("old")))
     member = kubectl.get("configmap", "settings")
     for name, keys in (("backup", ("labels",)), ("restored", ("labels", "managedFields"))):
         kubectl.create({**member, "metadata": {"name": name, **{key: member["metadata"][key] for key in keys}}})
     exported = {**member, "metadata": {"name": "exported", "labels": member["metadata"]["labels"]}}
-    results = play_in_worker(
-        task("k8s_apply", definition=exported), release(config_map()), release(state="absent", prune=False)
-    )
+    results = call(task("k8s_apply", definition=exported), release(config_map()), release(state="absent", prune=False))
     assert [result["pruned"] for result in results[1:]] == [
         [f"ConfigMap {kubectl.namespace}/{name}"] for name in ("old", "settings")
     ]
     assert kubectl.names("configmaps") == ["backup", "exported", "restored"]
 
 
-def test_an_object_that_moves_to_another_api_group_stays(play_in_worker, kubectl):
+def test_an_object_that_moves_to_another_api_group_stays(call, kubectl):
     common = {"kind": "Event", "metadata": {"name": "noted"}, "reason": "Noted", "type": "Normal", "action": "Note"}
     common |= {"eventTime": "2024-01-01T00:00:00.000000Z", "reportingInstance": "one"}
     about = {"kind": "ConfigMap", "name": "settings", "namespace": kubectl.namespace}
     old = {**common, "apiVersion": "v1", "involvedObject": about, "reportingComponent": "example.com/test"}
     new = {**common, "apiVersion": "events.k8s.io/v1", "regarding": about, "reportingController": "example.com/test"}
-    results = play_in_worker(release(old), release(new), release(new), release(old))
+    results = call(release(old), release(new), release(new), release(old))
     assert [result["pruned"] for result in results] == [[]] * 4
     assert kubectl.names("events") == ["noted"]
 
 
-def test_the_owner_of_a_pvc_goes_only_with_prune_data(play_in_worker, kubectl, group):
+def test_the_owner_of_a_pvc_goes_only_with_prune_data(call, kubectl, group):
     kubectl.define(definition(group, status=False))
-    play_in_worker(release(config_map(), config_map("indirect"), custom(group)))
+    call(release(config_map(), config_map("indirect"), custom(group)))
     kubectl.create(pvc("direct", kubectl.get(f"widgets.{group}", "one")))
     between = pvc("between", kubectl.get("configmap", "indirect"))["metadata"]
     kubectl.create({**config_map(), "metadata": between})
     kubectl.create(pvc("indirect", kubectl.get("configmap", "between")))
-    results = play_in_worker(release(config_map()), release(state="absent", prune=False))
+    results = call(release(config_map()), release(state="absent", prune=False))
     owners = [f"ConfigMap {kubectl.namespace}/indirect", f"Widget {kubectl.namespace}/one"]
     assert [result["kept"] for result in results] == [owners, owners]
     assert f"owns PersistentVolumeClaim {kubectl.namespace}/direct" in results.warnings
-    assert play_in_worker.one(release(config_map(), prune_data=True))["pruned"] == owners
+    assert call.one(release(config_map(), prune_data=True))["pruned"] == owners
     eventually(lambda: kubectl.names("pvc") == [])
 
 
 @pytest.mark.parametrize("moment", ["^PATCH(?!.*dryRun).*/first", r"^GET .*configmaps\?"], ids=["writing", "pruning"])
-def test_of_two_overlapping_runs_the_overtaken_one_fails_and_prunes_nothing(play_in_worker, kubectl, proxy, moment):
-    play_in_worker(release(config_map()))
+def test_of_two_overlapping_runs_the_overtaken_one_fails_and_prunes_nothing(call, kubectl, proxy, moment):
+    call(release(config_map()))
     later = []
-    proxy.inject(moment, lambda: later.append(play_in_worker.one(release(config_map("second")))))
-    earlier = play_in_worker.one(release(config_map("first"), host=proxy.url, request_timeout=180, fails=True))
+    proxy.inject(moment, lambda: later.append(call.one(release(config_map("second")))))
+    earlier = call.one(release(config_map("first"), host=proxy.url, request_timeout=180, fails=True))
     assert (earlier["reason"], earlier["pruned"]) == ("Conflict", [])
     assert later[0]["created"] == [f"ConfigMap {kubectl.namespace}/second"]
     assert "second" in kubectl.names("configmaps")
-    play_in_worker(release(config_map("third")))
+    call(release(config_map("third")))
     assert kubectl.names("configmaps") == ["applyset-app", "third"]
 
 
-def test_a_kind_that_discovery_lacks_for_one_run_is_pruned_by_the_next(play_in_worker, kubectl, proxy, group):
+def test_a_kind_that_discovery_lacks_for_one_run_is_pruned_by_the_next(call, kubectl, proxy, group):
     kubectl.define(definition(group, status=False))
     groups = json.loads(kubectl("get", "--raw", "/apis"))
     groups["groups"] = [found for found in groups["groups"] if found["name"] == "apps"]
     proxy.inject("^GET /apis$", Answer(200, groups), times=math.inf)
-    results = play_in_worker(
-        release(config_map(), custom(group)), release(config_map(), host=proxy.url), release(config_map())
-    )
+    results = call(release(config_map(), custom(group)), release(config_map(), host=proxy.url), release(config_map()))
     assert [result["pruned"] for result in results] == [[], [], [f"Widget {kubectl.namespace}/one"]]
     assert f"does not serve Widget.{group} now" in results.warnings
 
@@ -101,21 +99,21 @@ def test_an_empty_source_among_several_is_named_with_what_it_prunes(play_in_work
 
 
 @pytest.mark.parametrize("module", ["k8s_apply", "k8s_resource"])
-def test_a_token_secret_is_written_after_its_account(play_in_worker, kubectl, proxy, module):
+def test_a_token_secret_is_written_after_its_account(call, kubectl, proxy, module):
     metadata = {"name": "token", "annotations": {"kubernetes.io/service-account.name": "robot"}}
     token = {"kind": "Secret", "type": "kubernetes.io/service-account-token", "metadata": metadata}
     account = {"kind": "ServiceAccount", "metadata": {"name": "robot"}}
-    play_in_worker(task(module, definition=[token, account], host=proxy.url))
+    call(task(module, definition=[token, account], host=proxy.url))
     assert ["secrets" in line for line in proxy.seen("^(?!GET|.*dryRun)")] == [False, True]
     eventually(lambda: "token" in kubectl.get("secret", "token").get("data", {}))
 
 
-def test_an_operator_outlives_the_resources_that_it_finalizes(play_in_worker, kubectl, group):
+def test_an_operator_outlives_the_resources_that_it_finalizes(call, kubectl, group):
     kubectl.define(definition(group, status=False))
     held = {**custom(group), "metadata": {"name": "one", "finalizers": ["example.com/hold"]}}
     source = [held, {"kind": "ServiceAccount", "metadata": {"name": "operator"}}, workload("operator", replicas=0)]
     briefly = {"wait_timeout": 1, "fails": True}
-    results = play_in_worker(
+    results = call(
         release(*source),
         release(config_map(), **briefly),
         release(state="absent", prune=False, **briefly),
@@ -125,19 +123,19 @@ def test_an_operator_outlives_the_resources_that_it_finalizes(play_in_worker, ku
     assert all("example.com/hold" in result["msg"] and "Not deleted" in result["msg"] for result in results[1:])
     assert len(kubectl("get", "deployment/operator", "serviceaccount/operator", "-o", "name").split()) == 2
     kubectl.patch(f"widgets.{group}", "one", {"metadata": {"finalizers": None}})
-    play_in_worker(release(state="absent", prune=False))
+    call(release(state="absent", prune=False))
     assert kubectl.names("deployments,configmaps") == []
 
 
-def test_a_set_whose_record_has_no_inventory_is_unchanged_and_then_pruned(play_in_worker, kubectl):
+def test_a_set_whose_record_has_no_inventory_is_unchanged_and_then_pruned(call, kubectl):
     """As version 0.1.0 stored it."""
     objects = [config_map(), config_map("old"), workload(replicas=0)]
-    play_in_worker(release(*objects))
+    call(release(*objects))
     kubectl.patch("configmap", "applyset-app", {"data": None})
-    assert play_in_worker(release(*objects, prune=False), release(*objects[:2], check_mode=True)).changed == [
+    assert call(release(*objects, prune=False), release(*objects[:2], check_mode=True)).changed == [
         False,
         True,
     ]
     kubectl.patch("configmap", "applyset-app", {"data": None})
-    pruned = play_in_worker.one(release(config_map()))["pruned"]
+    pruned = call.one(release(config_map()))["pruned"]
     assert pruned == [f"ConfigMap {kubectl.namespace}/old", f"Deployment {kubectl.namespace}/web"]

@@ -4,6 +4,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, custom, definition, secret, workload
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.objects
 info, api = action("k8s_info"), action("k8s_api")
 
 
@@ -35,8 +36,9 @@ def test_one_object_or_many(play, kubectl):
     assert verbatim["resources"][0]["data"] == kubectl.get("secret", "login")["data"]
 
 
-def test_nothing_wrong_passes_as_an_empty_list(play, kubectl):
-    results = play(
+@pytest.mark.ways
+def test_nothing_wrong_passes_as_an_empty_list(call, kubectl):
+    results = call(
         info(kind="Gadgets", fails=True),
         info(kind="Pod", label_selectors=["a b"], fails=True),
         info(kind="Pod", label_selectors=[""], fails=True),
@@ -49,7 +51,7 @@ def test_nothing_wrong_passes_as_an_empty_list(play, kubectl):
 
 
 @pytest.mark.parametrize("discovery", ["aggregated", "legacy"])
-def test_kinds_resolve_as_in_kubectl(play_in_worker, kubectl, group, proxy, discovery):
+def test_kinds_resolve_as_in_kubectl(call, kubectl, group, proxy, discovery):
     kubectl.define(definition(group, kind="Service"))
     kubectl.create(workload(replicas=0), custom(group, kind="Service"))
     kubectl("create", "service", "clusterip", "core", "--tcp=80")
@@ -64,22 +66,22 @@ def test_kinds_resolve_as_in_kubectl(play_in_worker, kubectl, group, proxy, disc
         f"services.{group}",
         "pvc",
     ]
-    results = play_in_worker(*(info(kind=kind, namespace=kubectl.namespace, host=proxy.url) for kind in spellings))
+    results = call(*(info(kind=kind, namespace=kubectl.namespace, host=proxy.url) for kind in spellings))
     assert [names(result) for result in results] == [["web"]] * 4 + [["core"], ["one"], []]
     assert bool(proxy.seen("^GET /apis/batch/v1$")) == (discovery == "legacy")
 
 
-def test_a_kind_in_two_custom_groups_must_be_spelt_out(play_in_worker, kubectl, group):
+def test_a_kind_in_two_custom_groups_must_be_spelt_out(call, kubectl, group):
     for prefix in ("a", "b"):
         twin = definition(f"{prefix}.{group}", kind="Twin")
         twin["metadata"]["labels"]["windlass-test"] = group
         kubectl.define(twin)
-    result = play_in_worker.one(info(kind="Twin", fails=True))
+    result = call.one(info(kind="Twin", fails=True))
     assert result["reason"] == "AmbiguousKind"
     assert f"twins.a.{group}" in result["msg"]
 
 
-def test_a_broken_aggregated_api_spoils_nothing_else(play_in_worker, kubectl, group):
+def test_a_broken_aggregated_api_spoils_nothing_else(call, kubectl, group):
     service = {"name": "missing", "namespace": kubectl.namespace}
     spec = {"group": group, "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1}
     kubectl.create(
@@ -92,7 +94,7 @@ def test_a_broken_aggregated_api_spoils_nothing_else(play_in_worker, kubectl, gr
     )
     try:
         eventually(lambda: group in kubectl("get", "--raw", "/apis"))
-        results = play_in_worker(
+        results = call(
             info(kind="deploy"),
             info(kind="Gadget", api_version=f"{group}/v1", request_timeout=1, fails=True),
             action("k8s_resource")(kind=f"gadgets.{group}", name="one", state="absent", fails=True),
@@ -102,21 +104,22 @@ def test_a_broken_aggregated_api_spoils_nothing_else(play_in_worker, kubectl, gr
     assert results.reasons == [None, "ServiceUnavailable", "DiscoveryFailed"]
 
 
-def test_lists_are_paged_and_survive_an_expired_page(play_in_worker, kubectl, proxy):
+def test_lists_are_paged_and_survive_an_expired_page(call, kubectl, proxy):
     many = [config_map(f"map-{number:03}") for number in range(520)]
-    play_in_worker(action("k8s_resource")(definition=many))
+    call(action("k8s_resource")(definition=many))
     listing = info(
         kind="cm", namespace=kubectl.namespace, host=proxy.url, field_selectors=["metadata.name!=kube-root-ca.crt"]
     )
     proxy.inject("continue=", 410)
-    for result in play_in_worker(listing, listing):
+    for result in call(listing, listing):
         assert names(result) == [obj["metadata"]["name"] for obj in many]
     assert len(proxy.seen("continue=")) == 2
 
 
-def test_raw_requests(play, kubectl):
+@pytest.mark.ways
+def test_raw_requests(call, kubectl):
     maps = f"/api/v1/namespaces/{kubectl.namespace}/configmaps"
-    results = play(
+    results = call(
         api(path="/version"),
         api(path="/readyz", method="get"),
         api(method="POST", path=maps, body=config_map("unsent"), check_mode=True),

@@ -6,6 +6,7 @@ import pytest
 from tests.integration.support.objects import config_map, container, pod_spec, secret, workload
 from tests.integration.support.playbook import task
 
+pytestmark = pytest.mark.apps
 FROM_LOGIN = {"envFrom": [{"secretRef": {"name": "login"}}]}
 
 
@@ -61,7 +62,7 @@ def test_a_rotation_restarts_who_uses_it_and_nobody_else(play, kubectl):
     )
 
 
-def test_the_workloads_own_next_apply_does_not_roll_them_again(play_in_worker, kubectl):
+def test_the_workloads_own_next_apply_does_not_roll_them_again(call, kubectl):
     ways = {
         "patch": ("k8s", {}),
         "client": ("k8s", {"apply": True}),
@@ -73,42 +74,42 @@ def test_the_workloads_own_next_apply_does_not_roll_them_again(play_in_worker, k
     own = [
         task(module, definition=workload(name, spec, replicas=0), **options) for name, (module, options) in ways.items()
     ]
-    assert len(play_in_worker(rotate("old"), *own, rotate("new"))[-1]["restarted"]) == 5
+    assert len(call(rotate("old"), *own, rotate("new"))[-1]["restarted"]) == 5
     rotated = templates(kubectl)
-    assert play_in_worker(*own).changed == [False] * 5
+    assert call(*own).changed == [False] * 5
     assert templates(kubectl) == rotated
 
 
-def test_the_next_run_finishes_an_interrupted_one(play_in_worker, kubectl, proxy):
+def test_the_next_run_finishes_an_interrupted_one(call, kubectl, proxy):
     kubectl.create(
         secret(password="old"), *(workload(name, pod_spec(container(**FROM_LOGIN)), replicas=0) for name in "ab")
     )
     before, cut = templates(kubectl), {"host": proxy.url, "fails": True}
     # Refused at the write of the Secret: nothing changed, so going back to the old value restarts nobody.
     proxy.inject(r"PATCH .*/secrets/(?!.*dryRun)", 403)
-    _refused, unchanged = play_in_worker(rotate("new", **cut), rotate("old"))
+    _refused, unchanged = call(rotate("new", **cut), rotate("old"))
     assert (unchanged["changed"], templates(kubectl)) == (False, before)
     # Refused at the restart of one, which is its second patch.
     proxy.inject("PATCH .*/deployments/b", None)
     proxy.inject("PATCH .*/deployments/b", 403)
-    partial, predicted, finished, again = play_in_worker(
+    partial, predicted, finished, again = call(
         rotate("new", **cut), rotate("new", check_mode=True), rotate("new"), rotate("new")
     )
     assert [names(result) for result in (partial, predicted, finished, again)] == [["a"], ["b"], ["b"], []]
     assert (partial["changed"], finished["changed"], again["changed"]) == (True, True, False)
     # One who may not restart them does not get to rotate.
     proxy.inject("PATCH .*/deployments/", 403, times=math.inf)
-    assert play_in_worker(rotate("third", **cut), rotate("new")).changed == [False, False]
+    assert call(rotate("third", **cut), rotate("new")).changed == [False, False]
 
 
-def test_a_release_rolls_once_and_a_rollback_restarts_again(play_in_worker, kubectl):
+def test_a_release_rolls_once_and_a_rollback_restarts_again(call, kubectl):
     def release(value, script, **options):
         spec = pod_spec(container(script, envFrom=[{"configMapRef": {"name": "settings"}}]))
         objects = [workload(spec=spec), config_map(key=value)]
         return task("k8s_apply", definition=objects, restart_consumers=True, fail_after={"restarts": 1}, **options)
 
     script = '[ "$key" != bad ] && sleep 9999'
-    created, both, failed, seen = play_in_worker(
+    created, both, failed, seen = call(
         release("one", "sleep 9999"),
         release("two", script),
         release("bad", script, rollback_on_failure=True, fails=True),

@@ -9,6 +9,7 @@ from tests.integration.support.objects import config_map, definition
 from tests.integration.support.playbook import task
 from tests.integration.support.proxy import Answer
 
+pytestmark = pytest.mark.client
 PLUGIN = """#!/bin/sh
 echo "$WHO" >> {folder}/launches
 sleep 0.3
@@ -93,9 +94,9 @@ def test_built_in_kinds_are_discovered_once_and_a_crd_is_seen_as_it_is_now(play_
     assert [results[2]["reason"], results[-1]["reason"]] == ["UnknownKind"] * 2
 
 
-def test_an_address_that_goes_wrong_during_a_run_is_not_absence(play_in_worker, proxy):
+def test_an_address_that_goes_wrong_during_a_run_is_not_absence(call, proxy):
     proxy.inject("configmaps/first", lambda: proxy.inject("", Answer(404, b"<html>Not found</html>"), times=100))
-    _first, second = play_in_worker(
+    _first, second = call(
         task("k8s_info", kind="ConfigMap", name="first", host=proxy.url),
         task("k8s_resource", kind="ConfigMap", name="second", state="absent", host=proxy.url, fails=True),
     )
@@ -103,17 +104,17 @@ def test_an_address_that_goes_wrong_during_a_run_is_not_absence(play_in_worker, 
 
 
 @pytest.mark.parametrize("may_list", [True, False])
-def test_many_objects_of_a_kind_are_read_by_one_list(play_in_worker, proxy, kubectl, may_list):
+def test_many_objects_of_a_kind_are_read_by_one_list(call, proxy, kubectl, may_list):
     objects = [config_map(f"ours-{number}", colour="blue") for number in range(40)]
     kubectl.create(*(config_map(f"theirs-{number}") for number in range(60)))
     apply = task(
         "k8s_apply", definition=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}), host=proxy.url
     )
-    assert len(play_in_worker.one(apply)["created"]) == 40
+    assert len(call.one(apply)["created"]) == 40
     kubectl("delete", "configmap", "ours-3")
     kubectl("patch", "configmap", "ours-5", "--patch", '{"data": {"colour": "red"}}')
     proxy.requests.clear()
     proxy.inject(r"^GET .*/configmaps\?", None if may_list else 403)
-    result = play_in_worker.one(apply)
+    result = call.one(apply)
     assert [len(result[key]) for key in ("created", "updated", "unchanged")] == [1, 1, 38]
     assert (len(proxy.seen("^GET .*/configmaps/")) < 40) == may_list

@@ -15,6 +15,7 @@ from tests.integration.test_auth import config_for
 from tests.lab.image import IMAGE
 from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.collection
 k8s = action("k8s_resource")
 OLD, NEW = "planted-old-value", "planted-new-value"
 

@@ -6,6 +6,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, custom, definition, job, pod, pod_spec, workload
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.health
 wait, k8s = action("wait_ready"), action("k8s_resource")
 
 
@@ -41,7 +42,8 @@ def test_a_mixed_list_and_its_forms(play, kubectl):
     assert any_value["objects"][0]["status"]["podIP"] == via_info["resources"][0]["status"]["podIP"]
 
 
-def test_a_time_out_says_what_was_missing(play, kubectl):
+@pytest.mark.ways
+def test_a_time_out_says_what_was_missing(call, kubectl):
     held = config_map("held", labels={"app": "few"})
     held["metadata"]["finalizers"] = ["example.com/hold"]
     kubectl.create(held, config_map(labels={"app": "few"}))
@@ -54,15 +56,15 @@ def test_a_time_out_says_what_was_missing(play, kubectl):
         "no condition Ready": {"kind": "cm", "name": "settings", "condition": "Ready"},
         "no kind Gadget": {"kind": "Gadget", "api_version": "nowhere.example.com/v1", "name": "one"},
     }
-    results = play(*(wait(wait_timeout=0, fails=True, **wish) for wish in wishes.values()))
+    results = call(*(wait(wait_timeout=0, fails=True, **wish) for wish in wishes.values()))
     kubectl.patch("configmap", "held", {"metadata": {"finalizers": None}})
     assert results.reasons == ["Timeout"] * len(wishes)
     for words, result in zip(wishes, results):
         assert words in result["msg"]
 
 
-def test_what_can_never_be_waited_for_fails_at_once(play_in_worker, kubectl):
-    results = play_in_worker(
+def test_what_can_never_be_waited_for_fails_at_once(call, kubectl):
+    results = call(
         wait(kind="cm", name="..", fails=True),
         wait(kind="cm", label_selectors=[""], state="absent", fails=True),
         wait(objects=[{"kind": "cm", "nmae": "typo"}], fails=True),
@@ -78,9 +80,10 @@ def test_what_can_never_be_waited_for_fails_at_once(play_in_worker, kubectl):
     assert results.reasons == [*["InvalidArguments"] * 7, "UnknownKind", "UnknownKind", "Forbidden", "Unreachable"]
 
 
-def test_check_mode_looks_once(play, kubectl):
+@pytest.mark.ways
+def test_check_mode_looks_once(call, kubectl):
     kubectl.create(config_map())
-    there, missing, rollout = play(
+    there, missing, rollout = call(
         wait(kind="cm", name="settings"),
         wait(kind="cm", name="later"),
         action("rollout_status")(name="later"),
@@ -103,10 +106,10 @@ def test_a_kind_an_object_and_a_fresh_status_that_all_come_later(play_in_worker,
     assert running.results()[0]["objects"][0]["status"]["observedGeneration"] == 2
 
 
-def test_a_custom_resource_without_a_signal_never_passes_silently(play_in_worker, kubectl, group):
+def test_a_custom_resource_without_a_signal_never_passes_silently(call, kubectl, group):
     kubectl.define(definition(group))
     kubectl.define(definition(group, kind="Note", status=False))
-    results = play_in_worker(
+    results = call(
         k8s(definition=custom(group), wait=True, wait_timeout=1, fails=True),
         k8s(definition=custom(group, kind="Note"), wait=True),
         wait(kind=f"notes.{group}", name="one", wait_timeout=1, fails=True),
@@ -149,15 +152,15 @@ def test_a_kind_that_goes_during_the_wait_takes_its_objects_along(play_in_worker
     assert running.results()[0]["duration"] < 40
 
 
-def test_a_job_that_is_deleted_as_it_ends_still_counts(play_in_worker):
-    results = play_in_worker(
+def test_a_job_that_is_deleted_as_it_ends_still_counts(call):
+    results = call(
         k8s(definition=job("good", "sleep 2", ttlSecondsAfterFinished=0), wait=True),
         k8s(definition=job("bad", "sleep 2; false", ttlSecondsAfterFinished=0), wait=True, fails=True),
     )
     assert results.reasons == [None, "BackoffLimitExceeded"]
 
 
-def test_a_claim_that_waits_for_its_first_consumer(play_in_worker, kubectl):
+def test_a_claim_that_waits_for_its_first_consumer(call, kubectl):
     storage = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": kubectl.namespace}}
     spec = {
         "storageClassName": kubectl.namespace,
@@ -168,7 +171,7 @@ def test_a_claim_that_waits_for_its_first_consumer(play_in_worker, kubectl):
         {**storage, "provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"},
         {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec},
     )
-    lenient, strict = play_in_worker(
+    lenient, strict = call(
         wait(kind="pvc", name="data", timeout=20),
         wait(kind="pvc", name="data", field="status.phase", value="Bound", timeout=0, fails=True),
     )
@@ -186,8 +189,8 @@ def test_a_lost_watch_is_survived(play_in_worker, kubectl, proxy, fault):
     assert running.results()[0]["objects"][0]["data"] == {"key": "value"}
 
 
-def test_a_wait_watches_and_does_not_poll(play_in_worker, proxy):
-    play_in_worker(wait(kind="cm", name="never", host=proxy.url, timeout=6, fails=True))
+def test_a_wait_watches_and_does_not_poll(call, proxy):
+    call(wait(kind="cm", name="never", host=proxy.url, timeout=6, fails=True))
     assert len(proxy.seen("configmaps")) - len(proxy.seen("configmaps.*watch=true")) == 1
 
 
@@ -239,7 +242,7 @@ def test_stable_for_does_not_pass_on_a_silent_watch(play_in_worker, kubectl, pro
     assert running.results().reasons == ["Timeout"]
 
 
-def test_a_failed_pod_counts_only_if_nothing_has_replaced_it(play_in_worker, kubectl):
+def test_a_failed_pod_counts_only_if_nothing_has_replaced_it(call, kubectl):
     kubectl.roll_out(workload())
     (old,) = kubectl.names("pods")
     kubectl.patch("pod", old, {"spec": {"activeDeadlineSeconds": 1}})
@@ -250,7 +253,7 @@ def test_a_failed_pod_counts_only_if_nothing_has_replaced_it(play_in_worker, kub
         )
     )
     kubectl("wait", f"pod/{old}", "--for=jsonpath={.status.phase}=Failed", "--timeout=120s")
-    replaced, alone = play_in_worker(
+    replaced, alone = call(
         wait(kind="Pod", label_selectors=["app=web"]), wait(kind="Pod", label_selectors=["app=alone"], fails=True)
     )
     assert [obj["status"]["phase"] for obj in replaced["objects"]] == ["Running"]

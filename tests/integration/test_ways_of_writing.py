@@ -9,6 +9,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, custom, definition, job, pod_spec, workload
 from tests.integration.support.playbook import task
 
+pytestmark = pytest.mark.objects
 WAYS = {
     "patch": ("k8s_resource", {}),
     "client-side": ("k8s_resource", {"apply": True}),
@@ -54,7 +55,7 @@ def by_name(kubectl, kind):
     return {obj["metadata"]["name"]: obj for obj in kubectl.list(kind)}
 
 
-def test_entries_that_share_a_merge_key_all_arrive(play_in_worker, kubectl):
+def test_entries_that_share_a_merge_key_all_arrive(call, kubectl):
     def both(*protocols):
         def make(name):
             ports = [{"name": protocol.lower(), "protocol": protocol} for protocol in protocols]
@@ -70,7 +71,7 @@ def test_entries_that_share_a_merge_key_all_arrive(play_in_worker, kubectl):
 
         return make
 
-    changing(play_in_worker, both("TCP"), both("TCP", "UDP"))
+    changing(call, both("TCP"), both("TCP", "UDP"))
     services, deployments = by_name(kubectl, "services"), by_name(kubectl, "deployments")
     for way in WAYS:
         spec = deployments[way]["spec"]["template"]["spec"]
@@ -79,7 +80,7 @@ def test_entries_that_share_a_merge_key_all_arrive(play_in_worker, kubectl):
         assert len(spec["topologySpreadConstraints"]) == 2, way
 
 
-def test_a_default_strategy_gives_way_to_another(play_in_worker, kubectl):
+def test_a_default_strategy_gives_way_to_another(call, kubectl):
     def workloads(name, switch=False):
         return [
             idle(name, kind=kind, **({field: {"type": strategy}} if switch else {}))
@@ -90,13 +91,13 @@ def test_a_default_strategy_gives_way_to_another(play_in_worker, kubectl):
             )
         ]
 
-    changing(play_in_worker, workloads, lambda name: workloads(name, switch=True))
+    changing(call, workloads, lambda name: workloads(name, switch=True))
     specs = [obj["spec"] for obj in kubectl.list("deployments,statefulsets,daemonsets")]
     strategies = [(spec.get("strategy") or spec["updateStrategy"])["type"] for spec in specs]
     assert strategies == ["Recreate"] * len(WAYS) + ["OnDelete"] * 2 * len(WAYS)
 
 
-def test_a_service_account_goes_or_changes_despite_its_alias(play_in_worker, kubectl):
+def test_a_service_account_goes_or_changes_despite_its_alias(call, kubectl):
     def using(**fields):
         return lambda name: idle(name, pod_spec(**fields))
 
@@ -104,16 +105,16 @@ def test_a_service_account_goes_or_changes_despite_its_alias(play_in_worker, kub
         found = by_name(kubectl, "deployments").items()
         return {name: obj["spec"]["template"]["spec"].get("serviceAccountName") for name, obj in found}
 
-    changing(play_in_worker, using(serviceAccountName="old"), using(), REMOVING)
+    changing(call, using(serviceAccountName="old"), using(), REMOVING)
     assert accounts() == dict.fromkeys(REMOVING)
-    changing(play_in_worker, using(serviceAccount="old"), using(serviceAccount="new"))
+    changing(call, using(serviceAccount="old"), using(serviceAccount="new"))
     assert accounts() == dict.fromkeys(WAYS, "new")
-    play_in_worker(write("patch", using(serviceAccountName=None)("patch")))
+    call(write("patch", using(serviceAccountName=None)("patch")))
     assert accounts()["patch"] is None
 
 
-def test_a_headless_service_never_stays_so_silently(play_in_worker, kubectl):
-    results = play_in_worker(
+def test_a_headless_service_never_stays_so_silently(call, kubectl):
+    results = call(
         *each(lambda name: service(name, clusterIP="None"), REMOVING),
         *each(service, REMOVING, fails=True),
         write("release", service("release"), recreate_immutable=True),
@@ -123,7 +124,7 @@ def test_a_headless_service_never_stays_so_silently(play_in_worker, kubectl):
     assert kubectl.get("service", "release")["spec"]["clusterIP"] != "None"
 
 
-def test_a_placeholder_leaves_what_a_controller_filled_in(play_in_worker, kubectl):
+def test_a_placeholder_leaves_what_a_controller_filled_in(call, kubectl):
     labels = {"windlass-test": kubectl.namespace}
 
     def manifests(way):
@@ -146,11 +147,11 @@ def test_a_placeholder_leaves_what_a_controller_filled_in(play_in_worker, kubect
     selector = f"--selector=windlass-test={kubectl.namespace}"
     injection = json.dumps([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}])
     try:
-        play_in_worker(*each(manifests))
+        call(*each(manifests))
         hooks = [f"validatingwebhookconfiguration/{kubectl.namespace}-{way}" for way in WAYS]
         kubectl("patch", *hooks, "--field-manager=injector", "--type=json", "--patch", injection)
         eventually(lambda: all(role["rules"] for role in kubectl.list("clusterroles", selector)))
-        results = play_in_worker(*each(manifests), *each(relabelled), flags=["--diff"])
+        results = call(*each(manifests), *each(relabelled), flags=["--diff"])
         assert results.changed == [False] * len(WAYS) + [True] * len(WAYS)
         assert {key for result in results[len(WAYS) :] for diff in result["diff"] for key in diff["after"]} == {
             "metadata"
@@ -161,7 +162,7 @@ def test_a_placeholder_leaves_what_a_controller_filled_in(play_in_worker, kubect
         kubectl("delete", "clusterroles,validatingwebhookconfigurations", selector)
 
 
-def test_replicas_that_are_handed_to_an_autoscaler_stay(play_in_worker, kubectl):
+def test_replicas_that_are_handed_to_an_autoscaler_stay(call, kubectl):
     def handed_over(name):
         target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
         spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 5}
@@ -170,16 +171,14 @@ def test_replicas_that_are_handed_to_an_autoscaler_stay(play_in_worker, kubectl)
             {"kind": "HorizontalPodAutoscaler", "metadata": {"name": name}, "spec": spec},
         ]
 
-    results = changing(play_in_worker, lambda name: workload(name, paused=True, replicas=3), handed_over)
+    results = changing(call, lambda name: workload(name, paused=True, replicas=3), handed_over)
     assert [obj["spec"]["replicas"] for obj in kubectl.list("deployments")] == [3] * len(WAYS)
     assert "default of replicas" not in results.warnings
-    results = play_in_worker(
-        *(write("release", workload("alone", paused=True, **count)) for count in ({"replicas": 3}, {}))
-    )
+    results = call(*(write("release", workload("alone", paused=True, **count)) for count in ({"replicas": 3}, {})))
     assert "alone goes back to the default of replicas" in results.warnings
 
 
-def test_a_resource_moves_to_a_new_version_of_its_crd(play_in_worker, kubectl, group):
+def test_a_resource_moves_to_a_new_version_of_its_crd(call, kubectl, group):
     def version(name, storage, **fields):
         spec = {"type": "object", "properties": {"size": {"type": "integer"}, **fields}}
         schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
@@ -189,7 +188,7 @@ def test_a_resource_moves_to_a_new_version_of_its_crd(play_in_worker, kubectl, g
     crd["spec"]["versions"] = [version("v1", False), version("v2", True, colour={"type": "string", "default": "red"})]
     kubectl.define(crd)
     changing(
-        play_in_worker,
+        call,
         lambda name: custom(group, name, size=1),
         lambda name: {**custom(group, name, size=2), "apiVersion": f"{group}/v2"},
     )
@@ -215,29 +214,29 @@ def test_an_unchanged_run_sends_no_write(play_in_worker, kubectl, proxy):
     assert proxy.seen("^(?!GET|.*dryRun=All)") == []
 
 
-def test_an_object_that_is_being_deleted_is_never_just_ok(play_in_worker, kubectl):
+def test_an_object_that_is_being_deleted_is_never_just_ok(call, kubectl):
     def held(name):
         return {**config_map(name), "metadata": {"name": name, "finalizers": ["example.com/hold"]}}
 
-    play_in_worker(*each(held))
+    call(*each(held))
     kubectl("delete", "configmap", *WAYS, "--wait=false")
     try:
-        results = play_in_worker(*(write(way, held(way), fails=way == "release") for way in WAYS))
+        results = call(*(write(way, held(way), fails=way == "release") for way in WAYS))
     finally:
         kubectl("patch", "configmap", *WAYS, "--patch", '{"metadata": {"finalizers": null}}')
     assert results[-1]["reason"] == "Terminating"
     assert all(f"/{way} is being deleted" in results.warnings for way in WAYS if way != "release")
 
 
-def test_a_switch_between_exclusive_fields_works_or_names_the_way_that_does(play_in_worker, kubectl):
+def test_a_switch_between_exclusive_fields_works_or_names_the_way_that_does(call, kubectl):
     def with_env(**source):
         return lambda name: idle(name, pod_spec(container(env=[{"name": "A", **source}])))
 
     before, after = with_env(value="1"), with_env(valueFrom={"fieldRef": {"fieldPath": "metadata.name"}})
-    changing(play_in_worker, before, after, REMOVING)
+    changing(call, before, after, REMOVING)
     invalid = copy.deepcopy(before("patch"))
     invalid["spec"]["replicas"] = -1
-    _created, switched, wrong = play_in_worker(
+    _created, switched, wrong = call(
         write("patch", before("patch")), write("patch", after("patch"), fails=True), write("patch", invalid, fails=True)
     )
     assert "k8s_apply" in switched["msg"]

@@ -7,6 +7,7 @@ from tests.integration.support.objects import secret, workload
 from tests.integration.support.playbook import task
 from tests.lab.image import IMAGE
 
+pytestmark = pytest.mark.apps
 QUICK = {"spec": {"terminationGracePeriodSeconds": 0}}
 app = functools.partial(task, "workload", name="web", image=IMAGE, pod_template=QUICK)
 server = functools.partial(app, command="httpd -f -p 8080", port=8080)
@@ -38,13 +39,13 @@ def test_the_life_of_a_server(play, kubectl):
     assert kubectl.names("deploy,svc,sa,cm") == ["default"]
 
 
-def test_a_job_runs_again_only_when_it_changes(play_in_worker, kubectl):
+def test_a_job_runs_again_only_when_it_changes(call, kubectl):
     job = functools.partial(app, kind="Job")
-    results = play_in_worker(job(command="true", env={"A": 1, "B": 2}))
+    results = call(job(command="true", env={"A": 1, "B": 2}))
     first = kubectl.names("pods")
-    results += play_in_worker(job(command="true", env={"B": 2, "A": 1}), job(command="true", check_mode=True))
+    results += call(job(command="true", env={"B": 2, "A": 1}), job(command="true", check_mode=True))
     assert kubectl.names("pods") == first
-    results += play_in_worker(
+    results += call(
         job(command="true"),
         job(command="sh -c 'echo no such table; exit 3'", fails=True),
         job(command="sh -c 'echo no such table; exit 3'", fails=True),
@@ -74,7 +75,7 @@ def test_old_pods_are_gone_before_a_job_runs_again_or_a_removal_ends(play_in_wor
     assert results[-1]["resources"] == []
 
 
-def test_text_stays_text_and_the_template_is_merged_last(play_in_worker, kubectl):
+def test_text_stays_text_and_the_template_is_merged_last(call, kubectl):
     kubectl.create(secret(password="hunter22"))
     text = "$(HOME) $$ $$(x) a$ 'b'"
     template = {
@@ -89,18 +90,18 @@ def test_text_stays_text_and_the_template_is_merged_last(play_in_worker, kubectl
     }
     variables = {"TEXT": text, "ON": True, "OLD": "old", "KEY": {"secretKeyRef": {"name": "login", "key": "password"}}}
     command = ["sh", "-c", 'printf "%s\\n" "$0" "$TEXT" $ON $OLD $KEY $PORT; sleep 100000', text]
-    play_in_worker(server(command=command, env=variables, pod_template=template, resources={"limits": {"cpu": 0.5}}))
+    call(server(command=command, env=variables, pod_template=template, resources={"limits": {"cpu": 0.5}}))
     printed = eventually(lambda: kubectl("logs", "--selector=team=shop", "--container=web"))
     assert printed.splitlines() == [text, text, "true", "new", "hunter22", "8080"]
     containers = kubectl.list("pods")[0]["spec"]["containers"]
     assert [container["resources"].get("limits") for container in containers] == [{"cpu": "500m"}, None]
 
 
-def test_replicas_stay_unless_they_are_given(play_in_worker, kubectl):
+def test_replicas_stay_unless_they_are_given(call, kubectl):
     idle = functools.partial(server, wait=False)
-    assert play_in_worker(idle(replicas=0), idle()).changed == [True, False]
+    assert call(idle(replicas=0), idle()).changed == [True, False]
     kubectl("scale", "deploy/web", "--replicas=2")
-    assert play_in_worker(idle(), idle(env={"NEW": "yes"})).changed == [False, True]
+    assert call(idle(), idle(env={"NEW": "yes"})).changed == [False, True]
     assert kubectl.get("deploy", "web")["spec"]["replicas"] == 2
 
 
@@ -111,14 +112,14 @@ def test_a_load_balancers_address_is_waited_for(play_in_worker, kubectl):
     assert running.results()[0]["address"] == "[2001:db8::1]:8080"
 
 
-def test_someone_elses_object_is_neither_taken_nor_removed(play_in_worker, kubectl):
+def test_someone_elses_object_is_neither_taken_nor_removed(call, kubectl):
     kubectl.create(workload(replicas=0))
-    results = play_in_worker(server(fails=True), app(state="absent"))
+    results = call(server(fails=True), app(state="absent"))
     assert (results.reasons, results.changed) == (["NotOwned", None], [False, False])
     assert kubectl.names("deploy,svc,sa") == ["default", "web"]
 
 
-def test_failures_name_their_cause(play_in_worker, kubectl):
+def test_failures_name_their_cause(call, kubectl):
     cases = {
         "identity needs a cloud's adapter": server(identity={"roles": []}, fails=True),
         "schedule is for kind Job": app(kind="Deployment", schedule="@daily", fails=True),
@@ -130,11 +131,11 @@ def test_failures_name_their_cause(play_in_worker, kubectl):
         "spec.schedule": app(schedule="daily", fails=True),
         "nodeSelectr": app(pod_template={"spec": {"nodeSelectr": {"a": "b"}}}, fails=True),
     }
-    for words, result in zip(cases, play_in_worker(*cases.values())):
+    for words, result in zip(cases, call(*cases.values())):
         assert words in result["msg"]
         assert not result["changed"]
     assert kubectl.names("deploy,svc,sa,cm") == ["default"]
     crashing = server(command="sh -c 'echo no database; exit 1'", fail_after={"restarts": 1}, fails=True)
-    crashed = play_in_worker.one(crashing)
+    crashed = call.one(crashing)
     assert (crashed["reason"], crashed["changed"]) == ("CrashLoopBackOff", True)
     assert "no database" in crashed["msg"]

@@ -1,11 +1,13 @@
 import threading
 
+import pytest
 import yaml
 
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.manual import example
 from tests.k3s.support.releases import NEW, OLD
 
+pytestmark = pytest.mark.k3s
 SERVERS = ["s1", "s2", "s3"]
 
 

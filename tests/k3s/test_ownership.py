@@ -6,6 +6,7 @@ import yaml
 from tests.k3s.support import releases
 from tests.k3s.support.releases import BUNDLE, NEW, OLD
 
+pytestmark = pytest.mark.k3s
 SCRIPT_UNIT = """\
 [Service]
 Type=notify

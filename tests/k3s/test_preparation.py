@@ -3,6 +3,7 @@ import yaml
 
 from tests.integration.support.manual import example
 
+pytestmark = pytest.mark.k3s
 CMDLINE = "/boot/firmware/cmdline.txt"
 # The hosts share the machine's kernel, so these only pretend.
 KERNEL_TOOLS = {

@@ -9,6 +9,7 @@ from tests.integration.support.manual import examples
 from tests.k3s.support import releases
 from tests.k3s.support.releases import NEW, OLD, OLDEST
 
+pytestmark = pytest.mark.k3s
 DATA = "/var/lib/rancher/k3s"
 STARTED_AT = "systemctl show --value --property=InvocationID k3s"
 OTHER_CLUSTER = {

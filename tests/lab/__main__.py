@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from tests.lab import cluster, environment, programs, versions
-from tests.lab.settings import CACHE, CHECKOUT
+from tests.lab.settings import CACHE, CHECKOUT, PYTHON_VERSION
 
 
 def demo():
@@ -40,6 +40,12 @@ def test_versions(*arguments):
         )
         with cluster.given_or_started(row.kubernetes) as kubeconfig:
             _pytest("-m", markers, *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
+
+
+def install_python():
+    programs.install_conda_packages([f"python {PYTHON_VERSION}.*"], CACHE / "python")
+    # In place of this process, as in lint_workflows.
+    os.execv(CACHE / "python/bin/python", ["python", "--version"])
 
 
 def lint_workflows():
@@ -83,7 +89,8 @@ def up():
 
 def main():
     commands = {
-        run.__name__.replace("_", "-"): run for run in (demo, test, test_k3s, test_versions, lint_workflows, bench, up)
+        run.__name__.replace("_", "-"): run
+        for run in (demo, test, test_k3s, test_versions, install_python, lint_workflows, bench, up)
     }
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
     parser.add_argument("command", choices=commands)

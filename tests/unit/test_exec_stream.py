@@ -4,9 +4,11 @@ import socket
 from types import SimpleNamespace
 
 import pytest
+import urllib3
 
 from plugins.module_utils.errors import Failure
 from plugins.module_utils.pods.stream import Stream
+from tests.integration.support.http_server import serving
 
 
 class Unroutable(socket.socket):
@@ -14,6 +16,14 @@ class Unroutable(socket.socket):
         raise OSError(errno.EHOSTUNREACH, "No route to host")
 
     send = recv
+
+
+def test_urllib3_still_has_the_private_original_response():
+    """Nothing public gives the bytes that the HTTP parser has read beyond the headers of an upgrade."""
+    with serving(lambda _request: (200, b"early")) as url:
+        reply = urllib3.request("GET", url, preload_content=False)
+        assert reply._original_response.fp.read1() == b"early"
+        reply.close()
 
 
 def test_a_host_that_becomes_unreachable_is_a_lost_stream():

@@ -4,8 +4,10 @@ import ast
 import functools
 import re
 from collections import Counter
+from importlib import import_module
 from importlib.util import resolve_name
 
+from plugins.module_utils.options import declared
 from tests.lab.settings import CHECKOUT
 
 TREES = {
@@ -15,7 +17,19 @@ TREES = {
 # Where each of these takes its reason.
 REASON_POSITIONS = {
     **dict.fromkeys(
-        ("Failure", "ApiError", "Unavailable", "ReplyLost", "NoPod", "__init__", "failed", "progressing"), 0
+        (
+            "Failure",
+            "ExternalError",
+            "ObjectFailed",
+            "ApiError",
+            "Unavailable",
+            "ReplyLost",
+            "NoPod",
+            "__init__",
+            "failed",
+            "progressing",
+        ),
+        0,
     ),
     **dict.fromkeys(("HealthStatus", "Finding", "ready"), 1),
     **dict.fromkeys(("Problem", "failure"), 2),
@@ -77,7 +91,7 @@ def test_imports_point_down_the_table_of_layers():
 def test_only_compat_uses_private_attributes_or_tests_ansibles_version():
     ours = {node.name for _module, node in nodes(ast.FunctionDef)} | ANSIBLES_OWN
     ours |= {node.attr for _module, node in nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)}
-    ours |= {"_replace", "_asdict", "_temp_files", "_original_response"}  # Python's and other libraries'.
+    ours |= {"_replace", "_asdict", "_original_response"}  # Python's and other libraries'.
     private = {
         module for module, node in nodes(ast.Attribute) if re.match("_[a-z]", node.attr) and node.attr not in ours
     }
@@ -85,6 +99,28 @@ def test_only_compat_uses_private_attributes_or_tests_ansibles_version():
         module for module, node in nodes(ast.Call) if re.match(r"find_spec|hasattr\((?!cls|value)", ast.unparse(node))
     }
     assert private | probing == {"plugins.plugin_utils.compat"}
+
+
+def test_nothing_branches_on_the_wording_of_our_own_messages():
+    looks = [node for _module, node in nodes(ast.Compare)]
+    looks += [
+        node
+        for _module, node in nodes(ast.Call)
+        if getattr(node.func, "attr", "") in ("startswith", "endswith", "search", "match", "fullmatch")
+    ]
+    assert [text for text in map(ast.unparse, looks) if re.search(r"\.msg\b", text)] == []
+
+
+def test_every_option_that_can_hold_any_data_is_declared_hidden_or_shown():
+    modules = [import_module(name).MODULE for name in TREES if name.startswith("plugins.modules.")]
+    undeclared = [
+        (module.function.__module__, name)
+        for module in modules
+        for name, spec in module.options.items()
+        if {spec["type"], spec.get("elements")} & {"dict", "raw"}
+        if not spec.get("no_log") and name not in declared(module.options, "visibility")
+    ]
+    assert (undeclared, len(modules) > 30) == ([], True)
 
 
 def test_no_two_classes_share_a_name():

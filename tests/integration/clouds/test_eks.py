@@ -6,6 +6,8 @@ import pytest
 from tests.integration.clouds.amazon import ACCOUNT, KEY_ID, REGION, SECRET_KEY, presigned
 from tests.lab import environment
 
+pytestmark = pytest.mark.clouds
+
 
 @pytest.mark.shipped_too
 def test_the_token_is_like_that_of_the_aws_command(play, amazon):
@@ -19,28 +21,26 @@ def test_the_token_is_like_that_of_the_aws_command(play, amazon):
     assert {**presigned(ours)[1], **moment} == {**presigned(theirs)[1], **moment}
 
 
-def test_a_rejected_token_is_signed_again_with_fresh_credentials(play_in_worker, amazon):
+def test_a_rejected_token_is_signed_again_with_fresh_credentials(call, amazon):
     """The profile's program gives a short-lived key, which is wrong until the cluster has been asked."""
     login = {"Version": 1, "AccessKeyId": KEY_ID, "Expiration": "SOON"}
     file = amazon.folder / "login.json"
     file.write_text(json.dumps({**login, "SecretAccessKey": "stale"}))
-    script = play_in_worker.write("login.sh", f"sed s/SOON/$(date -u -d '5 minutes' +%FT%TZ)/ {file}")
-    play_in_worker.write("aws-config", f"[profile brief]\nregion = {REGION}\ncredential_process = sh {script}\n")
+    script = call.write("login.sh", f"sed s/SOON/$(date -u -d '5 minutes' +%FT%TZ)/ {file}")
+    call.write("aws-config", f"[profile brief]\nregion = {REGION}\ncredential_process = sh {script}\n")
 
     def admits(token):
         file.write_text(json.dumps({**login, "SecretAccessKey": SECRET_KEY}))
         return amazon.admits(token)
 
     amazon.door.admits = admits
-    assert play_in_worker.one(amazon.info(auth={"type": "eks", "cluster": amazon.name, "profile": "brief"}))[
-        "resources"
-    ]
+    assert call.one(amazon.info(auth={"type": "eks", "cluster": amazon.name, "profile": "brief"}))["resources"]
     assert len(set(amazon.tokens)) > 1
 
 
-def test_mistakes_name_their_cause(play_in_worker, amazon):
+def test_mistakes_name_their_cause(call, amazon):
     programs = {"missing": "/no/program", "chatty": "echo please log in"}
-    play_in_worker.write(
+    call.write(
         "aws-config", "".join(f"[profile {name}]\ncredential_process = {line}\n" for name, line in programs.items())
     )
     wrong = {**amazon.env, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": "wrong"}
@@ -58,19 +58,19 @@ def test_mistakes_name_their_cause(play_in_worker, amazon):
         "roles": amazon.app(identity={"roles": ["roles/pubsub.viewer"]}, fails=True),
         "windlass* tags": amazon.app(tags={"windlass.cluster/owner": "me"}, fails=True),
     }
-    for words, result in zip(cases, play_in_worker(*cases.values())):
+    for words, result in zip(cases, call(*cases.values())):
         assert words in result["msg"]
         assert not result["changed"]
 
 
-def test_the_role_has_exactly_what_was_asked_for(play_in_worker, kubectl, amazon):
+def test_the_role_has_exactly_what_was_asked_for(call, kubectl, amazon):
     iam, (statement,) = amazon.iam, amazon.identity["statements"]
     document = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
     first, second = (
         iam.create_policy(PolicyName=f"{amazon.name}-{number}", PolicyDocument=document)["Policy"]["Arn"]
         for number in (1, 2)
     )
-    results = play_in_worker(
+    results = call(
         amazon.app(identity={"managed_policies": [first], "statements": [statement]}),
         amazon.app(identity={"managed_policies": [first], "statements": [{**statement, "Action": ["s3:GetObject"]}]}),
         amazon.app(identity={"managed_policies": [second]}, tags={"team": "shop"}, env={"AWS_REGION": "mine"}),
@@ -92,10 +92,10 @@ def test_the_role_has_exactly_what_was_asked_for(play_in_worker, kubectl, amazon
     }
 
 
-def test_what_others_made_is_neither_taken_nor_removed(play_in_worker, kubectl, amazon):
-    name = play_in_worker.one(amazon.app(identity={}, check_mode=True))["principal"].rpartition("/")[2]
+def test_what_others_made_is_neither_taken_nor_removed(call, kubectl, amazon):
+    name = call.one(amazon.app(identity={}, check_mode=True))["principal"].rpartition("/")[2]
     amazon.iam.create_role(RoleName=name, AssumeRolePolicyDocument="{}")
-    results = play_in_worker(amazon.app(identity={}, fails=True), amazon.app(state="absent"))
+    results = call(amazon.app(identity={}, fails=True), amazon.app(state="absent"))
     amazon.iam.delete_role(RoleName=name)
     amazon.eks.create_pod_identity_association(
         clusterName=amazon.name,
@@ -103,22 +103,22 @@ def test_what_others_made_is_neither_taken_nor_removed(play_in_worker, kubectl, 
         serviceAccount="web",
         roleArn=f"arn:aws:iam::{ACCOUNT}:role/x",
     )
-    results += play_in_worker(amazon.app(identity={}, fails=True), amazon.app(state="absent"))
+    results += call(amazon.app(identity={}, fails=True), amazon.app(state="absent"))
     assert results.reasons == ["NotOwned", None] * 2
     assert results.changed == [False] * 4
     assert amazon.grants() == list(amazon.associations) != []
 
 
-def test_a_load_balancer_gets_the_nlb_class_on_auto_mode(play_in_worker, kubectl, amazon):
+def test_a_load_balancer_gets_the_nlb_class_on_auto_mode(call, kubectl, amazon):
     public = {"port": 80, "service_type": "LoadBalancer", "wait": False}
-    play_in_worker(amazon.app(**public))
+    call(amazon.app(**public))
     amazon.is_auto_mode = True
-    assert play_in_worker(amazon.app(**public), amazon.app(name="new", **public)).changed == [False, True]
+    assert call(amazon.app(**public), amazon.app(name="new", **public)).changed == [False, True]
     classes = [kubectl.get("service", name)["spec"].get("loadBalancerClass") for name in ("web", "new")]
     assert classes == [None, "eks.amazonaws.com/nlb"]
 
 
-def test_a_role_is_deleted_once_iam_sees_that_its_policies_are_gone(play_in_worker, amazon):
+def test_a_role_is_deleted_once_iam_sees_that_its_policies_are_gone(call, amazon):
     amazon.inject("DeleteRole$", 409, times=2)
-    assert play_in_worker(amazon.app(identity=amazon.identity), amazon.app(state="absent")).changed == [True, True]
+    assert call(amazon.app(identity=amazon.identity), amazon.app(state="absent")).changed == [True, True]
     assert amazon.grants() == []

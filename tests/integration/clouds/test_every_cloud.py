@@ -10,6 +10,8 @@ from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import task
 
+pytestmark = pytest.mark.clouds
+
 
 @pytest.fixture
 def app(cloud):
@@ -29,21 +31,21 @@ def test_the_life_of_an_identity(play_locally, kubectl, cloud, app):
     assert cloud.grants() == kubectl.names("deployments") == []
 
 
-def test_leaving_the_identity_out_revokes_it(play_in_worker, cloud, app):
-    assert play_in_worker(app(), app(identity=None), app(identity=None)).changed == [True, True, False]
+def test_leaving_the_identity_out_revokes_it(call, cloud, app):
+    assert call(app(), app(identity=None), app(identity=None)).changed == [True, True, False]
     assert cloud.grants() == []
 
 
 @pytest.mark.parametrize("is_still_going", [True, False])
-def test_the_cloud_is_cleaned_after_its_cluster(play_in_worker, kubectl, cloud, app, is_still_going):
-    play_in_worker(app())
+def test_the_cloud_is_cleaned_after_its_cluster(call, kubectl, cloud, app, is_still_going):
+    call(app())
     if is_still_going:
         cloud.status = cloud.going
     else:
         cloud.delete_cluster()
     cloud.door.requests.clear()
     other = {"namespace": kubectl.namespace, "state": "absent"}
-    results = play_in_worker(
+    results = call(
         app(fails=True),
         app(state="absent"),
         app(state="absent"),
@@ -58,15 +60,15 @@ def test_the_cloud_is_cleaned_after_its_cluster(play_in_worker, kubectl, cloud, 
     assert cloud.door.requests == []
 
 
-def test_nothing_is_removed_while_the_cluster_or_the_cloud_is_out_of_reach(play_in_worker, kubectl, cloud, app):
-    play_in_worker(app())
+def test_nothing_is_removed_while_the_cluster_or_the_cloud_is_out_of_reach(call, kubectl, cloud, app):
+    call(app())
     granted, removal = cloud.grants(), app(state="absent", request_timeout=3, fails=True)
     cloud.door.inject("", "reset", times=math.inf)
-    results = play_in_worker(removal)
+    results = call(removal)
     cloud.door.reset()
     for status in (403, 503):
         cloud.inject(cloud.cluster_lookup, status, times=math.inf)
-        results += play_in_worker(removal)
+        results += call(removal)
         cloud.reset()
     assert results.reasons == ["Unreachable", "Forbidden", "ServerError"]
     assert results.changed == [False] * 3
@@ -74,36 +76,36 @@ def test_nothing_is_removed_while_the_cluster_or_the_cloud_is_out_of_reach(play_
 
 
 @pytest.mark.parametrize("fault", [429, 503, "lose"])
-def test_a_transient_error_is_survived(play_in_worker, cloud, app, fault):
+def test_a_transient_error_is_survived(call, cloud, app, fault):
     for operation in (cloud.cluster_lookup, *cloud.identity_writes):
         cloud.inject(operation, fault)
-    assert [bool(result["actions"]) for result in play_in_worker(app(), app())] == [True, False]
+    assert [bool(result["actions"]) for result in call(app(), app())] == [True, False]
     for operation in cloud.removals:
         cloud.inject(operation, fault)
-    assert play_in_worker.one(app(state="absent"))["actions"]
+    assert call.one(app(state="absent"))["actions"]
     assert cloud.grants() == []
 
 
 @pytest.mark.parametrize("next_state", ["present", "absent"])
-def test_a_refused_grant_starts_no_pod_and_leaves_nothing_for_good(play_in_worker, kubectl, cloud, app, next_state):
+def test_a_refused_grant_starts_no_pod_and_leaves_nothing_for_good(call, kubectl, cloud, app, next_state):
     cloud.inject(cloud.identity_writes[-1], 403)
-    refused = play_in_worker.one(app(fails=True))
+    refused = call.one(app(fails=True))
     assert (refused["reason"], refused["changed"], kubectl.names("deployments")) == ("Forbidden", True, [])
-    assert play_in_worker.one(app(state=next_state, identity=None))["actions"]
+    assert call.one(app(state=next_state, identity=None))["actions"]
     assert cloud.grants() == []
 
 
-def test_an_app_without_identity_needs_no_rights_to_it(play_in_worker, cloud, app):
+def test_an_app_without_identity_needs_no_rights_to_it(call, cloud, app):
     cloud.inject(cloud.identity_reads, 403, times=math.inf)
-    results = play_in_worker(app(identity=None), app(identity=None, state="absent"), app(state="absent", fails=True))
+    results = call(app(identity=None), app(identity=None, state="absent"), app(state="absent", fails=True))
     assert results.changed == [True, True, False]
 
 
-def test_a_given_endpoint_and_ca_need_no_right_in_the_cloud(play_in_worker, kubectl, cloud):
+def test_a_given_endpoint_and_ca_need_no_right_in_the_cloud(call, kubectl, cloud):
     cloud.inject(cloud.cluster_lookup, 403, times=math.inf)
     given = {"host": cloud.door.url, "ca_cert": cloud.door.ca_file, "namespace": kubectl.namespace}
     k8s = cloud.action("k8s_resource", definition=config_map(), **given)
-    assert play_in_worker(k8s(), k8s(state="absent")).changed == [True, True]
+    assert call(k8s(), k8s(state="absent")).changed == [True, True]
 
 
 def test_the_life_of_a_repository(play_in_worker, kubectl, cloud, private_registry):
@@ -135,32 +137,30 @@ def test_the_life_of_a_repository(play_in_worker, kubectl, cloud, private_regist
     assert [tags["windlass-shared"] for tags in left.values()] == ["true"]
 
 
-def test_a_gateways_answer_is_neither_absence_nor_success(play_in_worker, cloud, app):
+def test_a_gateways_answer_is_neither_absence_nor_success(call, cloud, app):
     other_json, html = (200, {"status": "ok"}), (404, b"<html>Not Found</html>")
     cloud.inject(cloud.identity_reads, other_json)
     cloud.inject(cloud.identity_writes[-1], other_json)
     cloud.inject(cloud.cluster_lookup, html)
     cloud.inject(cloud.cluster_lookup, other_json)
     removal = app(state="absent", fails=True)
-    results = play_in_worker(removal, removal, removal, app(), app())
+    results = call(removal, removal, removal, app(), app())
     assert results.reasons == ["UnexpectedReply"] * 3 + [None] * 2
     assert results.changed == [False, False, False, True, False]
 
 
-def test_a_job_starts_once_its_grant_is_in_effect(play_in_worker, kubectl, cloud, app):
+def test_a_job_starts_once_its_grant_is_in_effect(call, kubectl, cloud, app):
     delayed = functools.partial(app, identity={**cloud.identity, "propagation_delay": 3}, wait=False)
     job = functools.partial(delayed, name="report", kind="Job", replicas=None, command="true")
-    results = play_in_worker(delayed(), job(check_mode=True), job(), job())
+    results = call(delayed(), job(check_mode=True), job(), job())
     assert results.changed == [True, True, True, False]
     assert cloud.is_in_effect_for(kubectl.get("job", "report"), propagation=3)
     assert results.stderr.count("for the cloud to apply") == 1
 
 
-def test_helm_reaches_the_cluster_and_the_environments_host_gets_no_token(
-    play_in_worker, kubectl, cloud, proxy, tmp_path
-):
+def test_helm_reaches_the_cluster_and_the_environments_host_gets_no_token(call, kubectl, cloud, proxy, tmp_path):
     variables = {**cloud.env, **HelmCli(4, kubectl, tmp_path).env, "K8S_AUTH_HOST": proxy.url, "KUBECONFIG": "/nowhere"}
     chart = str(write_chart(tmp_path / "store"))
     install = task("helm", name="store", namespace=kubectl.namespace, chart_ref=chart, auth=cloud.auth)
-    assert play_in_worker.one(install, env=variables)["status"]["status"] == "deployed"
+    assert call.one(install, env=variables)["status"]["status"] == "deployed"
     assert proxy.requests == []

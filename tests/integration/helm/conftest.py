@@ -22,6 +22,15 @@ def release(kubectl, chart):
     return functools.partial(task, "helm", name="store", namespace=kubectl.namespace, chart_ref=str(chart))
 
 
+def with_helm(runner, helm):
+    return lambda *tasks, env=None, **options: runner(*tasks, env={**helm.env, **(env or {})}, **options)
+
+
 @pytest.fixture
-def run(play_in_worker, helm):
-    return lambda *tasks, env=None, **options: play_in_worker(*tasks, env={**helm.env, **(env or {})}, **options)
+def run(call, helm):
+    return with_helm(call, helm)
+
+
+@pytest.fixture
+def run_play(play_in_worker, helm):
+    return with_helm(play_in_worker, helm)

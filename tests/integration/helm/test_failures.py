@@ -1,6 +1,9 @@
+import pytest
+
 from tests.integration.support.helm import TEMPLATES, write_chart
 from tests.integration.support.kubectl import eventually
 
+pytestmark = pytest.mark.helm
 CRASHING = {"replicas": 1, "script": "echo no database; exit 1", "probe": "false"}
 SHORT = {"fail_after": {"restarts": 1, "image_pull": 1}, "fails": True}
 
@@ -53,9 +56,9 @@ def test_a_failed_hook_gives_its_log_though_helm_deletes_it(run, helm, kubectl, 
     assert kubectl.names("jobs,deployments") == []
 
 
-def test_a_time_out_says_what_was_not_ready_and_leaves_nothing_pending(run, helm, release):
+def test_a_time_out_says_what_was_not_ready_and_leaves_nothing_pending(run_play, helm, release):
     never = {"replicas": 1, "probe": "false"}
-    timed_out, _interrupted = run(
+    timed_out, _interrupted = run_play(
         release(values=never, wait=True, timeout="2s", fails=True),
         release(values=never, wait=True, fails=True, keywords={"timeout": 12}),
     )

@@ -16,6 +16,7 @@ from tests.integration.support.pod_like import as_in_a_pod
 from tests.integration.test_secrecy import assert_hidden
 from tests.lab.environment import TOOLS
 
+pytestmark = pytest.mark.helm
 only_newest = pytest.mark.parametrize("helm", [4], indirect=True, ids="helm{}".format)
 
 
@@ -24,9 +25,9 @@ def kinds(names):
 
 
 @pytest.mark.main
-def test_a_release_from_plan_to_removal(run, helm, kubectl, release):
+def test_a_release_from_plan_to_removal(run_play, helm, kubectl, release):
     info, blue = {"name": "store", "namespace": kubectl.namespace}, {"values": {"colour": "blue"}}
-    planned, installed, same, predicted, upgraded, read, leaving, removed, again, missing = results = run(
+    planned, installed, same, predicted, upgraded, read, leaving, removed, again, missing = results = run_play(
         release(check_mode=True),
         release(),
         release(),
@@ -56,8 +57,10 @@ def test_a_release_from_plan_to_removal(run, helm, kubectl, release):
 
 
 def test_only_a_change_to_the_chart_or_the_values_makes_a_revision(run, helm, release, chart, tmp_path):
-    def edit(path, text):
-        return task("ansible.builtin.shell", cmd=f"echo '{text}' >> {chart}/{path}")
+    def after_adding(text, path, *tasks):
+        with (chart / path).open("a") as file:
+            print(text, file=file)
+        return run(*tasks)
 
     cache = {
         "cache.yaml": TEMPLATES["login.yaml"].replace("{{ .Release.Name }}", "cache") + "  size: '{{ .Values.size }}'"
@@ -65,22 +68,15 @@ def test_only_a_change_to_the_chart_or_the_values_makes_a_revision(run, helm, re
     write_chart(chart / "charts/cache", templates=cache, values={"size": 1})
     helm("install", "store", chart)
     reusing = {"reuse_values": True, "reset_values": False}
-    results = run(
-        release(),
-        release(chart_ref=str(helm.package(chart, tmp_path))),
-        edit("charts/cache/values.yaml", "size: 2"),
-        release(),
-        release(),
-        edit("charts/cache/values.yaml", "size: 3"),
-        release(),
-        edit("templates/settings.yaml", "  added: later"),
-        release(values={"colour": "red"}),
-        release(values={"extra": 1}, **reusing),
-        release(**reusing),
-        edit("values.yaml", "colour: green"),
-        release(values={"colour": "red", "extra": 1}),
-    )
-    differences = [result["differences"] for result in results if "differences" in result]
+    results = [
+        *run(release(), release(chart_ref=str(helm.package(chart, tmp_path)))),
+        *after_adding("size: 2", "charts/cache/values.yaml", release(), release()),
+        *after_adding("size: 3", "charts/cache/values.yaml", release()),
+        *after_adding("  added: later", "templates/settings.yaml", release(values={"colour": "red"})),
+        *run(release(values={"extra": 1}, **reusing), release(**reusing)),
+        *after_adding("colour: green", "values.yaml", release(values={"colour": "red", "extra": 1})),
+    ]
+    differences = [result["differences"] for result in results]
     assert differences == [[], [], ["chart"], [], ["chart"], ["chart", "values"], ["values"], [], []]
     assert helm.history() == ["superseded"] * 4 + ["deployed"]
 
@@ -133,12 +129,10 @@ def test_replicas_are_drift_unless_an_autoscaler_has_them(run, kubectl, release)
     assert kubectl.get("deployment", "store")["spec"]["replicas"] == 1
 
 
-def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worker, helm, kubectl, release, chart):
+def test_values_keep_their_types_and_mean_what_helms_flags_do(run, call, helm, kubectl, release, chart):
     texts = ["1e3", "0644", "on", "null", "1_0", "2024-01-02", "", "ü😀\x85\x7f\u2028", "a: b\n"]
     given = {"texts": texts, "others": [1, 1.5, True, None, {}, []]}
-    first = play_in_worker.write(
-        "files/first.yml", "\ufeffextra:\r\n  list: [{a: 1}, {b: 2}]\r\n  gone: y\r\n  big: 1\r\n"
-    )
+    first = call.write("files/first.yml", "\ufeffextra:\r\n  list: [{a: 1}, {b: 2}]\r\n  gone: y\r\n  big: 1\r\n")
     settings = [
         ("string", "extra.text=007,extra.flag=true"),
         ("raw", r"extra.list[1].c=x\,y,extra.a\.b={1,two},extra.gone=null,extra.flag=1,extra.zero=007,colour=1000000"),
@@ -157,6 +151,15 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, play_in_worke
     typed, ours = (kubectl.get("configmap", name)["data"] for name in ("store", "ours"))
     assert json.loads(base64.b64decode(typed["extra"])) == given
     assert (ours["extra"], ours["colour"], results[2]["changed"]) == (theirs["extra"], "1000000", False)
+
+
+@pytest.mark.parametrize("size", [4095, 4096, 8192])
+def test_values_of_any_length_reach_helm(run, kubectl, release, size):
+    """Helm 4 drops a last line without a newline, if it fills the buffer of 4096 bytes exactly."""
+    values = {"colour": "blue", "padding": ""}
+    values["padding"] = "x" * (size - len(json.dumps(values)))
+    assert run(release(values=values), release(values=values)).changed == [True, False]
+    assert kubectl.get("configmap", "store")["data"]["colour"] == "blue"
 
 
 @only_newest
@@ -233,9 +236,9 @@ def test_a_first_install_with_its_namespace_and_crds(run, kubectl, release, tmp_
 
 
 @only_newest
-def test_k8s_apply_warns_of_helms_objects_and_hooks(run, kubectl, release, chart):
+def test_k8s_apply_warns_of_helms_objects_and_hooks(run_play, kubectl, release, chart):
     hook = {"on_event": "test", "script": "true"}
-    results = run(
+    results = run_play(
         release(),
         task("helm_template", name="store", chart_ref=str(chart), values={"hook": hook}, register="rendered"),
         task("k8s_apply", definition="{{ rendered.stdout | replace('twice: a, ', '') }}", wait=False),
@@ -245,9 +248,9 @@ def test_k8s_apply_warns_of_helms_objects_and_hooks(run, kubectl, release, chart
 
 
 @only_newest
-def test_the_manuals_example(run, kubectl, tmp_path):
+def test_the_manuals_example(run_play, kubectl, tmp_path):
     write_chart(tmp_path / "files/charts/store")
-    (result,) = run(*yaml.safe_load(examples("helm.md", namespace=kubectl.namespace)[0]))
+    (result,) = run_play(*yaml.safe_load(examples("helm.md", namespace=kubectl.namespace)[0]))
     assert (result["status"]["status"], kubectl.get("deployment", "store")["status"]["readyReplicas"]) == (
         "deployed",
         2,
@@ -255,14 +258,14 @@ def test_the_manuals_example(run, kubectl, tmp_path):
 
 
 @only_newest
-def test_in_a_pod_with_a_vaulted_values_file(run, play_in_worker, kubectl, access, release):
+def test_in_a_pod_with_a_vaulted_values_file(run_play, play_in_worker, kubectl, access, release):
     token = kubectl.account("inside", ("*", "*", "*"))
     wrapper, variables = as_in_a_pod(play_in_worker.folder, token, kubectl.namespace, access)
     password = f"--vault-password-file={play_in_worker.write('password', 'open sesame')}"
-    subprocess.run(
+    subprocess.run_play(
         [TOOLS / "ansible-vault", "encrypt", password, play_in_worker.write("files/prod.yml", "colour: blue")],
         check=True,
         input=b"",
     )
-    run(release(values_files=["prod.yml"]), env=variables, wrapper=wrapper, flags=[password])
+    run_play(release(values_files=["prod.yml"]), env=variables, wrapper=wrapper, flags=[password])
     assert kubectl.get("configmap", "store")["data"]["colour"] == "blue"

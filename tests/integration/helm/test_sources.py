@@ -11,15 +11,16 @@ from tests.integration.support.manual import example
 from tests.integration.support.playbook import action, task
 from tests.integration.test_secrecy import assert_hidden
 
+pytestmark = pytest.mark.helm
 repository, pull, plugin = action("helm_repository"), action("helm_pull"), action("helm_plugin")
 WITH_LOGIN = {"username": LOGIN[0], "password": LOGIN[1]}
 
 
-def test_a_repository_and_the_charts_in_it(run, helm, release):
+def test_a_repository_and_the_charts_in_it(run_play, helm, release):
     arguments = helm.spying()
     with helm.repository("1.0.0", "1.1.0") as url:
         private = url.replace("://", "://reader:planted%2Fpass@") + "/private"
-        results = run(
+        results = run_play(
             repository(name="example", url=url, check_mode=True),
             repository(name="example", url=url),
             repository(name="example", url=f"{url}/", force_update=True),
@@ -41,22 +42,22 @@ def test_a_repository_and_the_charts_in_it(run, helm, release):
     assert_hidden(results, "planted")
 
 
-def test_twenty_forks_add_repositories(run, helm):
+def test_twenty_forks_add_repositories(run_play, helm):
     with helm.repository("1.0.0") as url:
-        results = run(
+        results = run_play(
             repository(name="shared", url=url), repository(name="{{ inventory_hostname }}", url=url), hosts=20
         )
     assert (sum(results.changed[:20]), sum(results.changed[20:])) == (1, 20)
     assert len(yaml.safe_load(helm("repo", "list", "--output=yaml"))) == 21
 
 
-def test_a_registry_with_a_login(run, helm, release, chart, private_registry, tmp_path):
+def test_a_registry_with_a_login(run_play, helm, release, chart, private_registry, tmp_path):
     host, user, arguments = private_registry.host, registries.USERS[0], helm.spying()
     login = {"username": user, "password": "{{ password }}", "plain_http": True}
     pushing = ["--plain-http", f"--username={user}", f"--password={registries.PASSWORD}"]
     helm("push", helm.package(chart, tmp_path), f"oci://{host}/charts", *pushing)
     reference = {"chart_ref": f"oci://{host}/charts/store", "plain_http": True}
-    results = run(
+    results = run_play(
         release(**reference, fails=True),
         pull(chart_ref=reference["chart_ref"], destination=str(tmp_path / "pulled"), **login),
         task("helm_registry_auth", host=host, **{**login, "password": "wrong"}, fails=True),
@@ -107,29 +108,29 @@ def test_dependencies_are_fetched_into_a_copy(run, helm, release, tmp_path):
         release(**options),
         task("helm_template", **options, values={"part": {"name": "other"}}),
         *(task("helm_template", **options, output_dir=folder, check_mode=check) for check in (True, False, False)),
-        task("ansible.builtin.shell", cmd=f"echo 'name: renamed' > {tmp_path}/part/values.yaml"),
-        release(**options),
     )
-    assert results.changed == [True, False, False, True, True, False, True, True]
+    (tmp_path / "part/values.yaml").write_text("name: renamed")
+    results += run(release(**options))
+    assert results.changed == [True, False, False, True, True, False, True]
     assert "name: other" in results[2]["stdout"]
     assert (tmp_path / "rendered/whole/charts/part/templates/named.yaml").exists()
     assert [results[-1][key][0].rpartition("/")[2] for key in ("created", "pruned")] == ["renamed", "part"]
     assert sorted(path.name for path in whole.iterdir()) == ["Chart.yaml", "templates", "values.yaml"]
 
 
-def test_a_plugin_from_installation_to_removal(run, play_in_worker, tmp_path):
+def test_a_plugin_from_installation_to_removal(run_play, play_in_worker, tmp_path):
     def publish(version):
         play_in_worker.write(
             "hello/plugin.yaml", f"{{name: hello, version: {version}, description: Greets., command: echo}}"
         )
         commit = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Version"
-        subprocess.run(["sh", "-ec", commit], cwd=tmp_path / "hello", check=True)
+        subprocess.run_play(["sh", "-ec", commit], cwd=tmp_path / "hello", check=True)
 
     publish("1.0.0")
-    subprocess.run(["git", "clone", "-q", "hello", "clone/hello"], cwd=tmp_path, check=True)
+    subprocess.run_play(["git", "clone", "-q", "hello", "clone/hello"], cwd=tmp_path, check=True)
     publish("1.1.0")
     source = {"plugin_path": str(tmp_path / "clone/hello"), "verify": False}
-    results = run(
+    results = run_play(
         plugin(**source, check_mode=True),
         plugin(**source),
         plugin(**source),
@@ -146,7 +147,7 @@ def test_a_plugin_from_installation_to_removal(run, play_in_worker, tmp_path):
 
 
 @pytest.mark.parametrize("helm", [4], indirect=True)
-def test_the_manuals_play_for_cilium_with_a_chart_of_that_name(run, helm, kubectl, play_in_worker):
+def test_the_manuals_play_for_cilium_with_a_chart_of_that_name(run_play, helm, kubectl, play_in_worker):
     config = kubectl.config()
     config["contexts"][0]["name"] = "k3s"
     kubeconfig = play_in_worker.write("k3s.kubeconfig", yaml.safe_dump(config))
@@ -157,5 +158,7 @@ def test_the_manuals_play_for_cilium_with_a_chart_of_that_name(run, helm, kubect
     )
     with helm.repository("1.18.2", name="cilium") as url:
         _k3s, play = yaml.safe_load(text.replace("https://helm.cilium.io", url))
-        released, _nodes = run(*play["tasks"], module_defaults=play["module_defaults"], env={"KUBECONFIG": "/nowhere"})
+        released, _nodes = run_play(
+            *play["tasks"], module_defaults=play["module_defaults"], env={"KUBECONFIG": "/nowhere"}
+        )
     assert released["status"]["chart"] == "cilium-1.18.2"

@@ -6,6 +6,7 @@ import pytest
 
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.netbird
 network, policy, key, nameserver, group, info = (
     action(f"netbird_{name}") for name in ("network", "policy", "setup_key", "nameserver", "group", "info")
 )
@@ -52,11 +53,11 @@ def test_a_network_from_creation_to_removal(play, account):
     assert account.own("networks") == account.own("networks/resources") == []
 
 
-def test_a_policy_changes_only_in_what_is_given(play_in_worker, account):
+def test_a_policy_changes_only_in_what_is_given(call, account):
     name, peer = account.prefix + "web", account.peers[0]
     users, guests, servers = (account.group(label)["name"] for label in ("users", "guests", "servers"))
     rule = {"sources": [users, guests], "destinations": [servers], "protocol": "tcp", "ports": [443, "80"]}
-    results = play_in_worker(
+    results = call(
         policy(name=name, rules=[rule], description="web", check_mode=True),
         policy(name=name, rules=[rule], description="web"),
         policy(name=name, rules=[{**rule, "sources": [guests, users], "ports": ["80-80", 443]}]),
@@ -113,10 +114,10 @@ def test_a_keys_value_comes_once_and_a_dead_key_is_replaced_on_request(play_in_w
     assert account.own("setup-keys") == []
 
 
-def test_a_nameserver_group(play_in_worker, account):
+def test_a_nameserver_group(call, account):
     name, users = account.prefix + "dns", account.group("users")["name"]
     servers = ["10.0.0.3:5353", "FD00::0:1", "10.0.0.2"]
-    results = play_in_worker(
+    results = call(
         nameserver(name=name, nameservers=servers, groups=[users], domains=["B.example.com.", "a.example.com"]),
         nameserver(name=name, nameservers=["[fd00::1]:53", *servers[::-2]], domains=["a.example.com", "b.example.com"]),
         nameserver(name=name, search_domains_enabled=True),
@@ -134,7 +135,7 @@ def test_a_nameserver_group(play_in_worker, account):
     assert f"nameserver group: {name}" in results[6]["msg"]
 
 
-def test_check_mode_counts_on_earlier_tasks_in_both_directions(play_in_worker, account):
+def test_check_mode_counts_on_earlier_tasks_in_both_directions(call, account):
     name = account.prefix + "app"
     rule = {"sources": [name], "destination_resource": name, "protocol": "all"}
     parts = {
@@ -154,5 +155,5 @@ def test_check_mode_counts_on_earlier_tasks_in_both_directions(play_in_worker, a
         (removing, {**removing[-1], "ignore_errors": True}, "InUse"),
     ):
         for flags in (["--check", "--diff"], []):
-            results = play_in_worker(too_early, *tasks, env=account.env, flags=flags)
+            results = call(too_early, *tasks, env=account.env, flags=flags)
             assert (results.reasons[0], results.changed) == (reason, [False, *[True] * 4])

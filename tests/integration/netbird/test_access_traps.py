@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.integration.netbird.test_access import group, key, nameserver, network, policy
 from tests.integration.support.http_server import serving
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.netbird
 peer = action("netbird_peer")
 RULE = {"sources": ["developers"], "destinations": ["gateways"], "protocol": "tcp", "ports": [22]}
 DNS = {"name": "dns", "nameservers": ["10.0.0.2"], "groups": ["developers"], "primary": True}
@@ -15,7 +18,7 @@ def stored(netbird, path):
     return list(netbird.store[path].values())
 
 
-def test_bad_input_fails_before_any_write(play_in_worker, netbird):
+def test_bad_input_fails_before_any_write(call, netbird):
     other = netbird.add("networks", name="other")
     netbird.add("networks/resources", name="taken", address="10.0.0.1/32", type="host", network=other)
 
@@ -59,17 +62,17 @@ def test_bad_input_fails_before_any_write(play_in_worker, netbird):
         (nameserver(**DNS, domains=["example.com"]), "either primary: true or domains"),
         (nameserver(**{**DNS, "primary": False}, domains=["*.example.com"]), "without *"),
     ]
-    results = play_in_worker(*({**task, "ignore_errors": True} for task, _words in cases), env=netbird.env)
+    results = call(*({**task, "ignore_errors": True} for task, _words in cases), env=netbird.env)
     for result, (_task, words) in zip(results, cases):
         assert words in result["msg"]
     assert netbird.writes == []
 
 
-def test_a_rule_that_the_server_widens_grants_nothing(play_in_worker, netbird):
+def test_a_rule_that_the_server_widens_grants_nothing(call, netbird):
     netbird.unsupported = ("port_ranges",)
     ranged = {"rules": [{**RULE, "ports": ["8000-8100"]}], "fails": True}
     netbird.inject("POST /api/policies", "lose")
-    results = play_in_worker(
+    results = call(
         policy(name="new", **ranged), policy(name="old", rules=[RULE]), policy(name="old", **ranged), env=netbird.env
     )
     assert results.reasons == ["NotStored", None, "NotStored"]
@@ -78,38 +81,38 @@ def test_a_rule_that_the_server_widens_grants_nothing(play_in_worker, netbird):
     assert (left["name"], left["enabled"], left["rules"][0]["ports"]) == ("old", False, ["22"])
 
 
-def test_a_posture_check_that_goes_meanwhile_leaves_no_open_policy(play_in_worker, netbird):
+def test_a_posture_check_that_goes_meanwhile_leaves_no_open_policy(call, netbird):
     netbird.add("posture-checks", name="patched")
 
-    def answer(call):
-        if call.method == "POST":
+    def answer(request):
+        if request.method == "POST":
             netbird.store["posture-checks"].clear()
-        return netbird(call)
+        return netbird(request)
 
     with serving(answer) as url:
         checked = policy(name="new", rules=[RULE], source_posture_checks=["patched"], api_url=url, fails=True)
-        result = play_in_worker.one(checked, env=netbird.env)
+        result = call.one(checked, env=netbird.env)
     assert "did not store the source_posture_checks" in result["msg"]
     assert stored(netbird, "policies") == []
 
 
-def test_what_a_newer_server_has_added_goes_back_and_a_second_rule_is_not_lost(play_in_worker, netbird):
+def test_what_a_newer_server_has_added_goes_back_and_a_second_rule_is_not_lost(call, netbird):
     making = [policy(name=name, rules=[RULE]) for name in ("one", "two")]
     making += [network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-1"}])]
-    play_in_worker(*making, nameserver(**DNS), env=netbird.env)
+    call(*making, nameserver(**DNS), env=netbird.env)
     one, two = stored(netbird, "policies")
     two["rules"].append({**two["rules"][0], "id": "second"})
     for obj in [one["rules"][0], *(obj for objects in netbird.store.values() for obj in objects.values())]:
         obj["newer"] = "kept"
     bodies = []
 
-    def answer(call):
-        bodies.extend([json.loads(call.body)] if call.body else [])
-        return netbird(call)
+    def answer(request):
+        bodies.extend([json.loads(request.body)] if request.body else [])
+        return netbird(request)
 
     parts = {"resources": [{"name": "db", "enabled": False}], "routers": [{"peer": "gateway-1", "metric": 1}]}
     with serving(answer) as url:
-        results = play_in_worker(
+        results = call(
             policy(name="one", rules=[{"ports": "all"}]),
             network(name="net", description="new", **parts),
             nameserver(name="dns", enabled=False),
@@ -122,10 +125,10 @@ def test_what_a_newer_server_has_added_goes_back_and_a_second_rule_is_not_lost(p
     assert (results.changed[-2:], results.reasons[-1]) == ([False, False], "Conflict")
 
 
-def test_lost_replies_make_nothing_twice_and_no_key_without_its_value(play_in_worker, netbird):
+def test_lost_replies_make_nothing_twice_and_no_key_without_its_value(call, netbird):
     for path in ("networks", "resources", "routers", "policies", "setup-keys"):
         netbird.inject(f"POST .*/{path}$", "lose")
-    results = play_in_worker(
+    results = call(
         network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-1"}]),
         policy(name="ssh", rules=[RULE]),
         key(name="key"),
@@ -136,18 +139,16 @@ def test_lost_replies_make_nothing_twice_and_no_key_without_its_value(play_in_wo
     assert [found["key"] for found in stored(netbird, "setup-keys")] == [results[2]["key"]]
     stored(netbird, "setup-keys")[0]["used_times"] = 1
     netbird.inject("DELETE /api/setup-keys", 403)
-    cut, finished = play_in_worker(
-        *(key(name="key", replace_dead=True, fails=fails) for fails in (True, False)), env=netbird.env
-    )
+    cut, finished = call(*(key(name="key", replace_dead=True, fails=fails) for fails in (True, False)), env=netbird.env)
     assert (cut["changed"], finished["changed"], "key" in finished) == (True, True, False)
     assert [found["key"] for found in stored(netbird, "setup-keys")] == [cut["key"]]
 
 
-def test_a_peer_is_changed_and_nothing_goes_with_it(play_in_worker, netbird):
+def test_a_peer_is_changed_and_nothing_goes_with_it(call, netbird):
     netbird.enrol("laptop", user_id="someone")
     renaming = peer(name="laptop", new_name="desk", login_expiration_enabled=True, ip="100.64.1.1")
     gone = {"name": "desk", "state": "absent"}
-    results = play_in_worker(
+    results = call(
         {**renaming, "check_mode": True},
         renaming,
         renaming,
@@ -166,14 +167,12 @@ def test_a_peer_is_changed_and_nothing_goes_with_it(play_in_worker, netbird):
     assert results[0]["peer"].items() >= results[1]["peer"].items()
     assert ("a router of network: net" in results[6]["msg"], "policy: ssh" in results[8]["msg"]) == (True, True)
     netbird.inject("GET /api/peers", (200, []))
-    assert (
-        play_in_worker.one(peer(name="gateway-1", state="absent", fails=True), env=netbird.env)["reason"] == "Forbidden"
-    )
+    assert call.one(peer(name="gateway-1", state="absent", fails=True), env=netbird.env)["reason"] == "Forbidden"
 
 
-def test_a_resource_in_use_stays_and_one_of_a_new_type_leaves_its_group(play_in_worker, netbird):
+def test_a_resource_in_use_stays_and_one_of_a_new_type_leaves_its_group(call, netbird):
     db = {"name": "db", "address": "10.0.0.1", "groups": ["gateways"]}
-    results = play_in_worker(
+    results = call(
         network(name="net", resources=[db, {"name": "old", "address": "10.0.0.2"}]),
         policy(name="old", rules=[{"sources": ["developers"], "destination_resource": "old", "protocol": "all"}]),
         network(name="net", resources=[{**db, "address": "db.example.com"}], exclusive=True),
@@ -183,6 +182,6 @@ def test_a_resource_in_use_stays_and_one_of_a_new_type_leaves_its_group(play_in_
     assert "old is still named by policy: old" in results.warnings
     assert netbird.store["groups"][netbird.gateways]["resources"] == []
     stored(netbird, "networks/resources")[0]["proxied"] = "shop.example.com"
-    blocked = play_in_worker.one(network(name="net", state="absent", fails=True), env=netbird.env)
+    blocked = call.one(network(name="net", state="absent", fails=True), env=netbird.env)
     assert (blocked["reason"], "proxy shop.example.com" in blocked["msg"]) == ("InUse", True)
     assert len(stored(netbird, "networks")) == 1

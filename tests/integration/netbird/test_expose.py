@@ -13,6 +13,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import secret
 from tests.integration.support.playbook import task
 
+pytestmark = pytest.mark.netbird
 ROLE = [{"role": "windlass.cluster.netbird_expose"}]
 MADE = ("networks", "networks/resources", "networks/routers", "policies", "setup-keys")
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.netbird
 route, group, info = action("netbird_route"), action("netbird_group"), action("netbird_info")
 
 
@@ -59,12 +60,12 @@ def test_domains_and_peer_groups_take_the_place_of_a_range_and_a_peer(play_in_wo
     assert (stored["peer"], stored["peer_groups"], stored["description"]) == ("", [routers["id"]], "sites")
 
 
-def test_a_pair_and_its_move_to_other_routers(play_in_worker, account):
+def test_a_pair_and_its_move_to_other_routers(call, account):
     one, two = (peer["name"] for peer in account.peers[:2])
     guards, routers = account.group("guards"), account.group("routers", *account.peers)
     name = {"network_id": account.prefix + "pair"}
     common = {**name, "network": "10.2.0.0/16", "groups": ["All"], "access_control_groups": [guards["name"]]}
-    results = play_in_worker(
+    results = call(
         route(**common, peer=one),
         route(**common, peer=two, metric=5),
         route(**common, peer=one),
@@ -82,17 +83,17 @@ def test_a_pair_and_its_move_to_other_routers(play_in_worker, account):
     assert (left["peer_groups"], left["access_control_groups"]) == ([routers["id"]], [guards["id"]])
 
 
-def test_the_destination_tells_routes_of_one_name_and_peer_apart(play_in_worker, account):
+def test_the_destination_tells_routes_of_one_name_and_peer_apart(call, account):
     name, users = {"network_id": account.prefix + "many"}, account.group("users")
     for network in ("10.3.0.0/16", "10.4.0.0/16", "10.5.0.0/16"):
         account.call(
             "POST", "routes", **name, network=network, peer=account.peers[0]["id"], groups=[users["id"]], metric=1
         )
     removals = [route(**name, network=f"10.{number}.0.0/16", state="absent") for number in (3, 5, 5)]
-    results = play_in_worker(route(**name, network="10.4.0.0/16", metric=2), *removals, env=account.env)
+    results = call(route(**name, network="10.4.0.0/16", metric=2), *removals, env=account.env)
     assert results.changed == [True, True, True, False]
     assert [(left["network"], left["metric"]) for left in account.own("routes")] == [("10.4.0.0/16", 2)]
-    assert play_in_worker.one(route(**name, state="absent", exclusive=True), env=account.env)["changed"]
+    assert call.one(route(**name, state="absent", exclusive=True), env=account.env)["changed"]
     assert account.own("routes") == []
 
 
@@ -121,7 +122,8 @@ def test_a_group_and_its_members(play_locally, account):
     assert account.own("groups") == []
 
 
-def test_check_mode_predicts_a_whole_play(play_locally, account):
+@pytest.mark.ways("worker", "shipped")
+def test_check_mode_predicts_a_whole_play(call, account):
     name = account.prefix + "new"
     routed = route(network_id=name, network="10.6.0.0/16", peer=account.peers[0]["name"], groups=[name])
     build = [{**routed, "ignore_errors": True}, group(name=name), routed]
@@ -131,7 +133,7 @@ def test_check_mode_predicts_a_whole_play(play_locally, account):
         group(name=name, state="absent"),
     ]
     for tasks, reason, left in ((build, "NotFound", 1), (raze, "InUse", 0)):
-        checked, real = (play_locally(*tasks, env=account.env, flags=flags) for flags in (["--check"], []))
+        checked, real = (call(*tasks, env=account.env, flags=flags) for flags in (["--check"], []))
         assert checked.changed == real.changed == [False, True, True]
         assert checked.reasons == real.reasons == [reason, None, None]
         assert checked[0]["msg"] == real[0]["msg"]

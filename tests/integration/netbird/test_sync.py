@@ -5,7 +5,9 @@ import pytest
 
 from tests.integration.support.playbook import task
 from tests.lab import environment
+from tests.lab.settings import CHECKOUT
 
+pytestmark = pytest.mark.netbird
 FINALIZER, KOPF = "gitops.netbird.io/windlass", "kopf.zalando.org/KopfFinalizerMarker"
 GROUPS = "groups.gitops.netbird.io"
 
@@ -27,11 +29,9 @@ def run_playbook(name, kubectl, netbird, *flags, **variables):
 
 
 @pytest.fixture
-def sync(play_in_worker, kubectl, netbird):
-    run_playbook("netbird_crds", kubectl, netbird)
-    yield lambda **options: play_in_worker.one(
-        task("netbird_sync", namespace=kubectl.namespace, **options), env=netbird.env
-    )
+def sync(call, kubectl, netbird):
+    call(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
+    yield lambda **options: call.one(task("netbird_sync", namespace=kubectl.namespace, **options), env=netbird.env)
     for obj in kubectl.list("netbird"):
         kubectl.patch(f"{obj['kind']}.gitops.netbird.io", obj["metadata"]["name"], {"metadata": {"finalizers": None}})
 
@@ -45,6 +45,7 @@ def names(netbird):
 
 
 def test_resources_from_creation_to_deletion(sync, player, kubectl, netbird):
+    run_playbook("netbird_crds", kubectl, netbird)
     kubectl.create(route(), resource("Group", "team", peers=["gateway-2"], description="ours"))
     untouched = kubectl.list("netbird")
     checked = sync(check_mode=True, diff=True)
@@ -92,7 +93,7 @@ def test_resources_from_creation_to_deletion(sync, player, kubectl, netbird):
     assert (kubectl.list("netbird"), netbird.store["routes"], len(names(netbird))) == ([], {}, 3)
 
 
-def test_a_bad_resource_stops_no_other(sync, play_in_worker, kubectl, netbird):
+def test_a_bad_resource_stops_no_other(sync, call, kubectl, netbird):
     good = route("good", groups=["developers"])
     kubectl.create(route("bad", network="10.0.0.300/24"), resource("Group", "team"), route("later"), good)
     netbird.inject("POST /api/groups", 500, times=-1)
@@ -101,7 +102,7 @@ def test_a_bad_resource_stops_no_other(sync, play_in_worker, kubectl, netbird):
     assert f"NetworkRoute {kubectl.namespace}/bad: network must be" in failed["msg"]
     assert reasons(kubectl) == {"bad": "ValidationError", "team": "Error", "later": "Error", "good": "RouteCreated"}
     waits = [task("wait_ready", kind="networkroute", name=name, timeout=1, fails=True) for name in ("bad", "later")]
-    lasting, passing = play_in_worker(*waits)
+    lasting, passing = call(*waits)
     assert "network must be" in lasting["msg"]
     assert lasting["reason"] != passing["reason"] == "Timeout"
 

@@ -3,15 +3,18 @@
 import ssl
 import subprocess
 
+import pytest
+
 from tests.integration.netbird.stand_in import TOKEN, NetBird
 from tests.integration.support.http_server import serving
 from tests.integration.support.playbook import action
 
+pytestmark = pytest.mark.netbird
 route, group, info = action("netbird_route"), action("netbird_group"), action("netbird_info")
 LAN = {"network_id": "lan", "network": "10.0.0.0/24", "peer": "gateway-1", "groups": ["developers"]}
 
 
-def test_bad_input_fails_before_any_write(play_in_worker, netbird):
+def test_bad_input_fails_before_any_write(call, netbird):
     twins = [netbird.enrol("twin") for _twin in range(2)]
     cases = [
         (route(**{**LAN, "peer": "gateway"}), "It has gateway-1, gateway-2, twin."),
@@ -31,7 +34,7 @@ def test_bad_input_fails_before_any_write(play_in_worker, netbird):
         (group(name="All", peers=[]), "NetBird's own"),
         (group(name="gateways", state="absent", mode="remove", peers=["gateway-1"]), "only mode: remove"),
     ]
-    results = play_in_worker(*({**task, "ignore_errors": True} for task, _words in cases), env=netbird.env)
+    results = call(*({**task, "ignore_errors": True} for task, _words in cases), env=netbird.env)
     for result, (_task, words) in zip(results, cases):
         assert words in result["msg"]
     assert netbird.writes == []
@@ -57,7 +60,7 @@ def test_no_404_means_absent_and_the_token_stays_hidden(play_locally, netbird):
     assert not any(secret in str(list(results)) for secret in (TOKEN, unknown))
 
 
-def test_tls_is_verified_and_the_other_variables_work(play_in_worker, netbird, tmp_path):
+def test_tls_is_verified_and_the_other_variables_work(call, netbird, tmp_path):
     pem = tmp_path / "server.pem"
     subject = ["-subj", "/CN=netbird", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
@@ -67,7 +70,7 @@ def test_tls_is_verified_and_the_other_variables_work(play_in_worker, netbird, t
     tls.load_cert_chain(pem)
     with serving(netbird, tls) as url:
         tasks = info(fails=True), info(ca_cert=str(pem)), info(validate_certs=False, name="gateways")
-        untrusted, trusted, named = play_in_worker(*tasks, env={"NETBIRD_URL": url, "NETBIRD_API_KEY": TOKEN})
+        untrusted, trusted, named = call(*tasks, env={"NETBIRD_URL": url, "NETBIRD_API_KEY": TOKEN})
     assert untrusted["reason"] == "TLSError"
     assert [(found["name"], found["resources"]) for found in trusted["groups"]] == [
         ("All", []),
@@ -77,7 +80,7 @@ def test_tls_is_verified_and_the_other_variables_work(play_in_worker, netbird, t
     assert [len(named[key]) for key in ("routes", "groups", "peers")] == [0, 1, 0]
 
 
-def test_transient_errors_leave_each_write_made_once(play_in_worker, netbird):
+def test_transient_errors_leave_each_write_made_once(call, netbird):
     faults = ("lose", "reset", "delay", 429, 502)
     for fault in faults:
         netbird.heal()
@@ -86,19 +89,19 @@ def test_transient_errors_leave_each_write_made_once(play_in_worker, netbird):
             netbird.inject(method, "lose" if (fault, method) != ("delay", "POST") and fault == "delay" else fault)
         listing = info(gather=["routes"])
         tasks = route(**LAN), listing, route(**LAN, metric=1), route(**LAN, state="absent")
-        results = play_in_worker(*tasks, env=netbird.env)
+        results = call(*tasks, env=netbird.env)
         assert results.changed == [True, False, True, True]
         assert results[1]["routes"] == [results[0]["route"]]
         assert netbird.store["routes"] == {}
 
 
-def test_permanent_errors_end_with_the_truth(play_in_worker, netbird):
+def test_permanent_errors_end_with_the_truth(call, netbird):
     netbird.unsupported = ("skip_auto_apply",)
     netbird.inject("POST /api/groups", 429, times=-1)
     netbird.inject("PUT /api/groups", 500, times=-1)
     netbird.inject("DELETE /api/groups", 403, times=-1)
     quick = {"request_timeout": 1, "fails": True}
-    results = play_in_worker(
+    results = call(
         group(name="new", **quick),
         group(name="gateways", peers=[], **quick),
         group(name="gateways", state="absent", **quick),
@@ -110,14 +113,14 @@ def test_permanent_errors_end_with_the_truth(play_in_worker, netbird):
     assert results.changed == [False, False, False, True, False]
 
 
-def test_a_group_keeps_its_resources_and_names_what_holds_it(play_in_worker, netbird):
+def test_a_group_keeps_its_resources_and_names_what_holds_it(call, netbird):
     database = netbird.add("networks/resources", name="database", type="host")
     shared = netbird.add(
         "groups", id="google-oauth2|1/2", name="shared", peers=[], resources=[{"id": "r", "type": "subnet"}]
     )
     rule = {"sources": [netbird.developers], "destinations": []}
     netbird.add("policies", name="dev access", source_posture_checks=[], rules=[rule])
-    results = play_in_worker(
+    results = call(
         group(name=shared, peers=["gateway-1"]),
         group(name="shared", resources=["database"], mode="add", diff=True),
         group(name="shared", resources=[{"id": "r", "type": "subnet"}], mode="remove"),
@@ -136,10 +139,10 @@ def test_a_group_keeps_its_resources_and_names_what_holds_it(play_in_worker, net
     assert all("linked to policy: dev access" in result["msg"] for result in results[3:])
 
 
-def test_a_route_outlives_its_peer(play_in_worker, netbird):
-    play_in_worker(route(**LAN), route(**{**LAN, "network_id": "other"}), env=netbird.env)
+def test_a_route_outlives_its_peer(call, netbird):
+    call(route(**LAN), route(**{**LAN, "network_id": "other"}), env=netbird.env)
     del netbird.store["peers"][netbird.peers[0]]
-    results = play_in_worker(
+    results = call(
         route(network_id="lan", metric=1, fails=True),
         route(network_id="lan", peer="gateway-2", exclusive=True),
         route(network_id="other", peer=netbird.peers[0], state="absent"),
@@ -159,7 +162,7 @@ def test_forks_neither_undo_nor_double_each_other(play_in_worker, netbird, tmp_p
     assert len(netbird.store["routes"]) == 1
 
 
-def test_a_write_is_reported_as_it_happened_whatever_the_reply(play_in_worker, netbird):
+def test_a_write_is_reported_as_it_happened_whatever_the_reply(call, netbird):
     gateway = (200, {"status": "ok"})
     netbird.inject("POST /api/groups", "delay")
     netbird.inject("PUT /api/groups", gateway)
@@ -167,7 +170,7 @@ def test_a_write_is_reported_as_it_happened_whatever_the_reply(play_in_worker, n
     netbird.inject("POST /api/routes", "lose")
     netbird.inject("GET /api/routes", None, times=2)
     netbird.inject("GET /api/routes", 403)
-    results = play_in_worker(
+    results = call(
         group(name="new"),
         group(name="new", peers=["gateway-1"]),
         group(name="new", state="absent"),

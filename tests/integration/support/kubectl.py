@@ -21,11 +21,13 @@ class Kubectl:
     def __init__(self, kubeconfig, namespace):
         self.kubeconfig = kubeconfig
         self.namespace = namespace
+        self._program = shutil.which("kubectl", path=f"{PROGRAMS / 'bin'}{os.pathsep}{os.environ['PATH']}")
 
     def __call__(self, *arguments, stdin=None):
-        program = shutil.which("kubectl", path=f"{PROGRAMS / 'bin'}{os.pathsep}{os.environ['PATH']}")
         common = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={CACHE}/kubectl", f"--namespace={self.namespace}"]
-        run = subprocess.run([program, *common, *arguments], input=stdin, capture_output=True, text=True, check=False)
+        run = subprocess.run(
+            [self._program, *common, *arguments], input=stdin, capture_output=True, text=True, check=False
+        )
         assert run.returncode == 0, run.stderr
         return run.stdout
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -41,6 +42,17 @@ def action(module):
     return lambda **arguments: task(module, **arguments)
 
 
+@dataclass
+class Tagged:
+    """Text that a playbook holds with a YAML tag, such as !vault."""
+
+    tag: str
+    text: str
+
+
+yaml.SafeDumper.add_representer(Tagged, lambda dumper, value: dumper.represent_scalar(value.tag, value.text, '"'))
+
+
 class Results(list):
     stdout = stderr = ""
 
@@ -68,14 +80,12 @@ class Results(list):
         return [result.get("reason") for result in self]
 
 
-class Player:
-    def __init__(self, folder, kubeconfig, host_variables):
+class Runner:
+    """Runs tasks when it is called. `folder` is the playbook's."""
+
+    def __init__(self, folder, kubeconfig):
         self.folder = folder
         self.kubeconfig = kubeconfig
-        self.host_variables = {"ansible_python_interpreter": environment.HOST_PYTHON, **host_variables}
-
-    def __call__(self, *tasks, **options):
-        return self.start(*tasks, **options).results()
 
     def one(self, single, **options):
         (result,) = self(single, **options)
@@ -86,6 +96,15 @@ class Player:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return str(path)
+
+
+class Player(Runner):
+    def __init__(self, folder, kubeconfig, host_variables):
+        super().__init__(folder, kubeconfig)
+        self.host_variables = {"ansible_python_interpreter": environment.HOST_PYTHON, **host_variables}
+
+    def __call__(self, *tasks, **options):
+        return self.start(*tasks, **options).results()
 
     def start(self, *tasks, flags=(), env=None, hosts=1, wrapper=(), **play):
         """`env` is for the tasks, wherever they run. Its KUBECONFIG keeps them from any ambient one."""
