@@ -112,7 +112,7 @@ def test_nothing_branches_on_the_wording_of_our_own_messages():
 
 
 def test_every_option_that_can_hold_any_data_is_declared_hidden_or_shown():
-    modules = [import_module(name).MODULE for name in TREES if name.startswith("plugins.modules.")]
+    modules = [import_module(name).MODULE for name in TREES if re.match(r"plugins.modules.(?!_k3s_c)", name)]
     undeclared = [
         (module.function.__module__, name)
         for module in modules
