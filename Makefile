@@ -3,7 +3,7 @@ BIN := $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 5
 COLLECTIONS := $(abspath .cache/collections)
 
-.PHONY: demo unit test test-all test-k3s test-versions lint bench lab
+.PHONY: demo unit test test-all test-area test-versions lint bench lab
 
 demo: $(VENV)/installed
 	@$(BIN)/python -m tests.lab demo
@@ -19,8 +19,8 @@ test-all: $(VENV)/installed
 	$(BIN)/python -m tests.lab test -m "not main" $(PYTEST_ARGS)
 	$(MAKE) test-versions
 
-test-k3s: $(VENV)/installed
-	$(BIN)/python -m tests.lab test-k3s $(PYTEST_ARGS)
+test-area: $(VENV)/installed
+	$(BIN)/python -m tests.lab test-area "$(AREA)" $(PYTEST_ARGS)
 
 test-versions: $(VENV)/installed
 	$(BIN)/python -m tests.lab test-versions $(PYTEST_ARGS)

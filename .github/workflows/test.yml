@@ -10,13 +10,27 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  lint-and-unit:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+      - run: make lint unit
+
+  area:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-all]
+        area: [client, objects, apps, health, pods, helm, images, clouds, netbird, k3s, collection]
     steps:
       - uses: actions/checkout@v5
-      - run: make ${{ matrix.target }}
+      - run: make test-area AREA=${{ matrix.area }}
+
+  versions:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: make test-versions

@@ -13,6 +13,6 @@ def hosts(tmp_path):
     if sys.platform != "linux":
         pytest.skip("Hosts with systemd need Linux.")
     if not HOST_IMAGE.exists():
-        pytest.fail("There is no image for the hosts. Run `make test-k3s`.", pytrace=False)
+        pytest.fail("There is no image for the hosts. Run `make test-area AREA=k3s`.", pytrace=False)
     with contextlib.ExitStack() as stack:
         yield lambda *names: stack.enter_context(site.running(tmp_path, names))

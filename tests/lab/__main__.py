@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from tests.lab import cluster, environment, programs, versions
-from tests.lab.settings import CACHE, CHECKOUT, PYTHON_VERSION
+from tests.lab.settings import AREAS, CACHE, CHECKOUT, PYTHON_VERSION
 
 
 def demo():
@@ -25,9 +25,10 @@ def test(*arguments):
         _pytest(*arguments, LAB_KUBECONFIG=kubeconfig)
 
 
-def test_k3s(*arguments):
-    _install_test_programs()
-    _pytest("tests/k3s", *arguments)
+def test_area(area="", *arguments):
+    if area not in AREAS:
+        sys.exit("Set AREA to one of these:\n" + "\n".join(f"  {name:12}{what}" for name, what in AREAS.items()))
+    test("-m", area, *arguments)
 
 
 def test_versions(*arguments):
@@ -90,7 +91,7 @@ def up():
 def main():
     commands = {
         run.__name__.replace("_", "-"): run
-        for run in (demo, test, test_k3s, test_versions, install_python, lint_workflows, bench, up)
+        for run in (demo, test, test_area, test_versions, install_python, lint_workflows, bench, up)
     }
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
     parser.add_argument("command", choices=commands)

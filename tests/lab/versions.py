@@ -24,7 +24,8 @@ class Installation:
 
 
 OLDEST = Installation("oldest", "3.10", "ansible-core==2.16.* kubernetes==36.0.0 botocore google-auth[requests]")
-NEWEST = Installation("newest", "3.14", "ansible-core kubernetes botocore google-auth[requests]")
+# The first to tag its data, and the last that runs on Debian 12's Python.
+MIDDLE = Installation("middle", "3.11", "ansible-core==2.19.* kubernetes botocore google-auth[requests]")
 OLD_HOST = Installation(
     "old-host",
     "3.9",
@@ -46,5 +47,5 @@ class Combination:
 
 MATRIX = [
     Combination(OLDEST, OLD_HOST, "1.29.4", "shipped", "core or (ways and (main or shipped_too))"),
-    Combination(NEWEST, NEWEST, "1.25.3", "worker", "core or main"),
+    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "core or main"),
 ]
