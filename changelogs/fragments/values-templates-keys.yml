@@ -12,4 +12,5 @@ breaking_changes:
   - >-
     The ``site`` playbook no longer makes a route for ``site_peer``, ``site_network_id`` or ``site_service_range``,
     because that route dropped the traffic to Services. If you set one of them, unset it, and delete the route with
-    ``netbird_route`` and ``state: absent``. Its ``network_id`` is ``k3s-services``, unless you chose another.
+    ``netbird_route``, its ``network_id`` and ``peer``, and ``state: absent``. Unless you chose others, these are
+    ``k3s-services`` and the first server.
