@@ -25,7 +25,7 @@ def test(*arguments):
         _pytest(*arguments, LAB_KUBECONFIG=kubeconfig)
 
 
-def test_area(area="", *arguments):
+def test_area(area, *arguments):
     if area not in AREAS:
         sys.exit("Set AREA to one of these:\n" + "\n".join(f"  {name:12}{what}" for name, what in AREAS.items()))
     test("-m", area, *arguments)
