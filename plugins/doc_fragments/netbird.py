@@ -32,3 +32,16 @@ options:
     type: float
     default: 30
 """
+
+    NAMED = r"""
+options:
+  state:
+    description: Whether it exists.
+    type: str
+    default: present
+    choices: [present, absent]
+  name:
+    description: Its exact name, or the id of one that exists.
+    type: str
+    required: true
+"""

@@ -105,6 +105,8 @@ CLUSTER_AND_NETBIRD: Options = {
 
 STATE: Options = {"state": {"type": "str", "default": "present", "choices": ["present", "absent"]}}
 
+NETBIRD_NAMED: Options = {**NETBIRD, **STATE, "name": {"type": "str", "required": True}}
+
 OBJECT: Options = {
     "api_version": {"type": "str", "aliases": ["api", "version"]},
     "kind": {"type": "str"},

@@ -185,7 +185,7 @@ from ..module_utils.helm.release import Release
 from ..module_utils.helm.runner import Helm
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
-OFF, ON = ({"type": "bool", "default": default} for default in (False, True))
+OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {
     **options.HELM_RELEASE,
     **options.HELM_CHART,
@@ -193,7 +193,7 @@ OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("create_namespace", "wait", "wait_for_jobs", "atomic", "cleanup_on_fail", "replace"), OFF),
     **dict.fromkeys(("force", "force_conflicts", "take_ownership", "reset_then_reuse_values"), OFF),
     **dict.fromkeys(("skip_crds", "skip_schema_validation"), OFF),
-    **dict.fromkeys(("correct_drift", "reset_values", "purge"), ON),
+    **dict.fromkeys(("correct_drift", "reset_values", "purge"), {**OFF, "default": True}),
     "release_state": {**options.STATE["state"], "aliases": ["state"]},
     "timeout": {"type": "str"},
     "wait_timeout": {"type": "str"},

@@ -31,7 +31,7 @@ options:
     suboptions:
       name: {description: The entry's name., type: str, required: true}
       cluster: {description: "Its fields as in a kubeconfig, such as C(server).", type: dict}
-      behavior:
+      behavior: &behavior
         description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
         type: str
         choices: [merge, replace, keep, remove]
@@ -44,11 +44,7 @@ options:
     suboptions:
       name: {description: The entry's name., type: str, required: true}
       user: {description: "Its fields as in a kubeconfig, such as C(token) or C(exec).", type: dict}
-      behavior:
-        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
-        type: str
-        choices: [merge, replace, keep, remove]
-        default: merge
+      behavior: *behavior
   contexts:
     description: The contexts to add, change or remove.
     type: list
@@ -57,11 +53,7 @@ options:
     suboptions:
       name: {description: The entry's name., type: str, required: true}
       context: {description: "Its fields as in a kubeconfig, such as C(cluster), C(user) and C(namespace).", type: dict}
-      behavior:
-        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
-        type: str
-        choices: [merge, replace, keep, remove]
-        default: merge
+      behavior: *behavior
   current_context:
     description: The context to make the current one.
     type: str

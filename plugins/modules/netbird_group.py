@@ -13,6 +13,7 @@ description:
   - NetBird refuses to delete a group that something uses, and the task then names it.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.named
 attributes:
   check_mode:
     description:
@@ -20,15 +21,6 @@ attributes:
     support: full
   diff_mode: {description: "Shows the members that differ, by name.", support: full}
 options:
-  state:
-    description: Whether the group exists.
-    type: str
-    default: present
-    choices: [present, absent]
-  name:
-    description: The group's exact name, or the id of one that exists.
-    type: str
-    required: true
   peers:
     description: Peers, each by exact name or by id.
     type: list
@@ -78,9 +70,7 @@ from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.NETBIRD,
-    **options.STATE,
-    "name": {"type": "str", "required": True},
+    **options.NETBIRD_NAMED,
     "peers": {"type": "list", "elements": "str"},
     "resources": {"type": "list", "elements": "raw", **options.SHOWN},
     "mode": {"type": "str", "default": "exact", "choices": list(groups.MODES)},

@@ -13,19 +13,11 @@ description:
   - What is left out keeps its stored value. Deleting a network deletes its resources and routers.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.named
 attributes:
   check_mode: {description: Predicts the change., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  state:
-    description: Whether the network exists.
-    type: str
-    default: present
-    choices: [present, absent]
-  name:
-    description: The network's exact name, or the id of one that exists.
-    type: str
-    required: true
   description:
     description: Free text.
     type: str
@@ -91,9 +83,7 @@ from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.NETBIRD,
-    **options.STATE,
-    "name": {"type": "str", "required": True},
+    **options.NETBIRD_NAMED,
     "description": {"type": "str"},
     "resources": {
         "type": "list",

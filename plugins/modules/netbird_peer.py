@@ -14,19 +14,11 @@ description:
   - A peer that a network router or a policy names is not deleted. NetBird would delete the whole policy with it.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.named
 attributes:
   check_mode: {description: Predicts the change., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  state:
-    description: Whether the peer exists.
-    type: str
-    default: present
-    choices: [present, absent]
-  name:
-    description: The peer's exact name, or the id of one that exists.
-    type: str
-    required: true
   new_name:
     description: Rename it. If no peer has O(name) any more, the peer of this name is meant.
     type: str
@@ -81,9 +73,7 @@ from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.NETBIRD,
-    **options.STATE,
-    "name": {"type": "str", "required": True},
+    **options.NETBIRD_NAMED,
     **{name: {"type": "str"} for name in ("new_name", *peers.ADDRESSES)},
     **{name: {"type": "bool"} for name in peers.FLAGS},
 }

@@ -14,19 +14,11 @@ description:
     existing one, and fails.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.named
 attributes:
   check_mode: {description: Predicts the change., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  state:
-    description: Whether the policy exists.
-    type: str
-    default: present
-    choices: [present, absent]
-  name:
-    description: The policy's exact name, or the id of one that exists.
-    type: str
-    required: true
   description:
     description: Free text.
     type: str
@@ -99,9 +91,7 @@ from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.NETBIRD,
-    **options.STATE,
-    "name": {"type": "str", "required": True},
+    **options.NETBIRD_NAMED,
     "description": {"type": "str"},
     "enabled": {"type": "bool"},
     "source_posture_checks": {"type": "list", "elements": "str"},

@@ -15,19 +15,11 @@ description:
   - Of several keys of one name, the valid one is meant. O(state=absent) removes its dead namesakes too.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.named
 attributes:
   check_mode: {description: Predicts the change., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  state:
-    description: Whether the key exists.
-    type: str
-    default: present
-    choices: [present, absent]
-  name:
-    description: The key's exact name, or the id of one that exists.
-    type: str
-    required: true
   type:
     description: Whether it enrols one peer or many. A new key is V(one-off).
     type: str
@@ -97,9 +89,7 @@ from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.NETBIRD,
-    **options.STATE,
-    "name": {"type": "str", "required": True},
+    **options.NETBIRD_NAMED,
     "type": {"type": "str", "choices": ["one-off", "reusable"]},
     **{name: {"type": "int"} for name in ("expires_in", "usage_limit")},
     **{name: {"type": "bool"} for name in ("ephemeral", "allow_extra_dns_labels", "revoked")},
