@@ -49,9 +49,9 @@ options:
 EXAMPLES = r"""
 - name: Show the names of an app's pods
   ansible.builtin.debug:
-    msg: "{{ pods | map(attribute='metadata.name') | list }}"
+    msg: "{{ web_pods | map(attribute='metadata.name') | list }}"
   vars:
-    pods: "{{ query('windlass.cluster.k8s', kind='Pod', namespace='shop', label_selector='app=web') }}"
+    web_pods: "{{ query('windlass.cluster.k8s', kind='Pod', namespace='shop', label_selector='app=web') }}"
 """
 
 RETURN = r"""

@@ -33,7 +33,7 @@ def test_a_poll_goes_on_until_the_kind_and_the_object_have_come(play_in_worker, 
     assert found["attempts"] > 1
 
 
-def test_failures_have_the_keys_that_conditions_read(call):
+def test_failures_have_the_keys_that_conditions_read(play_in_worker):
     wanted = {
         ("pod_exec", "rc", "stdout_lines"): {"pod": "none", "command": "true"},
         ("pod_logs", "log", "log_lines"): {"name": "none"},
@@ -44,7 +44,7 @@ def test_failures_have_the_keys_that_conditions_read(call):
         ("rollout", "complete"): {"name": "none", "state": "paused"},
         ("helm_plugin_info", "plugin_list", "stdout"): {"binary_path": "/nowhere"},
     }
-    results = call(*(task(module, **given, fails=True) for (module, *_keys), given in wanted.items()))
+    results = play_in_worker(*(task(module, **given, fails=True) for (module, *_keys), given in wanted.items()))
     assert [
         (module, key) for (module, *keys), result in zip(wanted, results) for key in keys if key not in result
     ] == []

@@ -65,9 +65,13 @@ class Origin:
         return {**self.task("ansible.builtin.debug", variables), "ansible.builtin.debug": {"msg": expression}}
 
     def run(self, *tasks, **options):
+        """Returns the registered results. They travel in base64, since from 2.22 Ansible's output masks vaulted text."""
+        registering = [{**given, "register": f"result{number}"} for number, given in enumerate(tasks)]
+        names = ", ".join(given["register"] for given in registering)
         first = task("ansible.builtin.debug", msg=self._earlier, register="earlier")
+        last = task("ansible.builtin.debug", msg=f"{{{{ [{names}] | to_json | b64encode }}}}")
         flags = [f"--vault-password-file={self.play.write('password', PASSWORD)}"]
-        return self.play(first, *tasks, flags=flags, **options)[1:]
+        return json.loads(base64.b64decode(self.play(first, *registering, last, flags=flags, **options)[-1]["msg"]))
 
 
 @pytest.fixture(params=["register", "lookup", "vault"])
@@ -81,9 +85,9 @@ def test_manifests_connections_lookups_and_filters(origin, kubectl, access):
 
     origin.play.write("files/file.yml", yaml.safe_dump(config_map("file", text=TEXT)))
     origin.play.write("templates/whole.j2", "{{ whole }}")
-    origin.play.write("templates/marked.j2", yaml.safe_dump(config_map("marked", text="<< text >>")))
+    origin.play.write("templates/marked.j2", yaml.safe_dump(config_map("marked", text="(( text ))")))
     origin.play.write("overlay/kustomization.yaml", "configMapGenerator: [{name: page, literals: [a=b]}]")
-    marks = {"path": "marked.j2", "variable_start_string": "<<", "variable_end_string": ">>"}
+    marks = {"path": "marked.j2", "variable_start_string": "((", "variable_end_string": "))"}
     path, config = f"/api/v1/namespaces/{kubectl.namespace}/configmaps", kubectl.config()
     token, lost = kubectl.account("robot", ("*", "*", "*")), {"environment": {"KUBECONFIG": "/nowhere"}}
     login = {"host": access.server, "api_key": token, "ca_cert": access.ca}

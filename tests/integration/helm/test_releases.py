@@ -262,7 +262,7 @@ def test_in_a_pod_with_a_vaulted_values_file(run_play, play_in_worker, kubectl, 
     token = kubectl.account("inside", ("*", "*", "*"))
     wrapper, variables = as_in_a_pod(play_in_worker.folder, token, kubectl.namespace, access)
     password = f"--vault-password-file={play_in_worker.write('password', 'open sesame')}"
-    subprocess.run_play(
+    subprocess.run(
         [TOOLS / "ansible-vault", "encrypt", password, play_in_worker.write("files/prod.yml", "colour: blue")],
         check=True,
         input=b"",

@@ -124,10 +124,10 @@ def test_a_plugin_from_installation_to_removal(run_play, play_in_worker, tmp_pat
             "hello/plugin.yaml", f"{{name: hello, version: {version}, description: Greets., command: echo}}"
         )
         commit = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Version"
-        subprocess.run_play(["sh", "-ec", commit], cwd=tmp_path / "hello", check=True)
+        subprocess.run(["sh", "-ec", commit], cwd=tmp_path / "hello", check=True)
 
     publish("1.0.0")
-    subprocess.run_play(["git", "clone", "-q", "hello", "clone/hello"], cwd=tmp_path, check=True)
+    subprocess.run(["git", "clone", "-q", "hello", "clone/hello"], cwd=tmp_path, check=True)
     publish("1.1.0")
     source = {"plugin_path": str(tmp_path / "clone/hello"), "verify": False}
     results = run_play(
