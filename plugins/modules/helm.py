@@ -185,6 +185,7 @@ from ..module_utils.helm.runner import Helm
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OFF = {"type": "bool", "default": False}
+ON = {"type": "bool", "default": True}
 OPTIONS: dict[str, Any] = {
     **options.HELM_RELEASE,
     **options.HELM_CHART,
@@ -192,7 +193,7 @@ OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("create_namespace", "wait", "wait_for_jobs", "atomic", "cleanup_on_fail", "replace"), OFF),
     **dict.fromkeys(("force", "force_conflicts", "take_ownership", "reset_then_reuse_values"), OFF),
     **dict.fromkeys(("skip_crds", "skip_schema_validation"), OFF),
-    **dict.fromkeys(("correct_drift", "reset_values", "purge"), {**OFF, "default": True}),
+    **dict.fromkeys(("correct_drift", "reset_values", "purge"), ON),
     "release_state": {**options.STATE["state"], "aliases": ["state"]},
     "timeout": {"type": "str"},
     "wait_timeout": {"type": "str"},

@@ -65,7 +65,7 @@ class Origin:
         return {**self.task("ansible.builtin.debug", variables), "ansible.builtin.debug": {"msg": expression}}
 
     def run(self, *tasks, **options):
-        """Returns the registered results. They travel in base64, since from 2.22 Ansible's output masks vaulted text."""
+        """Returns the registered results. They travel in base64, since Ansible 2.22 masks vaulted text in output."""
         registering = [{**given, "register": f"result{number}"} for number, given in enumerate(tasks)]
         names = ", ".join(given["register"] for given in registering)
         first = task("ansible.builtin.debug", msg=self._earlier, register="earlier")
