@@ -40,7 +40,6 @@ _value:
     message: {description: The cause in a sentence., type: str}
 """
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -51,9 +50,11 @@ from ..plugin_utils.arguments import as_plain_data
 
 
 def health(obj: Any) -> dict[str, str]:
-    if not isinstance(obj, Mapping) or not all(isinstance(obj.get(key), str) for key in ("apiVersion", "kind")):
+    """Return the state of one object, and its cause."""
+    obj = as_plain_data(obj)
+    if not isinstance(obj, dict) or not all(isinstance(obj.get(key), str) for key in ("apiVersion", "kind")):
         raise AnsibleFilterError("health takes one object with apiVersion and kind. For a list, use map.")
-    return asdict(health_of(as_plain_data(obj)))
+    return asdict(health_of(obj))
 
 
 class FilterModule:

@@ -66,7 +66,8 @@ class DataLookup(ClusterLookup):
     ENCODED_FIELD: str
 
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
-        has_default = "default" in options_in(given, variables)
+        """Return the value of `key`, or all values, of each named object."""
+        terms, has_default = as_plain_data(terms), "default" in options_in(given, variables)
         default = given.pop("default", None)
         fallback = [default] if has_default else []
         own: options.Options = {
