@@ -41,5 +41,5 @@ lab: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt tests/requirements.txt tests/lab/make-venv
 	@tests/lab/make-venv "$(VENV)" $(PYTHON)
-	$(BIN)/python -m pip install --quiet -r tests/requirements.txt
+	$(BIN)/python -m pip install --quiet --no-compile -r tests/requirements.txt
 	@touch $@

@@ -94,7 +94,7 @@ def pytest_generate_tests(metafunc):
     for fixture, possible in fixtures.items():
         if fixture in metafunc.fixturenames:
             wanted = (given or "worker").split(",")
-            if marker("shipped_too"):
+            if marker("shipped_too") and marker("core"):
                 wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
             ways = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]
             metafunc.parametrize(fixture, ways, indirect=True)

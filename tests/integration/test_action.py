@@ -55,6 +55,7 @@ def test_both_paths_give_the_same_results(player, kubectl):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_dates_number_keys_and_vaulted_values_arrive_as_text(play, kubectl):
     password = play.write("password", "open sesame")
     encrypt = [
@@ -82,6 +83,7 @@ def test_a_loop_items_environment_does_not_reach_the_next(play_locally):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_relative_paths_start_at_the_playbook(play_locally, access):
     with open(access.ca) as authority:
         play_locally.write("pki/ca.pem", authority.read())

@@ -56,6 +56,7 @@ def printing(**status):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_forms_of_kubeconfig(play, kubectl, access):
     first, second = kubectl.account("first"), kubectl.account("second")
     play.write("conf/ca.pem", Path(access.ca).read_bytes())
@@ -128,6 +129,7 @@ def test_each_mistake_is_named(call, access):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_credential_plugins(play, kubectl, access, administrator):
     token = kubectl.account("plugged")
     answer = printing(token=token, expirationTimestamp="2999-01-01T00:00:00.123456789Z")

@@ -31,6 +31,7 @@ def with_env(*names):
 
 @pytest.mark.shipped_too
 @pytest.mark.main
+@pytest.mark.core
 def test_an_object_from_creation_to_deletion(play, kubectl):
     results = play(
         k8s(definition=config_map(a="1", b="2")),

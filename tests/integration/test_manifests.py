@@ -109,6 +109,7 @@ def test_a_wrong_type_that_only_the_server_can_see_names_the_field(call, kubectl
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_templates(play, kubectl):
     play.write("templates/part.j2", "  included: {{ colour }}\n")
     play.write(
@@ -136,6 +137,7 @@ def test_templates(play, kubectl):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_files_are_searched_for_and_may_be_vaulted(play_locally, kubectl):
     play = play_locally
     password = play.write("password", "open sesame")

@@ -18,6 +18,7 @@ run = action("pod_exec")
 
 @pytest.mark.shipped_too
 @pytest.mark.main
+@pytest.mark.core
 def test_output_and_exit_codes(play, solo):
     good, bad, missing, by_alias = play(
         run(pod="solo", shell="echo out; echo err >&2"),

@@ -192,6 +192,7 @@ def test_show_secrets(play):
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_credentials_appear_nowhere_and_garble_nothing(play, kubectl):
     config, token = json.loads(kubectl.kubeconfig.read_text()), kubectl.account("robot")
     results = play(
@@ -252,6 +253,7 @@ def test_what_a_server_echoes_or_a_user_misplaces_stays_hidden(play, access, pro
 
 
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_a_no_log_option_is_masked_wherever_a_result_has_it(play, kubectl):
     """Until 2.22 the action does this in the worker, and from then on Ansible does."""
     token = kubectl.account("robot", ("", "configmaps", "get"))

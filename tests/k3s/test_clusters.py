@@ -27,8 +27,8 @@ def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_batche
     unchanged = site.play(**common)
     assert (unchanged.changed, site.events()) == (set(), [])
     assert f"[a1] agent {OLD}. No change." in unchanged.output
-    assert len(unchanged.output.splitlines()) <= 63
-    assert unchanged.output.count("TASK [") <= 13
+    assert len(unchanged.output.splitlines()) <= 57
+    assert unchanged.output.count("TASK [") <= 12
     assert f"[s2] server {OLD} to {NEW}. Restart: new release." in site.play("--check", **common, version=NEW).output
 
     site.host_variables["s2"] = {"host_config": {"node-label": ["disk=fast"]}}

@@ -164,6 +164,7 @@ def test_values_of_any_length_reach_helm(run, kubectl, release, size):
 
 @only_newest
 @pytest.mark.shipped_too
+@pytest.mark.core
 def test_values_and_credentials_show_nowhere(play, helm, kubectl, release, access):
     arguments, token = helm.spying(), kubectl.account("robot", ("*", "*", "*"))
     secrets = {"old": "planted-old", "new": "planted-new", "token": token}

@@ -6,12 +6,14 @@ import json
 import threading
 
 import pytest
+import yaml
 
 from tests.integration.netbird.test_sync import run_playbook
 from tests.integration.support.http_server import serving
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import secret
 from tests.integration.support.playbook import task
+from tests.lab.settings import CHECKOUT
 
 pytestmark = pytest.mark.netbird
 ROLE = [{"role": "windlass.cluster.netbird_expose"}]
@@ -147,7 +149,9 @@ def test_it_follows_its_services_and_its_key_and_spares_what_others_made(expose,
     ]
 
 
-def test_what_cannot_be_exposed_is_refused_before_any_write(expose, kubectl, netbird):
+def test_what_cannot_be_exposed_is_refused_before_any_write(call, expose, kubectl, netbird):
+    defaults = yaml.safe_load((CHECKOUT / "roles/netbird_expose/defaults/main.yml").read_text())
+    usual = {name.removeprefix("netbird_expose_"): value for name, value in {**defaults, **expose.variables}.items()}
     kubectl.create(
         service("web"),
         service("db", clusterIP="None"),
@@ -163,7 +167,8 @@ def test_what_cannot_be_exposed_is_refused_before_any_write(expose, kubectl, net
         (["web"], {"groups": []}, "No group may reach"),
         (["web"], {"name": "taken"}, "was not made by netbird_expose"),
     ):
-        assert words in expose(services, fails=True, **settings)["msg"]
+        refused = task("_netbird_expose", settings={**usual, "services": services, **settings}, fails=True)
+        assert words in call.one(refused, env=netbird.env)["msg"]
     assert netbird.writes == []
     assert expose([f"{kubectl.namespace}/web"], namespace=f"{kubectl.namespace}-none", fails=True)["changed"]
     assert netbird.store["setup-keys"] == {}

@@ -16,6 +16,12 @@ from tests.k3s.support import releases
 from tests.lab import environment, sandbox
 
 RUN_SECONDS = 600
+# Gathering facts in every play would be a tenth of these tests' work.
+FACTS_ONCE = {
+    "ANSIBLE_GATHERING": "smart",
+    "ANSIBLE_CACHE_PLUGIN": "jsonfile",
+    "ANSIBLE_CACHE_PLUGIN_CONNECTION": "~/facts",
+}
 LISTING = "find /etc /usr/local /var/lib /opt /srv -xdev -printf '%p %m %y\\n' -type f -printf '%p %s %T@\\n'"
 
 
@@ -61,7 +67,7 @@ class Site:
             playbook = self.write("playbook.yml", yaml.safe_dump(playbook, sort_keys=False))
         done = subprocess.run(
             ["ansible-playbook", "-i", inventory, playbook, *flags],
-            env={**environment.for_ansible(self.folder / "no-kubeconfig"), "HOME": str(self.folder)},
+            env={**environment.for_ansible(self.folder / "no-kubeconfig"), "HOME": str(self.folder), **FACTS_ONCE},
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
