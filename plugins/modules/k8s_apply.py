@@ -172,6 +172,7 @@ _CHOICES = (
 
 
 def run(task: Task) -> Result:
+    """Apply the manifests server-side, or delete them or their ApplySet."""
     params, report = task.params, Report(task.params, task.diff_mode)
     absent = params["state"] == "absent"
     if params["prune"] and params["set_name"] is None:
@@ -219,7 +220,7 @@ def _named(manifests: list[load.Manifest], skip_generated: bool = False) -> list
 
 
 def _sources(task: Task) -> dict[str, list[load.Manifest]]:
-    """The manifests of each file, template and definition."""
+    """Return the manifests of each file, template and definition."""
     params = task.params
     if all(params[name] is None for name in ("src", "template", "resource_definition")):
         raise InvalidArguments("Give src, template or definition.")

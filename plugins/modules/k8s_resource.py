@@ -219,6 +219,7 @@ EXCLUSIVE = [("resource_definition", "src", "template"), ("merge_type", "apply")
 
 
 def run(task: Task) -> Result:
+    """Write or delete the manifests' objects, in the order given."""
     params, choices = task.params, _choices(task)
     report, manifests = Report(params, task.diff_mode), manifests_of(params)
     session = open_unless_gone(task)
@@ -236,6 +237,7 @@ def run(task: Task) -> Result:
 
 
 def _choices(task: Task) -> ApplyOptions:
+    """Translate the task's options into the pipeline's."""
     params = task.params
     waits_for_presence = params["wait"] and params["state"] != "absent"
     return replace(

@@ -71,6 +71,7 @@ RULES = {"mutually_exclusive": [("resource_definition", "src"), ("merge_type", "
 
 
 def run(task: Task) -> Result:
+    """Write or delete one Service."""
     params, report = task.params, Report(task.params, task.diff_mode)
     choices = imperative_options(params, task.warn)
     service, session = _manifest(params), open_unless_gone(task)
@@ -84,6 +85,7 @@ def run(task: Task) -> Result:
 
 
 def _manifest(params: dict[str, Any]) -> Manifest:
+    """Return the Service's manifest, with the task's name, type, ports and selector laid over it."""
     given = manifests_of({**params, "kind": "Service", "api_version": "v1"})
     if [manifest.obj["kind"] for manifest in given] != ["Service"] or not isinstance(
         given[0].obj.get("spec") or {}, dict

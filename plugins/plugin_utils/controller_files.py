@@ -97,6 +97,7 @@ class ControllerFiles:
         return self._decrypted(path) if _is_vaulted(path) else path
 
     def _decrypted(self, path: str) -> dict[str, str]:
+        """Return a vaulted file in the form of a rendered template."""
         return {"path": path, "text": self._text(path)}
 
     def _kubeconfig(self, given: Any) -> Any:

@@ -45,6 +45,7 @@ def deployment_progress(obj: Object) -> HealthStatus:
 
 
 def deployment(obj: Object) -> HealthStatus:
+    """Return a Deployment's state. An unfinished rollout is suspended if paused, and failed past its deadline."""
     health = deployment_progress(obj)
     if health.state == "ready":
         return health

@@ -78,6 +78,8 @@ class _ProxyServer(ThreadingHTTPServer):
 
 
 class _ProxyHandler(BaseHTTPRequestHandler):
+    """Forwards one connection's requests from Helm to the API server, with the task's credentials."""
+
     server: _ProxyServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -133,6 +133,7 @@ class Release:
             self._helm.secrets |= text_leaves(values)
 
     def _check_not_pending(self, newest: Revision | None) -> None:
+        """Fail if another Helm operation is pending, unless it is older than `recover_pending_after`."""
         if not (newest and newest.is_pending):
             return
         since = newest.body["info"].get("deleted") or newest.body["info"]["last_deployed"]

@@ -41,6 +41,7 @@ class Values:
 
     @classmethod
     def from_options(cls, params: dict[str, Any], timeout: float) -> Values:
+        """Merge `values_files`, `release_values` and `set_values`, each overriding the one before."""
         tree: Object = {}
         for item in params["values_files"]:
             path, text = (

@@ -36,6 +36,7 @@ class Manifest:
 
     @property
     def location(self) -> str | None:
+        """The file and line to put before the server's error about this object."""
         return None if self.inline else self.origin
 
 
@@ -51,6 +52,7 @@ def from_options(params: dict[str, Any]) -> list[Manifest] | None:
 
 
 def manifests_of(params: dict[str, Any]) -> list[Manifest]:
+    """Return the task's manifests, or else the one object that `kind` and `name` describe."""
     given = from_options(params)
     is_named = params["kind"] and params["name"] is not None
     if given is None or (is_named and params["resource_definition"] in ({}, [], "")):

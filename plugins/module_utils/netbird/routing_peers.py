@@ -56,6 +56,7 @@ class RoutingPeers:
         self._context = ApplyContext(session, choices, report)
 
     def check_ownership(self) -> None:
+        """Fail if the routers' Secret or Deployment exists outside their ApplySet."""
         for ref in (self._secret, self.deployment):
             if (live := self._session.client.get(ref)) and not self._context.is_member(live):
                 raise Failure("NotOwned", f"{ref} was not made by netbird_expose. Choose another netbird_expose_name.")
@@ -66,6 +67,7 @@ class RoutingPeers:
         return key
 
     def deploy(self, key: str, management_url: str) -> None:
+        """Apply the Secret with the setup key, and the routers' Deployment."""
         metadata = {"name": self.deployment.name, "namespace": self.deployment.namespace, "labels": self._labels}
         secret = {"apiVersion": "v1", "kind": "Secret", "data": {_KEY: base64.b64encode(key.encode()).decode()}}
         template = merged_template(self._pod_template(management_url), self._params["pod_template"], _CONTAINER)
@@ -76,6 +78,7 @@ class RoutingPeers:
         )
 
     def remove(self) -> None:
+        """Delete the routers' ApplySet with its members, if there is one."""
         if self._context.apply_set and self._context.apply_set.read():
             Deleter(self._context).delete([])
 

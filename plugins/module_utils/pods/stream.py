@@ -72,6 +72,8 @@ def upgrade(client: Client, request: ExecRequest, ends_input: bool, deadline: De
 
 
 class Stream:
+    """The WebSocket of one exec request: it sends stdin, and receives stdout, stderr and the exit code."""
+
     def __init__(
         self, reply: Any, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO, ends_input: bool = True
     ) -> None:
@@ -188,6 +190,7 @@ class Stream:
             self._outgoing, self._stdin = b"", None
 
     def _exit_code(self, subject: str) -> int:
+        """Return the exit code from the Status that ends the stream, or raise why there is none."""
         try:
             status = json.loads(self._status)
         except ValueError:

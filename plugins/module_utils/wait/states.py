@@ -119,6 +119,7 @@ class StateTracker:
         return ObjectState(str(target), HealthStatus("failed", "Deleted", "it was deleted during the wait"), last)
 
     def _of_object(self, target: Target, obj: Object) -> ObjectState:
+        """Judge one object against its goal. A workload also fails when a pod's problem has used up its budget."""
         title, health = describe_object(obj), target.goal.evaluate(obj)
         is_pending_pvc = obj["kind"] == "PersistentVolumeClaim" and health.reason == "Pending"
         if is_pending_pvc and isinstance(target.goal, Ready) and self._related.awaits_consumer(obj):

@@ -64,6 +64,7 @@ class App:
         self._context = ApplyContext(session, choices, report)
 
     def deploy(self) -> dict[str, Any]:
+        """Apply the app's objects, grant or revoke its cloud identity, and return its principal and addresses."""
         params, kind = self._params, kind_of(self._params)
         kinds = ["ServiceAccount", kind, *(["Service"] if params["port"] else [])]
         live = dict(zip(kinds, in_parallel(self._get_owned, kinds)))
@@ -87,6 +88,7 @@ class App:
         return {"principal": identity and identity.principal, **self._addresses(service)}
 
     def remove(self) -> None:
+        """Delete the app's objects, and then revoke its cloud identity."""
         had_identity = _has_identity(self._client.get(self._ref("ServiceAccount")))
         Deleter(self._context).delete([])
         if had_identity:

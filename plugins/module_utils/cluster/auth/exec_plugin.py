@@ -111,6 +111,7 @@ class ExecPlugin:
             return credential
 
     def _new_credential(self) -> Credential:
+        """Run the plugin, and return its token or certificate with the time at which to renew it."""
         output = self._run()
         try:
             status: dict[str, Any] = json.loads(output)["status"]

@@ -40,6 +40,8 @@ _STATUS = re.compile(rb"([0-9a-f]+) (\d+) (\d+:\d+) (.*?)//\n", re.DOTALL)
 
 
 class ContainerFiles(FileSystem):
+    """A container's files, read and written through shell commands in it."""
+
     def __init__(self, container: Container, timeout: float) -> None:
         self._container = container
         self._timeout = timeout
