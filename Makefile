@@ -2,6 +2,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 5
 COLLECTIONS := $(abspath .cache/collections)
+# Every process shares one store of bytecode, so that pip need not compile what is never imported.
+export PYTHONPYCACHEPREFIX := $(abspath .cache/bytecode)
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo unit test test-all test-area test-versions lint bench lab
 

@@ -65,11 +65,13 @@ class Origin:
         return {**self.task("ansible.builtin.debug", variables), "ansible.builtin.debug": {"msg": expression}}
 
     def run(self, *tasks, **options):
-        """Returns the registered results. They travel in base64, since Ansible 2.22 masks vaulted text in output."""
+        """Returns the registered results. Ansible 2.22 masks vaulted text in output, so they travel as base64 with
+        a space after each character.
+        """
         registering = [{**given, "register": f"result{number}"} for number, given in enumerate(tasks)]
         names = ", ".join(given["register"] for given in registering)
         first = task("ansible.builtin.debug", msg=self._earlier, register="earlier")
-        last = task("ansible.builtin.debug", msg=f"{{{{ [{names}] | to_json | b64encode }}}}")
+        last = task("ansible.builtin.debug", msg=f"{{{{ [{names}] | to_json | b64encode | join(' ') }}}}")
         flags = [f"--vault-password-file={self.play.write('password', PASSWORD)}"]
         return json.loads(base64.b64decode(self.play(first, *registering, last, flags=flags, **options)[-1]["msg"]))
 

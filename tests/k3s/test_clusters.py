@@ -73,7 +73,8 @@ def test_a_cluster_comes_back_from_a_stop_a_wiped_first_server_and_a_bad_change(
         site.play(**change, timeout=3, fails=True)
         assert site.events("start") == []
 
-    site.host_variables["s1"] = {"ansible_ssh_args": "-F /dev/null -oProxyCommand=false"}
+    # It reads ssh's greeting before it ends. Otherwise ssh reports a broken pipe whenever it writes too late.
+    site.host_variables["s1"] = {"ansible_ssh_args": "-F /dev/null -oProxyCommand='sed -n q'"}
     assert "With s1 down, restarting s2 would stop etcd" in site.play("--limit=s2", **change, fails=True).text
     without_facts = [{"hosts": "s1", "gather_facts": False, "roles": ["windlass.cluster.k3s_install"]}]
     assert "Connection closed" in site.play(playbook=without_facts, fails=True).text

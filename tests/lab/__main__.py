@@ -59,7 +59,8 @@ def bench(*arguments):
     python = versions.WITH_KUBERNETES_CORE.install()
     with cluster.given_or_started() as kubeconfig:
         selection = ["-q", "-s", "-o", "python_files=bench_*.py", "tests/integration/bench", *arguments]
-        _pytest(*selection, LAB_KUBECONFIG=kubeconfig, LAB_CONTROLLER_PYTHON=python)
+        settings = CHECKOUT / "tests/integration/bench/ansible.cfg"
+        _pytest(*selection, LAB_KUBECONFIG=kubeconfig, LAB_CONTROLLER_PYTHON=python, LAB_ANSIBLE_CONFIG=settings)
 
 
 def _install_test_programs():

@@ -12,6 +12,7 @@ TOOLS = Path(sys.executable).parent
 # The version matrix and the benchmark set these.
 CONTROLLER_PYTHON = os.environ.get("LAB_CONTROLLER_PYTHON", sys.executable)
 HOST_PYTHON = os.environ.get("LAB_HOST_PYTHON", CONTROLLER_PYTHON)
+ANSIBLE_CONFIG = os.environ.get("LAB_ANSIBLE_CONFIG", str(CHECKOUT / "tests/lab/ansible.cfg"))
 AMBIENT_PREFIXES = ("K8S_AUTH_", "KUBECONFIG", "KUBERNETES_", "ANSIBLE_", "NETBIRD_", "AWS_", "GOOGLE_", "CLOUDSDK_")
 
 
@@ -37,7 +38,7 @@ def for_ansible(kubeconfig):
         "PATH": f"{Path(CONTROLLER_PYTHON).parent}{os.pathsep}{os.environ['PATH']}",
         "KUBECONFIG": str(kubeconfig),
         "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
-        "ANSIBLE_CONFIG": str(CHECKOUT / "tests/lab/ansible.cfg"),
+        "ANSIBLE_CONFIG": ANSIBLE_CONFIG,
         # ansible-core 2.19 itself imports something that newer releases of cryptography warn about.
         "PYTHONWARNINGS": "ignore:DSA is deprecated",
         "AWS_EC2_METADATA_DISABLED": "true",
