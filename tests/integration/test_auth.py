@@ -57,6 +57,7 @@ def printing(**status):
 
 @pytest.mark.shipped_too
 @pytest.mark.core
+@pytest.mark.usefixtures("administrator")
 def test_forms_of_kubeconfig(play, kubectl, access):
     first, second = kubectl.account("first"), kubectl.account("second")
     play.write("conf/ca.pem", Path(access.ca).read_bytes())

@@ -36,7 +36,7 @@ def test_versions(*arguments):
     for row in versions.MATRIX:
         ways, markers = (given, "core or ways") if (given := os.environ.get("LAB_WAYS")) else (row.ways, row.markers)
         pythons = {"LAB_CONTROLLER_PYTHON": row.controller.install(), "LAB_HOST_PYTHON": row.host.install()}
-        print(f"\nThe {row.controller.name} versions, on Kubernetes {row.kubernetes}, {ways or 'worker'}:", flush=True)
+        print(f"\nThe {row.controller.name} versions, on Kubernetes {row.kubernetes}, {ways}:", flush=True)
         with cluster.given_or_started(row.kubernetes) as kubeconfig:
             _pytest("-m", markers, *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
 

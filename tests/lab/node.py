@@ -38,7 +38,8 @@ class Cluster:
     def start(self, *programs):
         for program in programs:
             with (self.state / f"{program}.log").open("a") as log:
-                command = self.commands[program]
+                # Collecting garbage less often saves the tests processor time, for a few hundred megabytes.
+                command = ["env", "GOGC=400", *self.commands[program]]
                 self.processes[program] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def restart(self, program):

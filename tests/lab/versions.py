@@ -40,13 +40,13 @@ class Combination:
     controller: Installation
     host: Installation  # where modules are shipped to
     kubernetes: str
-    # The row's LAB_WAYS. If that is set outside, every test that can runs in those ways instead.
+    # With LAB_WAYS set, every test that can runs in those ways instead.
     ways: str
     markers: str
 
 
 MATRIX = [
     Combination(OLDEST, OLD_HOST, "1.29.4", "shipped", "core or (ways and (main or shipped_too))"),
-    # The other areas have little to do with Kubernetes' version, and are run on an older and a newer Ansible.
-    Combination(MIDDLE, MIDDLE, "1.25.3", "", "(core or main) and not (k3s or netbird or images or clouds)"),
+    # Only what Kubernetes' version touches. The rest runs on an older and on a newer Ansible.
+    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "main and not (k3s or netbird or images) or core and pods"),
 ]
