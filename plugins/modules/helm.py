@@ -150,7 +150,7 @@ status:
     status: {description: "Such as V(deployed) or V(failed).", type: str}
     chart: {description: The chart's name and version., type: str}
     app_version: {description: The app's version., type: str}
-    release_values: {description: The values. They are also in C(values). Hidden without O(show_secrets)., type: dict}
+    release_values: {description: "The values, hidden without O(show_secrets). Also the key C(values).", type: dict}
 differences:
   description: Which of V(chart), V(version) and V(values) differ from a deployed release.
   returned: always

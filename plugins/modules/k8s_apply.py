@@ -215,7 +215,7 @@ def _named(manifests: list[load.Manifest], skip_generated: bool = False) -> list
     for manifest in manifests:
         metadata = manifest.obj["metadata"]
         if metadata.get("name") is None and not (skip_generated and metadata.get("generateName")):
-            raise InvalidManifest(manifest.origin, f"the {manifest.obj['kind']} has no name, which an apply needs.")
+            raise InvalidManifest(manifest.origin, f"the {manifest.obj['kind']} has no name, which k8s_apply needs.")
     return [manifest for manifest in manifests if manifest.obj["metadata"].get("name") is not None]
 
 

@@ -93,7 +93,8 @@ def pytest_generate_tests(metafunc):
         fixtures["call"] = marker("ways").args or WAYS
     for fixture, possible in fixtures.items():
         if fixture in metafunc.fixturenames:
-            wanted = (given or "worker").split(",")
+            # A test that cannot run over SSH is shipped locally instead.
+            wanted = [way if way in possible else possible[-1] for way in (given or "worker").split(",")]
             if marker("shipped_too") and marker("core"):
                 wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
             ways = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]

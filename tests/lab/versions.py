@@ -46,7 +46,7 @@ class Combination:
 
 
 MATRIX = [
-    Combination(OLDEST, OLD_HOST, "1.29.4", "shipped", "core or (ways and (main or shipped_too))"),
-    # Only what Kubernetes' version touches. The rest runs on an older and on a newer Ansible.
-    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "main and not (k3s or netbird or images) or core and pods"),
+    Combination(OLDEST, OLD_HOST, "1.29.4", "ssh", "core or (ways and (main or shipped_too))"),
+    # The areas that are left out have little to do with Kubernetes' version, and run on an older and a newer Ansible.
+    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "(core or main) and not (k3s or netbird or images)"),
 ]

@@ -37,6 +37,12 @@ def test_dockerignore(rules, excluded, kept):
 def test_only_a_folder_with_a_possible_exception_is_entered():
     ignore = DockerIgnore("*\n!src/*/keep")
     assert list(filter(ignore.may_include_below, ["src", "src/a", "src/a/b", "lib"])) == ["src", "src/a"]
+    across = DockerIgnore("*\n!a[^x]b")
+    assert (across.excludes("a/b"), across.may_include_below("a"), across.may_include_below("c")) == (
+        False,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("pattern", ["a[", "[z-a]", "[" + "\\" * 99 + "a"])

@@ -44,6 +44,8 @@ def load_client_certificate(context: ssl.SSLContext, certificate: bytes, key: by
     try:
         with _path_to(certificate) as certificate_path, _path_to(key) as key_path:
             context.load_cert_chain(certificate_path, key_path, password="")
+    except FileNotFoundError:
+        raise Failure("InvalidCredentials", "A client certificate needs /dev/fd, which this host lacks.") from None
     except OSError:
         msg = "The client certificate and key are not a matching, unencrypted PEM pair."
         raise Failure("InvalidCredentials", msg) from None

@@ -31,13 +31,18 @@ class DockerIgnore:
         return next((not is_exception for rule, is_exception in reversed(self._rules) if rule.match(f"{path}/")), False)
 
     def may_include_below(self, folder: str) -> bool:
-        """Whether an exception could match something in the folder, judged by its part before any **."""
+        """Whether an exception could match something in the folder, judged by its part before any wildcard for /."""
         for tokens in self._exceptions:
-            head = next(((*tokens[:at], "*") for at, token in enumerate(tokens) if token.startswith("**")), tokens)
+            head = next(((*tokens[:at], "*") for at, token in enumerate(tokens) if _may_match_slash(token)), tokens)
             slashes = [at for at, token in enumerate(head) if token == "/"][folder.count("/") :]
             if _compiled(head[: slashes[0]] if slashes else head).match(f"{folder}/"):
                 return True
         return False
+
+
+def _may_match_slash(token: str) -> bool:
+    """Whether the token is ** or a class such as [^x], which can stand for the slash between two names."""
+    return token.startswith("**") or bool(token.startswith("[") and re.match(token, "/"))
 
 
 @functools.cache
@@ -59,7 +64,7 @@ def _compiled(tokens: tuple[str, ...]) -> re.Pattern[str]:
             last_star = len(parts)
         elif token.startswith("**"):
             last_star, last_folders = None, len(parts)
-        elif token.startswith("[") and re.match(token, "/"):
+        elif _may_match_slash(token):
             last_star = last_folders = None
         is_any_text = token == "**" and (is_suffix or at == len(tokens) - 1)
         parts.append(".*" if is_any_text else _WILDCARDS.get(token, token if token[0] == "[" else re.escape(token[-1])))
