@@ -1,12 +1,13 @@
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 5
+SEED ?= $(shell git rev-parse --short HEAD)
 COLLECTIONS := $(abspath .cache/collections)
 # Every process shares one store of bytecode, so that pip need not compile what is never imported.
 export PYTHONPYCACHEPREFIX := $(abspath .cache/bytecode)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test test-all test-area test-versions lint bench lab
+.PHONY: demo unit test test-all test-sample test-area test-versions lint bench lab
 
 demo: $(VENV)/installed
 	@$(BIN)/python -m tests.lab demo
@@ -21,6 +22,9 @@ test: lint unit
 test-all: $(VENV)/installed
 	$(BIN)/python -m tests.lab test -m "not main" $(PYTEST_ARGS)
 	$(MAKE) test-versions
+
+test-sample:
+	$(MAKE) test-all PYTEST_ARGS="$(PYTEST_ARGS) --sample=$(SEED)"
 
 test-area: $(VENV)/installed
 	$(BIN)/python -m tests.lab test-area "$(AREA)" $(PYTEST_ARGS)

@@ -133,11 +133,11 @@ def test_a_rollback_by_selector(call, kubectl):
 
 
 @pytest.mark.main
-def test_a_kubeconfig_is_edited_by_name(play, kubectl):
+def test_a_kubeconfig_is_edited_by_name(play_locally, kubectl):
     config = kubectl.config()
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     theirs = {"name": "y", "cluster": {"server": "https://other", "certificate-authority": "ca.pem"}, "unknown": 1}
-    path = Path(play.write("config", yaml.safe_dump({"clusters": [theirs]})))
+    path = Path(play_locally.write("config", yaml.safe_dump({"clusters": [theirs]})))
     path.chmod(0o640)
     entries = {
         "clusters": [
@@ -148,7 +148,7 @@ def test_a_kubeconfig_is_edited_by_name(play, kubectl):
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
     }
     edit = action("kubeconfig")
-    results = play(
+    results = play_locally(
         edit(path="none/config", **entries, check_mode=True),
         edit(path="config", **entries, current_context="lab", diff=True),
         edit(path="config", **entries),
@@ -160,11 +160,11 @@ def test_a_kubeconfig_is_edited_by_name(play, kubectl):
     assert results.changed == [True, True, False, True, False, True]
     assert results[4]["resources"][0]["metadata"]["namespace"] == kubectl.namespace
     assert user["client-key-data"] not in results.output + json.dumps(results)
-    moved, stored = (yaml.safe_load(file.read_text()) for file in (play.folder / "new/config", path))
+    moved, stored = (yaml.safe_load(file.read_text()) for file in (play_locally.folder / "new/config", path))
     assert (stored["clusters"][0], moved["users"]) == (theirs, [])
-    assert moved["clusters"][0]["cluster"]["certificate-authority"] == str(play.folder / "ca.pem")
-    assert [file.stat().st_mode & 0o777 for file in (path, play.folder / "new/config")] == [0o640, 0o600]
-    assert not (play.folder / "none").exists()
+    assert moved["clusters"][0]["cluster"]["certificate-authority"] == str(play_locally.folder / "ca.pem")
+    assert [file.stat().st_mode & 0o777 for file in (path, play_locally.folder / "new/config")] == [0o640, 0o600]
+    assert not (play_locally.folder / "none").exists()
 
 
 def test_several_hosts_edit_one_kubeconfig_at_once(play_in_worker):

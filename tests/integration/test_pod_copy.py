@@ -26,12 +26,12 @@ def tree(folder):
 
 
 @pytest.mark.main
-def test_a_file_and_text_go_both_ways_once(play, kubectl, solo):
-    source = Path(play.write("files/tool", random.Random(1).randbytes(200_000)))
+def test_a_file_and_text_go_both_ways_once(play_locally, kubectl, solo):
+    source = Path(play_locally.write("files/tool", random.Random(1).randbytes(200_000)))
     source.chmod(0o750)
-    out, fetched = {"pod": "solo", "local_path": "tool"}, play.folder / "new/folder"
+    out, fetched = {"pod": "solo", "local_path": "tool"}, play_locally.folder / "new/folder"
     back = {"pod": "solo", "state": "from_pod", "remote_path": "/tmp/bin/tool", "local_path": f"{fetched}/"}
-    results = play(
+    results = play_locally(
         copy(**out, remote_path="/tmp/predicted", check_mode=True),
         copy(**out, remote_path="/tmp/bin/tool"),
         action("k8s_cp")(**out, remote_path="/tmp/bin"),

@@ -92,6 +92,7 @@ def test_an_unmanaged_installation_is_adopted_only_when_told(hosts):
     assert not site.play(config={"disable": ["traefik"]}).changed
 
 
+@pytest.mark.sweep("service")
 @pytest.mark.parametrize("service", ["k3s", "node"])
 def test_an_agent_under_any_name_is_adopted_by_the_printed_variables_and_loses_nothing(hosts, service):
     site = hosts("s1", "a1")

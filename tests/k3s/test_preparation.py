@@ -69,6 +69,7 @@ def test_a_raspberry_pi_is_prepared_and_removal_undoes_it(hosts):
     assert site.shell("s1", "find /etc -name '*windlass*'") == "/etc/rancher/k3s/windlass-backup"
 
 
+@pytest.mark.sweep("firewall")
 @pytest.mark.parametrize("firewall", FIREWALLS)
 def test_a_firewall_is_opened_for_the_nodes_and_closed_again(hosts, firewall):
     site = hosts("s1", "a1")

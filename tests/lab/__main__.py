@@ -38,7 +38,8 @@ def test_versions(*arguments):
         pythons = {"LAB_CONTROLLER_PYTHON": row.controller.install(), "LAB_HOST_PYTHON": row.host.install()}
         print(f"\nThe {row.controller.name} versions, on Kubernetes {row.kubernetes}, {ways}:", flush=True)
         with cluster.given_or_started(row.kubernetes) as kubeconfig:
-            _pytest("-m", markers, *arguments, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
+            selection = ["-m", markers, f"--sweep-unless={row.always}", *arguments]
+            _pytest(*selection, LAB_KUBECONFIG=kubeconfig, LAB_WAYS=ways, **pythons)
 
 
 def install_python():

@@ -43,10 +43,12 @@ class Combination:
     # With LAB_WAYS set, every test that can runs in those ways instead.
     ways: str
     markers: str
+    # The tests with this marker are the ones that the row's versions touch most, so a sample has them all.
+    always: str
 
 
 MATRIX = [
-    Combination(OLDEST, OLD_HOST, "1.29.4", "ssh", "core or (ways and (main or shipped_too))"),
+    Combination(OLDEST, OLD_HOST, "1.29.4", "ssh", "core or (ways and (main or shipped_too))", "core"),
     # The areas that are left out have little to do with Kubernetes' version, and run on an older and a newer Ansible.
-    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "(core or main) and not (k3s or netbird or images)"),
+    Combination(MIDDLE, MIDDLE, "1.25.3", "worker", "(core or main) and not (k3s or netbird or images)", "pods"),
 ]

@@ -7,7 +7,9 @@ from tests.integration.support.playbook import task
 from tests.lab.settings import HELM_VERSIONS
 
 
-@pytest.fixture(params=HELM_VERSIONS, ids="helm{}".format)
+@pytest.fixture(
+    params=[pytest.param(major, id=f"helm{major}", marks=pytest.mark.sweep("helm")) for major in HELM_VERSIONS]
+)
 def helm(request, kubectl, tmp_path):
     return HelmCli(request.param, kubectl, tmp_path)
 

@@ -153,6 +153,7 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, call, helm, k
     assert (ours["extra"], ours["colour"], results[2]["changed"]) == (theirs["extra"], "1000000", False)
 
 
+@pytest.mark.main
 @pytest.mark.parametrize("size", [4095, 4096, 8192])
 def test_values_of_any_length_reach_helm(run, kubectl, release, size):
     """Helm 4 drops a last line without a newline, if it fills the buffer of 4096 bytes exactly."""
