@@ -134,6 +134,7 @@ from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import Failure, InvalidArguments, InvalidManifest
 from ..module_utils.manifests import load, trees
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import some
 from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.report import Report
 from ..module_utils.write.server_side import ServerSideApply
@@ -226,6 +227,10 @@ def _sources(task: Task) -> dict[str, list[load.Manifest]]:
         raise InvalidArguments("Give src, template or definition.")
     paths = params["src"] if isinstance(params["src"], list) else [] if params["src"] is None else [params["src"]]
     sources = trees.manifests_in([str(path) for path in paths], params["request_timeout"], task.warn)
+    # A template may render to nothing on purpose. An empty file is as likely the trace of a command that failed.
+    if params["prune"] and params["state"] == "present" and (empty := [path for path in sources if not sources[path]]):
+        msg = f"{some(empty)} has no objects, so nothing is applied or pruned. Fill it, or take it out of the source."
+        raise Failure("EmptySource", msg)
     for template in load.rendered(params["template"] or []):
         sources.setdefault(template["path"], []).extend(load.from_text(template["text"], template["path"]))
     definition = params["resource_definition"]

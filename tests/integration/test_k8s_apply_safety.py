@@ -180,11 +180,9 @@ def test_another_sets_members_protect_their_namespace_and_definition(call, kubec
 
 
 def test_a_rolled_back_move_leaves_the_object_in_its_old_set(call, kubectl):
-    call.write("empty.yml", "# nothing\n")
     results = call(
         apply(definition=[config_map("moving"), config_map()], set_name="old"),
         apply(definition=[config_map("moving"), FAILING], set_name="new", rollback_on_failure=True, fails=True),
-        apply(definition=config_map(), src="empty.yml", set_name="old", prune=True),
+        apply(definition=config_map(), set_name="old", prune=True),
     )
     assert results[2]["pruned"] == [f"ConfigMap {kubectl.namespace}/moving"]
-    assert "empty.yml has no objects" in results.warnings

@@ -67,6 +67,27 @@ def test_the_owner_of_a_pvc_goes_only_with_prune_data(call, kubectl, group):
     eventually(lambda: kubectl.names("pvc") == [])
 
 
+def test_a_custom_resource_is_kept_if_its_pvcs_cannot_be_seen(call, kubectl, group):
+    kubectl.define(definition(group, status=False))
+    call(release(config_map(), config_map("old"), custom(group)))
+    kubectl.create(pvc("data", kubectl.get(f"widgets.{group}", "one")))
+    token = kubectl.account("blind", ("", "configmaps", "*"), (group, "widgets", "*"))
+    results = call(release(config_map(), api_key=token))
+    widget, old = f"Widget {kubectl.namespace}/one", f"ConfigMap {kubectl.namespace}/old"
+    assert (results[0]["kept"], results[0]["pruned"]) == ([widget], [old])
+    assert ("it may own a PVC" in results.warnings, kubectl.names(f"widgets.{group}")) == (True, ["one"])
+    assert call.one(release(config_map(), api_key=token, prune_data=True))["pruned"] == [widget]
+
+
+def test_an_empty_file_among_the_sources_stops_a_prune_before_any_write(call, kubectl):
+    call(release(config_map(), config_map("old")))
+    call.write("empty.yml", "# nothing\n")
+    refused = call.one(release(config_map("new"), src="empty.yml", fails=True))
+    assert (refused["reason"], "empty.yml has no objects" in refused["msg"]) == ("EmptySource", True)
+    assert kubectl.names("configmaps") == ["applyset-app", "old", "settings"]
+    assert call.one(release(config_map("new"), src="empty.yml", prune=False))["changed"]
+
+
 @pytest.mark.parametrize("moment", ["^PATCH(?!.*dryRun).*/first", r"^GET .*configmaps\?"], ids=["writing", "pruning"])
 def test_of_two_overlapping_runs_the_overtaken_one_fails_and_prunes_nothing(call, kubectl, proxy, moment):
     call(release(config_map()))

@@ -21,7 +21,6 @@ from ..kube.objects import (
     mappings,
     uid_of,
 )
-from ..text import some
 from .apply_set import ID, ApplySetScope
 from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_namespace_of
 
@@ -43,12 +42,14 @@ class DeletionGuard:
         kept = [planned for planned in candidates if reasons[planned.ref]]
         rest = [planned for planned in candidates if not reasons[planned.ref]]
         if rest:
-            pvcs = [] if self._prune_data else _pvcs_near(self._session, [planned.ref for planned in rest])
+            pvcs, refusals = _pvcs_near(self._session, [] if self._prune_data else [planned.ref for planned in rest])
             dependents = _dependents(self._session, [*(planned.obj for planned in (*staying, *kept)), *pvcs])
             for planned in rest:
                 if dependent := dependents.get(uid_of(planned.obj)):
                     advice = ", and prune_data is not set" if _holds_data(dependent) and not self._prune_data else ""
                     reasons[planned.ref] = f"it owns {describe_object(dependent)}, which would go with it{advice}"
+                elif is_custom_resource(planned.ref) and (refusal := refusals.get(planned.ref.namespace)):
+                    reasons[planned.ref] = f"it may own a PVC, and prune_data is not set. {refusal.rstrip('.')}"
         for ref, reason in reasons.items():
             if reason:
                 self._session.warn(f"{ref} is kept: {reason}.")
@@ -91,7 +92,8 @@ def may_hold_data(session: Session, ref: Ref, obj: Object) -> bool:
     """The stricter test for recreating: nobody can tell what an operator does when its resource is deleted."""
     if _holds_data(obj) or not is_built_in(ref.group) or dig(obj, "spec", "volumeClaimTemplates"):
         return True
-    return uid_of(obj) in _dependents(session, _pvcs_near(session, [ref]))
+    pvcs, _refusals = _pvcs_near(session, [ref])
+    return uid_of(obj) in _dependents(session, pvcs)
 
 
 def _holds_data(obj: Object) -> bool:
@@ -99,22 +101,21 @@ def _holds_data(obj: Object) -> bool:
     return takes_its_pvcs or group_and_kind(obj) in _DATA_KINDS
 
 
-def _pvcs_near(session: Session, refs: list[Ref]) -> list[Object]:
-    """The PVCs that these objects could own, as far as they may be listed."""
+def _pvcs_near(session: Session, refs: list[Ref]) -> tuple[list[Object], dict[str | None, str]]:
+    """Return the PVCs that these objects could own, and the error for each namespace where listing is forbidden."""
     namespaces = {ref.namespace for ref in refs}
-    found = []
+    found, refusals = [], {}
     for namespace in sorted(namespaces, key=lambda name: name or ""):
         try:
             found += session.client.list(_PVCS, namespace, metadata_only=True).objects
         except ApiError as error:
             if error.reason != "Forbidden":
                 raise
-            if custom := [str(ref) for ref in refs if ref.namespace == namespace and is_custom_resource(ref)]:
-                session.warn(f"Any PVC that {some(custom)} owns goes with it. {error.msg}")
+            refusals[namespace] = error.msg
         else:
             if namespace is None:
                 break
-    return found
+    return found, refusals
 
 
 def _dependents(session: Session, objects: list[Object]) -> dict[str | None, Object]:
