@@ -123,12 +123,13 @@ diagnosis:
   elements: dict
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
 from ..module_utils.apply.context import ApplyContext
 from ..module_utils.apply.delete import Deleter
-from ..module_utils.apply.options import ApplyOptions
+from ..module_utils.apply.options import declarative_options
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import Failure, InvalidArguments, InvalidManifest
@@ -137,7 +138,6 @@ from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.report import Report
-from ..module_utils.write.server_side import ServerSideApply
 
 OFF = {"type": "bool", "default": False}
 OPTIONS: dict[str, Any] = {
@@ -168,7 +168,6 @@ _CHOICES = (
     "restart_on_config_change",
     "restart_consumers",
     "rollback_on_failure",
-    "wait",
 )
 
 
@@ -180,15 +179,8 @@ def run(task: Task) -> Result:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
     sources = {} if absent and params["set_name"] is not None else _sources(task)
     manifests = [load.completed(manifest, params) for found in sources.values() for manifest in found]
-    choices = ApplyOptions(
-        ServerSideApply(force_conflicts=params["force_conflicts"], take_over=True),
-        WaitOptions.from_options(params),
-        dry_run_first=True,
-        staged=True,
-        protect_data=True,
-        owns_objects=True,
-        fail_if_terminating=True,
-        check_resource_version=False,
+    choices = replace(
+        declarative_options(WaitOptions.from_options(params), params["wait"], params["force_conflicts"]),
         immutable_advice="recreate_immutable does that.",
         **{name: params[name] for name in _CHOICES},
     )

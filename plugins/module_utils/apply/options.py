@@ -63,6 +63,21 @@ class ApplyOptions:
     rollback_on_failure: bool = False
 
 
+def declarative_options(wait_options: WaitOptions, wait: bool, force_conflicts: bool = True) -> ApplyOptions:
+    """Return what `k8s_apply`, `workload` and `netbird_expose` share: they own their objects, and apply server-side."""
+    return ApplyOptions(
+        ServerSideApply(force_conflicts=force_conflicts, take_over=True),
+        wait_options,
+        wait,
+        dry_run_first=True,
+        staged=True,
+        protect_data=True,
+        owns_objects=True,
+        fail_if_terminating=True,
+        check_resource_version=False,
+    )
+
+
 def imperative_options(params: dict[str, Any], warn: Callable[[str], None]) -> ApplyOptions:
     """Return what `k8s_resource` and `k8s_service` share: they write or delete just what the task says, in order."""
     strategy = _strategy(params, warn)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 from ..apply.context import ApplyContext
 from ..apply.delete import Deleter
-from ..apply.options import ApplyOptions
+from ..apply.options import declarative_options
 from ..apply.pipeline import Pipeline
 from ..cluster.session import Session
 from ..errors import Failure
@@ -19,7 +20,6 @@ from ..wait.goals import Ready
 from ..wait.options import WaitOptions
 from ..workloads.manifests import merged_template
 from ..write.report import Report
-from ..write.server_side import ServerSideApply
 from ..write.waiting import wait_for_changes
 from .account import GROUPS, PEERS, NetBirdAccount, ids_of
 
@@ -38,16 +38,8 @@ class RoutingPeers:
         self._secret = session.client.ref(SECRETS, params["namespace"], params["name"])
         self._labels = {"app.kubernetes.io/name": "netbird-router", "app.kubernetes.io/instance": params["name"]}
         self._wait_options = WaitOptions.from_options(params)
-        choices = ApplyOptions(
-            ServerSideApply(force_conflicts=True, take_over=True),
-            self._wait_options,
-            wait=params["state"] == "absent",
-            dry_run_first=True,
-            staged=True,
-            protect_data=True,
-            owns_objects=True,
-            fail_if_terminating=True,
-            check_resource_version=False,
+        choices = replace(
+            declarative_options(self._wait_options, wait=params["state"] == "absent"),
             namespace=self.deployment.namespace,
             set_name=f"netbird-expose-{params['name']}",
             restart_on_config_change=True,

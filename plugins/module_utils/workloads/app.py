@@ -8,7 +8,7 @@ from typing import Any
 
 from ..apply.context import ApplyContext
 from ..apply.delete import Deleter
-from ..apply.options import ApplyOptions
+from ..apply.options import declarative_options
 from ..apply.pipeline import Pipeline
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
@@ -21,7 +21,6 @@ from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
 from ..write.report import Report
-from ..write.server_side import ServerSideApply
 from ..write.writer import Attempt
 from .manifests import IDENTITY, WorkloadManifests, kind_of
 
@@ -30,7 +29,6 @@ _KINDS = {
     for api_version, names in (("v1", "ServiceAccount Service"), ("apps/v1", "Deployment"), ("batch/v1", "Job CronJob"))
     for name in names.split()
 }
-_STRATEGY = ServerSideApply(force_conflicts=True, take_over=True)
 
 
 class App:
@@ -45,16 +43,8 @@ class App:
         self._change_log = change_log
         self._params = params
         self._account = ServiceAccount(str(self._ref("ServiceAccount").namespace), params["name"])
-        choices = ApplyOptions(
-            _STRATEGY,
-            WaitOptions.from_options(params),
-            params["wait"],
-            dry_run_first=True,
-            staged=True,
-            protect_data=True,
-            owns_objects=True,
-            fail_if_terminating=True,
-            check_resource_version=False,
+        choices = replace(
+            declarative_options(WaitOptions.from_options(params), params["wait"]),
             namespace=self._account.namespace,
             set_name=f"workload-{params['name']}",
             prune=True,
@@ -135,7 +125,7 @@ class App:
         """Whether a dry run leaves the template as it is. Only the server knows its defaults and its webhooks."""
         attempt = Attempt(self._client, self._ref(live["kind"]), Deadline(self._client.request_timeout), True, live)
         try:
-            applied = _STRATEGY.update(attempt, desired, [])
+            applied = self._context.options.strategy.update(attempt, desired, [])
         except ApiError as error:
             # A Job's template is immutable.
             if error.reason != "Invalid":
