@@ -28,6 +28,8 @@ from ..write.writer import Attempt, Writer
 DEFAULT_SECONDS = 300
 LONGEST_SECONDS = 24 * 3600
 _RETRY_SECONDS = 1
+# Until an evicted pod has its replacement, its budget counts one pod too few, and so looks as if it could never pass.
+_SECONDS_TO_REPLACE = 10
 _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON_SET = APIResource("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
 _BUDGET = APIResource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True)
@@ -145,14 +147,17 @@ class Drain:
     def _move(self, pods: list[Object]) -> None:
         grace, reported = self._options.terminate_grace_period, ""
         pods = [pod for pod in pods if not is_terminating(pod) or (grace is not None and grace < _grace_left(pod))]
+        settling = Deadline(0)
         while pods:
             outcomes = in_parallel(self._evict, pods)
+            if None in outcomes and not self._session.check_mode:
+                settling = Deadline(_SECONDS_TO_REPLACE)
             pods, self.blocked = [pod for pod, blocked in zip(pods, outcomes) if blocked], list(filter(None, outcomes))
             if not pods:
                 return
             # An operator may move a pod out of its budget after the cordon, so a given time is always used.
             is_hopeless = self._options.wait_timeout is None and not all(blocked.may_pass for blocked in self.blocked)
-            if is_hopeless or not self._deadline.remaining:
+            if (is_hopeless and not settling.remaining) or not self._deadline.remaining:
                 stays = "" if self._session.check_mode else "The node stays cordoned. "
                 raise self._failure(f"{stays}Add replicas, repair the unready ones, or loosen the budget.")
             if self._session.check_mode:
