@@ -13,12 +13,6 @@ security_fixes:
     stayed after Ctrl-C.
 breaking_changes:
   - >-
-    ``k8s_apply`` keeps a custom resource if it may not list PVCs, since it may own one. To have it deleted, grant
-    ``list persistentvolumeclaims`` or set ``prune_data``.
-  - >-
-    ``k8s_apply`` with ``prune`` fails if a file in ``src`` has no objects, instead of pruning what the file had. Take
-    a file that is meant to be empty out of the source.
-  - >-
     The ``site`` playbook no longer makes a route for ``site_peer``, ``site_network_id`` or ``site_service_range``,
     because that route dropped the traffic to Services. If you set one of them, unset it, and delete the route with
     ``ansible localhost -m windlass.cluster.netbird_route -a "network_id=k3s-services peer=FIRST_SERVER state=absent"``.

@@ -38,10 +38,16 @@ options:
     type: int
     default: 600
     aliases: [timeout]
+"""
+
+    STABLE_FOR = r"""
+options:
   stable_for:
-    description: Succeed only after everything has been ready for this many seconds on end.
+    description:
+      - Succeed only after everything has been ready for this many seconds on end.
+      - A new container without a readiness or startup probe must in any case have run for 5 seconds.
+        V(0) turns that off.
     type: float
-    default: 0
 """
 
     FAIL_FAST = r"""

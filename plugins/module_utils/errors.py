@@ -40,8 +40,8 @@ class UnknownKind(Failure):
         super().__init__("UnknownKind", msg)
 
 
-class WrongVersion(UnknownKind):
-    """The kind is there under another API version, so its objects may well exist."""
+class NotInstalled(UnknownKind):
+    """The cluster has nothing like the kind either, so it is not misspelt, and no object of it exists."""
 
 
 class ExternalError(Failure):

@@ -160,17 +160,20 @@ FAIL_FAST: Options = {
     },
 }
 
+STABLE_FOR: Options = {"stable_for": {"type": "float"}}
+
 WAIT: Options = {
     "wait": {"type": "bool", "default": False},
     "wait_timeout": {"type": "int", "default": 120},
     "wait_sleep": {"type": "int", "default": 5},
     "wait_condition": {"type": "dict", "options": CONDITION, **SHOWN},
+    **STABLE_FOR,
     **FAIL_FAST,
 }
 
 WAIT_ONLY: Options = {
     "wait_timeout": {"type": "int", "default": 600, "aliases": ["timeout"]},
-    "stable_for": {"type": "float", "default": 0},
+    **STABLE_FOR,
     **FAIL_FAST,
 }
 

@@ -6,28 +6,50 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 HIDDEN = "********"
-# What follows the colon is a port if it is digits and a slash.
-_URL_PASSWORD = re.compile(r"(://[^/:@\s\[]{0,256}:)(?!\d+/)\S{1,1024}@")
+# The masks in an object of a result or a diff. Their letters are no valid base64, and no real value has them.
+HIDDEN_VALUE, CHANGED_VALUE = f"{HIDDEN} (hidden)", f"{HIDDEN} (changed)"
+# After the colon, digits before a slash or a quote are a port. $(NAME) is a variable, and @sha256: begins a digest.
+_URL_PASSWORD = re.compile(r"""(://[^/:@\s\["]{0,256}:)(?!\d+[/"]|\$\(\w+\)@)(\S{1,1024})@(?!sha256:)""")
+# A noncharacter, so that one secret's mask is never taken for a part of another secret.
+_PLACEHOLDER = "\uffff"
 _SHORTEST_MASKED = 4
 _LONGEST_PATH = 1024
 
-# Of the process and not of a task, so that no text can be clipped before it is masked.
-_secrets: set[str] = set()
+# Of the process and not of a task, so that no text can be clipped before it is masked. By their first characters.
+_secrets: dict[str, set[str]] = {}
 
 
 def hide(secrets: Iterable[str]) -> None:
     """Keep these out of every later message, unless they are so short that it would only garble the text."""
-    _secrets.update(list(secrets))
+    for secret in (secret for secret in secrets if len(secret) >= _SHORTEST_MASKED):
+        _secrets.setdefault(secret[:_SHORTEST_MASKED], set()).add(secret)
 
 
-def mask(text: str, also: Iterable[str] = ()) -> str:
-    """The text without the hidden values, and without any password in a URL."""
-    found = [secret for secret in (*_secrets, *also) if len(secret) >= _SHORTEST_MASKED and secret in text]
+def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN) -> str:
+    """The text with `sign` in place of the hidden values, and of any password in a URL."""
+    # Many texts are masked with many secrets, so the loop is over whichever is shorter.
+    starts = {text[at : at + _SHORTEST_MASKED] for at in range(len(text))} if len(text) < len(_secrets) else {*_secrets}
+    candidates = [*(secret for start in starts for secret in [*_secrets.get(start, ())]), *also]
+    found = [secret for secret in candidates if len(secret) >= _SHORTEST_MASKED and secret in text]
     for secret in sorted(found, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN)
-    return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+        text = text.replace(secret, _PLACEHOLDER)
+    return _URL_PASSWORD.sub(rf"\1{_PLACEHOLDER}@", text).replace(_PLACEHOLDER, sign)
+
+
+def masked(value: Any, sign: str = HIDDEN) -> Any:
+    """The value with all the text in it masked, keys aside."""
+    if isinstance(value, dict):
+        return {key: masked(child, sign) for key, child in value.items()}
+    if isinstance(value, list):
+        return [masked(item, sign) for item in value]
+    return mask(value, sign=sign) if isinstance(value, str) else value
+
+
+def url_passwords(text: str) -> list[str]:
+    return [found[2] for found in _URL_PASSWORD.finditer(text)]
 
 
 def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:

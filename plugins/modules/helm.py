@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.helm
   - windlass.cluster.helm.chart
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Dry-runs the objects. No hook runs., support: full}
@@ -189,6 +190,7 @@ ON = {"type": "bool", "default": True}
 OPTIONS: dict[str, Any] = {
     **options.HELM_RELEASE,
     **options.HELM_CHART,
+    **options.STABLE_FOR,
     **options.FAIL_FAST,
     **dict.fromkeys(("create_namespace", "wait", "wait_for_jobs", "atomic", "cleanup_on_fail", "replace"), OFF),
     **dict.fromkeys(("force", "force_conflicts", "take_ownership", "reset_then_reuse_values"), OFF),

@@ -89,7 +89,7 @@ from ..module_utils import options
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..module_utils.http.client import JSON, READ_METHODS, Request
-from ..module_utils.manifests.redact import payload_secrets
+from ..module_utils.manifests.redact import payload_secrets, refuse_masks
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, verbatim
 from ..module_utils.write.writer import PATCH_TYPES
@@ -116,6 +116,7 @@ def run(task: Task) -> Result:
     is_write = request.method not in READ_METHODS
     if "secrets" in request.path.split("/"):
         hide(payload_secrets(task.params["body"]))
+    refuse_masks(task.params["body"], "body")
     session = open_session(task)
     if is_write and task.check_mode:
         return {"changed": True, "msg": f"Would {request.action}."}

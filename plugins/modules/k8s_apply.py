@@ -19,6 +19,7 @@ extends_documentation_fragment:
   - windlass.cluster.manifests.restart_consumers
   - windlass.cluster.hiding
   - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Gives the plan even on an empty cluster., support: full}
@@ -56,7 +57,7 @@ options:
   prune_data:
     description:
       - Let pruning, O(state=absent) and a rollback delete Namespaces, CustomResourceDefinitions, volumes, PVCs,
-        and what would take a PVC with it.
+        VolumeSnapshots, and what would take one of the last two with it.
     type: bool
     default: false
   force_conflicts:
@@ -106,7 +107,7 @@ created: {description: Each new object in the form C(Deployment shop/web)., retu
 updated: {description: The changed and the recreated ones., returned: always, type: list, elements: str}
 unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
 pruned: {description: The deleted ones., returned: always, type: list, elements: str}
-kept: {description: Those that were not deleted because they hold data., returned: always, type: list, elements: str}
+kept: {description: Those that were spared. A warning says why., returned: always, type: list, elements: str}
 rolled_back:
   description: The lists C(restored), C(removed) and C(problems).
   returned: after a rollback
@@ -123,6 +124,7 @@ diagnosis:
   elements: dict
 """
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -131,9 +133,12 @@ from ..module_utils.apply.context import ApplyContext
 from ..module_utils.apply.delete import Deleter
 from ..module_utils.apply.options import declarative_options
 from ..module_utils.apply.pipeline import Pipeline
+from ..module_utils.apply.prune import SourceGaps
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import Failure, InvalidArguments, InvalidManifest
+from ..module_utils.kube.messages import APPLY_CONFLICT, IMMUTABLE
 from ..module_utils.manifests import load, trees
+from ..module_utils.manifests.marks import skipped_hook
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import some
 from ..module_utils.wait.options import WaitOptions
@@ -159,6 +164,7 @@ OPTIONS: dict[str, Any] = {
     "rollback_on_failure": OFF,
     "wait": {"type": "bool", "default": True},
 }
+_ADVICE = {IMMUTABLE: "recreate_immutable does that.", APPLY_CONFLICT: "Set force_conflicts to take those fields over."}
 _CHOICES = (
     "namespace",
     "set_name",
@@ -177,11 +183,13 @@ def run(task: Task) -> Result:
     absent = params["state"] == "absent"
     if params["prune"] and params["set_name"] is None:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
-    sources = {} if absent and params["set_name"] is not None else _sources(task)
+    sources, left_out = ({}, []) if absent and params["set_name"] is not None else _sources(task)
     manifests = [load.completed(manifest, params) for found in sources.values() for manifest in found]
     choices = replace(
         declarative_options(WaitOptions.from_options(params), params["wait"], params["force_conflicts"]),
-        immutable_advice="recreate_immutable does that.",
+        advice=_ADVICE,
+        data_advice=", and prune_data is not set",
+        keep_unchecked=True,
         **{name: params[name] for name in _CHOICES},
     )
     session = open_unless_gone(task)
@@ -191,13 +199,14 @@ def run(task: Task) -> Result:
         context = ApplyContext(session, choices, report)
         if absent:
             Deleter(context).delete(_named(manifests, skip_generated=True))
-        elif manifests:
-            Pipeline(context).apply(_named(manifests), empty_sources=[name for name in sources if not sources[name]])
+        elif not all(skipped_hook(manifest.obj) for manifest in manifests):
+            gaps = SourceGaps([name for name in sources if not sources[name]], left_out)
+            Pipeline(context).apply(_named(manifests), gaps=gaps)
         elif params["prune"]:
-            msg = "The source has no objects, so nothing is pruned. To remove the set, use state: absent."
+            msg = "The source has no objects to apply, so nothing is pruned. To remove the set, use state: absent."
             raise Failure("EmptySource", msg)
         else:
-            task.warn("The source has no objects.")
+            task.warn("The source has no objects to apply.")
     finally:
         task.partial_result = report.by_outcome()
     return {}
@@ -207,23 +216,34 @@ def _named(manifests: list[load.Manifest], skip_generated: bool = False) -> list
     """Refuse a manifest without a name. One with generateName was never applied, so a deletion can skip it."""
     for manifest in manifests:
         metadata = manifest.obj["metadata"]
-        if metadata.get("name") is None and not (skip_generated and metadata.get("generateName")):
+        is_never_applied = (skip_generated and metadata.get("generateName")) or skipped_hook(manifest.obj)
+        if metadata.get("name") is None and not is_never_applied:
             raise InvalidManifest(manifest.origin, f"the {manifest.obj['kind']} has no name, which k8s_apply needs.")
     return [manifest for manifest in manifests if manifest.obj["metadata"].get("name") is not None]
 
 
-def _sources(task: Task) -> dict[str, list[load.Manifest]]:
-    """Return the manifests of each file, template and definition."""
+def _sources(task: Task) -> tuple[dict[str, list[load.Manifest]], list[str]]:
+    """Return the manifests of each file, template and definition, and the files that `src` seems to have missed."""
     params = task.params
     if all(params[name] is None for name in ("src", "template", "resource_definition")):
         raise InvalidArguments("Give src, template or definition.")
     paths = params["src"] if isinstance(params["src"], list) else [] if params["src"] is None else [params["src"]]
-    sources = trees.manifests_in([str(path) for path in paths], params["request_timeout"], task.warn)
+    texts = load.rendered(params["template"] or [])
+    templates = [item for item in texts if not item.get("in_src")]
+    decrypted = {os.path.abspath(item["path"]): item["text"] for item in texts if item.get("in_src")}
+    tree = trees.read([str(path) for path in paths], params["request_timeout"], decrypted)
     # A template may render to nothing on purpose. An empty file is as likely the trace of a command that failed.
-    if params["prune"] and params["state"] == "present" and (empty := [path for path in sources if not sources[path]]):
-        msg = f"{some(empty)} has no objects, so nothing is applied or pruned. Fill it, or take it out of the source."
-        raise Failure("EmptySource", msg)
-    for template in load.rendered(params["template"] or []):
+    if empty := [*tree.empty, *(item["file"] for item in templates if item["is_blank"])]:
+        if params["prune"] and params["state"] == "present":
+            advice = "Fill it, or take it out of the source."
+            raise Failure("EmptySource", f"{some(empty)} has no objects, so nothing is applied or pruned. {advice}")
+        task.warn(f"{some(empty)} has no objects.")
+    left_out = trees.left_out(tree, [item["file"] for item in templates])
+    if visible := [path for path in left_out if not os.path.basename(path).startswith(".")]:
+        task.warn(f"{some(visible)} is left out, though it looks like a manifest. Name it in src or template.")
+
+    sources = dict(tree.manifests)
+    for template in templates:
         sources.setdefault(template["path"], []).extend(load.from_text(template["text"], template["path"]))
     definition = params["resource_definition"]
     if definition and isinstance(definition, list):
@@ -231,7 +251,7 @@ def _sources(task: Task) -> dict[str, list[load.Manifest]]:
         sources.update({origin: list(load.from_value(item, origin)) for origin, item in items.items()})
     elif definition is not None:
         sources["definition"] = load.from_definition(definition)
-    return sources
+    return sources, left_out
 
 
 MODULE = Module(run, OPTIONS, on_failure=Report({}, diff_mode=False).by_outcome())

@@ -10,13 +10,15 @@ version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
   - Reads one object by name, or lists a kind. A list without O(namespace) spans all namespaces.
-  - An object that does not exist gives an empty list. An unknown kind, a bad selector or a refused read fails.
+  - An object that does not exist gives an empty list, and so does a kind that is not installed. A misspelt kind,
+    a bad selector or a refused read fails.
   - Objects come back as the server has them, Secrets included.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.object
   - windlass.cluster.wait
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Reads as usual but does not wait., support: full}
@@ -101,7 +103,7 @@ exists:
   returned: always
   type: bool
 api_found:
-  description: Whether the kind was found. An unknown one also fails the task, with the reason V(UnknownKind).
+  description: Whether the cluster has the kind. A near miss of one that it has fails, with the reason V(UnknownKind).
   returned: always
   type: bool
 """
@@ -114,7 +116,7 @@ from ..module_utils import options
 from ..module_utils.cluster.query import Query
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
-from ..module_utils.errors import Failure, InvalidArguments, Unavailable
+from ..module_utils.errors import Failure, InvalidArguments, NotInstalled, Unavailable
 from ..module_utils.info import events_of, summaries_of
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.fields import field_path, without_fields
@@ -160,6 +162,8 @@ def run(task: Task) -> Result:
     try:
         _wait(task, session, query)
         objects = query.run(session, params["limit"], params["metadata_only"])
+    except NotInstalled as missing:
+        return {"resources": [], "exists": False, "api_found": False, "msg": missing.msg}
     except Failure as failure:
         # Again, because a wait also ends by time-out when the kind never came.
         if not isinstance(failure, Unavailable):

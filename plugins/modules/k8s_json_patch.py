@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - windlass.cluster.object
   - windlass.cluster.hiding
   - windlass.cluster.wait
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the change and does not wait., support: full}
@@ -61,7 +62,7 @@ from ..module_utils import options
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError
 from ..module_utils.manifests import json_patch
-from ..module_utils.manifests.redact import payload_secrets
+from ..module_utils.manifests.redact import payload_secrets, refuse_masks
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide
 from ..module_utils.wait.goals import goal_from
@@ -85,6 +86,7 @@ OPTIONS: dict[str, Any] = {
 def run(task: Task) -> Result:
     params = task.params
     json_patch.check(params["patch"])
+    refuse_masks(params["patch"], "patch")
     goal, wait_options = goal_from(None, params["wait_condition"]), WaitOptions.from_options(params)
     report = Report(params, task.diff_mode)
     session = open_session(task)

@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - windlass.cluster.manifests.restart_consumers
   - windlass.cluster.hiding
   - windlass.cluster.wait
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the changes and writes nothing., support: full}

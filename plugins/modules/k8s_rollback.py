@@ -86,7 +86,7 @@ def run(task: Task) -> Result:
     workloads = Query(resource.kind, resource.api_version, namespace, params["name"], labels, fields).run(session)
     if not workloads:
         task.warn(f"Nothing to roll back: there is no such {resource.kind} in {namespace}.")
-    result["rollback_info"] = []
+    result["rollback_info"], view = [], View.from_options(params)
     for workload in workloads:
         ref = Ref.of(resource, workload)
         try:
@@ -95,12 +95,16 @@ def run(task: Task) -> Result:
             if failure.reason != "NoRevision":
                 raise
             task.warn(failure.msg)
-            result["rollback_info"].append({"changed": False, "resources": workload, "warnings": [failure.msg]})
+            result["rollback_info"].append(
+                {"changed": False, "resources": view.shown(workload), "warnings": [failure.msg]}
+            )
             continue
         result["changed"] = result.get("changed") or change.changed
-        result["rollback_info"].append({"changed": change.changed, "method": "patch", "resources": change.after})
+        result["rollback_info"].append(
+            {"changed": change.changed, "method": "patch", "resources": view.shown(change.after)}
+        )
         if task.diff_mode and change.changed:
-            result.setdefault("diff", []).append(View.from_options(params).diff(change))
+            result.setdefault("diff", []).append(view.diff(change))
         if ref.kind == "StatefulSet":
             release_stuck_pods(writer, ref, change.after)
     return {}

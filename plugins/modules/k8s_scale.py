@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.object
   - windlass.cluster.manifests
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the change and does not wait., support: full}
@@ -101,6 +102,7 @@ OPTIONS: dict[str, Any] = {
     **options.OBJECT,
     **options.MANIFESTS,
     **options.LABEL_SELECTORS,
+    **options.STABLE_FOR,
     **options.FAIL_FAST,
     "replicas": {"type": "int", "required": True},
     "current_replicas": {"type": "int"},

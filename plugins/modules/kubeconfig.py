@@ -17,7 +17,7 @@ attributes:
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
   path:
-    description: The file, on the host that runs the task. It need not exist.
+    description: The file, on the host that runs the task. It need not exist, unless O(dest) would then lose entries.
     type: path
     required: true
   dest:
@@ -97,8 +97,9 @@ from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file, w
 from ..module_utils.cluster.auth.kubeconfig_files import SECTIONS
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.manifests.diffs import readable_diff
-from ..module_utils.manifests.redact import CHANGED
+from ..module_utils.manifests.redact import refuse_masks
 from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import CHANGED_VALUE
 
 OPTIONS: dict[str, Any] = {
     "path": {"type": "path", "required": True},
@@ -127,6 +128,7 @@ def run(task: Task) -> Result:
     params, destination = task.params, task.params["dest"] or task.params["path"]
     if not params["path"] or params["dest"] == "":
         raise InvalidArguments("path and dest cannot be empty.")
+    refuse_masks(params["users"], "users")
     edit = edit_file(Path(params["path"]), Path(destination), lambda old: _edited(old, params), task.check_mode)
     current = edit.after.get("current-context")
     if current and current not in [item["name"] for item in edit.after.get("contexts") or []]:
@@ -139,7 +141,7 @@ def run(task: Task) -> Result:
     result = {"changed": edit.changed, "dest": destination, "kubeconfig": after}
     if task.diff_mode and edit.changed:
         result["diff"] = readable_diff(
-            destination, before, {**after, "credentials": CHANGED} if before == after else after
+            destination, before, {**after, "credentials": CHANGED_VALUE} if before == after else after
         )
     return result
 

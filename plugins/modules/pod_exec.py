@@ -226,7 +226,7 @@ def _execute(task: Task, container: Container, argv: list[str]) -> int:
     stdin: BinaryIO | None = None if params["stdin"] in (None, "") else io.BytesIO(str(params["stdin"]).encode())
     if params["stdin_src"]:
         stdin = task.cleanup.enter_context(opened_input(params["stdin_src"]))
-    captured = {"stdout": Capture(), "stderr": Capture()}
+    captured = {"stdout": Capture("Use stdout_dest for large output."), "stderr": Capture()}
     destination = Destination(params["stdout_dest"]) if params["stdout_dest"] else None
     stdout, code = destination.file if destination else captured["stdout"], None
     try:

@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.object
   - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the change and does not wait., support: full}

@@ -19,6 +19,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.object
   - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode:

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the changes in the cluster and in the cloud., support: full}

@@ -84,11 +84,7 @@ class TaskAction(ActionBase):
         wanted = str(
             self._templar.template(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables))
         )
-        # The folder matters as well as the file, because virtualenvs link to one binary.
-        same_folder = os.path.dirname(wanted) == os.path.dirname(sys.executable)
-        return wanted.startswith("auto") or (
-            same_folder and os.path.realpath(wanted) == os.path.realpath(sys.executable)
-        )
+        return wanted.startswith("auto") or (os.path.isabs(wanted) and _resolved(wanted) == _resolved(sys.executable))
 
     def _call(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
         def progress(line: str) -> None:
@@ -129,6 +125,11 @@ class TaskAction(ActionBase):
                 yield
         finally:
             os.chdir(folder)
+
+
+def _resolved(interpreter: str) -> tuple[str, str]:
+    """Return the real folder and the real file. The folder matters too, because virtualenvs link to one binary."""
+    return os.path.realpath(os.path.dirname(interpreter)), os.path.realpath(interpreter)
 
 
 def _as_shipped(value: Any) -> Any:

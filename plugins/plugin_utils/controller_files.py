@@ -51,7 +51,7 @@ class ControllerFiles:
             elif kind == "kubeconfig":
                 arguments[name] = self._kubeconfig(value)
             elif kind == "manifest_tree":
-                arguments[name] = [path for item in items for path in self._tree(item, arguments)]
+                arguments[name] = [self._tree(item, arguments) for item in items]
             elif isinstance(value, str) and not sources.is_url(value):
                 arguments[name] = self.found("files", value)
                 if kind == "manifest" and _is_vaulted(arguments[name]):
@@ -65,25 +65,26 @@ class ControllerFiles:
             item = self._decrypted(arguments.pop(name))
             arguments.update({"template": [item]} if "template" in options else {"resource_definition": item["text"]})
 
-    def _tree(self, item: str, arguments: dict[str, Any]) -> list[str]:
-        """Find a file, folder or glob of manifests. The vaulted ones are added to the templates, as text."""
+    def _tree(self, item: str, arguments: dict[str, Any]) -> str:
+        """Find a file, folder or glob of manifests. The text of the vaulted ones travels with the templates."""
         found = self.found("files", item)
         if item and not (sources.is_url(item) or os.path.isabs(found)):
             bases = [glob.escape(base) for base in self._search_path]
             places = (os.path.join(base, folder, item) for base in bases for folder in ("files", ""))
             found = next(filter(trees.matching, places), item)
         paths = trees.expand(found) if os.path.exists(found) or trees.matching(found) else []
-        if vaulted := list(filter(_is_vaulted, paths)):
-            arguments["template"] = [*(arguments.get("template") or []), *map(self._decrypted, vaulted)]
-        return [path for path in paths if path not in vaulted] if vaulted else [found]
+        if vaulted := [{**self._decrypted(path), "in_src": True} for path in paths if _is_vaulted(path)]:
+            arguments["template"] = [*(arguments.get("template") or []), *vaulted]
+        return found
 
-    def rendered(self, item: Any) -> dict[str, str]:
+    def rendered(self, item: Any) -> dict[str, Any]:
         name, settings = templates.parsed(item)
         path = self.found("templates", name)
         if not os.path.isfile(path):
             raise Failure("UnreadableSource", f"There is no template {name} in templates/ or beside the playbook.")
-        text = templates.render(self._text(path), path, settings, self._templar, self._variables)
-        return {"path": f"{path} (as rendered)", "text": text}
+        source = self._text(path)
+        text = templates.render(source, path, settings, self._templar, self._variables)
+        return {"path": f"{path} (as rendered)", "text": text, "file": path, "is_blank": not source.strip()}
 
     def read(self, name: str) -> str:
         path = self.found("files", name)

@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import action, task
+from tests.lab.environment import CONTROLLER_PYTHON
 
 pytestmark = pytest.mark.collection
 k8s, info = action("k8s_resource"), action("k8s_info")
@@ -30,6 +32,12 @@ def test_another_interpreter_is_used_and_its_missing_library_named(play_in_worke
     result = play_in_worker.one(info(kind="Namespace", vars={"ansible_python_interpreter": python}, fails=True))
     assert result["reason"] == "MissingLibrary"
     assert f"{python} -m pip install" in result["msg"]
+
+
+def test_another_spelling_of_the_controllers_python_runs_in_the_worker(play_in_worker):
+    folder, name = os.path.split(CONTROLLER_PYTHON)
+    dotted = {"ansible_python_interpreter": f"{folder}/../{os.path.basename(folder)}//{name}"}
+    assert "Using module file" not in play_in_worker(info(kind="cm", name="none", vars=dotted), flags=["-vvv"]).stdout
 
 
 @pytest.mark.core

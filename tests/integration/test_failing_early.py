@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import container, job, pod, pod_spec, secret, workload
-from tests.integration.support.playbook import action
+from tests.integration.support.playbook import action, task
 from tests.integration.test_wait_ready import waiting
 
 pytestmark = pytest.mark.health
@@ -216,3 +216,14 @@ def test_the_progress_line_keeps_a_cause_that_is_at_its_end(call, kubectl):
     eventually(lambda: kubectl.list("events", "--field-selector=reason=FailedCreatePodSandBox"))
     results = call(wait(kind="deploy", name="web", fail_after={"create": 2}, fails=True))
     assert any(line.startswith("[host0]") and "invalid argument" in line for line in results.stderr.splitlines())
+
+
+def test_a_container_that_exits_after_two_seconds_is_rolled_back(call, kubectl):
+    def release(script, **options):
+        definition = workload(spec=pod_spec(container(script)))
+        return task("k8s_apply", definition=definition, fail_after={"restarts": 1}, **options)
+
+    _good, failed = call(
+        release("sleep 9999", stable_for=0), release("sleep 2; exit 1", rollback_on_failure=True, fails=True)
+    )
+    assert (failed["reason"], len(failed["rolled_back"]["restored"])) == ("CrashLoopBackOff", 1)

@@ -171,8 +171,10 @@ def test_what_left_the_source_goes_whoever_made_the_object(call, kubectl, maker)
         apply(definition=new, check_mode=True), apply(definition=new), apply(definition=new), flags=["--diff"]
     )
     assert variables(kubectl) == ["INJECTED", "KEPT"]
-    assert list(kubectl.get("secret", "login")["data"]) == ["kept"]
-    assert "labels" not in kubectl.get("configmap", "settings")["metadata"]
+    # Keys and labels go only if an apply declared them.
+    was_created = maker == "kubernetes.core"
+    assert list(kubectl.get("secret", "login")["data"]) == ["dropped", "kept"][not was_created :]
+    assert ("labels" in kubectl.get("configmap", "settings")["metadata"]) == was_created
     assert kubectl.get("service", "web")["spec"] == service
     assert predicted["diff"] == real["diff"]
     assert not again["changed"]

@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,8 +11,10 @@ import yaml
 
 from plugins.module_utils import options
 from tests.integration.support.kubectl import eventually
+from tests.integration.support.manual import examples
 from tests.integration.support.objects import config_map, container, custom, definition, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
+from tests.lab import environment
 from tests.lab.settings import CHECKOUT, PROGRAMS
 
 pytestmark = pytest.mark.objects
@@ -20,7 +24,7 @@ k8s = action("k8s")
 def test_a_poll_goes_on_until_the_kind_and_the_object_have_come(play_in_worker, kubectl, group, proxy):
     until = {"until": "found.resources | length > 0", "retries": 100, "delay": 1}
     running = play_in_worker.start(
-        task("k8s_info", api_version=f"{group}/v1", kind="Widget", fails=True),
+        task("k8s_info", api_version=f"{group}/v1", kind="Widget"),
         task("k8s_info", kind="pods", field_selectors=["no.such=field"], fails=True),
         task("k8s_info", api_version=f"{group}/v1", kind="Widget", host=proxy.url, register="found", keywords=until),
     )
@@ -28,7 +32,7 @@ def test_a_poll_goes_on_until_the_kind_and_the_object_have_come(play_in_worker, 
     kubectl.define(definition(group))
     kubectl.create(custom(group))
     unknown, refused, found = running.results()
-    assert (unknown["reason"], unknown["resources"], unknown["api_found"]) == ("UnknownKind", [], False)
+    assert (unknown["exists"], unknown["resources"], unknown["api_found"]) == (False, [], False)
     assert (refused["resources"], refused["exists"], refused["api_found"]) == ([], False, True)
     assert found["attempts"] > 1
 
@@ -188,3 +192,116 @@ def test_kustomize_and_hashed_names(play_in_worker, kubectl):
     )
     assert (applied["result"]["data"], name["msg"]) == ({"a": "{{ x }}"}, hashed["result"]["metadata"]["name"])
     assert "Cannot build none" in broken["msg"]
+
+
+def test_a_kind_counts_as_absent_only_if_no_mistake_explains_it(call, kubectl, group):
+    kubectl.define(definition(group, "TLSRoute"))
+    absent = [
+        (f"other.{group}/v1", "Service"),
+        (f"{group}/v1", "TCPRoute"),
+        ("policy/v1beta1", "PodSecurityPolicy"),
+        (None, "Route"),
+        (None, f"gadgets.{group}"),
+    ]
+    mistaken = [
+        *((None, kind) for kind in ("ConfigMpa", "Pdo", "ConfMap", "deploymnts", "deployments.app")),
+        ("v1", "Secert"),
+        ("app/v1", "Deployment"),
+        ("apps/v1", "Gadget"),
+        ("networking.k8.io/v1", "Ingress"),
+        (f"{group}/v1", "TLSRuote"),
+        (f"{group}/v2", "TLSRoute"),
+    ]
+    for api_version, kind in (*absent, *mistaken):
+        given = {"api_version": api_version, "kind": kind, "name": "one", "fails": (api_version, kind) in mistaken}
+        results = call(
+            task("k8s_info", **given), k8s(**given, state="absent"), task("wait_ready", **given, state="absent")
+        )
+        assert set(results.reasons) == {"UnknownKind" if given["fails"] else None}, kind
+        assert (results[0]["resources"], results[0]["api_found"]) == ([], False)
+
+
+def test_a_missing_or_empty_kubeconfig_never_empties_dest(call):
+    call.write("empty", "")
+    edit, robot = action("kubeconfig"), {"users": [{"name": "robot", "user": {"token": "only-copy"}}]}
+    results = call(
+        *[edit(path="none", dest="config", **robot)] * 2,
+        *(edit(path=path, dest="config", users=[{"name": "other"}], fails=True) for path in ("none", "empty")),
+    )
+    assert results.changed == [True, False, False, False]
+    assert "only-copy" in (call.folder / "config").read_text()
+
+
+OLD_PLAYBOOK = """\
+# A comment stays.
+- hosts: localhost
+  gather_facts: false
+  collections: [«kubernetes.core»]
+  module_defaults:
+    group/»k8s: {request_timeout: 20}
+    »k8s_info: {kind: cm}
+  vars:
+    helm: {k8s: not a module}
+    apps:
+      - k8s: nor this
+  roles: [app]
+  tasks:
+    - »k8s:
+        definition: {kind: ConfigMap, metadata: {name: short}}
+    - block:
+        - {name: In one line, "»k8s_info": {name: short}}
+        - action: »k8s_info name=short
+        - local_action: »k8s_info
+        - «community.kubernetes».k8s_info:
+    - debug:
+        msg: "{{ lookup('»k8s', kind='cm') }} {{ query(\\"«kubernetes.core».k8s\\", kind='cm') }}"
+    - debug: {msg: "{{ {'kind': 'Secret', 'metadata': {'name': 'a'} } | »k8s_config_resource_name }}"}
+    - debug: {var: item}
+      with_»k8s: []
+      when: false
+    - ping:
+      connection: »kubectl
+      when: false
+"""
+
+
+def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path):
+    def shell(script):
+        variables = environment.for_ansible(kubectl.kubeconfig)
+        done = subprocess.run(
+            script, shell=True, cwd=tmp_path, env=variables, capture_output=True, input=b"", check=False
+        )
+        assert done.returncode == 0, done
+        return done.stdout.decode()
+
+    # » stands where our prefix is to come, and «…» around the name that ours is to replace.
+    files = {
+        "site.yml": OLD_PLAYBOOK,
+        "roles/app/meta/main.yml": "collections:\n  - «kubernetes.core»\n",
+        "roles/app/tasks/main.yml": "\ufeff- name: Café\r\n  »k8s_cluster_info:\r\n",
+        "roles/app/templates/a.j2": "{{ q('»k8s', kind='cm') }}",
+        "hosts": "[k8s]\nweb ansible_connection=»kubectl\n",
+        "group_vars/all.yml": "k8s:\n  helm: true\n",
+        "requirements.yml": "collections:\n  - name: kubernetes.core\n",
+        "pods.yml": "plugin: kubernetes.core.k8s\n",
+    }
+    old = {name: re.sub("[«»]", "", text) for name, text in files.items()}
+    new = {
+        name: re.sub("«.*?»", "windlass.cluster", text).replace("»", "windlass.cluster.")
+        for name, text in files.items()
+    }
+    for name, text in old.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+    find, change = examples("migrating.md", "sh")
+
+    found = shell(find)
+    assert {name: (tmp_path / name).read_bytes().decode() for name in files} == old
+    assert all(
+        text in found for text in ("+    - windlass.cluster.k8s:", "requirements.yml, line 2", "pods.yml, line 1")
+    )
+    shell(change)
+    assert {name: (tmp_path / name).read_bytes().decode() for name in files} == new
+    assert "SUCCESS" in shell(change)
+    shell("ansible-playbook site.yml")
+    assert kubectl.names("configmaps") == ["short"]

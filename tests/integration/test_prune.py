@@ -5,11 +5,13 @@ import math
 import re
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.integration.support.kubectl import eventually
-from tests.integration.support.objects import config_map, custom, definition, workload
+from tests.integration.support.objects import config_map, container, custom, definition, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import task
 from tests.integration.support.proxy import Answer
+from tests.lab.settings import PROGRAMS
 
 pytestmark = pytest.mark.apps
 
@@ -67,16 +69,16 @@ def test_the_owner_of_a_pvc_goes_only_with_prune_data(call, kubectl, group):
     eventually(lambda: kubectl.names("pvc") == [])
 
 
-def test_a_custom_resource_is_kept_if_its_pvcs_cannot_be_seen(call, kubectl, group):
+def test_an_object_is_kept_if_its_pvcs_cannot_be_seen(call, kubectl, group):
     kubectl.define(definition(group, status=False))
     call(release(config_map(), config_map("old"), custom(group)))
     kubectl.create(pvc("data", kubectl.get(f"widgets.{group}", "one")))
-    token = kubectl.account("blind", ("", "configmaps", "*"), (group, "widgets", "*"))
+    token = kubectl.account("blind", ("", "configmaps pods", "*"), ("apps", "*", "list"), (group, "widgets", "*"))
     results = call(release(config_map(), api_key=token))
     widget, old = f"Widget {kubectl.namespace}/one", f"ConfigMap {kubectl.namespace}/old"
-    assert (results[0]["kept"], results[0]["pruned"]) == ([widget], [old])
+    assert (results[0]["kept"], results[0]["pruned"]) == ([old, widget], [])
     assert ("it may own a PVC" in results.warnings, kubectl.names(f"widgets.{group}")) == (True, ["one"])
-    assert call.one(release(config_map(), api_key=token, prune_data=True))["pruned"] == [widget]
+    assert call.one(release(config_map(), api_key=token, prune_data=True))["pruned"] == [old, widget]
 
 
 def test_an_empty_file_among_the_sources_stops_a_prune_before_any_write(call, kubectl):
@@ -160,3 +162,142 @@ def test_a_set_whose_record_has_no_inventory_is_unchanged_and_then_pruned(call, 
     kubectl.patch("configmap", "applyset-app", {"data": None})
     pruned = call.one(release(config_map()))["pruned"]
     assert pruned == [f"ConfigMap {kubectl.namespace}/old", f"Deployment {kubectl.namespace}/web"]
+
+
+def short(titles):
+    return [title.rpartition("/")[2] for title in titles]
+
+
+def test_a_file_that_is_left_out_though_it_looks_like_a_manifest_stops_the_prune(call, kubectl):
+    key = "# The only copy.\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: key}\n"
+    call.write("app/settings.yml", json.dumps(config_map()))
+    harmless = {"README.md": f"# App\n\nFor example:\n\n{key}", "settings.yml.orig": key, "nginx.conf.j2": "listen 80;"}
+    for name, text in harmless.items():
+        call.write(f"app/{name}", text)
+    file = call.folder / call.write("app/key.yml", key)
+    call(release(src="app"))
+    for name, src in (
+        *((name, "app") for name in ("key.yml.j2", "key", "key.yml.txt", ".key.yml")),
+        ("key.yam", "app/*"),
+        ("key.yaml", "app/*.yml"),
+    ):
+        file = file.rename(file.with_name(name))
+        results = call(release(src=src, check_mode=True, fails=True), release(src=src, fails=True))
+        assert (results.reasons, f"app/{name}." in results[1]["msg"]) == (["IncompleteSource"] * 2, True), name
+    assert kubectl.names("secrets") == ["key"]
+    file.unlink()
+    assert short(call.one(release(src="app"))["pruned"]) == ["key"]
+
+
+def test_an_empty_vaulted_file_template_or_resource_stops_a_prune(play_in_worker, kubectl):
+    play = play_in_worker
+    for folder in ("vaulted", "base"):
+        play.write(f"{folder}/settings.yml", json.dumps(config_map()))
+    secret_text = VaultSecret(b"open sesame")
+    play.write("vaulted/empty.yml", VaultLib().encrypt("", secret_text))
+    play.write("base/empty.yml", "# nothing\n")
+    play.write("base/kustomization.yaml", "resources: [settings.yml, empty.yml]")
+    play.write("overlay/kustomization.yaml", "resources: [../base]")
+    play.write("empty.j2", "\n")
+    results = play(
+        release(src="vaulted", fails=True),
+        release(src="overlay", fails=True),
+        release(config_map(), template="empty.j2", fails=True),
+        flags=[f"--vault-password-file={play.write('password', 'open sesame')}"],
+        env={"PATH": str(PROGRAMS / "bin")},
+    )
+    assert (results.reasons, kubectl.names("configmaps")) == (["EmptySource"] * 3, [])
+
+
+@pytest.mark.parametrize("first", ["one", "two"])
+def test_an_object_goes_only_with_the_last_set_that_lists_it(call, kubectl, first):
+    places = {"one": kubectl.namespace, "two": "default"}
+    shared = config_map("shared")
+    shared["metadata"]["namespace"] = kubectl.namespace
+
+    def removal(name, **options):
+        return release(set_name=f"{kubectl.namespace}-{name}", namespace=places[name], state="absent", **options)
+
+    call(*(release(shared, set_name=f"{kubectl.namespace}-{name}", namespace=places[name]) for name in places))
+    predicted, removed, again = call(removal(first, check_mode=True), removal(first), removal(first))
+    assert [result["changed"] for result in (predicted, removed, again)] == [True, True, False]
+    assert (predicted["kept"], removed["pruned"], "shared" in kubectl.names("configmaps")) == (
+        removed["kept"],
+        [],
+        True,
+    )
+    assert short(call.one(removal(next(iter(places.keys() - {first}))))["pruned"]) == ["shared"]
+
+
+def test_an_object_that_is_marked_to_be_kept_stays(call, kubectl):
+    marks = {
+        "ours": ("annotations", "windlass.cluster/keep", "true"),
+        "helm": ("annotations", "helm.sh/resource-policy", "keep"),
+        "flux": ("labels", "kustomize.toolkit.fluxcd.io/prune", "disabled"),
+        "argo": ("annotations", "argocd.argoproj.io/sync-options", "Replace=true, Prune=false"),
+        "unmarked": ("annotations", "windlass.cluster/keep", "false"),
+    }
+    objects = [
+        {**secret(), "metadata": {"name": name, holder: {key: value}}} for name, (holder, key, value) in marks.items()
+    ]
+    results = call(
+        release(config_map(), *objects),
+        release(config_map(), prune_data=True),
+        release(state="absent"),
+        task("k8s_apply", definition=objects, state="absent"),
+    )
+    assert [short(result["kept"]) for result in results[1:]] == [["argo", "flux", "helm", "ours"]] * 3
+    # A task that names an object overrules the marks that are meant for another tool.
+    results = call(task("k8s", definition=objects, state="absent", wait=True))
+    assert (kubectl.names("secrets"), "ours is kept" in results.warnings) == (["ours"], True)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_config_stays_while_pods_or_the_previous_revision_use_it(call, kubectl, kind):
+    def version(number, **options):
+        spec = pod_spec(container(envFrom=[{"configMapRef": {"name": f"conf-{number}"}}]))
+        return release(config_map(f"conf-{number}"), workload(spec=spec, kind=kind), wait=True, stable_for=0, **options)
+
+    _first, second, predicted, third, undone = call(
+        version(1),
+        version(2),
+        version(3, check_mode=True),
+        version(3),
+        task("rollout", kind=kind, name="web", state="rolled_back", stable_for=0),
+    )
+    outcomes = [(short(result["kept"]), short(result["pruned"])) for result in (second, predicted, third)]
+    assert (outcomes, undone["complete"]) == ([(["conf-1"], []), *[(["conf-2"], ["conf-1"])] * 2], True)
+    kubectl.start(pod(spec=pod_spec(volumes=[{"name": "v", "configMap": {"name": "conf-3"}}])))
+    removed = call.one(release(state="absent"))
+    assert (short(removed["kept"]), short(removed["pruned"])) == (["conf-3"], ["conf-2", "web"])
+    kubectl("delete", "pod", "solo")
+    eventually(lambda: not kubectl.list("replicasets,controllerrevisions,pods"))
+    assert short(call.one(release(state="absent"))["pruned"]) == ["conf-3"]
+
+
+def test_a_snapshot_and_its_owner_count_as_data(call, kubectl, group):
+    snapshots = definition("snapshot.storage.k8s.io", "VolumeSnapshot", status=False)
+    snapshots["metadata"] |= {"labels": {}, "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}}
+    kubectl.define(snapshots)
+    kubectl.define(definition(group, status=False))
+    snapshot = custom("snapshot.storage.k8s.io", "nightly", "VolumeSnapshot")
+    call(release(config_map(), snapshot, custom(group, "owner"), custom(group, "other")))
+    kubectl.create({**snapshot, "metadata": pvc("owned", kubectl.get(f"widgets.{group}", "owner"))["metadata"]})
+    result = call.one(release(config_map()))
+    assert (short(result["kept"]), short(result["pruned"])) == (["nightly", "owner"], ["other"])
+
+
+def test_a_hook_that_an_earlier_version_applied_is_not_pruned(call, kubectl):
+    hook = {**secret(), "metadata": {"name": "login", "annotations": {"helm.sh/hook": "test"}}}
+    results = call(release(config_map(), secret()), release(config_map(), hook), release(hook, fails=True))
+    assert (results.changed, results.reasons[2], kubectl.names("secrets")) == (
+        [True, False, False],
+        "EmptySource",
+        ["login"],
+    )
+
+
+def test_an_immutable_secret_with_others_keys_is_not_recreated(call, kubectl):
+    kubectl.create({**secret(theirs="only-copy"), "immutable": True})
+    refused = call.one(release({**secret(ours="new"), "immutable": True}, recreate_immutable=True, fails=True))
+    assert ("key theirs" in refused["msg"], list(kubectl.get("secret", "login")["data"])) == (True, ["theirs"])

@@ -1,10 +1,13 @@
+import hashlib
 import json
 import math
 
 import pytest
 
-from tests.integration.support.objects import config_map, container, pod_spec, secret, workload
+from tests.integration.support.kubectl import eventually
+from tests.integration.support.objects import config_map, container, job, pod_spec, secret, workload
 from tests.integration.support.playbook import task
+from tests.integration.test_ways_of_writing import write
 
 pytestmark = pytest.mark.apps
 FROM_LOGIN = {"envFrom": [{"secretRef": {"name": "login"}}]}
@@ -117,3 +120,70 @@ def test_a_release_rolls_once_and_a_rollback_restarts_again(call, kubectl):
     )
     assert (names(created), names(both), names(failed), failed["reason"]) == ([], [], ["web"], "CrashLoopBackOff")
     assert (failed["rolled_back"]["problems"], seen["stdout"]) == ([], "two\n")
+
+
+def rolls(kubectl):
+    """How often the Deployment's pod template has changed."""
+    eventually(
+        lambda: (
+            (web := kubectl.get("deploy", "web"))["status"].get("observedGeneration") == web["metadata"]["generation"]
+        )
+    )
+    return int(kubectl.get("deploy", "web")["metadata"]["annotations"]["deployment.kubernetes.io/revision"]) - 1
+
+
+def app(password, script="one"):
+    return [secret(password=password), workload(spec=pod_spec(container(script, **FROM_LOGIN)), replicas=0)]
+
+
+@pytest.mark.parametrize("script", ["one", "two"], ids=["only the Secret changes", "the template changes too"])
+@pytest.mark.parametrize("way", ["replace", "client-side", "release"])
+def test_a_run_that_is_cut_off_at_any_write_still_rolls_once(call, kubectl, proxy, way, script):
+    call(write(way, app("first")))
+    for allowed in range(9):
+        proxy.reset()
+        proxy.inject("^(?!GET)(?!.*dryRun)", None, times=allowed)
+        proxy.inject("^(?!GET)(?!.*dryRun)", 403, times=math.inf)
+        objects, before = app(f"password-{allowed}", script if script == "one" else f"step {allowed}"), rolls(kubectl)
+        cut = call.one(write(way, objects, restart_consumers=True, host=proxy.url, keywords={"failed_when": False}))
+        kubectl("label", "--overwrite", "secret/login", "deploy/web", f"touched={allowed}")
+        call(*[write(way, objects, restart_consumers=True)] * 2)
+        assert rolls(kubectl) == before + 1, allowed
+        if "reason" not in cut:
+            break
+    assert 3 <= allowed < 8
+
+
+def test_what_comes_between_two_runs_neither_adds_nor_loses_a_restart(call, kubectl, proxy):
+    call(write("patch", app("old")))
+    cut = {"host": proxy.url, "fails": True}
+    # The Secret was not written, and then only labelled.
+    proxy.inject(r"PATCH .*/secrets/(?!.*dryRun)", 403)
+    call(rotate("new", **cut))
+    kubectl("label", "secret/login", "a=b")
+    assert (names(call.one(rotate("old"))), rolls(kubectl)) == ([], 0)
+    # The Secret was written, and another task has replaced the workload.
+    proxy.inject("PATCH .*/deployments/web", None)
+    proxy.inject("PATCH .*/deployments/web", 403)
+    call(rotate("new", **cut), write("replace", app("new")[1]))
+    assert (rolls(kubectl), names(call.one(rotate("new"))), rolls(kubectl)) == (0, ["web"], 1)
+    # An undo starts new pods, and brings back the old revision's annotations.
+    kubectl("rollout", "undo", "deploy/web")
+    assert (call.one(rotate("new"))["changed"], rolls(kubectl)) == (False, 2)
+
+
+def test_a_rollback_before_the_restart_restarts_nobody(call, kubectl, proxy):
+    call(write("release", app("old")))
+    proxy.inject(r"PATCH .*/jobs/(?!.*dryRun)", 403)
+    options = {"restart_consumers": True, "rollback_on_failure": True, "host": proxy.url, "fails": True}
+    failed, again = call(write("release", [*app("new"), job()], **options), rotate("old"))
+    assert (len(failed["rolled_back"]["restored"]), again["changed"], rolls(kubectl)) == (1, False, 0)
+
+
+def test_a_mark_of_version_0_2_is_finished(call, kubectl):
+    kubectl.create(*app("old"))
+    key = f"restart.windlass.cluster/secret-{hashlib.sha256(b'login').hexdigest()[:12]}"
+    version = kubectl.get("secret", "login")["metadata"]["resourceVersion"]
+    for password, restarted in (("old", []), ("new", ["web"])):
+        kubectl("annotate", "deploy/web", f"{key}={version}", "--field-manager=windlass-restart")
+        assert names(call(task("k8s", definition=secret(password=password)), rotate(password))[1]) == restarted

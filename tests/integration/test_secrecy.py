@@ -8,7 +8,7 @@ import yaml
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
 from tests.integration.support.helm import LOGIN, HelmCli
-from tests.integration.support.objects import config_map, container, job, pod_spec, secret, workload
+from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
 from tests.integration.test_auth import config_for
@@ -151,6 +151,7 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
         "k8s_rollback": (web, unreachable),
         "k8s_service": ({**cluster, "name": "web", "ports": [{"port": 80}]}, {"type": "ExternalName"}),
         "kubeconfig": ({"path": "edited", "users": "{{ config.users }}"}, {"dest": "/dev/null/edited"}),
+        "migrate_playbooks": ({"path": "edited"}, {"path": "nowhere"}),
         "pod_logs": (web, {"container": "none"}),
         "rollout_status": (web, unreachable),
         "rollout": ({**web, "state": "paused"}, {"state": "rolled_back"}),
@@ -265,3 +266,57 @@ def test_a_no_log_option_is_masked_wherever_a_result_has_it(play, kubectl):
     )
     assert "it is " in results.stdout
     assert token not in results.output
+
+
+def test_known_values_and_url_passwords_are_masked_in_diffs_and_results(call, kubectl):
+    def objects(password):
+        env = [{"name": "DB", "value": f"postgres://shop:{password}-in-url@db/shop"}]
+        login = secret(password=password, user="settings")
+        return [login, config_map(ini=f"password={password}"), workload(spec=pod_spec(container(env=env)), replicas=0)]
+
+    results = call(
+        k8s(definition=objects(OLD), apply=True),
+        task("k8s_apply", definition=objects(NEW), check_mode=True),
+        k8s(definition=objects(NEW), apply=True),
+        task("wait_ready", kind="deploy", name="web"),
+        flags=["--diff"],
+    )
+    assert_hidden(results, OLD, NEW)
+    _login, settings, web = results[2]["diff"]
+    assert (settings["before"], settings["after"]) == tuple(
+        {"data": {"ini": f"password=******** ({word})"}} for word in ("hidden", "changed")
+    )
+    assert "postgres://shop:******** (changed)@db/shop" in json.dumps(web["after"])
+    assert [obj["metadata"]["name"] for obj in results[2]["objects"]] == ["login", "settings", "web"]
+    assert f"password={NEW}" in call(k8s(definition=objects(NEW), show_secrets=True)).stdout
+
+    written_back = call(*(k8s(definition=obj, fails=True) for obj in results[2]["objects"]))
+    assert all("mask" in result["msg"] and not result["changed"] for result in written_back)
+
+
+@pytest.mark.core
+def test_a_masked_value_cannot_be_decoded(play_in_worker):
+    play_in_worker(
+        k8s(definition=secret(password=NEW), register="written"),
+        task("ansible.builtin.debug", msg="{{ written.result.data.password | b64decode }}", fails=True),
+    )
+
+
+def test_quoted_output_is_masked_with_the_secrets_that_the_pod_uses(call, kubectl):
+    kubectl.create(secret(url=f"postgres://shop:{OLD}@db"), secret("key", pem=f"first line\n{NEW}\n"))
+    script = "echo refused $(echo $url | cut -d: -f3 | cut -d@ -f1); cat /key/pem; exit 1"
+    mounts = {"envFrom": [{"secretRef": {"name": "login"}}], "volumeMounts": [{"name": "key", "mountPath": "/key"}]}
+    app = container(script, terminationMessagePolicy="FallbackToLogsOnError", **mounts)
+    spec = pod_spec(app, volumes=[{"name": "key", "secret": {"secretName": "key"}}])
+    kubectl.create(pod(spec=spec))
+    results = call(
+        task("wait_ready", kind="pod", name="solo", fail_after={"restarts": 1}, fails=True),
+        task("wait_ready", kind="pod", name="solo", condition="Initialized=False", timeout=1, fails=True),
+        task("cluster_health", namespace=kubectl.namespace, problem_after={"starting": 0}),
+    )
+    assert_hidden(results, OLD, NEW)
+    assert all("refused ********" in text for text in (results[0]["msg"], results[2]["report"]))
+
+    results = call(task("job_run", definition=job(template={"spec": {**spec, "restartPolicy": "Never"}}), fails=True))
+    assert ("refused ********" in results.stderr, NEW in results[0].pop("stdout")) == (True, True)
+    assert not any(value in results.stderr + results[0]["msg"] for value in (OLD, NEW))

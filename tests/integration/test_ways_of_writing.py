@@ -162,20 +162,89 @@ def test_a_placeholder_leaves_what_a_controller_filled_in(call, kubectl):
         kubectl("delete", "clusterroles,validatingwebhookconfigurations", selector)
 
 
-def test_replicas_that_are_handed_to_an_autoscaler_stay(call, kubectl):
-    def handed_over(name):
-        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
-        spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 5}
-        return [
-            workload(name, paused=True),
-            {"kind": "HorizontalPodAutoscaler", "metadata": {"name": name}, "spec": spec},
-        ]
+@pytest.mark.parametrize("left_out", [{}, {"replicas": None}], ids=["left out", "null"])
+def test_replicas_that_leave_the_manifest_stay(call, kubectl, group, left_out):
+    def counted(name, **count):
+        spec = pod_spec(container(readinessProbe={"tcpSocket": {"port": 80}}) if count.get("replicas") else container())
+        return [workload(name, spec, paused=True, **count), custom(group, name, size=1, **count)]
 
-    results = changing(call, lambda name: workload(name, paused=True, replicas=3), handed_over)
-    assert [obj["spec"]["replicas"] for obj in kubectl.list("deployments")] == [3] * len(WAYS)
-    assert "default of replicas" not in results.warnings
-    results = call(*(write("release", workload("alone", paused=True, **count)) for count in ({"replicas": 3}, {})))
-    assert "alone goes back to the default of replicas" in results.warnings
+    kubectl.define(definition(group, status=False))
+    changing(call, lambda name: counted(name, replicas=3), lambda name: counted(name, **left_out), REMOVING)
+    call(*(write("patch", counted("patch", **count)[0]) for count in ({"replicas": 3}, left_out)))
+    found = kubectl.list(f"deployments,widgets.{group}")
+    assert [obj["spec"]["replicas"] for obj in found] == [3] * (2 * len(WAYS) - 1)
+
+
+KEEPING = [way for way in WAYS if way != "replace"]
+
+
+def with_maps(name, maps):
+    holders = {"labels": "metadata", "annotations": "metadata"}
+    metadata = {"name": name, **{key: value for key, value in maps.items() if key in holders}}
+    return {"kind": "Secret", "metadata": metadata, **{key: maps[key] for key in maps.keys() - holders}}
+
+
+def keys_of(obj):
+    maps = (obj.get("data"), obj["metadata"].get("labels"), obj["metadata"].get("annotations"))
+    return [sorted(key for key in found or () if "/" not in key) for found in maps]
+
+
+@pytest.mark.parametrize("rest", ["left out", {}, None])
+@pytest.mark.parametrize("is_owned", [True, False], ids=["another manager's", "nobody's"])
+def test_others_keys_stay_when_the_last_own_key_leaves(call, kubectl, rest, is_owned):
+    def secret_with(value):
+        maps = {} if value == "left out" else dict.fromkeys(("data", "labels", "annotations"), value)
+        return lambda name: with_maps(name, maps)
+
+    call(*each(secret_with({"ours": "dmFs"}), KEEPING))
+    for way in KEEPING:
+        owners = kubectl.get("secret", way)["metadata"]["managedFields"]
+        kubectl.patch("secret", way, secret_with({"theirs": "dmFs"})(way))
+        if not is_owned:
+            kubectl.patch("secret", way, {"metadata": {"managedFields": owners}})
+    predicted, real, again = (
+        call(*each(secret_with(rest), KEEPING, check_mode=check)) for check in (True, False, False)
+    )
+    assert (predicted.changed, any(again.changed)) == (real.changed, False)
+    for way, obj in by_name(kubectl, "secrets").items():
+        staying = ["ours", "theirs"] if way == "patch" and rest is not None else ["theirs"]
+        assert keys_of(obj) == [staying] * 3, way
+
+
+@pytest.mark.parametrize("maker", ["kubectl-create", "kubectl-replace", "OpenAPI-Generator", "windlass"])
+def test_a_first_apply_keeps_the_keys_that_no_apply_declared(call, kubectl, maker):
+    def secret_with(*keys):
+        maps = dict.fromkeys(("data", "labels", "annotations"), dict.fromkeys(keys, "dmFs"))
+        return lambda name: {"apiVersion": "v1", **with_maps(name, maps)}
+
+    ways = ("client-side", "release")
+    made = "".join(json.dumps(secret_with("only-copy", "shared")(way)) for way in ways)
+    kubectl("create", f"--field-manager={maker}", "-f-", stdin=made)
+    results = call(*each(secret_with("shared", "new"), ways), *each(secret_with(), ways), *each(secret_with(), ways))
+    assert results.changed == [True] * 4 + [False] * 2
+    assert list(map(keys_of, kubectl.list("secrets"))) == [[["only-copy"]] * 3] * 2
+
+
+def test_a_rendered_charts_other_hooks_are_not_applied(call, kubectl):
+    def hook(events):
+        obj = config_map(events.replace(", ", "-").lower())
+        obj["metadata"]["annotations"] = {"helm.sh/hook": events}
+        return obj
+
+    hooks = list(map(hook, ("pre-delete", "Test", "post-rollback, test-success", "pre-install, pre-delete")))
+    results = call(*(write(way, hooks) for way in WAYS))
+    assert kubectl.names("configmaps") == ["pre-install-pre-delete"]
+    assert "pre-delete is not applied, because it is a Helm hook for pre-delete" in results.warnings
+
+
+def test_an_unknown_field_is_blamed_on_the_manifest_with_advice_that_works(call):
+    def misspelt(name):
+        return {**config_map(name), "dtaa": {"a": "b"}}
+
+    results = call(*each(misspelt, fails=True), task("k8s_service", name="web", definition={"spce": {}}, fails=True))
+    assert all("The manifest has a field" in result["msg"] and "API version" not in result["msg"] for result in results)
+    assert ["validate" in result["msg"] for result in results] == [way != "release" for way in WAYS] + [False]
+    assert call.one(write("patch", misspelt("patch"), validate={"fail_on_error": False}))["changed"]
 
 
 def test_a_resource_moves_to_a_new_version_of_its_crd(call, kubectl, group):
@@ -220,12 +289,11 @@ def test_an_object_that_is_being_deleted_is_never_just_ok(call, kubectl):
 
     call(*each(held))
     kubectl("delete", "configmap", *WAYS, "--wait=false")
-    try:
-        results = call(*(write(way, held(way), fails=way == "release") for way in WAYS))
-    finally:
-        kubectl("patch", "configmap", *WAYS, "--patch", '{"metadata": {"finalizers": null}}')
-    assert results[-1]["reason"] == "Terminating"
-    assert all(f"/{way} is being deleted" in results.warnings for way in WAYS if way != "release")
+    released = {"kind": "ConfigMap", "metadata": {"finalizers": None}}
+    refused = call(*each(held, fails=True), *each(config_map, fails=True))
+    assert call.one(write("patch", config_map("patch", key="new"), state="patched"))["changed"]
+    call(*(write("patch", released, name=way) for way in WAYS))
+    assert (set(refused.reasons), any(refused.changed), kubectl.names("configmaps")) == ({"Terminating"}, False, [])
 
 
 def test_a_switch_between_exclusive_fields_works_or_names_the_way_that_does(call, kubectl):

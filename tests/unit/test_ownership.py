@@ -30,7 +30,7 @@ ABC = dict.fromkeys("abc", "old")
         ([entry("windlass", data(*"abc"), "Apply")], "a"),
         ([entry("windlass", data(*"abc"), "Apply"), entry("operator", data("b"))], "ab"),
         ([entry("kubectl-client-side-apply", data(*"ab")), entry("kubectl-edit", data("c"))], "ac"),
-        ([entry("kubectl", data(*"ab"), "Apply"), entry("OpenAPI-Generator", data("c"))], "a"),
+        ([entry("kubectl", data(*"ab"), "Apply"), entry("OpenAPI-Generator", data("c"))], "ac"),
         ([entry("windlass", data("a"), "Apply"), entry("kubectl-client-side-apply", data(*"bc"))], "abc"),
         ([entry("windlass", data("a"), "Apply"), entry("windlass-rollback", data("b"))], "ac"),
         ([entry("windlass", data(*"bc"), subresource="status")], "abc"),
@@ -71,8 +71,9 @@ def test_a_claimed_field_goes_and_a_released_one_stays():
     ownership = Ownership(live(entry("windlass", data(*"ab"), "Apply"), entry("other", data("c")), data=ABC))
     ownership.release(("data", "b"))
     ownership.claim(("data", "c"))
+    ownership.protect_unowned_keys()
     assert ownership.after_applying({})["data"] == {"b": "old"}
-    assert [found["fieldsV1"] for found in ownership.managed_fields()] == [data(*"ac"), {}]
+    assert [found["fieldsV1"] for found in ownership.managed_fields()] == [data(*"ac"), {}, data("b")]
 
 
 def test_owners_are_found_inside_a_named_item():

@@ -5,19 +5,56 @@ import pytest
 from plugins.module_utils.wait.budgets import Budgets
 from plugins.module_utils.wait.stability_check import StabilityCheck
 
+WEB = {
+    "kind": "Deployment",
+    "metadata": {"uid": "web"},
+    "spec": {"template": {"spec": {"containers": [{"name": "a"}]}}},
+}
 FIVE_SECOND_RUN = {"terminated": {"startedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:00:05Z"}}
 
 
+def pod(age, probe=(), **status):
+    running = {"startedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - age))}
+    return {
+        "metadata": {"name": "web", "uid": f"aged {age}"},
+        "spec": {"containers": [{"name": "app", **dict.fromkeys(probe, True)}]},
+        "status": {"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": running}, **status}]},
+    }
+
+
+def is_held_back(check, *pods):
+    return bool(check.reason_to_wait(WEB, list(pods)))
+
+
 @pytest.mark.parametrize(
-    ("last_state", "age", "is_held_back"),
+    ("last_state", "age", "expected"),
     [(FIVE_SECOND_RUN, 6, True), (FIVE_SECOND_RUN, 11, False), ({}, 6, True), ({}, 16, False)],
 )
-def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one(last_state, age, is_held_back):
-    running = {"startedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - age))}
-    status = {"name": "app", "restartCount": 1, "state": {"running": running}, "lastState": last_state}
-    pod = {
-        "metadata": {"name": "web", "uid": "1", "creationTimestamp": "2026-01-01T00:00:00Z"},
-        "spec": {"containers": [{"name": "app"}]},
-        "status": {"phase": "Running", "containerStatuses": [status]},
-    }
-    assert bool(StabilityCheck(None, Budgets(None)).reason_to_wait([pod])) == is_held_back
+def test_a_restarted_container_must_outlast_its_previous_run_even_an_unknown_one(last_state, age, expected):
+    restarted = pod(age, restartCount=1, lastState=last_state)
+    assert is_held_back(StabilityCheck(Budgets(None), checks_new=False), restarted) == expected
+
+
+@pytest.mark.parametrize(
+    ("age", "probe", "checks_new", "expected"),
+    [
+        (2, [], True, True),
+        (2, ["livenessProbe"], True, True),
+        (2, ["readinessProbe"], True, False),
+        (2, [], False, False),
+        (7, [], True, False),
+    ],
+)
+def test_a_new_container_without_a_probe_must_have_run_for_a_while(age, probe, checks_new, expected):
+    assert is_held_back(StabilityCheck(Budgets(None), checks_new), pod(600, probe), pod(age, probe)) == expected
+
+
+@pytest.mark.parametrize("pods", [[pod(600)], [pod(-600)], []], ids=["node behind", "node ahead", "no pods to be seen"])
+def test_our_own_clock_times_what_we_saw_starting(pods):
+    now = [0]
+    check = StabilityCheck(Budgets(None, lambda: now[0]), checks_new=True)
+    check.observe(WEB, [{**found, "status": {}} for found in pods])
+    held_back = []
+    for now[0] in (0, 4, 6):
+        held_back.append(is_held_back(check, *pods))
+    assert held_back == [True, True, False]

@@ -25,11 +25,13 @@ YOUNG = progressing(JUST_STARTED, "")
         ([LOADING], False, 1, 0, Phase.LOADING),
         ([LOADING], False, 3, 0, Phase.TIMED_OUT),
         ([YOUNG], True, 5, 10, Phase.PENDING),
-        ([YOUNG], True, 10, 10, Phase.READY),
+        ([YOUNG], True, 10, 10, Phase.PENDING),
+        ([YOUNG], True, 25, 10, Phase.TIMED_OUT),
+        ([YOUNG, UPDATING], True, 10, 10, Phase.TIMED_OUT),
     ],
 )
 def test_the_phase_of_a_wait(healths, is_stable, elapsed, timeout, phase):
-    pending = unready([ObjectState("it", health) for health in healths], is_overdue=elapsed >= timeout)
+    pending = unready([ObjectState("it", health) for health in healths], looks_once=False)
     assert phase_of(pending, is_stable, elapsed, timeout) is phase
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
@@ -16,17 +15,15 @@ from ..http.retry import Deadline
 from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
 from ..manifests.compare import contains, without_bookkeeping
-from ..manifests.ownership import HELM_HOOK, HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
+from ..manifests.ownership import HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import RECREATE, Change
-from ..write.scale import is_autoscaled
 from ..write.special_cases import Update, adjustments_for
 from ..write.strategies import try_creating
 from ..write.waiting import once_served
 from ..write.writer import Attempt, Writer
 from .apply_set import PART_OF, as_member, set_of
 from .context import ApplyContext
-from .guard import may_hold_data
 from .plan import Planned
 from .recreate import Recreator
 
@@ -40,8 +37,8 @@ class Applier:
     def __init__(self, context: ApplyContext, plan: list[Planned]) -> None:
         self._session, self._options, self._writer = context.session, context.options, context.writer
         self._client = context.session.client
+        self._guard = context.guard
         self._strategy = context.options.strategy
-        self._plan = plan
         self._planned_names = {(planned.ref.kind, planned.ref.namespace, planned.ref.name) for planned in plan}
         if context.options.new_namespace:
             self._planned_names.add(("Namespace", None, context.options.new_namespace))
@@ -143,10 +140,8 @@ class Applier:
     def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
         """Update an object that exists, and return it as it is afterwards."""
         ref, live, strategy = planned.ref, attempt.existing(), self._strategy
-        if is_terminating(live) and self._options.fail_if_terminating:
-            raise Failure("Terminating", f"{ref} is being deleted. Run again when it is gone.")
-        if is_terminating(live) and self._options.may_create:
-            self._session.warn(f"{ref} is being deleted, so it will not stay. Run again when it is gone.")
+        if is_terminating(live) and self._options.may_create and not _edits_finalizers(planned.obj, live):
+            raise Failure("Terminating", f"{ref} is being deleted, so it would not stay. Run again when it is gone.")
         desired, pinned = self._desired(planned, live), dig(planned.obj, "metadata", "resourceVersion")
         is_stale = pinned and pinned != live["metadata"]["resourceVersion"]
         if self._options.check_resource_version and is_stale and not contains(live, desired):
@@ -154,8 +149,10 @@ class Applier:
                 "Conflict", f"{ref} has changed since resourceVersion {pinned}. Read it again, or leave that out."
             )
 
-        removes, has_autoscaler = partial(strategy.removes, desired, live), partial(self._is_autoscaled, ref)
-        update = Update(ref, desired, live, strategy.field_manager, removes, strategy.null_removes, has_autoscaler)
+        removes = partial(strategy.removes, desired, live)
+        update = Update(
+            ref, desired, live, strategy.field_manager, removes, strategy.null_removes, strategy.keeps_undeclared
+        )
         adjustments = adjustments_for(update)
         # Even a write that changes nothing can raise the generation, and only the server knows its defaults.
         if not is_previewed and strategy.is_no_op(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
@@ -187,7 +184,11 @@ class Applier:
         if live:
             return self._labelled(Change(ref, "", live, self._strategy.predict(self._desired(planned, live), live)))
         if ref.namespace and ref.resource not in self._new_resources and self._strategy.validation == "Strict":
-            validate_in_default_namespace(self._client, ref, planned.obj)
+            try:
+                validate_in_default_namespace(self._client, ref, planned.obj)
+            except ApiError as error:
+                self._add_advice(error, planned, None)
+                raise
         return self._labelled(Change(ref, "", None, planned.obj))
 
     def _instead_of_updating(self, failure: Failure, planned: Planned, live: Object | None) -> Change:
@@ -195,40 +196,24 @@ class Applier:
         is_immutable = isinstance(failure, ApiError) and IMMUTABLE.search(failure.explanation)
         is_being_recreated = failure.reason == "Terminating" and planned.ref.kind == "Job"
         would_help = self._options.recreate_immutable and (is_immutable or is_being_recreated)
-        if live and would_help and not may_hold_data(self._session, planned.ref, live):
+        if live and would_help and not self._guard.why_not_recreated(planned, live):
             return Recreator(self._writer, self._session.warn).preview(planned.ref, planned.obj, live)
         if isinstance(failure, ApiError):
             self._add_advice(failure, planned, live)
         raise failure
 
     def _add_advice(self, error: ApiError, planned: Planned, live: Object | None) -> None:
-        """Add the module's advice to the error of an update that the server refused."""
-        if not live:
-            return
-        advice = ""
-        if IMMUTABLE.search(error.explanation):
-            has_data = may_hold_data(self._session, planned.ref, live)
-            advice = "It may hold data, so it is never recreated." if has_data else self._options.immutable_advice
-        elif error.status == HTTPStatus.UNPROCESSABLE_ENTITY and INVALID_FIELD.search(error.explanation):
+        """Add the module's advice to the error of a write that the server refused."""
+        advice = next((text for sign, text in self._options.advice.items() if sign.search(error.explanation)), "")
+        is_invalid = error.status == HTTPStatus.UNPROCESSABLE_ENTITY and INVALID_FIELD.search(error.explanation)
+        if live and IMMUTABLE.search(error.explanation):
+            if reason := self._guard.why_not_recreated(planned, live):
+                advice = f"It is never recreated, because {reason}."
+        elif live and is_invalid and self._options.clash_advice:
             with contextlib.suppress(Failure):
-                if self._options.clash_advice:
-                    try_creating(self._client, planned.ref, planned.obj)
-                    advice = self._options.clash_advice
+                try_creating(self._client, planned.ref, planned.obj)
+                advice = self._options.clash_advice
         error.msg = f"{error.msg} {advice}".rstrip()
-
-    def _is_autoscaled(self, ref: Ref) -> bool:
-        try:
-            if is_autoscaled(self._client, ref, [planned.obj for planned in self._plan]):
-                return True
-        except ApiError:
-            self._session.warn(
-                f"{ref} keeps its replicas, because autoscalers may not be listed. Set replicas to change them."
-            )
-            return True
-        self._session.warn(
-            f"{ref} goes back to the default of replicas: the manifest has none, and no autoscaler scales it."
-        )
-        return False
 
     def _request_project(self, writer: Writer, planned: Planned, forbidden: ApiError) -> Object:
         """On OpenShift only an administrator may create a Project, or learn that there is none. Others request one."""
@@ -252,15 +237,9 @@ class Applier:
             raise
 
     def _warn_of_helm(self, change: Change) -> None:
-        """Warn of writing a chart's hook, or an object that belongs to a Helm release."""
+        """Warn of writing an object that belongs to a Helm release."""
         if self._strategy.field_manager == HELM_MANAGER or not change.after:
             return
-        events = str(dig(change.after, "metadata", "annotations", HELM_HOOK) or "")
-        if re.search("test|delete|rollback", events):
-            self._session.warn(
-                f"{change.ref} is a Helm hook for {events}, and is written now like any object. "
-                "Render the chart without hooks, or use the module helm."
-            )
         release = dig(change.before, "metadata", "annotations", HELM_RELEASE)
         if self._options.owns_objects and release and HELM_MANAGER in Ownership(change.before or {}).other_writers:
             self._session.warn(
@@ -286,3 +265,10 @@ class Applier:
                 f"taken from {owners[0].get('manager') if owners else 'whoever scaled it'}. "
                 "If an autoscaler is to decide, leave replicas out of the manifest."
             )
+
+
+def _edits_finalizers(manifest: Object, live: Object) -> bool:
+    """Whether the manifest sets the finalizers, and to none or fewer than the object has."""
+    wanted = manifest["metadata"].get("finalizers") or []
+    takes_one_out = any(name not in wanted for name in live["metadata"].get("finalizers") or ())
+    return "finalizers" in manifest["metadata"] and (takes_one_out or not wanted)

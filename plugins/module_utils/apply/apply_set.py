@@ -13,7 +13,7 @@ from ..cluster.session import Session
 from ..errors import ApiError, Failure, InvalidArguments, UnknownKind
 from ..kube.objects import CONFIG_MAP, CRD, APIResource, Object, Ref, dig, is_built_in
 from ..manifests.compare import contains
-from ..manifests.ownership import FIELD_MANAGER, written_by_us
+from ..manifests.ownership import FIELD_MANAGER, ROLLBACK_MANAGER, written_by_us
 from ..manifests.three_way import merge_patch
 from ..parallel import in_parallel
 from ..write.report import Change
@@ -150,6 +150,15 @@ class ApplySet:
             self._write(shrunk)
         self._is_finished = True
 
+    def hand_over(self, ref: Ref, set_id: str) -> None:
+        """Make a member that of another ApplySet which lists it, so that it goes when that one drops it."""
+        patch = {"metadata": {"labels": {PART_OF: set_id}}}
+
+        def relabel(attempt: Attempt) -> Object | None:
+            return attempt.patch(patch, fieldManager=ROLLBACK_MANAGER) if self.has(attempt.live) else attempt.live
+
+        self.changed |= self._writer.retry_on_conflict(ref, relabel).changed
+
     def delete(self) -> None:
         self.changed |= self._writer.delete(self.ref, {}).changed
 
@@ -191,7 +200,7 @@ class ApplySet:
         tooling = dig(record, "metadata", "annotations", TOOLING)
         if record and (dig(record, "metadata", "labels", ID) != self.id or tooling != FORMAT):
             maker = tooling or "something else"
-            raise Failure("ForeignSet", f"{self.ref} was made by {maker}, not {FORMAT}. Choose another set_name.")
+            raise Failure("ForeignSet", f"{self.ref} was made by {maker}, not {FORMAT}. Choose another name.")
         return record
 
     def _check_source(self, live: Object | None) -> None:
@@ -248,6 +257,12 @@ def _inventory(refs: list[Ref]) -> dict[str, str]:
     for ref in refs:
         by_kind[_group_kind(ref.resource)].add(_name_hash(ref))
     return {kind: " ".join(sorted(names)) for kind, names in by_kind.items()}
+
+
+def is_listed_in(record: Object, ref: Ref) -> bool:
+    """Whether the inventory of an ApplySet parent has the object."""
+    names = dig(record, "data", _group_kind(ref.resource)) or ""
+    return dig(record, "metadata", "annotations", TOOLING) == FORMAT and _name_hash(ref) in names
 
 
 def set_of(obj: Object | None) -> str | None:

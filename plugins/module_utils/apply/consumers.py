@@ -1,18 +1,21 @@
 """Restart the workloads that use a ConfigMap or Secret whose content a task changes.
 
-Before the write, each of them is marked with the object's version. The restart removes the mark, so one that is still
-there tells the next run what an interrupted one has left undone. Nothing is derived from the content.
+Before the write, each of them is marked with what its pods have of the object. The restart removes the mark, so one
+that is still there tells the next run what an interrupted one has left undone.
 """
 
 from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 from ..health.rollouts import ROLLING_KINDS
-from ..kube.objects import APIResource, Object, Ref, dig, is_terminating
-from ..manifests.config_hash import CONFIGS, VERSION_ANNOTATION, references
+from ..kube.objects import APIResource, Object, Ref, dig, is_terminating, uid_of
+from ..manifests.config_hash import CONFIGS, MARK_PREFIX, VERSION_ANNOTATION, references
+from ..manifests.fields import with_item
+from ..manifests.ownership import owners_of
+from ..manifests.three_way import canonical
 from ..parallel import in_parallel
 from ..write.report import Change
 from ..write.writer import Attempt, Writer
@@ -20,21 +23,41 @@ from .context import ApplyContext
 
 # Not ours, so that no apply of the workload removes what it sets.
 _MANAGER = "windlass-restart"
-_MARK_PREFIX = "restart.windlass.cluster/"
 _WORKLOADS = [APIResource("apps/v1", kind, f"{kind.lower()}s", namespaced=True) for kind in ROLLING_KINDS]
+
+
+class _Mark(NamedTuple):
+    """A ConfigMap or Secret as it was before a change. docs/operating.md describes this stored format.
+
+    `template` is the hash of a pod template that the task writes after the change, and that so restarts the pods.
+    """
+
+    version: str
+    content: str = ""
+    template: str = ""
+
+    @classmethod
+    def of(cls, config: Object | None) -> _Mark:
+        """The UID goes into the hash, so that those who may read only the workload cannot guess the content from it."""
+        if not config:
+            return cls("absent")
+        return cls(
+            str(dig(config, "metadata", "resourceVersion")), _hash(canonical([uid_of(config), _content(config)]))
+        )
+
+    def is_outdated_by(self, config: Object | None) -> bool:
+        now = _Mark.of(config)
+        return config is not None and now.version != self.version and now.content != self.content
 
 
 @dataclass(frozen=True)
 class _Consumer:
-    """`marks` has, for each object that it may have outdated content of, the version before the change."""
+    """`marks` has the objects of which its pods may have outdated content, and `keys` all annotations to remove."""
 
     ref: Ref
     obj: Object
-    marks: dict[Ref, str]
-
-
-def is_config(ref: Ref) -> bool:
-    return (ref.group, ref.kind) in CONFIGS
+    marks: dict[Ref, _Mark]
+    keys: list[str]
 
 
 class Consumers:
@@ -46,62 +69,48 @@ class Consumers:
         self._in_order = not context.options.staged
         self._restarted = context.restarted
         self._consumers: list[_Consumer] = []
-        self._coming: set[Ref] = set()
+        self._coming: dict[Ref, Change] = {}
 
     def mark(self, coming: list[Change]) -> None:
         """Mark the consumers of these changes. A workload that may not be patched fails the task before any write."""
         configs = {
-            (change.ref.kind, change.ref.namespace, change.ref.name): change
+            (change.ref.kind, change.ref.namespace, change.ref.name): change.ref
             for change in coming
-            if is_config(change.ref)
+            if (change.ref.group, change.ref.kind) in CONFIGS
         }
         self._coming = {
-            change.ref
-            for change in configs.values()
-            if change.after and _content(change.before) != _content(change.after)
+            change.ref: change
+            for change in coming
+            if change.after and (change.ref.group, change.ref.kind) in CONFIGS
+            if _content(change.before) != _content(change.after)
         }
         scopes = [(resource, namespace) for namespace in {key[1] for key in configs} for resource in _WORKLOADS]
-        self._consumers = []
-        for (resource, namespace), listing in zip(
-            scopes, in_parallel(lambda scope: self._session.client.list(*scope), scopes)
-        ):
+        listings = in_parallel(lambda scope: self._session.client.list(*scope), scopes)
+        rollouts, self._consumers = _Rollouts(coming, self._in_order), []
+        for (resource, namespace), listing in zip(scopes, listings):
             for obj in (obj for obj in listing.objects if not is_terminating(obj)):
                 keys = {(kind, namespace, name) for kind, name in references(dig(obj, "spec", "template", "spec"))}
-                used = [configs[key] for key in keys & configs.keys()]
-                marks = {change.ref: _version(change.before) for change in used if change.ref in self._coming}
-                marks.update(
-                    {
-                        change.ref: old
-                        for change in used
-                        if (old := dig(obj, "metadata", "annotations", _key(change.ref)))
-                    }
-                )
-                if used:
-                    self._consumers.append(_Consumer(Ref.of(resource, obj), obj, marks))
+                if used := [configs[key] for key in keys & configs.keys()]:
+                    self._consumers.append(self._consumer(Ref.of(resource, obj), obj, used, rollouts))
         if not self._session.check_mode:
             in_parallel(self._mark, [consumer for consumer in self._consumers if consumer.marks])
 
     def restart(self, written: list[Change]) -> list[Change]:
         """Restart the marked workloads. Return those to wait for, including the ones that an earlier run restarted."""
-        configs = list({ref for consumer in self._consumers for ref in consumer.marks})
-        found = in_parallel(partial(self._session.client.get, metadata_only=True), configs)
-        versions = {ref: _version(obj) for ref, obj in zip(configs, found)}
+        refs = list({ref for consumer in self._consumers for ref in consumer.marks})
+        configs = dict(zip(refs, in_parallel(self._session.client.get, refs)))
         if self._session.check_mode:
-            versions.update(dict.fromkeys(self._coming, "to come"))
-        positions = {change.ref: position for position, change in enumerate(written)}
-        rolled = {
-            change.ref
-            for change in written
-            if dig(change.before, "spec", "template") != dig(change.after, "spec", "template")
-        }
+            for ref, change in self._coming.items():
+                configs[ref] = with_item(change.after, ("metadata", "resourceVersion"), "to come")
+        rollouts = _Rollouts(written, self._in_order)
 
         def restart(consumer: _Consumer) -> Change:
-            outdated = [ref for ref, old in consumer.marks.items() if versions[ref] not in (old, _version(None))]
-            if consumer.ref in rolled:
-                # Its new pods have what was written before it, which in stages is every ConfigMap and Secret.
-                later = [ref for ref in outdated if positions.get(ref, 0) > positions[consumer.ref]]
-                outdated = later if self._in_order else []
-            return self._restart(consumer, sorted(versions[ref] for ref in outdated))
+            outdated = [
+                _Mark.of(configs[ref]).version
+                for ref, mark in consumer.marks.items()
+                if mark.is_outdated_by(configs[ref]) and not rollouts.template_after(ref, consumer.ref)
+            ]
+            return self._restart(consumer, sorted(outdated))
 
         return [
             change
@@ -110,21 +119,29 @@ class Consumers:
             and not dig(change.after, "spec", "paused")
         ]
 
+    def _consumer(self, ref: Ref, obj: Object, used: list[Ref], rollouts: _Rollouts) -> _Consumer:
+        """Work out a workload's marks. One that an interrupted run left says what its pods have, so it comes first."""
+        marks = {}
+        for config in used:
+            change = self._coming.get(config)
+            if mark := _due_mark(obj, config) or (change and _Mark.of(change.before)):
+                marks[config] = mark._replace(template=rollouts.template_after(config, ref))
+        stored = dig(obj, "metadata", "annotations") or {}
+        keys = [_key(config) for config in used if config in marks or _key(config) in stored]
+        return _Consumer(ref, obj, marks, keys)
+
     def _mark(self, consumer: _Consumer) -> None:
-        self._patch(
-            consumer.ref, {"metadata": {"annotations": {_key(ref): old for ref, old in consumer.marks.items()}}}
-        )
+        annotations = {_key(ref): "/".join(mark) for ref, mark in consumer.marks.items()}
+        self._patch(consumer.ref, {"metadata": {"annotations": annotations}})
 
     def _restart(self, consumer: _Consumer, versions: list[str]) -> Change:
         ref, obj = consumer.ref, consumer.obj
-        if not consumer.marks:
+        if not consumer.keys:
             return Change(ref, "", obj, obj)
-        patch: Object = {"metadata": {"annotations": dict.fromkeys(map(_key, consumer.marks))}}
+        patch: Object = {"metadata": {"annotations": dict.fromkeys(consumer.keys)}}
         if versions:
             # The same for two runs that write the same change, so that it rolls once.
-            patch["spec"] = {
-                "template": {"metadata": {"annotations": {VERSION_ANNOTATION: _short_hash(" ".join(versions))}}}
-            }
+            patch["spec"] = {"template": {"metadata": {"annotations": {VERSION_ANNOTATION: _hash(" ".join(versions))}}}}
         change = self._patch(ref, patch)
         if change.after and dig(change.before, "spec", "template") != dig(change.after, "spec", "template"):
             self._restarted.append(ref)
@@ -141,17 +158,46 @@ class Consumers:
         return self._writer.retry_on_conflict(ref, write)
 
 
+class _Rollouts:
+    """The new pod templates among a task's changes, and whether they are written after a ConfigMap or Secret."""
+
+    def __init__(self, changes: list[Change], in_order: bool) -> None:
+        self._positions = {change.ref: position for position, change in enumerate(changes)} if in_order else {}
+        self._templates = {
+            change.ref: _template_hash(change.after)
+            for change in changes
+            if change.after and dig(change.before, "spec", "template") != dig(change.after, "spec", "template")
+        }
+
+    def template_after(self, config: Ref, workload: Ref) -> str:
+        """Return the hash of the workload's new template, if that comes after the config. In stages it always does."""
+        is_too_early = self._positions.get(config, 0) > self._positions.get(workload, 0)
+        return "" if is_too_early else self._templates.get(workload, "")
+
+
+def _due_mark(workload: Object, config: Ref) -> _Mark | None:
+    """Return the workload's mark, unless its pods have been replaced since.
+
+    `kubectl rollout undo` brings back an old revision's annotations, and with them a mark that is no longer ours.
+    """
+    path = ("metadata", "annotations", _key(config))
+    if not any(entry.get("manager") == _MANAGER for entry in owners_of(workload, path)):
+        return None
+    mark = _Mark(*dig(workload, *path).split("/")[:3])
+    return None if mark.template == _template_hash(workload) else mark
+
+
 def _content(obj: Object | None) -> list[Object] | None:
     return [obj.get("data") or {}, obj.get("binaryData") or {}] if obj else None
 
 
-def _version(obj: Object | None) -> str:
-    return str(dig(obj, "metadata", "resourceVersion") or "absent")
+def _template_hash(workload: Object) -> str:
+    return _hash(canonical(dig(workload, "spec", "template")))
 
 
 def _key(config: Ref) -> str:
-    return f"{_MARK_PREFIX}{config.kind.lower()}-{_short_hash(config.name)}"
+    return f"{MARK_PREFIX}{config.kind.lower()}-{_hash(config.name)}"
 
 
-def _short_hash(text: str) -> str:
+def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -28,7 +28,7 @@ class ApplyContext:
         self.report = report
         self.writer = Writer(session.client, session.check_mode)
         self.apply_set = None if options.set_name is None else ApplySet(session, options.namespace, options.set_name)
-        self.guard = DeletionGuard(session, options.prune_data, self.apply_set.id if self.apply_set else None)
+        self.guard = DeletionGuard(session, options, self.apply_set)
         self.restarted: list[Ref] = []
         if options.restart_consumers:
             report.restarted = self.restarted

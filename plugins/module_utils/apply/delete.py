@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
-from ..errors import Failure, InvalidArguments, UnknownKind, WrongVersion
+from ..errors import Failure, InvalidArguments, NotInstalled
 from ..kube import selectors
 from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.load import Manifest
+from ..manifests.marks import KEEP, has_our_keep_mark
 from ..parallel import in_parallel
 from ..text import some
 from ..wait.goals import Gone
@@ -16,7 +18,11 @@ from ..write.report import Change, Report
 from ..write.waiting import wait_for_changes
 from ..write.writer import FOREGROUND
 from .context import ApplyContext
+from .guard import Verdict
 from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload
+
+# Called with the objects to delete, before the first of them goes.
+Check = Callable[[list[Planned]], None]
 
 
 class Deleter:
@@ -34,19 +40,26 @@ class Deleter:
             if self._set and not exists:
                 self._session.warn(f"Nothing to delete: there is no set {self._set.name} in {self._set.ref.namespace}.")
             plan = self._set.members() if self._set else self._plan(manifests)
-            if self._options.protect_data:
-                plan, self._report.kept = self._context.guard.split(plan if self._set else self._existing(plan), [])
-            self.delete_and_wait(plan, [])
+            self.delete_and_wait(self._existing(plan) if self._options.protect_data and not self._set else plan, [])
 
-    def delete_and_wait(self, plan: list[Planned], staying: list[Ref]) -> None:
-        """Delete and report the objects, shrink the ApplySet to those that stay, and wait if the options say so."""
-        if self._set and plan:
-            self._set.check_not_overtaken()
-        plan = [replace(planned, position=planned.position or self._report.next_position()) for planned in plan]
+    def delete_and_wait(self, plan: list[Planned], staying: list[Planned], check: Check = lambda _plan: None) -> None:
+        """Delete what the guard and `check` let through, shrink the ApplySet to the rest, and wait if asked to."""
+        context, apply_set, verdict = self._context, self._set, Verdict(plan)
+        if self._options.protect_data:
+            parent = [Planned(apply_set.ref, {})] if apply_set and staying else []
+            verdict = context.guard.split(plan, [*staying, *parent])
+        self._report.kept = list(verdict.kept)
+        check(verdict.to_delete)
+        if apply_set and (verdict.to_delete or verdict.shared):
+            apply_set.check_not_overtaken()
+            for ref, set_id in verdict.shared.items():
+                apply_set.hand_over(ref, set_id)
+        plan = [replace(item, position=item.position or self._report.next_position()) for item in verdict.to_delete]
         self.delete_in_stages(plan)
-        if self._set:
-            self._set.finish([*staying, *self._report.kept])
-        self._context.wait(self.deleted, Gone())
+        if apply_set:
+            kept = [ref for ref in verdict.kept if ref not in verdict.shared]
+            apply_set.finish([*(planned.ref for planned in staying), *kept])
+        context.wait(self.deleted, Gone())
 
     def delete_in_stages(self, plan: list[Planned]) -> None:
         """Delete the objects, and report those that have a position in the report."""
@@ -58,16 +71,14 @@ class Deleter:
                 self._wait_for_finalizers(list(itertools.chain(*stages[number:])))
 
     def _plan(self, manifests: list[Manifest]) -> list[Planned]:
-        """Resolve the manifests to delete. A kind that the cluster does not have is skipped with a warning."""
+        """Resolve the manifests to delete. A kind that is not installed is skipped with a warning."""
         planner, plan = Planner(self._session, manifests, self._options.append_hash), []
         for manifest in manifests:
             is_named, position = manifest.obj["metadata"].get("name") is not None, self._report.next_position()
             with self._context.handling_errors(position, manifest.location):
                 try:
                     plan += [planner.plan(manifest, position)] if is_named else self._selected(manifest.obj)
-                except WrongVersion:
-                    raise
-                except UnknownKind as unknown:
+                except NotInstalled as unknown:
                     self._session.warn(f"Nothing to delete. {unknown.msg}")
                     self._report.skip(position, unknown.msg, method="delete")
         return plan
@@ -101,7 +112,8 @@ class Deleter:
             # What the guard has checked for data is the object with this UID, not a later one of its name.
             is_checked = not options.protect_data or uid_of(live) == uid_of(planned.obj)
             is_member = not self._set or self._set.has(live)
-            return is_checked and is_member and selectors.matches(options.label_selector, live)
+            is_wanted = is_checked and is_member and selectors.matches(options.label_selector, live)
+            return is_wanted and not has_our_keep_mark(live)
 
         foreground = FOREGROUND if options.foreground_deletion and planned.ref.group in ("apps", "batch") else {}
         change = self._context.writer.delete(planned.ref, {**foreground, **options.delete_options}, is_selected)
@@ -109,6 +121,10 @@ class Deleter:
             self.deleted.append(change)
             if planned.position:
                 self._report.add(change, planned.position)
+        elif has_our_keep_mark(change.before) and selectors.matches(options.label_selector, change.before):
+            self._session.warn(msg := f"{planned.ref} is kept: it is marked with {KEEP}.")
+            if planned.position:
+                self._report.skip(planned.position, msg, method="delete")
         elif planned.position and options.label_selector:
             self._report.skip(planned.position, f"{planned.ref}: filtered out by label_selectors.", method="delete")
 

@@ -1,13 +1,16 @@
-"""Decide which objects may be deleted: not those that hold data, or that would take others with them."""
+"""Decide which objects may be deleted: not those that hold data, are marked to be kept or are still needed."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from ..cluster.discovery import defined_by
 from ..cluster.session import Session
-from ..errors import ApiError, UnknownKind
+from ..errors import ApiError
+from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import (
     CONFIG_MAP,
     CRD,
@@ -18,82 +21,204 @@ from ..kube.objects import (
     dig,
     group_and_kind,
     is_built_in,
-    mappings,
     uid_of,
 )
-from .apply_set import ID, ApplySetScope
-from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_namespace_of
+from ..manifests.config_hash import CONFIGS
+from ..manifests.marks import keep_mark
+from ..manifests.ownership import data_keys_of_others
+from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in
+from .config_users import User, users_by_config
+from .options import ApplyOptions
+from .owners import Owners
+from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_namespace_of, is_workload
 
 _PVCS = APIResource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
-_DATA_KINDS = (*NAMESPACE_KINDS, ("apiextensions.k8s.io", CRD), ("", _PVCS.kind), ("", "PersistentVolume"))
+_SNAPSHOTS = "snapshot.storage.k8s.io"
+_DATA_KINDS = (
+    *NAMESPACE_KINDS,
+    ("apiextensions.k8s.io", CRD),
+    ("", _PVCS.kind),
+    ("", "PersistentVolume"),
+    *((_SNAPSHOTS, f"VolumeSnapshot{suffix}") for suffix in ("", "Content")),
+    *((f"group{_SNAPSHOTS}", f"VolumeGroupSnapshot{suffix}") for suffix in ("", "Content")),
+)
+
+
+@dataclass
+class Verdict:
+    """The objects to delete, why each other one is kept, and the ApplySet ID of each that another ApplySet lists."""
+
+    to_delete: list[Planned]
+    kept: dict[Ref, str] = field(default_factory=dict)
+    shared: dict[Ref, str] = field(default_factory=dict)
 
 
 class DeletionGuard:
-    """Keeps PVCs, Namespaces, CRDs and their owners from deletion, and warns of each object that it keeps."""
+    """Splits objects into those that may be deleted and those that are kept, and warns of each that it keeps."""
 
-    def __init__(self, session: Session, prune_data: bool, own_set: str | None) -> None:
+    def __init__(self, session: Session, options: ApplyOptions, apply_set: ApplySet | None) -> None:
         self._session = session
-        self._prune_data = prune_data
-        self._own_set = own_set
+        self._options = options
+        self._set = apply_set
+        self._listings = functools.cache(self._list_or_refusal)
+        self._data_owners = functools.cache(self._find_data_owners)
+        self._owners = Owners(session)
+        self._lock = threading.Lock()
 
-    def split(self, candidates: list[Planned], staying: list[Planned]) -> tuple[list[Planned], list[Ref]]:
-        """Split the candidates, which carry their live objects, into those to delete and those to keep."""
-        reasons = {planned.ref: self._why_kept(planned, staying) for planned in candidates}
-        kept = [planned for planned in candidates if reasons[planned.ref]]
-        rest = [planned for planned in candidates if not reasons[planned.ref]]
-        if rest:
-            pvcs, refusals = _pvcs_near(self._session, [] if self._prune_data else [planned.ref for planned in rest])
-            dependents = _dependents(self._session, [*(planned.obj for planned in (*staying, *kept)), *pvcs])
-            for planned in rest:
-                if dependent := dependents.get(uid_of(planned.obj)):
-                    advice = ", and prune_data is not set" if _holds_data(dependent) and not self._prune_data else ""
-                    reasons[planned.ref] = f"it owns {describe_object(dependent)}, which would go with it{advice}"
-                elif is_custom_resource(planned.ref) and (refusal := refusals.get(planned.ref.namespace)):
-                    reasons[planned.ref] = f"it may own a PVC, and prune_data is not set. {refusal.rstrip('.')}"
-        for ref, reason in reasons.items():
-            if reason:
-                self._session.warn(f"{ref} is kept: {reason}.")
-        return [planned for planned in rest if not reasons[planned.ref]], [ref for ref in reasons if reasons[ref]]
+    def split(self, candidates: list[Planned], staying: list[Planned], is_rollback: bool = False) -> Verdict:
+        """Judge the candidates, which carry their live objects. A rollback's are new, so nothing old needs them."""
+        self._listings.cache_clear()
+        self._data_owners.cache_clear()
+        verdict = Verdict(candidates)
 
-    def _why_kept(self, planned: Planned, staying: list[Planned]) -> str | None:
-        """Deleting a namespace or a CRD takes all that is in it."""
-        ref, is_namespace = planned.ref, (planned.ref.group, planned.ref.kind) in NAMESPACE_KINDS
-        if not _holds_data(planned.obj):
+        def keep(why: Callable[[Planned], str | None], doubt: str) -> bool:
+            reasons = {planned.ref: self._checked(why, planned, doubt) for planned in verdict.to_delete}
+            verdict.kept.update({ref: reason for ref, reason in reasons.items() if reason})
+            verdict.to_delete = [planned for planned in verdict.to_delete if not reasons[planned.ref]]
+            return any(reasons.values())
+
+        keep(self._why_protected, f"it may own a PVC or a VolumeSnapshot{self._options.data_advice}")
+        if self._set and not is_rollback:
+            keep(functools.partial(self._why_shared, verdict.shared), "another set may list it")
+        # What is kept may need further objects, so this goes on until it keeps no more.
+        has_kept_more = True
+        while has_kept_more and verdict.to_delete:
+            others = [*staying, *(planned for planned in candidates if planned.ref in verdict.kept)]
+            dependents = self._owners.dependents([planned.obj for planned in others if planned.obj])
+            has_kept_more = keep(
+                functools.partial(self._why_needed, others, dependents), "other sets may have members in it"
+            )
+            if not is_rollback:
+                has_kept_more |= keep(self._use_check(verdict.to_delete, others), "pods may use it")
+        for ref, reason in verdict.kept.items():
+            self._session.warn(f"{ref} is kept: {reason}.")
+        return verdict
+
+    def why_not_recreated(self, planned: Planned, live: Object) -> str | None:
+        """The stricter test for recreating: nobody can tell what an operator does when its resource is deleted."""
+        has_volumes = dig(live, "spec", "volumeClaimTemplates")
+        if _holds_data(live) or has_volumes or not is_built_in(planned.ref.group):
+            return "it may hold data"
+        if mark := keep_mark(live):
+            return f"it is marked with {mark}"
+        if keys := data_keys_of_others(live, planned.obj):
+            return f"its key {keys[0]} is not in the source, and would be lost"
+        with self._lock:  # Objects are dry-run in parallel.
+            return self._checked(self._why_owner_of_data, Planned(planned.ref, live), "it may own a PVC")
+
+    def _checked(self, why: Callable[[Planned], str | None], planned: Planned, doubt: str) -> str | None:
+        """Return the reason to keep the object, which may be that the check is forbidden."""
+        try:
+            return why(planned)
+        except ApiError as error:
+            if error.reason != "Forbidden":
+                raise
+            return f"{doubt}. {error.msg.rstrip('.')}" if self._options.keep_unchecked else None
+
+    def _why_protected(self, planned: Planned) -> str | None:
+        if mark := keep_mark(planned.obj):
+            return f"it is marked with {mark}"
+        if self._options.prune_data:
             return None
-        if not self._prune_data:
-            return "it may hold data, and prune_data is not set"
+        reason = "it may hold data" if _holds_data(planned.obj) else self._why_owner_of_data(planned)
+        return reason and f"{reason}{self._options.data_advice}"
+
+    def _why_owner_of_data(self, planned: Planned) -> str | None:
+        namespace = planned.ref.namespace
+        if dependent := self._data_owners(namespace).get(uid_of(planned.obj)):
+            return f"it owns {describe_object(dependent)}, which would go with it"
+        # Operators make snapshots, and own PVCs through other objects.
+        if is_custom_resource(planned.ref):
+            if self._snapshots:
+                self._list(self._snapshots, namespace)
+            if error := self._owners.unreadable.get(namespace):
+                raise error
+        return None
+
+    def _find_data_owners(self, namespace: str | None) -> dict[str | None, Object]:
+        snapshots = self._listings(self._snapshots, namespace) if self._snapshots else []
+        readable = snapshots if isinstance(snapshots, list) else []
+        return self._owners.dependents([*self._list(_PVCS, namespace), *readable])
+
+    @functools.cached_property
+    def _snapshots(self) -> APIResource | None:
+        served = self._session.client.api_resources(f"{_SNAPSHOTS}/v1")
+        resource = APIResource(f"{_SNAPSHOTS}/v1", "VolumeSnapshot", "volumesnapshots", namespaced=True)
+        return resource if any(found["name"] == resource.plural for found in served) else None
+
+    def _why_shared(self, shared: dict[Ref, str], planned: Planned) -> str | None:
+        """Look in all namespaces or, without that right, in those of our ApplySet and of the object."""
+        everywhere = self._listings(CONFIG_MAP, None)
+        nearby = {planned.ref.namespace, self._set and self._set.ref.namespace} - {None}
+        for namespace in [None] if isinstance(everywhere, list) else sorted(map(str, nearby)):
+            for record in self._other_sets(namespace):
+                if is_listed_in(record, planned.ref):
+                    shared[planned.ref] = record["metadata"]["labels"][ID]
+                    return f"the set of {describe_object(record)} lists it too, and takes it over"
+        return None
+
+    def _why_needed(self, staying: list[Planned], dependents: dict[str | None, Object], planned: Planned) -> str | None:
+        """Deleting an owner, a namespace or a CRD takes other objects with it."""
+        ref, is_namespace = planned.ref, (planned.ref.group, planned.ref.kind) in NAMESPACE_KINDS
+        if dependent := dependents.get(uid_of(planned.obj)):
+            return f"it owns {describe_object(dependent)}, which would go with it"
         if not (is_namespace or ref.kind == CRD):
             return None
         defined = [] if is_namespace else defined_by(planned.obj)
         for other in staying:
             if is_namespace_of(ref, other.ref) or any(map(ApplySetScope.of([other.ref]).has_kind, defined)):
                 return f"{other.ref} would go with it"
-        try:
-            scopes = self._other_sets
-        except ApiError as error:
-            return f"other sets may have members that would go with it. {error.msg.rstrip('.')}"
-        for record, scope in scopes.items():
-            if (is_namespace and ref.name in (record.namespace, *scope.namespaces)) or any(
-                map(scope.has_kind, defined)
-            ):
-                return f"members of the set of {record} would go with it"
+        for record in self._other_sets(None):
+            scope = ApplySetScope.recorded_in(record)
+            is_its_namespace = is_namespace and ref.name in (record["metadata"]["namespace"], *scope.namespaces)
+            if is_its_namespace or any(map(scope.has_kind, defined)):
+                return f"members of the set of {describe_object(record)} would go with it"
         return None
 
-    @functools.cached_property
-    def _other_sets(self) -> dict[Ref, ApplySetScope]:
-        return {
-            Ref.of(CONFIG_MAP, record): ApplySetScope.recorded_in(record)
-            for record in self._session.client.list(CONFIG_MAP, None, ID, metadata_only=True).objects
-            if record["metadata"]["labels"][ID] != self._own_set
-        }
+    def _use_check(self, going: list[Planned], staying: list[Planned]) -> Callable[[Planned], str | None]:
+        """Return a check for whether a ConfigMap or Secret is used by anything but the objects that go with it."""
+        going_uids = {uid_of(planned.obj) for planned in going}
+        workloads = [planned for planned in staying if is_workload(planned.ref) and _makes_pods(planned.obj)]
+        # A real run would have waited until their old pods are gone.
+        is_prediction = self._session.check_mode and self._options.wait
+        rolling = {uid_of(planned.obj) for planned in workloads if is_prediction and _replaces_pods(planned.obj)}
 
+        @functools.cache
+        def users(namespace: str | None) -> dict[tuple[str, str], list[User]]:
+            own = [planned.obj for planned in workloads if planned.ref.namespace == namespace]
+            return users_by_config(lambda resource: self._list(resource, namespace), own)
 
-def may_hold_data(session: Session, ref: Ref, obj: Object) -> bool:
-    """The stricter test for recreating: nobody can tell what an operator does when its resource is deleted."""
-    if _holds_data(obj) or not is_built_in(ref.group) or dig(obj, "spec", "volumeClaimTemplates"):
-        return True
-    pvcs, _refusals = _pvcs_near(session, [ref])
-    return uid_of(obj) in _dependents(session, pvcs)
+        def why_used(planned: Planned) -> str | None:
+            ref = planned.ref
+            if (ref.group, ref.kind) not in CONFIGS:
+                return None
+            for user in users(ref.namespace).get((ref.kind, ref.name), ()):
+                uids = {uid_of(user.obj), *self._owners.of(user.obj)}
+                if not (uids & going_uids or (user.obj["kind"] == "Pod" and uids & rolling)):
+                    return f"{user.title} uses it"
+            return None
+
+        return why_used
+
+    def _other_sets(self, namespace: str | None) -> list[Object]:
+        own = self._set and self._set.id
+        return [record for record in self._list(CONFIG_MAP, namespace) if record["metadata"]["labels"][ID] != own]
+
+    def _list(self, resource: APIResource, namespace: str | None) -> list[Object]:
+        found = self._listings(resource, namespace)
+        if isinstance(found, ApiError):
+            raise found.with_traceback(None)
+        return found
+
+    def _list_or_refusal(self, resource: APIResource, namespace: str | None) -> list[Object] | ApiError:
+        """Of ConfigMaps, only the ApplySet parents are listed."""
+        labels, holds_data = ID if resource == CONFIG_MAP else None, (resource.group, resource.kind) in _DATA_KINDS
+        try:
+            return self._session.client.list(resource, namespace, labels, metadata_only=holds_data).objects
+        except ApiError as error:
+            if error.reason != "Forbidden":
+                raise
+            return error
 
 
 def _holds_data(obj: Object) -> bool:
@@ -101,37 +226,12 @@ def _holds_data(obj: Object) -> bool:
     return takes_its_pvcs or group_and_kind(obj) in _DATA_KINDS
 
 
-def _pvcs_near(session: Session, refs: list[Ref]) -> tuple[list[Object], dict[str | None, str]]:
-    """Return the PVCs that these objects could own, and the error for each namespace where listing is forbidden."""
-    namespaces = {ref.namespace for ref in refs}
-    found, refusals = [], {}
-    for namespace in sorted(namespaces, key=lambda name: name or ""):
-        try:
-            found += session.client.list(_PVCS, namespace, metadata_only=True).objects
-        except ApiError as error:
-            if error.reason != "Forbidden":
-                raise
-            refusals[namespace] = error.msg
-        else:
-            if namespace is None:
-                break
-    return found, refusals
+def _makes_pods(obj: Object) -> bool:
+    """Whether the workload may start pods later. A Job's or a Pod's own are found among the pods."""
+    return obj.get("kind") != "Job" and bool(dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate"))
 
 
-def _dependents(session: Session, objects: list[Object]) -> dict[str | None, Object]:
-    """By UID, each object's owners and their owners, whose deletion would have it garbage-collected."""
-    by_owner: dict[str | None, Object] = {}
-    pending = [(obj, obj) for obj in objects]
-    while pending:
-        obj, dependent = pending.pop()
-        for owner in mappings(dig(obj, "metadata", "ownerReferences")):
-            # A pod's own PVC is an ephemeral volume.
-            if owner["uid"] in by_owner or owner["kind"] == "Pod":
-                continue
-            by_owner[owner["uid"]] = dependent
-            with contextlib.suppress(ApiError, UnknownKind):
-                resource = session.discovery.resolve(owner["kind"], owner["apiVersion"])
-                ref = session.client.ref(resource, obj["metadata"].get("namespace"), owner["name"])
-                if found := session.client.get(ref, metadata_only=True):
-                    pending.append((found, dependent))
-    return by_owner
+def _replaces_pods(obj: Object) -> bool:
+    strategy = dig(obj, "spec", "updateStrategy")
+    is_held = dig(strategy, "type") == "OnDelete" or dig(strategy, "rollingUpdate", "partition")
+    return obj["kind"] in ROLLING_KINDS and not (is_held or dig(obj, "spec", "paused"))

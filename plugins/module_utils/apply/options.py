@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import InvalidArguments
+from ..kube.messages import ANNOTATIONS_TOO_LONG, APPLY_CONFLICT, DUPLICATE_ENTRIES, IMMUTABLE, UNKNOWN_FIELD
 from ..kube.objects import Object
 from ..wait.goals import Goal, Ready
 from ..wait.options import WaitOptions
@@ -32,8 +34,6 @@ class ApplyOptions:
     protect_data: bool
     # Keep the objects in their ApplySet, and warn of taking one over from another ApplySet, Helm or a scaler.
     owns_objects: bool
-    # Fail on an object that is being deleted, instead of writing it with a warning.
-    fail_if_terminating: bool
     # Take a manifest's resourceVersion as a precondition, instead of ignoring it.
     check_resource_version: bool
 
@@ -41,9 +41,13 @@ class ApplyOptions:
     goal: Goal = field(default_factory=Ready)
     # False for `state: patched`.
     may_create: bool = True
-    # Added to the error about an immutable field, and to the one about a field that is invalid beside a live one.
-    immutable_advice: str = ""
+    # Advice that names the module's own options: for each error of the server that a pattern finds, for a field that
+    # is invalid beside a live one, and for an object that is kept because of its data.
+    advice: Mapping[re.Pattern[str], str] = field(default_factory=dict)
     clash_advice: str = ""
+    data_advice: str = ""
+    # Keep an object if one of the guard's checks is forbidden. Not for a module that makes the objects itself.
+    keep_unchecked: bool = False
     # A namespace that the module creates in a real run, so that check mode does not warn that it is missing.
     new_namespace: str | None = None
     # A deleted workload stays until its pods are gone.
@@ -73,7 +77,6 @@ def declarative_options(wait_options: WaitOptions, wait: bool, force_conflicts: 
         staged=True,
         protect_data=True,
         owns_objects=True,
-        fail_if_terminating=True,
         check_resource_version=False,
     )
 
@@ -93,11 +96,23 @@ def imperative_options(params: dict[str, Any], warn: Callable[[str], None]) -> A
         staged=False,
         protect_data=False,
         owns_objects=False,
-        fail_if_terminating=False,
         check_resource_version=True,
-        immutable_advice="k8s_apply with recreate_immutable does that.",
+        advice=_imperative_advice(params, strategy),
         clash_advice="" if isinstance(strategy, Replace) else clash_advice,
     )
+
+
+def _imperative_advice(params: dict[str, Any], strategy: Strategy) -> dict[re.Pattern[str], str]:
+    advice = {IMMUTABLE: "The module k8s_apply can do that, with recreate_immutable."}
+    if isinstance(strategy, ServerSideApply):
+        advice[APPLY_CONFLICT] = "Set server_side_apply.force_conflicts to take those fields over."
+        advice[DUPLICATE_ENTRIES] = "Without server_side_apply, both are kept."
+        advice[UNKNOWN_FIELD] = "validate can let it pass only without server_side_apply."
+    elif "validate" in params:
+        advice[UNKNOWN_FIELD] = "To have it dropped with a warning, set validate: {fail_on_error: false}."
+    if isinstance(strategy, ClientSideApply):
+        advice[ANNOTATIONS_TOO_LONG] = "apply: true keeps a copy there, and the module k8s_apply does not."
+    return advice
 
 
 def _strategy(params: dict[str, Any], warn: Callable[[str], None]) -> Strategy:

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Optional
 
 from ..errors import Failure, InvalidManifest
 from ..health.check import health_of
 from ..kube import selectors
-from ..kube.objects import CRD, dig, uid_of
+from ..kube.objects import CRD, Ref, describe, dig, uid_of
 from ..manifests import config_hash
+from ..manifests.config_hash import CONFIGS, ROLLING
 from ..manifests.load import Manifest
+from ..manifests.marks import skipped_hook
 from ..wait.diagnosis import ObjectFailed
 from ..write.report import Change
 from ..write.scale import is_job
 from ..write.waiting import wait_until_established
 from .applier import Applier
 from .apply_set import as_member
-from .consumers import Consumers, is_config
+from .consumers import Consumers
 from .context import ApplyContext
 from .plan import Planned, Planner, in_stages
-from .prune import prune
+from .prune import SourceGaps, prune
 from .rollback import Rollback
 
 # The dry runs' outcomes, by position in the report.
@@ -35,12 +38,13 @@ class Pipeline:
         self._context = context
         self._session, self._options, self._report = context.session, context.options, context.report
         self._consumers = Consumers(context)
+        self._hooks: list[Ref] = []
 
     def apply(
         self,
         manifests: list[Manifest],
         before_writing: Callable[[], None] = lambda: None,
-        empty_sources: Sequence[str] = (),
+        gaps: SourceGaps = SourceGaps(),  # noqa: B008 - it is frozen
     ) -> None:
         """Run all the steps. `before_writing` is called once the dry runs have passed, in check mode too."""
         context, options, check_mode = self._context, self._options, self._session.check_mode
@@ -50,7 +54,7 @@ class Pipeline:
             previews = self._preview(applier, plan) if options.dry_run_first or check_mode else {}
             before_writing()
             if options.restart_consumers:
-                self._consumers.mark(list(previews.values()) or self._preview_configs(applier, plan))
+                self._consumers.mark(list(previews.values()) or self._preview_for_restarts(applier, plan))
             try:
                 self._write(applier, plan, previews)
                 context.wait(self._report.changes, options.goal, self._consumers.restart(self._report.changes))
@@ -63,7 +67,7 @@ class Pipeline:
                     Rollback(context, self._consumers).run(failure)
                 raise
             if context.apply_set and options.prune:
-                prune(context, context.apply_set, empty_sources)
+                prune(context, context.apply_set, gaps, self._hooks)
 
     def _plan(self, manifests: list[Manifest]) -> list[Planned]:
         """Resolve the manifests that the label selector lets through, and add the ApplySet label and config hashes."""
@@ -73,6 +77,9 @@ class Pipeline:
         for manifest, position in [(manifest, self._report.next_position()) for manifest in manifests]:
             if not selectors.matches(options.label_selector, manifest.obj):
                 self._report.skip(position, f"{manifest.origin}: filtered out by label_selectors.")
+                continue
+            if events := skipped_hook(manifest.obj):
+                self._skip_hook(planner, manifest, position, events)
                 continue
             with self._context.handling_errors(position, manifest.location):
                 plan.append(planner.plan(manifest, position, assume_custom_kinds=self._session.check_mode))
@@ -87,6 +94,14 @@ class Pipeline:
         if options.restart_on_config_change:
             objects = config_hash.stamped(objects)
         return [replace(planned, obj=obj) for planned, obj in zip(plan, objects)]
+
+    def _skip_hook(self, planner: Planner, manifest: Manifest, position: int, events: str) -> None:
+        """Leave out a rendered chart's hook. If an earlier run wrote it, it is not pruned while the source has it."""
+        title = describe(manifest.obj["kind"], None, manifest.obj["metadata"].get("name") or manifest.origin)
+        self._session.warn(msg := f"{title} is not applied, because it is a Helm hook for {events}.")
+        self._report.skip(position, msg)
+        with contextlib.suppress(Failure):
+            self._hooks.append(planner.plan(manifest, position).ref)
 
     def _preview(self, applier: Applier, plan: list[Planned]) -> Previews:
         """Dry-run every object. CRDs go first, so that the applier knows which schemas are about to change."""
@@ -103,10 +118,10 @@ class Pipeline:
         self._context.for_each([planned for planned in plan if planned.ref.kind != CRD], preview)
         return previews
 
-    def _preview_configs(self, applier: Applier, plan: list[Planned]) -> list[Change]:
-        """Dry-run only the ConfigMaps and Secrets, to learn whose consumers will need a restart."""
+    def _preview_for_restarts(self, applier: Applier, plan: list[Planned]) -> list[Change]:
+        """Dry-run only the ConfigMaps, Secrets and workloads, to learn which of those will need a restart."""
         changes = []
-        for planned in (planned for planned in plan if is_config(planned.ref)):
+        for planned in (planned for planned in plan if (planned.ref.group, planned.ref.kind) in (*CONFIGS, *ROLLING)):
             try:
                 changes.append(applier.preview(planned))
             except Failure:

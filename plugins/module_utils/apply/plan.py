@@ -12,7 +12,7 @@ from ..errors import InvalidManifest, UnknownKind
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, group_of, is_built_in
 from ..manifests import naming
 from ..manifests.load import Manifest, with_checked_data
-from ..manifests.redact import secret_values
+from ..manifests.redact import refuse_masks, secret_values
 from ..text import hide
 
 NAMESPACE_KINDS = (("", "Namespace"), ("project.openshift.io", "Project"))
@@ -59,6 +59,7 @@ class Planner:
 
     def plan(self, manifest: Manifest, position: int, assume_custom_kinds: bool = False) -> Planned:
         """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing."""
+        refuse_masks(manifest.obj, manifest.origin)
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
         if resource.is_review:

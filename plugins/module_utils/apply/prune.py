@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from ..kube.objects import uid_of
+from ..errors import Failure
+from ..kube.objects import Ref, uid_of
 from ..parallel import in_parallel
 from ..text import some
 from .apply_set import ApplySet, overtaken
@@ -13,8 +15,16 @@ from .delete import Deleter
 from .plan import Planned
 
 
-def prune(context: ApplyContext, apply_set: ApplySet, empty_sources: Sequence[str]) -> None:
-    """Delete the members that this task did not apply, except those that the guard keeps."""
+@dataclass(frozen=True)
+class SourceGaps:
+    """What may be missing from a source: the parts that gave no objects, and the files that were not read."""
+
+    empty: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+
+
+def prune(context: ApplyContext, apply_set: ApplySet, gaps: SourceGaps, hooks: Collection[Ref]) -> None:
+    """Delete the members that are not in the source, except those that the guard keeps. `hooks` are in it."""
     if apply_set.is_new:
         apply_set.check_not_overtaken()
         return
@@ -22,16 +32,24 @@ def prune(context: ApplyContext, apply_set: ApplySet, empty_sources: Sequence[st
     members = apply_set.members()
     if apply_set.has_new_source and not context.session.check_mode and _is_any_missing(context, applied, members):
         raise overtaken(apply_set.name)
+    identities = {ref.identity for ref in hooks}
+    staying = [*applied, *(member for member in members if member.ref.identity in identities)]
     # By UID too, because one object can be served in two API groups.
-    desired = {key for planned in applied for key in (planned.ref.identity, uid_of(planned.obj))}
+    desired = {key for planned in staying for key in (planned.ref.identity, uid_of(planned.obj))}
     gone = {uid_of(member.obj): member for member in members if not {member.ref.identity, uid_of(member.obj)} & desired}
-    to_delete, context.report.kept = context.guard.split(list(gone.values()), [*applied, Planned(apply_set.ref, {})])
-    if to_delete and empty_sources:
+
+    def check(to_delete: list[Planned]) -> None:
         pruned = some([str(planned.ref) for planned in to_delete])
-        context.session.warn(
-            f"Pruning {pruned}, while {some(empty_sources)} has no objects. Check that it is meant to be empty."
-        )
-    Deleter(context).delete_and_wait(to_delete, [planned.ref for planned in applied])
+        if to_delete and gaps.left_out:
+            raise Failure(
+                "IncompleteSource",
+                f"Not pruning {pruned}, because src leaves out what looks like a manifest: {some(gaps.left_out)}. "
+                "Name each in src or template, or move it out of the folder.",
+            )
+        if to_delete and gaps.empty:
+            context.session.warn(f"Pruning {pruned}, while {some(gaps.empty)} has no objects.")
+
+    Deleter(context).delete_and_wait(list(gone.values()), staying, check)
 
 
 def _is_any_missing(context: ApplyContext, applied: list[Planned], members: list[Planned]) -> bool:

@@ -16,7 +16,7 @@ from ..write.strategies import try_creating, without_nulls
 from ..write.writer import FOREGROUND, Attempt, Writer
 
 RUN_WHEN_CREATED = ("Job", "Pod")
-# It keeps an autoscaler's count out of the fields that the next apply would remove.
+# It keeps the count out of the fields that the next apply would remove.
 _REPLICAS_MANAGER = "windlass-recreate"
 
 
@@ -36,7 +36,7 @@ class Recreator:
         if losers := ownership.other_writers:
             self.warn(f"{ref} is recreated from the source, without what {', '.join(losers)} set on it.")
         outcome = ownership.after_recreating(without_nulls(desired))
-        if (replicas := _others_replicas(desired, live)) is not None:
+        if (replicas := _replicas_to_keep(desired, live)) is not None:
             outcome["spec"]["replicas"] = replicas
         return Change(ref, RECREATE, live, outcome)
 
@@ -49,7 +49,7 @@ class Recreator:
             failure.details["changed"] = True
             failure.msg = f"{failure.msg}\n{self._put_back(ref, old)}"
             raise
-        replicas = _others_replicas(desired, old)
+        replicas = _replicas_to_keep(desired, old)
         after = change.after
         if replicas not in (None, dig(after, "spec", "replicas")):
             after = self._patch(ref, {"spec": {"replicas": replicas}})
@@ -98,11 +98,9 @@ class Recreator:
         return Deadline(self.writer.client.request_timeout + extra)
 
 
-def _others_replicas(desired: Object, live: Object) -> int | None:
-    if dig(desired, "spec", "replicas") is not None:
-        return None
-    replicas: int | None = dig(Ownership(live).after_applying(desired), "spec", "replicas")
-    return replicas
+def _replicas_to_keep(desired: Object, live: Object) -> int | None:
+    replicas: int | None = dig(live, "spec", "replicas")
+    return replicas if dig(desired, "spec", "replicas") is None else None
 
 
 def _addresses(service: Object) -> list[str]:

@@ -10,6 +10,7 @@ from ..cluster.discovery import defined_by
 from ..errors import Failure
 from ..kube.objects import CRD
 from ..manifests.compare import content
+from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
 from ..text import mask, some
@@ -73,9 +74,9 @@ class Rollback:
                 self._problems.append(failure.msg)
         created = [Planned(change.ref, change.after) for change in changes if change.after and not change.before]
         try:
-            to_delete, kept = self._context.guard.split(created, staying)
-            self._problems += [f"{ref} is kept, as it may hold data." for ref in kept]
-            self._deleter.delete_in_stages(to_delete)
+            verdict = self._context.guard.split(created, staying, is_rollback=True)
+            self._problems += [f"{ref} is kept: {reason}." for ref, reason in verdict.kept.items()]
+            self._deleter.delete_in_stages(verdict.to_delete)
         except Failure as failure:
             self._problems.append(failure.msg)
 
@@ -92,7 +93,7 @@ class Rollback:
 
         def restore() -> Change:
             # The next apply takes over whatever this field manager owns.
-            patch = merge_patch(content(after), before)
+            patch = merge_patch(content(after), with_empty_maps(before, after))
             return writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER, fieldValidation="Strict")
 
         # The server may take a moment to go back to a restored CRD's schema.

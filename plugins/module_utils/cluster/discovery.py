@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from .. import run_cache
-from ..errors import Failure, InvalidArguments, UnknownKind, WrongVersion
+from ..errors import Failure, InvalidArguments, NotInstalled, UnknownKind
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, dig, group_of, is_built_in
 from ..text import some
@@ -22,6 +22,8 @@ _AGGREGATED = ",".join(
 )
 # Without aggregated discovery each group is asked in turn, and a broken one must not use up the task's time.
 SECONDS_PER_GROUP = 3
+# ConfMap is a misspelt ConfigMap, and TCPRoute is not a misspelt TLSRoute.
+_MOST_WRONG_LETTERS, _LEAST_SIMILARITY = 2, 0.85
 
 
 class Discovery:
@@ -66,7 +68,7 @@ class Discovery:
             others = _matching(text, self._groups()) if api_version == "v1" else []
             if found := [resource for resource in others if resource.api_version.endswith("/v1")]:
                 return _only(text, found)
-            raise self._unknown_in(text, api_version)
+            raise self._unknown(text, api_version)
         if found := _matching(text, self._version("v1")):
             return found[0]
         if found := _matching(text, [*self._groups(), *self._expected]):
@@ -75,11 +77,9 @@ class Discovery:
             raise Failure(
                 "DiscoveryFailed",
                 f"The cluster lists no kind {text}, but it may be in {some(hidden)}, which is not answering. "
-                "Check the spelling, or give api_version.",
+                "Check the spelling, or write it as KIND.GROUP.",
             )
-        raise UnknownKind(
-            f"The cluster has no kind {text}. {_suggestion(text, [*self._version('v1'), *self._groups()])}"
-        )
+        raise self._unknown(text, None)
 
     def preferred(self) -> tuple[list[APIResource], list[str]]:
         """Every kind in its preferred version, and the API versions that are not answering."""
@@ -89,14 +89,24 @@ class Discovery:
                 resources.setdefault((resource.group, resource.plural), resource)
         return list(resources.values()), list(self._broken)
 
-    def _unknown_in(self, text: str, api_version: str) -> UnknownKind:
-        elsewhere = [resource.api_version for resource in _matching(text, [*self._version("v1"), *self._groups()])]
-        advice = f"It is in {some(elsewhere)}." if elsewhere else _suggestion(text, self._version(api_version))
-        group = group_of(api_version)
-        is_same_kind = any(is_built_in(group) or group_of(version) == group for version in elsewhere)
-        return (WrongVersion if is_same_kind else UnknownKind)(
-            f"The cluster has no kind {text} in {api_version}. {advice}"
-        )
+    def _unknown(self, text: str, api_version: str | None) -> UnknownKind:
+        """Return the error for a kind that is not served. It is NotInstalled only if no mistake can explain that."""
+        served = [*self._version("v1"), *self._groups()]
+        name, _dot, qualifier = text.strip().lower().partition(".")
+        group = group_of(api_version) if api_version else re.sub(r"^v\d\w*\.", "", qualifier)
+        # No group, or one of Kubernetes' own, is as likely a habit as a choice.
+        candidates = [found for found in served if is_built_in(group) or _is_near(group, found.group)]
+        missing = f"The cluster has no kind {text}{f' in {api_version}' if api_version else ''}."
+        if elsewhere := [found.api_version for found in _matching(name, candidates)]:
+            return UnknownKind(f"{missing} It is in {some(elsewhere)}.")
+        for found in candidates:
+            if _is_near(name, found.kind.lower()) or _is_near(name, found.plural):
+                return UnknownKind(f"{missing} Did you mean {found.kind}, of {found.api_version}?")
+        if broken := [version for version in self._broken if api_version == "v1" or group_of(version) == group]:
+            return UnknownKind(f"{missing} It may be in {some(broken)}, which is not answering.")
+        if group and is_built_in(group) and any(found.api_version == api_version for found in served):
+            return UnknownKind(f"{missing} Check the spelling.")
+        return NotInstalled(f"{missing} Check the spelling, or install its CustomResourceDefinition.")
 
     def _version(self, api_version: str, deadline: Deadline | None = None) -> list[APIResource]:
         if api_version not in self._by_version:
@@ -214,9 +224,11 @@ def _only(text: str, candidates: list[APIResource]) -> APIResource:
     return candidates[0]
 
 
-def _suggestion(text: str, resources: list[APIResource]) -> str:
-    names = {resource.kind.lower(): resource.kind for resource in resources}
-    close = difflib.get_close_matches(text.lower(), names, n=1, cutoff=0.8)
-    return (
-        f"Did you mean {names[close[0]]}?" if close else "Check the spelling, or install its CustomResourceDefinition."
-    )
+def _is_near(typed: str, name: str) -> bool:
+    """Whether the text is the name, or the name with swapped letters, one wrong letter or, in a long one, two."""
+    if abs(len(typed) - len(name)) > _MOST_WRONG_LETTERS:
+        return False
+    matcher = difflib.SequenceMatcher(None, typed, name)
+    wrong = sum(max(i2 - i1, j2 - j1) for tag, i1, i2, j1, j2 in matcher.get_opcodes() if tag != "equal")
+    is_long = matcher.ratio() >= _LEAST_SIMILARITY
+    return wrong <= (_MOST_WRONG_LETTERS if is_long else 1) or sorted(typed) == sorted(name)

@@ -12,12 +12,14 @@ from ..kube.objects import APIResource, Object, describe, describe_object, dig, 
 from ..parallel import in_parallel
 from ..text import clip, some
 from ..wait.diagnosis import Diagnoser, log_tail, sentence
+from ..wait.pod_secrets import PodSecrets
 from .checks import Checks
 from .findings import Finding, by_top_owner, owners_of, stand_in
 from .snapshot import Snapshot
 from .workloads import WorkloadChecks
 
 _DIAGNOSES_PER_PROBLEM = 2
+_FINDINGS_IN_MESSAGE = 3
 _PROBLEMS_IN_REPORT = 20
 
 
@@ -76,8 +78,9 @@ def assess(
         # A misspelt name must not pass a gate.
         nothing = stand_in("Selector", namespace, labels) if labels else stand_in("Namespace", None, str(namespace))
         findings = [Finding(nothing, "NotFound", "nothing matches it" if labels else "it does not exist")]
+    secrets = PodSecrets(session.client)
     problems = in_parallel(
-        lambda group: _problem(*group, Diagnoser(session.client, snapshot)), by_top_owner(findings, snapshot)
+        lambda group: _problem(*group, Diagnoser(session.client, snapshot, secrets)), by_top_owner(findings, snapshot)
     )
     in_progress = sorted(describe_object(obj) for obj in workloads.in_progress if is_selected(obj))
     return Assessment(problems, snapshot.unreadable, in_progress, checked)
@@ -94,12 +97,14 @@ def _problem(top: Object, findings: list[Finding], diagnoser: Diagnoser) -> Obje
         return place + "; ".join(filter(None, [clip(finding.message.rstrip("."), 600), *cause])) + others
 
     of_pods = [problem for finding in findings for problem in finding.problems]
+    for finding in findings[:_FINDINGS_IN_MESSAGE]:
+        diagnoser.hide_secrets(finding.obj, finding.problems[:1])
     return {
         "kind": top["kind"],
         "name": top["metadata"]["name"],
         "namespace": top["metadata"].get("namespace"),
         "reason": findings[0].reason,
-        "message": f"{some(list(map(words, findings)), 3, '. ')}.",
+        "message": f"{some(list(map(words, findings)), _FINDINGS_IN_MESSAGE, '. ')}.",
         "diagnosis": diagnoser.diagnosis(of_pods[:_DIAGNOSES_PER_PROBLEM]),
     }
 

@@ -44,6 +44,10 @@ class ContainerStatus:
         return dig(self.status, "lastState", "terminated") or {}
 
     @property
+    def has_run(self) -> bool:
+        return bool(self.running or self.exit or self.previous_exit)
+
+    @property
     def reason(self) -> str:
         return str(self.waiting.get("reason") or self.exit.get("reason") or "ContainersNotReady")
 

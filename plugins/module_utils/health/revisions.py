@@ -21,6 +21,13 @@ def template_of(obj: Object) -> Object:
     return {**template, "metadata": {**template.get("metadata", {}), "labels": labels}}
 
 
+def pod_template_of(holder: Object) -> Object:
+    """The pod template of a workload, a ReplicaSet or a ControllerRevision, in a form in which they can be compared."""
+    template = template_of(holder.get("data") or holder)
+    metadata = {key: value for key, value in template["metadata"].items() if key != "creationTimestamp"}
+    return {"metadata": metadata, "spec": template["spec"]}
+
+
 def current_replica_set(deployment: Object, owned: list[Object]) -> Object | None:
     """Not the newest one, which is wrong after a rollback."""
     matching = [candidate for candidate in owned if template_of(candidate) == template_of(deployment)]

@@ -39,6 +39,8 @@ class RemoteChart:
     repository_url: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     login: tuple[str, str] | None = None
+    # How the module's user gets a new index of the repository.
+    refresh_advice: str = "run helm repo update"
 
     def pull(self, helm: Helm, folder: Path) -> HelmOutput:
         folder.mkdir()
@@ -112,7 +114,7 @@ class RemoteChart:
         for entry in [] if found.rc else json.loads(found.stdout):
             if entry["name"].startswith(f"{repository}/"):
                 versions.setdefault(entry["name"].partition("/")[2], []).append(entry["version"])
-        advice = "" if variables else ". If it is new, set update_repo_cache"
+        advice = "" if variables else f". If it is new, {self.refresh_advice}"
         if name not in versions:
             closest = difflib.get_close_matches(name, versions, n=len(versions) or 1, cutoff=0)
             return f"the repository has no such chart. It has: {some(closest, 10) or 'none'}{advice}"
@@ -130,7 +132,8 @@ def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Pa
     options = {"plain-http": params["plain_http"], "insecure-skip-tls-verify": skip_tls_verify}
     is_path = os.path.exists(reference) or reference.startswith((".", "/")) or "/" not in reference
     if url or "://" in reference or not is_path:
-        RemoteChart(reference, params["chart_version"] or None, url or None, options).pull(helm, helm.folder / "pulled")
+        version, advice = params["chart_version"] or None, "set update_repo_cache"
+        RemoteChart(reference, version, url or None, options, refresh_advice=advice).pull(helm, helm.folder / "pulled")
         return next((helm.folder / "pulled").glob("*.tgz"))
     path = Path(reference).absolute()
     if not (path.is_file() or (path / "Chart.yaml").is_file()):

@@ -14,9 +14,11 @@ from ..apply.pipeline import Pipeline
 from ..apply.recreate import RUN_WHEN_CREATED
 from ..cluster.session import Session
 from ..errors import ApiError, UnknownKind
+from ..kube.messages import APPLY_CONFLICT
 from ..kube.objects import Object, Ref, dig, group_and_kind, is_terminating
 from ..manifests.fields import ABSENT, with_item
 from ..manifests.load import Manifest, with_checked_data
+from ..manifests.marks import HELM_POLICY
 from ..manifests.ownership import HELM_MANAGER, HELM_NAMESPACE, HELM_RELEASE
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
@@ -38,6 +40,11 @@ class _HelmThreeWay(ClientSideApply):
 
     previous: dict[Hashable, Object] = field(default_factory=dict)
     take_over: bool = False
+
+    @property
+    def keeps_undeclared(self) -> bool:
+        """Without `take_over` this predicts Helm's own write, which keeps nothing."""
+        return self.take_over
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         def send(trial: Attempt, patch: Object) -> Object:
@@ -61,6 +68,11 @@ class _HelmThreeWay(ClientSideApply):
 
 class _HelmServerSide(ServerSideApply):
     """As Helm 4 writes, under its name, so that its next apply meets no conflict."""
+
+    @property
+    def keeps_undeclared(self) -> bool:
+        """Without `take_over` this predicts Helm's own write, which keeps nothing."""
+        return self.take_over
 
     def is_no_op(self, live: Object, predicted: Object) -> bool:
         return Strategy.is_no_op(self, live, predicted)
@@ -148,7 +160,7 @@ class ReleaseObjects:
 
     def _is_autoscaled(self, ref: Ref) -> bool:
         try:
-            return is_autoscaled(self._session.client, ref, [])
+            return is_autoscaled(self._session.client, ref)
         except ApiError:
             self._session.warn(f"{ref} keeps its replicas, because autoscalers may not be listed.")
             return True
@@ -181,15 +193,15 @@ def _apply(
         staged=True,
         protect_data=True,
         owns_objects=True,
-        fail_if_terminating=True,
         check_resource_version=False,
         new_namespace=new_namespace,
+        advice={APPLY_CONFLICT: "Set force_conflicts to take those fields over."},
     )
     Pipeline(ApplyContext(session, options, report)).apply([Manifest("options", obj, inline=True) for obj in objects])
 
 
 def is_kept(obj: Object | None) -> bool:
-    return bool(dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep")
+    return bool(dig(obj, "metadata", "annotations", HELM_POLICY) == "keep")
 
 
 def _identity(obj: Object) -> Hashable:

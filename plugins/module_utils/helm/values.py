@@ -14,7 +14,7 @@ from ..errors import InvalidArguments, InvalidManifest
 from ..kube.objects import Object
 from ..manifests import documents, sources
 from ..manifests.fields import value_at
-from ..manifests.redact import text_leaves
+from ..manifests.redact import refuse_masks, text_leaves
 from ..text import HIDDEN
 
 KeyPath = tuple[Union[str, int], ...]
@@ -64,6 +64,7 @@ class Values:
                     'a.b={"c": 1}' if item["value_type"] == "json" else "a.b=1,c[0]=x, with \\, for a comma in a value"
                 )
                 raise InvalidArguments(f"set_values, item {number} must be like {example}.") from None
+        refuse_masks(tree, "values")
         if HIDDEN in text_leaves(tree):
             raise InvalidArguments(f"A value is {HIDDEN}. To reuse a release's values, read them with show_secrets.")
         current = {

@@ -21,6 +21,9 @@ IMMUTABLE = re.compile(
     "|cannot change roleRef"
 )
 APPLY_CONFLICT = re.compile("^Apply failed")
+UNKNOWN_FIELD = re.compile("unknown field|not declared in schema")
+DUPLICATE_ENTRIES = re.compile("duplicate entries for key")
+ANNOTATIONS_TOO_LONG = re.compile("metadata.annotations: Too long")
 WRONG_TYPE_SOMEWHERE = re.compile("unrecognized type|cannot restore|cannot convert")
 WRONG_TYPE_AT_FIELD = re.compile("typed patch")
 # About the stored object. A mistake in the manifest starts with "failed to create typed patch object".
@@ -38,6 +41,7 @@ NOT_ABOUT_THE_MANIFEST = re.compile("denied|already allocated")
 INVALID_FIELD = re.compile(
     r"(?<![\w.\]])(\w+(?:\.\w+|\[\d+\])+): (?:Duplicate value|Required value|Invalid value|Forbidden)"
 )
+REFUSED_NULL = re.compile(r'(?<![^\s\[])([^\s\[]\S{0,999}): Invalid value: "?null\b')
 BLOCKED_BY_BUDGET = re.compile("violate the pod's disruption budget|more than one PodDisruptionBudget")
 # Mistakes in a request that it reports as its own failure, with status 500.
 _BAD_REQUEST_AS_500 = re.compile(
@@ -58,16 +62,15 @@ RUNTIME_PREAMBLE = re.compile(
 )
 UNBOUND_PVC = re.compile("persistentvolumeclaim|persistent volumes", re.IGNORECASE)
 
+# It names no option, because every module shares it.
 _ADVICE = {
     IMMUTABLE.pattern: "That cannot be changed in place: delete the object and create it again.",
     FIELDS_OF_OLD_VERSION.pattern: "Its fields were last written in another API version.",
-    "unknown field|not declared in schema": "Check the spelling and the indentation.",
-    "duplicate entries for key": "Remove one of them, or use k8s_resource without server_side_apply.",
-    APPLY_CONFLICT.pattern: "Set force_conflicts to take those fields over.",
+    UNKNOWN_FIELD.pattern: "The manifest has a field that this kind lacks: check its spelling and indentation.",
+    DUPLICATE_ENTRIES.pattern: "Remove one of them.",
     "cannot unmarshal": "Check the field's type; text such as on, 0644 or 1.10 needs quotes.",
     "expected string": "Text such as on, 0644 or 1.10 needs quotes.",
     "is already allocated": "Another Service has it: choose another, or delete that Service first.",
-    "metadata.annotations: Too long": "apply: true keeps a copy there. server_side_apply and k8s_apply do not.",
     " in API group ": "Grant that permission, or use other credentials.",
     '^namespaces ".*" not found': "Create the namespace first.",
 }
@@ -93,7 +96,7 @@ def api_error(status: int, content: bytes, action: str) -> ApiError:
     causes = dig(body, "details", "causes") if reason == "Invalid" else None
     parts = [f"{cause.get('field', '')}: {cause.get('message', '')}".removeprefix(": ") for cause in mappings(causes)]
     words = some([_shortened(part) for part in parts or [explanation]], 3, "; ")
-    advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, words)), "")
+    advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, explanation)), "")
     if status == HTTPStatus.UNAUTHORIZED:
         words, advice = "the server rejected the credentials", "Renew them."
     elif status == HTTPStatus.NOT_FOUND and not body:

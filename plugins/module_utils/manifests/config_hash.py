@@ -7,11 +7,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..kube.objects import Object, dig, group_and_kind
+from ..kube.objects import Object, dig, group_and_kind, mappings
 
 ANNOTATION = "windlass.cluster/config-hash"
 # What restart_consumers puts in a pod template.
 VERSION_ANNOTATION = "windlass.cluster/config-version"
+# And what it puts on a workload whose restart is due.
+MARK_PREFIX = "restart.windlass.cluster/"
 CONFIGS = (("", "ConfigMap"), ("", "Secret"))
 ROLLING = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
 _KIND_BY_FIELD = {
@@ -55,3 +57,17 @@ def references(value: Any) -> Iterator[tuple[str, str]]:
         if field in _KIND_BY_FIELD:
             yield _KIND_BY_FIELD[field], str(dig(child, "name") or dig(child, "secretName"))
         yield from references(child)
+
+
+def all_references(value: Any) -> Iterator[tuple[str, str]]:
+    """Like `references`, with the Secrets that only the node reads, to pull an image or to mount a volume."""
+    yield from references(value)
+    yield from (("Secret", name) for name in _node_secrets(value))
+
+
+def _node_secrets(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        holders = [*mappings(value.get("imagePullSecrets")), value.get("nodePublishSecretRef")]
+        yield from filter(None, [*(dig(holder, "name") for holder in holders), dig(value, "azureFile", "secretName")])
+    for child in value.values() if isinstance(value, dict) else mappings(value):
+        yield from _node_secrets(child)

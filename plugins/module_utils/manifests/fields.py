@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple, Union
 
 from ..errors import InvalidArguments
-from ..kube.objects import mappings
+from ..kube.objects import Object, group_and_kind, mappings
 
 FieldPath = tuple[str, ...]
 
@@ -20,6 +20,7 @@ class Named(NamedTuple):
 # A path that does not depend on the order of lists.
 ItemPath = tuple[Union[str, Named], ...]
 ABSENT: Any = object()
+_HOLDERS_OF_METADATA = ((), ("spec", "template"), ("spec", "jobTemplate"), ("spec", "jobTemplate", "spec", "template"))
 _STEP = re.compile(r"\[([^\]]+)\]|(?:^|\.)([^.\[\]]+)")
 
 
@@ -28,6 +29,22 @@ def field_path(text: str) -> FieldPath:
     if not steps or "".join(step[0] for step in steps) != text or set(text) & set("{}?*"):
         raise InvalidArguments(f"{text!r} is not a field path such as spec.containers[0].image or data[app.conf].")
     return tuple(step[1].strip("'\"") if step[1] else step[2] for step in steps)
+
+
+def shared_maps(obj: Object) -> list[FieldPath]:
+    """Return the paths of the maps that several writers add keys to: labels, annotations and data."""
+    holders = [path for path in _HOLDERS_OF_METADATA if isinstance(item_at(obj, path), dict)]
+    paths = [(*holder, "metadata", name) for holder in holders for name in ("labels", "annotations")]
+    has_data = group_and_kind(obj) in (("", "ConfigMap"), ("", "Secret"))
+    return [*paths, ("data",), ("binaryData",)] if has_data else paths
+
+
+def with_empty_maps(obj: Object, live: Object) -> Object:
+    """Return the object with an empty map for each shared map that it lacks, so that a merge goes key by key."""
+    for path in shared_maps(obj):
+        if item_at(live, path) and item_at(obj, path) is None:
+            obj = with_item(obj, path, {})
+    return obj
 
 
 def value_at(value: Any, path: FieldPath) -> Any:

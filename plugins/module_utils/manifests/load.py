@@ -110,7 +110,7 @@ def with_checked_data(manifest: Manifest) -> Manifest:
     return replace(manifest, obj=obj)
 
 
-def rendered(template: Any) -> list[dict[str, str]]:
+def rendered(template: Any) -> list[dict[str, Any]]:
     if isinstance(template, list) and all(isinstance(item, dict) and "text" in item for item in template):
         return template
     raise InvalidArguments("template is rendered by the action plugin, which did not run. Call the module by its name.")

@@ -10,23 +10,31 @@ from typing import Any
 
 from ..kube.objects import Object, dig
 from . import three_way
-from .fields import ItemPath
+from .compare import LAST_APPLIED
+from .fields import ItemPath, item_at, shared_maps
 
 FIELD_MANAGER = "windlass"
 ROLLBACK_MANAGER = "windlass-rollback"
+# Of a patch that prepares an apply which takes nothing else over.
+PREPARING_MANAGER = "windlass-prepare"
 HELM_MANAGER = "helm"
 HELM_RELEASE, HELM_NAMESPACE, HELM_HOOK = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/hook"
+_KUBECTL_APPLY = "kubectl-client-side-apply"
+# The server's own name for the owner of fields that have none.
+_NOBODY = "before-first-apply"
 # Tools that write whole manifests. What they set came from an earlier version of the source, so the first apply
 # takes it over. The Python client that kubernetes.core uses calls itself OpenAPI-Generator.
 _PREDECESSORS = (
-    "kubectl-client-side-apply",
+    _KUBECTL_APPLY,
     "kubectl-create",
     "kubectl-replace",
     "kubectl-last-applied",
-    "before-first-apply",
+    _NOBODY,
     "OpenAPI-Generator",
     FIELD_MANAGER,
 )
+
+_APPLIES_BY_UPDATE = (_KUBECTL_APPLY, ROLLBACK_MANAGER, PREPARING_MANAGER)
 
 FieldSet = dict[str, Any]
 
@@ -53,6 +61,13 @@ def owners_of(obj: Object, path: ItemPath) -> list[Object]:
     return [entry for entry in entries_of(obj) if dig(_fields(entry), *_keys(path)) is not None]
 
 
+def data_keys_of_others(live: Object, desired: Object) -> list[str]:
+    """Return the keys of a Secret or ConfigMap that the manifest lacks, and that an apply of it would leave alone."""
+    ownership = Ownership(live, desired=desired)
+    paths = [(*path, key) for path in shared_maps(live) if len(path) == 1 for key in item_at(live, path) or ()]
+    return [path[-1] for path in paths if item_at(desired, path) is None and not ownership.is_only_ours(path)]
+
+
 class Ownership:
     """A live object's fields as ours and others', for the next apply by `manager`.
 
@@ -60,15 +75,18 @@ class Ownership:
     `managed_fields` then writes out.
     """
 
-    def __init__(self, live: Object, manager: str = FIELD_MANAGER, take_over: bool = True) -> None:
+    def __init__(
+        self, live: Object, manager: str = FIELD_MANAGER, take_over: bool = True, desired: Object | None = None
+    ) -> None:
         self._live = live
+        self._desired = desired or {}
         self._manager = manager
         applied = our_fields(live, manager)
         self.inherited: list[Object] = []
         self.others: list[Object] = []
         for entry in entries_of(live):
-            if take_over and _is_inherited(entry, is_first_apply=applied is None):
-                self.inherited.append(entry)
+            if entry.get("manager") == PREPARING_MANAGER or (take_over and _is_inherited(entry, applied is None)):
+                self._inherit(entry)
             elif not _is_apply_by(entry, manager):
                 self.others.append(entry)
         self._ours = _union([applied or {}, *map(_fields, self.inherited)])
@@ -76,6 +94,23 @@ class Ownership:
         if live["kind"] == "Secret" and "f:stringData" in self._ours:
             self._ours["f:data"] = _union([self._ours.get("f:data", {}), self._ours.pop("f:stringData")])
         self.needs_writing = bool(self.inherited)
+
+    def _inherit(self, entry: Object) -> None:
+        """Take over an entry, except for the keys of shared maps that no apply declared. They may be the only copy."""
+        is_apply = entry.get("operation") == "Apply" or entry["manager"] in _APPLIES_BY_UPDATE
+        taken, left, last = _fields(entry), [], three_way.last_applied(self._live)
+        for path in () if is_apply else shared_maps(self._live):
+            declared = {LAST_APPLIED, *(item_at(last, path) or ()), *(item_at(self._desired, path) or ())}
+            owned = dig(taken, *_keys(path)) or {}
+            undeclared: FieldSet = {key: {} for key in owned if key != "." and key.removeprefix("f:") not in declared}
+            if undeclared:
+                rest: FieldSet = {key: {} for key in owned if key != "." and key not in undeclared}
+                taken = _union([_without(taken, _keys(path)), _nested(path, rest) if rest else {}])
+                left.append(_nested(path, undeclared))
+        if left:
+            self.others.append({**entry, "fieldsV1": _union(left)})
+        if taken:
+            self.inherited.append({**entry, "fieldsV1": taken})
 
     @property
     def other_writers(self) -> list[str]:
@@ -89,9 +124,7 @@ class Ownership:
     def claim(self, path: ItemPath) -> None:
         """Own the field alone, so that an apply without it removes it."""
         keys = _keys(path)
-        self._ours = _union(
-            [_without(self._ours, keys), functools.reduce(lambda inner, key: {key: inner}, reversed(keys), FieldSet())]
-        )
+        self._ours = _union([_without(self._ours, keys), _nested(path, {})])
         self.others = [{**entry, "fieldsV1": _without(_fields(entry), keys)} for entry in self.others]
         self.needs_writing = True
 
@@ -100,14 +133,31 @@ class Ownership:
         if self.is_only_ours(path):
             self._ours, self.needs_writing = _without(self._ours, _keys(path)), True
 
+    def protect_unowned_keys(self) -> None:
+        """Give an owner to the keys that have none, or the server removes them with the last of ours in their map."""
+        everyones, unowned = _union([self._ours, *map(_fields, self.others)]), []
+        for path in shared_maps(self._live):
+            if dig(self._ours, *_keys(path)) is not None and not item_at(self._desired, path):
+                owned = dig(everyones, *_keys(path))
+                keys: FieldSet = {f"f:{key}": {} for key in item_at(self._live, path) or () if f"f:{key}" not in owned}
+                unowned += [_nested(path, keys)] if keys else []
+        if unowned:
+            earlier = [entry for entry in self.others if entry.get("manager") == _NOBODY]
+            entry = self._entry(_NOBODY, "Update", _union([*unowned, *map(_fields, earlier)]))
+            self.others = [*(other for other in self.others if other not in earlier), entry]
+            self.needs_writing = True
+
     def migrate(self) -> None:
         """Record all fields in the API version that the object was read in."""
         self.others = [{**entry, "apiVersion": self._live["apiVersion"]} for entry in self.others]
         self.needs_writing = True
 
     def managed_fields(self) -> list[Object]:
-        entry = {"manager": self._manager, "operation": "Apply", "apiVersion": self._live["apiVersion"]}
-        return [{**entry, "fieldsType": "FieldsV1", "fieldsV1": self._ours}, *self.others]
+        return [self._entry(self._manager, "Apply", self._ours), *self.others]
+
+    def _entry(self, manager: str, operation: str, fields: FieldSet) -> Object:
+        entry = {"manager": manager, "operation": operation, "apiVersion": self._live["apiVersion"]}
+        return {**entry, "fieldsType": "FieldsV1", "fieldsV1": fields}
 
     def after_applying(self, desired: Object) -> Object:
         """What an apply would make of the object, before the server fills in its defaults."""
@@ -142,6 +192,10 @@ def _keys(path: ItemPath) -> list[str]:
     ]
 
 
+def _nested(path: ItemPath, fields: FieldSet) -> FieldSet:
+    return functools.reduce(lambda inner, key: {key: inner}, reversed(_keys(path)), fields)
+
+
 def _union(sets: Iterable[FieldSet]) -> FieldSet:
     children = defaultdict(list)
     for fields in sets:
@@ -170,9 +224,10 @@ def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
         key, still_desired = f"f:{name}", dig(desired, name)
         if key not in ours:
             kept[name] = child
+        elif still_desired is None and key not in theirs:
+            continue  # With it go the defaults inside it, which nobody owns.
         elif not ours[key]:
-            if still_desired is not None or key in theirs:
-                kept[name] = child if still_desired is None or key in theirs else still_desired
+            kept[name] = child if key in theirs else still_desired
         elif (rest := _pruned(child, still_desired, ours[key], theirs.get(key, {}))) or still_desired is not None:
             kept[name] = rest
     return kept

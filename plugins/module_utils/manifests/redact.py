@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
-from ..kube.objects import Object, dig, group_and_kind
-from ..text import HIDDEN, mask
+from ..errors import InvalidManifest
+from ..kube.objects import Object, dig, group_and_kind, mappings
+from ..text import CHANGED_VALUE, HIDDEN_VALUE, mask, masked, url_passwords
 from .compare import LAST_APPLIED
 from .load import SECRET
 
-CHANGED = f"{HIDDEN} (changed)"
+# What says which object this is. Later tasks need it, and a user's name in a Secret is often the app's name too.
+_IDENTITY = ("name", "namespace", "generateName", "uid", "resourceVersion", "ownerReferences", "managedFields")
+_SHORTEST_LINE = 8
 _NEVER_SECRET = ("apiVersion", "kind", "metadata", "op", "path")
 
 
@@ -30,8 +35,16 @@ def secret_values(obj: Object | None) -> set[str]:
         spellings.add(encoded)
         with contextlib.suppress(ValueError):
             plain = base64.b64decode(encoded).decode().strip()
-            spellings.update((plain, json.dumps(plain, ensure_ascii=False)[1:-1]))
+            spellings.update((plain, json.dumps(plain, ensure_ascii=False)[1:-1], quote(plain, safe="")))
     return spellings
+
+
+def secret_parts(obj: Object | None) -> set[str]:
+    """The parts of a Secret's values that a program may print by themselves: their lines, and their URLs' passwords."""
+    values = secret_values(obj)
+    lines = {line.strip() for value in values for line in value.splitlines()}
+    passwords = {password for value in values for password in url_passwords(value)}
+    return {line for line in lines if len(line) >= _SHORTEST_LINE} | passwords | set(map(unquote, passwords))
 
 
 def text_leaves(value: Any, skipped_keys: Sequence[str] = ()) -> set[str]:
@@ -48,16 +61,49 @@ def payload_secrets(payload: Any) -> set[str]:
     return text_leaves(payload, _NEVER_SECRET)
 
 
+def refuse_masks(value: Any, origin: str) -> None:
+    """Fail on a value that was copied from a masked result, which would overwrite the real one."""
+    if any(sign in text for text in text_leaves(value) for sign in (HIDDEN_VALUE, CHANGED_VALUE)):
+        advice = "Read the object with k8s_info, or give show_secrets to the task that returned it."
+        raise InvalidManifest(origin, f"it has an earlier result's mask {HIDDEN_VALUE} in place of a value. {advice}")
+
+
 def without_secrets(obj: Object, previous: Object | None = None) -> Object:
-    """With `previous`, the values that differ from it are marked, so that a diff still shows the change."""
+    """Return the object without a Secret's values, the other hidden values and the passwords in URLs.
+
+    With `previous`, the values that differ from it are marked, so that a diff still shows the change.
+    """
+    redacted = _without_own_values(obj, previous)
+    if group_and_kind(obj) == SECRET:
+        return redacted
+    identity = {key: value for key, value in (obj.get("metadata") or {}).items() if key in _IDENTITY}
+    shown = {**_masked_beside(redacted, previous), **{key: obj[key] for key in ("apiVersion", "kind") if key in obj}}
+    return {**shown, "metadata": {**shown["metadata"], **identity}} if identity else shown
+
+
+def _masked_beside(value: Any, previous: Any) -> Any:
+    """Mask the value. Text that differs from the previous only in what is masked gets the mask of a change."""
+    if isinstance(value, dict) and isinstance(previous, dict):
+        return {key: _masked_beside(child, previous.get(key)) for key, child in value.items()}
+    if isinstance(value, list) and isinstance(previous, list):
+        by_name = {str(item["name"]): item for item in mappings(previous) if "name" in item}
+        twins = zip(value, itertools.chain(previous, itertools.repeat(None)))
+        return [_masked_beside(item, by_name.get(str(dig(item, "name")), twin)) for item, twin in twins]
+    shown = masked(value, HIDDEN_VALUE)
+    if isinstance(value, str) and shown != value != previous and shown == masked(previous, HIDDEN_VALUE):
+        return mask(value, sign=CHANGED_VALUE)
+    return shown
+
+
+def _without_own_values(obj: Object, previous: Object | None) -> Object:
     if obj.get("kind") == "TokenReview" and dig(obj, "spec", "token"):
-        return {**obj, "spec": {**obj["spec"], "token": HIDDEN}}
+        return {**obj, "spec": {**obj["spec"], "token": HIDDEN_VALUE}}
     if group_and_kind(obj) != SECRET:
         return obj
 
     def hidden(key: str, *path: str) -> str:
         old = dig(previous, *path, key)
-        return HIDDEN if old is None or old == dig(obj, *path, key) else CHANGED
+        return HIDDEN_VALUE if old is None or old == dig(obj, *path, key) else CHANGED_VALUE
 
     redacted = dict(obj)
     for field in filter(obj.get, ("data", "stringData")):

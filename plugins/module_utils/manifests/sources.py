@@ -14,6 +14,7 @@ from ..http.transport import describe_error, requests_session
 from ..libraries import urllib3
 
 MAX_BYTES = 32 * 2**20
+VAULT_HEADER = b"$ANSIBLE_VAULT;"
 
 
 def is_url(source: str) -> bool:
@@ -35,7 +36,7 @@ def read(source: str, timeout: float) -> str:
 
 def decoded(content: bytes, origin: str) -> str:
     check_size(len(content), origin)
-    if content.startswith(b"$ANSIBLE_VAULT;"):
+    if content.startswith(VAULT_HEADER):
         raise InvalidManifest(origin, "it is vaulted. Use template, or run the task on a local connection.")
     try:
         return content.decode(json.detect_encoding(content))

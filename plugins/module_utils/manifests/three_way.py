@@ -54,8 +54,6 @@ def _merged(last: Any, desired: Any, live: Any, fields: Fields) -> Any:
             inner = [entry[f"f:{key}"] for entry in fields if f"f:{key}" in entry]
             if desired.get(key) is not None:
                 result[key] = _merged(last.get(key), desired[key], live.get(key), inner)
-            elif key in ("labels", "annotations") and isinstance(last.get(key), dict) and key in live:
-                result[key] = _merged(last[key], {}, live[key], inner)
             elif key != "creationTimestamp":
                 result.pop(key, None)
         return result

@@ -3,24 +3,41 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
+import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from .. import programs
 from ..errors import Failure, InvalidArguments
+from ..kube.objects import dig
 from ..text import clip
-from . import load, sources
+from . import documents, load, sources
 from .load import Manifest
 
 SUFFIXES = (".yaml", ".yml", ".json")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 KUSTOMIZE_SECONDS = 120
+_HEAD_BYTES = 2**16
+_COMMENT = re.compile(r"^(#.*|---.*)$", re.MULTILINE)
+_KIND = re.compile(r"""(^|[{,])[- \t]{0,99}["']?kind["']? ?:""", re.MULTILINE)
+_MANIFEST_START = re.compile(r"\s*([{\[]|(- )?\w+ ?:)")
 
 
-def expand(source: str, warn: Callable[[str], None] = lambda _warning: None) -> list[str]:
-    """The files, URLs and kustomization folders that one `src` stands for, in name order."""
+@dataclass
+class Tree:
+    """What the items of `src` stand for: the manifests by origin, the files that have none, and the files not read."""
+
+    manifests: dict[str, list[Manifest]] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> list[str]:
+    """The files, URLs and kustomization folders that one `src` stands for, in name order. `skip` gets other files."""
     if not source:
         raise InvalidArguments("src has an empty item.")
     if sources.is_url(source):
@@ -37,28 +54,76 @@ def expand(source: str, warn: Callable[[str], None] = lambda _warning: None) -> 
     seen: set[str] = set()
     for path in (path for path in paths if not os.path.abspath(path).startswith(owned)):
         if os.path.isdir(path):
-            found += _in_folder(path, warn, seen)
+            found += _in_folder(path, skip, seen)
         elif is_literal or path.lower().endswith(SUFFIXES):
             found.append(path)
-    if not found:
-        warn(f"{source} has no manifests.")
+        else:
+            skip(path)
+    stem, suffix = os.path.splitext(source)
+    for path in matching(f"{stem}.*") if not is_literal and suffix in SUFFIXES else ():
+        if not (path.endswith(suffix) or os.path.abspath(path).startswith(owned)):
+            skip(path)
     return found
 
 
-def manifests_in(given: list[str], timeout: float, warn: Callable[[str], None]) -> dict[str, list[Manifest]]:
-    """By file, URL or kustomization. An item that stands for none of these has an empty list of its own."""
-    found: dict[str, list[Manifest]] = {}
+def read(given: list[str], timeout: float, decrypted: Mapping[str, str]) -> Tree:
+    """Read the items of `src`. `decrypted` has the text of the vaulted files, by absolute path."""
+    tree = Tree()
     for item in given:
-        paths = [path if sources.is_url(path) else os.path.abspath(path) for path in expand(item, warn)]
-        if not paths:
-            found[item] = []
-        for path in (path for path in paths if path not in found):
-            is_built = os.path.isdir(path)
-            text = kustomized(path) if is_built else sources.read(path, timeout)
-            found[path] = list(load.from_text(text, f"{path} (as built)" if is_built else path))
-            if not found[path]:
-                warn(f"{path} has no objects.")
-    return found
+        paths = [path if sources.is_url(path) else os.path.abspath(path) for path in expand(item, tree.skipped.append)]
+        tree.empty += [] if paths else [item]
+        for path in (path for path in paths if path not in tree.manifests):
+            if os.path.isdir(path):
+                tree.manifests[path] = list(load.from_text(kustomized(path), f"{path} (as built)"))
+                tree.empty += _empty_resources(path, set())
+            else:
+                text = decrypted[path] if path in decrypted else sources.read(path, timeout)
+                tree.manifests[path] = list(load.from_text(text, path))
+            tree.empty += [] if tree.manifests[path] else [path]
+    return tree
+
+
+def left_out(tree: Tree, templates: Collection[str]) -> list[str]:
+    """Return the skipped files that look like manifests, except templates in use and copies beside their original."""
+    used = {*tree.manifests, *map(os.path.abspath, templates)}
+
+    def is_used(path: str) -> bool:
+        folder, name = os.path.split(path)
+        # As in web.yml.orig, web.yml~ and .web.yml.swp.
+        originals = {os.path.splitext(name.strip(".#"))[0], name.strip("#~")} - {name}
+        return path in used or any(os.path.join(folder, original) in used for original in originals)
+
+    paths = dict.fromkeys(map(os.path.abspath, tree.skipped))
+    return [path for path in paths if not is_used(path) and _looks_like_a_manifest(path)]
+
+
+def _looks_like_a_manifest(path: str) -> bool:
+    """Whether the file begins as a manifest does. If it is vaulted or cannot be read, only a hidden one does not."""
+    is_hidden = os.path.basename(path).startswith(".")
+    if os.path.exists(path) and not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return not is_hidden
+    if head.startswith(sources.VAULT_HEADER):
+        return not is_hidden
+    text = head.decode(json.detect_encoding(head), errors="ignore")
+    return bool(_KIND.search(text) and (path.endswith(".j2") or _MANIFEST_START.match(_COMMENT.sub("", text))))
+
+
+def _empty_resources(folder: str, seen: set[str]) -> Iterator[str]:
+    """Yield the files without objects among a kustomization's resources, of which kustomize says nothing."""
+    files = [os.path.join(folder, name) for name in KUSTOMIZATIONS] if _is_first_visit(folder, seen) else []
+    for file in filter(os.path.isfile, files):
+        for _line, settings in documents.parse(sources.read(file, KUSTOMIZE_SECONDS), file, last_key_wins=True):
+            for entry in (entry for key in ("resources", "bases", "components") for entry in dig(settings, key) or ()):
+                path = os.path.normpath(os.path.join(folder, str(entry)))
+                if os.path.isdir(path):
+                    yield from _empty_resources(path, seen)
+                elif os.path.isfile(path) and not _COMMENT.sub("", sources.read(path, KUSTOMIZE_SECONDS)).strip():
+                    yield path
 
 
 def matching(pattern: str) -> list[str]:
@@ -76,22 +141,22 @@ def _folders(top: str, seen: set[str]) -> Iterator[str]:
     if _is_first_visit(top, seen):
         yield top
         for name in _names_in(top or "."):
-            if os.path.isdir(os.path.join(top, name)):
+            if os.path.isdir(os.path.join(top, name)) and not name.startswith("."):
                 yield from _folders(os.path.join(top, name), seen)
 
 
-def _in_folder(folder: str, warn: Callable[[str], None], seen: set[str]) -> Iterator[str]:
+def _in_folder(folder: str, skip: Callable[[str], None], seen: set[str]) -> Iterator[str]:
     names = _names_in(folder) if _is_first_visit(folder, seen) else []
     if set(names) & set(KUSTOMIZATIONS):
         yield folder
         return
-    for path in (os.path.join(folder, name) for name in names):
-        if os.path.isdir(path):
-            yield from _in_folder(path, warn, seen)
-        elif path.lower().endswith(SUFFIXES):
+    for name, path in ((name, os.path.join(folder, name)) for name in names):
+        if os.path.isdir(path) and not name.startswith("."):
+            yield from _in_folder(path, skip, seen)
+        elif name.lower().endswith(SUFFIXES) and not name.startswith("."):
             yield path
-        elif path.endswith(".j2"):
-            warn(f"{path} is left out. Give templates in the option template.")
+        else:
+            skip(path)
 
 
 def _is_first_visit(folder: str, seen: set[str]) -> bool:
@@ -103,7 +168,7 @@ def _is_first_visit(folder: str, seen: set[str]) -> bool:
 
 def _names_in(folder: str) -> list[str]:
     try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+        return sorted(os.listdir(folder))
     except OSError as error:
         # Skipping it would let its objects be pruned.
         raise Failure("UnreadableSource", f"Cannot read {folder}: {error.strerror}.") from None

@@ -37,7 +37,9 @@ class RoutingPeers:
         self.deployment = session.client.ref(DEPLOYMENT, params["namespace"], params["name"])
         self._secret = session.client.ref(SECRETS, params["namespace"], params["name"])
         self._labels = {"app.kubernetes.io/name": "netbird-router", "app.kubernetes.io/instance": params["name"]}
-        self._wait_options = WaitOptions.from_options(params)
+        self._wait_options = replace(
+            WaitOptions.from_options(params), timeout_option="netbird_expose_timeout", offers_fail_after=False
+        )
         choices = replace(
             declarative_options(self._wait_options, wait=params["state"] == "absent"),
             namespace=self.deployment.namespace,

@@ -35,9 +35,15 @@ _FIRST_WITH_V5 = (1, 30)
 
 
 class Capture(io.BytesIO):
+    """Holds a command's output up to a limit. `advice` is for the error beyond it."""
+
+    def __init__(self, advice: str = "") -> None:
+        super().__init__()
+        self._advice = advice
+
     def write(self, data: Any) -> int:
         if self.tell() + len(data) > MAX_CAPTURED_BYTES:
-            msg = f"The command wrote more than {MAX_CAPTURED_BYTES // 2**20} MiB. Use stdout_dest for large output."
+            msg = f"The command wrote more than {MAX_CAPTURED_BYTES // 2**20} MiB. {self._advice}".rstrip()
             self.truncate(2**16)
             raise Failure("TooLarge", msg)
         return super().write(data)

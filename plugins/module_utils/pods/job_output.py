@@ -18,6 +18,7 @@ from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref, controller_of, uid_of
 from ..parallel import in_background
 from ..text import clip
+from ..wait.pod_secrets import PodSecrets
 from .choose import container_in
 from .logs import MAX_BYTES
 
@@ -45,6 +46,7 @@ class JobOutput:
         self._pods: dict[str, Object] = {}
         self._runs: dict[tuple[str, str, int], _Run] = {}
         self._printed_lines = 0
+        self._secrets = PodSecrets(session.client)
 
     def follow(self) -> None:
         """Start on the containers that are new, and print what has come. It does not block."""
@@ -116,7 +118,10 @@ class JobOutput:
         return b"" if content.startswith(LOG_IS_GONE) else content
 
     def _print(self, ends: bool) -> None:
+        """Print the new lines, without the values of the pod's Secrets."""
         for (pod, container, _restarts), run in self._runs.items():
+            if run.printed == len(run.content) or not self._secrets.hide(self._pods[pod]):
+                continue
             end = len(run.content) if ends else run.content.rfind(b"\n") + 1
             lines, run.printed = run.content[run.printed : end].splitlines(), max(end, run.printed)
             for line in lines[: max(_MAX_PRINTED_LINES - self._printed_lines, 0)]:

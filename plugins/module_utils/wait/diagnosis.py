@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 
 from ..cluster.client import Client
 from ..errors import Failure
@@ -12,7 +13,9 @@ from ..http.retry import Deadline
 from ..kube import events
 from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref, dig
-from ..text import clip, mask, some
+from ..text import clip, mask, masked, some
+from .options import WaitOptions
+from .pod_secrets import PodSecrets
 from .related import RelatedObjects
 from .states import ObjectState
 
@@ -20,11 +23,12 @@ LOG_LINES = 30
 LOG_LINES_IN_MESSAGE = 8
 MAX_DIAGNOSES = 5
 MAX_EVENTS = 10
+_STATES_IN_MESSAGE, _PROBLEMS_IN_MESSAGE = 5, 3
 _LOG_BYTES = 2**20
 _SECONDS_FOR_LOGS = 3
 
 _NEXT_STEPS = {
-    "restarts": "Fix what makes it exit, or raise fail_after.restarts if it needs several tries.",
+    "restarts": "Fix what makes it exit.",
     "image_pull": "Check the image's name and tag, and the pull secret.",
     "config": "Create what is missing, or correct its name.",
     "create": "Adjust the pod template, or the quota or policy that refuses it.",
@@ -46,15 +50,21 @@ class ObjectFailed(Failure):
 class Diagnoser:
     """Builds the failure of a wait from the objects' problems, their events and their containers' logs."""
 
-    def __init__(self, client: Client, related: RelatedObjects) -> None:
+    def __init__(self, client: Client, related: RelatedObjects, secrets: PodSecrets) -> None:
+        self._secrets = secrets
         self._client = client
         self._related = related
-        self._deadline = Deadline(_SECONDS_FOR_LOGS)
 
-    def failed(self, states: list[ObjectState]) -> Failure:
+    @functools.cached_property
+    def _deadline(self) -> Deadline:
+        """For all logs together, from when the first is read."""
+        return Deadline(_SECONDS_FOR_LOGS)
+
+    def failed(self, states: list[ObjectState], options: WaitOptions) -> Failure:
         """Explain why the first of these objects failed, and name the others."""
         first, *others = states
         problems = _worst_first(first)
+        self.hide_secrets(first.obj, problems[:1])
         diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
         is_pod = dig(first.obj, "kind") == "Pod"
         if first.cause:
@@ -66,20 +76,31 @@ class Diagnoser:
             lines += log_tail(diagnosis[0])
         if first.cause:
             lines.append(_NEXT_STEPS.get(first.cause.reason) or _NEXT_STEPS[str(first.cause.budget)])
+            if first.cause.budget == "restarts" and options.offers_fail_after:
+                lines[-1] += " If it needs several tries, raise fail_after.restarts."
         if others:
             lines.append(f"Also failed: {some([state.title for state in others])}.")
         return ObjectFailed(first.health.reason, "\n".join(lines), first.obj, diagnosis)
 
-    def timed_out(self, states: list[ObjectState], timeout: float) -> Failure:
+    def timed_out(self, states: list[ObjectState], options: WaitOptions) -> Failure:
+        """Say what each object is still waiting for."""
+        diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
         lines = []
-        for state in states:
+        for state in states[:_STATES_IN_MESSAGE]:
+            self.hide_secrets(state.obj, _worst_first(state)[:_PROBLEMS_IN_MESSAGE])
             details = [sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
             is_pod = dig(state.obj, "kind") == "Pod" and state.problems
             head = [] if is_pod else [f"{state.title}: {_closed(state.health.message)}"]
-            lines.append("\n".join([*head, *filter(None, [some(details, 3, "\n")])]))
-        diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
+            lines.append("\n".join([*head, *filter(None, [some(details, _PROBLEMS_IN_MESSAGE, "\n")])]))
+        lines += [state.title for state in states[_STATES_IN_MESSAGE:]]
         tail = log_tail(diagnosis[0]) if diagnosis else []
-        msg = "\n".join([f"Gave up after {timeout:g} s (wait_timeout).", some(lines, 5, "\n"), *tail])
+        msg = "\n".join(
+            [
+                f"Gave up after {options.timeout:g} s ({options.timeout_option}).",
+                some(lines, _STATES_IN_MESSAGE, "\n"),
+                *tail,
+            ]
+        )
         return Failure("Timeout", msg, diagnosis=diagnosis)
 
     def _last_warning(self, obj: Object | None) -> list[str]:
@@ -90,7 +111,14 @@ class Diagnoser:
             if event.get("type") == "Warning"
         ][-1:]
 
+    def hide_secrets(self, obj: Object | None, problems: list[Problem]) -> None:
+        """Hide the Secrets of the pods whose own words a message about the object and these problems may quote."""
+        for subject in (obj, *(problem.subject for problem in problems)):
+            self._secrets.hide(subject)
+
     def diagnosis(self, problems: list[Problem]) -> list[Object]:
+        """Describe the first few problems, each with its container's last log lines and its events."""
+        self.hide_secrets(None, problems[:MAX_DIAGNOSES])
         return [
             {
                 "pod": problem.subject["metadata"]["name"] if problem.subject["kind"] == "Pod" else None,
@@ -100,14 +128,14 @@ class Diagnoser:
                 "reason": problem.reason,
                 "message": mask(problem.message),
                 "logs": self._logs(problem),
-                "events": [events.brief(event) for event in self._related.events(problem.subject)[-MAX_EVENTS:]],
+                "events": masked(list(map(events.brief, self._related.events(problem.subject)[-MAX_EVENTS:]))),
             }
             for problem in problems[:MAX_DIAGNOSES]
         ]
 
     def _logs(self, problem: Problem) -> str:
         container = problem.container
-        if not container or not (container.running or container.exit or container.previous_exit):
+        if not (container and container.has_run and self._secrets.hide(problem.subject)):
             return ""
         path = f"{Ref.of(POD, problem.subject).path}/log"
         # The crashed run is the current one until the kubelet starts the next, which may happen at any moment.

@@ -10,6 +10,7 @@ from ..errors import InvalidArguments
 from ..kube import selectors
 from ..kube.objects import dig
 from .goals import goal_from
+from .stability_check import SHORTEST_RUN
 from .targets import Target
 
 TARGET_OPTIONS: options.Options = {
@@ -32,6 +33,11 @@ class WaitOptions:
     fail_after: dict[str, float] | None
     stable_for: float = 0
     missing_for: float | None = None
+    # Whether a new container without a probe must first run for some seconds.
+    checks_new_containers: bool = True
+    # For messages: what the caller's user calls the time-out, and whether that user has fail_after.
+    timeout_option: str = "wait_timeout"
+    offers_fail_after: bool = True
 
     @classmethod
     def from_options(cls, params: dict[str, Any], missing_for: float | None = None) -> WaitOptions:
@@ -40,7 +46,9 @@ class WaitOptions:
             raise InvalidArguments("wait_timeout, stable_for and fail_after cannot be negative.")
         if stable_for and stable_for >= timeout:
             raise InvalidArguments("stable_for must be shorter than wait_timeout.")
-        return cls(timeout, params["fail_after"] if params["fail_fast"] else None, stable_for, missing_for)
+        # A longer stable_for covers that check.
+        checks_new = params.get("stable_for") is None or 0 < stable_for <= SHORTEST_RUN
+        return cls(timeout, params["fail_after"] if params["fail_fast"] else None, stable_for, missing_for, checks_new)
 
 
 def targets_from(params: dict[str, Any]) -> list[Target]:

@@ -2,98 +2,91 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
 import time
-from http import HTTPStatus
 
-from ..cluster.client import Client
-from ..errors import Failure
 from ..health.containers import ContainerStatus, containers_of
+from ..health.rollouts import counts
 from ..health.status import seconds
-from ..http.client import Request
-from ..http.retry import Deadline
-from ..http.transport import NetworkError
-from ..kube.objects import POD, Object, Ref, dig
+from ..kube.objects import Object, dig, mappings
 from .budgets import Budgets
 
-# The kubelet takes up to this long to report that a container has exited.
-REPORTING_LAG = 5
+# How long a new container without a probe must run, and by how much a restarted one must outlast its previous run.
+SHORTEST_RUN = 5
 LONGEST_CHECK = 15
-# Each probe takes a connection. Past this many, new containers serve the reporting lag instead.
-MAX_PROBES = 4
-LISTEN_SECONDS = 0.25
-_SILENCE_SECONDS = 3
+# A container's start is recorded in whole seconds.
+_ROUNDING = 1
 
 
 class StabilityCheck:
-    def __init__(self, client: Client, budgets: Budgets) -> None:
-        self._client = client
+    """Says whether a workload's containers have run for long enough. New ones count only with `checks_new`."""
+
+    def __init__(self, budgets: Budgets, checks_new: bool) -> None:
         self._budgets = budgets
-        self._probes: dict[tuple[str, str], LogProbe] = {}
+        self._checks_new = checks_new
+        self._seen_unready: set[str] = set()
+        self._seen_starting: set[tuple[str, str]] = set()
         self._held_back: set[tuple[str, str]] = set()
 
-    def reason_to_wait(self, pods: list[Object]) -> str | None:
-        """Why the pods of one workload do not count as ready yet."""
-        for position, pod in enumerate(sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])):
-            for container in containers_of(pod) if dig(pod, "status", "phase") == "Running" else ():
+    def observe(self, workload: Object, pods: list[Object]) -> None:
+        """Note which containers of a workload that is not ready have yet to start, and since when the others run."""
+        self._seen_unready.add(workload["metadata"]["uid"])
+        for pod in pods:
+            running = {container.name: container for container in containers_of(pod) if container.running}
+            for spec in _container_specs(pod["spec"]):
+                if spec["name"] in running:
+                    self._seconds_seen(pod, running[spec["name"]])
+                else:
+                    self._seen_starting.add((pod["metadata"]["uid"], spec["name"]))
+
+    def reason_to_wait(self, workload: Object, pods: list[Object]) -> str | None:
+        """Why the pods of a workload that the cluster calls ready do not count as ready yet."""
+        running, reasons = [pod for pod in pods if dig(pod, "status", "phase") == "Running"], []
+        for pod in running:
+            for container in containers_of(pod):
                 key = pod["metadata"]["uid"], container.name
                 title = f"{container.title} of pod {pod['metadata']['name']}"
                 # A pod's status shows the exit a moment before its workload's does.
                 if key in self._held_back and not container.running:
-                    return f"{title} has exited"
-                # Replicas run the same program, so the oldest speaks for all that have not restarted.
-                if container.running and (container.restarts or not position) and self._is_too_young(pod, container):
+                    reasons.append(f"{title} has exited")
+                elif container.running and self._is_too_young(pod, container):
                     self._held_back.add(key)
-                    return f"{title} has only just {'restarted' if container.restarts else 'started'}"
-        return None
+                    reasons.append(f"{title} has only just {'restarted' if container.restarts else 'started'}")
+        if not running and self._may_be_too_young(workload):
+            return "its pods have only just started"
+        return next(iter(reasons), None)
 
     def _is_too_young(self, pod: Object, container: ContainerStatus) -> bool:
-        key = pod["metadata"]["uid"], container.name
         # Our own clock bounds the delay, should the node's be ahead.
-        age = max(
-            self._budgets.age(*key, container.restarts), time.time() - seconds(container.running.get("startedAt"))
-        )
+        seen = self._seconds_seen(pod, container)
+        age = max(seen, time.time() - seconds(container.running.get("startedAt")))
         if previous := container.previous_exit:
             last_run = seconds(previous.get("finishedAt")) - seconds(previous.get("startedAt"))
-            return age < min(last_run + REPORTING_LAG, LONGEST_CHECK)
+            return age < min(last_run + SHORTEST_RUN, LONGEST_CHECK)
         if container.restarts:
             # The kubelet does not always say how the previous run ended.
             return age < LONGEST_CHECK
-        spec = next((found for found in pod["spec"]["containers"] if found["name"] == container.name), None)
-        if age >= REPORTING_LAG or spec is None or "readinessProbe" in spec or "startupProbe" in spec:
+        if not self._checks_new or container.name not in _without_probe(pod["spec"]):
             return False
-        if key not in self._probes and len(self._probes) < MAX_PROBES:
-            self._probes[key] = LogProbe(self._client, pod, container.name)
-        return not (key in self._probes and self._probes[key].alive)
+        # The kubelet reports an exit as late as it reports a start, and the node's clock may be behind.
+        is_new_to_us = (pod["metadata"]["uid"], container.name) in self._seen_starting and seen < SHORTEST_RUN
+        return is_new_to_us or age < SHORTEST_RUN + _ROUNDING
+
+    def _may_be_too_young(self, workload: Object) -> bool:
+        """Where the pods cannot be seen, the time counts from when the workload became ready."""
+        metadata, spec = workload["metadata"], dig(workload, "spec", "template", "spec")
+        if not (self._checks_new and spec and metadata["uid"] in self._seen_unready and _without_probe(spec)):
+            return False
+        return counts(workload).desired > 0 and self._budgets.age(metadata["uid"], "ready") < SHORTEST_RUN
+
+    def _seconds_seen(self, pod: Object, container: ContainerStatus) -> float:
+        return self._budgets.age(pod["metadata"]["uid"], container.name, container.restarts)
 
 
-class LogProbe:
-    """Whether a container that the kubelet has just called running still is.
+def _container_specs(pod_spec: Object) -> list[Object]:
+    """The containers that keep running, which includes the init containers that are sidecars."""
+    sidecars = [spec for spec in mappings(pod_spec.get("initContainers")) if spec.get("restartPolicy") == "Always"]
+    return [*pod_spec["containers"], *sidecars]
 
-    Its status lags by up to seconds, and without a readiness probe "running" means ready, so a program that exits at
-    once can complete a rollout. A followed log does not lag: it ends as soon as the container has.
-    """
 
-    def __init__(self, client: Client, pod: Object, container: str) -> None:
-        self._listening: Deadline | None = None
-        self._ended = False
-        query = {"container": container, "follow": True, "tailLines": 0}
-        request = Request("GET", f"{Ref.of(POD, pod).path}/log", "follow a log", query)
-        threading.Thread(target=self._listen, args=(client, request), daemon=True).start()
-
-    @property
-    def alive(self) -> bool:
-        """False until it is known, and for good if the log may not be read."""
-        return self._listening is not None and not self._listening.remaining and not self._ended
-
-    def _listen(self, client: Client, request: Request) -> None:
-        transport = client.transport
-        with contextlib.suppress(NetworkError, Failure):
-            reply = transport.open("GET", request.target, {}, None, _SILENCE_SECONDS)
-            if reply.status == HTTPStatus.OK:
-                self._listening = Deadline(LISTEN_SECONDS)
-            for _chunk in transport.chunks(reply):
-                if self.alive:
-                    return
-            self._ended = True
+def _without_probe(pod_spec: Object) -> set[str]:
+    return {spec["name"] for spec in _container_specs(pod_spec) if not {"readinessProbe", "startupProbe"} & spec.keys()}

@@ -15,7 +15,7 @@ from ..kube.objects import Object, controller_of, describe_object, dig, group_an
 from .budgets import Budgets
 from .goals import Gone, Ready
 from .related import RelatedObjects
-from .stability_check import StabilityCheck
+from .stability_check import LONGEST_CHECK, StabilityCheck
 from .targets import Target
 
 JUST_STARTED = "JustStarted"
@@ -52,12 +52,12 @@ class Phase(Enum):
         return self in (Phase.READY, Phase.FAILED, Phase.TIMED_OUT)
 
 
-def unready(states: list[ObjectState], is_overdue: bool) -> list[ObjectState]:
-    """The objects that are still waited for. Once time is up, one that the cluster calls ready is not held back."""
+def unready(states: list[ObjectState], looks_once: bool) -> list[ObjectState]:
+    """The objects that are still waited for. A single look does not hold back one that the cluster calls ready."""
     return [
         state
         for state in states
-        if state.health.state != "ready" and not (is_overdue and state.health.reason == JUST_STARTED)
+        if state.health.state != "ready" and not (looks_once and state.health.reason == JUST_STARTED)
     ]
 
 
@@ -68,7 +68,9 @@ def phase_of(pending: list[ObjectState], is_stable: bool, elapsed: float, timeou
         return Phase.READY
     if any(state.health is LOADING for state in pending):
         return Phase.TIMED_OUT if elapsed >= max(timeout, FIRST_ANSWER_SECONDS) else Phase.LOADING
-    if elapsed >= timeout:
+    # A short time-out must neither fail a container that is merely new, nor let it pass unchecked.
+    is_only_new = pending and all(state.health.reason == JUST_STARTED for state in pending)
+    if elapsed >= timeout + (LONGEST_CHECK if is_only_new else 0):
         return Phase.TIMED_OUT
     return Phase.PENDING if pending else Phase.STABILIZING
 
@@ -128,12 +130,13 @@ class StateTracker:
             return ObjectState(title, health, obj)
         if health.state == "ready":
             current = [] if obj["kind"] == "Job" else self._related.pods(obj).current
-            if reason := self._stability_check.reason_to_wait(current):
+            if obj["kind"] != "Job" and (reason := self._stability_check.reason_to_wait(obj, current)):
                 return ObjectState(title, progressing(JUST_STARTED, reason), obj)
             self._budgets.recovered(current)
             return ObjectState(title, health, obj)
 
         pods = self._related.pods(obj)
+        self._stability_check.observe(obj, pods.current)
         problems = problems_of(obj, pods, self._related)
         if health.reason == DEADLINE_EXCEEDED and not self._missed_current_deadline(obj, pods):
             health = progressing("Updating", deployment_progress(obj).message)

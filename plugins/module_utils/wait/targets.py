@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..cluster.client import Client
 from ..cluster.discovery import Discovery
 from ..cluster.informer import Scope
-from ..errors import UnknownKind, WrongVersion
+from ..errors import NotInstalled, UnknownKind
 from ..kube.objects import APIResource, Ref, describe, group_of, is_built_in
 from .goals import Goal, Gone, Ready
 
@@ -47,7 +47,7 @@ def resolved(target: Target, client: Client, discovery: Discovery) -> Target | U
         )
     except UnknownKind as unknown:
         can_appear = not (target.api_version and is_built_in(group_of(target.api_version)))
-        if isinstance(unknown, WrongVersion) if isinstance(target.goal, Gone) else not can_appear:
+        if not (isinstance(unknown, NotInstalled) if isinstance(target.goal, Gone) else can_appear):
             raise
         return unknown
     return replace(target, kind=kind, namespace=None if target.all_namespaces else client.scope(kind, target.namespace))

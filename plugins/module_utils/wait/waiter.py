@@ -14,11 +14,12 @@ from ..errors import Failure, Unavailable, UnknownKind
 from ..health.status import HealthStatus, progressing, ready
 from ..http.retry import Deadline
 from ..kube.objects import Object
-from ..text import clip
+from ..text import clip, mask
 from .budgets import Budgets
 from .diagnosis import Diagnoser
 from .goals import Gone
 from .options import WaitOptions
+from .pod_secrets import PodSecrets
 from .related import RelatedObjects
 from .stability_check import StabilityCheck
 from .states import FIRST_ANSWER_SECONDS, LOADING, ObjectState, Phase, StateTracker, phase_of, unready
@@ -46,7 +47,8 @@ class Waiter:
         self._client = session.client.with_timeout(request_timeout)
         self._discovery = Discovery(self._client)
         self._informers = Informers(self._client, _WATCH_SECONDS_FOR_STABILITY if options.stable_for else WATCH_SECONDS)
-        self._progress = _Progress(session.progress)
+        self._secrets = PodSecrets(self._client)
+        self._progress = _Progress(session.progress, self._secrets)
         self._scopes: dict[Target, Scope] = {}
         self._targets: list[tuple[Target, UnknownKind | None]] = []
         self._next_discovery = Deadline(0)
@@ -76,8 +78,9 @@ class Waiter:
             if phase in (Phase.READY, Phase.CANCELLED):
                 return None
             if self._session.check_mode and pending and all(state.health is not LOADING for state in pending):
-                return f"Check mode does not wait. {pending[0].title}: {pending[0].health.message.rstrip('.')}."
-            raise self._failure(phase, pending, Diagnoser(self._client, related))
+                self._secrets.hide(pending[0].obj)
+                return mask(f"Check mode does not wait. {pending[0].title}: {pending[0].health.message.rstrip('.')}.")
+            raise self._failure(phase, pending, Diagnoser(self._client, related, self._secrets))
         finally:
             self._informers.close()
 
@@ -85,7 +88,7 @@ class Waiter:
         self, related: RelatedObjects, on_round: Callable[[], bool | None]
     ) -> tuple[Phase, list[ObjectState]]:
         budgets = Budgets(self._options.fail_after)
-        tracker = StateTracker(related, budgets, StabilityCheck(self._client, budgets))
+        tracker = StateTracker(related, budgets, StabilityCheck(budgets, self._options.checks_new_containers))
         loading: Deadline | None = None
         while not on_round():
             self._rediscover()
@@ -98,7 +101,7 @@ class Waiter:
                 state for target, unknown in self._targets for state in self._states(target, unknown, tracker)
             ]
             self.connected = all(informer.current for informer in informers)
-            pending = unready(self.states, is_overdue=not self._deadline.remaining)
+            pending = unready(self.states, looks_once=self._session.check_mode)
             phase = self._phase(pending, confirmed_at)
 
             for state in pending if phase is Phase.TIMED_OUT else ():
@@ -155,10 +158,10 @@ class Waiter:
 
     def _failure(self, phase: Phase, pending: list[ObjectState], diagnoser: Diagnoser) -> Failure:
         if phase is Phase.FAILED:
-            return diagnoser.failed([state for state in pending if state.health.state == "failed"])
+            return diagnoser.failed([state for state in pending if state.health.state == "failed"], self._options)
         unstable = progressing("Unstable", f"it has not stayed ready for {self._options.stable_for:g} s (stable_for)")
         failure = diagnoser.timed_out(
-            pending or [ObjectState(state.title, unstable) for state in self.states], self._options.timeout
+            pending or [ObjectState(state.title, unstable) for state in self.states], self._options
         )
         if not self.connected:
             failure.msg += f"\nThis may be out of date: contact with {self._client.transport.server} was lost."
@@ -166,7 +169,10 @@ class Waiter:
 
 
 class _Progress:
-    def __init__(self, emit: Callable[[str], None]) -> None:
+    """Prints a line when the first pending object's state changes, and now and then while it does not."""
+
+    def __init__(self, emit: Callable[[str], None], secrets: PodSecrets) -> None:
+        self._secrets = secrets
         self._emit = emit
         self._last = ""
         self._heartbeat = self._quiet = Deadline(0)
@@ -174,6 +180,8 @@ class _Progress:
     def report(self, pending: list[ObjectState], total: int, elapsed: float) -> None:
         first = pending[0]
         problems = sorted(first.problems, key=lambda problem: problem.budget is None)
+        if not all(map(self._secrets.hide, [first.obj, *(problem.subject for problem in problems[:1])])):
+            return
         line, cause = first.health.message, problems[0].message if problems else ""
         line = cause if cause.startswith(line) else "; ".join(filter(None, (line, cause)))
         line = f"{first.title}: {clip(line, 300, keep_end=True)}" + (

@@ -16,7 +16,6 @@ from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
-from ..manifests import ownership
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
@@ -113,7 +112,7 @@ class App:
 
     def _workload(self, manifests: WorkloadManifests, live: Object | None) -> Object:
         """The manifest to apply. Pods that lack the identity's node selector get it only with another change."""
-        identity, replicas = manifests.identity, self._replicas(live)
+        identity, replicas = manifests.identity, self._params["replicas"]
         live_selector = dig(_pod_template(live), "spec", "nodeSelector") or {}
         if live and identity and not identity.node_selector.items() <= live_selector.items():
             without = replace(manifests, identity=replace(identity, node_selector={})).workload(replicas)
@@ -132,12 +131,6 @@ class App:
                 raise
             return False
         return _pod_template(applied) == _pod_template(live)
-
-    def _replicas(self, live: Object | None) -> int | None:
-        """The count to apply. One that we alone set before would fall back to 1 if it were left out now."""
-        is_ours = dig(ownership.our_fields(live), "f:spec", "f:replicas") is not None
-        given: int | None = self._params["replicas"]
-        return dig(live, "spec", "replicas") if given is None and is_ours else given
 
     def _load_balancer(self, live: Object | None) -> LoadBalancer:
         if self._params["service_type"] != "LoadBalancer":

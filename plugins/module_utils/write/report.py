@@ -14,8 +14,8 @@ from ..kube.objects import Object, Ref, uid_of
 from ..manifests.compare import LAST_APPLIED, content, same
 from ..manifests.diffs import readable_diff
 from ..manifests.fields import FieldPath, field_path, without_fields
-from ..manifests.redact import CHANGED, without_secrets
-from ..text import mask
+from ..manifests.redact import secret_values, without_secrets
+from ..text import CHANGED_VALUE, hide, mask
 
 RECREATE = "recreate"
 
@@ -58,7 +58,9 @@ class View:
         # One repeats the whole object on a line. A controller writes the other, at times between two writes of ours.
         brief: list[FieldPath] = [("metadata", "annotations", name) for name in (LAST_APPLIED, REVISION)]
         old, new = without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
-        return readable_diff(str(change.ref), *(({}, {"hidden fields": CHANGED}) if same(old, new) else (old, new)))
+        return readable_diff(
+            str(change.ref), *(({}, {"hidden fields": CHANGED_VALUE}) if same(old, new) else (old, new))
+        )
 
 
 class Report:
@@ -85,6 +87,8 @@ class Report:
         return self.size
 
     def add(self, change: Change, position: int | None = None) -> None:
+        """Record a change. A Secret's old values are hidden too, since another object's diff may show them."""
+        hide(secret_values(change.before) | secret_values(change.after))
         self._entries[position or self.next_position()] = change
 
     def skip(self, position: int, msg: str, **keys: Any) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments
-from ..health.revisions import revision_label, template_of
+from ..health.revisions import pod_template_of, revision_label
 from ..health.status import condition, count, staleness
 from ..http.retry import Deadline
 from ..kube import selectors
@@ -45,10 +45,13 @@ def _patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revisi
         return {"metadata": {}, "spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: now}}}}}
 
     revision = _revision(ref, workload, revisions_of(client, workload), to_revision)
-    if _template(revision) == _template(workload):
+    if pod_template_of(revision) == pod_template_of(workload):
         return {"metadata": {}}
     cause = {CHANGE_CAUSE: dig(revision, "metadata", "annotations", CHANGE_CAUSE)}
-    return {"metadata": {"annotations": cause}, "spec": {"template": {"$patch": "replace", **_template(revision)}}}
+    return {
+        "metadata": {"annotations": cause},
+        "spec": {"template": {"$patch": "replace", **pod_template_of(revision)}},
+    }
 
 
 def release_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None) -> list[str]:
@@ -62,7 +65,9 @@ def release_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None
     desired = dig(workload, "status", "updateRevision")
     if writer.dry_run and predicted:
         revisions = revisions_of(client, workload).values()
-        desired = next((old["metadata"]["name"] for old in revisions if _template(old) == _template(predicted)), None)
+        desired = next(
+            (old["metadata"]["name"] for old in revisions if pod_template_of(old) == pod_template_of(predicted)), None
+        )
     first_updated = count(workload, "spec", "ordinals", "start") + count(
         workload, "spec", "updateStrategy", "rollingUpdate", "partition"
     )
@@ -84,16 +89,9 @@ def _revision(ref: Ref, workload: Object, revisions: dict[int, Object], desired:
         revision = revisions[number]
         numbers = [str(number), *(dig(revision, "metadata", "annotations", _EARLIER_NUMBERS) or "").split(",")]
         # By template and not by number, because the controller may not have numbered the latest change yet.
-        if str(desired) in numbers if desired else _template(revision) != _template(workload):
+        if str(desired) in numbers if desired else pod_template_of(revision) != pod_template_of(workload):
             return revision
     kept = ", ".join(map(str, sorted(revisions))) or "none"
     raise Failure(
         "NoRevision", f"{ref} has no {f'revision {desired}' if desired else 'earlier revision'}. It keeps: {kept}."
     )
-
-
-def _template(holder: Object) -> Object:
-    """Of a workload, a ReplicaSet or a ControllerRevision."""
-    template = template_of(holder.get("data") or holder)
-    metadata = {key: value for key, value in template["metadata"].items() if key != "creationTimestamp"}
-    return {"metadata": metadata, "spec": template["spec"]}

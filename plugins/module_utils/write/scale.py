@@ -49,16 +49,10 @@ class Scaling:
         return writer.retry_on_conflict(ref, scale)
 
 
-def is_autoscaled(client: Client, ref: Ref, coming: list[Object]) -> bool:
-    """Whether an autoscaler targets the object: one of those that are about to be written, or one in the cluster."""
-
-    def scales_it(obj: Object) -> bool:
-        target = dig(obj, "spec", "scaleTargetRef")
-        # KEDA's ScaledObject may leave the kind out.
-        is_target = dig(target, "name") == ref.name and (dig(target, "kind") or "Deployment") == ref.kind
-        return bool(is_target and obj["metadata"].get("namespace") == ref.namespace)
-
-    return any(map(scales_it, coming)) or any(map(scales_it, client.list(_AUTOSCALER, ref.namespace).objects))
+def is_autoscaled(client: Client, ref: Ref) -> bool:
+    """Whether an autoscaler targets the object."""
+    targets = (dig(obj, "spec", "scaleTargetRef") for obj in client.list(_AUTOSCALER, ref.namespace).objects)
+    return any((dig(target, "kind"), dig(target, "name")) == (ref.kind, ref.name) for target in targets)
 
 
 def is_job(ref: Ref) -> bool:

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from ..health.rollouts import REVISION
 from ..kube.messages import api_error
-from ..kube.objects import CRD, Object, Ref, dig, mappings
+from ..kube.objects import CRD, Object, Ref, dig, is_built_in, mappings
 from ..manifests import three_way
-from ..manifests.config_hash import VERSION_ANNOTATION
+from ..manifests.config_hash import MARK_PREFIX, VERSION_ANNOTATION
 from ..manifests.fields import ABSENT, ItemPath, Named, item_at, with_item
 from ..manifests.ownership import owners_of
 
@@ -34,7 +34,7 @@ class Update:
     manager: str
     removes: Callable[[ItemPath], bool]
     null_removes: bool
-    is_autoscaled: Callable[[], bool]
+    keeps_undeclared: bool
 
     def drops(self, *path: str) -> bool:
         return item_at(self.desired, path) is None and item_at(self.live, path) is not None and self.removes(path)
@@ -51,7 +51,7 @@ Rule = Callable[[Update], Iterator[Adjustment]]
 
 
 def adjustments_for(update: Update) -> list[Adjustment]:
-    rules = (*_RULES.get((update.ref.group, update.ref.kind), ()), _autoscaled_replicas)
+    rules = (*_RULES.get((update.ref.group, update.ref.kind), ()), _replicas)
     return [adjustment for rule in rules for adjustment in rule(update)]
 
 
@@ -135,11 +135,30 @@ def _generated_selector(update: Update) -> Iterator[Adjustment]:
     return _assigned([] if dig(update.live, "spec", "manualSelector") else [("spec", "selector"), *labels], update)
 
 
-def _autoscaled_replicas(update: Update) -> Iterator[Adjustment]:
-    """A count that leaves the manifest falls back to 1, even if an autoscaler is about to take it over."""
-    is_handed_over = not update.null_removes and update.drops("spec", "replicas")
-    if is_handed_over and update.live["spec"]["replicas"] != 1 and update.is_autoscaled():
+def _replicas(update: Update) -> Iterator[Adjustment]:
+    """A count that leaves the manifest would fall back to its default, which stops pods and can delete their PVCs."""
+    count, is_custom = dig(update.live, "spec", "replicas"), not is_built_in(update.ref.group)
+    is_harmless = update.null_removes if is_custom else count == 1
+    is_dropped = update.drops("spec", "replicas") or item_at(update.desired, ("spec", "replicas"), ABSENT) is None
+    if update.keeps_undeclared and isinstance(count, int) and is_dropped and not is_harmless:
         yield Adjustment(("spec", "replicas"), keep=True)
+
+
+def _default_volume_source(template: tuple[str, ...], update: Update) -> Iterator[Adjustment]:
+    """The server makes a volume without a source an emptyDir, and then refuses another source beside that."""
+    volumes = (*template, "spec", "volumes")
+    for volume in mappings(item_at(update.desired, volumes)):
+        path: ItemPath = (*volumes, Named(str(volume.get("name"))), "emptyDir")
+        sources = {key for key, value in volume.items() if value is not None} - {"name"}
+        if sources and "emptyDir" not in sources and item_at(update.live, path) == {}:
+            yield Adjustment(path, keep=False)
+
+
+def _restart_marks(update: Update) -> Iterator[Adjustment]:
+    """Keep what restart_consumers has put on a workload: the restarts that are due, and the last one that was made."""
+    due = [key for key in dig(update.live, "metadata", "annotations") or () if key.startswith(MARK_PREFIX)]
+    paths = [("metadata", "annotations", key) for key in due]
+    return _assigned([*paths, (*_TEMPLATE, "metadata", "annotations", VERSION_ANNOTATION)], update)
 
 
 TOKEN_SECRET = "kubernetes.io/service-account-token"
@@ -149,14 +168,14 @@ _JOB_TRACKING = ("metadata", "annotations", "batch.kubernetes.io/job-tracking")
 _BINDING_ANNOTATIONS = [
     ("metadata", "annotations", f"pv.kubernetes.io/{name}") for name in ("bind-completed", "bound-by-controller")
 ]
-_ALIAS: Rule = partial(_service_account_alias, _TEMPLATE)
-_RESTART: Rule = partial(_assigned, [(*_TEMPLATE, "metadata", "annotations", VERSION_ANNOTATION)])
+_POD_RULES = (_service_account_alias, _default_volume_source)
+_PODS: list[Rule] = [partial(rule, _TEMPLATE) for rule in _POD_RULES]
 _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ("", "PersistentVolumeClaim"): (
         partial(_placeholders, [("spec", "volumeName")]),
         partial(_assigned, [("spec", "volumeName"), ("spec", "storageClassName"), *_BINDING_ANNOTATIONS]),
     ),
-    ("", "ReplicationController"): (_ALIAS,),
+    ("", "ReplicationController"): (*_PODS,),
     ("", "Secret"): (_issued_credentials,),
     ("", "Service"): (_headless_service,),
     ("", "ServiceAccount"): (partial(_placeholders, [("secrets",)]),),
@@ -166,17 +185,17 @@ _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
         partial(_placeholders, [("spec", "conversion", "webhook", "clientConfig", "caBundle")]),
     ),
     ("apiregistration.k8s.io", "APIService"): (partial(_placeholders, [("spec", "caBundle")]),),
-    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS, _RESTART),
+    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), *_PODS, _restart_marks),
     ("apps", "Deployment"): (
         partial(_rolling_update_default, "strategy"),
         partial(_assigned, [("metadata", "annotations", REVISION)]),
-        _ALIAS,
-        _RESTART,
+        *_PODS,
+        _restart_marks,
     ),
-    ("apps", "ReplicaSet"): (_ALIAS,),
-    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), _ALIAS, _RESTART),
-    ("batch", "CronJob"): (partial(_service_account_alias, ("spec", "jobTemplate", *_TEMPLATE)),),
-    ("batch", "Job"): (_generated_selector, partial(_assigned, [_JOB_TRACKING]), _ALIAS),
+    ("apps", "ReplicaSet"): (*_PODS,),
+    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), *_PODS, _restart_marks),
+    ("batch", "CronJob"): tuple(partial(rule, ("spec", "jobTemplate", *_TEMPLATE)) for rule in _POD_RULES),
+    ("batch", "Job"): (_generated_selector, partial(_assigned, [_JOB_TRACKING]), *_PODS),
     ("rbac.authorization.k8s.io", "ClusterRole"): (_aggregated_rules,),
 }
 
@@ -189,22 +208,22 @@ _LIST_KEYS = {
 }
 
 
-def with_whole_lists(patch: Object, live: Object, parent: str = "") -> Object:
-    """The strategic merge patch, with each list that the server would merge wrongly merged here and sent whole."""
-    result = dict(patch)
+def ambiguous_lists(patch: Object, live: Object, path: ItemPath = ()) -> Iterator[tuple[ItemPath, list[Object]]]:
+    """Yield the path and the merged items of each list that a strategic merge patch would merge wrongly."""
     for field, value in patch.items():
         current, items = live.get(field), mappings(value)
-        if isinstance(value, dict) and isinstance(current, dict):
-            result[field] = with_whole_lists(value, current, f"{live.get('kind', '')}.{field}")
+        if isinstance(value, dict) and isinstance(current, dict) and "$patch" not in value:
+            yield from ambiguous_lists(value, current, (*path, field))
         elif items and items == value and mappings(current) and not any("$patch" in item for item in items):
-            keys = ("port", "protocol") if (parent, field) == ("Service.spec", "ports") else _LIST_KEYS.get(field)
+            is_service = (*path, field) == ("spec", "ports")
+            keys = ("port", "protocol") if is_service else _LIST_KEYS.get(field)
             if keys and _is_ambiguous(keys, items, mappings(current)):
-                result[field] = [*three_way.merged_by_key(keys, items, mappings(current)), {"$patch": "replace"}]
+                yield (*path, field), three_way.merged_by_key(keys, items, mappings(current))
             elif field in ("containers", "initContainers"):
-                result[field] = [
-                    with_whole_lists(item, item_at(current, (Named(str(item.get("name"))),), {})) for item in items
-                ]
-    return result
+                for item in items:
+                    name = Named(str(item.get("name")))
+                    if twin := item_at(current, (name,)):
+                        yield from ambiguous_lists(item, twin, (*path, field, name))
 
 
 def _is_ambiguous(keys: Sequence[str], desired: list[Object], live: list[Object]) -> bool:

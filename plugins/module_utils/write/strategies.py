@@ -16,9 +16,9 @@ from ..kube.objects import Object, Ref, group_and_kind
 from ..manifests import three_way
 from ..manifests.clashes import without_clash
 from ..manifests.compare import contains, content, same, without_bookkeeping
-from ..manifests.fields import ABSENT, ItemPath, item_at
-from ..manifests.ownership import FIELD_MANAGER
-from .special_cases import Adjustment, adjusted, with_whole_lists
+from ..manifests.fields import ABSENT, ItemPath, item_at, shared_maps, with_empty_maps, with_item
+from ..manifests.ownership import FIELD_MANAGER, owners_of
+from .special_cases import Adjustment, adjusted, ambiguous_lists
 from .writer import Attempt
 
 
@@ -31,6 +31,11 @@ class Strategy(ABC):
 
     field_manager: str = FIELD_MANAGER
     validation: str = "Strict"
+
+    @property
+    def keeps_undeclared(self) -> bool:
+        """Whether the replica count and others' keys are kept, where the API server by itself would drop them."""
+        return True
 
     @property
     def query(self) -> dict[str, Any]:
@@ -64,7 +69,7 @@ class Patch(Strategy):
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live = attempt.existing()
-        patch = adjusted(desired, live, adjustments)
+        patch = self._without_null_maps(adjusted(desired, live, adjustments), live)
         if contains(live, patch):
             return live
         *preferred, last = self.merge_types
@@ -79,9 +84,30 @@ class Patch(Strategy):
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
         return _is_null(desired, path)
 
+    def _without_null_maps(self, patch: Object, live: Object) -> Object:
+        """Make a null in place of a shared map remove only the keys that our patches set."""
+        for path in (path for path in shared_maps(live) if item_at(patch, path, ABSENT) is None):
+            ours = [key for key in item_at(live, path) or () if self._is_ours(live, (*path, key))]
+            patch = with_item(patch, path, dict.fromkeys(ours) or ABSENT)
+        return patch
+
+    def _is_ours(self, live: Object, path: ItemPath) -> bool:
+        owners = {(entry.get("manager"), entry.get("operation")) for entry in owners_of(live, path)}
+        return owners == {(self.field_manager, "Update")}
+
     def _send(self, attempt: Attempt, patch: Object, merge_type: str) -> Object:
-        body = with_whole_lists(patch, attempt.existing()) if merge_type == "strategic-merge" else patch
-        return attempt.patch(body, merge_type, **self.query)
+        """Send the patch. The lists that a strategic merge would get wrong are merged here."""
+        live = attempt.existing()
+        lists = dict(ambiguous_lists(patch, live)) if merge_type == "strategic-merge" else {}
+        if not lists:
+            return attempt.patch(patch, merge_type, **self.query)
+        for path, items in lists.items():
+            patch = with_item(patch, path, [*items, {"$patch": "replace"}])
+        # The server sorts even a replaced list by its merge key, so the outcome is put back in order and sent whole.
+        outcome = attempt.as_dry_run().patch(patch, merge_type, **self.query)
+        for path, items in lists.items():
+            outcome = with_item(outcome, path, items)
+        return attempt.patch(three_way.merge_patch(content(live), content(outcome)), **self.query)
 
 
 class Replace(Strategy):
@@ -112,7 +138,10 @@ class ClientSideApply(Strategy):
         return _is_null(desired, path) or item_at(self._last_applied(live), path) is not None
 
     def _outcome(self, desired: Object, live: Object, adjustments: list[Adjustment]) -> Object:
-        merged = three_way.merged(self._with_record(desired, live), live, self._last_applied(live))
+        desired = self._with_record(desired, live)
+        if self.keeps_undeclared:
+            desired = with_empty_maps(desired, live)
+        merged = three_way.merged(desired, live, self._last_applied(live))
         return adjusted(merged, live, adjustments)
 
     def _with_record(self, desired: Object, live: Object | None) -> Object:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...errors import Failure
+from ...errors import Failure, InvalidKubeconfig
 from ...files import replace_file, to_yaml
 from ...locks import locked
-from ...text import HIDDEN, without_password
+from ...text import HIDDEN_VALUE, without_password
 from .kubeconfig_files import SECTIONS, parse
 
 Kubeconfig = dict[str, Any]
@@ -68,7 +68,12 @@ def edit_file(
         with contextlib.nullcontext() if check_mode else locked(folder, _LOCK_SECONDS):
             # In another folder, a relative path would mean another file.
             moves = source.absolute().parent != destination.absolute().parent
-            before, after = _read(destination, anchored=False), change(_read(source, anchored=moves))
+            before, base = _read(destination, anchored=False), _read(source, anchored=moves)
+            after = change(base)
+            if before and not any(map(base.get, SECTIONS)) and source != destination and after != change(before):
+                state = "has no entries" if source.exists() else "does not exist"
+                advice = "Correct path, or set it to dest to edit that."
+                raise InvalidKubeconfig(f"{source} {state}, so {destination} would lose what it has. {advice}")
             changed = (
                 after != before or not destination.exists() or mode not in (None, destination.stat().st_mode & 0o777)
             )
@@ -86,7 +91,7 @@ def without_credentials(config: Kubeconfig) -> Kubeconfig:
             return {name: hidden(child, name) for name, child in value.items()}
         if isinstance(value, list):
             return [hidden(child, key) for child in value]
-        return value if key in _PUBLIC_USER_KEYS or value is None else HIDDEN
+        return value if key in _PUBLIC_USER_KEYS or value is None else HIDDEN_VALUE
 
     def without_logins(item: dict[str, Any]) -> dict[str, Any]:
         cluster = item.get("cluster") or {}

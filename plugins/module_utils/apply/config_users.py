@@ -1,0 +1,64 @@
+"""Find the pods and revisions that still need a ConfigMap or Secret."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..health.revisions import pod_template_of
+from ..kube.objects import (
+    CONTROLLER_REVISION,
+    POD,
+    REPLICA_SET,
+    APIResource,
+    Object,
+    controller_of,
+    describe_object,
+    dig,
+    is_terminating,
+    uid_of,
+)
+from ..manifests.config_hash import all_references
+from ..wait.rollouts import number_of
+
+
+class User(NamedTuple):
+    """A pod, a revision or a workload, and the words for it in a message."""
+
+    obj: Object
+    title: str
+
+
+def users_by_config(
+    listed: Callable[[APIResource], list[Object]], workloads: list[Object]
+) -> dict[tuple[str, str], list[User]]:
+    """Return the users of each kind and name in one namespace. `workloads` are those of the task, as it leaves them."""
+    users = defaultdict(list)
+    for user, spec in _pod_specs(listed, workloads):
+        for key in all_references(spec):
+            users[key].append(user)
+    return users
+
+
+def _pod_specs(listed: Callable[[APIResource], list[Object]], workloads: list[Object]) -> Iterator[tuple[User, Object]]:
+    """Yield the spec of each workload, of its current and its previous revision, and of each pod that has not ended."""
+    for workload in workloads:
+        yield User(workload, describe_object(workload)), workload["spec"]
+    by_owner = defaultdict(list)
+    for revision in (*listed(REPLICA_SET), *listed(CONTROLLER_REVISION)):
+        if controller_of(revision) and dig(revision.get("data") or revision, "spec", "template", "spec"):
+            by_owner[controller_of(revision)["uid"]].append(revision)
+    by_uid = {uid_of(workload): workload for workload in workloads}
+    for uid, revisions in by_owner.items():
+        revisions.sort(key=number_of, reverse=True)
+        # By template where that is known, because the controller may not have made the newest revision yet.
+        current = pod_template_of(by_uid.get(uid) or revisions[0])
+        previous = [revision for revision in revisions if pod_template_of(revision) != current][:1]
+        for revision in (*previous, *([] if uid in by_uid else revisions[:1])):
+            owner = controller_of(revision)
+            title = f"revision {number_of(revision)} of {owner['kind']} {owner['name']}"
+            yield User(revision, title), pod_template_of(revision)["spec"]
+    for pod in listed(POD):
+        if not is_terminating(pod) and dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+            yield User(pod, describe_object(pod)), pod["spec"]

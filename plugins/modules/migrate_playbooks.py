@@ -1,0 +1,119 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: migrate_playbooks
+short_description: Change playbooks and roles from kubernetes.core to this collection
+version_added: 0.3.0
+author: Windlass contributors (@windlass)
+description:
+  - Changes the full and the short names of modules, lookups, the filter, the connection plugin and the action groups,
+    and the entries of C(collections). Comments and layout stay. It reaches no cluster.
+  - It reads YAML, Jinja and INI files and those without a suffix. It leaves out hidden folders, links, installed
+    collections, virtualenvs and vaulted files.
+attributes:
+  check_mode: {description: Lists the files that would change., support: full}
+  diff_mode: {description: Shows the changed lines., support: full}
+options:
+  path:
+    description: A file, or a folder to go through at any depth, on the host that runs the task.
+    type: path
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: List the files that still use kubernetes.core
+  windlass.cluster.migrate_playbooks:
+    path: "{{ playbook_dir }}"
+  check_mode: true
+"""
+
+RETURN = r"""
+files: {description: The files that were changed., returned: always, type: list, elements: str}
+remaining:
+  description: The places that a person has to look at, each with its file and its line or the cause.
+  returned: always
+  type: list
+  elements: str
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..module_utils.errors import Failure
+from ..module_utils.files import replace_file
+from ..module_utils.libraries import yaml
+from ..module_utils.manifests.sources import MAX_BYTES, VAULT_HEADER
+from ..module_utils.migration import leftovers, migrated
+from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import printable
+
+OPTIONS = {"path": {"type": "path", "required": True}}
+_YAML = (".yml", ".yaml")
+_SUFFIXES = (*_YAML, ".j2", ".ini", "")
+
+
+def run(task: Task) -> Result:
+    """Rewrite each file, and report what is left to do by hand."""
+    top = Path(task.params["path"])
+    if not (task.params["path"] and top.exists()):
+        raise Failure("LocalFile", f"There is no file or folder {task.params['path']!r}.")
+    result = task.partial_result = {"changed": False, "files": [], "remaining": []}
+    for path in _files(top):
+        try:
+            old, new = _migrated_file(path, result["remaining"])
+            if new != old and not task.check_mode:
+                replace_file(path, new.encode(errors="surrogateescape"), None)
+        except OSError as error:
+            raise Failure("LocalFile", f"Cannot update {path}: {error.strerror}.") from None
+        if new != old:
+            result.update(changed=True, files=[*result["files"], str(path)])
+            if task.diff_mode:
+                result.setdefault("diff", []).append(_diff(path, old, new))
+    return {}
+
+
+def _files(top: Path) -> Iterator[Path]:
+    if top.is_file():
+        yield top
+    for folder, folders, names in os.walk(top):
+        others = [name for name in folders if name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists()]
+        folders[:] = sorted(set(folders) - {*others, "ansible_collections"})
+        for path in (Path(folder, name) for name in sorted(names)):
+            if path.suffix in _SUFFIXES and path.is_file() and not path.is_symlink():
+                yield path
+
+
+def _migrated_file(path: Path, remaining: list[str]) -> tuple[str, str]:
+    """Return the file's text before and after, and add what it still needs to `remaining`."""
+    content = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
+    if content.startswith(VAULT_HEADER):
+        remaining.append(f"{path}: it is vaulted")
+    if b"\0" in content:
+        return "", ""
+    old, folder = content.decode(errors="surrogateescape"), path.absolute().parent.name
+    is_yaml = path.suffix in _YAML and folder not in ("templates", "files")
+    try:
+        new = migrated(old, has_tasks=is_yaml, is_role_meta=is_yaml and folder == "meta" and path.stem == "main")
+    except yaml.YAMLError:
+        remaining.append(f"{path}: it is not valid YAML, so short names were not looked for")
+        new = migrated(old, has_tasks=False, is_role_meta=False)
+    remaining += [f"{path}, line {number}" for number in leftovers(new)]
+    return old, new
+
+
+def _diff(path: Path, old: str, new: str) -> Result:
+    """Only the changed lines, since their neighbours may hold secrets."""
+    pairs = enumerate(zip(old.splitlines(), new.splitlines()), 1)
+    lines = [f"@@ line {number} @@\n-{before}\n+{after}\n" for number, (before, after) in pairs if before != after]
+    return {"prepared": printable(f"--- {path}\n{''.join(lines)}")}
+
+
+MODULE = Module(run, OPTIONS, libraries=("yaml",), on_failure={"files": [], "remaining": []})
+
+
+if __name__ == "__main__":
+    MODULE.main()
