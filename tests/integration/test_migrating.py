@@ -256,9 +256,6 @@ OLD_PLAYBOOK = """\
     - debug:
         msg: "{{ lookup('»k8s', kind='cm') }} {{ query(\\"«kubernetes.core».k8s\\", kind='cm') }}"
     - debug: {msg: "{{ {'kind': 'Secret', 'metadata': {'name': 'a'} } | »k8s_config_resource_name }}"}
-    - debug: {var: item}
-      with_»k8s: []
-      when: false
     - ping:
       connection: »kubectl
       when: false
@@ -271,7 +268,7 @@ def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path)
         done = subprocess.run(
             script, shell=True, cwd=tmp_path, env=variables, capture_output=True, input=b"", check=False
         )
-        assert done.returncode == 0, done
+        assert done.returncode == 0, done.stdout.decode()
         return done.stdout.decode()
 
     # » stands where our prefix is to come, and «…» around the name that ours is to replace.
@@ -280,6 +277,7 @@ def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path)
         "roles/app/meta/main.yml": "collections:\n  - «kubernetes.core»\n",
         "roles/app/tasks/main.yml": "\ufeff- name: Café\r\n  »k8s_cluster_info:\r\n",
         "roles/app/templates/a.j2": "{{ q('»k8s', kind='cm') }}",
+        "roles/app/tasks/more.yml": "- local_action:\n    module: »helm\n  with_»k8s: []\n",
         "hosts": "[k8s]\nweb ansible_connection=»kubectl\n",
         "group_vars/all.yml": "k8s:\n  helm: true\n",
         "requirements.yml": "collections:\n  - name: kubernetes.core\n",

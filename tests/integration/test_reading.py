@@ -39,7 +39,7 @@ def test_one_object_or_many(play, kubectl):
 @pytest.mark.ways
 def test_nothing_wrong_passes_as_an_empty_list(call, kubectl):
     results = call(
-        info(kind="Gadgets", fails=True),
+        info(kind="Deploymnets", fails=True),
         info(kind="Pod", label_selectors=["a b"], fails=True),
         info(kind="Pod", label_selectors=[""], fails=True),
         info(kind="Pod", name="", fails=True),

@@ -76,22 +76,22 @@ def test_built_in_kinds_are_discovered_once_and_a_crd_is_seen_as_it_is_now(play_
     results = play_in_worker(
         through("k8s_info", kind="Deployment", name="none", loop=[1, 2]),
         through("k8s_info", kind="Deployment", name="none"),
-        through("k8s_info", **look, fails=True),
+        through("k8s_info", **look),
         task("k8s_apply", definition=crd),
         through("k8s_info", **look),
         task("k8s_apply", definition=renamed),
         through(
-            "k8s_info", **{**look, "kind": "wdg"}, register="found", keywords={"until": "found is success", "delay": 1}
+            "k8s_info", **{**look, "kind": "wdg"}, register="found", keywords={"until": "found.api_found", "delay": 1}
         ),
         task("k8s_resource", definition=crd, state="absent", wait=True),
-        through("k8s_info", **look, register="gone", keywords={"until": "gone is failed", "delay": 1}, fails=True),
+        through("k8s_info", **look, register="gone", keywords={"until": "not gone.api_found", "delay": 1}),
     )
     assert [request.partition("/namespaces")[0] for request in proxy.requests[:5]] == [
         "GET /api/v1",
         "GET /apis",
         *["GET /apis/apps/v1"] * 3,
     ]
-    assert [results[2]["reason"], results[-1]["reason"]] == ["UnknownKind"] * 2
+    assert [results[2]["api_found"], results[-1]["api_found"]] == [False] * 2
 
 
 def test_an_address_that_goes_wrong_during_a_run_is_not_absence(call, proxy):

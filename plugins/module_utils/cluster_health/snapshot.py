@@ -109,9 +109,12 @@ def _trimmed(obj: Object) -> Object:
 
 
 def _trimmed_pod(pod: Object) -> Object:
+    """Return the pod with only what the checks and a diagnosis read."""
     spec, status = pod["spec"], pod.get("status") or {}
     if health_of(pod).state == "ready" and not any(container.restarts for container in containers_of(pod)):
         status = {"phase": status["phase"], "conditions": [{"type": "Ready", "status": "True"}]}
+    elif any(container.has_run for container in containers_of(pod)):
+        return pod  # Its log may be quoted, and its spec says which Secrets to hide in that.
     sidecars = [
         {"name": found["name"], "restartPolicy": found.get("restartPolicy")}
         for found in spec.get("initContainers") or []

@@ -246,7 +246,7 @@ def test_k8s_apply_warns_of_helms_objects_and_hooks(run_play, kubectl, release, 
         task("k8s_apply", definition="{{ rendered.stdout | replace('twice: a, ', '') }}", wait=False),
     )
     assert f"ConfigMap {kubectl.namespace}/store belongs to the Helm release store" in results.warnings
-    assert f"Job {kubectl.namespace}/hook is a Helm hook for test" in results.warnings
+    assert ("Job hook is not applied" in results.warnings, kubectl.names("jobs")) == (True, [])
 
 
 @only_newest
