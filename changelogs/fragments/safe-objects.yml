@@ -31,8 +31,10 @@ breaking_changes:
     ``persistentvolumeclaims`` and ``configmaps`` and, to prune ConfigMaps and Secrets, on ``pods``, ``replicasets``
     and ``controllerrevisions``. The built-in role ``edit`` has these.
   - >-
-    ``k8s_apply`` keeps an object with the annotation ``windlass.cluster/keep``, or with Helm's, Flux's or Argo CD's.
-    Remove the annotation to have it deleted.
+    Pruning and ``state: absent`` keep an object with the annotation ``windlass.cluster/keep``, or with Helm's, Flux's
+    or Argo CD's. Remove the annotation to have it deleted.
+  - >-
+    ``k8s_apply`` with ``state: absent`` keeps an object that a set lists, unless ``set_name`` names that set.
   - >-
     ``prune`` fails if a file of the source is empty, or if a file that looks like a manifest is left out. Take the file
     out of the source, or name it in ``src`` or ``template``.

@@ -15,18 +15,19 @@ _MODULES = (
     "|helm(?:_(?:info|plugin_info|plugin|pull|registry_auth|repository|template))?"
 )
 _FILTER = "k8s_config_resource_name"
-# What comes before a name that means kubernetes.core wherever it stands, and that name.
+_LOOKUPS = "k8s|kustomize"
+# What comes before a name that means kubernetes.core wherever it stands, and that name. The group is kept.
 _ANYWHERE = [
-    (rf"(?<![\w.])(?<!plugin: ){_OLD}\.", f"{_MODULES}|kustomize|kubectl|{_FILTER}"),
-    (r"""(\b(?:lookup|query|q)\(\s*\\?["']{1,2})""", r"""(?:k8s|kustomize)(?=\\?["'])"""),
-    (r"(\|\s*)", _FILTER),
-    (r"""((?<![\w./-])group/)""", r"""(?:k8s|helm)(?=["']?\s*:)"""),
+    (rf"((?<![\w.])(?<!plugin: )(?:with_)?){_OLD}\.", f"{_MODULES}|kustomize|kubectl|{_FILTER}"),
+    (r"((?<![\w.])(?:with_)?)ansible\.(?:builtin|legacy)\.", f"(?=k8s)(?:{_MODULES})|kubectl"),
+    (r"""(\b(?:lookup|query|q)\s*\(\s*\\?["']{1,2})""", rf"""(?:{_LOOKUPS})(?=\\?["'])"""),
+    (r"""(\|\s*|\bmap\(\s*\\?["']{1,2})""", _FILTER),
     (r"""(\bansible_connection["']?\s*[:=]\s*["']?)""", "kubectl"),
 ]
 _TASK_LISTS = ("tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always")
 _ACTIONS = ("action", "local_action")
 # Anything else that names it needs a person: a requirement, the inventory plugin, or a module that is no longer in it.
-_LEFTOVER = re.compile(rf"(?<![\w.]){_OLD}\b|^[\s-]*k8s_(?:facts|raw|auth):")
+_LEFTOVER = re.compile(rf"(?<![a-z.]){_OLD}\b|^[\s-]*k8s_(?:facts|raw|auth):|^[\s-]*group/(?:k8s|helm):\s*($|[{{&*])")
 
 # The place and the new text of a change.
 _Edit = tuple[int, int, str]
@@ -40,9 +41,12 @@ def migrated(text: str, has_tasks: bool, is_role_meta: bool) -> str:
         for start, end, new in sorted(edits, reverse=True):
             text = text[:start] + new + text[end:]
     for before, name in _ANYWHERE:
-        kept = r"\1" if re.compile(before).groups else ""
-        text = re.sub(rf"{before}(?=(?:{name})\b)", f"{kept}{PREFIX}", text)
+        text = re.sub(rf"{before}(?=(?:{name})\b)", rf"\1{PREFIX}", text)
     return text
+
+
+def is_our_module(name: str) -> bool:
+    return bool(re.fullmatch(_MODULES, name))
 
 
 def leftovers(text: str) -> list[int]:
@@ -56,29 +60,44 @@ def _in_list(node: Any) -> Iterator[_Edit]:
     for item in node.value if isinstance(node, yaml.SequenceNode) else ():
         yield from _in_keywords(item)
         for key, value in _pairs(item):
-            yield from _prefixed(key, f"(?:{_MODULES})$")
-            yield from _replaced(key, "with_(?=(?:k8s|kustomize)$)", f"with_{PREFIX}")
+            if _may_be_arguments(value):
+                yield from _prefixed(key, f"(?:{_MODULES})$")
+            yield from _replaced(key, f"with_(?=(?:{_LOOKUPS})$)", f"with_{PREFIX}")
             if key.value in _TASK_LISTS:
                 yield from _in_list(value)
             elif key.value in _ACTIONS:
                 named = next((inner for name, inner in _pairs(value) if name.value == "module"), value)
                 yield from _prefixed(named, rf"(?:{_MODULES})(?:\s|$)")
+                yield from _replaced(named, rf"module=(?=(?:{_MODULES})(?:\s|$))", f"module={PREFIX}")
             elif key.value == "<<":
-                yield from _in_list(value if isinstance(value, yaml.SequenceNode) else yaml.SequenceNode("", [value]))
+                yield from _in_list(yaml.SequenceNode("", _items(value)))
 
 
 def _in_keywords(node: Any) -> Iterator[_Edit]:
     """Yield the edits in the keywords of a play, a task or a role's metadata."""
     for key, value in _pairs(node):
         if key.value == "collections":
-            for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            for item in _items(value):
                 yield from _replaced(item, f"{_OLD}$", PREFIX.rstrip("."))
         elif key.value == "connection":
             yield from _prefixed(value, "kubectl$")
         elif key.value == "module_defaults":
-            for defaults in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            for defaults in _items(value):
                 for name, _options in _pairs(defaults):
                     yield from _prefixed(name, f"(?:{_MODULES})$")
+                    yield from _replaced(name, "group/(?=(?:k8s|helm)$)", f"group/{PREFIX}")
+        elif re.fullmatch(r"roles|dependencies|apply|(ansible\.\w+\.)?include_(role|tasks)", str(key.value)):
+            for item in _items(value):
+                yield from _in_keywords(item)
+
+
+def _may_be_arguments(node: Any) -> bool:
+    is_text = isinstance(node, yaml.ScalarNode) and (node.tag.endswith(":null") or re.search("=|{{", node.value))
+    return bool(is_text) or isinstance(node, yaml.MappingNode)
+
+
+def _items(node: Any) -> list[Any]:
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else [node]
 
 
 def _pairs(node: Any) -> list[tuple[Any, Any]]:

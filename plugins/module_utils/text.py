@@ -11,8 +11,11 @@ from typing import Any
 HIDDEN = "********"
 # The masks in an object of a result or a diff. Their letters are no valid base64, and no real value has them.
 HIDDEN_VALUE, CHANGED_VALUE = f"{HIDDEN} (hidden)", f"{HIDDEN} (changed)"
-# After the colon, digits before a slash or a quote are a port. $(NAME) is a variable, and @sha256: begins a digest.
-_URL_PASSWORD = re.compile(r"""(://[^/:@\s\["]{0,256}:)(?!\d+[/"]|\$\(\w+\)@)(\S{1,1024})@(?!sha256:)""")
+# After the colon, digits before a slash or a comma are a port. $(NAME) is a variable, and @sha256: begins a digest.
+_URL_PASSWORD = re.compile(
+    r"""(://[^/:\s\["]{0,256}:)(?!\d{1,5}[/,]|\$[({]\w+[)}][@/])([^\s"]{1,1024})(@)(?!sha256:)"""
+)
+_QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&;"']+)()""", re.IGNORECASE)
 # A noncharacter, so that one secret's mask is never taken for a part of another secret.
 _PLACEHOLDER = "\uffff"
 _SHORTEST_MASKED = 4
@@ -28,28 +31,34 @@ def hide(secrets: Iterable[str]) -> None:
         _secrets.setdefault(secret[:_SHORTEST_MASKED], set()).add(secret)
 
 
-def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN) -> str:
-    """The text with `sign` in place of the hidden values, and of any password in a URL."""
+def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = "") -> str:
+    """The text with `sign` in place of any password in a URL, and of the hidden values that `public` does not hold."""
     # Many texts are masked with many secrets, so the loop is over whichever is shorter.
     starts = {text[at : at + _SHORTEST_MASKED] for at in range(len(text))} if len(text) < len(_secrets) else {*_secrets}
     candidates = [*(secret for start in starts for secret in [*_secrets.get(start, ())]), *also]
     found = [secret for secret in candidates if len(secret) >= _SHORTEST_MASKED and secret in text]
-    for secret in sorted(found, key=len, reverse=True):
+    for secret in sorted((secret for secret in found if secret not in public), key=len, reverse=True):
         text = text.replace(secret, _PLACEHOLDER)
-    return _URL_PASSWORD.sub(rf"\1{_PLACEHOLDER}@", text).replace(_PLACEHOLDER, sign)
+    for pattern in _password_patterns(text):
+        text = pattern.sub(rf"\1{_PLACEHOLDER}\3", text)
+    return text.replace(_PLACEHOLDER, sign)
 
 
-def masked(value: Any, sign: str = HIDDEN) -> Any:
+def masked(value: Any, sign: str = HIDDEN, public: str = "") -> Any:
     """The value with all the text in it masked, keys aside."""
     if isinstance(value, dict):
-        return {key: masked(child, sign) for key, child in value.items()}
+        return {key: masked(child, sign, public) for key, child in value.items()}
     if isinstance(value, list):
-        return [masked(item, sign) for item in value]
-    return mask(value, sign=sign) if isinstance(value, str) else value
+        return [masked(item, sign, public) for item in value]
+    return mask(value, sign=sign, public=public) if isinstance(value, str) else value
 
 
 def url_passwords(text: str) -> list[str]:
-    return [found[2] for found in _URL_PASSWORD.finditer(text)]
+    return [found[2] for pattern in _password_patterns(text) for found in pattern.finditer(text)]
+
+
+def _password_patterns(text: str) -> tuple[re.Pattern[str], ...]:
+    return (_QUERY_PASSWORD, _URL_PASSWORD) if "://" in text else ()
 
 
 def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:

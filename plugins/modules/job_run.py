@@ -103,9 +103,9 @@ from ..module_utils.apply.plan import Planner
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.kube.objects import JOB
+from ..module_utils.kube.objects import CRON_JOB, JOB
 from ..module_utils.manifests import load
-from ..module_utils.pods.jobs import CRON_JOB, JobRun, from_cron_job
+from ..module_utils.pods.jobs import JobRun, from_cron_job
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import verbatim
 from ..module_utils.wait.options import WaitOptions

@@ -239,7 +239,7 @@ def _sources(task: Task) -> tuple[dict[str, list[load.Manifest]], list[str]]:
             raise Failure("EmptySource", f"{some(empty)} has no objects, so nothing is applied or pruned. {advice}")
         task.warn(f"{some(empty)} has no objects.")
     left_out = trees.left_out(tree, [item["file"] for item in templates])
-    if visible := [path for path in left_out if not os.path.basename(path).startswith(".")]:
+    if visible := [path for path in left_out if not any(name.startswith(".") for name in path.split("/")[-2:])]:
         task.warn(f"{some(visible)} is left out, though it looks like a manifest. Name it in src or template.")
 
     sources = dict(tree.manifests)

@@ -146,6 +146,11 @@ error:
   description: The C(msg) and C(reason) of a failure.
   returned: with O(continue_on_error), for one object or for the wait
   type: dict
+kept:
+  description: The objects that O(state=absent) spared, because an annotation asks to keep them.
+  returned: if there are any
+  type: list
+  elements: str
 restarted:
   description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
   returned: with O(restart_consumers)

@@ -11,7 +11,7 @@ author: Windlass contributors (@windlass)
 description:
   - Changes the full and the short names of modules, lookups, the filter, the connection plugin and the action groups,
     and the entries of C(collections). Comments and layout stay. It reaches no cluster.
-  - It reads YAML, Jinja and INI files and those without a suffix. It leaves out hidden folders, links, installed
+  - It reads YAML and INI files, templates, and files without a suffix. It leaves out hidden folders, links, installed
     collections, virtualenvs and vaulted files.
 attributes:
   check_mode: {description: Lists the files that would change., support: full}
@@ -47,13 +47,15 @@ from ..module_utils.errors import Failure
 from ..module_utils.files import replace_file
 from ..module_utils.libraries import yaml
 from ..module_utils.manifests.sources import MAX_BYTES, VAULT_HEADER
-from ..module_utils.migration import leftovers, migrated
+from ..module_utils.migration import is_our_module, leftovers, migrated
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import printable
 
 OPTIONS = {"path": {"type": "path", "required": True}}
 _YAML = (".yml", ".yaml")
-_SUFFIXES = (*_YAML, ".j2", ".ini", "")
+_SUFFIXES = (*_YAML, ".j2", ".jinja", ".jinja2", ".tpl", ".ini", "")
+_DATA_NAMES = {"vars", "defaults", "group_vars", "host_vars", "files", "templates"}
+_PLUGIN_FOLDERS = ("library", "action_plugins")
 
 
 def run(task: Task) -> Result:
@@ -62,9 +64,13 @@ def run(task: Task) -> Result:
     if not (task.params["path"] and top.exists()):
         raise Failure("LocalFile", f"There is no file or folder {task.params['path']!r}.")
     result = task.partial_result = {"changed": False, "files": [], "remaining": []}
-    for path in _files(top):
+    paths = list(_files(top, result["remaining"]))
+    own = [path for path in paths if path.parent.name in _PLUGIN_FOLDERS and is_our_module(path.stem)]
+    if own:
+        result["remaining"].append(f"{own[0]}: short names may mean this plugin, so none was changed")
+    for path in (path for path in paths if path.suffix in _SUFFIXES or "templates" in _folders(path, top)):
         try:
-            old, new = _migrated_file(path, result["remaining"])
+            old, new = _migrated_file(path, () if own else _folders(path, top), result["remaining"])
             if new != old and not task.check_mode:
                 replace_file(path, new.encode(errors="surrogateescape"), None)
         except OSError as error:
@@ -76,28 +82,45 @@ def run(task: Task) -> Result:
     return {}
 
 
-def _files(top: Path) -> Iterator[Path]:
+def _files(top: Path, remaining: list[str]) -> Iterator[Path]:
+    """Yield the project's own files, and add its links to `remaining`."""
     if top.is_file():
         yield top
     for folder, folders, names in os.walk(top):
         others = [name for name in folders if name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists()]
         folders[:] = sorted(set(folders) - {*others, "ansible_collections"})
-        for path in (Path(folder, name) for name in sorted(names)):
-            if path.suffix in _SUFFIXES and path.is_file() and not path.is_symlink():
+        for path in (Path(folder, name) for name in (*sorted(names), *folders)):
+            if path.is_symlink() and path.exists() and not path.resolve().is_relative_to(top.resolve()):
+                remaining.append(f"{path}: it is a link that leads out of {top}")
+            elif path.is_file() and not path.is_symlink():
                 yield path
 
 
-def _migrated_file(path: Path, remaining: list[str]) -> tuple[str, str]:
-    """Return the file's text before and after, and add what it still needs to `remaining`."""
+def _folders(path: Path, top: Path) -> tuple[str, ...]:
+    """Return the names of the folders that hold the file, from `top` down."""
+    base = top if top.is_dir() else top.parent
+    return (base.resolve().name, *path.relative_to(base).parent.parts)
+
+
+def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -> tuple[str, str]:
+    """Return the file's text before and after, and add what it still needs to `remaining`.
+
+    Without `folders`, which say whether the file may hold tasks, its short names stay.
+    """
     content = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
     if content.startswith(VAULT_HEADER):
         remaining.append(f"{path}: it is vaulted")
     if b"\0" in content:
         return "", ""
-    old, folder = content.decode(errors="surrogateescape"), path.absolute().parent.name
-    is_yaml = path.suffix in _YAML and folder not in ("templates", "files")
+    old = content.decode(errors="surrogateescape")
+    if folders and "community.okd" in old:
+        remaining.append(f"{path}: short names may mean community.okd, so none was changed")
+        folders = ()
+    is_yaml = bool(folders) and path.suffix in _YAML
+    in_tasks = bool({"tasks", "handlers"} & set(folders)) and path.suffix in (*_YAML, "")
+    has_tasks = in_tasks or (is_yaml and not _DATA_NAMES & {*folders, path.stem})
     try:
-        new = migrated(old, has_tasks=is_yaml, is_role_meta=is_yaml and folder == "meta" and path.stem == "main")
+        new = migrated(old, has_tasks, is_role_meta=is_yaml and (folders[-1], path.stem) == ("meta", "main"))
     except yaml.YAMLError:
         remaining.append(f"{path}: it is not valid YAML, so short names were not looked for")
         new = migrated(old, has_tasks=False, is_role_meta=False)

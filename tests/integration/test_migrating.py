@@ -201,13 +201,19 @@ def test_a_kind_counts_as_absent_only_if_no_mistake_explains_it(call, kubectl, g
         (f"{group}/v1", "TCPRoute"),
         ("policy/v1beta1", "PodSecurityPolicy"),
         (None, "Route"),
+        ("apps.kruise.io/v1", "StatefulSet"),
         (None, f"gadgets.{group}"),
     ]
     mistaken = [
-        *((None, kind) for kind in ("ConfigMpa", "Pdo", "ConfMap", "deploymnts", "deployments.app")),
+        *(
+            (None, kind)
+            for kind in ("ConfigMpa", "Pdo", "ConfMap", "deploymnts", "deployments.app", "pvcs", "PersistentClaim")
+        ),
         ("v1", "Secert"),
         ("app/v1", "Deployment"),
         ("apps/v1", "Gadget"),
+        ("apps.k8s.io/v1", "Deployment"),
+        ("rbac.k8s.io/v1", "Role"),
         ("networking.k8.io/v1", "Ingress"),
         (f"{group}/v1", "TLSRuote"),
         (f"{group}/v2", "TLSRoute"),
@@ -244,7 +250,8 @@ OLD_PLAYBOOK = """\
     helm: {k8s: not a module}
     apps:
       - k8s: nor this
-  roles: [app]
+  roles:
+    - {role: app, module_defaults: {»k8s: {namespace: default}}}
   tasks:
     - »k8s:
         definition: {kind: ConfigMap, metadata: {name: short}}
@@ -278,6 +285,10 @@ def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path)
         "roles/app/tasks/main.yml": "\ufeff- name: Café\r\n  »k8s_cluster_info:\r\n",
         "roles/app/templates/a.j2": "{{ q('»k8s', kind='cm') }}",
         "roles/app/tasks/more.yml": "- local_action:\n    module: »helm\n  with_»k8s: []\n",
+        "roles/app/tasks/files/other": "- «ansible.builtin».k8s:\n  with_«kubernetes.core».k8s:\n",
+        "roles/app/handlers/main.yml": "- action: module=»k8s\n",
+        "vars/apps.yml": "- {name: grafana, helm: {chart: grafana}}\n",
+        "lists.yml": "- {name: lab, k8s: true, labels: {group/k8s: a}}\n",
         "hosts": "[k8s]\nweb ansible_connection=»kubectl\n",
         "group_vars/all.yml": "k8s:\n  helm: true\n",
         "requirements.yml": "collections:\n  - name: kubernetes.core\n",

@@ -180,8 +180,11 @@ def test_a_file_that_is_left_out_though_it_looks_like_a_manifest_stops_the_prune
         *((name, "app") for name in ("key.yml.j2", "key", "key.yml.txt", ".key.yml")),
         ("key.yam", "app/*"),
         ("key.yaml", "app/*.yml"),
+        (".key.yml", "app/*.yml"),
+        ("settings.yml.j2", "app"),
+        (".old/key.yml", "app"),
     ):
-        file = file.rename(file.with_name(name))
+        file = file.rename(call.write(f"app/{name}", ""))
         results = call(release(src=src, check_mode=True, fails=True), release(src=src, fails=True))
         assert (results.reasons, f"app/{name}." in results[1]["msg"]) == (["IncompleteSource"] * 2, True), name
     assert kubectl.names("secrets") == ["key"]
@@ -195,7 +198,7 @@ def test_an_empty_vaulted_file_template_or_resource_stops_a_prune(play_in_worker
         play.write(f"{folder}/settings.yml", json.dumps(config_map()))
     secret_text = VaultSecret(b"open sesame")
     play.write("vaulted/empty.yml", VaultLib().encrypt("", secret_text))
-    play.write("base/empty.yml", "# nothing\n")
+    play.write("base/empty.yml", "null\n")
     play.write("base/kustomization.yaml", "resources: [settings.yml, empty.yml]")
     play.write("overlay/kustomization.yaml", "resources: [../base]")
     play.write("empty.j2", "\n")
@@ -219,6 +222,7 @@ def test_an_object_goes_only_with_the_last_set_that_lists_it(call, kubectl, firs
         return release(set_name=f"{kubectl.namespace}-{name}", namespace=places[name], state="absent", **options)
 
     call(*(release(shared, set_name=f"{kubectl.namespace}-{name}", namespace=places[name]) for name in places))
+    assert short(call.one(task("k8s_apply", definition=shared, state="absent"))["kept"]) == ["shared"]
     predicted, removed, again = call(removal(first, check_mode=True), removal(first), removal(first))
     assert [result["changed"] for result in (predicted, removed, again)] == [True, True, False]
     assert (predicted["kept"], removed["pruned"], "shared" in kubectl.names("configmaps")) == (
@@ -245,11 +249,10 @@ def test_an_object_that_is_marked_to_be_kept_stays(call, kubectl):
         release(config_map(), prune_data=True),
         release(state="absent"),
         task("k8s_apply", definition=objects, state="absent"),
+        task("k8s", definition=objects, state="absent", wait=True),
     )
-    assert [short(result["kept"]) for result in results[1:]] == [["argo", "flux", "helm", "ours"]] * 3
-    # A task that names an object overrules the marks that are meant for another tool.
-    results = call(task("k8s", definition=objects, state="absent", wait=True))
-    assert (kubectl.names("secrets"), "ours is kept" in results.warnings) == (["ours"], True)
+    assert [short(result["kept"]) for result in results[1:]] == [["argo", "flux", "helm", "ours"]] * 4
+    assert kubectl.names("secrets") == ["argo", "flux", "helm", "ours"]
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
@@ -301,3 +304,10 @@ def test_an_immutable_secret_with_others_keys_is_not_recreated(call, kubectl):
     kubectl.create({**secret(theirs="only-copy"), "immutable": True})
     refused = call.one(release({**secret(ours="new"), "immutable": True}, recreate_immutable=True, fails=True))
     assert ("key theirs" in refused["msg"], list(kubectl.get("secret", "login")["data"])) == (True, ["theirs"])
+
+
+def test_a_config_that_a_cron_job_outside_the_set_uses_is_kept(call, kubectl):
+    spec = pod_spec(container(envFrom=[{"configMapRef": {"name": "old"}}]), restartPolicy="Never")
+    schedule = {"schedule": "@yearly", "jobTemplate": {"spec": {"template": {"spec": spec}}}}
+    kubectl.create({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "report"}, "spec": schedule})
+    assert short(call(release(config_map(), config_map("old")), release(config_map()))[1]["kept"]) == ["old"]

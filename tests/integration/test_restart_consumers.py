@@ -170,6 +170,12 @@ def test_what_comes_between_two_runs_neither_adds_nor_loses_a_restart(call, kube
     # An undo starts new pods, and brings back the old revision's annotations.
     kubectl("rollout", "undo", "deploy/web")
     assert (call.one(rotate("new"))["changed"], rolls(kubectl)) == (False, 2)
+    # Someone has restarted it by hand since the Secret was written.
+    proxy.inject("PATCH .*/deployments/web", None)
+    proxy.inject("PATCH .*/deployments/web", 403)
+    call(rotate("third", **cut))
+    kubectl("rollout", "restart", "deploy/web")
+    assert (names(call.one(rotate("third"))), rolls(kubectl)) == ([], 3)
 
 
 def test_a_rollback_before_the_restart_restarts_nobody(call, kubectl, proxy):

@@ -292,6 +292,7 @@ def test_known_values_and_url_passwords_are_masked_in_diffs_and_results(call, ku
 
     written_back = call(*(k8s(definition=obj, fails=True) for obj in results[2]["objects"]))
     assert all("mask" in result["msg"] and not result["changed"] for result in written_back)
+    assert call.one(k8s(definition=results[2]["objects"], state="absent"))["changed"]
 
 
 @pytest.mark.core

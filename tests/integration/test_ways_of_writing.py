@@ -290,7 +290,11 @@ def test_an_object_that_is_being_deleted_is_never_just_ok(call, kubectl):
     call(*each(held))
     kubectl("delete", "configmap", *WAYS, "--wait=false")
     released = {"kind": "ConfigMap", "metadata": {"finalizers": None}}
-    refused = call(*each(held, fails=True), *each(config_map, fails=True))
+    refused = call(
+        *each(held, fails=True),
+        *each(config_map, fails=True),
+        write("patch", {**released, "metadata": {"name": "patch", "finalizers": []}}, fails=True),
+    )
     assert call.one(write("patch", config_map("patch", key="new"), state="patched"))["changed"]
     call(*(write("patch", released, name=way) for way in WAYS))
     assert (set(refused.reasons), any(refused.changed), kubectl.names("configmaps")) == ({"Terminating"}, False, [])

@@ -18,7 +18,7 @@ from ..manifests.compare import contains, without_bookkeeping
 from ..manifests.ownership import HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import RECREATE, Change
-from ..write.special_cases import Update, adjustments_for
+from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.strategies import try_creating
 from ..write.waiting import once_served
 from ..write.writer import Attempt, Writer
@@ -140,8 +140,6 @@ class Applier:
     def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
         """Update an object that exists, and return it as it is afterwards."""
         ref, live, strategy = planned.ref, attempt.existing(), self._strategy
-        if is_terminating(live) and self._options.may_create and not _edits_finalizers(planned.obj, live):
-            raise Failure("Terminating", f"{ref} is being deleted, so it would not stay. Run again when it is gone.")
         desired, pinned = self._desired(planned, live), dig(planned.obj, "metadata", "resourceVersion")
         is_stale = pinned and pinned != live["metadata"]["resourceVersion"]
         if self._options.check_resource_version and is_stale and not contains(live, desired):
@@ -154,10 +152,24 @@ class Applier:
             ref, desired, live, strategy.field_manager, removes, strategy.null_removes, strategy.keeps_undeclared
         )
         adjustments = adjustments_for(update)
+        if is_terminating(live) and self._options.may_create:
+            self._check_edits_finalizers(attempt, desired, adjustments)
         # Even a write that changes nothing can raise the generation, and only the server knows its defaults.
         if not is_previewed and strategy.is_no_op(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
             return live
         return strategy.update(attempt, desired, adjustments)
+
+    def _check_edits_finalizers(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> None:
+        """Fail on an object that is being deleted, unless the task is there to take out a finalizer."""
+        held, advice = set(dig(attempt.live, "metadata", "finalizers") or ()), "Run again when it is gone."
+        if "finalizers" in desired["metadata"]:
+            predicted = self._strategy.update(attempt.as_dry_run(), desired, adjustments)
+            if held - set(predicted["metadata"].get("finalizers") or ()) or not (
+                held or desired["metadata"]["finalizers"]
+            ):
+                return
+            advice += " The manifest takes out none of its finalizers; a patch with finalizers: null takes out all."
+        raise Failure("Terminating", f"{attempt.ref} is being deleted, so it would not stay. {advice}")
 
     def _desired(self, planned: Planned, live: Object) -> Object:
         """Return the object to send. It keeps its ApplySet label, without which nothing would ever prune it."""
@@ -265,10 +277,3 @@ class Applier:
                 f"taken from {owners[0].get('manager') if owners else 'whoever scaled it'}. "
                 "If an autoscaler is to decide, leave replicas out of the manifest."
             )
-
-
-def _edits_finalizers(manifest: Object, live: Object) -> bool:
-    """Whether the manifest sets the finalizers, and to none or fewer than the object has."""
-    wanted = manifest["metadata"].get("finalizers") or []
-    takes_one_out = any(name not in wanted for name in live["metadata"].get("finalizers") or ())
-    return "finalizers" in manifest["metadata"] and (takes_one_out or not wanted)

@@ -29,7 +29,7 @@ _WORKLOADS = [APIResource("apps/v1", kind, f"{kind.lower()}s", namespaced=True) 
 class _Mark(NamedTuple):
     """A ConfigMap or Secret as it was before a change. docs/operating.md describes this stored format.
 
-    `template` is the hash of a pod template that the task writes after the change, and that so restarts the pods.
+    `template` is the hash of the workload's pod template at that time. Once that differs, new pods have the change.
     """
 
     version: str
@@ -108,7 +108,7 @@ class Consumers:
             outdated = [
                 _Mark.of(configs[ref]).version
                 for ref, mark in consumer.marks.items()
-                if mark.is_outdated_by(configs[ref]) and not rollouts.template_after(ref, consumer.ref)
+                if mark.is_outdated_by(configs[ref]) and not rollouts.is_after(consumer.ref, ref)
             ]
             return self._restart(consumer, sorted(outdated))
 
@@ -125,7 +125,8 @@ class Consumers:
         for config in used:
             change = self._coming.get(config)
             if mark := _due_mark(obj, config) or (change and _Mark.of(change.before)):
-                marks[config] = mark._replace(template=rollouts.template_after(config, ref))
+                # A template that the task writes before the change proves nothing.
+                marks[config] = mark._replace(template="" if rollouts.is_before(ref, config) else _template_hash(obj))
         stored = dig(obj, "metadata", "annotations") or {}
         keys = [_key(config) for config in used if config in marks or _key(config) in stored]
         return _Consumer(ref, obj, marks, keys)
@@ -159,20 +160,21 @@ class Consumers:
 
 
 class _Rollouts:
-    """The new pod templates among a task's changes, and whether they are written after a ConfigMap or Secret."""
+    """The workloads to which a task gives a new pod template, and when. In stages, that is after every config."""
 
     def __init__(self, changes: list[Change], in_order: bool) -> None:
         self._positions = {change.ref: position for position, change in enumerate(changes)} if in_order else {}
-        self._templates = {
-            change.ref: _template_hash(change.after)
+        self._rolled = {
+            change.ref
             for change in changes
             if change.after and dig(change.before, "spec", "template") != dig(change.after, "spec", "template")
         }
 
-    def template_after(self, config: Ref, workload: Ref) -> str:
-        """Return the hash of the workload's new template, if that comes after the config. In stages it always does."""
-        is_too_early = self._positions.get(config, 0) > self._positions.get(workload, 0)
-        return "" if is_too_early else self._templates.get(workload, "")
+    def is_before(self, workload: Ref, config: Ref) -> bool:
+        return workload in self._rolled and self._positions.get(workload, 0) < self._positions.get(config, 0)
+
+    def is_after(self, workload: Ref, config: Ref) -> bool:
+        return workload in self._rolled and not self.is_before(workload, config)
 
 
 def _due_mark(workload: Object, config: Ref) -> _Mark | None:
@@ -184,7 +186,7 @@ def _due_mark(workload: Object, config: Ref) -> _Mark | None:
     if not any(entry.get("manager") == _MANAGER for entry in owners_of(workload, path)):
         return None
     mark = _Mark(*dig(workload, *path).split("/")[:3])
-    return None if mark.template == _template_hash(workload) else mark
+    return mark if mark.template in ("", _template_hash(workload)) else None
 
 
 def _content(obj: Object | None) -> list[Object] | None:

@@ -10,7 +10,7 @@ from ..errors import Failure, InvalidArguments, NotInstalled
 from ..kube import selectors
 from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.load import Manifest
-from ..manifests.marks import KEEP, has_our_keep_mark
+from ..manifests.marks import keep_mark
 from ..parallel import in_parallel
 from ..text import some
 from ..wait.goals import Gone
@@ -77,7 +77,9 @@ class Deleter:
             is_named, position = manifest.obj["metadata"].get("name") is not None, self._report.next_position()
             with self._context.handling_errors(position, manifest.location):
                 try:
-                    plan += [planner.plan(manifest, position)] if is_named else self._selected(manifest.obj)
+                    plan += (
+                        [planner.plan(manifest, position, to_delete=True)] if is_named else self._selected(manifest.obj)
+                    )
                 except NotInstalled as unknown:
                     self._session.warn(f"Nothing to delete. {unknown.msg}")
                     self._report.skip(position, unknown.msg, method="delete")
@@ -113,7 +115,7 @@ class Deleter:
             is_checked = not options.protect_data or uid_of(live) == uid_of(planned.obj)
             is_member = not self._set or self._set.has(live)
             is_wanted = is_checked and is_member and selectors.matches(options.label_selector, live)
-            return is_wanted and not has_our_keep_mark(live)
+            return is_wanted and not keep_mark(live)
 
         foreground = FOREGROUND if options.foreground_deletion and planned.ref.group in ("apps", "batch") else {}
         change = self._context.writer.delete(planned.ref, {**foreground, **options.delete_options}, is_selected)
@@ -121,8 +123,9 @@ class Deleter:
             self.deleted.append(change)
             if planned.position:
                 self._report.add(change, planned.position)
-        elif has_our_keep_mark(change.before) and selectors.matches(options.label_selector, change.before):
-            self._session.warn(msg := f"{planned.ref} is kept: it is marked with {KEEP}.")
+        elif (mark := keep_mark(change.before)) and selectors.matches(options.label_selector, change.before):
+            self._session.warn(msg := f"{planned.ref} is kept: it is marked with {mark}. Remove that to delete it.")
+            self._report.kept.append(planned.ref)
             if planned.position:
                 self._report.skip(planned.position, msg, method="delete")
         elif planned.position and options.label_selector:

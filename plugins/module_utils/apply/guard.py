@@ -14,6 +14,7 @@ from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import (
     CONFIG_MAP,
     CRD,
+    CRON_JOB,
     APIResource,
     Object,
     Ref,
@@ -26,7 +27,7 @@ from ..kube.objects import (
 from ..manifests.config_hash import CONFIGS
 from ..manifests.marks import keep_mark
 from ..manifests.ownership import data_keys_of_others
-from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in
+from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in, set_of
 from .config_users import User, users_by_config
 from .options import ApplyOptions
 from .owners import Owners
@@ -77,8 +78,8 @@ class DeletionGuard:
             verdict.to_delete = [planned for planned in verdict.to_delete if not reasons[planned.ref]]
             return any(reasons.values())
 
-        keep(self._why_protected, f"it may own a PVC or a VolumeSnapshot{self._options.data_advice}")
-        if self._set and not is_rollback:
+        keep(self._why_protected, f"it may own a PVC{self._options.data_advice}")
+        if not is_rollback:
             keep(functools.partial(self._why_shared, verdict.shared), "another set may list it")
         # What is kept may need further objects, so this goes on until it keeps no more.
         has_kept_more = True
@@ -127,18 +128,14 @@ class DeletionGuard:
         namespace = planned.ref.namespace
         if dependent := self._data_owners(namespace).get(uid_of(planned.obj)):
             return f"it owns {describe_object(dependent)}, which would go with it"
-        # Operators make snapshots, and own PVCs through other objects.
-        if is_custom_resource(planned.ref):
-            if self._snapshots:
-                self._list(self._snapshots, namespace)
-            if error := self._owners.unreadable.get(namespace):
-                raise error
+        # An operator's resource may own a PVC through other objects.
+        if is_custom_resource(planned.ref) and (error := self._owners.unreadable.get(namespace)):
+            raise error
         return None
 
     def _find_data_owners(self, namespace: str | None) -> dict[str | None, Object]:
-        snapshots = self._listings(self._snapshots, namespace) if self._snapshots else []
-        readable = snapshots if isinstance(snapshots, list) else []
-        return self._owners.dependents([*self._list(_PVCS, namespace), *readable])
+        snapshots = self._list_if_allowed(self._snapshots, namespace) if self._snapshots else []
+        return self._owners.dependents([*self._list(_PVCS, namespace), *snapshots])
 
     @functools.cached_property
     def _snapshots(self) -> APIResource | None:
@@ -148,13 +145,17 @@ class DeletionGuard:
 
     def _why_shared(self, shared: dict[Ref, str], planned: Planned) -> str | None:
         """Look in all namespaces or, without that right, in those of our ApplySet and of the object."""
+        if not (self._set or set_of(planned.obj)):
+            return None
         everywhere = self._listings(CONFIG_MAP, None)
         nearby = {planned.ref.namespace, self._set and self._set.ref.namespace} - {None}
         for namespace in [None] if isinstance(everywhere, list) else sorted(map(str, nearby)):
             for record in self._other_sets(namespace):
                 if is_listed_in(record, planned.ref):
                     shared[planned.ref] = record["metadata"]["labels"][ID]
-                    return f"the set of {describe_object(record)} lists it too, and takes it over"
+                    return (
+                        f"the set of {describe_object(record)} lists it{' too, and takes it over' if self._set else ''}"
+                    )
         return None
 
     def _why_needed(self, staying: list[Planned], dependents: dict[str | None, Object], planned: Planned) -> str | None:
@@ -186,7 +187,9 @@ class DeletionGuard:
         @functools.cache
         def users(namespace: str | None) -> dict[tuple[str, str], list[User]]:
             own = [planned.obj for planned in workloads if planned.ref.namespace == namespace]
-            return users_by_config(lambda resource: self._list(resource, namespace), own)
+            known = set(map(uid_of, own))
+            others = [obj for obj in self._list_if_allowed(CRON_JOB, namespace) if uid_of(obj) not in known]
+            return users_by_config(lambda resource: self._list(resource, namespace), [*own, *others])
 
         def why_used(planned: Planned) -> str | None:
             ref = planned.ref
@@ -209,6 +212,10 @@ class DeletionGuard:
         if isinstance(found, ApiError):
             raise found.with_traceback(None)
         return found
+
+    def _list_if_allowed(self, resource: APIResource, namespace: str | None) -> list[Object]:
+        found = self._listings(resource, namespace)
+        return found if isinstance(found, list) else []
 
     def _list_or_refusal(self, resource: APIResource, namespace: str | None) -> list[Object] | ApiError:
         """Of ConfigMaps, only the ApplySet parents are listed."""

@@ -57,9 +57,10 @@ class Planner:
         crds = [manifest.obj for manifest in manifests if manifest.obj["kind"] == CRD]
         self._discovery.expect(resource for crd in crds for resource in defined_by(crd))
 
-    def plan(self, manifest: Manifest, position: int, assume_custom_kinds: bool = False) -> Planned:
+    def plan(
+        self, manifest: Manifest, position: int, assume_custom_kinds: bool = False, to_delete: bool = False
+    ) -> Planned:
         """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing."""
-        refuse_masks(manifest.obj, manifest.origin)
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
         if resource.is_review:
@@ -71,8 +72,10 @@ class Planner:
         )
         metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
         obj["metadata"] = {**metadata, "name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
-        obj = with_checked_data(Manifest(manifest.origin, obj)).obj
-        hide(secret_values(obj))
+        if not to_delete:
+            refuse_masks(obj, manifest.origin)
+            obj = with_checked_data(Manifest(manifest.origin, obj)).obj
+            hide(secret_values(obj))
         return Planned(ref, obj, manifest.location, position, served)
 
     def _resource(self, obj: Object, assume_custom_kinds: bool) -> tuple[APIResource, bool]:

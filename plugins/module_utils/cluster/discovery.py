@@ -97,10 +97,13 @@ class Discovery:
         # No group, or one of Kubernetes' own, is as likely a habit as a choice.
         candidates = [found for found in served if is_built_in(group) or _is_near(group, found.group)]
         missing = f"The cluster has no kind {text}{f' in {api_version}' if api_version else ''}."
-        if elsewhere := [found.api_version for found in _matching(name, candidates)]:
-            return UnknownKind(f"{missing} It is in {some(elsewhere)}.")
+        in_like_groups = [found for found in served if _lacks_parts(group, found.group)]
+        if elsewhere := [found.api_version for found in _matching(name, [*candidates, *in_like_groups])]:
+            return UnknownKind(f"{missing} It is in {some(list(dict.fromkeys(elsewhere)))}.")
         for found in candidates:
-            if _is_near(name, found.kind.lower()) or _is_near(name, found.plural):
+            is_alike = not group and difflib.get_close_matches(name, [found.kind.lower()], cutoff=0.8)
+            is_near = _is_near(name, found.kind.lower()) or _is_near(name, found.plural)
+            if is_alike or is_near or name.removesuffix("s") in found.short_names:
                 return UnknownKind(f"{missing} Did you mean {found.kind}, of {found.api_version}?")
         if broken := [version for version in self._broken if api_version == "v1" or group_of(version) == group]:
             return UnknownKind(f"{missing} It may be in {some(broken)}, which is not answering.")
@@ -222,6 +225,12 @@ def _only(text: str, candidates: list[APIResource]) -> APIResource:
     if len(full_names) > 1:
         raise Failure("AmbiguousKind", f"{text} could be {' or '.join(full_names)}. Write one of these as the kind.")
     return candidates[0]
+
+
+def _lacks_parts(typed: str, group: str) -> bool:
+    """Whether the text is the group with dotted parts left out, or with a needless k8s.io."""
+    parts = set(typed.split(".")) - {"k8s", "io"}
+    return bool(parts) and parts <= set(group.split("."))
 
 
 def _is_near(typed: str, name: str) -> bool:

@@ -81,6 +81,7 @@ CRD = "CustomResourceDefinition"
 CONFIG_MAP = APIResource("v1", "ConfigMap", "configmaps", namespaced=True, has_status=False)
 CONTROLLER_REVISION = APIResource("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
 NODE = APIResource("v1", "Node", "nodes", namespaced=False)
+CRON_JOB = APIResource("batch/v1", "CronJob", "cronjobs", namespaced=True)
 JOB = APIResource("batch/v1", "Job", "jobs", namespaced=True)
 POD = APIResource("v1", "Pod", "pods", namespaced=True)
 SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)

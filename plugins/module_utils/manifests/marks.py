@@ -16,14 +16,10 @@ _OTHER_TOOLS = {
 _OTHER_EVENTS = ("delete", "rollback", "test")
 
 
-def has_our_keep_mark(obj: Object) -> bool:
-    """Whether the object has our keep annotation. Any value but "false" counts, so that a typo loses nothing."""
-    return bool(_values(obj, "annotations", KEEP) - {"false"})
-
-
 def keep_mark(obj: Object) -> str | None:
     """Return the key of an annotation that asks to keep the object. Flux also reads a label, so those count too."""
-    if has_our_keep_mark(obj):
+    # Any value of ours but "false" counts, so that a typo loses nothing.
+    if _values(obj, "annotations", KEEP) - {"false"}:
         return KEEP
     for key, keeping in _OTHER_TOOLS.items():
         if keeping & (_values(obj, "annotations", key) | _values(obj, "labels", key)):

@@ -17,14 +17,18 @@ from ..text import CHANGED_VALUE, HIDDEN_VALUE, mask, masked, url_passwords
 from .compare import LAST_APPLIED
 from .load import SECRET
 
-# What says which object this is. Later tasks need it, and a user's name in a Secret is often the app's name too.
+# What says which object this is, and so is never masked.
 _IDENTITY = ("name", "namespace", "generateName", "uid", "resourceVersion", "ownerReferences", "managedFields")
 _SHORTEST_LINE = 8
+# A line of a key, which another object may hold with other indentation.
+_ENCODED_LINE = re.compile(r"^[\w+/=-]{20,}(?=\r?$)", re.MULTILINE)
+# A value in JSON, YAML or an INI file.
+_SETTING = re.compile(r"""[:=] ?["']?([^\s"',}]{8,})""")
 _NEVER_SECRET = ("apiVersion", "kind", "metadata", "op", "path")
 
 
 def secret_values(obj: Object | None) -> set[str]:
-    """Every spelling of a Secret's values that a message might quote."""
+    """Every spelling of a Secret's values that a message might quote, and the passwords and lines of keys in them."""
     if obj is None or group_and_kind(obj) != SECRET:
         return set()
     spellings = set()
@@ -36,15 +40,16 @@ def secret_values(obj: Object | None) -> set[str]:
         with contextlib.suppress(ValueError):
             plain = base64.b64decode(encoded).decode().strip()
             spellings.update((plain, json.dumps(plain, ensure_ascii=False)[1:-1], quote(plain, safe="")))
+            passwords = url_passwords(plain)
+            spellings.update(passwords, map(unquote, passwords), _ENCODED_LINE.findall(plain))
     return spellings
 
 
 def secret_parts(obj: Object | None) -> set[str]:
-    """The parts of a Secret's values that a program may print by themselves: their lines, and their URLs' passwords."""
-    values = secret_values(obj)
-    lines = {line.strip() for value in values for line in value.splitlines()}
-    passwords = {password for value in values for password in url_passwords(value)}
-    return {line for line in lines if len(line) >= _SHORTEST_LINE} | passwords | set(map(unquote, passwords))
+    """The parts of a Secret's files that a program may print by themselves: their lines, and the values of settings."""
+    lines = {line.strip() for value in secret_values(obj) for line in value.splitlines()}
+    settings = {value for line in lines if "://" not in line for value in _SETTING.findall(line)}
+    return {line for line in lines if len(line) >= _SHORTEST_LINE} | settings
 
 
 def text_leaves(value: Any, skipped_keys: Sequence[str] = ()) -> set[str]:
@@ -73,25 +78,29 @@ def without_secrets(obj: Object, previous: Object | None = None) -> Object:
 
     With `previous`, the values that differ from it are marked, so that a diff still shows the change.
     """
-    redacted = _without_own_values(obj, previous)
-    if group_and_kind(obj) == SECRET:
-        return redacted
-    identity = {key: value for key, value in (obj.get("metadata") or {}).items() if key in _IDENTITY}
-    shown = {**_masked_beside(redacted, previous), **{key: obj[key] for key in ("apiVersion", "kind") if key in obj}}
+    redacted, metadata = _without_own_values(obj, previous), obj.get("metadata") or {}
+    # Masking a value that the object's name shows anyway would only give it away, and break tests of the result.
+    public = f"{metadata.get('namespace')} {metadata.get('name')} True False true false"
+    unmasked = ("apiVersion", "kind", *(("data", "stringData") if group_and_kind(obj) == SECRET else ()))
+    shown = {
+        key: value if key in unmasked else _masked_beside(value, dig(previous, key), public)
+        for key, value in redacted.items()
+    }
+    identity = {key: value for key, value in metadata.items() if key in _IDENTITY}
     return {**shown, "metadata": {**shown["metadata"], **identity}} if identity else shown
 
 
-def _masked_beside(value: Any, previous: Any) -> Any:
+def _masked_beside(value: Any, previous: Any, public: str) -> Any:
     """Mask the value. Text that differs from the previous only in what is masked gets the mask of a change."""
     if isinstance(value, dict) and isinstance(previous, dict):
-        return {key: _masked_beside(child, previous.get(key)) for key, child in value.items()}
+        return {key: _masked_beside(child, previous.get(key), public) for key, child in value.items()}
     if isinstance(value, list) and isinstance(previous, list):
         by_name = {str(item["name"]): item for item in mappings(previous) if "name" in item}
         twins = zip(value, itertools.chain(previous, itertools.repeat(None)))
-        return [_masked_beside(item, by_name.get(str(dig(item, "name")), twin)) for item, twin in twins]
-    shown = masked(value, HIDDEN_VALUE)
-    if isinstance(value, str) and shown != value != previous and shown == masked(previous, HIDDEN_VALUE):
-        return mask(value, sign=CHANGED_VALUE)
+        return [_masked_beside(item, by_name.get(str(dig(item, "name")), twin), public) for item, twin in twins]
+    shown = masked(value, HIDDEN_VALUE, public)
+    if isinstance(value, str) and shown != value != previous and shown == masked(previous, HIDDEN_VALUE, public):
+        return mask(value, sign=CHANGED_VALUE, public=public)
     return shown
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -94,15 +94,18 @@ def merged_by_key(
         return groups
 
     inner, last_items, live_items = by_key(fields), by_key(zip(last, last)), by_key(zip(live, live))
-    ours, result = set(last_items), []
+    places = {key_of(item, key_names): place for place, item in reversed(list(enumerate(live)))}
+    ours = {*last_items, *(key_of(item, key_names) for item in desired)}
+    theirs = deque((place, item) for place, item in enumerate(live) if key_of(item, key_names) not in ours)
+    result = []
     for item in desired:
-        ours.add(key := key_of(item, key_names))
+        key = key_of(item, key_names)
+        # As in kubectl, others' items stay before those that they were before, and a new item goes before them.
+        while theirs and theirs[0][0] < places.get(key, 0):
+            result.append(theirs.popleft()[1])
         twins = [items.pop(0) if items else None for items in (last_items[key], live_items[key])]
         result.append(_merged(twins[0], item, twins[1], inner[key]))
-    for position, item in enumerate(live):
-        if key_of(item, key_names) not in ours:
-            result.insert(position, item)
-    return result
+    return [*result, *(item for _place, item in theirs)]
 
 
 def key_of(item: Object, key_names: Sequence[str]) -> str:

@@ -24,7 +24,9 @@ KUSTOMIZE_SECONDS = 120
 _HEAD_BYTES = 2**16
 _COMMENT = re.compile(r"^(#.*|---.*)$", re.MULTILINE)
 _KIND = re.compile(r"""(^|[{,])[- \t]{0,99}["']?kind["']? ?:""", re.MULTILINE)
-_MANIFEST_START = re.compile(r"\s*([{\[]|(- )?\w+ ?:)")
+_MANIFEST_START = re.compile(r"""\s*([{\[]|(- )?["']?\w+["']? ?:)""")
+# As editors, patch and Ansible's own `backup` name them.
+_BACKUP = re.compile(r"[.#]?(.+?)(?:\.(?:orig|bak|old|rej|sw[op])|(?:\.\d+\.[\d@:-]+)?~|#)")
 
 
 @dataclass
@@ -59,10 +61,13 @@ def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> lis
             found.append(path)
         else:
             skip(path)
-    stem, suffix = os.path.splitext(source)
-    for path in matching(f"{stem}.*") if not is_literal and suffix in SUFFIXES else ():
-        if not (path.endswith(suffix) or os.path.abspath(path).startswith(owned)):
-            skip(path)
+    # The files that the glob would match with another suffix, or if they were not hidden.
+    folder, name = os.path.split(source)
+    stem = os.path.splitext(name)[0] if name.endswith(SUFFIXES) else name
+    for pattern in () if is_literal else (f"{stem}.*", f".{stem}*"):
+        for path in set(matching(os.path.join(folder, pattern))) - set(paths):
+            if not os.path.abspath(path).startswith(owned):
+                skip(path)
     return found
 
 
@@ -84,22 +89,25 @@ def read(given: list[str], timeout: float, decrypted: Mapping[str, str]) -> Tree
 
 
 def left_out(tree: Tree, templates: Collection[str]) -> list[str]:
-    """Return the skipped files that look like manifests, except templates in use and copies beside their original."""
+    """Return the skipped files that look like manifests, except templates in use and backups beside their original."""
     used = {*tree.manifests, *map(os.path.abspath, templates)}
+    used |= set(map(os.path.realpath, used))
 
     def is_used(path: str) -> bool:
         folder, name = os.path.split(path)
-        # As in web.yml.orig, web.yml~ and .web.yml.swp.
-        originals = {os.path.splitext(name.strip(".#"))[0], name.strip("#~")} - {name}
-        return path in used or any(os.path.join(folder, original) in used for original in originals)
+        original = _BACKUP.fullmatch(name)
+        return os.path.realpath(path) in used or bool(original and os.path.join(folder, original[1]) in used)
 
-    paths = dict.fromkeys(map(os.path.abspath, tree.skipped))
-    return [path for path in paths if not is_used(path) and _looks_like_a_manifest(path)]
+    paths = sorted(set(map(os.path.abspath, tree.skipped)))
+    # A hidden folder is looked into, but no deeper: it may be a repository or a cache.
+    inside = [file for path in paths for file in glob.glob(f"{glob.escape(path)}/*") if file.endswith(SUFFIXES)]
+    return [path for path in (*paths, *inside) if not is_used(path) and _looks_like_a_manifest(path)]
 
 
 def _looks_like_a_manifest(path: str) -> bool:
-    """Whether the file begins as a manifest does. If it is vaulted or cannot be read, only a hidden one does not."""
-    is_hidden = os.path.basename(path).startswith(".")
+    """Whether the file begins as a manifest does. Where its content says nothing, its name decides."""
+    name = os.path.basename(path).lower()
+    is_hidden = name.startswith(".")
     if os.path.exists(path) and not os.path.isfile(path):
         return False
     try:
@@ -109,21 +117,27 @@ def _looks_like_a_manifest(path: str) -> bool:
         return not is_hidden
     if head.startswith(sources.VAULT_HEADER):
         return not is_hidden
-    text = head.decode(json.detect_encoding(head), errors="ignore")
-    return bool(_KIND.search(text) and (path.endswith(".j2") or _MANIFEST_START.match(_COMMENT.sub("", text))))
+    text = _COMMENT.sub("", head.decode(json.detect_encoding(head), errors="ignore"))
+    if not text.strip():
+        return not is_hidden and any(suffix in name for suffix in SUFFIXES)
+    return bool(_KIND.search(text) and (name.endswith(".j2") or _MANIFEST_START.match(text)))
 
 
 def _empty_resources(folder: str, seen: set[str]) -> Iterator[str]:
     """Yield the files without objects among a kustomization's resources, of which kustomize says nothing."""
     files = [os.path.join(folder, name) for name in KUSTOMIZATIONS] if _is_first_visit(folder, seen) else []
     for file in filter(os.path.isfile, files):
-        for _line, settings in documents.parse(sources.read(file, KUSTOMIZE_SECONDS), file, last_key_wins=True):
+        for _line, settings in documents.parse(_text_of(file), file, last_key_wins=True):
             for entry in (entry for key in ("resources", "bases", "components") for entry in dig(settings, key) or ()):
                 path = os.path.normpath(os.path.join(folder, str(entry)))
                 if os.path.isdir(path):
                     yield from _empty_resources(path, seen)
-                elif os.path.isfile(path) and not _COMMENT.sub("", sources.read(path, KUSTOMIZE_SECONDS)).strip():
+                elif os.path.isfile(path) and not any(load.from_text(_text_of(path), path, last_key_wins=True)):
                     yield path
+
+
+def _text_of(path: str) -> str:
+    return sources.read(path, KUSTOMIZE_SECONDS)
 
 
 def matching(pattern: str) -> list[str]:

@@ -14,7 +14,7 @@ from ..health.check import health_of
 from ..health.containers import containers_of
 from ..http.retry import Deadline
 from ..kube import selectors
-from ..kube.objects import POD, APIResource, Object, dig, is_terminating, uid_of
+from ..kube.objects import CRON_JOB, POD, Object, dig, is_terminating, uid_of
 from ..manifests import three_way
 from ..manifests.fields import ABSENT, with_item
 from ..manifests.ownership import FIELD_MANAGER
@@ -28,7 +28,6 @@ from ..write.writer import Attempt, Writer
 from .job_output import JobOutput
 
 HASH_ANNOTATION = "windlass.cluster/job-hash"
-CRON_JOB = APIResource("batch/v1", "CronJob", "cronjobs", namespaced=True)
 _TTL = ("spec", "ttlSecondsAfterFinished")
 
 

@@ -111,14 +111,15 @@ class Report:
         """kubernetes.core's keys, whose shape depends on the count, beside `objects`, whose shape does not."""
         items = self.items()
         objects = [item["result"] for item in items if item["result"]]
+        extra = {**self.wait_error, **({"kept": sorted(map(str, self.kept))} if self.kept else {})}
         if self.size == len(items) == 1:
-            return self._with_restarts({**items[0], "objects": objects, **self.wait_error})
+            return self._with_restarts({**items[0], "objects": objects, **extra})
         result = {"changed": any(item["changed"] for item in items), "result": {"results": items}, "objects": objects}
         if diffs := [item["diff"] for item in items if "diff" in item]:
             result["diff"] = diffs
         if self.duration is not None:
             result["duration"] = self.duration
-        return self._with_restarts({**result, **self.wait_error})
+        return self._with_restarts({**result, **extra})
 
     def by_outcome(self) -> dict[str, Any]:
         """The names of the objects that were created, updated, unchanged, pruned and kept."""

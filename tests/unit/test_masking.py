@@ -1,0 +1,54 @@
+import pytest
+
+from plugins.module_utils import text
+from plugins.module_utils.manifests.redact import secret_parts, secret_values, without_secrets
+
+KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+
+
+@pytest.fixture(autouse=True)
+def no_secrets(monkeypatch):
+    monkeypatch.setattr(text, "_secrets", {})
+
+
+def secret(**values):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": values}
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:PW@db",
+        "smtp://me@example.com:PW@mail:587",
+        "jdbc:postgresql://db/shop?user=a&password=PW&ssl=true",
+        '{"url":"amqp://a:PW@db","mail":"me@example.com"}',
+    ],
+)
+def test_a_password_in_a_url_is_masked(url):
+    assert text.mask(url) == url.replace("PW", text.HIDDEN)
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        '{"url":"http://db:${PORT}/x","mail":"me@example.com"}',
+        "http://web:8080,admin@example.com",
+        "postgres://shop:$(PASSWORD)@db",
+        "docker://busybox:1@sha256:0123",
+    ],
+)
+def test_a_url_without_a_password_stays(harmless):
+    assert text.mask(harmless) == harmless
+
+
+def test_parts_of_a_secret_are_masked_in_another_object_but_its_name_and_truth_are_not():
+    text.hide(secret_values(secret(url="db://a:hunter%32@db", key=f"-\n{KEY_LINE}\n-", user="postgres", debug="True")))
+    public = {"app": "postgres", "ready": "True"}
+    obj = {"kind": "Widget", "metadata": {"name": "postgres"}, "spec": {**public, "a": "hunter2", "b": f"  {KEY_LINE}"}}
+    assert without_secrets(obj)["spec"] == {**public, "a": text.HIDDEN_VALUE, "b": f"  {text.HIDDEN_VALUE}"}
+
+
+def test_a_log_is_masked_with_the_settings_in_a_secrets_file():
+    assert {"json-token", "ini-password"} <= secret_parts(
+        secret(a='{"token":"json-token"}', b="[db]\npw = ini-password")
+    )
