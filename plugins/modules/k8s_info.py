@@ -142,6 +142,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Wait if asked to, and return the objects or their summaries."""
     params = task.params
     if params["limit"] is not None and params["limit"] < 1:
         raise InvalidArguments("limit must be at least 1.")

@@ -125,6 +125,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Edit the file, and return it without its credentials."""
     params, destination = task.params, task.params["dest"] or task.params["path"]
     if not params["path"] or params["dest"] == "":
         raise InvalidArguments("path and dest cannot be empty.")

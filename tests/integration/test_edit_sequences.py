@@ -50,7 +50,7 @@ CHOICES = {
     "Widget": {
         **NOTES,
         ("spec", "size"): [LEFT_OUT, None, 1, 2],
-        ("spec", "tags"): [LEFT_OUT, None, [], ["a"], ["a", "b"]],
+        ("spec", "tags"): [LEFT_OUT, None, [], ["a"], ["b", "a"]],
         ("spec", "limits"): [LEFT_OUT, None, {}, {"a": 1}, {"a": None}, {"a": 2, "b": 1}],
     },
 }

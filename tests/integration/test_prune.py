@@ -253,6 +253,9 @@ def test_an_object_that_is_marked_to_be_kept_stays(call, kubectl):
     )
     assert [short(result["kept"]) for result in results[1:]] == [["argo", "flux", "helm", "ours"]] * 4
     assert kubectl.names("secrets") == ["argo", "flux", "helm", "ours"]
+    everything = [{"kind": "Namespace", "metadata": {"name": kubectl.namespace}}, objects[0]]
+    results = call(*(task(module, definition=everything, state="absent") for module in ("k8s", "k8s_apply")))
+    assert (results.changed, kubectl.get("ns", kubectl.namespace)["status"]["phase"]) == ([False] * 2, "Active")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])

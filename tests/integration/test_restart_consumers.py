@@ -176,6 +176,13 @@ def test_what_comes_between_two_runs_neither_adds_nor_loses_a_restart(call, kube
     call(rotate("third", **cut))
     kubectl("rollout", "restart", "deploy/web")
     assert (names(call.one(rotate("third"))), rolls(kubectl)) == ([], 3)
+    # Another tool has replaced the workload, with the template that it had.
+    proxy.inject("PATCH .*/deployments/web", None)
+    proxy.inject("PATCH .*/deployments/web", 403)
+    call(rotate("fourth", **cut))
+    kubectl("replace", "-f-", stdin=json.dumps({**kubectl.get("deploy", "web"), "metadata": {"name": "web"}}))
+    assert (list(map(names, call(rotate("fourth"), rotate("fourth")))), rolls(kubectl)) == ([["web"], []], 4)
+    assert "annotations" not in kubectl.get("secret", "login")["metadata"]
 
 
 def test_a_rollback_before_the_restart_restarts_nobody(call, kubectl, proxy):

@@ -220,6 +220,8 @@ def test_a_first_apply_keeps_the_keys_that_no_apply_declared(call, kubectl, make
     ways = ("client-side", "release")
     made = "".join(json.dumps(secret_with("only-copy", "shared")(way)) for way in ways)
     kubectl("create", f"--field-manager={maker}", "-f-", stdin=made)
+    assert not call.one(write("release", secret_with("shared")("release")))["changed"]
+    assert call.one(write("release", secret_with()("release"), check_mode=True))["changed"]
     results = call(*each(secret_with("shared", "new"), ways), *each(secret_with(), ways), *each(secret_with(), ways))
     assert results.changed == [True] * 4 + [False] * 2
     assert list(map(keys_of, kubectl.list("secrets"))) == [[["only-copy"]] * 3] * 2
@@ -313,3 +315,19 @@ def test_a_switch_between_exclusive_fields_works_or_names_the_way_that_does(call
     )
     assert "k8s_apply" in switched["msg"]
     assert "k8s_apply" not in wrong["msg"]
+
+
+@pytest.mark.parametrize(("way", "order"), [("client-side", "BXAC"), ("server-side", "XBAC")])
+def test_new_items_come_beside_others_items_as_with_kubectl(call, kubectl, way, order):
+    def with_env(names, **fields):
+        return idle("web", pod_spec(container(env=[{"name": name} for name in names]), **fields))
+
+    def names(obj):
+        return "".join(item["name"] for item in obj["spec"]["template"]["spec"]["containers"][0]["env"])
+
+    call(write(way, with_env("A", serviceAccountName="robot")))
+    first = {"op": "add", "path": "/spec/template/spec/containers/0/env/0", "value": {"name": "X"}}
+    kubectl("patch", "deployment/web", "--type=json", "--patch", json.dumps([first]))
+    # Dropping the account makes check mode work the outcome out itself.
+    results = call(*(write(way, with_env("BAC"), check_mode=check) for check in (True, False)))
+    assert [names(result["result"]) for result in results] == [order] * 2

@@ -164,9 +164,8 @@ class Applier:
         held, advice = set(dig(attempt.live, "metadata", "finalizers") or ()), "Run again when it is gone."
         if "finalizers" in desired["metadata"]:
             predicted = self._strategy.update(attempt.as_dry_run(), desired, adjustments)
-            if held - set(predicted["metadata"].get("finalizers") or ()) or not (
-                held or desired["metadata"]["finalizers"]
-            ):
+            has_none_to_take = not (held or desired["metadata"]["finalizers"])
+            if has_none_to_take or held - set(predicted["metadata"].get("finalizers") or ()):
                 return
             advice += " The manifest takes out none of its finalizers; a patch with finalizers: null takes out all."
         raise Failure("Terminating", f"{attempt.ref} is being deleted, so it would not stay. {advice}")

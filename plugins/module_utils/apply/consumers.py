@@ -6,10 +6,13 @@ that is still there tells the next run what an interrupted one has left undone.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ..errors import Failure
 from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import APIResource, Object, Ref, dig, is_terminating, uid_of
 from ..manifests.config_hash import CONFIGS, MARK_PREFIX, VERSION_ANNOTATION, references
@@ -23,6 +26,7 @@ from .context import ApplyContext
 
 # Not ours, so that no apply of the workload removes what it sets.
 _MANAGER = "windlass-restart"
+_COPY = f"{MARK_PREFIX}due"
 _WORKLOADS = [APIResource("apps/v1", kind, f"{kind.lower()}s", namespaced=True) for kind in ROLLING_KINDS]
 
 
@@ -68,8 +72,10 @@ class Consumers:
         self._writer = Writer(context.session.client, context.session.check_mode)
         self._in_order = not context.options.staged
         self._restarted = context.restarted
+        self._finished: set[Ref] = set()
         self._consumers: list[_Consumer] = []
         self._coming: dict[Ref, Change] = {}
+        self._copies: dict[Ref, str] = {}
 
     def mark(self, coming: list[Change]) -> None:
         """Mark the consumers of these changes. A workload that may not be patched fails the task before any write."""
@@ -84,9 +90,12 @@ class Consumers:
             if change.after and (change.ref.group, change.ref.kind) in CONFIGS
             if _content(change.before) != _content(change.after)
         }
+        self._copies = {
+            change.ref: copy for change in coming if (copy := dig(change.before, "metadata", "annotations", _COPY))
+        }
         scopes = [(resource, namespace) for namespace in {key[1] for key in configs} for resource in _WORKLOADS]
         listings = in_parallel(lambda scope: self._session.client.list(*scope), scopes)
-        rollouts, self._consumers = _Rollouts(coming, self._in_order), []
+        rollouts, self._consumers, self._finished = _Rollouts(coming, self._in_order), [], set()
         for (resource, namespace), listing in zip(scopes, listings):
             for obj in (obj for obj in listing.objects if not is_terminating(obj)):
                 keys = {(kind, namespace, name) for kind, name in references(dig(obj, "spec", "template", "spec"))}
@@ -94,6 +103,18 @@ class Consumers:
                     self._consumers.append(self._consumer(Ref.of(resource, obj), obj, used, rollouts))
         if not self._session.check_mode:
             in_parallel(self._mark, [consumer for consumer in self._consumers if consumer.marks])
+            for ref in self._copies:
+                self._patch(ref, {"metadata": {"annotations": {_COPY: None}}})
+
+    def save_marks(self, written: list[Change]) -> None:
+        """After a failure, copy the due marks to their ConfigMaps and Secrets. `kubectl replace` drops a workload's."""
+        marks = defaultdict(list)
+        for consumer in (consumer for consumer in self._consumers if consumer.ref not in self._finished):
+            for ref, mark in consumer.marks.items():
+                marks[ref].append(f"{uid_of(consumer.obj)}={'/'.join(mark)}")
+        for ref in {*self._copies, *(change.ref for change in written if change.changed)} & marks.keys():
+            with contextlib.suppress(Failure):
+                self._patch(ref, {"metadata": {"annotations": {_COPY: " ".join(marks[ref])}}})
 
     def restart(self, written: list[Change]) -> list[Change]:
         """Restart the marked workloads. Return those to wait for, including the ones that an earlier run restarted."""
@@ -124,7 +145,7 @@ class Consumers:
         marks = {}
         for config in used:
             change = self._coming.get(config)
-            if mark := _due_mark(obj, config) or (change and _Mark.of(change.before)):
+            if mark := _due_mark(obj, config, self._copies.get(config, "")) or (change and _Mark.of(change.before)):
                 # A template that the task writes before the change proves nothing.
                 marks[config] = mark._replace(template="" if rollouts.is_before(ref, config) else _template_hash(obj))
         stored = dig(obj, "metadata", "annotations") or {}
@@ -136,6 +157,7 @@ class Consumers:
         self._patch(consumer.ref, {"metadata": {"annotations": annotations}})
 
     def _restart(self, consumer: _Consumer, versions: list[str]) -> Change:
+        """Remove the workload's marks and, in the same write, restart it if any of these versions is new to it."""
         ref, obj = consumer.ref, consumer.obj
         if not consumer.keys:
             return Change(ref, "", obj, obj)
@@ -144,6 +166,7 @@ class Consumers:
             # The same for two runs that write the same change, so that it rolls once.
             patch["spec"] = {"template": {"metadata": {"annotations": {VERSION_ANNOTATION: _hash(" ".join(versions))}}}}
         change = self._patch(ref, patch)
+        self._finished.add(ref)
         if change.after and dig(change.before, "spec", "template") != dig(change.after, "spec", "template"):
             self._restarted.append(ref)
             if dig(obj, "spec", "paused") or dig(obj, "spec", "updateStrategy", "type") == "OnDelete":
@@ -177,16 +200,16 @@ class _Rollouts:
         return workload in self._rolled and not self.is_before(workload, config)
 
 
-def _due_mark(workload: Object, config: Ref) -> _Mark | None:
-    """Return the workload's mark, unless its pods have been replaced since.
+def _due_mark(workload: Object, config: Ref, copies: str) -> _Mark | None:
+    """Return the workload's mark, or the config's copy of it, unless the pods have been replaced since.
 
     `kubectl rollout undo` brings back an old revision's annotations, and with them a mark that is no longer ours.
     """
     path = ("metadata", "annotations", _key(config))
-    if not any(entry.get("manager") == _MANAGER for entry in owners_of(workload, path)):
-        return None
-    mark = _Mark(*dig(workload, *path).split("/")[:3])
-    return mark if mark.template in ("", _template_hash(workload)) else None
+    is_ours = any(entry.get("manager") == _MANAGER for entry in owners_of(workload, path))
+    text = dig(workload, *path) if is_ours else copies.partition(f"{uid_of(workload)}=")[2].partition(" ")[0]
+    mark = _Mark(*text.split("/")[:3])
+    return mark if text and mark.template in ("", _template_hash(workload)) else None
 
 
 def _content(obj: Object | None) -> list[Object] | None:

@@ -19,7 +19,7 @@ from ..write.waiting import wait_for_changes
 from ..write.writer import FOREGROUND
 from .context import ApplyContext
 from .guard import Verdict
-from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload
+from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload, takes_with_it
 
 # Called with the objects to delete, before the first of them goes.
 Check = Callable[[list[Planned]], None]
@@ -109,6 +109,9 @@ class Deleter:
     def _delete(self, planned: Planned) -> None:
         """Delete one object, provided that it still is the one that was selected."""
         options = self._options
+        if inside := takes_with_it(planned.ref, self._report.kept):
+            self._keep(planned, f"{inside} would go with it.")
+            return
 
         def is_selected(live: Object) -> bool:
             # What the guard has checked for data is the object with this UID, not a later one of its name.
@@ -124,12 +127,15 @@ class Deleter:
             if planned.position:
                 self._report.add(change, planned.position)
         elif (mark := keep_mark(change.before)) and selectors.matches(options.label_selector, change.before):
-            self._session.warn(msg := f"{planned.ref} is kept: it is marked with {mark}. Remove that to delete it.")
-            self._report.kept.append(planned.ref)
-            if planned.position:
-                self._report.skip(planned.position, msg, method="delete")
+            self._keep(planned, f"it is marked with {mark}. Remove that to delete it.")
         elif planned.position and options.label_selector:
             self._report.skip(planned.position, f"{planned.ref}: filtered out by label_selectors.", method="delete")
+
+    def _keep(self, planned: Planned, reason: str) -> None:
+        self._session.warn(msg := f"{planned.ref} is kept: {reason}")
+        self._report.kept.append(planned.ref)
+        if planned.position:
+            self._report.skip(planned.position, msg, method="delete")
 
     def _wait_for_finalizers(self, following: list[Planned]) -> None:
         """Wait until the deleted custom resources are gone, since their operator may be among the following objects."""

@@ -31,7 +31,7 @@ from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in, set_of
 from .config_users import User, users_by_config
 from .options import ApplyOptions
 from .owners import Owners
-from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_namespace_of, is_workload
+from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_workload, takes_with_it
 
 _PVCS = APIResource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 _SNAPSHOTS = "snapshot.storage.k8s.io"
@@ -165,10 +165,9 @@ class DeletionGuard:
             return f"it owns {describe_object(dependent)}, which would go with it"
         if not (is_namespace or ref.kind == CRD):
             return None
+        if inside := takes_with_it(ref, (other.ref for other in staying)):
+            return f"{inside} would go with it"
         defined = [] if is_namespace else defined_by(planned.obj)
-        for other in staying:
-            if is_namespace_of(ref, other.ref) or any(map(ApplySetScope.of([other.ref]).has_kind, defined)):
-                return f"{other.ref} would go with it"
         for record in self._other_sets(None):
             scope = ApplySetScope.recorded_in(record)
             is_its_namespace = is_namespace and ref.name in (record["metadata"]["namespace"], *scope.namespaces)

@@ -103,6 +103,7 @@ def imperative_options(params: dict[str, Any], warn: Callable[[str], None]) -> A
 
 
 def _imperative_advice(params: dict[str, Any], strategy: Strategy) -> dict[re.Pattern[str], str]:
+    """Return the advice that holds for this write strategy and for the options that the module has."""
     advice = {IMMUTABLE: "The module k8s_apply can do that, with recreate_immutable."}
     if isinstance(strategy, ServerSideApply):
         advice[APPLY_CONFLICT] = "Set server_side_apply.force_conflicts to take those fields over."

@@ -65,6 +65,8 @@ class Pipeline:
                     self._report.add(change, positions[change.ref])
                 if options.rollback_on_failure and not check_mode:
                     Rollback(context, self._consumers).run(failure)
+                if not check_mode:
+                    self._consumers.save_marks(self._report.changes)
                 raise
             if context.apply_set and options.prune:
                 prune(context, context.apply_set, gaps, self._hooks)

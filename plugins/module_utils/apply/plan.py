@@ -110,6 +110,15 @@ def is_namespace_of(candidate: Ref, ref: Ref) -> bool:
     return (candidate.group, candidate.kind) in NAMESPACE_KINDS and candidate.name == ref.namespace
 
 
+def takes_with_it(candidate: Ref, others: Iterable[Ref]) -> Ref | None:
+    """Return one of the others that is in this Namespace, or of this CRD's kind."""
+    for other in others if _stage(candidate) == _CONTAINERS else ():
+        is_its_kind = candidate.kind == CRD and candidate.name == f"{other.resource.plural}.{other.group}"
+        if is_its_kind or is_namespace_of(candidate, other):
+            return other
+    return None
+
+
 def _stage(ref: Ref) -> int:
     if (ref.group, ref.kind) in NAMESPACE_KINDS:
         return _CONTAINERS

@@ -22,10 +22,13 @@ _REPLICAS_MANAGER = "windlass-recreate"
 
 @dataclass(frozen=True)
 class Recreator:
+    """Deletes an object and creates it again, and puts the old one back if that fails."""
+
     writer: Writer
     warn: Callable[[str], None]
 
     def preview(self, ref: Ref, desired: Object, live: Object) -> Change:
+        """Dry-run the creation, and return what recreating the object would change."""
         try:
             try_creating(self.writer.client, ref, desired)
         except ApiError as error:
@@ -41,6 +44,7 @@ class Recreator:
         return Change(ref, RECREATE, live, outcome)
 
     def replace(self, ref: Ref, desired: Object, old: Object, create: Callable[[], Change]) -> Change:
+        """Delete the old object, call `create`, and carry the replica count over."""
         deleted = self._delete(ref, old)
         try:
             self._wait_until_gone(ref, old)

@@ -12,6 +12,8 @@ FATAL_REASONS = ("InvalidImageName", "ErrImageNeverPull")
 
 @dataclass(frozen=True)
 class ContainerStatus:
+    """One entry of a pod's containerStatuses or initContainerStatuses."""
+
     status: Object
     init: bool
 

@@ -162,7 +162,7 @@ class Ownership:
     def after_applying(self, desired: Object) -> Object:
         """What an apply would make of the object, before the server fills in its defaults."""
         theirs = _union(map(_fields, self.others))
-        return dict(_pruned(three_way.merged(desired, self._live), desired, self._ours, theirs))
+        return dict(_pruned(three_way.merged(desired, self._live, server_side=True), desired, self._ours, theirs))
 
     def after_recreating(self, desired: Object) -> Object:
         """What creating the object again would give, if the server fills in the same defaults."""

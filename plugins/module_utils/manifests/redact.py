@@ -105,6 +105,7 @@ def _masked_beside(value: Any, previous: Any, public: str) -> Any:
 
 
 def _without_own_values(obj: Object, previous: Object | None) -> Object:
+    """Mask a Secret's data and the annotations that copy it, or a TokenReview's token."""
     if obj.get("kind") == "TokenReview" and dig(obj, "spec", "token"):
         return {**obj, "spec": {**obj["spec"], "token": HIDDEN_VALUE}}
     if group_and_kind(obj) != SECRET:

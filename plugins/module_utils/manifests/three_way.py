@@ -8,7 +8,8 @@ from __future__ import annotations
 import contextlib
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..kube.objects import Object, dig
@@ -30,10 +31,16 @@ def with_last_applied(desired: Object, live: Object | None = None) -> Object:
     return {**desired, "metadata": {**desired["metadata"], "annotations": {**annotations, LAST_APPLIED: text}}}
 
 
-def merged(desired: Object, live: Object, last: Object | None = None) -> Object:
+def merged(desired: Object, live: Object, last: Object | None = None, server_side: bool = False) -> Object:
+    """Return the merged object. With `server_side`, list items are in the order that the server's apply gives."""
     fields = [entry.get("fieldsV1") or {} for entry in dig(live, "metadata", "managedFields") or []]
-    result: Object = _merged(last, desired, live, fields)
+    result: Object = _Merge(server_side).values(last, desired, live, fields)
     return result
+
+
+def merged_by_key(key_names: Sequence[str], desired: list[Object], live: list[Object]) -> list[Object]:
+    """Return the desired items, each merged with the live one of its key, and the other live items."""
+    return _Merge(server_side=False).items(key_names, [], desired, live, [])
 
 
 def last_applied(live: Object | None) -> Object:
@@ -46,66 +53,75 @@ def last_applied(live: Object | None) -> Object:
     return {}
 
 
-def _merged(last: Any, desired: Any, live: Any, fields: Fields) -> Any:
-    if isinstance(desired, dict) and isinstance(live, dict):
-        last = last if isinstance(last, dict) else {}
-        result = dict(live)
-        for key in {**last, **desired}:
-            inner = [entry[f"f:{key}"] for entry in fields if f"f:{key}" in entry]
-            if desired.get(key) is not None:
-                result[key] = _merged(last.get(key), desired[key], live.get(key), inner)
-            elif key != "creationTimestamp":
-                result.pop(key, None)
-        return result
-    if isinstance(desired, list) and isinstance(live, list):
-        return _merged_list(last if isinstance(last, list) else [], desired, live, fields)
-    return desired
+@dataclass(frozen=True)
+class _Merge:
+    """Merges a value of the last manifest, the desired one and the live one. `fields` are the owners' at that place."""
 
+    server_side: bool
 
-def _merged_list(last: list[Any], desired: list[Any], live: list[Any], fields: Fields) -> list[Any]:
-    entries = [(name, inner) for entry in fields for name, inner in entry.items()]
-    if any(name.startswith("v:") for name, _inner in entries):
-        dropped, present = {*map(canonical, last)} - {*map(canonical, desired)}, {*map(canonical, live)}
-        return [item for item in live if canonical(item) not in dropped] + [
-            item for item in desired if canonical(item) not in present
-        ]
-    keyed = [(json.loads(name[2:]), inner) for name, inner in entries if name.startswith("k:")]
-    if not keyed or not all(isinstance(item, dict) for item in (*last, *desired, *live)):
+    def values(self, last: Any, desired: Any, live: Any, fields: Fields) -> Any:
+        if isinstance(desired, dict) and isinstance(live, dict):
+            last = last if isinstance(last, dict) else {}
+            result = dict(live)
+            for key in {**last, **desired}:
+                inner = [entry[f"f:{key}"] for entry in fields if f"f:{key}" in entry]
+                if desired.get(key) is not None:
+                    result[key] = self.values(last.get(key), desired[key], live.get(key), inner)
+                elif key != "creationTimestamp":
+                    result.pop(key, None)
+            return result
+        if isinstance(desired, list) and isinstance(live, list):
+            return self._lists(last if isinstance(last, list) else [], desired, live, fields)
         return desired
-    return merged_by_key(sorted({name for key, _inner in keyed for name in key}), desired, live, last, keyed)
 
+    def items(
+        self,
+        key_names: Sequence[str],
+        last: list[Object],
+        desired: list[Object],
+        live: list[Object],
+        fields: list[tuple[Object, Object]],
+    ) -> list[Object]:
+        """Merge lists by key. A key can occur twice, as a variable's name may. Such items are paired in their order."""
 
-def merged_by_key(
-    key_names: Sequence[str],
-    desired: list[Object],
-    live: list[Object],
-    last: Sequence[Object] = (),
-    fields: Sequence[tuple[Object, Object]] = (),
-) -> list[Object]:
-    """The desired items, each merged with its live twin, and the live ones that were never desired.
+        def by_key(pairs: Iterable[tuple[Object, Object]]) -> dict[str, list[Object]]:
+            groups = defaultdict(list)
+            for item, value in pairs:
+                groups[key_of(item, key_names)].append(value)
+            return groups
 
-    A key can occur twice, as a variable's name may. Such items are paired in their order.
-    """
+        inner, last_items, live_items = by_key(fields), by_key(zip(last, last)), by_key(zip(live, live))
+        ours = []
+        for item in desired:
+            key = key_of(item, key_names)
+            twins = [items.pop(0) if items else None for items in (last_items[key], live_items[key])]
+            ours.append(self.values(twins[0], item, twins[1], inner[key]))
+        return self._with_others(last, ours, live, lambda item: key_of(item, key_names))
 
-    def by_key(pairs: Iterable[tuple[Object, Object]]) -> dict[str, list[Object]]:
-        groups = defaultdict(list)
-        for item, value in pairs:
-            groups[key_of(item, key_names)].append(value)
-        return groups
+    def _lists(self, last: list[Any], desired: list[Any], live: list[Any], fields: Fields) -> list[Any]:
+        entries = [(name, inner) for entry in fields for name, inner in entry.items()]
+        if any(name.startswith("v:") for name, _inner in entries):
+            return self._with_others(last, desired, live, canonical)
+        keyed = [(json.loads(name[2:]), inner) for name, inner in entries if name.startswith("k:")]
+        if not keyed or not all(isinstance(item, dict) for item in (*last, *desired, *live)):
+            return desired
+        return self.items(sorted({name for key, _inner in keyed for name in key}), last, desired, live, keyed)
 
-    inner, last_items, live_items = by_key(fields), by_key(zip(last, last)), by_key(zip(live, live))
-    places = {key_of(item, key_names): place for place, item in reversed(list(enumerate(live)))}
-    ours = {*last_items, *(key_of(item, key_names) for item in desired)}
-    theirs = deque((place, item) for place, item in enumerate(live) if key_of(item, key_names) not in ours)
-    result = []
-    for item in desired:
-        key = key_of(item, key_names)
-        # As in kubectl, others' items stay before those that they were before, and a new item goes before them.
-        while theirs and theirs[0][0] < places.get(key, 0):
-            result.append(theirs.popleft()[1])
-        twins = [items.pop(0) if items else None for items in (last_items[key], live_items[key])]
-        result.append(_merged(twins[0], item, twins[1], inner[key]))
-    return [*result, *(item for _place, item in theirs)]
+    def _with_others(self, last: list[Any], ours: list[Any], live: list[Any], key: Callable[[Any], str]) -> list[Any]:
+        """Put the live items that were never ours back before those of ours that they were before."""
+        declared, result = set(map(key, (*last, *ours))), []
+        theirs = deque((place, item) for place, item in enumerate(live) if key(item) not in declared)
+        live_places = {key(item): place for place, item in reversed(list(enumerate(live)))}
+        # kubectl puts a new item before others' items, and the server puts it just before our next one.
+        places = [len(live)]
+        for item in reversed(ours):
+            places.append(live_places.get(key(item), places[-1] if self.server_side else 0))
+        for item in ours:
+            place = places.pop()
+            while theirs and theirs[0][0] < place:
+                result.append(theirs.popleft()[1])
+            result.append(item)
+        return [*result, *(item for _place, item in theirs)]
 
 
 def key_of(item: Object, key_names: Sequence[str]) -> str:

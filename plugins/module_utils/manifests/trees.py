@@ -117,7 +117,7 @@ def _looks_like_a_manifest(path: str) -> bool:
         return not is_hidden
     if head.startswith(sources.VAULT_HEADER):
         return not is_hidden
-    text = _COMMENT.sub("", head.decode(json.detect_encoding(head), errors="ignore"))
+    text = _COMMENT.sub("", head.decode(json.detect_encoding(head), errors="ignore").replace("\r", "\n"))
     if not text.strip():
         return not is_hidden and any(suffix in name for suffix in SUFFIXES)
     return bool(_KIND.search(text) and (name.endswith(".j2") or _MANIFEST_START.match(text)))
@@ -160,6 +160,7 @@ def _folders(top: str, seen: set[str]) -> Iterator[str]:
 
 
 def _in_folder(folder: str, skip: Callable[[str], None], seen: set[str]) -> Iterator[str]:
+    """Yield the manifest files and kustomizations at any depth, and give all other paths to `skip`."""
     names = _names_in(folder) if _is_first_visit(folder, seen) else []
     if set(names) & set(KUSTOMIZATIONS):
         yield folder

@@ -145,6 +145,7 @@ class Drain:
             return True
 
     def _move(self, pods: list[Object]) -> None:
+        """Evict the pods, and try the blocked ones again while that can help."""
         grace, reported = self._options.terminate_grace_period, ""
         pods = [pod for pod in pods if not is_terminating(pod) or (grace is not None and grace < _grace_left(pod))]
         settling = Deadline(0)

@@ -37,6 +37,8 @@ class _Run:
 
 
 class JobOutput:
+    """Follows and prints the logs of a Job's pods, and returns the one that decided its outcome."""
+
     def __init__(self, session: Session, job: Object, timeout: float) -> None:
         self._session = session
         self._job = job

@@ -134,6 +134,7 @@ class Diagnoser:
         ]
 
     def _logs(self, problem: Problem) -> str:
+        """Return the masked last lines of the container's log, or nothing if they cannot be had."""
         container = problem.container
         if not (container and container.has_run and self._secrets.hide(problem.subject)):
             return ""

@@ -56,6 +56,7 @@ class StabilityCheck:
         return next(iter(reasons), None)
 
     def _is_too_young(self, pod: Object, container: ContainerStatus) -> bool:
+        """Whether a running container has yet to outlast its previous run or, if it is new, the shortest run."""
         # Our own clock bounds the delay, should the node's be ahead.
         seen = self._seconds_seen(pod, container)
         age = max(seen, time.time() - seconds(container.running.get("startedAt")))

@@ -51,7 +51,7 @@ class ServerSideApply(Strategy):
 
     def is_no_op(self, live: Object, predicted: Object) -> bool:
         same_owners = our_fields(live, self.field_manager) == our_fields(predicted, self.field_manager)
-        inherits = Ownership(live, self.field_manager, self.take_over).inherited
+        inherits = Ownership(live, self.field_manager, self.take_over, desired=live).inherited
         return same_owners and not inherits and super().is_no_op(live, predicted)
 
     def _ownership(self, live: Object, desired: Object, adjustments: Sequence[Adjustment] = ()) -> Ownership:
@@ -103,6 +103,7 @@ class ServerSideApply(Strategy):
     def _prepare_and_apply(
         self, attempt: Attempt, desired: Object, adjustments: list[Adjustment], migrate: bool = False
     ) -> Object:
+        """Apply, after rewriting the field owners if the apply would otherwise keep or remove the wrong fields."""
         live = attempt.existing()
         ownership = self._ownership(live, desired, adjustments)
         if migrate:

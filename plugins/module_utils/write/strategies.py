@@ -62,6 +62,8 @@ class Strategy(ABC):
 
 @dataclass(frozen=True)
 class Patch(Strategy):
+    """Merges the manifest into the live object, and removes only what it sets to null."""
+
     method = "update"
     null_removes = True
 
