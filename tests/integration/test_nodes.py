@@ -74,6 +74,19 @@ def test_pods_move_to_the_other_node_within_their_budget(play_in_worker, kubectl
     assert play_in_worker(*[drain(state="uncordon")] * 2).changed == [True, False]
 
 
+def test_a_budget_that_lacks_an_evicted_pods_replacement_is_waited_for(call, kubectl, drain, proxy):
+    kubectl.start(*(pod(name, on_the_spare(required=True), labels={"app": "web"}) for name in "ab"))
+    budget(kubectl, "web", "web", minAvailable=1)
+    eventually(lambda: kubectl.get("pdb", "web")["status"]["currentHealthy"] == 2)
+    # The drain reads the budget when that counts only the last pod. The replacement comes before the next try.
+    look = "^GET .*/poddisruptionbudgets"
+    proxy.inject(look, lambda: eventually(lambda: kubectl.get("pdb", "web")["status"]["expectedPods"] == 1))
+    proxy.inject("^POST .*/eviction", None, times=2)
+    proxy.inject("^POST .*/eviction", lambda: kubectl.start(pod("replacement", labels={"app": "web"})))
+    result = call.one(drain(host=proxy.url, request_timeout=120, delete_options={"force": True}))
+    assert (len(result["pods"]), kubectl.names("pods")) == (2, ["replacement"])
+
+
 def test_kubectls_rules_refuse_before_the_first_eviction(call, kubectl, drain):
     here = on_the_spare(required=True)
     kubectl.apply(
