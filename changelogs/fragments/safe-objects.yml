@@ -29,7 +29,8 @@ breaking_changes:
   - >-
     ``k8s_apply`` keeps an object if it may not check that deleting it is safe. Grant ``list`` on
     ``persistentvolumeclaims`` and ``configmaps`` and, to prune ConfigMaps and Secrets, on ``pods``, ``replicasets``
-    and ``controllerrevisions``. The built-in role ``edit`` has these.
+    and ``controllerrevisions``. The built-in role ``edit`` has these. To prune custom resources in a cluster that has
+    VolumeSnapshots, also grant ``list`` on ``volumesnapshots``.
   - >-
     Pruning and ``state: absent`` keep an object with the annotation ``windlass.cluster/keep``, or with Helm's, Flux's
     or Argo CD's. Remove the annotation to have it deleted.

@@ -287,10 +287,15 @@ def test_a_snapshot_and_its_owner_count_as_data(call, kubectl, group):
     kubectl.define(snapshots)
     kubectl.define(definition(group, status=False))
     snapshot = custom("snapshot.storage.k8s.io", "nightly", "VolumeSnapshot")
-    call(release(config_map(), snapshot, custom(group, "owner"), custom(group, "other")))
+    call(release(config_map(), config_map("old"), custom(group, "owner"), custom(group, "other")))
     kubectl.create({**snapshot, "metadata": pvc("owned", kubectl.get(f"widgets.{group}", "owner"))["metadata"]})
-    result = call.one(release(config_map()))
-    assert (short(result["kept"]), short(result["pruned"])) == (["nightly", "owner"], ["other"])
+    rules = [("", "configmaps pods persistentvolumeclaims", "*"), ("apps", "*", "list"), (group, "widgets", "*")]
+    unseen = call(release(config_map(), api_key=kubectl.account("blind", *rules)))
+    assert (short(unseen[0]["kept"]), short(unseen[0]["pruned"])) == (["other", "owner"], ["old"])
+    assert "volumesnapshots" in unseen.warnings
+    results = call(release(config_map(), snapshot), release(config_map()))
+    outcomes = [(short(result["kept"]), short(result["pruned"])) for result in results]
+    assert outcomes == [(["owner"], ["other"]), (["nightly", "owner"], [])]
 
 
 def test_a_hook_that_an_earlier_version_applied_is_not_pruned(call, kubectl):

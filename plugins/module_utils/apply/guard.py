@@ -78,7 +78,7 @@ class DeletionGuard:
             verdict.to_delete = [planned for planned in verdict.to_delete if not reasons[planned.ref]]
             return any(reasons.values())
 
-        keep(self._why_protected, f"it may own a PVC{self._options.data_advice}")
+        keep(self._why_protected, f"it may own a PVC or a snapshot{self._options.data_advice}")
         if not is_rollback:
             keep(functools.partial(self._why_shared, verdict.shared), "another set may list it")
         # What is kept may need further objects, so this goes on until it keeps no more.
@@ -125,16 +125,18 @@ class DeletionGuard:
         return reason and f"{reason}{self._options.data_advice}"
 
     def _why_owner_of_data(self, planned: Planned) -> str | None:
-        namespace = planned.ref.namespace
-        if dependent := self._data_owners(namespace).get(uid_of(planned.obj)):
+        namespace, is_custom = planned.ref.namespace, is_custom_resource(planned.ref)
+        if dependent := self._data_owners(namespace, is_custom).get(uid_of(planned.obj)):
             return f"it owns {describe_object(dependent)}, which would go with it"
         # An operator's resource may own a PVC through other objects.
-        if is_custom_resource(planned.ref) and (error := self._owners.unreadable.get(namespace)):
+        if is_custom and (error := self._owners.unreadable.get(namespace)):
             raise error
         return None
 
-    def _find_data_owners(self, namespace: str | None) -> dict[str | None, Object]:
-        snapshots = self._list_if_allowed(self._snapshots, namespace) if self._snapshots else []
+    def _find_data_owners(self, namespace: str | None, for_custom_resource: bool) -> dict[str | None, Object]:
+        """Few roles may list snapshots, and they are owned by operators' resources, so only those need that right."""
+        listed = self._list if for_custom_resource else self._list_if_allowed
+        snapshots = listed(self._snapshots, namespace) if self._snapshots else []
         return self._owners.dependents([*self._list(_PVCS, namespace), *snapshots])
 
     @functools.cached_property
