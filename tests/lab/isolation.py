@@ -2,11 +2,13 @@
 
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from tests.lab import cgroups
 
+LINK_SECONDS = 60
 # The kubelet writes these, and they are not namespaced.
 MACHINE_WIDE_SETTINGS = [
     "vm/overcommit_memory",
@@ -82,7 +84,10 @@ def _delegate_controllers():
 
 
 def await_link(link):
+    deadline = time.monotonic() + LINK_SECONDS
     while link not in dict(socket.if_nameindex()).values():
+        if time.monotonic() > deadline:
+            sys.exit(f"The link {link} did not arrive in the sandbox.")
         time.sleep(0.01)
 
 

@@ -6,6 +6,7 @@ The part lives as long as this process's standard input stays open, so it cannot
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -45,12 +46,14 @@ def host_link():
             break
     else:
         sys.exit("Cannot create a veth pair; the lab needs a kernel and privileges that allow one.")
+    index = socket.if_nametoindex(link)
     try:
         ip("address", "add", f"198.18.{number}.1/24", "dev", link)
         ip("link", "set", link, "up")
         yield f"{link}n", number
     finally:
-        ip("link", "delete", link, check=False)
+        # By index: the kernel removes the pair with the sandbox, and the next sandbox may have its name by now.
+        ip("link", "delete", f"if{index}", check=False)
 
 
 @contextlib.contextmanager
