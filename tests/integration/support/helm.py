@@ -53,7 +53,7 @@ spec:
           image: {{ .Values.image }}
           command: [sh, -c, {{ .Values.script | quote }}]
           ports: [{name: http, containerPort: 80}]
-          resources: {limits: {cpu: 0.5}}
+          resources: {limits: {cpu: 0.5}, requests: {cpu: 10m}}
           {{- with .Values.probe }}
           readinessProbe: {exec: {command: [sh, -c, {{ quote . }}]}, periodSeconds: 1}
           {{- end }}
