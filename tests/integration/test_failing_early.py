@@ -1,5 +1,6 @@
 """Each way in which pods fail to become ready, with real pods."""
 
+import time
 from datetime import datetime
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
+from tests.integration.support.proxy import Answer
 from tests.integration.test_wait_ready import waiting
 
 pytestmark = pytest.mark.health
@@ -141,15 +143,30 @@ def test_pods_that_recover_within_their_budgets_pass(play_in_worker, kubectl):
     assert [obj["status"]["availableReplicas"] for obj in running.results()[0]["objects"]] == [1, 1]
 
 
-def test_a_crash_loop_caught_between_two_crashes_does_not_pass(call, kubectl):
-    kubectl.create(workload(spec=pod_spec(container("sleep 5; exit 1"))))
+def start_crash_loop(kubectl, script):
+    kubectl.create(workload(spec=pod_spec(container(script))))
     eventually(
-        lambda: (
-            kubectl.list("pods")
-            and kubectl.list("pods")[0]["status"].get("containerStatuses", [{}])[0].get("restartCount")
-        )
+        lambda: any(pod["status"].get("containerStatuses", [{}])[0].get("restartCount") for pod in kubectl.list("pods"))
     )
-    assert call.one(wait(kind="deploy", name="web", fail_after=SHORT, fails=True))["reason"] == "CrashLoopBackOff"
+
+
+@pytest.mark.parametrize("seconds_to_list_pods", [0, 2])
+def test_a_crash_loop_caught_between_two_crashes_does_not_pass(call, kubectl, proxy, seconds_to_list_pods):
+    start_crash_loop(kubectl, "sleep 5; exit 1")
+    proxy.inject(r"GET .*/pods\?", lambda: time.sleep(seconds_to_list_pods))
+    failed = call.one(wait(kind="deploy", name="web", host=proxy.url, fail_after=SHORT, fails=True))
+    assert (failed["reason"], proxy.unused_faults()) == ("CrashLoopBackOff", [])
+
+
+def test_a_workload_that_still_counts_a_crashed_pod_as_ready_does_not_pass(call, kubectl, proxy):
+    start_crash_loop(kubectl, "exit 1")
+    (stale,) = kubectl.list("deployments")
+    fields = ("observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
+    stale["status"] = dict.fromkeys(fields, 1)
+    listing = {"apiVersion": "apps/v1", "kind": "DeploymentList", "metadata": {}, "items": [stale]}
+    proxy.inject(r"GET .*/deployments\?", Answer(200, listing), times=3)
+    failed = call.one(wait(kind="deploy", name="web", host=proxy.url, fail_after=SHORT, fails=True))
+    assert (failed["reason"], proxy.unused_faults()) == ("CrashLoopBackOff", [])
 
 
 def test_a_jobs_retries_are_its_own(call):

@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from plugins.module_utils.health.revisions import Pods
 from plugins.module_utils.wait.budgets import Budgets
 from plugins.module_utils.wait.stability_check import StabilityCheck
 
@@ -23,7 +24,7 @@ def pod(age, probe=(), **status):
 
 
 def is_held_back(check, *pods):
-    return bool(check.reason_to_wait(WEB, list(pods)))
+    return bool(check.reason_to_wait(WEB, Pods(None, list(pods))))
 
 
 @pytest.mark.parametrize(
@@ -58,3 +59,27 @@ def test_our_own_clock_times_what_we_saw_starting(pods):
     for now[0] in (0, 4, 6):
         held_back.append(is_held_back(check, *pods))
     assert held_back == [True, True, False]
+
+
+CRASHED = pod(600, state={"terminated": {"exitCode": 1}})
+INITIALIZED = pod(600)
+INITIALIZED["status"]["initContainerStatuses"] = [{"name": "setup", "state": {"terminated": {"exitCode": 0}}}]
+
+
+@pytest.mark.parametrize(
+    ("current", "outdated", "ready", "expected"),
+    [
+        pytest.param([CRASHED], [], 1, True, id="exited"),
+        pytest.param([pod(600, state={"waiting": {"reason": "CrashLoopBackOff"}})], [], 1, True, id="backing off"),
+        pytest.param([pod(600), {**CRASHED, "status": {"phase": "Pending"}}], [], 2, True, id="start not yet seen"),
+        pytest.param([pod(600)], [CRASHED], 2, True, id="kept at an older revision"),
+        pytest.param([pod(600), CRASHED], [], 1, False, id="not counted"),
+        pytest.param([CRASHED], [pod(600)], 1, False, id="available by its old pods"),
+        pytest.param([pod(600), {**CRASHED, "status": {"phase": "Failed"}}], [], 1, False, id="evicted"),
+        pytest.param([INITIALIZED], [], 1, False, id="finished init container"),
+    ],
+)
+def test_a_pod_that_is_not_running_holds_back_a_workload_that_counts_it(current, outdated, ready, expected):
+    workload = {**WEB, "status": {"readyReplicas": ready}}
+    check = StabilityCheck(Budgets(None), checks_new=True)
+    assert bool(check.reason_to_wait(workload, Pods(None, current, outdated))) == expected

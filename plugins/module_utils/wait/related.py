@@ -39,10 +39,15 @@ class RelatedObjects:
         self._binding_modes: dict[str, str | None] = {}
         self._existing: set[Ref] = set()
         self._next_look: dict[Ref, Deadline] = {}
-        self.loading = False
+        self.loading: set[APIResource] = set()
 
     def next_round(self) -> None:
-        self._indexes, self.loading = {}, False
+        self._indexes, self.loading = {}, set()
+
+    @property
+    def is_loading_pods(self) -> bool:
+        """Whether the pods that were asked for in this round, or the revisions that own them, have yet to arrive."""
+        return bool(self.loading - {events.EVENT})
 
     def pods(self, obj: Object) -> Pods:
         if obj["kind"] == "Pod":
@@ -115,5 +120,6 @@ class RelatedObjects:
 
     def _objects(self, scope: Scope) -> list[Object]:
         informer = self._informers.of(scope)
-        self.loading = self.loading or not (informer.synced or informer.failure)
+        if not (informer.synced or informer.failure):
+            self.loading.add(scope.resource)
         return informer.objects()

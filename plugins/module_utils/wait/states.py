@@ -129,11 +129,7 @@ class StateTracker:
         if not (has_pods(obj) and target.goal.expects_success) or staleness(obj, obj.get("status")):
             return ObjectState(title, health, obj)
         if health.state == "ready":
-            current = [] if obj["kind"] == "Job" else self._related.pods(obj).current
-            if obj["kind"] != "Job" and (reason := self._stability_check.reason_to_wait(obj, current)):
-                return ObjectState(title, progressing(JUST_STARTED, reason), obj)
-            self._budgets.recovered(current)
-            return ObjectState(title, health, obj)
+            return ObjectState(title, health if obj["kind"] == "Job" else self._confirmed(obj, health), obj)
 
         pods = self._related.pods(obj)
         self._stability_check.observe(obj, pods.current)
@@ -144,6 +140,16 @@ class StateTracker:
         if spent and health.state != "failed":
             return ObjectState(title, HealthStatus("failed", spent[0].reason, health.message), obj, problems, spent[0])
         return ObjectState(title, health, obj, problems)
+
+    def _confirmed(self, workload: Object, health: HealthStatus) -> HealthStatus:
+        """The health of a workload that the cluster calls ready, which stands only if its pods bear it out."""
+        pods = self._related.pods(workload)
+        if self._related.is_loading_pods:
+            return progressing(JUST_STARTED, "the API server has not listed its pods")
+        if reason := self._stability_check.reason_to_wait(workload, pods):
+            return progressing(JUST_STARTED, reason)
+        self._budgets.recovered(pods.current)
+        return health
 
     def _missed_current_deadline(self, deployment: Object, pods: Pods) -> bool:
         """Whether ProgressDeadlineExceeded is about the current ReplicaSet, and not left from an earlier rollout."""

@@ -107,7 +107,7 @@ class Waiter:
             for state in pending if phase is Phase.TIMED_OUT else ():
                 if state.obj and state.obj["metadata"].get("namespace"):
                     related.events(state.obj)
-            # The outcome and its diagnosis rest on the related objects, so those get a moment to load.
+            # The diagnosis rests on the related objects, so those get a moment to load.
             loading = (loading or Deadline(_SECONDS_TO_LOAD_RELATED)) if phase.is_final else None
             if loading and not (related.loading and loading.remaining):
                 return phase, pending
