@@ -1,5 +1,6 @@
 """Each way in which pods fail to become ready, with real pods."""
 
+import math
 import time
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from tests.integration.support.objects import container, job, pod, pod_spec, sec
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
 from tests.integration.test_wait_ready import waiting
+from tests.lab.components import NODE_NAME
 
 pytestmark = pytest.mark.health
 k8s, wait = action("k8s_resource"), action("wait_ready")
@@ -167,6 +169,30 @@ def test_a_workload_that_still_counts_a_crashed_pod_as_ready_does_not_pass(call,
     proxy.inject(r"GET .*/deployments\?", Answer(200, listing), times=3)
     failed = call.one(wait(kind="deploy", name="web", host=proxy.url, fail_after=SHORT, fails=True))
     assert (failed["reason"], proxy.unused_faults()) == ("CrashLoopBackOff", [])
+
+
+def test_pods_that_cannot_be_listed_fail_a_wait_with_the_cause_unless_there_are_none(call, kubectl, proxy):
+    kubectl.create(workload(), workload("none", replicas=0))
+    kubectl("rollout", "status", "deploy/web")
+    proxy.inject(r"GET .*/pods\?", 503, times=math.inf)
+    failed, _passed = call(
+        wait(kind="deploy", name="web", host=proxy.url, timeout=1, fails=True),
+        wait(kind="deploy", name="none", host=proxy.url, timeout=1),
+    )
+    assert (failed["reason"], "has not listed its pods" in failed["msg"]) == ("Timeout", True)
+    assert "injected fault" in failed["msg"]
+
+
+def test_pods_that_may_no_longer_be_listed_do_not_count_as_they_last_were(call, kubectl, proxy):
+    kubectl.create(workload(spec=pod_spec(schedulerName="nobody")))
+    (pending,) = eventually(lambda: kubectl.list("pods"))
+    binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pending["metadata"]["name"]}}
+    listing = {"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": [pending]}
+    proxy.inject(r"GET .*/pods\?", Answer(200, listing))
+    proxy.inject(r"GET .*/pods\?", 403)
+    kubectl.create({**binding, "target": {"name": NODE_NAME}})
+    result = call.one(wait(kind="deploy", name="web", host=proxy.url))
+    assert (result["objects"][0]["status"]["readyReplicas"], proxy.unused_faults()) == (1, [])
 
 
 def test_a_jobs_retries_are_its_own(call):

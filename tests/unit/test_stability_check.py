@@ -24,7 +24,7 @@ def pod(age, probe=(), **status):
 
 
 def is_held_back(check, *pods):
-    return bool(check.reason_to_wait(WEB, Pods(None, list(pods))))
+    return bool(check.reason_to_wait(WEB, list(pods)))
 
 
 @pytest.mark.parametrize(
@@ -61,25 +61,36 @@ def test_our_own_clock_times_what_we_saw_starting(pods):
     assert held_back == [True, True, False]
 
 
-CRASHED = pod(600, state={"terminated": {"exitCode": 1}})
-INITIALIZED = pod(600)
-INITIALIZED["status"]["initContainerStatuses"] = [{"name": "setup", "state": {"terminated": {"exitCode": 0}}}]
+@pytest.mark.parametrize(
+    ("policy", "code", "expected"),
+    [("Never", 0, False), ("OnFailure", 0, False), ("Never", 1, True), ("Always", 0, True)],
+)
+def test_a_new_container_that_exits_holds_back_its_pod_unless_it_has_completed(policy, code, expected):
+    check, exited = StabilityCheck(Budgets(None), checks_new=True), pod(1, state={"terminated": {"exitCode": code}})
+    exited["spec"]["restartPolicy"] = policy
+    assert [is_held_back(check, pod(1)), is_held_back(check, exited)] == [True, expected]
+
+
+UP, DOWN = ({"status": {"conditions": [{"type": "Ready", "status": status}]}} for status in ("True", "False"))
 
 
 @pytest.mark.parametrize(
-    ("current", "outdated", "ready", "expected"),
+    ("pods", "counted", "expected"),
     [
-        pytest.param([CRASHED], [], 1, True, id="exited"),
-        pytest.param([pod(600, state={"waiting": {"reason": "CrashLoopBackOff"}})], [], 1, True, id="backing off"),
-        pytest.param([pod(600), {**CRASHED, "status": {"phase": "Pending"}}], [], 2, True, id="start not yet seen"),
-        pytest.param([pod(600)], [CRASHED], 2, True, id="kept at an older revision"),
-        pytest.param([pod(600), CRASHED], [], 1, False, id="not counted"),
-        pytest.param([CRASHED], [pod(600)], 1, False, id="available by its old pods"),
-        pytest.param([pod(600), {**CRASHED, "status": {"phase": "Failed"}}], [], 1, False, id="evicted"),
-        pytest.param([INITIALIZED], [], 1, False, id="finished init container"),
+        pytest.param(Pods(None, [DOWN]), 1, [True, True], id="crashed"),
+        pytest.param(Pods(None, [UP, {"status": {"phase": "Pending"}}]), 2, [True, True], id="start not yet seen"),
+        pytest.param(Pods(None, [UP], [DOWN]), 2, [True, True], id="kept at an older revision"),
+        pytest.param(Pods(None, [UP], [], [UP]), 2, [True, True], id="being deleted"),
+        pytest.param(Pods(None, [UP, DOWN]), 1, [False, False], id="not counted"),
+        pytest.param(Pods(None, [DOWN], [UP]), 1, [False, False], id="available by its old pods"),
+        pytest.param(Pods(None), 1, [True, False], id="deleted, or in another cluster"),
+        pytest.param(Pods(None), 0, [False, False], id="scaled to zero"),
     ],
 )
-def test_a_pod_that_is_not_running_holds_back_a_workload_that_counts_it(current, outdated, ready, expected):
-    workload = {**WEB, "status": {"readyReplicas": ready}}
-    check = StabilityCheck(Budgets(None), checks_new=True)
-    assert bool(check.reason_to_wait(workload, Pods(None, current, outdated))) == expected
+def test_a_workload_must_have_the_ready_pods_that_it_counts(pods, counted, expected):
+    now = [0]
+    check = StabilityCheck(Budgets(None, lambda: now[0]), checks_new=True)
+    disagrees = []
+    for now[0] in (0, 6):
+        disagrees.append(bool(check.disagreement({**WEB, "status": {"readyReplicas": counted}}, pods)))
+    assert disagrees == expected

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ..cluster.client import Client
-from ..cluster.informer import Informers, Scope
+from ..cluster.informer import Informer, Informers, Scope
 from ..errors import Failure
 from ..health.revisions import Pods, current_replica_set, latest_revision, revision_label
 from ..http.retry import Deadline
@@ -39,15 +39,11 @@ class RelatedObjects:
         self._binding_modes: dict[str, str | None] = {}
         self._existing: set[Ref] = set()
         self._next_look: dict[Ref, Deadline] = {}
-        self.loading: set[APIResource] = set()
+        self._unlisted: list[Informer] = []
+        self.loading = False
 
     def next_round(self) -> None:
-        self._indexes, self.loading = {}, set()
-
-    @property
-    def is_loading_pods(self) -> bool:
-        """Whether the pods that were asked for in this round, or the revisions that own them, have yet to arrive."""
-        return bool(self.loading - {events.EVENT})
+        self._indexes, self._unlisted, self.loading = {}, [], False
 
     def pods(self, obj: Object) -> Pods:
         if obj["kind"] == "Pod":
@@ -69,6 +65,11 @@ class RelatedObjects:
                 is_current = owner is creator and (not by_revision or revision_label(pod) == revision)
                 (pods.terminating if is_terminating(pod) else pods.current if is_current else pods.outdated).append(pod)
         return pods
+
+    def unlisted(self, workload: Object) -> list[Informer]:
+        """The informers that left a gap in this round's `pods`, because they are loading or have failed."""
+        namespaces = (None, workload["metadata"]["namespace"])
+        return [informer for informer in self._unlisted if informer.scope.namespace in namespaces]
 
     def events(self, obj: Object) -> list[Object]:
         index = self._index(events.EVENT, obj, None, lambda event: dig(event, "involvedObject", "uid"))
@@ -120,6 +121,9 @@ class RelatedObjects:
 
     def _objects(self, scope: Scope) -> list[Object]:
         informer = self._informers.of(scope)
-        if not (informer.synced or informer.failure):
-            self.loading.add(scope.resource)
-        return informer.objects()
+        if informer.synced and not informer.failure:
+            return informer.objects()
+        self.loading = self.loading or not informer.failure
+        if scope.resource != events.EVENT:
+            self._unlisted.append(informer)
+        return []

@@ -7,7 +7,7 @@ import time
 from ..health.containers import ContainerStatus, containers_of
 from ..health.revisions import Pods
 from ..health.rollouts import counts
-from ..health.status import seconds
+from ..health.status import condition, seconds
 from ..kube.objects import Object, dig, mappings
 from .budgets import Budgets
 
@@ -39,22 +39,33 @@ class StabilityCheck:
                 else:
                     self._seen_starting.add((pod["metadata"]["uid"], spec["name"]))
 
-    def reason_to_wait(self, workload: Object, pods: Pods) -> str | None:
+    def reason_to_wait(self, workload: Object, pods: list[Object]) -> str | None:
         """Why the pods of a workload that the cluster calls ready do not count as ready yet."""
-        running, reasons = [pod for pod in pods.current if dig(pod, "status", "phase") == "Running"], []
+        running, reasons = [pod for pod in pods if dig(pod, "status", "phase") == "Running"], []
         for pod in running:
             for container in containers_of(pod):
                 key = pod["metadata"]["uid"], container.name
                 title = f"{container.title} of pod {pod['metadata']['name']}"
                 # A goal such as a pod's phase is still met after the exit that we were waiting to rule out.
-                if key in self._held_back and not container.running:
+                if key in self._held_back and not (container.running or _has_completed(pod, container)):
                     reasons.append(f"{title} has exited")
                 elif container.running and self._is_too_young(pod, container):
                     self._held_back.add(key)
                     reasons.append(f"{title} has only just {'restarted' if container.restarts else 'started'}")
         if not running and self._may_be_too_young(workload):
             return "its pods have only just started"
-        return next(iter(reasons), None) or _wrongly_counted(workload, pods)
+        return next(iter(reasons), None)
+
+    def disagreement(self, workload: Object, pods: Pods) -> str | None:
+        """Says so if a workload counts more ready pods than it has, as it does for a moment after one has crashed."""
+        live, counted = pods.current + pods.outdated, counts(workload).ready
+        ready = sum(bool(condition(pod, "Ready", "True")) for pod in live)
+        if ready >= counted:
+            return None
+        # A control plane for several clusters reports on pods that it does not hold.
+        if not live and self._budgets.age(workload["metadata"]["uid"], "without pods") >= SHORTEST_RUN:
+            return None
+        return f"{ready} of its pods are ready, though its status says {counted}"
 
     def _is_too_young(self, pod: Object, container: ContainerStatus) -> bool:
         """Whether a running container has yet to outlast its previous run or, if it is new, the shortest run."""
@@ -84,21 +95,8 @@ class StabilityCheck:
         return self._budgets.age(pod["metadata"]["uid"], container.name, container.restarts)
 
 
-def _wrongly_counted(workload: Object, pods: Pods) -> str | None:
-    """Names a pod that is not running, if the workload's count of ready pods must include one.
-
-    A pod's status shows an exit a moment before its workload's does, and the watches of the two are not in step.
-    """
-    live = [pod for pod in pods.current + pods.outdated if dig(pod, "status", "phase") in ("Pending", "Running")]
-    down = [pod for pod in live if _is_down(pod)]
-    if down and len(live) - len(down) < counts(workload).ready:
-        return f"a container of pod {down[0]['metadata']['name']} is not running"
-    return None
-
-
-def _is_down(pod: Object) -> bool:
-    is_stopped = any(not (container.running or container.ready) for container in containers_of(pod))
-    return is_stopped or pod["status"]["phase"] == "Pending"
+def _has_completed(pod: Object, container: ContainerStatus) -> bool:
+    return container.exit.get("exitCode") == 0 and pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
 
 
 def _container_specs(pod_spec: Object) -> list[Object]:

@@ -9,7 +9,7 @@ from enum import Enum
 from ..cluster.informer import Informer
 from ..health.problems import Problem, problems_of
 from ..health.revisions import Pods, has_pods, without_replaced
-from ..health.rollouts import DEADLINE_EXCEEDED, deployment_progress
+from ..health.rollouts import DEADLINE_EXCEEDED, counts, deployment_progress
 from ..health.status import HealthStatus, condition, progressing, ready, staleness
 from ..kube.objects import Object, controller_of, describe_object, dig, group_and_kind, is_terminating
 from .budgets import Budgets
@@ -143,10 +143,16 @@ class StateTracker:
 
     def _confirmed(self, workload: Object, health: HealthStatus) -> HealthStatus:
         """The health of a workload that the cluster calls ready, which stands only if its pods bear it out."""
-        pods = self._related.pods(workload)
-        if self._related.is_loading_pods:
-            return progressing(JUST_STARTED, "the API server has not listed its pods")
-        if reason := self._stability_check.reason_to_wait(workload, pods):
+        pods, check = self._related.pods(workload), self._stability_check
+        unlisted = self._related.unlisted(workload)
+        loading = next((informer for informer in unlisted if not informer.failure), None)
+        if loading and counts(workload).desired:
+            cause = f". {loading.outage.msg}" if loading.outage else ""
+            return progressing(JUST_STARTED, f"the API server has not listed its pods{cause}")
+        reason = check.reason_to_wait(workload, pods.current)
+        if not (reason or unlisted):
+            reason = check.disagreement(workload, pods)
+        if reason:
             return progressing(JUST_STARTED, reason)
         self._budgets.recovered(pods.current)
         return health
