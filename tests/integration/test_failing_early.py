@@ -147,9 +147,7 @@ def test_pods_that_recover_within_their_budgets_pass(play_in_worker, kubectl):
 
 def start_crash_loop(kubectl, script):
     kubectl.create(workload(spec=pod_spec(container(script))))
-    eventually(
-        lambda: any(pod["status"].get("containerStatuses", [{}])[0].get("restartCount") for pod in kubectl.list("pods"))
-    )
+    kubectl.await_restart()
 
 
 @pytest.mark.parametrize("seconds_to_list_pods", [0, 2])
@@ -172,8 +170,8 @@ def test_a_workload_that_still_counts_a_crashed_pod_as_ready_does_not_pass(call,
 
 
 def test_pods_that_cannot_be_listed_fail_a_wait_with_the_cause_unless_there_are_none(call, kubectl, proxy):
-    kubectl.create(workload(), workload("none", replicas=0))
-    kubectl("rollout", "status", "deploy/web")
+    kubectl.create(workload("none", replicas=0))
+    kubectl.roll_out(workload())
     proxy.inject(r"GET .*/pods\?", 503, times=math.inf)
     failed, _passed = call(
         wait(kind="deploy", name="web", host=proxy.url, timeout=1, fails=True),

@@ -71,6 +71,13 @@ def test_a_new_container_that_exits_holds_back_its_pod_unless_it_has_completed(p
     assert [is_held_back(check, pod(1)), is_held_back(check, exited)] == [True, expected]
 
 
+def test_a_sidecar_that_exits_has_not_completed_whatever_the_pods_policy():
+    check, exited = StabilityCheck(Budgets(None), checks_new=True), pod(1, state={"terminated": {"exitCode": 0}})
+    sidecar = {"name": "app", "restartPolicy": "Always"}
+    exited["spec"] = {"restartPolicy": "Never", "containers": [], "initContainers": [sidecar]}
+    assert [is_held_back(check, pod(1)), is_held_back(check, exited)] == [True, True]
+
+
 UP, DOWN = ({"status": {"conditions": [{"type": "Ready", "status": status}]}} for status in ("True", "False"))
 
 

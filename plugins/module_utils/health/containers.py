@@ -79,3 +79,12 @@ def containers_of(pod: Object) -> list[ContainerStatus]:
         for key, init in (("initContainerStatuses", True), ("containerStatuses", False))
         for status in mappings(dig(pod, "status", key))
     ]
+
+
+def will_restart(pod: Object, container: ContainerStatus) -> bool:
+    """Whether the kubelet starts a container again after it has exited. A sidecar has a policy of its own."""
+    policy = dig(pod, "spec", "restartPolicy")
+    sidecars = [found["name"] for found in pod["spec"].get("initContainers", []) if found.get("restartPolicy")]
+    if policy == "Always" or container.name in sidecars:
+        return True
+    return bool(policy == "OnFailure" and container.exit.get("exitCode") != 0)

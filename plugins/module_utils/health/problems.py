@@ -9,7 +9,7 @@ from typing import Protocol
 from ..kube.messages import MISSING_VOLUME_SOURCE, RUNTIME_PREAMBLE, UNBOUND_PVC
 from ..kube.objects import Object, dig
 from .check import health_of
-from .containers import FATAL_REASONS, ContainerStatus, containers_of
+from .containers import FATAL_REASONS, ContainerStatus, containers_of, will_restart
 from .revisions import Pods
 from .rollouts import counts
 from .status import condition, count, seconds
@@ -106,12 +106,9 @@ def _of_container(pod: Object, container: ContainerStatus, events: list[Object],
     if container.exit or container.previous_exit:
         killers = [failure for failure in probe if not failure.startswith("Readiness")]
         message = "; ".join([f"{container.title} {container.last_exit} (restarts: {container.restarts})", *killers])
-        policy = dig(pod, "spec", "restartPolicy")
-        sidecars = [found["name"] for found in pod["spec"].get("initContainers", []) if found.get("restartPolicy")]
-        will_restart = policy == "Always" or container.name in sidecars
-        if policy == "OnFailure":
-            will_restart = not retried_by_job and (will_restart or container.exit.get("exitCode") != 0)
-        return Problem(pod, "restarts" if will_restart else None, "CrashLoopBackOff", message, container)
+        is_left_to_job = retried_by_job and dig(pod, "spec", "restartPolicy") == "OnFailure"
+        budget = "restarts" if will_restart(pod, container) and not is_left_to_job else None
+        return Problem(pod, budget, "CrashLoopBackOff", message, container)
     latest = probe or [event.get("message", "") for event in own[-1:] if container.waiting]
     return Problem(pod, None, reason, "; ".join([container.activity, *latest]), container)
 

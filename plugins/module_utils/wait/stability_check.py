@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..health.containers import ContainerStatus, containers_of
+from ..health.containers import ContainerStatus, containers_of, will_restart
 from ..health.revisions import Pods
 from ..health.rollouts import counts
 from ..health.status import condition, seconds
@@ -59,7 +59,7 @@ class StabilityCheck:
     def disagreement(self, workload: Object, pods: Pods) -> str | None:
         """Says so if a workload counts more ready pods than it has, as it does for a moment after one has crashed."""
         live, counted = pods.current + pods.outdated, counts(workload).ready
-        ready = sum(bool(condition(pod, "Ready", "True")) for pod in live)
+        ready = sum(bool(condition(pod, "Ready")) for pod in live)
         if ready >= counted:
             return None
         # A control plane for several clusters reports on pods that it does not hold.
@@ -96,7 +96,7 @@ class StabilityCheck:
 
 
 def _has_completed(pod: Object, container: ContainerStatus) -> bool:
-    return container.exit.get("exitCode") == 0 and pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
+    return container.exit.get("exitCode") == 0 and not will_restart(pod, container)
 
 
 def _container_specs(pod_spec: Object) -> list[Object]:

@@ -31,9 +31,7 @@ def test_a_container_that_helm_takes_for_ready_does_not_pass(run, helm, kubectl,
     """It is ready for three seconds of each run. Helm's own wait looks once."""
     values = {"replicas": 1, "script": "sleep 3; echo gave up; exit 1"}
     run(release(values=values))
-    eventually(
-        lambda: any(pod["status"].get("containerStatuses", [{}])[0].get("restartCount") for pod in kubectl.list("pods"))
-    )
+    kubectl.await_restart()
     (result,) = run(release(values={**values, "colour": "blue"}, wait=True, fails=True))
     assert (result["reason"], helm.history()) == ("CrashLoopBackOff", ["deployed", "failed"])
 

@@ -65,6 +65,13 @@ class Kubectl:
         self.apply(workload)
         self("rollout", "status", f"{workload['kind']}/{workload['metadata']['name']}", "--timeout=120s")
 
+    def await_restart(self):
+        eventually(
+            lambda: any(
+                pod["status"].get("containerStatuses", [{}])[0].get("restartCount") for pod in self.list("pods")
+            )
+        )
+
     def define(self, definition):
         self.apply(definition)
         name = definition["metadata"]["name"]
