@@ -12,15 +12,15 @@ description:
   - Draining cordons the node, evicts its pods, and waits until they are gone.
   - As with kubectl, mirror pods stay, and pods of a DaemonSet, without a controller or with an C(emptyDir) each need
     an option. Without it the task fails before it changes anything.
-  - An eviction that a PodDisruptionBudget refuses is tried again until the time is up. If the budget would refuse it
-    even with all pods healthy, and no O(delete_options.wait_timeout) is given, the task fails at once. The node then
-    stays cordoned.
+  - An eviction that a PodDisruptionBudget refuses is tried again until the time is up, and the budget is shown. If it
+    would refuse even with all pods healthy, and no O(delete_options.wait_timeout) is given, that time is a minute.
+    After a failure the node stays cordoned.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.connection.ignored_namespace
 attributes:
-  check_mode: {description: Lists what would move and block. Fails if a real run surely would., support: full}
+  check_mode: {description: Lists what would move and block. Fails if a pod needs an option., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   name: {description: The node., type: str, required: true}

@@ -10,6 +10,7 @@ version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
   - A taint is known by its key and effect. Those that are not given stay, also if they are added at the same moment.
+  - A node holds one value for each key and effect, so two different ones are refused.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -63,7 +64,7 @@ from ..module_utils import options
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube.objects import NODE, Ref
-from ..module_utils.nodes.taints import set_taints
+from ..module_utils.nodes.taints import check_one_value_each, set_taints
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.write.report import Report
 from ..module_utils.write.writer import Writer
@@ -94,6 +95,8 @@ def run(task: Task) -> Result:
     for field in ("key", "effect") if params["state"] == "present" else ("key",):
         if not all(field in taint for taint in taints):
             raise InvalidArguments(f"Each of taints needs its {field}.")
+    if params["state"] == "present":
+        check_one_value_each(taints)
     report, writer = Report(params, task.diff_mode), Writer(open_session(task).client, task.check_mode)
     report.add(set_taints(writer, ref, taints, params["state"], params["replace"]))
     return report.by_object()

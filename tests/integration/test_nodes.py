@@ -87,6 +87,16 @@ def test_a_budget_that_lacks_an_evicted_pods_replacement_is_waited_for(call, kub
     assert (len(result["pods"]), kubectl.names("pods")) == (2, ["replacement"])
 
 
+def test_a_budget_that_is_lifted_after_the_cordon_is_outlasted_and_shown(call, kubectl, drain, proxy):
+    kubectl.roll_out(workload(spec=on_the_spare()))
+    budget(kubectl, "storage", "web", minAvailable=1)
+    proxy.inject("^POST .*/eviction", None, times=3)
+    proxy.inject("^POST .*/eviction", lambda: kubectl("delete", "pdb", "storage"))
+    results = call(drain(host=proxy.url))
+    assert (len(results[0]["pods"]), results[0]["blocked"]) == (1, [])
+    assert "PodDisruptionBudget storage allows no disruption" in results.stderr
+
+
 def test_kubectls_rules_refuse_before_the_first_eviction(call, kubectl, drain):
     here = on_the_spare(required=True)
     kubectl.apply(
@@ -117,12 +127,13 @@ def test_kubectls_rules_refuse_before_the_first_eviction(call, kubectl, drain):
     assert [found["metadata"]["name"] for found in kubectl.list("pods") if found["spec"].get("nodeName")] == before[:1]
 
 
-def test_a_blocked_drain_names_the_budget_and_why(call, kubectl, drain, proxy):
+def test_a_blocked_drain_names_the_budget_and_why(call, kubectl, drain, proxy, monkeypatch):
+    monkeypatch.setattr("plugins.module_utils.nodes.drain.SECONDS_FOR_STRICT_BUDGET", 1)
     kubectl.roll_out(workload(spec=on_the_spare()))
     budget(kubectl, "keep-one", "web", minAvailable=1)
     before = kubectl.names("pods")
     checked, at_once, later = results = call(
-        drain(check_mode=True, delete_options={"wait_timeout": 60}),
+        drain(check_mode=True),
         drain(fails=True),
         drain(delete_options={"wait_timeout": 2}, fails=True),
     )
@@ -157,10 +168,12 @@ def test_taints_change_and_others_stay(play_locally, kubectl, idle_node, proxy):
         taint(name=idle_node, taints=[{**gpu, "value": "b"}]),
         taint(name=idle_node, taints=[{"key": "gpu"}], fails=True),
         taint(name="none", taints=[gpu], fails=True),
+        taint(name=idle_node, taints=[gpu, {**gpu, "value": "c"}], fails=True),
+        taint(name=idle_node, taints=[{**gpu, "value": "b"}] * 2),
     )
     assert (results.changed, results.reasons[4:]) == (
-        [True, True, False, True, False, False],
-        ["InvalidArguments", "NotFound"],
+        [True, True, False, True, *[False] * 4],
+        ["InvalidArguments", "NotFound", "InvalidArguments", None],
     )
     assert sorted(taints()) == [("gpu", "b"), ("late", "yes"), ("windlass.test/idle", None)]
     removal = taint(name=idle_node, taints=[{"key": "gpu"}], state="absent")

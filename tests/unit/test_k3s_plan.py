@@ -142,6 +142,11 @@ def test_a_new_agent_gets_the_release_of_its_servers(installed, variables, expec
     assert [own["version"] for own in planned["hosts"].values()] == [expected, expected]
 
 
+def test_two_values_for_one_taint_are_refused():
+    with pytest.raises(Failure, match="team:NoSchedule is given with the values 'a' and 'b'"):
+        host("s1", config={"node-taint": ["team=a:NoSchedule", "team:NoExecute", "team=b:NoSchedule"]})
+
+
 def test_an_agent_may_not_get_ahead_of_a_server_outside_the_run():
     with pytest.raises(Failure, match="would be ahead of s1"):
         plan(host("s1", "v1.32.9+k3s1", in_run=False), host("a1", version=CHANNEL))

@@ -28,8 +28,10 @@ from ..write.writer import Attempt, Writer
 DEFAULT_SECONDS = 300
 LONGEST_SECONDS = 24 * 3600
 _RETRY_SECONDS = 1
-# Until an evicted pod has its replacement, its budget counts one pod too few, and so looks as if it could never pass.
-_SECONDS_TO_REPLACE = 10
+# A budget that looks as if it could never pass often does: a storage operator lifts its own after the cordon, and
+# until an evicted pod has its replacement, its budget counts one pod too few.
+SECONDS_FOR_STRICT_BUDGET = 60
+_HEARTBEAT_SECONDS = 15
 _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON_SET = APIResource("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
 _BUDGET = APIResource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True)
@@ -50,7 +52,7 @@ class DrainOptions:
 
 @dataclass(frozen=True)
 class Blocked:
-    """A pod that may not go. With `may_pass`, that can change by itself."""
+    """A pod that may not go. With `may_pass`, that can change without a change to its budget."""
 
     pod: str
     cause: str
@@ -145,27 +147,29 @@ class Drain:
             return True
 
     def _move(self, pods: list[Object]) -> None:
-        """Evict the pods, and try the blocked ones again while that can help."""
-        grace, reported = self._options.terminate_grace_period, ""
+        """Evict the pods, and try the blocked ones again, saying what blocks them."""
+        grace, reported, heartbeat = self._options.terminate_grace_period, "", Deadline(0)
         pods = [pod for pod in pods if not is_terminating(pod) or (grace is not None and grace < _grace_left(pod))]
-        settling = Deadline(0)
+        patience = Deadline(SECONDS_FOR_STRICT_BUDGET)
         while pods:
             outcomes = in_parallel(self._evict, pods)
-            if None in outcomes and not self._session.check_mode:
-                settling = Deadline(_SECONDS_TO_REPLACE)
             pods, self.blocked = [pod for pod, blocked in zip(pods, outcomes) if blocked], list(filter(None, outcomes))
             if not pods:
                 return
-            # An operator may move a pod out of its budget after the cordon, so a given time is always used.
-            is_hopeless = self._options.wait_timeout is None and not all(blocked.may_pass for blocked in self.blocked)
-            if (is_hopeless and not settling.remaining) or not self._deadline.remaining:
-                stays = "" if self._session.check_mode else "The node stays cordoned. "
-                raise self._failure(f"{stays}Add replicas, repair the unready ones, or loosen the budget.")
             if self._session.check_mode:
-                self._session.warn(f"A real run would wait. {self._causes()}")
+                self._session.warn(f"A real run would wait, and fail unless this changes. {self._causes()}")
                 return
-            if reported != (reported := f"{self.blocked[0].pod}: {self.blocked[0].cause}"):
-                self._session.progress(f"{self._deadline.elapsed:.0f}s {reported}")
+            if None in outcomes or all(blocked.may_pass for blocked in self.blocked):
+                patience = Deadline(SECONDS_FOR_STRICT_BUDGET)
+            if not self._deadline.remaining or (self._options.wait_timeout is None and not patience.remaining):
+                raise self._failure(
+                    f"It was tried for {self._deadline.elapsed:.0f} s, and the node stays cordoned. Add replicas, "
+                    "repair the unready ones, loosen the budget, or give it more time with delete_options.wait_timeout."
+                )
+            if reported != (reported := self._causes()) or not heartbeat.remaining:
+                heartbeat = Deadline(_HEARTBEAT_SECONDS)
+                for line in reported.splitlines():
+                    self._session.progress(f"{self._deadline.elapsed:.0f}s {line}")
             time.sleep(min(_RETRY_SECONDS, self._deadline.remaining))
 
     def _evict(self, pod: Object) -> Blocked | None:

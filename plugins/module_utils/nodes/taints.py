@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..errors import InvalidArguments
 from ..kube.objects import Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
 from ..write.report import Change
@@ -11,6 +12,18 @@ from ..write.writer import Attempt, Writer
 
 # Controllers set these from the node's state. Without one, pods would be sent to a node that cannot run them.
 _OF_KUBERNETES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+def check_one_value_each(taints: list[Object]) -> None:
+    """Refuse two values for one key and effect, of which a node could hold only one."""
+    values: dict[str, str] = {}
+    for taint in taints:
+        name, value = f"{taint['key']}:{taint['effect']}", taint.get("value", "")
+        if values.setdefault(name, value) != value:
+            raise InvalidArguments(
+                f"The taint {name} is given with the values {values[name]!r} and {value!r}, and a node can have only "
+                "one. Keep one of them, or use two keys."
+            )
 
 
 def tainted(live: list[Object], given: list[Object], state: str, exclusive: bool) -> list[Object]:

@@ -14,6 +14,7 @@ from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, STATE
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import LayoutFields
 from ...module_utils.manifests import load
+from ...module_utils.nodes.taints import check_one_value_each
 from ...module_utils.options import strings
 from ..controller_files import ControllerFiles
 from . import config
@@ -28,6 +29,7 @@ _PACKAGED = re.compile(
 )
 _SYSCTL_MODULES = {"net.bridge.": "br_netfilter", "net.netfilter.nf_conntrack": "nf_conntrack"}
 _LABEL = r"[A-Za-z0-9]([\w./-]*[A-Za-z0-9])?(=([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?)?"
+_TAINT_PARTS = r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)"
 _NODE_OPTIONS = {"node-label": _LABEL, "node-taint": f"{_LABEL}:(NoSchedule|PreferNoSchedule|NoExecute)"}
 _REGISTRY_KEYS: dict[str, Any] = {
     "mirrors": {"endpoint": None, "rewrite": None},
@@ -124,6 +126,8 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
             raise InvalidArguments(
                 f"{wrong[0]!r} is no {name}. A label is key=value, and a taint key=value:NoSchedule."
             )
+    taints = (re.fullmatch(_TAINT_PARTS, item) for item in config.items(options, "node-taint"))
+    check_one_value_each([taint.groupdict("") for taint in taints if taint])
     if given["airgap_dir"] and not given["version"]:
         raise InvalidArguments("k3s_install_airgap_dir needs k3s_install_version, the release of its files.")
     if not re.fullmatch(r"[\w.:-]*", given["address"]) or given["address"].count(":") == 1:
