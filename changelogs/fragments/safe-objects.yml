@@ -17,7 +17,6 @@ bugfixes:
   - Deleting a misspelt kind, or waiting for its absence, fails.
   - A wait no longer passes a crash loop if it begins just after a crash, or if the pods are slow to be listed.
   - A wait for a pod's phase no longer fails because one of its containers has completed.
-  - A drain no longer gives up on a disruption budget in the moment before an evicted pod is replaced.
   - Errors name only options that the module has. An interpreter path with ``..`` runs in the worker.
 security_fixes:
   - >-

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
+from ..module_utils.pods.copy.plan import names_a_folder
 from ..modules.pod_copy import MODULE
 from ..plugin_utils.action import TaskAction
 from ..plugin_utils.controller_files import ControllerFiles
@@ -18,5 +18,5 @@ class ActionModule(TaskAction):
         if not (files.are_local and path and isinstance(path, str)) or arguments.get("state") == "from_pod":
             return arguments
         # The search drops the ending that stands for a folder's content.
-        ending = "/" if os.path.basename(path) in ("", ".", "..") else ""
+        ending = "/" if names_a_folder(path) else ""
         return {**arguments, "local_path": files.found("files", path) + ending}

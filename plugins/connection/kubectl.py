@@ -13,7 +13,8 @@ description:
     M(ansible.builtin.script); other modules need Python in it.
   - What is not set here comes from the C(K8S_AUTH_*) variables and the kubeconfig, as for the modules.
 notes:
-  - A command travels in the request's URL, which audit logs keep. That includes a task's C(environment).
+  - A command and its C(environment) travel as input, so they are not in the request's URL, which audit logs keep.
+  - Commands run as the container's user, whatever C(ansible_user) says.
   - C(become) works only without a password.
 extends_documentation_fragment:
   - ansible.builtin.connection_pipelining
@@ -113,11 +114,13 @@ EXAMPLES = r"""
 import argparse
 import contextlib
 import io
+import os
 import shlex
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.module_utils.common.text.converters import to_bytes
 from ansible.plugins.connection import ConnectionBase
 from ansible.utils.display import Display
 
@@ -146,9 +149,13 @@ _SETTINGS = {
     "auth": ("kubectl_auth",),
 }
 _OPTIONS: dict[str, Any] = {**options.CONNECTION, "namespace": {"type": "str"}, "container": {"type": "str"}}
+# It reads the command as one line, and leaves the rest of the input to it. A line that was cut runs nothing.
+_RUN_FIRST_LINE = "windlass_newline='\n'; IFS= read -r windlass_command && eval \"$windlass_command\""
 
 
 class Connection(ConnectionBase):
+    """Runs Ansible's commands and file transfers in a container, each through one exec request."""
+
     transport = "windlass.cluster.kubectl"
     has_pipelining = True
     has_tty = False
@@ -157,6 +164,14 @@ class Connection(ConnectionBase):
         super().__init__(*arguments, **keywords)
         self._cleanup = contextlib.ExitStack()
         self._opened: tuple[dict[str, Any], Container] | None = None
+        self._user: str | None = None
+
+    def get_option(self, option: str, hostvars: Any = None) -> Any:
+        """`remote_user` holds only if the container runs as that user. Ansible would look for another one's home."""
+        if option != "remote_user":
+            return super().get_option(option, hostvars)
+        wanted = self._play_context.remote_user
+        return wanted if wanted and wanted == self._container_user() else None
 
     def _connect(self) -> Connection:
         """Each command looks at the options, because a loop can name another pod with the same connection."""
@@ -169,9 +184,10 @@ class Connection(ConnectionBase):
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
         super().exec_command(cmd, in_data, sudoable)
-        output = Capture()
+        output, quoted = Capture(), shlex.quote(cmd).replace("\n", "'\"$windlass_newline\"'")
+        stdin = io.BytesIO(to_bytes(f"exec {SHELL} -c {quoted}\n", errors="surrogate_or_strict") + (in_data or b""))
         with self._reporting_failures():
-            code, complaint = self._run(cmd, io.BytesIO(in_data) if in_data else None, output)
+            code, complaint = self._run(_RUN_FIRST_LINE, stdin, output, shown=cmd)
         return code, output.getvalue(), complaint
 
     def put_file(self, in_path: str, out_path: str) -> None:
@@ -194,27 +210,39 @@ class Connection(ConnectionBase):
         if code:
             raise AnsibleError(f"Cannot {action} in the pod: {clip(complaint.decode(errors='replace').strip())}")
 
-    def _run(self, script: str, stdin: BinaryIO | None, stdout: BinaryIO) -> tuple[int, bytes]:
+    def _container_user(self) -> str:
+        with self._reporting_failures(), self._container() as container:
+            if self._user is None:
+                output = Capture()
+                container.ask([SHELL, "-c", "id -un"], output)
+                self._user = output.getvalue().decode(errors="replace").strip()
+        return self._user
+
+    def _run(self, script: str, stdin: BinaryIO | None, stdout: BinaryIO, shown: str = "") -> tuple[int, bytes]:
         complaint, timeout = Capture(), self.get_option("kubectl_command_timeout")
-        variables = options.strings(as_plain_data(self.get_option("kubectl_local_env_vars")), "local_env_vars")
-        with environment_with(variables):
-            container = self._container()
-            Display().vvv(f"EXEC {script}", host=str(container.pod))
+        with self._container() as container:
+            Display().vvv(f"EXEC {shown or script}", host=str(container.pod))
             code = container.run([SHELL, "-c", script], stdin, stdout, complaint, timeout)
         return code, complaint.getvalue()
 
-    def _container(self) -> Container:
+    @contextlib.contextmanager
+    def _container(self) -> Iterator[Container]:
+        """Yield the container, with the local variables set. It is chosen again if any setting has changed."""
+        variables = options.strings(as_plain_data(self.get_option("kubectl_local_env_vars")), "local_env_vars")
         given = as_plain_data({name: self.get_option(names[0]) for name, names in _SETTINGS.items()})
         given = {name: value for name, value in given.items() if value not in (None, "")}
         given.update(_from_flags(self.get_option("kubectl_extra_args") or ""))
         pod = str(self.get_option("kubectl_pod") or self.get_option("remote_addr"))
-        if not self._opened or self._opened[0] != {**given, "pod": pod}:
-            libraries.require((*libraries.FOR_CLUSTERS, "websocket"))
-            params = options.validated("Bad variables for the connection", _OPTIONS, given)
-            session = open_session(Task(params, False, False, Display().warning, cleanup=self._cleanup))
-            container = Container.chosen(session, params["namespace"], pod, None, params["container"])
-            self._opened = {**given, "pod": pod}, container
-        return self._opened[1]
+        with environment_with(variables):
+            settings = {**given, "pod": pod, "environment": dict(os.environ)}
+            if not self._opened or self._opened[0] != settings:
+                self._cleanup.close()
+                self._opened, self._user = None, None
+                libraries.require((*libraries.FOR_CLUSTERS, "websocket"))
+                params = options.validated("Bad variables for the connection", _OPTIONS, given)
+                session = open_session(Task(params, False, False, Display().warning, cleanup=self._cleanup))
+                self._opened = settings, Container.chosen(session, params["namespace"], pod, None, params["container"])
+            yield self._opened[1]
 
     @contextlib.contextmanager
     def _reporting_failures(self) -> Iterator[None]:

@@ -61,6 +61,10 @@ class ApiError(ExternalError):
         self.body = body
 
 
+class NoSuchProgram(Failure):
+    """A container lacks a program, so nothing was run. A module that has `debug_image` advises it."""
+
+
 class Unavailable(Failure):
     """A transient error that outlasted the deadline."""
 

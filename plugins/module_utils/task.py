@@ -32,6 +32,9 @@ class Task:
     partial_result: Result = field(default_factory=dict)
     cleanup: ExitStack = field(default_factory=ExitStack)
 
+    def note_change(self) -> None:
+        self.partial_result["changed"] = True
+
 
 @dataclass(frozen=True)
 class Module:

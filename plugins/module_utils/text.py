@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -20,6 +21,9 @@ _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&
 _PLACEHOLDER = "\uffff"
 _SHORTEST_MASKED = 4
 _LONGEST_PATH = 1024
+# A result also holds its text as a list of lines, each of which costs about 150 bytes however short it is.
+MAX_LINES = 1_000_000
+_LINE_BREAKS = (b"\n", b"\r", b"\v", b"\f", b"\x1c", b"\x1d", b"\x1e", *(sign.encode() for sign in "\x85\u2028\u2029"))
 
 # Of the process and not of a task, so that no text can be clipped before it is masked. By their first characters.
 _secrets: dict[str, set[str]] = {}
@@ -98,6 +102,17 @@ def is_path(value: object) -> bool:
 def without_password(address: str) -> str:
     """For a value that is known to be an address, even one without a scheme."""
     return re.sub(r"^((?:\w+://)?[^:@]*:)(?!//).*@", rf"\1{HIDDEN}@", address, flags=re.DOTALL)
+
+
+def count_lines(content: bytes) -> int:
+    """Count the line breaks at which `str.splitlines` would split the content."""
+    return sum(map(content.count, _LINE_BREAKS)) - content.count(b"\r\n")
+
+
+def first_lines(content: bytes) -> bytes:
+    """Return the first MAX_LINES lines of content that has more."""
+    breaks = re.finditer(b"|".join((b"\r\n", *_LINE_BREAKS)), content)
+    return content[: next(itertools.islice(breaks, MAX_LINES - 1, None)).end()]
 
 
 def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str, str]:

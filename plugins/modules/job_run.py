@@ -12,10 +12,11 @@ description:
   - Creates a Job, prints its output as it comes, and waits for its end. It fails if the Job does, with the cause.
   - The Job stays in the cluster as the record of its run. If one with the same name and spec has succeeded, nothing
     is run and its output is returned. If it is still running, it is joined.
-  - One that has failed, or has another spec, is deleted and run again. A program that is at work is never killed for
-    that. The new Job waits for its end.
-  - C(ttlSecondsAfterFinished) is set only after the log has been read. Once it has removed the Job, the next run
-    runs it again.
+  - Specs are compared as the server would store them, with its defaults, whichever tool made the Job.
+  - One that has failed, or has another spec, is deleted and run again. One that is under way is never deleted for
+    that, also between two of its pods. The new Job waits for its end.
+  - C(ttlSecondsAfterFinished) is set only after the Job has ended and its log has been read. A success is first
+    recorded in the ConfigMap C(windlass-job-NAME), so the Job does not run again once it has been removed.
 notes:
   - A Job goes on after O(wait_timeout), and the next run joins it.
   - Output is printed only by a task that runs in Ansible's worker, and not under C(no_log).
@@ -32,7 +33,7 @@ options:
     description: A template of the Job, as in M(windlass.cluster.k8s_resource).
     type: raw
   from_cronjob:
-    description: The CronJob whose Job to run.
+    description: The CronJob whose Job to run now.
     type: str
   name:
     description: The Job's name, if its manifest has none. With O(from_cronjob), by default C(NAME-manual).
@@ -41,10 +42,11 @@ options:
     description: Its namespace, if its manifest has none. By default the context's.
     type: str
   rerun:
-    description: V(always) also runs a Job again that has succeeded.
+    description:
+      - V(always) also runs a Job again that has succeeded, and waits for a running one instead of joining it.
+      - By default V(always) with O(from_cronjob), and otherwise V(if_needed).
     type: str
     choices: [if_needed, always]
-    default: if_needed
   wait_timeout:
     description: The seconds to wait in all.
     type: int
@@ -79,9 +81,15 @@ rc:
 stdout:
   description:
     - That container's log, or the default container's, from the newest pod. It includes the error output.
-    - It is empty if the pod has been deleted since an earlier run.
   returned: always
   type: str
+stdout_incomplete:
+  description:
+    - Why RV(stdout) is not the whole output, or may not be, such as a rotated log or a deleted pod.
+    - It is also a warning. It is empty if the output is whole.
+  returned: always
+  type: str
+  version_added: 0.3.0
 stdout_lines: {description: Its lines., returned: always, type: list, elements: str}
 stdout_base64: {description: Its exact bytes., returned: if it is not UTF-8, type: str}
 action:
@@ -103,11 +111,11 @@ from ..module_utils.apply.plan import Planner
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.kube.objects import CRON_JOB, JOB
+from ..module_utils.kube.objects import CRON_JOB, JOB, dig
 from ..module_utils.manifests import load
 from ..module_utils.pods.jobs import JobRun, from_cron_job
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import verbatim
+from ..module_utils.text import mask, verbatim
 from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.report import View
 
@@ -119,11 +127,18 @@ OPTIONS: dict[str, Any] = {
     "from_cronjob": {"type": "str"},
     "name": {"type": "str"},
     "namespace": {"type": "str"},
-    "rerun": {"type": "str", "choices": ["if_needed", "always"], "default": "if_needed"},
+    "rerun": {"type": "str", "choices": ["if_needed", "always"]},
     "wait_timeout": options.WAIT_ONLY["wait_timeout"],
 }
 SOURCES = [("resource_definition", "src", "template", "from_cronjob")]
-NOT_RUN: Result = {"rc": 255, "stdout": "", "stdout_lines": [], "action": "none", "diagnosis": []}
+NOT_RUN: Result = {
+    "rc": 255,
+    "stdout": "",
+    "stdout_lines": [],
+    "stdout_incomplete": "",
+    "action": "none",
+    "diagnosis": [],
+}
 
 
 def run(task: Task) -> Result:
@@ -134,11 +149,17 @@ def run(task: Task) -> Result:
     planned = Planner(session, [manifest], append_hash=False).plan(manifest, position=1)
     if planned.ref.resource != JOB:
         raise InvalidArguments(f"job_run takes a Job, and {manifest.origin} is a {planned.ref.kind}.")
-    job = JobRun(session, planned, wait_options)
+    runs_on_demand = params["from_cronjob"] is not None and params["rerun"] != "if_needed"
+    # No later run has a generated name, so none could use the record.
+    has_name = bool(dig(manifest.obj, "metadata", "name"))
+    job = JobRun(session, planned, wait_options, remembers=has_name and not runs_on_demand)
     try:
-        job.run(always=params["rerun"] == "always")
+        job.run(always=runs_on_demand or params["rerun"] == "always")
     finally:
-        result = task.partial_result = {**NOT_RUN, **verbatim("stdout", job.output, task.warn)}
+        result = task.partial_result = {**NOT_RUN, **verbatim("stdout", job.output.content, task.warn)}
+        if job.output.gap:
+            result["stdout_incomplete"] = mask(job.output.gap)
+            task.warn(f"{planned.ref}: {job.output.gap}")
         result.update(changed=job.changed, action=job.action, name=planned.ref.name)
         result.update(stdout_lines=result["stdout"].splitlines(), rc=255 if job.exit_code is None else job.exit_code)
         if task.diff_mode and job.change:

@@ -12,15 +12,18 @@ description:
   - Copies a file, a folder or text, and only what differs by checksum or mode. Nothing is deleted. Also answers to
     C(windlass.cluster.k8s_cp).
   - Files are streamed, verified, and then put in place by a rename, so a cut or failed copy leaves the old ones.
-  - As with C(cp -r), a source goes inside a destination that is an existing folder, and otherwise takes its name.
-    A source that ends in C(/) stands for the folder's content. Missing parent folders are made.
-  - A folder that an earlier run made is updated in place. It is known by having exactly the source's names, or one of
-    its files unchanged. End the source with C(/) to be certain.
-  - Links inside a folder are copied as links. Those from a pod are left out if they lead out of the folder, and no
-    file is ever written through one. Files from a pod lose their set-ID bits.
+  - The copy takes the destination's name. A destination that ends in C(/) takes the source inside it instead, and a
+    source that ends in C(/) stands for its content. Missing parent folders are made.
+  - Without a slash, an existing folder of another name may be meant either way. The task then overwrites nothing, and
+    fails with V(AmbiguousDestination) and both spellings if it would have to. A file goes inside such a folder.
+  - A destination that is a link is written through. Links inside the source are copied as links. Those from a pod are
+    left out if they lead out of the folder, and its files are never written through a link inside the destination.
+    Files from a pod lose their set-ID bits.
+  - A file that changes while it is read is read again, or fails the task. One that only grows, as a log does, is
+    fetched up to its end at that moment. A C(lost+found) that cannot be read is left out.
 notes:
   - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to it also needs
-    C(tar) and the usual file commands. Busybox has them all.
+    C(tar) and the usual file commands. Busybox has them all, and O(debug_image) brings them to any container.
   - A file that is itself a mount, such as C(/etc/hosts), cannot be replaced.
 extends_documentation_fragment:
   - windlass.cluster.connection
@@ -65,6 +68,14 @@ options:
   copy_timeout:
     description: The seconds that the transfer may take. By default 300 to a pod, and 3600 from one.
     type: int
+  debug_image:
+    description:
+      - An image with the tools that the container lacks, such as V(docker.io/library/busybox:stable). The work is then
+        done by an ephemeral container that sees the container's processes and files, and runs as its user.
+      - Kubernetes cannot remove such a container, so it stays in the pod, and later tasks use it again. Adding it
+        counts as a change.
+    type: str
+    version_added: 0.3.0
 """
 
 EXAMPLES = r"""
@@ -89,6 +100,15 @@ EXAMPLES = r"""
     state: from_pod
     remote_path: /tmp/motd
     local_path: "{{ playbook_dir }}/fetched/"
+
+- name: Fetch from a container that has no shell
+  windlass.cluster.pod_copy:
+    namespace: shop
+    pod: deploy/web
+    state: from_pod
+    remote_path: /tmp/manifests
+    local_path: "{{ playbook_dir }}/fetched/"
+    debug_image: docker.io/library/busybox:stable
 """
 
 RETURN = r"""
@@ -103,7 +123,6 @@ pod: {description: The pod that was used., returned: if one was found, type: str
 container: {description: The container that was used., returned: if one was found, type: str}
 """
 
-from functools import partial
 from typing import Any
 
 from ..module_utils import options
@@ -113,9 +132,12 @@ from ..module_utils.libraries import FOR_CLUSTERS
 from ..module_utils.pods.choose import NoPod
 from ..module_utils.pods.command import Container
 from ..module_utils.pods.copy.container import ContainerFiles
-from ..module_utils.pods.copy.local import LocalFiles, Text, local_errors, write_locally
-from ..module_utils.pods.copy.plan import CopyPlanner
+from ..module_utils.pods.copy.download import download
+from ..module_utils.pods.copy.files import without_spare_slashes
+from ..module_utils.pods.copy.local import LocalFiles, Text, local_errors
+from ..module_utils.pods.copy.plan import CopyPlanner, names_a_folder
 from ..module_utils.pods.copy.upload import upload
+from ..module_utils.pods.debug import with_tools
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import printable, some
 
@@ -130,6 +152,7 @@ OPTIONS: dict[str, Any] = {
     "content": {"type": "str", **options.PAYLOAD},
     "no_preserve": {"type": "bool", "default": False},
     "copy_timeout": {"type": "int"},
+    "debug_image": {"type": "str"},
 }
 SOURCES = [("local_path", "content")]
 RULES = {
@@ -145,10 +168,12 @@ def run(task: Task) -> Result:
         raise InvalidArguments("local_path and remote_path cannot be empty, or hold a NUL.")
     if params["copy_timeout"] is not None and params["copy_timeout"] <= 0:
         raise InvalidArguments("copy_timeout must be more than 0.")
+    if params["content"] is not None and names_a_folder(params["remote_path"]):
+        raise InvalidArguments("content needs the path of a file, and remote_path is that of a folder.")
     try:
-        container = Container.chosen(open_session(task), params["namespace"], params["pod"], None, params["container"])
-        task.partial_result.update(pod=container.pod.name, container=container.name)
-        with local_errors():
+        target = Container.chosen(open_session(task), params["namespace"], params["pod"], None, params["container"])
+        task.partial_result.update(pod=target.pod.name, container=target.name)
+        with local_errors(), with_tools(target, params["debug_image"], task.note_change) as container:
             return _copy(task, container)
     except Failure as failure:
         # In check mode, the tasks that would have started the pod or made the source did nothing.
@@ -160,26 +185,31 @@ def run(task: Task) -> Result:
 
 
 def _copy(task: Task, container: Container) -> Result:
+    """Plan the copy, clear away what an interrupted one has left, and write what differs."""
     params, to_pod = task.params, task.params["state"] == "to_pod"
     remote = ContainerFiles(container, params["copy_timeout"] or (300 if to_pod else 3600))
     local = LocalFiles() if params["content"] is None else Text(params["content"])
     if to_pod:
         preserve = not params["no_preserve"] and params["content"] is None
-        planner = CopyPlanner(local, remote, preserve, is_trusted=True, warn=task.warn)
-        plan = planner.plan(params["local_path"] or "/", params["remote_path"])
+        planner = CopyPlanner(local, remote, ("local_path", "remote_path"), preserve, is_trusted=True, warn=task.warn)
+        plan = planner.plan(params["local_path"] or "content", params["remote_path"])
     else:
-        planner = CopyPlanner(remote, local, preserve=True, is_trusted=False, warn=task.warn)
+        planner = CopyPlanner(remote, local, ("remote_path", "local_path"), True, is_trusted=False, warn=task.warn)
         plan = planner.plan(params["remote_path"], params["local_path"])
+    if params["content"] is not None and plan.root != without_spare_slashes(params["remote_path"]):
+        raise InvalidArguments(f"{params['remote_path']} is a folder. Give content the path of a file.")
 
+    if planner.destination.remove_abandoned(plan.existing, dry_run=task.check_mode):
+        task.note_change()
     paths, root = list(map(printable, plan.paths)), printable(plan.root)
-    if paths and not task.check_mode:
-        on_change = partial(task.partial_result.update, changed=True)
-        if to_pod:
-            upload(plan, local, remote, on_change)
-        else:
-            write_locally(plan, partial(remote.fetch, plan), on_change)
+    if paths and task.check_mode:
+        task.note_change()
+    elif paths and to_pod:
+        upload(plan, local, remote, task.note_change)
+    elif paths:
+        download(plan, remote, task.note_change)
     outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"
-    result = {"changed": bool(paths), "dest": root, "files": paths, "result": f"{root} {outcome}."}
+    result = {"dest": root, "files": paths, "result": f"{root} {outcome}."}
     return {**result, "diff": {"prepared": some(paths, 50, "\n")}} if task.diff_mode and paths else result
 
 

@@ -12,10 +12,11 @@ description:
   - Runs a command in a container, and fails if its exit code is not zero. Also answers to C(windlass.cluster.k8s_exec).
   - A cut stream or a time-out fails without RV(rc), and keeps the output so far. A command that may have started is
     never run again.
-  - Output is returned exactly, with its last newline, up to 64 MiB for each of stdout and stderr.
+  - Output is returned exactly, with its last newline, up to 64 MiB and a million lines for each of stdout and
+    stderr. Past that the task fails with V(TooLarge), and the command may still be running.
 notes:
   - The command and its arguments travel in the request's URL, which audit logs keep. Pass secrets through O(stdin).
-  - Before Kubernetes 1.30, O(stdin) and O(stdin_src) need C(sh) and C(head) in the container.
+  - O(stdin) and O(stdin_src) need C(sh) in the container, and before Kubernetes 1.30 also C(head).
   - If a command ends with megabytes of input unread, the node may never report its exit code, and the task ends
     at O(timeout). kubectl hangs there too.
 extends_documentation_fragment:
@@ -36,6 +37,25 @@ options:
     description: Use a ready pod that matches all of these.
     type: list
     elements: str
+  all_pods:
+    description:
+      - Run in every pod of the workload or selector, one after another, ready or not. Pods that have ended or are being
+        deleted are left out.
+      - A failure in one pod does not stop the others, and then fails the task. Not with O(stdout_dest).
+    type: bool
+    default: false
+    version_added: 0.3.0
+  debug_image:
+    description:
+      - An image with the tools that the container lacks, such as V(docker.io/library/busybox:stable). The work is then
+        done by an ephemeral container that sees the container's processes and files, and runs as its user.
+      - Kubernetes cannot remove such a container, so it stays in the pod, and later tasks use it again. Adding it
+        counts as a change.
+      - The command is the debug image's own, and sees that image's files and the container's volumes. The container's
+        own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its processes.
+      - O(creates) and O(removes) still name paths of the container.
+    type: str
+    version_added: 0.3.0
   container:
     description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
     type: str
@@ -57,6 +77,13 @@ options:
       - A file to stream to the command's input, on the host that runs the task.
       - On a local connection it is also searched for in C(files/).
     type: path
+  unguarded_stdin:
+    description:
+      - Send input also to a container without C(sh). Nothing then holds the command's output open, and a program that
+        closes it early, as C(dd of=FILE) does, loses the rest of its input and still succeeds.
+    type: bool
+    default: false
+    version_added: 0.3.0
   stdout_dest:
     description:
       - A file to stream the output to, on the host that runs the task. A new one gets mode 0600.
@@ -102,6 +129,20 @@ EXAMPLES = r"""
     pod: deploy/web
     argv: [tar, -C, /tmp, -c, .]
     stdout_dest: "{{ playbook_dir }}/web.tar"
+
+- name: Run a command in every pod
+  windlass.cluster.pod_exec:
+    namespace: shop
+    pod: deploy/web
+    all_pods: true
+    command: rm -f /tmp/cache
+
+- name: Look into a container that has no tools
+  windlass.cluster.pod_exec:
+    namespace: shop
+    pod: deploy/web
+    debug_image: docker.io/library/busybox:stable
+    shell: ps; ls $TARGET_ROOT/tmp
 """
 
 RETURN = r"""
@@ -117,12 +158,23 @@ stderr: {description: The error output., returned: always, type: str}
 stderr_lines: {description: Its lines., returned: always, type: list, elements: str}
 stderr_base64: {description: Its exact bytes., returned: if it is not UTF-8, type: str}
 stdout_dest: {description: The file that holds the output., returned: with O(stdout_dest), type: str}
+pods:
+  description:
+    - Each pod's own result, with these same keys and C(changed), C(failed) and, for a failure, C(reason) and C(msg).
+    - The task's RV(stdout) and RV(stderr) are those of all pods, one after another. Its RV(rc) and RV(pod) are those
+      of the first pod that failed, or else of the first.
+  returned: with O(all_pods), if the pods were found
+  type: list
+  elements: dict
 pod: {description: The pod that was used., returned: if one was found, type: str}
 container: {description: The container that was used., returned: if a pod was found, type: str}
 """
 
 import io
+import os
 import shlex
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, BinaryIO
 
 from ..module_utils import options
@@ -130,10 +182,12 @@ from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.libraries import FOR_CLUSTERS
-from ..module_utils.pods.choose import NoPod
-from ..module_utils.pods.command import SHELL, Capture, Container, Destination, opened_input
-from ..module_utils.task import NO_OUTPUT, Module, Result, Task
-from ..module_utils.text import clip, verbatim
+from ..module_utils.pods.choose import NoPod, current_pods, running_pod
+from ..module_utils.pods.command import SHELL, Capture, Container, Destination, NoShellForInput, opened_input
+from ..module_utils.pods.copy.container import ContainerFiles
+from ..module_utils.pods.debug import with_tools
+from ..module_utils.task import NO_OUTPUT, Module, Result, Task, failed
+from ..module_utils.text import clip, some, verbatim
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -151,54 +205,159 @@ OPTIONS: dict[str, Any] = {
     "timeout": {"type": "float", "default": 3600},
     "creates": {"type": "str"},
     "removes": {"type": "str"},
+    "all_pods": {"type": "bool", "default": False},
+    "debug_image": {"type": "str"},
+    "unguarded_stdin": {"type": "bool", "default": False},
 }
 ONE_OF = [("pod", "label_selectors"), ("command", "argv", "shell")]
 RULES = {"required_one_of": ONE_OF, "mutually_exclusive": [*ONE_OF, ("stdin", "stdin_src")]}
 NOT_RUN = {"rc": 0, "return_code": 0}
+WOULD_RUN = {**NOT_RUN, "changed": True, "msg": "The command would run."}
 NOT_REACHED = {"rc": 255, "return_code": 255}
 
 
 def run(task: Task) -> Result:
-    _check(task.params)
-    argv, task.partial_result = _argv(task.params), dict(NO_OUTPUT)
-    try:
-        return _run(task, argv)
-    except Failure as failure:
-        if not ("rc" in task.partial_result or failure.details.get("changed") or failure.reason == "ExecFailed"):
-            failure.details.update(NOT_REACHED)
-        raise
-
-
-def _run(task: Task, argv: list[str]) -> Result:
     params = task.params
-    would_run = {**NOT_RUN, "changed": True, "msg": "The command would run."}
-    session = open_session(task)
+    _check(params)
+    command, task.partial_result = _Command(task, _argv(params)), dict(NO_OUTPUT)
     try:
-        labels = selectors.for_labels(params["label_selectors"])
-        container = Container.chosen(session, params["namespace"], params["pod"], labels, params["container"])
+        session, labels = open_session(task), selectors.for_labels(params["label_selectors"])
+        choice = (session, params["namespace"], params["pod"], labels)
+        pods = current_pods(*choice) if params["all_pods"] else [running_pod(*choice)]
+        containers = [Container.of(session, pod, params["container"]) for pod in pods]
     except Failure as failure:
         # In check mode, the tasks that would have started the pod did nothing.
-        if not (task.check_mode and isinstance(failure, NoPod)):
-            raise
-        task.warn(failure.msg)
-        return would_run
-    task.partial_result.update(pod=container.pod.name, container=container.name)
-    if params["creates"] and container.has(params["creates"]):
-        return {**NOT_RUN, "msg": f"Not run, because {params['creates']} exists."}
-    if params["removes"] and not container.has(params["removes"]):
-        return {**NOT_RUN, "msg": f"Not run, because {params['removes']} does not exist."}
-    if task.check_mode:
-        return would_run
-
-    code = _execute(task, container, argv)
-    task.partial_result.update(changed=True, rc=code, return_code=code)
-    if code:
-        complaint = "".join(f"\n{clip(line, 200)}" for line in task.partial_result["stderr_lines"][-5:])
-        raise Failure("NonZeroExitCode", f"The command in {container} exited with {code}.{complaint}")
+        if task.check_mode and isinstance(failure, NoPod):
+            task.warn(failure.msg)
+            return {**WOULD_RUN, **({"pods": []} if params["all_pods"] else {})}
+        failure.details.update(NOT_REACHED)
+        raise
+    if params["all_pods"]:
+        _run_in_all(task, command, containers)
+    else:
+        command.run(containers[0], task.partial_result)
     return {}
 
 
+def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> None:
+    """Run the command in one container after another, also after a failure, and sum up the results."""
+    results: list[Result] = []
+    for container in containers:
+        results.append({**NO_OUTPUT, "changed": False, "failed": False})
+        try:
+            command.run(container, results[-1])
+        except Failure as failure:
+            results[-1].update(failed(failure.reason, failure.msg))
+    failures = [result for result in results if result["failed"]]
+    first = (failures or results)[0]
+    task.partial_result.update({key: first[key] for key in ("pod", "container", "rc", "return_code") if key in first})
+    task.partial_result.update(pods=results, changed=any(result["changed"] for result in results))
+    for name in ("stdout", "stderr"):
+        task.partial_result[name] = "".join(result[name] for result in results)
+        task.partial_result[f"{name}_lines"] = [line for result in results for line in result[f"{name}_lines"]]
+    if failures:
+        causes = some([result["msg"] for result in failures], 3, "\n")
+        raise Failure(first["reason"], f"The command failed in {len(failures)} of {len(results)} pods.\n{causes}")
+
+
+class _Command:
+    """The task's command. The limits on output hold for all its runs together."""
+
+    def __init__(self, task: Task, argv: list[str]) -> None:
+        self._task = task
+        self._argv = argv
+        self._captured = {"stdout": Capture(), "stderr": Capture()}
+
+    def run(self, target: Container, result: Result) -> None:
+        """Run it in one container. `result` is filled in also if that fails."""
+        result.update(pod=target.pod.name, container=target.name)
+        try:
+            with with_tools(
+                target, self._task.params["debug_image"], partial(result.update, changed=True)
+            ) as container:
+                self._run_if_due(container, result)
+        except Failure as failure:
+            if self._task.check_mode and isinstance(failure, NoPod):
+                self._task.warn(failure.msg)
+                result.update(WOULD_RUN)
+                return
+            if isinstance(failure, NoShellForInput):
+                failure.msg += " If the program keeps its output open, set unguarded_stdin instead."
+            if failure.details.get("changed"):
+                result["changed"] = True
+            elif "rc" not in result and failure.reason not in ("ExecFailed", "MissingProgram"):
+                result.update(NOT_REACHED)
+            raise
+
+    def _run_if_due(self, container: Container, result: Result) -> None:
+        params = self._task.params
+        if params["creates"] and _exists(container, params["creates"]):
+            result.update(NOT_RUN, msg=f"Not run, because {params['creates']} exists.")
+        elif params["removes"] and not _exists(container, params["removes"]):
+            result.update(NOT_RUN, msg=f"Not run, because {params['removes']} does not exist.")
+        elif self._task.check_mode:
+            result.update(WOULD_RUN)
+        else:
+            code = self._execute(container, result)
+            result.update(changed=True, rc=code, return_code=code)
+            if code:
+                complaint = "".join(f"\n{clip(line, 200)}" for line in result["stderr_lines"][-5:])
+                raise Failure("NonZeroExitCode", f"The command in {container} exited with {code}.{complaint}")
+
+    def _execute(self, container: Container, result: Result) -> int:
+        """Return the exit code, and put the output into `result`."""
+        params, argv = self._task.params, self._argv
+        if container.debug:
+            argv = [SHELL, "-c", 'export TARGET_ROOT="$0"; exec "$@"', container.debug.root, *argv]
+        captured = self._captured = {
+            "stdout": Capture("Use stdout_dest for large output.", self._captured["stdout"]),
+            "stderr": Capture(earlier=self._captured["stderr"]),
+        }
+        with _input(params) as stdin:
+            destination = Destination(params["stdout_dest"]) if params["stdout_dest"] else None
+            stdout, code = destination.file if destination else captured["stdout"], None
+            try:
+                code = container.run(
+                    argv, stdin, stdout, captured["stderr"], params["timeout"], params["tty"], params["unguarded_stdin"]
+                )
+            finally:
+                for name, capture in captured.items():
+                    result.update(verbatim(name, capture.getvalue(), self._task.warn))
+                    capture.close()
+                    result[f"{name}_lines"] = result[name].splitlines()
+                if destination:
+                    result["stdout_dest"] = destination.finish(succeeded=code == 0)
+        return code
+
+
+def _input(params: dict[str, Any]) -> AbstractContextManager[BinaryIO | None]:
+    if params["stdin_src"]:
+        return opened_input(params["stdin_src"])
+    return nullcontext(None if params["stdin"] in (None, "") else io.BytesIO(str(params["stdin"]).encode()))
+
+
+def _exists(container: Container, path: str) -> bool:
+    """Whether the container has the path. From a debug container, only ContainerFiles follows its links rightly."""
+    try:
+        if container.debug:
+            files = ContainerFiles(container, container.session.client.request_timeout)
+            return bool(files.status([files.real_path(path)], follow=True))
+        code = container.ask(["test", "-e", path])
+    except Failure as failure:
+        failure.msg = f"Cannot test for {path}. {failure.msg}"
+        raise
+    if code not in (0, 1):
+        raise Failure("ExecFailed", f"Cannot test for {path} in {container}: `test` exited with {code}.")
+    return code == 0
+
+
 def _check(params: dict[str, Any]) -> None:
+    """Refuse the options that cannot work together."""
+    if params["all_pods"] and params["stdout_dest"]:
+        raise InvalidArguments("stdout_dest holds the output of one pod. Loop over the pods instead of all_pods.")
+    source = params["stdin_src"]
+    if params["all_pods"] and source and os.path.exists(source) and not os.path.isfile(source):
+        raise InvalidArguments("With all_pods, stdin_src is read once for each pod, so it must be a regular file.")
     if params["timeout"] <= 0:
         raise InvalidArguments("timeout must be more than 0.")
     if params["tty"] and (params["stdin"] or params["stdin_src"]):
@@ -219,26 +378,6 @@ def _argv(params: dict[str, Any]) -> list[str]:
     if not argv:
         raise InvalidArguments("The command is empty.")
     return argv
-
-
-def _execute(task: Task, container: Container, argv: list[str]) -> int:
-    params = task.params
-    stdin: BinaryIO | None = None if params["stdin"] in (None, "") else io.BytesIO(str(params["stdin"]).encode())
-    if params["stdin_src"]:
-        stdin = task.cleanup.enter_context(opened_input(params["stdin_src"]))
-    captured = {"stdout": Capture("Use stdout_dest for large output."), "stderr": Capture()}
-    destination = Destination(params["stdout_dest"]) if params["stdout_dest"] else None
-    stdout, code = destination.file if destination else captured["stdout"], None
-    try:
-        code = container.run(argv, stdin, stdout, captured["stderr"], params["timeout"], params["tty"])
-    finally:
-        for name, capture in captured.items():
-            task.partial_result.update(verbatim(name, capture.getvalue(), task.warn))
-            capture.close()
-            task.partial_result[f"{name}_lines"] = task.partial_result[name].splitlines()
-        if destination:
-            task.partial_result["stdout_dest"] = destination.finish(succeeded=code == 0)
-    return code
 
 
 MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"), on_failure=NO_OUTPUT)

@@ -11,7 +11,7 @@ author: Windlass contributors (@windlass)
 description:
   - Reads the log of a pod, or of one pod of a workload or selector, preferring a ready one. Also answers to
     C(windlass.cluster.k8s_log).
-  - Logs come back verbatim. More than 32 MiB in all fails with the reason V(TooLarge).
+  - Logs come back verbatim. More than 32 MiB or a million lines in all fails with the reason V(TooLarge).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls

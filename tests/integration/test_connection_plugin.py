@@ -41,6 +41,32 @@ def test_raw_and_scripts_need_neither_kubectl_nor_python(kubectl, solo, tmp_path
 
 
 @pytest.mark.core
+def test_each_loop_item_has_its_own_identity_and_no_url_has_its_variables(kubectl, solo, tmp_path, proxy):
+    play = in_pod(kubectl, tmp_path, "solo")
+    config = kubectl.config()
+    config["users"][0]["user"]["as"] = "guest"
+    configs = [str(kubectl.kubeconfig), play.write("guest", json.dumps(config))]
+    play.write("show.sh", '#!/bin/sh\nprintf %s "$PASSWORD"\n')
+    password = "it's\nhunter2 \\n $HOME"
+    script = task("ansible.builtin.script", cmd="show.sh", environment={"PASSWORD": password})
+    looped, shown = play(
+        {**raw("echo ran", ansible_kubectl_local_env_vars={"KUBECONFIG": "{{ item }}"}), "loop": configs}
+        | {"ignore_unreachable": True},
+        {**script, "vars": {"ansible_kubectl_host": proxy.url, "ansible_user": "deploy"}},
+    )
+    admin, guest = looped["results"]
+    assert (admin["stdout"], 'User "guest" cannot' in guest["msg"]) == ("ran\n", True)
+    assert (shown["stdout"], bool(proxy.seen("/exec")), proxy.seen("hunter2")) == (password, True, [])
+
+
+@pytest.mark.core
+def test_become_is_not_needed_for_the_user_that_the_container_has(kubectl, solo, tmp_path):
+    kubectl.sh("solo", "mkdir -p /etc; echo root:x:0:0::/tmp:/bin/sh > /etc/passwd")
+    play = in_pod(kubectl, tmp_path, "solo", ansible_user="root", ansible_become=True)
+    assert play.one(raw("id -u"))["stdout"] == "0\n"
+
+
+@pytest.mark.core
 @pytest.mark.parametrize("pipelining", [True, False])
 def test_any_module_runs_where_there_is_python(kubectl, debian, tmp_path, pipelining):
     play = in_pod(kubectl, tmp_path, "debian", ansible_pipelining=pipelining, ansible_remote_tmp="/tmp/.ansible")

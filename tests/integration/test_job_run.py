@@ -3,6 +3,7 @@ import pytest
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, job, pod_spec
 from tests.integration.support.playbook import action, task
+from tests.integration.support.proxy import Answer
 
 pytestmark = pytest.mark.apps
 run = action("job_run")
@@ -80,6 +81,100 @@ def test_the_log_is_read_before_the_time_to_live_removes_it(call, kubectl, proxy
     assert eventually(lambda: not kubectl.names("jobs"))
 
 
+def with_resources(memory, script="echo migrated", **fields):
+    own = container(script, resources={"requests": {"memory": memory}}, **fields)
+    return job(template={"spec": pod_spec(own, restartPolicy="Never")})
+
+
+def test_a_success_outlives_the_time_to_live_until_another_job_runs(call, kubectl):
+    def outcome(definition, **options):
+        result = call.one(run(definition={**definition, "spec": {**definition["spec"], **expiring}}, **options))
+        eventually(lambda: not kubectl.names("jobs"))
+        return result["action"], result["changed"], bool(result["stdout_incomplete"])
+
+    expiring, first = {"ttlSecondsAfterFinished": 0}, with_resources("1Mi")
+    assert outcome(first) == ("ran", True, False)
+    assert outcome(first) == outcome(with_resources("1024Ki"), check_mode=True) == ("skipped", False, True)
+    assert outcome(job(script="false"), fails=True)[0] == "ran"
+    assert (kubectl.names("configmaps"), outcome(first)[0]) == ([], "ran")
+
+
+def test_after_a_time_out_the_next_run_finds_the_job(call, kubectl):
+    slow = job(script=UNTIL_TOLD, ttlSecondsAfterFinished=0)
+    assert call.one(run(definition=slow, timeout=0, fails=True))["reason"] == "Timeout"
+    eventually(lambda: [found["status"]["phase"] for found in kubectl.list("pods")] == ["Running"])
+    let_it_end(kubectl)
+    kubectl("wait", "--for=condition=Complete", "job/migrate", "--timeout=120s")
+    found = call.one(run(definition=slow))
+    assert (found["action"], found["stdout"]) == ("skipped", "early\nlate\n")
+    assert eventually(lambda: not kubectl.names("jobs"))
+
+
+def test_who_may_not_record_a_success_keeps_the_job(call, kubectl):
+    token = kubectl.account("runner", ("batch", "jobs", "*"), ("", "pods pods/log events", "get list watch"))
+    results = call(*[run(definition=job(ttlSecondsAfterFinished=0), api_key=token)] * 2)
+    assert [result["action"] for result in results] == ["ran", "skipped"]
+    assert "has no time to live, so it stays" in results.warnings
+
+
+def test_specs_are_compared_as_the_server_stores_them(call, kubectl):
+    variable = [{"name": "REHEARSAL", "value": "yes"}]
+    kubectl.create(with_resources("1Mi", env=variable))
+    kubectl("wait", "--for=condition=Complete", "job/migrate", "--timeout=120s")
+    results = call(
+        run(definition=with_resources("1024Ki", env=variable)),
+        run(definition=with_resources("1Mi"), check_mode=True),
+        run(definition=with_resources("1Mi")),
+        run(definition=with_resources("1024Ki", env=[], terminationMessagePolicy="File")),
+    )
+    assert [result["action"] for result in results] == ["skipped", "ran", "ran", "skipped"]
+
+    edited = with_resources("1Mi", script="echo something else")
+    edited["metadata"]["annotations"] = kubectl.get("job", "migrate")["metadata"]["annotations"]
+    kubectl("delete", "job", "migrate")
+    kubectl.create(edited)
+    assert call.one(run(definition=with_resources("1Mi")))["stdout"] == "migrated\n"
+
+
+def test_a_job_between_two_pods_is_not_deleted(call, kubectl):
+    # The quota lets the first pod run, and holds back the second.
+    quota = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "one"},
+        "spec": {"hard": {"count/pods": 1}},
+    }
+    kubectl.create(quota)
+    eventually(lambda: kubectl.get("quota", "one").get("status"))
+    kubectl.create(job(completions=2))
+    eventually(lambda: kubectl.get("job", "migrate")["status"].get("succeeded"))
+    before = uid(kubectl)
+    result = call.one(run(definition=job(script="echo next"), timeout=2, fails=True))
+    assert (result["reason"], result["changed"], "an earlier run" in result["msg"]) == ("Timeout", False, True)
+    assert uid(kubectl) == before
+
+
+def test_output_that_is_not_whole_says_why(call, kubectl, proxy):
+    def gap(**options):
+        return call.one(run(definition=quiet, host=proxy.url, **options))["stdout_incomplete"]
+
+    quiet = job(script="sleep 4; echo one; echo two")
+    assert (gap(), gap()) == ("", "")
+    # After a rotation the node gives only the newest file.
+    rotated = Answer(200, b"two\n")
+    proxy.inject("/log\\?(?!.*follow)", rotated, times=2)
+    assert "lacks its beginning" in gap()
+    assert "may lack lines" in gap(rerun="always")
+    assert "may lack its beginning" in gap()
+    for log, words in ((b"line\n" * 1000 + b"li", "may lack its end"), (b"\n" * 1_000_001, "first 1,000,000 lines")):
+        proxy.inject("/log", Answer(200, log))
+        assert words in gap()
+    kubectl("delete", "pods", "--all")
+    assert "pods were deleted" in gap()
+    several = call(run(definition=job(completions=2, parallelism=2)))
+    assert "one of 2 pods" in several.warnings
+
+
 def test_a_cronjobs_job_and_one_that_another_tool_made(call, kubectl):
     spec = {
         "schedule": "0 0 1 1 *",
@@ -92,17 +187,18 @@ def test_a_cronjobs_job_and_one_that_another_tool_made(call, kubectl):
     results = call(
         run(from_cronjob="backup"),
         run(from_cronjob="backup"),
+        run(from_cronjob="backup", rerun="if_needed"),
         run(definition=job()),
         run(definition=job(misspelt=True), fails=True),
         run(definition=[job(), config_map()], fails=True),
         run(definition=config_map(), fails=True),
     )
     assert (results.changed, results[0]["name"], results[1]["stdout"]) == (
-        [True, *[False] * 5],
+        [True, True, *[False] * 5],
         "backup-manual",
         "saved\n",
     )
-    assert (results.reasons[3:], uid(kubectl)) == (["BadRequest", "InvalidArguments", "InvalidArguments"], before)
+    assert (results.reasons[4:], uid(kubectl)) == (["BadRequest", "InvalidArguments", "InvalidArguments"], before)
 
 
 def test_a_release_says_when_its_failed_job_is_old(call):

@@ -67,12 +67,15 @@ def test_the_api_server_takes_the_manifest_of_kube_vip(play_in_worker):
     assert len(tried["created"]) == 4
 
 
-def test_the_examples_of_operating(play_in_worker, kubectl):
+def test_the_examples_of_operating_and_pods(play_in_worker, kubectl):
     kubectl.roll_out(workload(spec=pod_spec(container("echo front page > /tmp/index.html; httpd -f -h /tmp"))))
     kubectl("expose", "deployment", "web", "--port=80")
     play_in_worker.write("files/migrate.yml", json.dumps(job(script="echo migrated")))
-    tasks = [item for text in examples("operating.md", namespace=kubectl.namespace) for item in yaml.safe_load(text)]
-    migrated, rotated, fetched = play_in_worker(*tasks, vars={"new_password": "new"})
+    kubectl.sh("deploy/web", "echo heap > /tmp/heap.dump")
+    texts = [text for page in ("operating.md", "pods.md") for text in examples(page, namespace=kubectl.namespace)]
+    tasks = [item for text in texts for item in yaml.safe_load(text)]
+    migrated, rotated, fetched, _dump = play_in_worker(*tasks, vars={"new_password": "new"})
+    assert (play_in_worker.folder / "dumps/heap.dump").read_text() == "heap\n"
     assert (migrated["stdout"], rotated["changed"], fetched["content"]) == ("migrated\n", True, "front page\n")
 
 
@@ -177,9 +180,13 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
         ],
         "pod_exec": [task("pod_exec", pod="solo", command="true")],
         "pod_exec by workload": [task("pod_exec", pod="deploy/web", command="true")],
+        "pod_exec with a debug image": [task("pod_exec", pod="solo", command="true", debug_image=IMAGE)],
         "pod_logs": [task("pod_logs", name="solo")],
         "pod_logs by selector": [task("pod_logs", label_selectors=["app=web"])],
         "job_run": [task("job_run", definition=job(script=script)) for script in ("true", "echo again")],
+        "job_run with a time to live": [
+            task("job_run", definition=job("brief", script, ttlSecondsAfterFinished=0)) for script in ("true", ":")
+        ],
         "restart_consumers": [task("k8s", definition=secret(key="new"), restart_consumers=True)],
         "lookup secret": [
             task("ansible.builtin.debug", msg="{{ lookup('windlass.cluster.secret', 'login', api_key=token) }}")
@@ -196,4 +203,5 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
         tasks += [{**item, "vars": {"token": token}, "environment": {"K8S_AUTH_API_KEY": token}} for item in uses[use]]
     (failure,) = [result for result in play_in_worker(*tasks) if result["failed"]]
     assert "the cause" in failure["msg"]
+    assert "windlass-job-brief" in kubectl.names("configmaps")
     assert failure["diagnosis"][0]["events"]

@@ -64,9 +64,12 @@ def test_a_folder_keeps_odd_names_modes_and_links(request, call, kubectl, name):
 
     (site / "é/é").write_text("ê")
     (site / "a b/a b").chmod(0o600)
-    kubectl.sh(name, "echo mine > '/tmp/-a b/extra'; mkdir /tmp/other")
+    kubectl.sh(name, "echo mine > '/tmp/-a b/extra'")
+    out["local_path"] = "site/"
     checked, updated, inside, again = call(
-        copy(**out, check_mode=True, diff=True), copy(**out), *[copy(**{**out, "remote_path": "/tmp/other"})] * 2
+        copy(**out, check_mode=True, diff=True),
+        copy(**out),
+        *[copy(pod=name, local_path="site", remote_path="/tmp/other/")] * 2,
     )
     assert checked["files"] == updated["files"] == ["/tmp/-a b/a b/a b", "/tmp/-a b/é/é"]
     assert (inside["dest"], again["changed"]) == ("/tmp/other/site", False)
@@ -78,17 +81,99 @@ def test_someone_elses_folder_is_not_taken_for_an_earlier_copy(call, kubectl, so
     call.write("conf/hosts", "ours")
     kubectl.sh("solo", "mkdir -p /tmp/etc /tmp/taken/hosts; cd /tmp/etc; printf them > hosts; touch passwd")
     results = call(
-        copy(pod="solo", local_path="conf", remote_path="/tmp/etc"),
+        copy(pod="solo", local_path="conf", remote_path="/tmp/etc", fails=True),
         copy(pod="solo", local_path="conf/", remote_path="/tmp/taken", fails=True),
         copy(pod="solo", local_path="conf/hosts", remote_path="/tmp/etc/passwd/hosts", fails=True),
         copy(pod="solo", content="text", remote_path="/tmp/etc", fails=True),
         copy(pod="solo", local_path="none", remote_path="/tmp/none", fails=True),
         copy(pod="solo", state="from_pod", local_path="none", remote_path="/tmp/none", fails=True),
+        copy(pod="solo", content="text", remote_path="/tmp/new/", fails=True),
+        copy(pod="solo", local_path="conf/hosts/", remote_path="/tmp/new", fails=True),
     )
-    assert "the copy goes to /tmp/etc/conf" in results.warnings
-    assert results.reasons[1:] == ["CopyFailed", "CopyFailed", "InvalidArguments", "NotFound", "NotFound"]
-    assert results.changed[1:] == [False] * 5
-    assert kubectl.sh("solo", "cat /tmp/etc/hosts /tmp/etc/conf/hosts") == "themours"
+    assert results.reasons == [
+        "AmbiguousDestination",
+        *["CopyFailed"] * 2,
+        "InvalidArguments",
+        *["NotFound"] * 2,
+        *["InvalidArguments"] * 2,
+    ]
+    assert results.changed == [False] * 8
+    assert "could overwrite /tmp/etc/hosts" in results[0]["msg"]
+    assert f"local_path: {call.folder}/conf/ to copy the folder's content into /tmp/etc\n" in results[0]["msg"]
+    assert results[0]["msg"].endswith("remote_path: /tmp/etc/ to copy the folder to /tmp/etc/conf")
+    assert kubectl.sh("solo", "cd /tmp/etc; ls; cat hosts") == "hosts\npasswd\nthem"
+
+
+def test_a_volume_is_restored_by_the_paths_that_saved_it(call, kubectl):
+    volume = [{"name": "data", "mountPath": "/data"}]
+    setup = container("mkdir -m 700 /data/lost+found", "setup", volumeMounts=volume)
+    app = container(volumeMounts=volume, securityContext={"runAsUser": 1000})
+    kubectl.start(pod(spec=pod_spec(app, initContainers=[setup], volumes=[{"name": "data", "emptyDir": {}}])))
+    kubectl.sh("solo", "cd /data; mkdir logs; echo rows > db; echo line > logs/1")
+    paths = {"pod": "solo", "remote_path": "/data", "local_path": "backup"}
+    assert call(*[copy(**paths, state="from_pod")] * 2, copy(**paths)).changed == [True, False, False]
+    kubectl.sh("solo", "cd /data; rm -r db logs")
+    assert call(*[copy(**paths)] * 2).changed == [True, False]
+    assert kubectl.sh("solo", "cd /data; ls; cat db logs/1").split() == ["db", "logs", "lost+found", "rows", "line"]
+
+
+def test_a_destination_that_is_a_link_is_written_through(call, kubectl, solo):
+    real = Path(call.write("store/2", "old"))
+    (call.folder / "latest").symlink_to("store/2")
+    call.write("conf/app.ini", "from the folder")
+    kubectl.sh("solo", "cd /tmp; mkdir conf real; touch real/a real/b; ln -s real/a a; ln -s /tmp/real/b conf/app.ini")
+    tasks = [
+        copy(pod="solo", content="new", remote_path="/tmp/a"),
+        copy(pod="solo", local_path="conf", remote_path="/tmp/"),
+        copy(pod="solo", state="from_pod", remote_path="/tmp/a", local_path="latest"),
+    ]
+    assert call(*tasks, *tasks).changed == [True] * 3 + [False] * 3
+    seen = kubectl.sh("solo", "cd /tmp; readlink a; readlink conf/app.ini; cat real/a real/b")
+    assert (seen, real.read_text()) == ("real/a\n/tmp/real/b\nnewfrom the folder", "new")
+    assert (call.folder / "latest").is_symlink()
+
+
+def test_files_that_change_after_they_were_listed_arrive_whole(call, kubectl, solo, proxy):
+    kubectl.sh("solo", "mkdir /tmp/d; cd /tmp/d; echo '[1]' > a; echo '[1,2,3]' > b; echo last > c")
+    # One grows by as much as the other shrinks, so their sizes still add up.
+    rename = "cd /tmp/d; echo '[1,2,3]' > ../new; mv ../new a; echo '[9]' > ../new; mv ../new b"
+    proxy.inject("command=-s&command=[0-9a-f]{32}", lambda: kubectl.sh("solo", rename))
+    back = {"pod": "solo", "state": "from_pod", "host": proxy.url}
+    results = call(
+        copy(**back, remote_path="/tmp/d", local_path="d"),
+        *[copy(**back, remote_path="/proc/version", local_path="version")] * 2,
+    )
+    assert [(call.folder / "d" / name).read_text() for name in "abc"] == ["[1,2,3]\n", "[9]\n", "last\n"]
+    assert (call.folder / "version").read_text() == kubectl.sh("solo", "cat /proc/version")
+    assert results.changed == [True, True, False]
+
+    source = Path(call.write("state", "[1]"))
+    proxy.inject("tar", lambda: Path(call.write("next", "[1,2]")).replace(source))
+    refused = call.one(copy(pod="solo", local_path="state", remote_path="/tmp/state", host=proxy.url, fails=True))
+    assert ("changed while it was read" in refused["msg"], refused["changed"]) == (True, False)
+
+
+def test_a_file_that_is_rewritten_in_place_is_not_taken_for_a_growing_log(call, kubectl, debian):
+    kubectl.sh("debian", "echo 1234 > /tmp/state")
+    # Each reading finds only the beginning, and the file is whole again afterwards.
+    half = 'case $1 in /tmp/state) printf 12 > $1; /bin/cat "$@"; echo 34 >> $1;; *) exec /bin/cat "$@";; esac'
+    replace_tool(kubectl, "cat", half)
+    replace_tool(kubectl, "md5sum", 'test $# = 0 || sleep 0.5; exec /bin/md5sum "$@"')
+    result = call.one(copy(pod="debian", state="from_pod", remote_path="/tmp/state", local_path="state", fails=True))
+    assert ("changed each time" in result["msg"], (call.folder / "state").exists()) == (True, False)
+
+
+def test_the_next_copy_removes_what_a_killed_one_left_in_the_pod(call, kubectl, solo, debian):
+    run = ".windlass-0123456789ab"
+    left = [run, f"{run}_app_gone", f"{run}_app_solo", f"{run}_app_solo.new"]
+    kept = [".windlass-ba9876543210_app_solo", f"{run}_app_debian", ".windlass-settings"]
+    kubectl.sh("solo", f"mkdir /tmp/d; cd /tmp/d; mkdir {' '.join(left + kept)}; touch {run}/half")
+    kubectl.sh("solo", f"sh -c 'sleep 1000; :' /tmp/d/{kept[0]} >/dev/null 2>&1 &")
+    fetched = call.one(copy(pod="solo", state="from_pod", remote_path="/tmp/d", local_path="d"))
+    assert fetched["files"] == ["d", "d/.windlass-settings"]
+    out = {"pod": "solo", "local_path": "d", "remote_path": "/tmp/d"}
+    assert call(copy(**out, check_mode=True), copy(**out), copy(**out)).changed == [True, True, False]
+    assert sorted(kubectl.sh("solo", "ls -A /tmp/d").split()) == sorted(kept)
 
 
 def replace_tool(kubectl, name, script):
@@ -105,8 +190,7 @@ def test_a_cut_or_garbled_copy_leaves_the_old_file(call, kubectl, debian, proxy)
     kept = {"pod": "debian", "remote_path": "/tmp/kept", "fails": True}
     cut = call.one(copy(**kept, local_path="large", host=proxy.url))
     kubectl.sh("debian", "touch /garble")
-    replace_tool(kubectl, "head", "printf $$$$ | /bin/head -c 4")
-    replace_tool(kubectl, "cat", '[ "$1" = /tmp/kept ] && exec head || exec /bin/cat "$@"')
+    replace_tool(kubectl, "cat", '[ "$1" = /tmp/kept ] && printf bad && shift; exec /bin/cat "$@"')
     local = Path(call.write("fetched/kept", "my own"))
     garbled = call(copy(**kept, content="new"), copy(**kept, state="from_pod", local_path=str(local)))
     assert (cut["reason"], cut["changed"]) == ("StreamLost", False)
@@ -143,6 +227,7 @@ def test_an_image_without_the_tools_is_told_which(call, kubectl, debian, solo):
     results = call(*(copy(pod=name, content="text", remote_path="/tmp/f", fails=True) for name in ("debian", "solo")))
     assert results.reasons == ["MissingProgram"] * 2
     assert ("needs tar, mv, which" in results[0]["msg"], "needs /bin/sh, which" in results[1]["msg"]) == (True, True)
+    assert all("set debug_image" in result["msg"] for result in results)
 
 
 def test_a_user_who_is_not_root_and_a_growing_log(call, kubectl):

@@ -94,7 +94,55 @@ def test_a_failed_command_does_not_replace_the_destination(call, solo):
     assert failed["stdout_dest"] == f"{dump}.partial"
     assert (partial.read_text(), partial.stat().st_mode & 0o777) == ("half", 0o600)
     assert (unwritable["reason"], unwritable["changed"]) == ("LocalFile", False)
-    assert endless["reason"] == "TooLarge"
+    assert (endless["reason"], "64 MiB, and may still be running" in endless["msg"]) == ("TooLarge", True)
+
+
+@pytest.mark.parametrize("line_break", ["\\n", "\\r"])
+def test_output_is_limited_in_lines_too(call, solo, line_break):
+    fits, over = call(
+        run(pod="solo", shell=f"yes | head -n 1000000 | tr '\\n' '{line_break}'"),
+        run(pod="solo", shell=f"seq 4000000 | tr '\\n' '{line_break}'", fails=True),
+    )
+    assert (len(fits["stdout_lines"]), over["reason"], over["changed"]) == (1_000_000, "TooLarge", True)
+    assert "1,000,000 lines" in over["msg"]
+
+
+def test_input_is_refused_where_nothing_can_guard_it(call, kubectl, solo):
+    kubectl.sh("solo", "rm /bin/sh")
+    refused, chosen, no_shell = call(
+        run(pod="solo", command="dd of=/tmp/out", stdin="x" * 300_000, fails=True),
+        run(pod="solo", command="wc -c", stdin="x" * 300_000, unguarded_stdin=True),
+        run(pod="solo", shell="true", fails=True),
+    )
+    assert (refused["reason"], refused["changed"], chosen["stdout"]) == ("MissingProgram", False, "300000\n")
+    assert all("set debug_image" in result["msg"] for result in (refused, no_shell))
+    assert kubectl("exec", "solo", "--", "ls", "/tmp") == ""
+
+
+@pytest.mark.main
+def test_all_pods_run_it_and_one_failure_fails_the_task(play, kubectl):
+    labels = {"app": "web"}
+    kubectl.create(pod("done", pod_spec(container("true"), restartPolicy="Never"), labels=labels))
+    kubectl.start(*(pod(name, labels=labels) for name in "abc"))
+    kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/done", "--timeout=120s")
+    every = {"label_selectors": ["app=web"], "all_pods": True}
+    once = {**every, "shell": "cat > /tmp/mark; hostname; cat /tmp/mark", "stdin": "in\n", "creates": "/tmp/mark"}
+    checked, first, second, partly, refused = results = play(
+        run(**once, check_mode=True),
+        run(**once),
+        run(**once),
+        run(**every, shell="test $(hostname) != b || exit 3; echo ok", fails=True),
+        run(**every, command="true", stdout_dest="dump", fails=True),
+    )
+    assert results.changed == [True, True, False, True, False]
+    assert (first["stdout"].split(), checked["stdout"], second["rc"]) == (["a", "in", "b", "in", "c", "in"], "", 0)
+    assert [(own["pod"], own["rc"], own["failed"]) for own in partly["pods"]] == [
+        ("a", 0, False),
+        ("b", 3, True),
+        ("c", 0, False),
+    ]
+    assert (partly["rc"], partly["pod"], partly["reason"]) == (3, "b", "NonZeroExitCode")
+    assert refused["reason"] == "InvalidArguments"
 
 
 @pytest.mark.ways

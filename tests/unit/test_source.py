@@ -25,6 +25,8 @@ REASON_POSITIONS = {
             "Unavailable",
             "ReplyLost",
             "NoPod",
+            "NoSuchProgram",
+            "NoShellForInput",
             "__init__",
             "failed",
             "progressing",
@@ -35,7 +37,7 @@ REASON_POSITIONS = {
     **dict.fromkeys(("Problem", "failure"), 2),
 }
 # The attributes that Ansible documents for plugins and modules.
-ANSIBLES_OWN = {"_task", "_loader", "_templar", "_connection", "_display", "_execute_module", "_diff"}
+ANSIBLES_OWN = {"_task", "_loader", "_templar", "_connection", "_display", "_execute_module", "_diff", "_play_context"}
 
 
 @functools.cache

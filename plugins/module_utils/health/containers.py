@@ -81,10 +81,16 @@ def containers_of(pod: Object) -> list[ContainerStatus]:
     ]
 
 
+def is_sidecar(pod: Object, container: ContainerStatus) -> bool:
+    return any(
+        found["name"] == container.name and found.get("restartPolicy")
+        for found in pod["spec"].get("initContainers", [])
+    )
+
+
 def will_restart(pod: Object, container: ContainerStatus) -> bool:
     """Whether the kubelet starts a container again after it has exited. A sidecar has a policy of its own."""
     policy = dig(pod, "spec", "restartPolicy")
-    sidecars = [found["name"] for found in pod["spec"].get("initContainers", []) if found.get("restartPolicy")]
-    if policy == "Always" or container.name in sidecars:
+    if policy == "Always" or is_sidecar(pod, container):
         return True
     return bool(policy == "OnFailure" and container.exit.get("exitCode") != 0)

@@ -54,6 +54,7 @@ _BAD_REQUEST_AS_500 = re.compile(
 DIAL_ERROR = re.compile("error dialing backend|: dial tcp ")
 EXEC_NOT_STARTED = re.compile(f"unable to start container process|unable to upgrade connection|{DIAL_ERROR.pattern}")
 EXEC_PREAMBLE = re.compile("^.*unable to start container process: |: unknown$", re.DOTALL)
+EXEC_NO_PROGRAM = re.compile("executable file .{0,999}not found|no such file or directory", re.IGNORECASE)
 LOG_IS_GONE = b"unable to retrieve container logs for "
 MISSING_VOLUME_SOURCE = re.compile(r'(secret|configmap) "([^"]+)" not found|references non-existent')
 RUNTIME_PREAMBLE = re.compile(

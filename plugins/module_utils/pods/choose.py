@@ -11,6 +11,7 @@ from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, is
 from ..text import some
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_ENDED = ("Succeeded", "Failed")
 
 
 class NoPod(Failure):
@@ -46,18 +47,25 @@ def pods_of(
 
 def running_pod(session: Session, namespace: str | None, name: str | None, labels: str | None) -> Object:
     """The pod of that name, or else a ready one of those that the name or the labels stand for."""
-    try:
-        pods = pods_of(session, namespace, "Pod", name, labels)
-    except Failure as failure:
-        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
+    pods = _candidates(session, namespace, name, labels)
     pod, phase = pods[0], dig(pods[0], "status", "phase")
     is_named = name is not None and name.rpartition("/")[2] == pod["metadata"]["name"]
     if not is_named and (is_terminating(pod) or not condition(pod, "Ready")):
         states = some([f"{other['metadata']['name']}: {health_of(other).message}" for other in pods], 3, "; ")
         raise NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
-    if phase in ("Succeeded", "Failed"):
+    if phase in _ENDED:
         raise NoPod("NoReadyPod", f"{Ref.of(POD, pod)} has ended ({phase}), so nothing can run in it.")
     return pod
+
+
+def current_pods(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
+    """All that the name or the labels stand for, ready or not, but for those that have ended or are being deleted."""
+    found = _candidates(session, namespace, name, labels)
+    pods = [pod for pod in found if not is_terminating(pod) and dig(pod, "status", "phase") not in _ENDED]
+    if not pods:
+        names = some([pod["metadata"]["name"] for pod in found])
+        raise NoPod("NoReadyPod", f"Every pod has ended or is being deleted ({names}), so nothing can run in one.")
+    return sorted(pods, key=lambda pod: pod["metadata"]["name"])
 
 
 def container_names(pod: Object) -> list[str]:
@@ -73,6 +81,13 @@ def container_in(pod: Object, wanted: str | None) -> str:
     if wanted not in names:
         raise Failure("NotFound", f"{Ref.of(POD, pod)} has no container {wanted}. It has {', '.join(names)}.")
     return wanted
+
+
+def _candidates(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
+    try:
+        return pods_of(session, namespace, "Pod", name, labels)
+    except Failure as failure:
+        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
 
 
 def _behind(session: Session, ref: Ref, workload: Object) -> list[Object]:

@@ -6,7 +6,6 @@ import contextlib
 import io
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -14,10 +13,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..cluster.session import Session
-from ..errors import ApiError, Failure, ReplyLost
+from ..errors import ApiError, Failure, NoSuchProgram, ReplyLost
 from ..http.retry import Deadline, TransientError, retry
-from ..kube.objects import POD, Ref
+from ..kube.objects import POD, Object, Ref
+from ..text import MAX_LINES, count_lines
 from .choose import container_in, running_pod
+from .scratch import remove_abandoned, scratch_folder
 from .stream import ExecRequest, Stream, upgrade
 
 MAX_CAPTURED_BYTES = 64 * 2**20
@@ -34,36 +35,62 @@ SHELL = "/bin/sh"
 _FIRST_WITH_V5 = (1, 30)
 
 
-class Capture(io.BytesIO):
-    """Holds a command's output up to a limit. `advice` is for the error beyond it."""
+class NoShellForInput(NoSuchProgram):
+    """Nothing could make sure that all of a command's input arrives."""
 
-    def __init__(self, advice: str = "") -> None:
+
+class Capture(io.BytesIO):
+    """Holds a command's output up to a limit. `advice` is for the error beyond it.
+
+    `earlier` is output that counts towards the same limit.
+    """
+
+    def __init__(self, advice: str = "", earlier: Capture | None = None) -> None:
         super().__init__()
         self._advice = advice
+        self._size: int = earlier._size if earlier else 0
+        self._lines: int = earlier._lines if earlier else 0
 
     def write(self, data: Any) -> int:
-        if self.tell() + len(data) > MAX_CAPTURED_BYTES:
-            msg = f"The command wrote more than {MAX_CAPTURED_BYTES // 2**20} MiB. {self._advice}".rstrip()
+        self._size, self._lines = self._size + len(data), self._lines + count_lines(data)
+        if self._size > MAX_CAPTURED_BYTES or self._lines > MAX_LINES:
+            limit = f"{MAX_LINES:,} lines" if self._lines > MAX_LINES else f"{MAX_CAPTURED_BYTES // 2**20} MiB"
             self.truncate(2**16)
-            raise Failure("TooLarge", msg)
+            msg = f"The command wrote more than {limit}, and may still be running. {self._advice}"
+            raise Failure("TooLarge", msg.rstrip())
         return super().write(data)
 
 
 @dataclass(frozen=True)
+class DebugAccess:
+    """A debug container, where it sees the target's files, and the target's working folder."""
+
+    name: str
+    root: str
+    working_folder: str
+
+
+@dataclass(frozen=True)
 class Container:
+    """A container of a pod. With `debug`, commands run in that ephemeral container instead."""
+
     session: Session
     pod: Ref
     name: str
+    debug: DebugAccess | None = None
 
     @classmethod
     def chosen(
         cls, session: Session, namespace: str | None, pod: str | None, labels: str | None, name: str | None
     ) -> Container:
-        found = running_pod(session, namespace, pod, labels)
-        return cls(session, Ref.of(POD, found), container_in(found, name))
+        return cls.of(session, running_pod(session, namespace, pod, labels), name)
+
+    @classmethod
+    def of(cls, session: Session, pod: Object, name: str | None) -> Container:
+        return cls(session, Ref.of(POD, pod), container_in(pod, name))
 
     def __str__(self) -> str:
-        return f"container {self.name} of {self.pod}"
+        return f"{'the debug container for ' if self.debug else ''}container {self.name} of {self.pod}"
 
     def run(
         self,
@@ -73,15 +100,19 @@ class Container:
         stderr: BinaryIO,
         timeout: float,
         tty: bool = False,
+        unguarded_input: bool = False,
     ) -> int:
-        """The exit code. The command is sent again only while it is certain that it has not started."""
-        client, shell = self.session.client, self._shell_for(argv[0]) if stdin else None
+        """The exit code. The command is sent again only while it is certain that it has not started.
+
+        Input needs a shell in the container, unless `unguarded_input` accepts that some of it may be lost.
+        """
+        client, shell = self.session.client, self._shell_for(argv[0], not unguarded_input) if stdin else None
         deadline = Deadline(client.request_timeout)
 
         def upgraded(command: list[str], ends_input: bool) -> Any:
             # Before 1.30, a missing input counts as an ended one, which hangs up a terminal and loses its output.
             channels = {"stdin": bool(stdin) or tty, "stdout": True, "stderr": not tty, "tty": tty}
-            query = {"command": command, "container": self.name, **channels}
+            query = {"command": command, "container": self.debug.name if self.debug else self.name, **channels}
             request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
             try:
                 return upgrade(client, request, ends_input, deadline)
@@ -106,7 +137,7 @@ class Container:
         def attempt() -> int:
             stream = opened()
             try:
-                code = stream.run(timeout, client.request_timeout, str(self))
+                return stream.run(timeout, client.request_timeout, str(self))
             except TransientError as error:
                 if stdin and not stdin.seekable():
                     raise error.failure from None
@@ -119,9 +150,6 @@ class Container:
             except OSError as error:
                 msg = f"Cannot go on with {error.filename or 'the local file'}: {error.strerror}."
                 raise Failure("LocalFile", msg, changed=True) from None
-            if stdin and not shell and not code:
-                self._check_input_without_shell(stream.sent_all_input)
-            return code
 
         return retry(attempt, deadline)
 
@@ -129,32 +157,33 @@ class Container:
         version = self.session.client.server_version()["gitVersion"]
         return tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_WITH_V5
 
-    def _shell_for(self, program: str) -> str | None:
-        """A shell in the container that can start the program. Without the program, the runtime says what is wrong."""
+    def ask(self, argv: list[str], stdout: BinaryIO | None = None) -> int:
+        """Run a short command that changes nothing, and return its exit code."""
+        try:
+            return self.run(argv, None, stdout or Capture(), Capture(), self.session.client.request_timeout)
+        except Failure as failure:
+            failure.details.pop("changed", None)
+            raise
+
+    def _shell_for(self, program: str, is_needed: bool) -> str | None:
+        """Return a shell of the container that can start the program."""
         if program == SHELL:
             return SHELL
-        probe = ["sh", "-c", 'command -v "$1"', "sh", program]
-        try:
-            return None if self.run(probe, None, Capture(), Capture(), self.session.client.request_timeout) else "sh"
-        except Failure as failure:
-            if failure.reason == "ExecFailed":
-                return None
-            raise Failure(failure.reason, failure.msg) from None
-
-    def _check_input_without_shell(self, sent_all: bool) -> None:
-        why = f"{self} has no sh, and without one a program that closes its output early loses the rest of its input"
-        if not sent_all:
-            raise Failure("StreamLost", f"The command ended before all its input was sent: {why}.", changed=True)
-        self.session.warn(f"Check that all the input arrived: {why}.")
-
-    def has(self, path: str) -> bool:
-        try:
-            code = self.run(["test", "-e", path], None, Capture(), Capture(), self.session.client.request_timeout)
-        except Failure as failure:
-            raise Failure(failure.reason, f"Cannot test for {path}. {failure.msg}") from None
-        if code not in (0, 1):
-            raise Failure("ExecFailed", f"Cannot test for {path} in {self}: `test` exited with {code}.")
-        return code == 0
+        for shell in (SHELL, "sh"):
+            try:
+                code = self.ask([shell, "-c", 'command -v "$1"', "sh", program])
+            except NoSuchProgram:
+                continue
+            if code:
+                raise NoSuchProgram("ExecFailed", f"Cannot run the command in {self}: it has no program {program}.")
+            return shell
+        if is_needed:
+            raise NoShellForInput(
+                "MissingProgram",
+                f"The command was not run, because {self} has no sh. Without one, a program that closes its output "
+                "early loses the rest of its input, and nothing reports that.",
+            )
+        return None
 
 
 @contextlib.contextmanager
@@ -173,12 +202,14 @@ class Destination:
     def __init__(self, path: str) -> None:
         self._final = self._path = os.path.realpath(path)
         try:
-            if os.path.exists(self._final) and not os.path.isfile(self._final):
-                self.file: BinaryIO = open(self._final, "wb")  # noqa: SIM115
-            else:
-                folder, name = os.path.split(self._final)
-                descriptor, self._path = tempfile.mkstemp(".partial", f"{name[:50]}.", folder)
-                self.file = open(descriptor, "wb")  # noqa: SIM115
+            with contextlib.ExitStack() as stack:
+                if os.path.isfile(self._final) or not os.path.exists(self._final):
+                    folder = os.path.dirname(self._final)
+                    remove_abandoned([folder])
+                    self._path = os.path.join(stack.enter_context(scratch_folder(folder)), "output")
+                    Path(self._path).touch(0o600)
+                self.file: BinaryIO = stack.enter_context(open(self._path, "wb"))
+                self._cleanup = stack.pop_all()
         except OSError as error:
             raise Failure("LocalFile", f"Cannot write {path}: {error.strerror}.") from None
 
@@ -186,17 +217,17 @@ class Destination:
         """Where the output is now, if there is any. That of a failed command is in NAME.partial."""
         target = self._final if succeeded else f"{self._final}.partial"
         try:
-            self.file.close()
-            if self._path == self._final:
-                return self._final
-            if not (succeeded or os.path.getsize(self._path)):
-                os.remove(self._path)
-                return None
-            if succeeded:
-                Path(f"{self._final}.partial").unlink(missing_ok=True)
-                with contextlib.suppress(FileNotFoundError):
-                    os.chmod(self._path, os.stat(self._final).st_mode)
-            os.replace(self._path, target)
+            with self._cleanup:
+                self.file.close()
+                if self._path == self._final:
+                    return self._final
+                if not (succeeded or os.path.getsize(self._path)):
+                    return None
+                if succeeded:
+                    Path(f"{self._final}.partial").unlink(missing_ok=True)
+                    with contextlib.suppress(FileNotFoundError):
+                        os.chmod(self._path, os.stat(self._final).st_mode)
+                os.replace(self._path, target)
         except OSError as error:
             raise Failure("LocalFile", f"Cannot write {target}: {error.strerror}.", changed=True) from None
         return target

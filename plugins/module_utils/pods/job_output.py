@@ -11,20 +11,32 @@ from ..cluster.informer import Informers, Scope
 from ..cluster.session import Session
 from ..errors import Failure
 from ..health.containers import ContainerStatus, containers_of
+from ..health.status import count
 from ..http.client import Request
 from ..http.transport import NetworkError
 from ..kube import selectors
 from ..kube.messages import LOG_IS_GONE
-from ..kube.objects import POD, Object, Ref, controller_of, uid_of
+from ..kube.objects import POD, Object, Ref, controller_of, dig, uid_of
 from ..parallel import in_background
-from ..text import clip
+from ..text import MAX_LINES, clip, count_lines, first_lines, parse_timestamp
 from ..wait.pod_secrets import PodSecrets
 from .choose import container_in
 from .logs import MAX_BYTES
 
+SIZE_ANNOTATION = "windlass.cluster/job-log-size"
 _MAX_PRINTED_LINES = 10_000
 _MAX_FOLLOWED = 20
 _SECONDS_FOR_LAST_LINES = 2
+_SECONDS_TO_FIRST_LINE = 2
+_SMALLEST_BUFFER = 4096
+
+
+@dataclass(frozen=True)
+class Output:
+    """A container's log. `gap` says why it is not whole, or may not be."""
+
+    content: bytes = b""
+    gap: str = ""
 
 
 @dataclass
@@ -33,13 +45,18 @@ class _Run:
 
     content: bytearray = field(default_factory=bytearray)
     printed: int = 0
+    has_ended: bool = False
     reader: Future[None] | None = None
 
 
 class JobOutput:
-    """Follows and prints the logs of a Job's pods, and returns the one that decided its outcome."""
+    """Follows and prints the logs of a Job's pods, and returns the one that decided its outcome.
 
-    def __init__(self, session: Session, job: Object, timeout: float) -> None:
+    With `is_new` the Job has only just been created, so its logs are followed from their beginning.
+    """
+
+    def __init__(self, session: Session, job: Object, timeout: float, is_new: bool) -> None:
+        self._is_new = is_new
         self._session = session
         self._job = job
         self._timeout = timeout
@@ -60,13 +77,15 @@ class JobOutput:
                     self._start(pod, container, self._runs.setdefault(key, _Run()))
         self._print(ends=False)
 
-    def finish(self, succeeded: bool, prints: bool) -> tuple[bytes, int | None]:
+    def finish(self, succeeded: bool, prints: bool) -> tuple[Output, int | None]:
         """The output and exit code of the container that decided the outcome, as far as they can still be had."""
         self._informers.close()
         with contextlib.suppress(Failure):
             self._note(self._session.client.list(POD, self._scope.namespace, self._scope.labels).objects)
         if not self._pods:
-            return b"", None
+            return Output(
+                gap="stdout is empty: the Job's pods were deleted, or cannot be listed." if succeeded else ""
+            ), None
         # The newest, of those that ended as the Job did.
         pod = max(
             self._pods.values(),
@@ -80,17 +99,57 @@ class JobOutput:
         main = [found for found in started if found.name == container_in(pod, None)]
         container = next(iter([*(found for found in main if found in failed), *failed, *main, *started]), None)
         if container is None:
-            return b"", None
+            return Output(), None
         wait([run.reader for run in self._runs.values() if run.reader and container.exit], _SECONDS_FOR_LAST_LINES)
         run = self._runs.setdefault(_key(pod, container), _Run())
-        # The stream may have been cut, and the file may have been rotated. Whichever is longer has lost less.
-        whole = self._read(pod, container, is_needed=not run.content)
-        run.content = max(run.content, bytearray(whole), key=len)
+        gap = self._complete(run, pod, container)
         if prints:
             self._print(ends=True)
-        if len(run.content) >= MAX_BYTES:
-            self._session.warn(f"stdout holds only the first {MAX_BYTES // 2**20} MiB of the output.")
-        return bytes(run.content[:MAX_BYTES]), _exit_code(container)
+        content = bytes(run.content[:MAX_BYTES])
+        if len(run.content) > MAX_BYTES:
+            gap = f"stdout holds only the first {MAX_BYTES // 2**20} MiB of the output."
+        if count_lines(content) > MAX_LINES:
+            content, gap = first_lines(content), f"stdout holds only the first {MAX_LINES:,} lines of the output."
+        if not gap and succeeded and (completed := count(self._job, "spec", "completions")) > 1:
+            gap = f"stdout holds only the log of {pod['metadata']['name']}, one of {completed} pods that completed."
+        return Output(content, gap), _exit_code(container)
+
+    def _complete(self, run: _Run, pod: Object, container: ContainerStatus) -> str:
+        """Read the log once more, since the stream may have been cut. Return why it may not be whole, if so."""
+        followed, was_followed = bytes(run.content), bool(run.content or run.has_ended)
+        try:
+            stored = self._read(pod, container)
+        except Failure as failure:
+            return f"stdout {'may lack its end' if followed else 'is empty'}: the log could not be read. {failure.msg}"
+        # The node gives only the newest of a log's files.
+        run.content = max(run.content, bytearray(stored), key=len)
+        if not stored.startswith(followed):
+            return "stdout may lack lines: the node rotated the log while it was read."
+        if container.running:
+            return "stdout lacks its end: the container is still running."
+        # containerd can drop what a program writes in a burst just before its exit, and stops at a buffer's end.
+        if len(stored) >= _SMALLEST_BUFFER and b"\n" in stored and not stored.endswith(b"\n"):
+            return (
+                "stdout may lack its end: the log stops within a line, as when the node drops a last burst of output."
+            )
+        known_size = dig(self._job, "metadata", "annotations", SIZE_ANNOTATION)
+        if known_size is not None:
+            return "" if known_size == str(len(stored)) else "stdout lacks its beginning: the node has rotated the log."
+        if (self._is_new and was_followed) or self._begins_at_the_start(pod, container):
+            return ""
+        return (
+            "stdout may lack its beginning: the log starts later than the container, so the node may have rotated it."
+        )
+
+    def _begins_at_the_start(self, pod: Object, container: ContainerStatus) -> bool:
+        """Nothing says whether a log was rotated. It was not, if its first line is as old as the container."""
+        ending = container.exit or container.previous_exit
+        try:
+            first = self._read(pod, container, timestamps=True, limitBytes=64).decode(errors="replace")
+            began = parse_timestamp(first.partition(" ")[0] or str(ending.get("finishedAt")))
+            return (began - parse_timestamp(str(ending.get("startedAt")))).total_seconds() <= _SECONDS_TO_FIRST_LINE
+        except (Failure, ValueError):
+            return False
 
     def _note(self, pods: list[Object]) -> None:
         self._pods.update(
@@ -107,17 +166,15 @@ class JobOutput:
                 for chunk in transport.chunks(reply):
                     if reply.status == HTTPStatus.OK and not chunk.startswith(LOG_IS_GONE):
                         content.extend(chunk)
+                run.has_ended = reply.status == HTTPStatus.OK
 
         run.reader = in_background(read)
 
-    def _read(self, pod: Object, container: ContainerStatus, is_needed: bool) -> bytes:
-        try:
-            content = self._session.client.send(_request(pod, container, follow=False)).content
-        except Failure as failure:
-            if is_needed:
-                self._session.warn(f"stdout is empty, because the log could not be read. {failure.msg}")
-            return b""
-        return b"" if content.startswith(LOG_IS_GONE) else content
+    def _read(self, pod: Object, container: ContainerStatus, **query: object) -> bytes:
+        content = self._session.client.send(_request(pod, container, **query)).content
+        if content.startswith(LOG_IS_GONE):
+            raise Failure("NotFound", "The node no longer has it.")
+        return content
 
     def _print(self, ends: bool) -> None:
         """Print the new lines, without the values of the pod's Secrets."""
@@ -142,6 +199,6 @@ def _exit_code(container: ContainerStatus) -> int | None:
     return code
 
 
-def _request(pod: Object, container: ContainerStatus, follow: bool) -> Request:
-    ref, query = Ref.of(POD, pod), {"container": container.name, "follow": follow, "limitBytes": MAX_BYTES}
+def _request(pod: Object, container: ContainerStatus, **query: object) -> Request:
+    ref, query = Ref.of(POD, pod), {"container": container.name, "limitBytes": MAX_BYTES + 1, **query}
     return Request("GET", f"{ref.path}/log", f"read the log of {container.name} in {ref}", query, accept="*/*")

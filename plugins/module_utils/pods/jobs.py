@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
+import contextlib
 from dataclasses import replace
 
 from ..apply.plan import Planned
 from ..apply.recreate import Recreator
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
-from ..health.check import health_of
-from ..health.containers import containers_of
+from ..health import built_in
+from ..health.containers import containers_of, is_sidecar
+from ..health.status import count
 from ..http.retry import Deadline
 from ..kube import selectors
-from ..kube.objects import CRON_JOB, POD, Object, dig, is_terminating, uid_of
-from ..manifests import three_way
-from ..manifests.fields import ABSENT, with_item
+from ..kube.objects import CRON_JOB, POD, Object, controller_of, dig, is_terminating, uid_of
+from ..manifests.fields import ItemPath, item_at, with_item
 from ..manifests.ownership import FIELD_MANAGER
+from ..options import FAIL_FAST
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
@@ -25,10 +25,10 @@ from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import Change
 from ..write.strategies import Patch, try_creating
 from ..write.writer import Attempt, Writer
-from .job_output import JobOutput
+from .job_output import SIZE_ANNOTATION, JobOutput, Output
+from .job_record import TTL, JobSpec, SuccessRecord
 
-HASH_ANNOTATION = "windlass.cluster/job-hash"
-_TTL = ("spec", "ttlSecondsAfterFinished")
+_FAIL_AT_ONCE = dict.fromkeys(FAIL_FAST["fail_after"]["options"], 0.0)
 
 
 def from_cron_job(cron_job: Object, name: str | None) -> Object:
@@ -56,30 +56,44 @@ def from_cron_job(cron_job: Object, name: str | None) -> Object:
 
 
 class JobRun:
-    """Starts, joins or skips one Job. Its attributes say what has happened so far, also after a failure."""
+    """Starts, joins or skips one Job. Its attributes say what has happened so far, also after a failure.
 
-    def __init__(self, session: Session, planned: Planned, options: WaitOptions) -> None:
+    With `remembers`, a success is recorded before a time to live may remove the Job.
+    """
+
+    def __init__(self, session: Session, planned: Planned, options: WaitOptions, remembers: bool) -> None:
         self._session = session
         self._client = session.client
         self._writer = Writer(session.client, session.check_mode)
         self._options = options
         self._deadline = Deadline(options.timeout)
+        self._remembers = remembers
         self._ref = planned.ref
-        # The time to live is set only once the log has been read.
-        self._ttl, obj = dig(planned.obj, *_TTL), with_item(planned.obj, _TTL, ABSENT)
-        self._hash = hashlib.sha256(json.dumps(obj.get("spec"), sort_keys=True).encode()).hexdigest()[:16]
-        self._planned = replace(planned, obj=with_item(obj, ("metadata", "annotations", HASH_ANNOTATION), self._hash))
+        self._ttl = dig(planned.obj, *TTL)
+        self._spec = JobSpec(session.client, planned.ref, planned.obj)
+        self._record = SuccessRecord(self._writer, self._spec)
         self.action = "none"
         self.changed = False
         self.change: Change | None = None
-        self.output = b""
+        self.output = Output()
         self.exit_code: int | None = None
 
     def run(self, always: bool) -> None:
+        """Decide what to do, once any other run of this name is out of the way, and do it."""
         job = self._client.get(self._ref)
-        state = job and health_of(job).state
-        if job and not always and state not in ("failed", "terminating") and self._is_same(job):
-            self.action = "skipped" if state == "ready" else "joined"
+        while job and _is_unfinished(job) and (always or not self._spec.matches(job)):
+            try_creating(self._client, self._ref, self._spec.manifest)
+            if self._session.check_mode or not self._let_finish(job):
+                break
+            job = self._client.get(self._ref)
+
+        is_there = job is not None and not is_terminating(job)
+        if job and is_there and not always and _state(job) != "failed" and self._spec.matches(job):
+            self.action = "skipped" if _state(job) == "ready" else "joined"
+        elif not is_there and not always and (since := self._record.succeeded_at()):
+            self.action, self.exit_code = "skipped", 0
+            self.output = Output(gap=f"stdout is empty: the Job succeeded at {since}, and was removed with its log.")
+            return
         else:
             job = self._start(job)
         if self._session.check_mode and self.action != "skipped":
@@ -87,32 +101,56 @@ class JobRun:
         else:
             self._follow(job)
 
-    def _is_same(self, live: Object) -> bool:
-        """One that another tool made is the same if it has all that the manifest says."""
-        if recorded := dig(live, "metadata", "annotations", HASH_ANNOTATION):
-            return bool(recorded == self._hash)
-        return bool(three_way.merged(self._planned.obj, live)["spec"] == live["spec"])
+    def _let_finish(self, old: Object) -> bool:
+        """Wait for the end of a Job that is under way. Return False for one that has not begun and cannot."""
+        has_begun = self._has_begun(old)
+        if _state(old) == "suspended" and not has_begun:
+            return False
+        self._session.progress(f"{self._ref} is still running. The new one starts when it has ended.")
+        waiter = self._waiter(None if has_begun else _FAIL_AT_ONCE)
+        try:
+            waiter.wait([self._target(old)])
+        except Failure as failure:
+            is_stuck = not has_begun and any(problem.budget for state in waiter.states for problem in state.problems)
+            if not (is_stuck or any(state.health.state == "failed" for state in waiter.states)):
+                failure.msg += "\nThat is an earlier run, and this one was not started. To stop it, delete the Job."
+                raise
+            live = self._client.get(self._ref)
+            return not live or uid_of(live) != uid_of(old) or not _is_unfinished(live) or self._has_begun(live)
+        return True
+
+    def _has_begun(self, job: Object) -> bool:
+        """Whether any of its work has been done or is being done. An init container that has ended is only setup."""
+        if count(job, "status", "succeeded") or count(job, "status", "failed"):
+            return True
+        return any(
+            container.running if container.init else container.has_run
+            for pod in self._client.list(POD, self._ref.namespace, selectors.of_workload(job)).objects
+            if controller_of(pod).get("uid") == uid_of(job)
+            for container in containers_of(pod)
+            if not is_sidecar(pod, container)
+        )
 
     def _start(self, old: Object | None) -> Object:
-        """Create the Job, after letting an old one of its name finish and deleting it."""
+        """Create the Job, after deleting an old one of its name."""
+        manifest = self._spec.manifest
         if old:
-            try_creating(self._client, self._ref, self._planned.obj)
+            try_creating(self._client, self._ref, manifest)
         if self._session.check_mode:
             if not old:
                 self._dry_run()
-            self.action, self.changed, self.change = "ran", True, Change(self._ref, "create", None, self._planned.obj)
-            return self._planned.obj
+            self.action, self.changed, self.change = "ran", True, Change(self._ref, "create", None, manifest)
+            return manifest
         if old:
-            self._let_finish(old)
             self.changed = True
             Recreator(self._writer, self._session.warn).remove(self._ref, old)
 
         def create(attempt: Attempt) -> Object:
-            return attempt.live or Patch().create(attempt, self._planned.obj)
+            return attempt.live or Patch().create(attempt, manifest)
 
         change = self._writer.retry_on_conflict(self._ref, create, "create")
         job = change.after or {}
-        if not self._is_same(job):
+        if change.before and not self._spec.matches(job):
             raise Failure(
                 "Conflict", f"Another run has just created a different {self._ref}. Run again when it has ended."
             )
@@ -123,53 +161,69 @@ class JobRun:
     def _dry_run(self) -> None:
         """Have the server check a new Job, also where its namespace or service account does not exist yet."""
         try:
-            try_creating(self._client, self._ref, self._planned.obj)
+            try_creating(self._client, self._ref, self._spec.manifest)
         except ApiError as error:
             if not lacks_prerequisite(self._session, error, self._ref):
                 raise
-            validate_in_default_namespace(self._client, self._ref, self._planned.obj)
-
-    def _let_finish(self, old: Object) -> None:
-        """A program that is at work is never killed, and two runs never overlap."""
-        if health_of(old).state != "progressing" or is_terminating(old):
-            return
-        pods = self._client.list(POD, self._ref.namespace, selectors.of_workload(old)).objects
-        if not any(container.running for pod in pods for container in containers_of(pod)):
-            return
-        self._session.progress(f"{self._ref} is still running. The new one starts when it has ended.")
-        waiter = Waiter(self._session, self._options)
-        try:
-            waiter.wait([self._target(old)])
-        except Failure as failure:
-            if not any(state.health.state == "failed" for state in waiter.states):
-                failure.msg += "\nThat is an earlier run, and this one was not started. To stop it, delete the Job."
-                raise
+            validate_in_default_namespace(self._client, self._ref, self._spec.manifest)
 
     def _follow(self, job: Object) -> None:
-        output, succeeded = JobOutput(self._session, job, self._options.timeout), False
+        """Wait for the Job and read its log. Only a Job that has ended gets its time to live."""
+        output = JobOutput(self._session, job, self._options.timeout, is_new=self.action == "ran")
+        waiter, succeeded = self._waiter(self._options.fail_after), False
+        ttl = dig(job, *TTL) if self._ttl is None else self._ttl
         try:
+            self.changed = self._record.forget_other_than(job) or self.changed
             if self.action != "skipped":
-                options = replace(self._options, timeout=round(self._deadline.remaining))
-                Waiter(self._session, options).wait([self._target(job)], on_round=output.follow)
+                if self._ttl is not None:
+                    self._set(job, TTL, None)
+                waiter.wait([self._target(job)], on_round=output.follow)
             succeeded = True
         finally:
             self.output, code = output.finish(succeeded, prints=self.action != "skipped")
             self.exit_code = 0 if succeeded else code or None
-            self._set_time_to_live(job)
+            job = next(iter(waiter.objects), job)
+            if succeeded and self.action == "ran" and not self.output.gap:
+                # Without it, a later run only says that it cannot vouch for the log.
+                with contextlib.suppress(Failure):
+                    self._set(job, ("metadata", "annotations", SIZE_ANNOTATION), str(len(self.output.content)))
+            if ttl is not None and _state(job) in ("ready", "failed"):
+                self._let_expire(job, ttl)
 
-    def _set_time_to_live(self, job: Object) -> None:
-        if self._ttl is None or self._ttl == dig(job, *_TTL):
-            return
+    def _let_expire(self, job: Object, ttl: int) -> None:
+        """Record a success, and only then set the time to live."""
+        try:
+            if self._remembers and _state(job) == "ready":
+                self.changed = self._record.save(job) or self.changed
+            self._set(job, TTL, ttl)
+        except Failure as failure:
+            outcome = "has no time to live, so it stays" if dig(job, *TTL) is None else "will run again once it expires"
+            self._session.warn(f"{self._ref} {outcome}. {failure.msg}")
+
+    def _set(self, job: Object, path: ItemPath, value: object) -> None:
+        """Set or, with None, remove a field of this very Job."""
 
         def write(attempt: Attempt) -> Object | None:
-            if uid_of(attempt.live) != uid_of(job):
+            if uid_of(attempt.live) != uid_of(job) or item_at(attempt.live, path) == value:
                 return attempt.live
-            return attempt.patch(with_item({}, _TTL, self._ttl), fieldManager=FIELD_MANAGER)
+            return attempt.patch(with_item({}, path, value), fieldManager=FIELD_MANAGER)
 
-        try:
+        if item_at(job, path) != value:
             self.changed = self._writer.retry_on_conflict(self._ref, write).changed or self.changed
-        except Failure as failure:
-            self._session.warn(f"{self._ref} has no time to live, so it stays. {failure.msg}")
+
+    def _waiter(self, fail_after: dict[str, float] | None) -> Waiter:
+        return Waiter(
+            self._session, replace(self._options, timeout=round(self._deadline.remaining), fail_after=fail_after)
+        )
 
     def _target(self, job: Object) -> Target:
         return Target(self._ref.resource, self._ref.namespace, self._ref.name, uid=uid_of(job))
+
+
+def _state(job: Object) -> str:
+    """How far the Job has come, whether or not it is being deleted."""
+    return built_in.job(job).state
+
+
+def _is_unfinished(job: Object) -> bool:
+    return _state(job) not in ("ready", "failed") and not is_terminating(job)

@@ -12,6 +12,7 @@ from ..health.containers import containers_of
 from ..http.client import Request
 from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref
+from ..text import MAX_LINES
 
 MAX_BYTES = 32 * 2**20
 
@@ -33,15 +34,17 @@ def containers_with_logs(pod: Object, previous: bool) -> list[str]:
 
 
 def read_logs(client: Client, sources: list[tuple[Object, str]], query: dict[str, Any]) -> Iterator[Log]:
-    room = MAX_BYTES
+    """Yield the log of each pod's container."""
+    room, lines = MAX_BYTES, 0
     for pod, container in sources:
         ref = Ref.of(POD, pod)
         limited = {**query, "container": container, "limitBytes": room + 1}
         request = Request("GET", f"{ref.path}/log", f"read the log of {container} in {ref}", limited, accept="*/*")
         content = client.send(request).content
-        room -= len(content)
-        if room < 0:
-            raise Failure("TooLarge", f"The log is over {MAX_BYTES // 2**20} MiB. Set tail_lines or since_seconds.")
+        room, lines = room - len(content), lines + content.count(b"\n")
+        if room < 0 or lines > MAX_LINES:
+            size = f"{MAX_BYTES // 2**20} MiB" if room < 0 else f"{MAX_LINES:,} lines"
+            raise Failure("TooLarge", f"The log is over {size}. Set tail_lines or since_seconds.")
         if content.startswith(LOG_IS_GONE):
             raise Failure("NotFound", f"Cannot {request.action}: the node no longer has it.")
         yield Log(ref.name, container, content)

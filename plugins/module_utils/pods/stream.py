@@ -18,10 +18,10 @@ from http import HTTPStatus
 from typing import Any, BinaryIO
 
 from ..cluster.client import Client
-from ..errors import ApiError, ExternalError, Failure, InvalidArguments
+from ..errors import ApiError, Failure, InvalidArguments, NoSuchProgram
 from ..http.client import Request
 from ..http.retry import Deadline, TransientError
-from ..kube.messages import DIAL_ERROR, EXEC_NOT_STARTED, EXEC_PREAMBLE
+from ..kube.messages import DIAL_ERROR, EXEC_NO_PROGRAM, EXEC_NOT_STARTED, EXEC_PREAMBLE
 from ..libraries import websocket
 from ..text import clip
 
@@ -78,7 +78,6 @@ class Stream:
         self, reply: Any, stdin: BinaryIO | None, stdout: BinaryIO, stderr: BinaryIO, ends_input: bool = True
     ) -> None:
         self._ends_input = ends_input
-        self.sent_all_input = False
         self._reply = reply
         self._socket: socket.socket = reply.connection.sock
         self._socket.setblocking(False)
@@ -179,7 +178,7 @@ class Stream:
             self._input_sent += len(chunk)
             if chunk or self._ends_input:
                 self._queue(websocket.ABNF.OPCODE_BINARY, bytes([STDIN]) + chunk if chunk else bytes([CLOSE, STDIN]))
-            self._stdin, self.sent_all_input = self._stdin if chunk else None, not chunk
+            self._stdin = self._stdin if chunk else None
         try:
             if self._outgoing:
                 self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
@@ -204,5 +203,7 @@ class Stream:
                 return int(cause["message"])
         words = str(status.get("message"))
         msg = f"Cannot run the command in {subject}: {clip(EXEC_PREAMBLE.sub('', words), keep_end=True)}."
-        failure = ExternalError("ExecFailed", msg, words, changed=not EXEC_NOT_STARTED.search(words))
+        if EXEC_NO_PROGRAM.search(words):
+            raise NoSuchProgram("ExecFailed", msg, changed=False)
+        failure = Failure("ExecFailed", msg, changed=not EXEC_NOT_STARTED.search(words))
         raise TransientError(failure) if DIAL_ERROR.search(words) else failure

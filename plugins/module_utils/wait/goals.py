@@ -9,8 +9,9 @@ from typing import Any, Union
 
 from ..errors import InvalidArguments
 from ..health.check import health_of
+from ..health.containers import FATAL_REASONS, ContainerStatus
 from ..health.status import HealthStatus, conditions_of, from_condition, progressing, ready, staleness, status_of
-from ..kube.objects import Object
+from ..kube.objects import Object, dig, mappings
 from ..manifests.fields import field_path, value_at
 from ..manifests.redact import without_secrets
 from ..text import clip
@@ -26,6 +27,7 @@ _OMITTED = {
     "false": re.compile(r"spec\.(unschedulable|paused|suspend)"),
 }
 _SUCCESS_PHASES = ("Running", "Succeeded", "Bound")
+_CANNOT_START = (*FATAL_REASONS, "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,30 @@ class Field:
         return _unless_failed(self, obj, progressing("OtherValue", f"{self.path} is {shown}"))
 
 
-Goal = Union[Ready, Gone, Condition, Field]
+@dataclass(frozen=True)
+class EphemeralContainerRunning:
+    """The state of the pod's other containers does not count."""
+
+    name: str
+    expects_success = False
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        container = ephemeral_status(obj, self.name)
+        if container.running:
+            return ready(f"{container.title} is running")
+        if container.exit:
+            return HealthStatus("failed", "ExecFailed", container.activity)
+        is_stuck = container.reason in _CANNOT_START
+        return HealthStatus("failed" if is_stuck else "progressing", container.reason, container.activity)
+
+
+Goal = Union[Ready, Gone, Condition, Field, EphemeralContainerRunning]
+
+
+def ephemeral_status(pod: Object, name: str) -> ContainerStatus:
+    statuses = mappings(dig(pod, "status", "ephemeralContainerStatuses"))
+    unreported = {"name": name, "state": {"waiting": {"reason": "ContainerCreating"}}}
+    return ContainerStatus(next((status for status in statuses if status["name"] == name), unreported), init=False)
 
 
 def as_text(value: Any) -> str:

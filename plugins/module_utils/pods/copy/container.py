@@ -10,11 +10,13 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from ...errors import ExternalError, Failure
+from ...errors import Failure, NoSuchProgram
+from ...health.containers import containers_of
+from ...kube.objects import POD, Ref
 from ...text import clip
 from ..command import SHELL, Capture, Container
-from .local import Splitter
-from .plan import CopyPlan, Files, FileStatus, FileSystem, check_count
+from ..scratch import PREFIX, SCRATCH_NAME
+from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, check_count
 
 _MISSING = "This image lacks "
 # Well below the limit on the size of a command's arguments.
@@ -29,10 +31,22 @@ _WALK = r"""
 walk() {
   [ -r "$1" ] && [ -x "$1" ] || { echo "cannot read $1" >&2; exit 1; }
   for f in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    case $f in */"$closed") [ -r "$f" ] && [ -x "$f" ] || continue;; esac
     name "$f"
     if [ -n "$deep" ] && [ -d "$f" ] && [ ! -L "$f" ]; then walk "$f"; fi
   done
 }
+"""
+# The shell that fills a scratch folder has its name as an argument.
+_UNUSED = rf"""
+unused() {{
+  for s in "$1"/{PREFIX}*; do
+    [ -d "$s" ] && [ -O "$s" ] || continue
+    run=${{s##*/}}
+    case $(cat /proc/[0-9]*/cmdline 2>/dev/null) in *"${{run%.new}}"*) continue;; esac
+    if [ -d "$s" ]; then printf '%s\0' "$s"; fi
+  done
+}}
 """
 # A name can hold any character, but no path here has a double slash.
 _STATUS_FORMAT = "%f %s %u:%g %n//"
@@ -43,24 +57,24 @@ class ContainerFiles(FileSystem):
     """A container's files, read and written through shell commands in it."""
 
     def __init__(self, container: Container, timeout: float) -> None:
-        self._container = container
+        self.container = container
         self._timeout = timeout
 
     def __str__(self) -> str:
-        return f"in {self._container}"
+        return f"in {self.container}"
 
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
         if not paths:
             return {}
-        script = [] if follow else [_NAME, *(f'for f in {words}; do name "$f"; done' for words in batches(paths))]
+        script = [] if follow else [_NAME, *(f'for f in {words}; do name "$f"; done' for words in self.batches(paths))]
         # stat fails for those that do not exist. Any other complaint is looked at below.
         options = f"{'-L ' if follow else ''}-c '{_STATUS_FORMAT}'"
-        script += [r"printf '\0'", *(f"stat {options} {words} || :" for words in batches(paths))]
+        script += [r"printf '\0'", *(f"stat {options} {words} || :" for words in self.batches(paths))]
         complaints = Capture()
-        names, _nul, lines = self._output(script, ["stat", "readlink"], complaints).rpartition(b"\0")
+        names, _nul, lines = self.output(script, ["stat", "readlink"], complaints).rpartition(b"\0")
         if denied := re.search(rb".*Permission denied", complaints.getvalue()):
             raise Failure("CopyFailed", f"Cannot look {self}: {clip(denied[0].decode(errors='replace'))}.")
-        targets, given = _targets(names), {safe(path): path for path in paths}
+        targets, given = _targets(names), {self.path(path): path for path in paths}
         found = {os.fsdecode(line[4]): line for line in _STATUS.finditer(lines)}
         return {
             given[name]: FileStatus(int(line[1], 16), int(line[2]), line[3].decode(), targets.get(name, ""))
@@ -69,9 +83,15 @@ class ContainerFiles(FileSystem):
         }
 
     def names(self, folder: str, deep: bool = False) -> list[str]:
-        top = safe(folder)
-        script = [_NAME, _WALK, f"deep={'yes' if deep else ''}", f"walk {shlex.quote(top)}"]
-        return [name.removeprefix(f"{top}/") for name in _targets(self._output(script, ["readlink"]))]
+        top = self.path(folder)
+        script = [_NAME, _WALK, f"closed={LOST_AND_FOUND} deep={'yes' if deep else ''}", f"walk {shlex.quote(top)}"]
+        names = [name.removeprefix(f"{top}/") for name in _targets(self.output(script, ["readlink"]))]
+        return [name for name in names if not any(map(SCRATCH_NAME.fullmatch, name.split("/")))]
+
+    def real_paths(self, paths: Sequence[str]) -> dict[str, str]:
+        start = self.container.debug.working_folder if self.container.debug else ""
+        real = super().real_paths([posixpath.join(start, path) for path in paths])
+        return {path: real[posixpath.join(start, path)] for path in paths}
 
     def walk(self, folder: str) -> Files:
         names = self.names(folder, deep=True)
@@ -94,44 +114,63 @@ class ContainerFiles(FileSystem):
     def checksums(self, paths: Sequence[str]) -> dict[str, str]:
         if not paths:
             return {}
-        output = self._output([f"sha256sum {words} || :" for words in batches(paths)], ["sha256sum"])
+        output = self.output([f"sha256sum {words} || :" for words in self.batches(paths)], ["sha256sum"])
+        return self.parse_checksums(output, paths, 64)
+
+    def parse_checksums(self, output: bytes, paths: Sequence[str], digits: int) -> dict[str, str]:
+        """Read what md5sum or sha256sum has printed for the paths, some of which it may have left out."""
         found, position = {}, 0
         for path in paths:
-            name = os.fsencode(safe(path))
+            name = os.fsencode(self.path(path))
             # GNU's marks a line whose name it has escaped. Busybox's escapes nothing.
             escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n")
             for mark, shown in ((b"", name), (b"\\", escaped), (b"\\", escaped.replace(b"\r", b"\\r"))):
-                start = position + len(mark)
-                if output.startswith(mark, position) and output.startswith(b"  " + shown + b"\n", start + 64):
-                    found[path], position = output[start : start + 64].decode(errors="replace"), start + 67 + len(shown)
+                start, ending = position + len(mark), b"  " + shown + b"\n"
+                if output.startswith(mark, position) and output.startswith(ending, start + digits):
+                    found[path] = output[start : start + digits].decode(errors="replace")
+                    position = start + digits + len(ending)
                     break
         return found
 
-    def fetch(self, plan: CopyPlan, scratch: str) -> Splitter:
-        """The plan's files, verified, in a local folder."""
-        sizes = {plan.sources[path]: status.size for path, status in plan.files.items()}
-        if not sizes:
-            return Splitter(scratch, [])
-        whole = [f"cat {words}" for words in batches(sizes)]
-        # Slower, but it also copies a log that is growing.
-        as_listed = [f"head -c {size} {shlex.quote(safe(path))}" for path, size in sizes.items()]
-        for reading, program in ((whole, "cat"), (as_listed, "head")):
-            received, checksum = Splitter(scratch, list(sizes.values())), Capture()
-            script = ["files() {", *reading, "}", "files 2>/dev/null | md5sum >&2 &", "files", "wait"]
-            self._run_script(script, [program, "md5sum"], received, checksum)
-            if not received.missing and received.digest.hexdigest().encode() in checksum.getvalue():
-                return received
-        raise Failure("CopyFailed", f"Nothing was copied: the source {self} changed while it was read. Run again.")
+    def remove_abandoned(self, folders: Sequence[str], dry_run: bool) -> bool:
+        """Another container may share the volume. Its processes cannot be seen, so its folders stay while it exists."""
+        script = [_UNUSED, *(f'for f in{words}; do unused "$f"; done' for words in self.batches(folders))]
+        listed = os.fsdecode(self.output(script, ["cat"])).split("\0")
+        names = {path: SCRATCH_NAME.fullmatch(posixpath.basename(path)) for path in listed}
+        paths = [path for path, name in names.items() if name and not self._is_a_peer(name["container"], name["pod"])]
+        if paths and not dry_run:
+            self.output([f"rm -rf{words}" for words in self.batches(paths)], ["rm"])
+        return bool(paths)
+
+    def path(self, path: str) -> str:
+        """The path as the shell knows it, in a form that no program takes for an option."""
+        if self.container.debug and not path.startswith("/proc/"):
+            return self.container.debug.root + path
+        return path if path.startswith(("/", "./")) or path == "." else f"./{path}"
+
+    def word(self, path: str) -> str:
+        return shlex.quote(self.path(path))
+
+    def batches(self, paths: Iterable[str], after_each: str = "") -> Iterator[str]:
+        """The paths as quoted words, as many at a time as one command can take."""
+        words = ""
+        for path in paths:
+            if len(words) > _BATCH_LENGTH:
+                yield words
+                words = ""
+            words += f" {self.word(path)}{after_each}"
+        if words:
+            yield words
 
     def run(self, arguments: list[str], stdin: BinaryIO, stdout: BinaryIO, stderr: Capture) -> None:
         """The container's shell, with these arguments. Whether anything has changed is for the caller to say."""
         try:
-            code = self._container.run([SHELL, *arguments], stdin, stdout, stderr, self._timeout)
+            code = self.container.run([SHELL, *arguments], stdin, stdout, stderr, self._timeout)
+        except NoSuchProgram:
+            raise self._lacking(SHELL) from None
         except Failure as failure:
-            if isinstance(failure, ExternalError) and failure.reason == "ExecFailed" and SHELL in failure.explanation:
-                raise self._lacking(SHELL) from None
-            details = {key: value for key, value in failure.details.items() if key != "changed"}
-            raise Failure(failure.reason, failure.msg, **details) from None
+            failure.details.pop("changed", None)
+            raise
         lines = stderr.getvalue().decode(errors="backslashreplace").strip().splitlines()
         if code and lines and lines[-1].startswith(_MISSING):
             raise self._lacking(lines[-1].removeprefix(_MISSING))
@@ -139,17 +178,25 @@ class ContainerFiles(FileSystem):
             complaint = clip("; ".join(lines[-3:]).rstrip("."), 600) or f"its shell exited with {code}"
             raise Failure("CopyFailed", f"Cannot copy {self}: {complaint}.")
 
-    def _output(self, script: list[str], programs: list[str], stderr: Capture | None = None) -> bytes:
+    def output(self, script: list[str], programs: list[str], stderr: Capture | None = None) -> bytes:
+        """Run a script that needs these programs, and return its output."""
         output = Capture()
-        self._run_script(script, programs, output, Capture() if stderr is None else stderr)
+        self.run(["-s"], io.BytesIO(as_script([needing(programs), *script])), output, stderr or Capture())
         return output.getvalue()
 
-    def _run_script(self, script: list[str], programs: list[str], stdout: BinaryIO, stderr: Capture) -> None:
-        self.run(["-s"], io.BytesIO(as_script([needing(programs), *script])), stdout, stderr)
+    def _is_a_peer(self, name: str | None, pod_name: str | None) -> bool:
+        """Whether these name another container that may still be running."""
+        own = self.container
+        if not pod_name or (name, pod_name) == (own.name, own.pod.name):
+            return False
+        try:
+            pod = own.session.client.get(Ref(POD, own.pod.namespace, pod_name))
+        except Failure:
+            return True
+        return any(found.name == name and found.running for found in containers_of(pod or {}))
 
     def _lacking(self, programs: str) -> Failure:
-        advice = "Add busybox to the image, or copy through another container that mounts the same volume."
-        return Failure("MissingProgram", f"A copy needs {programs}, which {self._container} does not have. {advice}")
+        return NoSuchProgram("MissingProgram", f"A copy needs {programs}, which {self.container} does not have.")
 
 
 def needing(programs: list[str]) -> str:
@@ -161,23 +208,6 @@ def needing(programs: list[str]) -> str:
 def as_script(lines: Iterable[str]) -> bytes:
     """In braces, so that none of it runs unless all of it has arrived."""
     return os.fsencode("\n".join(["{", "set -e", "export LC_ALL=C", *lines, "} </dev/null", ""]))
-
-
-def safe(path: str) -> str:
-    """The path in a form that no program takes for an option."""
-    return path if path.startswith(("/", "./")) or path == "." else f"./{path}"
-
-
-def batches(paths: Iterable[str]) -> Iterator[str]:
-    """The paths as quoted words, as many at a time as one command can take."""
-    words = ""
-    for path in paths:
-        if len(words) > _BATCH_LENGTH:
-            yield words
-            words = ""
-        words += f" {shlex.quote(safe(path))}"
-    if words:
-        yield words
 
 
 def _targets(output: bytes) -> dict[str, str]:

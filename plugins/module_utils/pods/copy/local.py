@@ -1,4 +1,4 @@
-"""The local side of a copy: reading files, and putting verified ones in place."""
+"""The local side of a copy."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ import hashlib
 import io
 import os
 import stat
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from ...errors import Failure
 from ...files import sha256
 from ...text import printable
-from .plan import CopyPlan, Files, FileStatus, FileSystem, check_count
-
-SCRATCH_PREFIX = ".windlass-"
+from ..scratch import SCRATCH_NAME, remove_abandoned
+from ..stream import CHUNK
+from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, check_count
 
 
 def transfer_digest() -> Any:
@@ -25,11 +24,25 @@ def transfer_digest() -> Any:
 
 
 class LocalFiles(FileSystem):
+    """The files of the host that runs the task."""
+
     def __str__(self) -> str:
         return "on the host that runs this task"
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
+
+    def read(self, path: str, listed: FileStatus) -> Iterator[bytes]:
+        """Yield as many bytes as were listed, and fail unless those are the whole file. It may have grown since."""
+        with self.open(path) as file:
+            before, left = os.fstat(file.fileno()), listed.size
+            while chunk := file.read(min(left, CHUNK)):
+                left -= len(chunk)
+                yield chunk
+            after = os.fstat(file.fileno())
+        has_grown = after.st_size > listed.size and after.st_ino == listed.inode
+        if left or not (has_grown or (after.st_size, after.st_mtime_ns) == (listed.size, before.st_mtime_ns)):
+            raise Failure("LocalFile", f"Nothing was copied: {printable(path)} changed while it was read. Run again.")
 
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
         found = {}
@@ -37,11 +50,13 @@ class LocalFiles(FileSystem):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 status = os.stat(path, follow_symlinks=follow)
                 target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-                found[path] = FileStatus(status.st_mode, status.st_size, f"{status.st_uid}:{status.st_gid}", target)
+                owner = f"{status.st_uid}:{status.st_gid}"
+                found[path] = FileStatus(status.st_mode, status.st_size, owner, target, status.st_ino)
         return found
 
     def names(self, folder: str) -> list[str]:
-        return sorted(os.listdir(folder))
+        closed = [] if os.access(os.path.join(folder, LOST_AND_FOUND), os.R_OK | os.X_OK) else [LOST_AND_FOUND]
+        return sorted(name for name in os.listdir(folder) if name not in closed and not SCRATCH_NAME.fullmatch(name))
 
     def walk(self, folder: str) -> Files:
         found: Files = {}
@@ -63,9 +78,12 @@ class LocalFiles(FileSystem):
                 found[path] = sha256(file)
         return found
 
+    def remove_abandoned(self, folders: Sequence[str], dry_run: bool) -> bool:
+        return remove_abandoned(folders, dry_run)
+
 
 class Text(LocalFiles):
-    """One file without a name, whose content is never on this host's disk."""
+    """One file, under any path, whose content is never on this host's disk."""
 
     def __init__(self, text: str) -> None:
         self._content = text.encode()
@@ -73,55 +91,11 @@ class Text(LocalFiles):
     def open(self, path: str) -> BinaryIO:
         return io.BytesIO(self._content)
 
+    def read(self, path: str, listed: FileStatus) -> Iterator[bytes]:
+        return (self._content[start : start + CHUNK] for start in range(0, len(self._content), CHUNK))
+
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
         return dict.fromkeys(paths, FileStatus(stat.S_IFREG | 0o600, len(self._content)))
-
-
-class Splitter(io.BytesIO):
-    """Takes the content of several files, one after the other, and writes each to a file named by its number."""
-
-    def __init__(self, folder: str, sizes: list[int]) -> None:
-        self.digest = transfer_digest()
-        self.missing = sum(sizes)
-        self._folder = folder
-        self._sizes = sizes
-        self._number = self._written = 0
-        for number in range(len(sizes)):
-            with open(self.path(number), "wb"):
-                pass
-
-    def path(self, number: int) -> str:
-        return os.path.join(self._folder, str(number))
-
-    def write(self, data: Any) -> int:
-        self.digest.update(data)
-        self.missing -= len(data)
-        rest = memoryview(data)
-        while rest and self._number < len(self._sizes):
-            room = self._sizes[self._number] - self._written
-            with open(self.path(self._number), "ab") as file:
-                self._written += file.write(rest[:room])
-            rest = rest[room:]
-            if self._written == self._sizes[self._number]:
-                self._number, self._written = self._number + 1, 0
-        return len(data)
-
-
-def write_locally(plan: CopyPlan, fetch: Callable[[str], Splitter], on_change: Callable[[], None]) -> None:
-    """Only names that the plan has checked are written. The stream itself holds none."""
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=plan.scratch) as scratch:
-        received = fetch(scratch)
-        on_change()
-        for path in plan.folders:
-            os.makedirs(path, 0o700, exist_ok=True)
-        for number, (path, status) in enumerate(plan.files.items()):
-            os.chmod(received.path(number), status.permissions)
-            os.replace(received.path(number), path)
-        for path, status in plan.links.items():
-            os.symlink(status.target, os.path.join(scratch, "link"))
-            os.replace(os.path.join(scratch, "link"), path)
-    for path, status in sorted({**plan.folders, **plan.modes}.items(), reverse=True):
-        os.chmod(path, status.permissions)
 
 
 @contextlib.contextmanager

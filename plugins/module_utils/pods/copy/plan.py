@@ -1,74 +1,27 @@
-"""What a copy has to write, worked out in the same way for both directions."""
+"""Where a copy lands and what it has to write, worked out in the same way for both directions."""
 
 from __future__ import annotations
 
 import posixpath
-import re
 import stat
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...errors import Failure, InvalidArguments
 from ...text import printable, some
+from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, with_parents, without_spare_slashes
 
-MAX_FILES = 200_000
 # What a new file gets when it does not take the source's mode.
 _UMASK = 0o022
 
 
-@dataclass(frozen=True)
-class FileStatus:
-    """`mode` includes the type. `target` is that of a link."""
-
-    mode: int
-    size: int = 0
-    owner: str = ""
-    target: str = ""
-
-    @property
-    def is_folder(self) -> bool:
-        return stat.S_ISDIR(self.mode)
-
-    @property
-    def is_file(self) -> bool:
-        return stat.S_ISREG(self.mode)
-
-    @property
-    def is_link(self) -> bool:
-        return stat.S_ISLNK(self.mode)
-
-    @property
-    def permissions(self) -> int:
-        return stat.S_IMODE(self.mode)
-
-
-Files = dict[str, FileStatus]
-
-
-class FileSystem(ABC):
-    """The local one, or a container's. No method follows a link at the end of a path unless it says so."""
-
-    @abstractmethod
-    def status(self, paths: Sequence[str], follow: bool = False) -> Files:
-        """Of those that exist."""
-
-    @abstractmethod
-    def names(self, folder: str) -> list[str]:
-        """What is directly in the folder."""
-
-    @abstractmethod
-    def walk(self, folder: str) -> Files:
-        """What is in the folder, by relative path, each folder before its content."""
-
-    @abstractmethod
-    def checksums(self, paths: Sequence[str]) -> dict[str, str]:
-        """The SHA-256 of the files that can be read."""
-
-
 @dataclass
 class CopyPlan:
-    """By destination path. `scratch` is the nearest existing folder, where files wait until they are verified."""
+    """What to write, by its real path at the destination. `root` is the copy's path as the task spells it.
+
+    `scratch` is the nearest existing folder, where files wait until they are verified. `existing` has the folders
+    that are there already, `overwritten` the paths that would be replaced, and `clashes` why some cannot be.
+    """
 
     root: str
     scratch: str
@@ -77,55 +30,72 @@ class CopyPlan:
     links: Files = field(default_factory=dict)
     modes: Files = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
+    existing: list[str] = field(default_factory=list)
+    overwritten: list[str] = field(default_factory=list)
+    clashes: dict[str, str] = field(default_factory=dict)
 
     @property
     def paths(self) -> list[str]:
-        return sorted({*self.folders, *self.files, *self.links, *self.modes})
+        return sorted({*self.folders, *self.files, *self.links, *self.modes, *self.clashes})
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A file or a folder with its content. `path` is its real path."""
+
+    path: str
+    top: FileStatus
+    content: Files
 
 
 @dataclass(frozen=True)
 class CopyPlanner:
-    """Without `is_trusted`, the source chooses no owner or set-ID bit, and no link leads out of the destination."""
+    """Without `is_trusted`, the source chooses no owner or set-ID bit, and no link leads out of the destination.
+
+    `options` are the names that the task has for the source's path and the destination's.
+    """
 
     source: FileSystem
     destination: FileSystem
+    options: tuple[str, str]
     preserve: bool
     is_trusted: bool
     warn: Callable[[str], None]
 
     def plan(self, origin: str, target: str) -> CopyPlan:
-        """As `cp -r`. An `origin` that ends in a slash stands for the folder's content."""
-        wants_folder, only_content = target.endswith("/"), posixpath.basename(origin) in ("", ".", "..")
-        origin, target = (re.sub("/+", "/", path).rstrip("/") or "/" for path in (origin, target))
-        top = self.source.status([origin], follow=True).get(origin)
+        """An `origin` that ends in a slash stands for its content, and such a `target` takes the source inside it."""
+        only_content, goes_inside = map(names_a_folder, (origin, target))
+        origin, target = map(without_spare_slashes, (origin, target))
+        source, name = self._read(origin, only_content), posixpath.basename(origin)
+        inside = posixpath.join(target, name)
+        if only_content:
+            plan = self._plan_at(target, source)
+        elif goes_inside:
+            plan = self._plan_at(inside, source, keeps_mode=False)
+        else:
+            real = self.destination.real_path(target)
+            found = self.destination.status([real], follow=True).get(real)
+            if not (found and found.is_folder):
+                plan = self._plan_at(target, source)
+            elif source.top.is_file:
+                plan = self._plan_at(inside, source)
+            else:
+                plan = self._plan_for_existing_folder(origin, target, source, self.destination.names(real), found)
+        for path, kind in plan.clashes.items():
+            problem = f"{printable(path)} {self.destination} is a {kind}, and its source is not"
+            raise Failure("CopyFailed", f"Nothing was copied: {problem}. Remove it first.")
+        return plan
+
+    def _read(self, origin: str, only_content: bool) -> _Source:
+        real = self.source.real_path(origin)
+        top = self.source.status([real], follow=True).get(real)
         if top is None:
             raise Failure("NotFound", f"There is no {origin} {self.source}.")
         if not (top.is_file or top.is_folder):
             raise InvalidArguments(f"{origin} {self.source} is neither a file nor a folder.")
-        content = self._copyable(origin, self.source.walk(origin)) if top.is_folder else {}
-        existing = self.destination.status(_with_parents(target), follow=True)
-        name, root = posixpath.basename(origin), target
-        is_folder = target in existing and existing[target].is_folder
-        if top.is_file and (is_folder or wants_folder):
-            if not name:
-                raise InvalidArguments(f"{target} is a folder. Give content the path of a file.")
-            root = posixpath.join(target, name)
-        elif top.is_folder and is_folder and not only_content:
-            root = self._root_in(target, name, origin, content)
-        scratch = next((path for path in _with_parents(target) if path in existing and existing[path].is_folder), None)
-        above = _with_parents(posixpath.dirname(root) or ".")
-        if scratch is None or any(path in existing and not existing[path].is_folder for path in above):
-            raise Failure("CopyFailed", f"Cannot write {root} {self.destination}: a part of that path is no folder.")
-
-        plan = CopyPlan(root, scratch)
-        plan.folders = {path: FileStatus(stat.S_IFDIR | 0o755) for path in reversed(above) if path not in existing}
-        wanted = {root: top, **{posixpath.join(root, path): status for path, status in content.items()}}
-        plan.sources = {root: origin, **{posixpath.join(root, path): posixpath.join(origin, path) for path in content}}
-        # The folder that the task names is used as it is, with its mode, and also through a link.
-        if root == target and is_folder:
-            del wanted[root]
-        self._compare(plan, wanted)
-        return plan
+        if top.is_file and only_content:
+            raise InvalidArguments(f"{origin} {self.source} is a file, so {self.options[0]} cannot end in a slash.")
+        return _Source(real, top, self._copyable(origin, self.source.walk(real)) if top.is_folder else {})
 
     def _copyable(self, origin: str, content: Files) -> Files:
         def is_copied(path: str, status: FileStatus) -> bool:
@@ -140,59 +110,103 @@ class CopyPlanner:
             self.warn(f"Left out of {origin}, as all {kinds} are: {some(skipped)}.")
         return {path: status for path, status in content.items() if is_copied(path, status)}
 
-    def _root_in(self, folder: str, name: str, origin: str, content: Files) -> str:
-        """Inside the existing folder, unless it is itself the copy that an earlier run made."""
-        inside, names = posixpath.join(folder, name), {path for path in content if "/" not in path}
-        present = set(self.destination.names(folder))
-        if not names & present:
-            return folder if not (names or present) else inside
-        if name in present and (name not in names or self._shares_a_file(inside, origin, content)):
-            return inside
-        if names == present or self._shares_a_file(folder, origin, content):
-            return folder
-        self.warn(f"{folder} exists, so the copy goes to {inside}. To update {folder} itself, end the source with /.")
-        return inside
+    def _plan_for_existing_folder(
+        self, origin: str, target: str, source: _Source, names: list[str], folder: FileStatus
+    ) -> CopyPlan:
+        """Without a slash, an existing folder may be meant as the copy itself, or as the place to put it.
 
-    def _shares_a_file(self, root: str, origin: str, content: Files) -> bool:
-        files = {posixpath.join(root, path): path for path, status in content.items() if status.is_file and status.size}
-        found = self.destination.status(list(files))
-        alike = [path for path, status in found.items() if status.is_file and status.size == content[files[path]].size]
-        alike.sort(key=lambda path: found[path].size)
-        # The smallest will do as evidence, and the comparison reads them all anyway.
-        return bool(self._identical({path: posixpath.join(origin, files[path]) for path in alike[:100]}))
+        Equal names settle that. Otherwise nothing is overwritten, and nothing is mixed with other files.
+        """
+        name, present = posixpath.basename(origin), set(names) - {LOST_AND_FOUND}
+        own, inside = {path for path in source.content if "/" not in path}, posixpath.join(target, name)
+        if posixpath.basename(target) == name and name not in present - own:
+            return self._plan_at(target, source)
+        # An empty folder, such as a new volume, is as good as none. One that all users share, as /tmp, is no copy.
+        may_be_the_copy = bool(own & present) or not (present or folder.mode & stat.S_ISVTX)
+        plans = [self._plan_at(target, source)] if may_be_the_copy else []
+        if name in present or not may_be_the_copy:
+            plans.append(self._plan_at(inside, source, keeps_mode=False))
+        if done := next((plan for plan in plans if not plan.paths), None):
+            return done
+        overwritten = [printable(path) for plan in plans for path in plan.overwritten]
+        if not overwritten and len(plans) == 1 and (not may_be_the_copy or present <= own):
+            return plans[0]
+        risk = f"It could overwrite {some(overwritten, 3)}" if overwritten else "It has some of the source's names"
+        source_option, target_option = self.options
+        raise Failure(
+            "AmbiguousDestination",
+            printable(
+                f"Nothing was copied: {target} {self.destination} exists, and the paths leave it open whether it is "
+                f"the copy of {name} or the folder to put that in. {risk}. Write one of these:\n"
+                f"  {source_option}: {origin}/ to copy the folder's content into {target}\n"
+                f"  {target_option}: {target}/ to copy the folder to {inside}"
+            ),
+        )
 
-    def _identical(self, sources: dict[str, str]) -> set[str]:
-        ours, theirs = self.source.checksums(list(sources.values())), self.destination.checksums(list(sources))
-        return {path for path, checksum in theirs.items() if checksum == ours.get(sources[path])}
-
-    def _compare(self, plan: CopyPlan, wanted: Files) -> None:
+    def _plan_at(self, root: str, source: _Source, keeps_mode: bool = True) -> CopyPlan:
+        """Plan the copy as `root`, through a link that is there. With `keeps_mode`, a folder there keeps its mode."""
+        real = self.destination.real_path(root)
+        path_up = with_parents(real)
+        existing = self.destination.status(path_up, follow=True)
+        folders = [path for path in path_up if path in existing and existing[path].is_folder]
+        if not folders or any(path in existing and path not in folders for path in path_up[1:]):
+            raise Failure("CopyFailed", f"Cannot write {root} {self.destination}: a part of that path is no folder.")
+        plan = CopyPlan(root, folders[0], existing=folders)
+        missing = [path for path in reversed(path_up[1:]) if path not in existing]
+        plan.folders = dict.fromkeys(missing, FileStatus(stat.S_IFDIR | 0o755))
+        wanted = {posixpath.normpath(posixpath.join(real, path)): path for path in source.content}
+        if not (keeps_mode and source.top.is_folder and real in folders):
+            wanted = {real: "", **wanted}
+        statuses = {"": source.top, **source.content}
         found = self.destination.status(list(wanted))
-        if self.is_trusted:
-            linked = [path for path, status in found.items() if status.is_link and wanted[path].is_folder]
-            found.update(self.destination.status(linked, follow=True))
-        for path, old in found.items():
-            if old.is_folder != wanted[path].is_folder or not (old.is_folder or old.is_file or old.is_link):
-                kind = "folder" if old.is_folder else "link" if old.is_link else "file" if old.is_file else "device"
-                problem = f"{printable(path)} {self.destination} is a {kind}, and its source is not"
-                raise Failure("CopyFailed", f"Nothing was copied: {problem}. Remove it first.")
+        if self.is_trusted and any(old.is_link and not statuses[wanted[path]].is_link for path, old in found.items()):
+            wanted = self._through_links(wanted, statuses)
+            found = self.destination.status(list(wanted))
+        plan.sources = {
+            path: posixpath.join(source.path, name) if name else source.path for path, name in wanted.items()
+        }
+        self._compare(plan, {path: statuses[name] for path, name in wanted.items()}, found)
+        return plan
+
+    def _through_links(self, wanted: dict[str, str], statuses: Files) -> dict[str, str]:
+        """Move each file and folder to where its path leads. A link to another file of the copy is replaced instead."""
+        real = self.destination.real_paths([path for path, name in wanted.items() if not statuses[name].is_link])
+        moved: dict[str, str] = {}
+        for path, name in wanted.items():
+            parent, last = posixpath.split(path)
+            unfollowed = posixpath.join(real.get(parent, parent), last)
+            place = real.get(path, unfollowed)
+            moved[unfollowed if statuses[name].is_file and (place in wanted or place in moved) else place] = name
+        return moved
+
+    def _compare(self, plan: CopyPlan, wanted: Files, found: Files) -> None:
+        """Fill in the plan with what differs between the wanted files and those that were found."""
+        # The kernel's own files have no size until they are read.
         alike = [
             path
             for path, old in found.items()
-            if old.is_file and wanted[path].is_file and old.size == wanted[path].size
+            if old.is_file and wanted[path].is_file and wanted[path].size in (old.size, 0)
         ]
-        identical = self._identical({path: plan.sources[path] for path in alike})
+        ours, theirs = self.source.checksums([plan.sources[path] for path in alike]), self.destination.checksums(alike)
+        identical = {path for path, checksum in theirs.items() if checksum == ours.get(plan.sources[path])}
         for path, status in wanted.items():
-            had = found.get(path)
-            new = self._as_written(status, had)
-            if status.is_link:
-                if not (had and had.target == status.target):
+            old = found.get(path)
+            new = self._as_written(status, old)
+            if old and (old.is_folder != status.is_folder or not (old.is_folder or old.is_file or old.is_link)):
+                plan.clashes[path] = (
+                    "folder" if old.is_folder else "link" if old.is_link else "file" if old.is_file else "device"
+                )
+            elif status.is_link:
+                if not (old and old.target == status.target):
                     plan.links[path] = new
             elif status.is_file and path not in identical:
                 plan.files[path] = new
-            elif had is None:
+            elif old is None:
                 plan.folders[path] = new
-            elif had.permissions != new.permissions:
+            elif old.permissions != new.permissions:
                 plan.modes[path] = new
+        plan.existing += [path for path, old in found.items() if old.is_folder]
+        plan.overwritten = [path for path in plan.paths if path in found]
 
     def _as_written(self, status: FileStatus, old: FileStatus | None) -> FileStatus:
         if self.preserve and self.is_trusted:
@@ -204,14 +218,9 @@ class CopyPlanner:
         return replace(status, mode=stat.S_IFMT(status.mode) | (status.mode & 0o777 & ~_UMASK), owner="")
 
 
-def check_count(count: int, folder: str) -> None:
-    if count > MAX_FILES:
-        raise Failure("TooLarge", f"{folder} holds more than {MAX_FILES:,} files. Copy an archive of it instead.")
-
-
-def _with_parents(path: str) -> list[str]:
-    parent = posixpath.dirname(path) or "."
-    return [path] if parent == path else [path, *_with_parents(parent)]
+def names_a_folder(path: str) -> bool:
+    """Whether the path ends in a slash, or in a dot or two that stand for one."""
+    return posixpath.basename(path) in ("", ".", "..")
 
 
 def _leads_out(link: str, target: str, content: Files) -> bool:

@@ -8,18 +8,18 @@ import posixpath
 import shlex
 import tarfile
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...errors import Failure
-from ...text import printable
 from ..command import Capture
+from ..scratch import scratch_name
 from ..stream import CHUNK
-from .container import ContainerFiles, as_script, batches, needing, safe
-from .local import SCRATCH_PREFIX, LocalFiles, transfer_digest
-from .plan import CopyPlan, Files
+from .container import ContainerFiles, as_script, needing
+from .files import Files
+from .local import LocalFiles, transfer_digest
+from .plan import CopyPlan
 
 _PROGRAMS = ["tar", "md5sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
 _VERIFIED = "verified"
@@ -35,7 +35,8 @@ code=$?; cat >/dev/null; exit $code
 
 
 def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_change: Callable[[], None]) -> None:
-    archive, output = _Archive(plan, source), Capture()
+    """Write what the plan lists. `on_change` is called if anything has changed, or may have."""
+    archive, output = _Archive(plan, source, container), Capture()
     try:
         container.run(["-c", _RECEIVE, "sh", archive.scratch], archive, output, Capture())
     except Failure as failure:
@@ -49,11 +50,13 @@ def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_cha
 class _Archive(io.BytesIO):
     """Made as it is read. It can only be measured, and read again from its start."""
 
-    def __init__(self, plan: CopyPlan, source: LocalFiles) -> None:
+    def __init__(self, plan: CopyPlan, source: LocalFiles, container: ContainerFiles) -> None:
         self._plan = plan
         self._source = source
-        self._name = f"{SCRATCH_PREFIX}{uuid.uuid4().hex[:12]}"
-        self.scratch = safe(posixpath.join(plan.scratch, self._name))
+        self._container = container
+        self._name = scratch_name(container.container.name, container.container.pod.name)
+        self._scratch = posixpath.join(plan.scratch, self._name)
+        self.scratch = container.path(self._scratch)
         # One numbered folder for each destination folder, so that one command moves all its files.
         self._by_folder: dict[str, list[str]] = defaultdict(list)
         for path in (*plan.files, *plan.links):
@@ -83,15 +86,10 @@ class _Archive(io.BytesIO):
     def _generate(self) -> Iterator[bytes]:
         digest = transfer_digest()
         for path, status in self._plan.files.items():
-            origin, left = self._plan.sources[path], status.size
-            yield _header(self._staged[path], left)
-            with self._source.open(origin) as file:
-                while left:
-                    if not (chunk := file.read(min(left, CHUNK))):
-                        raise Failure("LocalFile", f"{printable(origin)} became shorter while it was read. Run again.")
-                    digest.update(chunk)
-                    left -= len(chunk)
-                    yield chunk
+            yield _header(self._staged[path], status.size)
+            for chunk in self._source.read(self._plan.sources[path], status):
+                digest.update(chunk)
+                yield chunk
             yield _padding(status.size)
         script = self._script(digest.hexdigest())
         yield _header("finish", len(script))
@@ -100,38 +98,38 @@ class _Archive(io.BytesIO):
         yield _padding(len(script)) + bytes(1024)
 
     def _script(self, checksum: str) -> bytes:
-        plan, scratch = self._plan, self.scratch
+        """The script that verifies the unpacked files and renames them into place."""
+        plan, scratch, batches, word = self._plan, self._scratch, self._container.batches, self._container.word
         staged = {f"{scratch}/{self._staged[path]}": status for path, status in plan.files.items()}
         # A rename is atomic only within one mount, so the files first go to their destination's.
-        beside = {folder: safe(posixpath.join(folder, f"{self._name}.new")) for folder in self._by_folder}
+        beside = {folder: posixpath.join(folder, f"{self._name}.new") for folder in self._by_folder}
         lines = ["sum=$({ :", *(f"cat{words}" for words in batches(staged)), "} | md5sum)"]
         lines.append(f'[ "$sum" = "{checksum}  -" ] || {{ echo "what arrived is not what was sent" >&2; exit 1; }}')
-        lines += _attributes(staged)
+        lines += self._attributes(staged)
         numbered = [f"{scratch}/{number}" for number in range(len(beside))]
         lines += (f"mkdir -p{words}" for words in batches(numbered))
         lines += (
-            shlex.join(["ln", "-s", "--", link.target, f"{scratch}/{self._staged[path]}"])
+            f"ln -s -- {shlex.quote(link.target)} {word(posixpath.join(scratch, self._staged[path]))}"
             for path, link in plan.links.items()
         )
         lines += ["clean() {", *(f"rm -rf{words}" for words in batches([scratch, *beside.values()])), "}"]
         lines += ["trap clean EXIT", f"echo {_VERIFIED}", *(f"mkdir -p{words}" for words in batches(plan.folders))]
-        lines += (shlex.join(["mv", *pair]) for pair in zip(numbered, beside.values()))
+        lines += (f"mv {word(old)} {word(new)}" for old, new in zip(numbered, beside.values()))
         for folder, paths in self._by_folder.items():
             moved = batches(f"{beside[folder]}/{posixpath.basename(path)}" for path in paths)
-            lines += [f"mv -f{words} {shlex.quote(safe(folder))}/" for words in moved]
-        return as_script([*lines, *_attributes(plan.modes), *_attributes(plan.folders)])
+            lines += [f"mv -f{words} {word(folder)}/" for words in moved]
+        return as_script([*lines, *self._attributes(plan.modes), *self._attributes(plan.folders)])
 
-
-def _attributes(files: Files) -> Iterator[str]:
-    """Only root can give a file away. Changing its owner would clear a set-ID bit, so the mode comes second."""
-    by_owner, by_mode = defaultdict(list), defaultdict(list)
-    for path, status in files.items():
-        by_owner[status.owner].append(path)
-        by_mode[status.permissions].append(path)
-    for owner, paths in by_owner.items():
-        yield from (f"chown {owner}{words} 2>/dev/null || :" for words in batches(paths) if owner)
-    for mode, paths in by_mode.items():
-        yield from (f"chmod {mode:05o}{words}" for words in batches(paths))
+    def _attributes(self, files: Files) -> Iterator[str]:
+        """Only root can give a file away. Changing its owner would clear a set-ID bit, so the mode comes second."""
+        by_owner, by_mode = defaultdict(list), defaultdict(list)
+        for path, status in files.items():
+            by_owner[status.owner].append(path)
+            by_mode[status.permissions].append(path)
+        for owner, paths in by_owner.items():
+            yield from (f"chown {owner}{words} 2>/dev/null || :" for words in self._container.batches(paths) if owner)
+        for mode, paths in by_mode.items():
+            yield from (f"chmod {mode:05o}{words}" for words in self._container.batches(paths))
 
 
 def _header(name: str, size: int) -> bytes:

@@ -1,0 +1,160 @@
+"""Fetch files from a container, each to its end and verified, and put them in place."""
+
+from __future__ import annotations
+
+import io
+import os
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import Failure
+from ...text import printable, some
+from ..command import Capture
+from ..scratch import scratch_folder
+from .container import ContainerFiles, as_script, needing
+from .local import transfer_digest
+from .plan import CopyPlan
+
+_TRIES = 3
+# So often the size of a growing file is looked at. One that is rewritten in place shrinks in between.
+_SIZE_SAMPLES = 8
+# The shell's own arguments are a file of known content that no other file holds, and that needs no writable folder.
+# With it between the others, one cat sends thousands of files, and no size has to be trusted.
+_SEPARATOR_FILE = "/proc/$$/cmdline"
+_LONGEST_SEPARATOR = 4096
+
+
+@dataclass
+class _Received:
+    """One file in the scratch folder."""
+
+    path: str
+    size: int = 0
+    digest: Any = field(default_factory=transfer_digest)
+
+
+def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], None]) -> None:
+    """Write what the plan lists. Only names that it has checked are written, for the stream itself holds none."""
+    with scratch_folder(plan.scratch) as scratch:
+        received = _fetch(source, {plan.sources[path]: status.size for path, status in plan.files.items()}, scratch)
+        on_change()
+        for path in plan.folders:
+            os.makedirs(path, 0o700, exist_ok=True)
+        for path, status in plan.files.items():
+            os.chmod(received[plan.sources[path]], status.permissions)
+            os.replace(received[plan.sources[path]], path)
+        for path, status in plan.links.items():
+            os.symlink(status.target, os.path.join(scratch, "link"))
+            os.replace(os.path.join(scratch, "link"), path)
+    for path, status in sorted({**plan.folders, **plan.modes}.items(), reverse=True):
+        os.chmod(path, status.permissions)
+
+
+def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str) -> dict[str, str]:
+    """Return the local path of each file. One is whole if a second reading, also to its end, gave the same."""
+    local = {path: os.path.join(scratch, str(number)) for number, path in enumerate(listed_sizes)}
+    pending = list(local)
+    for _try in range(_TRIES):
+        if not pending:
+            break
+        received = {path: _Received(local[path]) for path in pending}
+        checksums = _receive(source, received)
+        changed = {path: file for path, file in received.items() if file.digest.hexdigest() != checksums.get(path)}
+        grown = _only_grown(source, changed, listed_sizes)
+        if grown:
+            source.container.session.warn(
+                f"The copy ends where these ended when they were read, and they are still growing: "
+                f"{some(sorted(map(printable, grown)))}."
+            )
+        pending = [path for path in changed if path not in grown]
+    if pending:
+        names = some(list(map(printable, pending)), 3)
+        advice = "Stop what writes to it, or copy a snapshot of it."
+        raise Failure("CopyFailed", f"Nothing was copied: {names} {source} changed each time it was read. {advice}")
+    return local
+
+
+def _receive(source: ContainerFiles, files: dict[str, _Received]) -> dict[str, str]:
+    """Receive the files, and return the checksums that the container has computed meanwhile."""
+    paths, token = list(files), uuid.uuid4().hex
+    script = [
+        needing(["cat", "md5sum"]),
+        *("sums() {", *(f"md5sum{words} 2>/dev/null || :" for words in source.batches(paths)), "}"),
+        *(
+            "files() {",
+            *(f"cat{words} 2>/dev/null || :" for words in source.batches(paths, f" {_SEPARATOR_FILE}")),
+            "}",
+        ),
+        f"cat {_SEPARATOR_FILE}",
+        "{ all=$(sums & files >&3; wait; echo .); } 3>&1",
+        'printf %s "$all"',
+    ]
+    splitter = _Splitter(list(files.values()), f"{token}\0".encode())
+    source.run(["-s", token], io.BytesIO(as_script(script)), splitter, Capture())
+    return source.parse_checksums(splitter.rest(), paths, 32)
+
+
+def _only_grown(source: ContainerFiles, changed: dict[str, _Received], listed_sizes: dict[str, int]) -> set[str]:
+    """Return the files that are only being appended to, as a log is. Fail with the cause if one cannot be read.
+
+    What was received must still be their beginning, and they must never be seen to shrink.
+    """
+    if not changed:
+        return set()
+    script = [f"{{ head -c {file.size} | md5sum; }} < {source.word(path)}" for path, file in changed.items()]
+    checksums = source.output(script, ["head", "md5sum"]).decode(errors="replace").splitlines()
+    sizes = {
+        path: file.size
+        for (path, file), line in zip(changed.items(), checksums)
+        if line.startswith(file.digest.hexdigest()) and file.size >= listed_sizes[path]
+    }
+    for _sample in range(_SIZE_SAMPLES):
+        found = source.status(list(sizes), follow=True)
+        sizes = {path: status.size for path, status in found.items() if status.size >= sizes[path]}
+    return {path for path, size in sizes.items() if size > changed[path].size}
+
+
+class _Splitter(io.BytesIO):
+    """Takes a separator that ends in `token`, and then each file with that separator after it."""
+
+    def __init__(self, files: list[_Received], token: bytes) -> None:
+        self._files = files[::-1]
+        self._token = token
+        self._separator = self._held = b""
+        self._rest = Capture()
+        for file in files:
+            with open(file.path, "wb"):
+                pass
+
+    def write(self, data: Any) -> int:
+        held = self._held + data
+        if not self._separator:
+            start, token, rest = held.partition(self._token)
+            if not token:
+                self._held = held[-_LONGEST_SEPARATOR:]
+                return len(data)
+            self._separator, held = start + token, rest
+        *ended, unended = held.split(self._separator)
+        for part in ended:
+            self._append(part)
+            del self._files[-1:]
+        # The next separator may have begun.
+        self._append(unended[: -len(self._separator)])
+        self._held = unended[-len(self._separator) :]
+        return len(data)
+
+    def rest(self) -> bytes:
+        """What came after the last file."""
+        return self._rest.getvalue() + self._held
+
+    def _append(self, data: bytes) -> None:
+        if not self._files:
+            self._rest.write(data)
+        elif data:
+            received = self._files[-1]
+            received.size += len(data)
+            received.digest.update(data)
+            with open(received.path, "ab") as file:
+                file.write(data)

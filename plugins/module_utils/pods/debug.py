@@ -1,0 +1,182 @@
+"""Work on a container that has no tools, through an ephemeral container that sees its processes and files."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ..errors import Failure, InvalidArguments, NoSuchProgram
+from ..kube.objects import POD, Object, dig, mappings
+from ..manifests.ownership import FIELD_MANAGER
+from ..wait.goals import EphemeralContainerRunning, ephemeral_status
+from ..wait.options import WaitOptions
+from ..wait.targets import Target
+from ..wait.waiter import Waiter
+from ..write.writer import PATCH_TYPES, Attempt, Writer
+from .choose import NoPod
+from .command import SHELL, Capture, Container, DebugAccess
+
+_SECONDS_TO_START = 300
+_EXAMPLE_IMAGE = "docker.io/library/busybox:stable"
+# Where root is forbidden and the pod names no user, the first guess is the user of the distroless images.
+_NONROOT = {"runAsUser": 65532, "runAsGroup": 65532}
+# A volume at one of these paths would hide the debug image's own tools.
+_TOOL_FOLDERS = re.compile(r"(/usr(/local)?)?(/s?bin(/.*)?|/lib\w*(/.*)?)?/?|/etc/?")
+# The target is not process 1 in a pod that shares its processes or the node's, so it is known by its cgroup.
+_FIND_TARGET = r"""
+first= open=
+for path in /proc/[0-9]*; do
+  pid=${path#/proc/} found=
+  while read -r line; do case $line in *"$1"*) found=1;; esac; done < "$path/cgroup"
+  [ -n "$found" ] || continue
+  [ "${first:-$pid}" -lt "$pid" ] || first=$pid
+  if [ -d "$path/root/." ]; then [ "${open:-$pid}" -lt "$pid" ] || open=$pid; fi
+done 2>/dev/null
+[ -n "$first" ] || exit 0
+while read -r key real rest; do case $key in Uid:|Gid:) echo "$real";; esac; done < "/proc/$first/status"
+[ -z "$open" ] || { echo "$open"; readlink "/proc/$open/cwd"; }
+"""
+
+
+@contextlib.contextmanager
+def with_tools(container: Container, image: str | None, on_change: Callable[[], None]) -> Iterator[Container]:
+    """Yield the container, reached through a debug container if there is an image. Without one, advise it."""
+    if image is not None:
+        if not re.fullmatch(r"\S+", image):
+            raise InvalidArguments(f"debug_image must be the name of an image, such as {_EXAMPLE_IMAGE}.")
+        yield _Debugger(container, image, on_change).container()
+        return
+    try:
+        yield container
+    except NoSuchProgram as failure:
+        failure.msg += f" To bring the tools along, set debug_image, for example to {_EXAMPLE_IMAGE}."
+        raise
+
+
+@dataclass(frozen=True)
+class _Debugger:
+    """Finds or adds the debug container for one target and image. `on_change` is called when it adds one."""
+
+    target: Container
+    image: str
+    on_change: Callable[[], None]
+
+    def container(self) -> Container:
+        """The target, with its commands run in the debug container.
+
+        Only a process of the same user and group may see another's files. If the target's image chooses those, they
+        are known only from inside the pod, and then it takes a second debug container.
+        """
+        user: Object = {}
+        for _try in range(2):
+            pod, name = self._started(user)
+            user, access = self._look(pod, name)
+            if access:
+                return replace(self.target, debug=access)
+            if user.items() <= _security_context(_named(pod["spec"]["ephemeralContainers"], name)).items():
+                break
+        raise Failure(
+            "ExecFailed",
+            f"The debug container {name} may not see the files of {self.target}, although it runs as the same user. "
+            "That happens when a process has changed its user since it started. Add the capability SYS_PTRACE to the "
+            "container's securityContext, which the debug container copies.",
+        )
+
+    @property
+    def _prefix(self) -> str:
+        """The name stands for the image, because an admission webhook may rewrite that."""
+        return f"windlass-debug-{hashlib.sha256(f'{self.target.name} {self.image}'.encode()).hexdigest()[:8]}-"
+
+    def _ours(self, pod: Object) -> list[Object]:
+        """The pod's debug containers for this target and image, the newest last."""
+        ours = [found for found in pod["spec"].get("ephemeralContainers", []) if found["name"].startswith(self._prefix)]
+        return sorted(ours, key=lambda found: (len(found["name"]), found["name"]))
+
+    def _started(self, user: Object) -> tuple[Object, str]:
+        """Return the pod and the name of a running debug container, which is new only if none will do."""
+        session, ref = self.target.session, self.target.pod
+
+        def write(attempt: Attempt) -> Object:
+            pod = attempt.existing()
+            ours = self._ours(pod)
+            if ours and user.items() <= _security_context(ours[-1]).items() and not _has_ended(pod, ours[-1]["name"]):
+                return pod
+            user_so_far = {key: value for key, value in _security_context(*ours[-1:]).items() if key in _NONROOT}
+            added = self._definition(pod, f"{self._prefix}{len(ours) + 1}", user or user_so_far)
+            patch = attempt.at_version({"spec": {"ephemeralContainers": [added]}})
+            verb, patch_type = "add a debug container to", PATCH_TYPES["strategic-merge"]
+            return attempt.send("PATCH", verb, patch, patch_type, "/ephemeralcontainers", fieldManager=FIELD_MANAGER)
+
+        change = Writer(session.client, session.check_mode).retry_on_conflict(ref, write)
+        pod = change.after or {}
+        name = self._ours(pod)[-1]["name"]
+        if change.changed:
+            self.on_change()
+        if ephemeral_status(pod, name).running:
+            return pod, name
+        if session.check_mode:
+            raise NoPod("NoReadyPod", f"Check mode starts no debug container, so it cannot look into {ref}.")
+        goal = EphemeralContainerRunning(name)
+        waiter = Waiter(
+            session, WaitOptions(_SECONDS_TO_START, None, timeout_option="debug_image", offers_fail_after=False)
+        )
+        waiter.wait([Target(POD, ref.namespace, ref.name, goal=goal, uid=pod["metadata"]["uid"])])
+        return waiter.objects[0], name
+
+    def _definition(self, pod: Object, name: str, user: Object) -> Object:
+        """The debug container has the target's privileges and volumes, so that it passes the same admission."""
+        spec, target = pod["spec"], self.target.name
+        declared = _named([*spec.get("initContainers", []), *spec["containers"]], target)
+        effective = {**_security_context(spec), **_security_context(declared)}
+        if not user and (known := dig(_target_status(pod, target), "user", "linux")):
+            user = {"runAsUser": known["uid"], "runAsGroup": known["gid"]}
+        if not user and effective.get("runAsNonRoot") and "runAsUser" not in effective:
+            user = {key: effective.get(key, value) for key, value in _NONROOT.items()}
+        mounts = [
+            mount
+            for mount in declared.get("volumeMounts", [])
+            # The API allows an ephemeral container no subPath.
+            if not (mount.get("subPath") or mount.get("subPathExpr") or _TOOL_FOLDERS.fullmatch(mount["mountPath"]))
+        ]
+        return {
+            "name": name,
+            "image": self.image,
+            "command": ["sleep", "2147483647"],
+            "targetContainerName": target,
+            "securityContext": {**_security_context(declared), **user},
+            "volumeMounts": mounts,
+        }
+
+    def _look(self, pod: Object, name: str) -> tuple[Object, DebugAccess | None]:
+        """Return the user that the target runs as and, if the debug container may see its files, where they are."""
+        identifier = str(_target_status(pod, self.target.name).get("containerID")).rpartition("/")[2]
+        output, debug = Capture(), replace(self.target, name=name)
+        debug.ask([SHELL, "-c", _FIND_TARGET, "sh", identifier], output)
+        found = re.fullmatch(r"(\d+)\n(\d+)\n(?:(\d+)\n(.*?)\n?)?", os.fsdecode(output.getvalue()), re.DOTALL)
+        if not found:
+            raise Failure("ExecFailed", f"The debug container {name} sees no process of {self.target}. Is it running?")
+        user = {"runAsUser": int(found[1]), "runAsGroup": int(found[2])}
+        return user, DebugAccess(name, f"/proc/{found[3]}/root", found[4] or "/") if found[3] else None
+
+
+def _has_ended(pod: Object, name: str) -> bool:
+    """An image without `sleep` would fail again, and each try stays in the pod, so its container is not replaced."""
+    ending = ephemeral_status(pod, name).exit
+    return bool(ending) and "executable file not found" not in ending.get("message", "")
+
+
+def _target_status(pod: Object, name: str) -> Object:
+    keys = ("initContainerStatuses", "containerStatuses")
+    return _named([status for key in keys for status in mappings(dig(pod, "status", key))], name)
+
+
+def _named(items: list[Object], name: str) -> Object:
+    return next((item for item in items if item["name"] == name), {})
+
+
+def _security_context(holder: Object | None = None) -> Object:
+    return dig(holder, "securityContext") or {}
