@@ -28,6 +28,7 @@ notes:
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
+  - windlass.cluster.debug_image
 attributes:
   check_mode: {description: Compares and writes nothing., support: full}
   diff_mode: {description: Lists the paths that differ but not their content., support: partial, details: Only names.}
@@ -68,14 +69,6 @@ options:
   copy_timeout:
     description: The seconds that the transfer may take. By default 300 to a pod, and 3600 from one.
     type: int
-  debug_image:
-    description:
-      - An image with the tools that the container lacks, such as V(docker.io/library/busybox:stable). The work is then
-        done by an ephemeral container that sees the container's processes and files, and runs as its user.
-      - Kubernetes cannot remove such a container, so it stays in the pod, and later tasks use it again. Adding it
-        counts as a change.
-    type: str
-    version_added: 0.3.0
 """
 
 EXAMPLES = r"""

@@ -17,11 +17,15 @@ description:
 notes:
   - The command and its arguments travel in the request's URL, which audit logs keep. Pass secrets through O(stdin).
   - O(stdin) and O(stdin_src) need C(sh) in the container, and before Kubernetes 1.30 also C(head).
+  - With O(debug_image) the command is that image's own, and sees that image's files and the container's volumes. The
+    container's own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its processes.
+    O(creates) and O(removes) still name paths of the container.
   - If a command ends with megabytes of input unread, the node may never report its exit code, and the task ends
     at O(timeout). kubectl hangs there too.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
+  - windlass.cluster.debug_image
 attributes:
   check_mode: {description: Runs nothing but the O(creates) and O(removes) tests., support: full}
   diff_mode: {description: Shows no diff., support: none}
@@ -44,17 +48,6 @@ options:
       - A failure in one pod does not stop the others, and then fails the task. Not with O(stdout_dest).
     type: bool
     default: false
-    version_added: 0.3.0
-  debug_image:
-    description:
-      - An image with the tools that the container lacks, such as V(docker.io/library/busybox:stable). The work is then
-        done by an ephemeral container that sees the container's processes and files, and runs as its user.
-      - Kubernetes cannot remove such a container, so it stays in the pod, and later tasks use it again. Adding it
-        counts as a change.
-      - The command is the debug image's own, and sees that image's files and the container's volumes. The container's
-        own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its processes.
-      - O(creates) and O(removes) still name paths of the container.
-    type: str
     version_added: 0.3.0
   container:
     description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
@@ -308,7 +301,7 @@ class _Command:
         """Return the exit code, and put the output into `result`."""
         params, argv = self._task.params, self._argv
         if container.debug:
-            argv = [SHELL, "-c", 'export TARGET_ROOT="$0"; exec "$@"', container.debug.root, *argv]
+            argv = [SHELL, "-c", 'export TARGET_ROOT="$1"; shift; exec "$@"', "sh", container.debug.root, *argv]
         captured = self._captured = {
             "stdout": Capture("Use stdout_dest for large output.", self._captured["stdout"]),
             "stderr": Capture(earlier=self._captured["stderr"]),

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from ..errors import Failure, InvalidArguments, NoSuchProgram
 from ..kube.objects import POD, Object, dig, mappings
 from ..manifests.ownership import FIELD_MANAGER
+from ..text import clip
 from ..wait.goals import EphemeralContainerRunning, ephemeral_status
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
@@ -121,10 +122,13 @@ class _Debugger:
         if session.check_mode:
             raise NoPod("NoReadyPod", f"Check mode starts no debug container, so it cannot look into {ref}.")
         goal = EphemeralContainerRunning(name)
-        waiter = Waiter(
-            session, WaitOptions(_SECONDS_TO_START, None, timeout_option="debug_image", offers_fail_after=False)
-        )
-        waiter.wait([Target(POD, ref.namespace, ref.name, goal=goal, uid=pod["metadata"]["uid"])])
+        waiter = Waiter(session, WaitOptions(_SECONDS_TO_START, None))
+        try:
+            waiter.wait([Target(POD, ref.namespace, ref.name, goal=goal, uid=pod["metadata"]["uid"])])
+        except Failure as failure:
+            cause = "".join(state.health.message for state in waiter.states) or failure.msg
+            msg = f"The debug container for {self.target} did not start: {clip(cause, keep_end=True).rstrip('.')}."
+            raise Failure(failure.reason, f"{msg} Check debug_image.") from None
         return waiter.objects[0], name
 
     def _definition(self, pod: Object, name: str, user: Object) -> Object:

@@ -175,7 +175,8 @@ class JobRun:
         try:
             self.changed = self._record.forget_other_than(job) or self.changed
             if self.action != "skipped":
-                if self._ttl is not None:
+                # A webhook may have added one. That of someone else's Job stays, unless the manifest has its own.
+                if self.action == "ran" or self._ttl is not None:
                     self._set(job, TTL, None)
                 waiter.wait([self._target(job)], on_round=output.follow)
             succeeded = True

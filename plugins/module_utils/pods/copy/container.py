@@ -59,11 +59,22 @@ class ContainerFiles(FileSystem):
     def __init__(self, container: Container, timeout: float) -> None:
         self.container = container
         self._timeout = timeout
+        self._seen: dict[str, FileStatus | None] = {}
 
     def __str__(self) -> str:
         return f"in {self.container}"
 
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
+        """Each look costs a request, so a path is looked at once."""
+        self._seen.update(dict.fromkeys(new := [path for path in paths if path not in self._seen]))
+        self._seen.update(self.current_status(new))
+        found = {path: status for path in paths if (status := self._seen[path])}
+        links = [path for path, status in found.items() if follow and status.is_link]
+        for path in links:
+            del found[path]
+        return {**found, **self.current_status(links, follow=True)}
+
+    def current_status(self, paths: Sequence[str], follow: bool = False) -> Files:
         if not paths:
             return {}
         script = [] if follow else [_NAME, *(f'for f in {words}; do name "$f"; done' for words in self.batches(paths))]

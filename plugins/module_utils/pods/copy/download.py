@@ -111,7 +111,7 @@ def _only_grown(source: ContainerFiles, changed: dict[str, _Received], listed_si
         if line.startswith(file.digest.hexdigest()) and file.size >= listed_sizes[path]
     }
     for _sample in range(_SIZE_SAMPLES):
-        found = source.status(list(sizes), follow=True)
+        found = source.current_status(list(sizes), follow=True)
         sizes = {path: status.size for path, status in found.items() if status.size >= sizes[path]}
     return {path for path, size in sizes.items() if size > changed[path].size}
 
