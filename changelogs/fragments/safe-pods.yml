@@ -1,13 +1,15 @@
 ---
 minor_changes:
   - >-
-    ``pod_exec`` and ``pod_copy`` take ``debug_image`` for containers without tools, and ``pod_exec`` takes ``all_pods``.
+    ``pod_exec`` and ``pod_copy`` take ``debug_image`` for containers without tools, and ``pod_exec`` takes
+    ``all_pods``.
   - >-
     ``job_run`` says in ``stdout_incomplete``, and in a warning, why its output is not whole.
 bugfixes:
   - >-
     ``pod_copy`` no longer cuts a file that is replaced while it is copied. It writes through a destination that is a
-    link, leaves out an unreadable ``lost+found``, and removes what an interrupted copy has left.
+    link, leaves out an unreadable ``lost+found``, keeps the mode of an existing destination folder, and removes
+    what an interrupted copy has left.
   - >-
     ``job_run`` compares specs as the server stores them, never deletes a Job between two of its pods, and finds the Job
     again after a time-out.
@@ -23,6 +25,7 @@ breaking_changes:
     it. Without the slash, a destination that is empty or has the folder's name is the copy itself, and one of another
     name fails rather than have a file overwritten. End the destination with ``/`` to copy into it, or the source to
     update it.
+  - A copy to a pod fails if a local file grows while it is sent. Copy a snapshot of it.
   - >-
     ``job_run`` with ``from_cronjob`` runs the Job each time. Set ``rerun: if_needed`` to run it once.
   - >-

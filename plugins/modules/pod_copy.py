@@ -16,11 +16,13 @@ description:
     source that ends in C(/) stands for its content. Missing parent folders are made.
   - Without a slash, an existing folder of another name may be meant either way. The task then overwrites nothing, and
     fails with V(AmbiguousDestination) and both spellings if it would have to. A file goes inside such a folder.
+  - What was fetched is restored by a copy to the pod with the same two paths, whatever their slashes.
   - A destination that is a link is written through. Links inside the source are copied as links. Those from a pod are
     left out if they lead out of the folder, and its files are never written through a link inside the destination.
     Files from a pod lose their set-ID bits.
-  - A file that changes while it is read is read again, or fails the task. One that only grows, as a log does, is
-    fetched up to its end at that moment. A C(lost+found) that cannot be read is left out.
+  - A file that changes while it is read is read again, or fails the task. One in the pod that only grows, as a log
+    does, is fetched up to its end at that moment.
+  - A C(lost+found) that cannot be read is left out.
 notes:
   - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to it also needs
     C(tar) and the usual file commands. Busybox has them all, and O(debug_image) brings them to any container.
@@ -128,6 +130,7 @@ from ..module_utils.pods.copy.container import ContainerFiles
 from ..module_utils.pods.copy.download import download
 from ..module_utils.pods.copy.files import without_spare_slashes
 from ..module_utils.pods.copy.local import LocalFiles, Text, local_errors
+from ..module_utils.pods.copy.origin import note_origin, paths_to_pod
 from ..module_utils.pods.copy.plan import CopyPlanner, names_a_folder
 from ..module_utils.pods.copy.upload import upload
 from ..module_utils.pods.debug import with_tools
@@ -185,7 +188,8 @@ def _copy(task: Task, container: Container) -> Result:
     if to_pod:
         preserve = not params["no_preserve"] and params["content"] is None
         planner = CopyPlanner(local, remote, ("local_path", "remote_path"), preserve, is_trusted=True, warn=task.warn)
-        plan = planner.plan(params["local_path"] or "content", params["remote_path"])
+        source, target = params["local_path"], params["remote_path"]
+        plan = planner.plan(*paths_to_pod(source, target)) if source else planner.plan("content", target)
     else:
         planner = CopyPlanner(remote, local, ("remote_path", "local_path"), True, is_trusted=False, warn=task.warn)
         plan = planner.plan(params["remote_path"], params["local_path"])
@@ -201,6 +205,7 @@ def _copy(task: Task, container: Container) -> Result:
         upload(plan, local, remote, task.note_change)
     elif paths:
         download(plan, remote, task.note_change)
+        note_origin(plan.root, params["remote_path"])
     outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"
     result = {"dest": root, "files": paths, "result": f"{root} {outcome}."}
     return {**result, "diff": {"prepared": some(paths, 50, "\n")}} if task.diff_mode and paths else result

@@ -27,7 +27,7 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.debug_image
 attributes:
-  check_mode: {description: Runs nothing but the O(creates) and O(removes) tests., support: full}
+  check_mode: {description: Runs only tests such as those of O(creates) and O(removes)., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   namespace:
@@ -172,7 +172,7 @@ from typing import Any, BinaryIO
 
 from ..module_utils import options
 from ..module_utils.connect import open_session
-from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.errors import Failure, InvalidArguments, NoSuchProgram
 from ..module_utils.kube import selectors
 from ..module_utils.libraries import FOR_CLUSTERS
 from ..module_utils.pods.choose import NoPod, current_pods, running_pod
@@ -241,6 +241,11 @@ def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> N
             command.run(container, results[-1])
         except Failure as failure:
             results[-1].update(failed(failure.reason, failure.msg))
+            # The limit is for all pods together, so each later command would be cut off too.
+            if failure.reason == "TooLarge":
+                untried = len(containers) - len(results)
+                results[-1]["msg"] += f" That was in {container}, and {untried} more pods were not tried."
+                break
     failures = [result for result in results if result["failed"]]
     first = (failures or results)[0]
     task.partial_result.update({key: first[key] for key in ("pod", "container", "rc", "return_code") if key in first})
@@ -250,7 +255,7 @@ def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> N
         task.partial_result[f"{name}_lines"] = [line for result in results for line in result[f"{name}_lines"]]
     if failures:
         causes = some([result["msg"] for result in failures], 3, "\n")
-        raise Failure(first["reason"], f"The command failed in {len(failures)} of {len(results)} pods.\n{causes}")
+        raise Failure(first["reason"], f"The command failed in {len(failures)} of {len(containers)} pods.\n{causes}")
 
 
 class _Command:
@@ -274,6 +279,9 @@ class _Command:
                 self._task.warn(failure.msg)
                 result.update(WOULD_RUN)
                 return
+            if isinstance(failure, NoSuchProgram) and not self._task.params["debug_image"]:
+                failure.msg += " The command then runs in that image, and the container's own files are under"
+                failure.msg += " $TARGET_ROOT, which is usually /proc/1/root: put that before each path."
             if isinstance(failure, NoShellForInput):
                 failure.msg += " If the program keeps its output open, set unguarded_stdin instead."
             if failure.details.get("changed"):
@@ -289,6 +297,8 @@ class _Command:
         elif params["removes"] and not _exists(container, params["removes"]):
             result.update(NOT_RUN, msg=f"Not run, because {params['removes']} does not exist.")
         elif self._task.check_mode:
+            if params["stdin_src"] or params["stdin"] not in (None, ""):
+                container.shell_for("sh", is_needed=not params["unguarded_stdin"])
             result.update(WOULD_RUN)
         else:
             code = self._execute(container, result)
@@ -303,7 +313,9 @@ class _Command:
         if container.debug:
             argv = [SHELL, "-c", 'export TARGET_ROOT="$1"; shift; exec "$@"', "sh", container.debug.root, *argv]
         captured = self._captured = {
-            "stdout": Capture("Use stdout_dest for large output.", self._captured["stdout"]),
+            "stdout": Capture(
+                "" if params["all_pods"] else "Use stdout_dest for large output.", self._captured["stdout"]
+            ),
             "stderr": Capture(earlier=self._captured["stderr"]),
         }
         with _input(params) as stdin:

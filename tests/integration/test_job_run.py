@@ -99,8 +99,12 @@ def test_a_success_outlives_the_time_to_live_until_another_job_runs(call, kubect
     assert (kubectl.names("configmaps"), outcome(first)[0]) == ([], "ran")
 
 
-def test_after_a_time_out_the_next_run_finds_the_job(call, kubectl):
+@pytest.mark.parametrize("maker", ["job_run", "another tool"])
+def test_after_a_time_out_the_next_run_finds_the_job(call, kubectl, maker):
     slow = job(script=UNTIL_TOLD, ttlSecondsAfterFinished=0)
+    if maker == "another tool":
+        kubectl.create(slow)
+        slow = job(script=UNTIL_TOLD)
     assert call.one(run(definition=slow, timeout=0, fails=True))["reason"] == "Timeout"
     eventually(lambda: [found["status"]["phase"] for found in kubectl.list("pods")] == ["Running"])
     let_it_end(kubectl)
@@ -114,7 +118,16 @@ def test_who_may_not_record_a_success_keeps_the_job(call, kubectl):
     token = kubectl.account("runner", ("batch", "jobs", "*"), ("", "pods pods/log events", "get list watch"))
     results = call(*[run(definition=job(ttlSecondsAfterFinished=0), api_key=token)] * 2)
     assert [result["action"] for result in results] == ["ran", "skipped"]
-    assert "has no time to live, so it stays" in results.warnings
+    assert all(words in results.warnings for words in ("may not read ConfigMap", "has no time to live, so it stays"))
+
+
+def test_a_suspended_job_is_replaced_only_if_it_has_not_begun(call, kubectl):
+    kubectl.create(job(suspend=True), job("midway", UNTIL_TOLD))
+    eventually(lambda: kubectl.get("job", "midway")["status"].get("ready"))
+    kubectl.patch("job", "midway", {"spec": {"suspend": True}})
+    eventually(lambda: not kubectl.list("pods"))
+    replaced, kept = call(run(definition=job()), run(definition=job("midway"), timeout=1, fails=True))
+    assert (replaced["action"], kept["reason"], kept["changed"]) == ("ran", "Timeout", False)
 
 
 def test_specs_are_compared_as_the_server_stores_them(call, kubectl):
@@ -166,13 +179,13 @@ def test_output_that_is_not_whole_says_why(call, kubectl, proxy):
     assert "lacks its beginning" in gap()
     assert "may lack lines" in gap(rerun="always")
     assert "may lack its beginning" in gap()
-    for log, words in ((b"line\n" * 1000 + b"li", "may lack its end"), (b"\n" * 1_000_001, "first 1,000,000 lines")):
+    for log, words in ((b"line\n" * 1000 + b"li", "may lack its end"), (b"\n" * 1_000_001, "after 1,000,000 lines")):
         proxy.inject("/log", Answer(200, log))
         assert words in gap()
     kubectl("delete", "pods", "--all")
     assert "pods were deleted" in gap()
-    several = call(run(definition=job(completions=2, parallelism=2)))
-    assert "one of 2 pods" in several.warnings
+    several = call(run(definition=job(parallelism=2)))
+    assert "several pods" in several.warnings
 
 
 def test_a_cronjobs_job_and_one_that_another_tool_made(call, kubectl):

@@ -117,6 +117,21 @@ def test_a_volume_is_restored_by_the_paths_that_saved_it(call, kubectl):
     assert kubectl.sh("solo", "cd /data; ls; cat db logs/1").split() == ["db", "logs", "lost+found", "rows", "line"]
 
 
+def test_the_same_paths_restore_a_damaged_file_whatever_their_slashes(call, kubectl, solo):
+    kubectl.sh("solo", "mkdir -m 777 /tmp/data; echo rows > /tmp/data/db")
+    call.write("shared/other.sql", "not from the pod")
+    (call.folder / "private/data").mkdir(0o700, parents=True)
+    pairs = [("", "a"), ("", "b/"), ("/", "c"), ("/", "d/"), ("", "shared"), ("", "private/"), ("/db", "e/")]
+    for ending, local in pairs:
+        paths = {"pod": "solo", "remote_path": f"/tmp/data{ending}", "local_path": local}
+        fetched = call(copy(**paths, state="from_pod"))
+        assert ("The copy is shared/data" in fetched.warnings) == (local == "shared")
+        kubectl.sh("solo", "echo damaged > /tmp/data/db; touch /tmp/data/pid")
+        assert call(*[copy(**paths)] * 2).changed == [True, False]
+        assert kubectl.sh("solo", "cd /tmp/data; rm pid; ls; cat db") == "db\nrows\n"
+    assert (call.folder / "private/data").stat().st_mode & 0o777 == 0o700
+
+
 def test_a_destination_that_is_a_link_is_written_through(call, kubectl, solo):
     real = Path(call.write("store/2", "old"))
     (call.folder / "latest").symlink_to("store/2")

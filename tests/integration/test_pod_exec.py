@@ -116,6 +116,7 @@ def test_input_is_refused_where_nothing_can_guard_it(call, kubectl, solo):
     )
     assert (refused["reason"], refused["changed"], chosen["stdout"]) == ("MissingProgram", False, "300000\n")
     assert all("set debug_image" in result["msg"] for result in (refused, no_shell))
+    assert call.one(run(pod="solo", command="cat", stdin="text", check_mode=True, fails=True))["msg"] == refused["msg"]
     assert kubectl("exec", "solo", "--", "ls", "/tmp") == ""
 
 

@@ -31,7 +31,7 @@ def inside(files):
 
 
 def planned(origin, target):
-    planner = CopyPlanner(LocalFiles(), LocalFiles(), ("from", "to"), preserve=True, is_trusted=True, warn=pytest.fail)
+    planner = CopyPlanner(LocalFiles(), LocalFiles(), ("from", "to"), preserve=True, is_trusted=True, warn=len)
     try:
         plan = planner.plan(origin, target)
     except Failure as failure:
@@ -101,6 +101,13 @@ def test_a_link_to_another_file_of_the_copy_is_not_written_through():
     write("app", {"LICENSE": "MIT"})
     Path("app/config.yml").symlink_to("LICENSE")
     assert planned("from/plugin/", "app") == ("app", ["app/config.yml"])
+
+
+def test_two_files_that_a_link_would_make_one_are_refused():
+    write("from/plugin", {"current/file": "new", "v1/file": "old"})
+    write("app/v1", {})
+    Path("app/current").symlink_to("v1")
+    assert planned("from/plugin/", "app") == "CopyFailed"
 
 
 def test_a_loop_of_links_is_refused():

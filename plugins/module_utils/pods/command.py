@@ -90,7 +90,7 @@ class Container:
         return cls(session, Ref.of(POD, pod), container_in(pod, name))
 
     def __str__(self) -> str:
-        return f"{'the debug container for ' if self.debug else ''}container {self.name} of {self.pod}"
+        return f"container {self.name} of {self.pod}"
 
     def run(
         self,
@@ -106,7 +106,7 @@ class Container:
 
         Input needs a shell in the container, unless `unguarded_input` accepts that some of it may be lost.
         """
-        client, shell = self.session.client, self._shell_for(argv[0], not unguarded_input) if stdin else None
+        client, shell = self.session.client, self.shell_for(argv[0], not unguarded_input) if stdin else None
         deadline = Deadline(client.request_timeout)
 
         def upgraded(command: list[str], ends_input: bool) -> Any:
@@ -165,8 +165,8 @@ class Container:
             failure.details.pop("changed", None)
             raise
 
-    def _shell_for(self, program: str, is_needed: bool) -> str | None:
-        """Return a shell of the container that can start the program."""
+    def shell_for(self, program: str, is_needed: bool) -> str | None:
+        """Return a shell of the container that can start the program. Without one, fail if it `is_needed`."""
         if program == SHELL:
             return SHELL
         for shell in (SHELL, "sh"):

@@ -104,6 +104,8 @@ class _Debugger:
         def write(attempt: Attempt) -> Object:
             pod = attempt.existing()
             ours = self._ours(pod)
+            if not dig(_target_status(pod, self.target.name), "state", "running"):
+                raise NoPod("NoReadyPod", f"A debug container cannot see into {self.target}, which is not running.")
             if ours and user.items() <= _security_context(ours[-1]).items() and not _has_ended(pod, ours[-1]["name"]):
                 return pod
             user_so_far = {key: value for key, value in _security_context(*ours[-1:]).items() if key in _NONROOT}

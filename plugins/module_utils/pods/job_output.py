@@ -83,9 +83,8 @@ class JobOutput:
         with contextlib.suppress(Failure):
             self._note(self._session.client.list(POD, self._scope.namespace, self._scope.labels).objects)
         if not self._pods:
-            return Output(
-                gap="stdout is empty: the Job's pods were deleted, or cannot be listed." if succeeded else ""
-            ), None
+            gap = "stdout is empty: the Job's pods were deleted, or cannot be listed."
+            return Output(gap=gap if succeeded else ""), None
         # The newest, of those that ended as the Job did.
         pod = max(
             self._pods.values(),
@@ -102,17 +101,18 @@ class JobOutput:
             return Output(), None
         wait([run.reader for run in self._runs.values() if run.reader and container.exit], _SECONDS_FOR_LAST_LINES)
         run = self._runs.setdefault(_key(pod, container), _Run())
-        gap = self._complete(run, pod, container)
+        gaps = [self._complete(run, pod, container)]
         if prints:
             self._print(ends=True)
         content = bytes(run.content[:MAX_BYTES])
-        if len(run.content) > MAX_BYTES:
-            gap = f"stdout holds only the first {MAX_BYTES // 2**20} MiB of the output."
         if count_lines(content) > MAX_LINES:
-            content, gap = first_lines(content), f"stdout holds only the first {MAX_LINES:,} lines of the output."
-        if not gap and succeeded and (completed := count(self._job, "spec", "completions")) > 1:
-            gap = f"stdout holds only the log of {pod['metadata']['name']}, one of {completed} pods that completed."
-        return Output(content, gap), _exit_code(container)
+            content = first_lines(content)
+            gaps.append(f"stdout is cut after {MAX_LINES:,} lines.")
+        elif len(run.content) > MAX_BYTES:
+            gaps.append(f"stdout is cut after {MAX_BYTES // 2**20} MiB.")
+        if max(count(self._job, "spec", key) for key in ("completions", "parallelism")) > 1:
+            gaps.append(f"stdout holds only the log of {pod['metadata']['name']}, one of the Job's several pods.")
+        return Output(content, " ".join(filter(None, gaps))), _exit_code(container)
 
     def _complete(self, run: _Run, pod: Object, container: ContainerStatus) -> str:
         """Read the log once more, since the stream may have been cut. Return why it may not be whole, if so."""
@@ -128,7 +128,7 @@ class JobOutput:
         if container.running:
             return "stdout lacks its end: the container is still running."
         # containerd can drop what a program writes in a burst just before its exit, and stops at a buffer's end.
-        if len(stored) >= _SMALLEST_BUFFER and b"\n" in stored and not stored.endswith(b"\n"):
+        if _SMALLEST_BUFFER <= len(stored) <= MAX_BYTES and b"\n" in stored and not stored.endswith(b"\n"):
             return (
                 "stdout may lack its end: the log stops within a line, as when the node drops a last burst of output."
             )

@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 from ..cluster.client import Client
 from ..errors import ApiError, Failure
+from ..health import built_in
 from ..http.retry import Deadline
 from ..kube.objects import CONFIG_MAP, Object, Ref, dig, uid_of
 from ..manifests.fields import ABSENT, with_item
@@ -41,11 +42,15 @@ class JobSpec:
         The hash counts only if we wrote it, since a Job that was exported, edited and created again still has it.
         """
         is_ours = any(entry.get("manager") == FIELD_MANAGER for entry in owners_of(job, _HASH_PATH))
-        return (is_ours and dig(job, *_HASH_PATH) == self.hash) or stored_hash(job) == self.stored_hash
+        if is_ours and dig(job, *_HASH_PATH) == self.hash:
+            return True
+        # Joining it would wait for ever, where a new Job would run.
+        is_held_back = built_in.job(job).state == "suspended" and not dig(self.as_stored, "spec", "suspend")
+        return not is_held_back and stored_hash(job) == stored_hash(self.as_stored)
 
     @cached_property
-    def stored_hash(self) -> str:
-        """The hash of the spec after the server's defaults and admission, by a dry run under a free name."""
+    def as_stored(self) -> Object:
+        """The Job after the server's defaults and admission, by a dry run under a free name."""
         metadata = {**self.manifest["metadata"], "name": None, "generateName": f"{self.ref.name[:50].rstrip('.')}x"}
         attempt = Attempt(self._client, self.ref, Deadline(self._client.request_timeout), dry_run=True)
         try:
@@ -54,7 +59,7 @@ class JobSpec:
             error.msg = f"Cannot compare the manifest with the earlier {self.ref}. {error.msg}"
             raise
         # An admission webhook may have put the name into the spec.
-        return stored_hash(json.loads(json.dumps(tried).replace(tried["metadata"]["name"], self.ref.name)))
+        return dict(json.loads(json.dumps(tried).replace(tried["metadata"]["name"], self.ref.name)))
 
 
 def stored_hash(job: Object) -> str:
@@ -74,12 +79,15 @@ class SuccessRecord:
     def __init__(self, writer: Writer, spec: JobSpec) -> None:
         self._writer = writer
         self._spec = spec
-        self._ref = Ref(CONFIG_MAP, spec.ref.namespace, f"windlass-job-{spec.ref.name}")
+        self.ref = Ref(CONFIG_MAP, spec.ref.namespace, f"windlass-job-{spec.ref.name}")
+        self.is_forbidden = False
 
     def succeeded_at(self) -> str | None:
         """Return when a Job with the task's spec succeeded, if the record says so."""
         data = self._read()
-        if data and (data.get("manifestHash") == self._spec.hash or data.get("specHash") == self._spec.stored_hash):
+        if data and (
+            data.get("manifestHash") == self._spec.hash or data.get("specHash") == stored_hash(self._spec.as_stored)
+        ):
             return str(data.get("completionTime"))
         return None
 
@@ -91,7 +99,7 @@ class SuccessRecord:
             "uid": uid_of(job),
             "completionTime": dig(job, "status", "completionTime") or job["metadata"]["creationTimestamp"],
         }
-        metadata = {"name": self._ref.name, "labels": {RECORD_LABEL: "true"}}
+        metadata = {"name": self.ref.name, "labels": {RECORD_LABEL: "true"}}
 
         def write(attempt: Attempt) -> Object:
             if not attempt.live:
@@ -99,26 +107,27 @@ class SuccessRecord:
                     attempt, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
                 )
             if not _is_record(attempt.live):
-                raise Failure("NotOwned", f"Its success would be recorded in {self._ref}, which is someone else's.")
+                raise Failure("NotOwned", f"Its success would be recorded in {self.ref}, which is someone else's.")
             is_current = dig(attempt.live, "data", "uid") == data["uid"]
             return attempt.live if is_current else attempt.patch({"data": data}, fieldManager=FIELD_MANAGER)
 
-        return self._writer.retry_on_conflict(self._ref, write).changed
+        return self._writer.retry_on_conflict(self.ref, write).changed
 
     def forget_other_than(self, job: Object) -> bool:
         """Delete the record of an earlier Job, since this one may undo what it did. Return whether there was one."""
         earlier = self._read().get("uid")
         if earlier in (None, uid_of(job)):
             return False
-        return self._writer.delete(self._ref, {}, lambda live: dig(live, "data", "uid") == earlier).changed
+        return self._writer.delete(self.ref, {}, lambda live: dig(live, "data", "uid") == earlier).changed
 
     def _read(self) -> Object:
         """Who may not read the record could not write one either, and so has kept the Job instead."""
         try:
-            found = self._writer.client.get(self._ref)
+            found = self._writer.client.get(self.ref)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
+            self.is_forbidden = True
             return {}
         return found.get("data", {}) if found and _is_record(found) else {}
 

@@ -28,6 +28,8 @@ from ..write.writer import Attempt, Writer
 from .job_output import SIZE_ANNOTATION, JobOutput, Output
 from .job_record import TTL, JobSpec, SuccessRecord
 
+# A Job's own time to live waits here until the Job has ended, or it could go while no task is watching.
+_HELD_TTL = ("metadata", "annotations", "windlass.cluster/job-ttl")
 _FAIL_AT_ONCE = dict.fromkeys(FAIL_FAST["fail_after"]["options"], 0.0)
 
 
@@ -92,12 +94,17 @@ class JobRun:
             self.action = "skipped" if _state(job) == "ready" else "joined"
         elif not is_there and not always and (since := self._record.succeeded_at()):
             self.action, self.exit_code = "skipped", 0
-            self.output = Output(gap=f"stdout is empty: the Job succeeded at {since}, and was removed with its log.")
+            again = f"To run it again, set rerun: always, or delete {self._record.ref}."
+            self.output = Output(
+                gap=f"stdout is empty: the Job succeeded at {since}, and is gone with its log. {again}"
+            )
             return
         else:
+            if not (is_there or always) and self._ttl is not None and self._record.is_forbidden:
+                self._session.warn(f"You may not read {self._record.ref}, so a success that it records does not count.")
             job = self._start(job)
         if self._session.check_mode and self.action != "skipped":
-            self.exit_code = 0
+            self.changed, self.exit_code = self.changed or self._time_to_live(job) is not None, 0
         else:
             self._follow(job)
 
@@ -122,6 +129,9 @@ class JobRun:
     def _has_begun(self, job: Object) -> bool:
         """Whether any of its work has been done or is being done. An init container that has ended is only setup."""
         if count(job, "status", "succeeded") or count(job, "status", "failed"):
+            return True
+        # Suspending a Job deletes its pods without counting them.
+        if _state(job) == "suspended" and dig(job, "status", "startTime"):
             return True
         return any(
             container.running if container.init else container.has_run
@@ -171,13 +181,12 @@ class JobRun:
         """Wait for the Job and read its log. Only a Job that has ended gets its time to live."""
         output = JobOutput(self._session, job, self._options.timeout, is_new=self.action == "ran")
         waiter, succeeded = self._waiter(self._options.fail_after), False
-        ttl = dig(job, *TTL) if self._ttl is None else self._ttl
+        ttl = self._time_to_live(job)
         try:
             self.changed = self._record.forget_other_than(job) or self.changed
             if self.action != "skipped":
-                # A webhook may have added one. That of someone else's Job stays, unless the manifest has its own.
-                if self.action == "ran" or self._ttl is not None:
-                    self._set(job, TTL, None)
+                if dig(job, *TTL) is not None:
+                    self._set(job, {TTL: None, _HELD_TTL: str(ttl)})
                 waiter.wait([self._target(job)], on_round=output.follow)
             succeeded = True
         finally:
@@ -187,7 +196,7 @@ class JobRun:
             if succeeded and self.action == "ran" and not self.output.gap:
                 # Without it, a later run only says that it cannot vouch for the log.
                 with contextlib.suppress(Failure):
-                    self._set(job, ("metadata", "annotations", SIZE_ANNOTATION), str(len(self.output.content)))
+                    self._set(job, {("metadata", "annotations", SIZE_ANNOTATION): str(len(self.output.content))})
             if ttl is not None and _state(job) in ("ready", "failed"):
                 self._let_expire(job, ttl)
 
@@ -196,21 +205,32 @@ class JobRun:
         try:
             if self._remembers and _state(job) == "ready":
                 self.changed = self._record.save(job) or self.changed
-            self._set(job, TTL, ttl)
+            self._set(job, {TTL: ttl, _HELD_TTL: None})
         except Failure as failure:
             outcome = "has no time to live, so it stays" if dig(job, *TTL) is None else "will run again once it expires"
             self._session.warn(f"{self._ref} {outcome}. {failure.msg}")
 
-    def _set(self, job: Object, path: ItemPath, value: object) -> None:
-        """Set or, with None, remove a field of this very Job."""
+    def _set(self, job: Object, fields: dict[ItemPath, object]) -> None:
+        """Set or, with None, remove fields of this very Job."""
+
+        def patch_for(live: Object) -> Object:
+            patch: Object = {}
+            for path, value in fields.items():
+                patch = patch if item_at(live, path) == value else with_item(patch, path, value)
+            return patch
 
         def write(attempt: Attempt) -> Object | None:
-            if uid_of(attempt.live) != uid_of(job) or item_at(attempt.live, path) == value:
-                return attempt.live
-            return attempt.patch(with_item({}, path, value), fieldManager=FIELD_MANAGER)
+            patch = patch_for(attempt.existing()) if uid_of(attempt.live) == uid_of(job) else {}
+            return attempt.patch(patch, fieldManager=FIELD_MANAGER) if patch else attempt.live
 
-        if item_at(job, path) != value:
+        if patch_for(job):
             self.changed = self._writer.retry_on_conflict(self._ref, write).changed or self.changed
+
+    def _time_to_live(self, job: Object) -> int | None:
+        """The manifest's, or else the one that a webhook or another tool gave the Job."""
+        held = str(item_at(job, _HELD_TTL))
+        candidates = (self._ttl, dig(job, *TTL), int(held) if held.isdecimal() else None)
+        return next((ttl for ttl in candidates if ttl is not None), None)
 
     def _waiter(self, fail_after: dict[str, float] | None) -> Waiter:
         return Waiter(

@@ -187,7 +187,8 @@ class ContainerFiles(FileSystem):
             raise self._lacking(lines[-1].removeprefix(_MISSING))
         if code:
             complaint = clip("; ".join(lines[-3:]).rstrip("."), 600) or f"its shell exited with {code}"
-            raise Failure("CopyFailed", f"Cannot copy {self}: {complaint}.")
+            root = self.container.debug.root if self.container.debug else ""
+            raise Failure("CopyFailed", f"Cannot copy {self}: {complaint.replace(f'{root}/', '/')}.")
 
     def output(self, script: list[str], programs: list[str], stderr: Capture | None = None) -> bytes:
         """Run a script that needs these programs, and return its output."""
@@ -207,7 +208,8 @@ class ContainerFiles(FileSystem):
         return any(found.name == name and found.running for found in containers_of(pod or {}))
 
     def _lacking(self, programs: str) -> Failure:
-        return NoSuchProgram("MissingProgram", f"A copy needs {programs}, which {self.container} does not have.")
+        owner = "the debug image" if self.container.debug else self.container
+        return NoSuchProgram("MissingProgram", f"A copy needs {programs}, which {owner} does not have.")
 
 
 def needing(programs: list[str]) -> str:

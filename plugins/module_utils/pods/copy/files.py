@@ -20,13 +20,12 @@ _MAX_LINKS_IN_A_PATH = 40
 
 @dataclass(frozen=True)
 class FileStatus:
-    """`mode` includes the type. `target` is that of a link. `inode` is known only for a local file."""
+    """`mode` includes the type. `target` is that of a link."""
 
     mode: int
     size: int = 0
     owner: str = ""
     target: str = ""
-    inode: int = 0
 
     @property
     def is_folder(self) -> bool:

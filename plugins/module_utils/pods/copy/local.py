@@ -33,15 +33,14 @@ class LocalFiles(FileSystem):
         return open(path, "rb")
 
     def read(self, path: str, listed: FileStatus) -> Iterator[bytes]:
-        """Yield as many bytes as were listed, and fail unless those are the whole file. It may have grown since."""
+        """Yield as many bytes as were listed, and fail unless those are the whole file."""
         with self.open(path) as file:
             before, left = os.fstat(file.fileno()), listed.size
             while chunk := file.read(min(left, CHUNK)):
                 left -= len(chunk)
                 yield chunk
             after = os.fstat(file.fileno())
-        has_grown = after.st_size > listed.size and after.st_ino == listed.inode
-        if left or not (has_grown or (after.st_size, after.st_mtime_ns) == (listed.size, before.st_mtime_ns)):
+        if left or (after.st_size, after.st_mtime_ns) != (listed.size, before.st_mtime_ns):
             raise Failure("LocalFile", f"Nothing was copied: {printable(path)} changed while it was read. Run again.")
 
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
@@ -50,8 +49,7 @@ class LocalFiles(FileSystem):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 status = os.stat(path, follow_symlinks=follow)
                 target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-                owner = f"{status.st_uid}:{status.st_gid}"
-                found[path] = FileStatus(status.st_mode, status.st_size, owner, target, status.st_ino)
+                found[path] = FileStatus(status.st_mode, status.st_size, f"{status.st_uid}:{status.st_gid}", target)
         return found
 
     def names(self, folder: str) -> list[str]:

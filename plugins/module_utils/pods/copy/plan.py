@@ -71,7 +71,7 @@ class CopyPlanner:
         if only_content:
             plan = self._plan_at(target, source)
         elif goes_inside:
-            plan = self._plan_at(inside, source, keeps_mode=False)
+            plan = self._plan_at(inside, source)
         else:
             real = self.destination.real_path(target)
             found = self.destination.status([real], follow=True).get(real)
@@ -83,7 +83,7 @@ class CopyPlanner:
                 plan = self._plan_for_existing_folder(origin, target, source, self.destination.names(real), found)
         for path, kind in plan.clashes.items():
             problem = f"{printable(path)} {self.destination} is a {kind}, and its source is not"
-            raise Failure("CopyFailed", f"Nothing was copied: {problem}. Remove it first.")
+            raise Failure("CopyFailed", f"Nothing was copied: {problem}. Choose another destination.")
         return plan
 
     def _read(self, origin: str, only_content: bool) -> _Source:
@@ -125,26 +125,26 @@ class CopyPlanner:
         may_be_the_copy = bool(own & present) or not (present or folder.mode & stat.S_ISVTX)
         plans = [self._plan_at(target, source)] if may_be_the_copy else []
         if name in present or not may_be_the_copy:
-            plans.append(self._plan_at(inside, source, keeps_mode=False))
+            plans.append(self._plan_at(inside, source))
         if done := next((plan for plan in plans if not plan.paths), None):
             return done
         overwritten = [printable(path) for plan in plans for path in plan.overwritten]
+        doubt = printable(
+            f"{target} {self.destination} exists, and the paths leave it open whether it is the copy of {name} or the "
+            "folder to put that in."
+        )
+        spellings = printable(
+            f"Write one of these:\n  {self.options[0]}: {origin}/ to copy the folder's content into {target}\n"
+            f"  {self.options[1]}: {target}/ to copy the folder to {inside}"
+        )
         if not overwritten and len(plans) == 1 and (not may_be_the_copy or present <= own):
+            self.warn(f"{doubt} The copy is {printable(plans[0].root)}. {spellings}")
             return plans[0]
         risk = f"It could overwrite {some(overwritten, 3)}" if overwritten else "It has some of the source's names"
-        source_option, target_option = self.options
-        raise Failure(
-            "AmbiguousDestination",
-            printable(
-                f"Nothing was copied: {target} {self.destination} exists, and the paths leave it open whether it is "
-                f"the copy of {name} or the folder to put that in. {risk}. Write one of these:\n"
-                f"  {source_option}: {origin}/ to copy the folder's content into {target}\n"
-                f"  {target_option}: {target}/ to copy the folder to {inside}"
-            ),
-        )
+        raise Failure("AmbiguousDestination", f"Nothing was copied: {doubt} {risk}. {spellings}")
 
-    def _plan_at(self, root: str, source: _Source, keeps_mode: bool = True) -> CopyPlan:
-        """Plan the copy as `root`, through a link that is there. With `keeps_mode`, a folder there keeps its mode."""
+    def _plan_at(self, root: str, source: _Source) -> CopyPlan:
+        """Plan the copy as `root`, through a link that is there. A folder that is there keeps its mode."""
         real = self.destination.real_path(root)
         path_up = with_parents(real)
         existing = self.destination.status(path_up, follow=True)
@@ -155,7 +155,7 @@ class CopyPlanner:
         missing = [path for path in reversed(path_up[1:]) if path not in existing]
         plan.folders = dict.fromkeys(missing, FileStatus(stat.S_IFDIR | 0o755))
         wanted = {posixpath.normpath(posixpath.join(real, path)): path for path in source.content}
-        if not (keeps_mode and source.top.is_folder and real in folders):
+        if not (source.top.is_folder and real in folders):
             wanted = {real: "", **wanted}
         statuses = {"": source.top, **source.content}
         found = self.destination.status(list(wanted))
@@ -176,7 +176,12 @@ class CopyPlanner:
             parent, last = posixpath.split(path)
             unfollowed = posixpath.join(real.get(parent, parent), last)
             place = real.get(path, unfollowed)
-            moved[unfollowed if statuses[name].is_file and (place in wanted or place in moved) else place] = name
+            if statuses[name].is_file and (place in wanted or place in moved):
+                place = unfollowed
+            other = moved.setdefault(place, name)
+            if other != name and not (statuses[other].is_folder and statuses[name].is_folder):
+                problem = f"through a link {self.destination}, {other} and {name} would both be written to {place}"
+                raise Failure("CopyFailed", f"Nothing was copied: {printable(problem)}. Remove the link first.")
         return moved
 
     def _compare(self, plan: CopyPlan, wanted: Files, found: Files) -> None:
