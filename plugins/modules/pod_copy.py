@@ -16,7 +16,8 @@ description:
     source that ends in C(/) stands for its content. Missing parent folders are made.
   - Without a slash, an existing folder of another name may be meant either way. The task then overwrites nothing, and
     fails with V(AmbiguousDestination) and both spellings if it would have to. A file goes inside such a folder.
-  - What was fetched is restored by a copy to the pod with the same two paths, whatever their slashes.
+  - What was fetched is restored by a copy to the pod with the same two paths. Its files then keep their owners
+    in the pod, and new ones get their folder's.
   - A destination that is a link is written through. Links inside the source are copied as links. Those from a pod are
     left out if they lead out of the folder, and its files are never written through a link inside the destination.
     Files from a pod lose their set-ID bits.
@@ -130,7 +131,7 @@ from ..module_utils.pods.copy.container import ContainerFiles
 from ..module_utils.pods.copy.download import download
 from ..module_utils.pods.copy.files import without_spare_slashes
 from ..module_utils.pods.copy.local import LocalFiles, Text, local_errors
-from ..module_utils.pods.copy.origin import note_origin, paths_to_pod
+from ..module_utils.pods.copy.origin import note_origin, restoring_paths
 from ..module_utils.pods.copy.plan import CopyPlanner, names_a_folder
 from ..module_utils.pods.copy.upload import upload
 from ..module_utils.pods.debug import with_tools
@@ -187,9 +188,11 @@ def _copy(task: Task, container: Container) -> Result:
     local = LocalFiles() if params["content"] is None else Text(params["content"])
     if to_pod:
         preserve = not params["no_preserve"] and params["content"] is None
-        planner = CopyPlanner(local, remote, ("local_path", "remote_path"), preserve, is_trusted=True, warn=task.warn)
-        source, target = params["local_path"], params["remote_path"]
-        plan = planner.plan(*paths_to_pod(source, target)) if source else planner.plan("content", target)
+        restoring = params["local_path"] and restoring_paths(params["local_path"], params["remote_path"])
+        planner = CopyPlanner(
+            local, remote, ("local_path", "remote_path"), preserve, True, task.warn, keeps_owners=bool(restoring)
+        )
+        plan = planner.plan(*restoring or (params["local_path"] or "content", params["remote_path"]))
     else:
         planner = CopyPlanner(remote, local, ("remote_path", "local_path"), True, is_trusted=False, warn=task.warn)
         plan = planner.plan(params["remote_path"], params["local_path"])
@@ -205,6 +208,7 @@ def _copy(task: Task, container: Container) -> Result:
         upload(plan, local, remote, task.note_change)
     elif paths:
         download(plan, remote, task.note_change)
+    if not (to_pod or task.check_mode):
         note_origin(plan.root, params["remote_path"])
     outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"
     result = {"dest": root, "files": paths, "result": f"{root} {outcome}."}

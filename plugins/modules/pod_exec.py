@@ -20,8 +20,7 @@ notes:
   - With O(debug_image) the command is that image's own, and sees that image's files and the container's volumes. The
     container's own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its processes.
     O(creates) and O(removes) still name paths of the container.
-  - If a command ends with megabytes of input unread, the node may never report its exit code, and the task ends
-    at O(timeout). kubectl hangs there too.
+  - All input is sent, also if the command ends without reading it.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls

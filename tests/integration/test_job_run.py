@@ -128,6 +128,7 @@ def test_a_suspended_job_is_replaced_only_if_it_has_not_begun(call, kubectl):
     eventually(lambda: not kubectl.list("pods"))
     replaced, kept = call(run(definition=job()), run(definition=job("midway"), timeout=1, fails=True))
     assert (replaced["action"], kept["reason"], kept["changed"]) == ("ran", "Timeout", False)
+    assert call.one(run(definition=job("midway", UNTIL_TOLD), check_mode=True))["action"] == "joined"
 
 
 def test_specs_are_compared_as_the_server_stores_them(call, kubectl):

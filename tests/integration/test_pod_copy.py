@@ -132,6 +132,20 @@ def test_the_same_paths_restore_a_damaged_file_whatever_their_slashes(call, kube
     assert (call.folder / "private/data").stat().st_mode & 0o777 == 0o700
 
 
+def test_a_restore_keeps_owners_and_a_volumes_group(call, kubectl, solo):
+    kubectl.sh("solo", "mkdir -p /tmp/v/old /tmp/v/lost; cd /tmp/v; touch old/a lost/b; chown -R 999:2000 .")
+    kubectl.sh("solo", "cd /tmp/v; chmod 2750 . old lost; chmod 400 old/a")
+    listing = "cd /tmp/v; stat -c '%n %a %u:%g' * */*"
+    before, paths = kubectl.sh("solo", listing), {"pod": "solo", "remote_path": "/tmp/v", "local_path": "backups/"}
+    assert call(copy(**paths, state="from_pod"), copy(**paths)).changed == [True, False]
+    os.removexattr(call.folder / "backups/v", "user.windlass.remote_path")
+    assert "which makes a /tmp/v/v" in call(copy(**paths, check_mode=True)).warnings
+    assert not call.one(copy(**paths, state="from_pod"))["changed"]
+    kubectl.sh("solo", "cd /tmp/v; rm -r lost; echo damaged > old/a")
+    call(copy(**{**paths, "remote_path": "/tmp/v/"}))
+    assert kubectl.sh("solo", listing) == before
+
+
 def test_a_destination_that_is_a_link_is_written_through(call, kubectl, solo):
     real = Path(call.write("store/2", "old"))
     (call.folder / "latest").symlink_to("store/2")

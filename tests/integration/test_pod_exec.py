@@ -236,6 +236,12 @@ def test_all_input_reaches_a_program_that_closes_its_output(play, kubectl, solo)
     assert kubectl("exec", "solo", "--", "sh", "-c", "stat -c %s /tmp/?").split() == ["1000000"] * 4
 
 
+def test_a_command_that_leaves_its_input_unread_reports_its_exit_code(call, solo):
+    source = call.write("in", bytes(30 * 10**6))
+    results = call(*[run(pod="solo", shell="exit 4", stdin_src=source, timeout=60, fails=True)] * 3)
+    assert [result["rc"] for result in results] == [4] * 3
+
+
 def test_two_runs_with_one_destination_do_not_mix_their_output(play_in_worker, kubectl, solo):
     dump, script = (
         play_in_worker.folder / "dump",

@@ -23,12 +23,14 @@ from .stream import ExecRequest, Stream, upgrade
 
 MAX_CAPTURED_BYTES = 64 * 2**20
 # The runtime ends a command's input as soon as its output is closed, which `cat > file` and `dd of=file` do at once.
-# A shell that stays behind holds the output open.
-_HOLDING_THE_OUTPUT = ["-c", '(exec "$@"); exit $?', "sh"]
+# A shell that stays behind holds the output open. It also reads what the command has left unread, because the node may
+# never report the exit code of one that ends with input pending.
+_GUARD = '(exec "$@"); code=$?; cat >/dev/null 2>&1; exit $code'
+_HOLDING_THE_OUTPUT = ["-c", _GUARD, "sh"]
 # Before Kubernetes 1.30 nothing can tell a command that its input has ended, so `head` counts the bytes.
 _COUNTING_THE_INPUT = [
     "-c",
-    'command -v head >/dev/null || exec head; n=$1; shift; head -c "$n" | (exec "$@"); exit $?',
+    f'command -v head >/dev/null || exec head; n=$1; shift; head -c "$n" | {{ {_GUARD}; }}; exit $?',
     "sh",
 ]
 SHELL = "/bin/sh"

@@ -44,8 +44,9 @@ class JobSpec:
         is_ours = any(entry.get("manager") == FIELD_MANAGER for entry in owners_of(job, _HASH_PATH))
         if is_ours and dig(job, *_HASH_PATH) == self.hash:
             return True
-        # Joining it would wait for ever, where a new Job would run.
-        is_held_back = built_in.job(job).state == "suspended" and not dig(self.as_stored, "spec", "suspend")
+        # Joining one that was made suspended would wait for ever, where a new Job would run.
+        never_started = built_in.job(job).state == "suspended" and not dig(job, "status", "startTime")
+        is_held_back = never_started and not dig(self.as_stored, "spec", "suspend")
         return not is_held_back and stored_hash(job) == stored_hash(self.as_stored)
 
     @cached_property

@@ -31,7 +31,7 @@ _WALK = r"""
 walk() {
   [ -r "$1" ] && [ -x "$1" ] || { echo "cannot read $1" >&2; exit 1; }
   for f in "$1"/* "$1"/.[!.]* "$1"/..?*; do
-    case $f in */"$closed") [ -r "$f" ] && [ -x "$f" ] || continue;; esac
+    case $f in */"$closed"|*/.windlass-????????????_*) [ -r "$f" ] && [ -x "$f" ] || continue;; esac
     name "$f"
     if [ -n "$deep" ] && [ -d "$f" ] && [ ! -L "$f" ]; then walk "$f"; fi
   done

@@ -52,7 +52,8 @@ class _Source:
 class CopyPlanner:
     """Without `is_trusted`, the source chooses no owner or set-ID bit, and no link leads out of the destination.
 
-    `options` are the names that the task has for the source's path and the destination's.
+    `options` are the names that the task has for the source's path and the destination's. With `keeps_owners`, a
+    file keeps its owner at the destination, and a new one gets its folder's.
     """
 
     source: FileSystem
@@ -61,6 +62,7 @@ class CopyPlanner:
     preserve: bool
     is_trusted: bool
     warn: Callable[[str], None]
+    keeps_owners: bool = False
 
     def plan(self, origin: str, target: str) -> CopyPlan:
         """An `origin` that ends in a slash stands for its content, and such a `target` takes the source inside it."""
@@ -70,6 +72,7 @@ class CopyPlanner:
         inside = posixpath.join(target, name)
         if only_content:
             plan = self._plan_at(target, source)
+            self._warn_of_nesting(plan, origin, target)
         elif goes_inside:
             plan = self._plan_at(inside, source)
         else:
@@ -85,6 +88,14 @@ class CopyPlanner:
             problem = f"{printable(path)} {self.destination} is a {kind}, and its source is not"
             raise Failure("CopyFailed", f"Nothing was copied: {problem}. Choose another destination.")
         return plan
+
+    def _warn_of_nesting(self, plan: CopyPlan, origin: str, target: str) -> None:
+        """This is what the paths say, but also what restoring a backup without its note of origin looks like."""
+        name = posixpath.basename(target)
+        nested = posixpath.join(self.source.real_path(origin), name)
+        if any(plan.sources[path] == nested for path in (*plan.folders, *plan.files) if path in plan.sources):
+            advice = f"To copy only {name}, onto {target}, name it in {self.options[0]}."
+            self.warn(printable(f"All of {origin} goes into {target}, which makes a {target}/{name}. {advice}"))
 
     def _read(self, origin: str, only_content: bool) -> _Source:
         real = self.source.real_path(origin)
@@ -165,7 +176,7 @@ class CopyPlanner:
         plan.sources = {
             path: posixpath.join(source.path, name) if name else source.path for path, name in wanted.items()
         }
-        self._compare(plan, {path: statuses[name] for path, name in wanted.items()}, found)
+        self._compare(plan, {path: statuses[name] for path, name in wanted.items()}, found, existing)
         return plan
 
     def _through_links(self, wanted: dict[str, str], statuses: Files) -> dict[str, str]:
@@ -184,8 +195,8 @@ class CopyPlanner:
                 raise Failure("CopyFailed", f"Nothing was copied: {printable(problem)}. Remove the link first.")
         return moved
 
-    def _compare(self, plan: CopyPlan, wanted: Files, found: Files) -> None:
-        """Fill in the plan with what differs between the wanted files and those that were found."""
+    def _compare(self, plan: CopyPlan, wanted: Files, found: Files, above: Files) -> None:
+        """Fill in the plan with what differs between the wanted files and those found, below the folders `above`."""
         # The kernel's own files have no size until they are read.
         alike = [
             path
@@ -196,7 +207,8 @@ class CopyPlanner:
         identical = {path for path, checksum in theirs.items() if checksum == ours.get(plan.sources[path])}
         for path, status in wanted.items():
             old = found.get(path)
-            new = self._as_written(status, old)
+            parent = posixpath.dirname(path) or "."
+            new = self._as_written(status, old, found.get(parent) or plan.folders.get(parent) or above.get(parent))
             if old and (old.is_folder != status.is_folder or not (old.is_folder or old.is_file or old.is_link)):
                 plan.clashes[path] = (
                     "folder" if old.is_folder else "link" if old.is_link else "file" if old.is_file else "device"
@@ -213,9 +225,13 @@ class CopyPlanner:
         plan.existing += [path for path, old in found.items() if old.is_folder]
         plan.overwritten = [path for path in plan.paths if path in found]
 
-    def _as_written(self, status: FileStatus, old: FileStatus | None) -> FileStatus:
+    def _as_written(self, status: FileStatus, old: FileStatus | None, parent: FileStatus | None) -> FileStatus:
+        """Return the mode and owner that a file gets, given the one that it replaces and its folder."""
         if self.preserve and self.is_trusted:
-            return status
+            model = old if old and not old.is_link else parent or FileStatus(0)
+            # The folders of a volume with an fsGroup pass their group on by this bit.
+            mode = status.mode | (model.mode & stat.S_ISGID if status.is_folder else 0)
+            return replace(status, mode=mode, owner=model.owner if self.keeps_owners else status.owner)
         if self.preserve:
             return replace(status, mode=status.mode & ~(stat.S_ISUID | stat.S_ISGID), owner="")
         if old and not old.is_link:

@@ -23,14 +23,12 @@ from .plan import CopyPlan
 
 _PROGRAMS = ["tar", "md5sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
 _VERIFIED = "verified"
-# What tar leaves unread is drained, because a command that ends with input pending may never report its exit code.
 _RECEIVE = f"""
 s=$1
-( {needing(_PROGRAMS)}
-  mkdir -m 700 "$s" || exit
-  trap 'rm -rf "$s"' EXIT
-  tar -x -o -f - -C "$s" && . "$s/finish" )
-code=$?; cat >/dev/null; exit $code
+{needing(_PROGRAMS)}
+mkdir -m 700 "$s" || exit
+trap 'rm -rf "$s"' EXIT
+tar -x -o -f - -C "$s" && . "$s/finish"
 """
 
 
