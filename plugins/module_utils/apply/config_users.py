@@ -16,6 +16,7 @@ from ..kube.objects import (
     controller_of,
     describe_object,
     dig,
+    has_ended,
     is_terminating,
     uid_of,
 )
@@ -60,5 +61,5 @@ def _pod_specs(listed: Callable[[APIResource], list[Object]], workloads: list[Ob
             title = f"revision {number_of(revision)} of {owner['kind']} {owner['name']}"
             yield User(revision, title), pod_template_of(revision)["spec"]
     for pod in listed(POD):
-        if not is_terminating(pod) and dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+        if not is_terminating(pod) and not has_ended(pod):
             yield User(pod, describe_object(pod)), pod["spec"]

@@ -152,6 +152,10 @@ def controller_of(obj: Object) -> Object:
     return next((owner for owner in mappings(dig(obj, "metadata", "ownerReferences")) if owner.get("controller")), {})
 
 
+def has_ended(pod: Object) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
 def is_terminating(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 

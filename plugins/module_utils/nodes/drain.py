@@ -15,7 +15,18 @@ from ..http.client import Request
 from ..http.retry import Deadline
 from ..kube import selectors
 from ..kube.messages import BLOCKED_BY_BUDGET
-from ..kube.objects import POD, APIResource, Object, Ref, controller_of, dig, is_terminating, mappings, uid_of
+from ..kube.objects import (
+    POD,
+    APIResource,
+    Object,
+    Ref,
+    controller_of,
+    dig,
+    has_ended,
+    is_terminating,
+    mappings,
+    uid_of,
+)
 from ..manifests.ownership import FIELD_MANAGER
 from ..parallel import in_parallel
 from ..text import some
@@ -118,7 +129,7 @@ class Drain:
             if _MIRROR in (dig(pod, "metadata", "annotations") or {}):
                 continue
             owner, needs = controller_of(pod), {}
-            if dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+            if not has_ended(pod):
                 if owner.get("kind") == "DaemonSet" and has_daemon_set(pod["metadata"]["namespace"], owner["name"]):
                     if not self._options.ignore_daemonsets:
                         self.blocked.append(

@@ -7,11 +7,10 @@ from ..errors import Failure, InvalidArguments
 from ..health.check import health_of
 from ..health.status import condition
 from ..kube import selectors
-from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, is_terminating
+from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, has_ended, is_terminating
 from ..text import some
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-_ENDED = ("Succeeded", "Failed")
 
 
 class NoPod(Failure):
@@ -53,7 +52,7 @@ def running_pod(session: Session, namespace: str | None, name: str | None, label
     if not is_named and (is_terminating(pod) or not condition(pod, "Ready")):
         states = some([f"{other['metadata']['name']}: {health_of(other).message}" for other in pods], 3, "; ")
         raise NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
-    if phase in _ENDED:
+    if has_ended(pod):
         raise NoPod("NoReadyPod", f"{Ref.of(POD, pod)} has ended ({phase}), so nothing can run in it.")
     return pod
 
@@ -61,7 +60,7 @@ def running_pod(session: Session, namespace: str | None, name: str | None, label
 def current_pods(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
     """All that the name or the labels stand for, ready or not, but for those that have ended or are being deleted."""
     found = _candidates(session, namespace, name, labels)
-    pods = [pod for pod in found if not is_terminating(pod) and dig(pod, "status", "phase") not in _ENDED]
+    pods = [pod for pod in found if not is_terminating(pod) and not has_ended(pod)]
     if not pods:
         names = some([pod["metadata"]["name"] for pod in found])
         raise NoPod("NoReadyPod", f"Every pod has ended or is being deleted ({names}), so nothing can run in one.")

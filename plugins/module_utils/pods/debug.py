@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..errors import Failure, InvalidArguments, NoSuchProgram
-from ..kube.objects import POD, Object, dig, mappings
+from ..health.containers import containers_of
+from ..kube.objects import POD, Object, dig
 from ..manifests.ownership import FIELD_MANAGER
 from ..text import clip
 from ..wait.goals import EphemeralContainerRunning, ephemeral_status
@@ -176,8 +177,7 @@ def _has_ended(pod: Object, name: str) -> bool:
 
 
 def _target_status(pod: Object, name: str) -> Object:
-    keys = ("initContainerStatuses", "containerStatuses")
-    return _named([status for key in keys for status in mappings(dig(pod, "status", key))], name)
+    return _named([container.status for container in containers_of(pod)], name)
 
 
 def _named(items: list[Object], name: str) -> Object:

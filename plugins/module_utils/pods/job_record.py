@@ -12,6 +12,7 @@ from ..errors import ApiError, Failure
 from ..health import built_in
 from ..http.retry import Deadline
 from ..kube.objects import CONFIG_MAP, Object, Ref, dig, uid_of
+from ..manifests import naming
 from ..manifests.fields import ABSENT, with_item
 from ..manifests.ownership import FIELD_MANAGER, owners_of
 from ..write.strategies import Patch
@@ -52,15 +53,16 @@ class JobSpec:
     @cached_property
     def as_stored(self) -> Object:
         """The Job after the server's defaults and admission, by a dry run under a free name."""
-        metadata = {**self.manifest["metadata"], "name": None, "generateName": f"{self.ref.name[:50].rstrip('.')}x"}
+        # Short enough for the host names of an Indexed Job's pods.
+        name = naming.generated(self.ref.name[:50])
         attempt = Attempt(self._client, self.ref, Deadline(self._client.request_timeout), dry_run=True)
         try:
-            tried = Patch().create(attempt, {**self.manifest, "metadata": metadata})
+            tried = Patch().create(attempt, with_item(self.manifest, ("metadata", "name"), name))
         except ApiError as error:
             error.msg = f"Cannot compare the manifest with the earlier {self.ref}. {error.msg}"
             raise
         # An admission webhook may have put the name into the spec.
-        return dict(json.loads(json.dumps(tried).replace(tried["metadata"]["name"], self.ref.name)))
+        return dict(json.loads(json.dumps(tried).replace(name, self.ref.name)))
 
 
 def stored_hash(job: Object) -> str:

@@ -84,7 +84,6 @@ class JobRun:
         """Decide what to do, once any other run of this name is out of the way, and do it."""
         job = self._client.get(self._ref)
         while job and _is_unfinished(job) and (always or not self._spec.matches(job)):
-            try_creating(self._client, self._ref, self._spec.manifest)
             if self._session.check_mode or not self._let_finish(job):
                 break
             job = self._client.get(self._ref)
@@ -113,6 +112,8 @@ class JobRun:
         has_begun = self._has_begun(old)
         if _state(old) == "suspended" and not has_begun:
             return False
+        # A manifest that the server refuses should fail now, and not after the wait.
+        try_creating(self._client, self._ref, self._spec.manifest)
         self._session.progress(f"{self._ref} is still running. The new one starts when it has ended.")
         waiter = self._waiter(None if has_begun else _FAIL_AT_ONCE)
         try:

@@ -15,7 +15,7 @@ from ..locks import locked
 PREFIX = ".windlass-"
 # In a container the name goes on with the container and pod that made it.
 SCRATCH_NAME = re.compile(
-    rf"(?P<run>{re.escape(PREFIX)}[0-9a-f]{{12}})(_(?P<container>[a-z0-9-]+)_(?P<pod>[a-z0-9.-]+?))?(\.new|\.lock)?"
+    rf"{re.escape(PREFIX)}[0-9a-f]{{12}}(_(?P<container>[a-z0-9-]+)_(?P<pod>[a-z0-9.-]+?))?(\.new|\.lock)?"
 )
 _LONGEST_NAME = 250
 _SECONDS_TO_LOCK = 30

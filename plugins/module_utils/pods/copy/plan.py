@@ -72,7 +72,7 @@ class CopyPlanner:
         inside = posixpath.join(target, name)
         if only_content:
             plan = self._plan_at(target, source)
-            self._warn_of_nesting(plan, origin, target)
+            self._warn_of_nesting(plan, source, origin, target)
         elif goes_inside:
             plan = self._plan_at(inside, source)
         else:
@@ -89,10 +89,10 @@ class CopyPlanner:
             raise Failure("CopyFailed", f"Nothing was copied: {problem}. Choose another destination.")
         return plan
 
-    def _warn_of_nesting(self, plan: CopyPlan, origin: str, target: str) -> None:
+    def _warn_of_nesting(self, plan: CopyPlan, source: _Source, origin: str, target: str) -> None:
         """This is what the paths say, but also what restoring a backup without its note of origin looks like."""
         name = posixpath.basename(target)
-        nested = posixpath.join(self.source.real_path(origin), name)
+        nested = posixpath.join(source.path, name)
         if any(plan.sources[path] == nested for path in (*plan.folders, *plan.files) if path in plan.sources):
             advice = f"To copy only {name}, onto {target}, name it in {self.options[0]}."
             self.warn(printable(f"All of {origin} goes into {target}, which makes a {target}/{name}. {advice}"))
