@@ -25,12 +25,13 @@ breaking_changes:
     it. Without the slash, a destination that is empty or has the folder's name is the copy itself, and one of another
     name fails rather than have a file overwritten. End the destination with ``/`` to copy into it, or the source to
     update it.
-  - A copy to a pod fails if a local file grows while it is sent. Copy a snapshot of it.
+  - A copy fails if a file grows while it is read. Copy a snapshot of it or, to fetch a log, set ``allow_growing``.
   - >-
     ``job_run`` with ``from_cronjob`` runs the Job each time. Set ``rerun: if_needed`` to run it once.
   - >-
     ``job_run`` does not run a Job again that succeeded and has expired. Set ``rerun: always`` for that. Grant ``get``,
-    ``create``, ``patch`` and ``delete`` on ``configmaps``, or such a Job gets no time to live.
+    ``create``, ``patch`` and ``delete`` on ``configmaps``. Without ``get``, a Job with a time to live is refused,
+    and without the others it gets none.
   - >-
     ``pod_exec`` refuses input for a container without ``sh``, where it could be cut unnoticed. Set ``debug_image``, or
     ``unguarded_stdin``.

@@ -21,8 +21,7 @@ description:
   - A destination that is a link is written through. Links inside the source are copied as links. Those from a pod are
     left out if they lead out of the folder, and its files are never written through a link inside the destination.
     Files from a pod lose their set-ID bits.
-  - A file that changes while it is read is read again, or fails the task. One in the pod that only grows, as a log
-    does, is fetched up to its end at that moment.
+  - A file that changes while it is read is read again, or fails the task.
   - A C(lost+found) that cannot be read is left out.
 notes:
   - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to it also needs
@@ -69,6 +68,13 @@ options:
       - With this, an existing file keeps its own, and a new one belongs to the container's user.
     type: bool
     default: false
+  allow_growing:
+    description:
+      - Fetch a file that is being appended to, such as a log, up to its end at that moment.
+      - By default that fails the task, because a dump that is half written looks the same.
+    type: bool
+    default: false
+    version_added: 0.3.0
   copy_timeout:
     description: The seconds that the transfer may take. By default 300 to a pod, and 3600 from one.
     type: int
@@ -149,6 +155,7 @@ OPTIONS: dict[str, Any] = {
     "content": {"type": "str", **options.PAYLOAD},
     "no_preserve": {"type": "bool", "default": False},
     "copy_timeout": {"type": "int"},
+    "allow_growing": {"type": "bool", "default": False},
     "debug_image": {"type": "str"},
 }
 SOURCES = [("local_path", "content")]
@@ -207,7 +214,7 @@ def _copy(task: Task, container: Container) -> Result:
     elif paths and to_pod:
         upload(plan, local, remote, task.note_change)
     elif paths:
-        download(plan, remote, task.note_change)
+        download(plan, remote, task.note_change, params["allow_growing"])
     if not (to_pod or task.check_mode):
         note_origin(plan.root, params["remote_path"])
     outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"

@@ -115,10 +115,20 @@ def test_after_a_time_out_the_next_run_finds_the_job(call, kubectl, maker):
 
 
 def test_who_may_not_record_a_success_keeps_the_job(call, kubectl):
-    token = kubectl.account("runner", ("batch", "jobs", "*"), ("", "pods pods/log events", "get list watch"))
+    rights = ("batch", "jobs", "*"), ("", "pods pods/log events", "get list watch")
+    blind = call.one(
+        run(definition=job(ttlSecondsAfterFinished=0), api_key=kubectl.account("blind", *rights), fails=True)
+    )
+    assert (blind["reason"], "already succeeded and expired" in blind["msg"]) == ("Forbidden", True)
+    assert kubectl.names("jobs") == []
+
+    token = kubectl.account("runner", *rights, ("", "configmaps", "get"))
     results = call(*[run(definition=job(ttlSecondsAfterFinished=0), api_key=token)] * 2)
     assert [result["action"] for result in results] == ["ran", "skipped"]
-    assert all(words in results.warnings for words in ("may not read ConfigMap", "has no time to live, so it stays"))
+    assert "has no time to live, so it stays" in results.warnings
+    kubectl.patch("job", "migrate", {"spec": {"ttlSecondsAfterFinished": 3600}})
+    assert call.one(run(definition=job(), api_key=token))["action"] == "skipped"
+    assert "ttlSecondsAfterFinished" not in kubectl.get("job", "migrate")["spec"]
 
 
 def test_a_suspended_job_is_replaced_only_if_it_has_not_begun(call, kubectl):

@@ -182,6 +182,16 @@ def test_files_that_change_after_they_were_listed_arrive_whole(call, kubectl, so
     assert ("changed while it was read" in refused["msg"], refused["changed"]) == (True, False)
 
 
+def test_a_dump_that_is_being_written_does_not_replace_the_last_one(call, kubectl, debian):
+    kubectl.sh("debian", "echo rows > /tmp/dump")
+    # More arrives after the file was sent, and before its checksum is taken.
+    replace_tool(kubectl, "cat", '/bin/cat "$@"; if [ "$1" = /tmp/dump ]; then echo more >> $1; touch /sent; fi')
+    replace_tool(kubectl, "md5sum", 'until [ -e /sent ]; do sleep 0.1; done; exec /bin/md5sum "$@"')
+    last = Path(call.write("dump", "yesterday's"))
+    result = call.one(copy(pod="debian", state="from_pod", remote_path="/tmp/dump", local_path="dump", fails=True))
+    assert ("still being written" in result["msg"], result["changed"], last.read_text()) == (True, False, "yesterday's")
+
+
 def test_a_file_that_is_rewritten_in_place_is_not_taken_for_a_growing_log(call, kubectl, debian):
     kubectl.sh("debian", "echo 1234 > /tmp/state")
     # Each reading finds only the beginning, and the file is whole again afterwards.
@@ -267,7 +277,7 @@ def test_a_user_who_is_not_root_and_a_growing_log(call, kubectl):
         copy(pod="solo", local_path="tool", remote_path="/tmp/kept"),
         copy(pod="solo", local_path="tool", remote_path="/tmp/masked", no_preserve=True),
         copy(pod="solo", local_path="tool", remote_path="/bin/tool", fails=True),
-        copy(pod="solo", state="from_pod", remote_path="/tmp/log", local_path="log"),
+        copy(pod="solo", state="from_pod", remote_path="/tmp/log", local_path="log", allow_growing=True),
     )
     assert kubectl.sh("solo", f"stat -c %a:%u {kept['dest']} {masked['dest']}").split() == ["777:1000", "755:1000"]
     assert ("Permission denied" in refused["msg"], refused["changed"]) == (True, False)

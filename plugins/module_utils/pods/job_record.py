@@ -83,11 +83,10 @@ class SuccessRecord:
         self._writer = writer
         self._spec = spec
         self.ref = Ref(CONFIG_MAP, spec.ref.namespace, f"windlass-job-{spec.ref.name}")
-        self.is_forbidden = False
 
-    def succeeded_at(self) -> str | None:
+    def succeeded_at(self, is_needed: bool) -> str | None:
         """Return when a Job with the task's spec succeeded, if the record says so."""
-        data = self._read()
+        data = self._read(is_needed)
         if data and (
             data.get("manifestHash") == self._spec.hash or data.get("specHash") == stored_hash(self._spec.as_stored)
         ):
@@ -118,19 +117,21 @@ class SuccessRecord:
 
     def forget_other_than(self, job: Object) -> bool:
         """Delete the record of an earlier Job, since this one may undo what it did. Return whether there was one."""
-        earlier = self._read().get("uid")
+        earlier = self._read(is_needed=False).get("uid")
         if earlier in (None, uid_of(job)):
             return False
         return self._writer.delete(self.ref, {}, lambda live: dig(live, "data", "uid") == earlier).changed
 
-    def _read(self) -> Object:
-        """Who may not read the record could not write one either, and so has kept the Job instead."""
+    def _read(self, is_needed: bool) -> Object:
+        """Return the record's data. One that may not be read is a failure if it `is_needed`, and otherwise none."""
         try:
             found = self._writer.client.get(self.ref)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            self.is_forbidden = True
+            if is_needed:
+                error.msg = f"Cannot tell whether {self._spec.ref} has already succeeded and expired. {error.msg}"
+                raise
             return {}
         return found.get("data", {}) if found and _is_record(found) else {}
 

@@ -89,9 +89,10 @@ class JobRun:
             job = self._client.get(self._ref)
 
         is_there = job is not None and not is_terminating(job)
+        may_expire = self._remembers and self._ttl is not None
         if job and is_there and not always and _state(job) != "failed" and self._spec.matches(job):
             self.action = "skipped" if _state(job) == "ready" else "joined"
-        elif not is_there and not always and (since := self._record.succeeded_at()):
+        elif not is_there and not always and (since := self._record.succeeded_at(is_needed=may_expire)):
             self.action, self.exit_code = "skipped", 0
             again = f"To run it again, set rerun: always, or delete {self._record.ref}."
             self.output = Output(
@@ -99,8 +100,6 @@ class JobRun:
             )
             return
         else:
-            if not (is_there or always) and self._ttl is not None and self._record.is_forbidden:
-                self._session.warn(f"You may not read {self._record.ref}, so a success that it records does not count.")
             job = self._start(job)
         if self._session.check_mode and self.action != "skipped":
             self.changed, self.exit_code = self.changed or self._time_to_live(job) is not None, 0
@@ -186,8 +185,7 @@ class JobRun:
         try:
             self.changed = self._record.forget_other_than(job) or self.changed
             if self.action != "skipped":
-                if dig(job, *TTL) is not None:
-                    self._set(job, {TTL: None, _HELD_TTL: str(ttl)})
+                self._hold_time_to_live(job)
                 waiter.wait([self._target(job)], on_round=output.follow)
             succeeded = True
         finally:
@@ -202,14 +200,18 @@ class JobRun:
                 self._let_expire(job, ttl)
 
     def _let_expire(self, job: Object, ttl: int) -> None:
-        """Record a success, and only then set the time to live."""
+        """Record a success, and only then set the time to live. If either fails, the Job stays as its own record."""
         try:
             if self._remembers and _state(job) == "ready":
                 self.changed = self._record.save(job) or self.changed
             self._set(job, {TTL: ttl, _HELD_TTL: None})
         except Failure as failure:
-            outcome = "has no time to live, so it stays" if dig(job, *TTL) is None else "will run again once it expires"
-            self._session.warn(f"{self._ref} {outcome}. {failure.msg}")
+            self._hold_time_to_live(job)
+            self._session.warn(f"{self._ref} has no time to live, so it stays. {failure.msg}")
+
+    def _hold_time_to_live(self, job: Object) -> None:
+        if (ttl := dig(job, *TTL)) is not None:
+            self._set(job, {TTL: None, _HELD_TTL: str(ttl)})
 
     def _set(self, job: Object, fields: dict[ItemPath, object]) -> None:
         """Set or, with None, remove fields of this very Job."""

@@ -203,7 +203,6 @@ class Stream:
                 return int(cause["message"])
         words = str(status.get("message"))
         msg = f"Cannot run the command in {subject}: {clip(EXEC_PREAMBLE.sub('', words), keep_end=True)}."
-        if EXEC_NO_PROGRAM.search(words):
-            raise NoSuchProgram("ExecFailed", msg, changed=False)
-        failure = Failure("ExecFailed", msg, changed=not EXEC_NOT_STARTED.search(words))
+        kind = NoSuchProgram if EXEC_NO_PROGRAM.search(words) else Failure
+        failure = kind("ExecFailed", msg, changed=not EXEC_NOT_STARTED.search(words))
         raise TransientError(failure) if DIAL_ERROR.search(words) else failure

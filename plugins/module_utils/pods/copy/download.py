@@ -35,10 +35,11 @@ class _Received:
     digest: Any = field(default_factory=transfer_digest)
 
 
-def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], None]) -> None:
+def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], None], allow_growing: bool) -> None:
     """Write what the plan lists. Only names that it has checked are written, for the stream itself holds none."""
     with scratch_folder(plan.scratch) as scratch:
-        received = _fetch(source, {plan.sources[path]: status.size for path, status in plan.files.items()}, scratch)
+        sizes = {plan.sources[path]: status.size for path, status in plan.files.items()}
+        received = _fetch(source, sizes, scratch, allow_growing)
         on_change()
         for path in plan.folders:
             os.makedirs(path, 0o700, exist_ok=True)
@@ -52,7 +53,7 @@ def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], Non
         os.chmod(path, status.permissions)
 
 
-def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str) -> dict[str, str]:
+def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str, allow_growing: bool) -> dict[str, str]:
     """Return the local path of each file. One is whole if a second reading, also to its end, gave the same."""
     local = {path: os.path.join(scratch, str(number)) for number, path in enumerate(listed_sizes)}
     pending = list(local)
@@ -63,10 +64,11 @@ def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str) -
         checksums = _receive(source, received)
         changed = {path: file for path, file in received.items() if file.digest.hexdigest() != checksums.get(path)}
         grown = _only_grown(source, changed, listed_sizes)
-        if grown:
-            source.container.session.warn(
-                f"The copy ends where these ended when they were read, and they are still growing: "
-                f"{some(sorted(map(printable, grown)))}."
+        if grown and not allow_growing:
+            raise Failure(
+                "CopyFailed",
+                f"Nothing was copied: {some(sorted(map(printable, grown)), 3)} {source} is still being written. Wait "
+                "for its end or, for a log, set allow_growing to take it as far as it goes.",
             )
         pending = [path for path in changed if path not in grown]
     if pending:
