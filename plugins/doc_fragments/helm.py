@@ -54,7 +54,7 @@ options:
     default: false
     aliases: [dep_up]
   update_repo_cache:
-    description: Fetch the repositories' indexes first, in check mode too.
+    description: Fetch the repositories' indexes first, whatever else there is to do, and in check mode too.
     type: bool
     default: false
   plain_http:
@@ -73,6 +73,7 @@ options:
   values_files:
     description:
       - Paths or URLs of values, each overriding the one before.
+      - A URL may have the scheme of a downloader plugin, such as C(secrets://).
       - On a local connection they are also searched for in C(files/), and may be vaulted.
     type: list
     elements: raw
@@ -92,7 +93,7 @@ options:
 
     IGNORED = r"""
 notes:
-  - The connection options have no effect. They are there so that the action group's defaults can have them.
+  - The options marked as ignored are there so that the action group's defaults can have them.
 options:
   kubeconfig: {description: Ignored., type: raw, aliases: [kubeconfig_path]}
   context: {description: Ignored., type: str, aliases: [kube_context]}
@@ -101,4 +102,27 @@ options:
   ca_cert: {description: Ignored., type: path, aliases: [ssl_ca_cert]}
   validate_certs: {description: Ignored., type: bool, aliases: [verify_ssl]}
   auth: {description: Ignored., type: dict}
+  client_cert: {description: Ignored., type: path, aliases: [cert_file]}
+  client_key: {description: Ignored., type: path, aliases: [key_file]}
+  proxy: {description: Ignored., type: str}
+  no_proxy: {description: Ignored., type: str}
+  proxy_headers:
+    description: Ignored.
+    type: dict
+    suboptions:
+      proxy_basic_auth: {description: Ignored., type: str}
+      basic_auth: {description: Ignored., type: str}
+      user_agent: {description: Ignored., type: str}
+  persist_config: {description: Ignored., type: bool}
+  impersonate_user: {description: Ignored., type: str}
+  impersonate_groups: {description: Ignored., type: list, elements: str}
+  request_timeout: {description: Ignored., type: float, default: 30}
+  release_namespace: {description: Ignored., type: str, aliases: [namespace]}
+  show_secrets: {description: Ignored., type: bool, default: false}
+"""
+
+    IGNORED_LOGIN = r"""
+options:
+  username: {description: Ignored., type: str}
+  password: {description: Ignored., type: str}
 """

@@ -193,18 +193,18 @@ HELM_CONNECTION: Options = {
     "context": {**CONNECTION["context"], "aliases": ["kube_context"]},
 }
 
-# For a module that reaches no cluster, but shares an action group with those that do.
-IGNORED_CONNECTION: Options = {
-    name: HELM_CONNECTION[name]
-    for name in ("kubeconfig", "context", "host", "api_key", "ca_cert", "validate_certs", "auth")
-}
-
 HELM_RELEASE: Options = {
     **HELM,
     **HELM_CONNECTION,
     "release_name": {"type": "str", "required": True, "aliases": ["name"]},
     "release_namespace": {"type": "str", "required": True, "aliases": ["namespace"]},
     "show_secrets": HIDING["show_secrets"],
+}
+
+# For a module that reaches no cluster, but gets these from its action group's defaults.
+HELM_GROUP: Options = {
+    **{name: spec for name, spec in HELM_RELEASE.items() if name != "release_name"},
+    "release_namespace": {"type": "str", "aliases": ["namespace"]},
 }
 
 HELM_CHART: Options = {

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import tempfile
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -14,6 +16,7 @@ from ansible.module_utils.basic import AnsibleModule
 from .errors import Failure
 from .libraries import FOR_CLUSTERS, require
 from .options import declared
+from .signals import hang_up_when_unread, unwinding_on_signals
 from .text import HIDDEN, is_path, mask, without_password
 
 Result = dict[str, Any]
@@ -31,9 +34,17 @@ class Task:
     progress: Callable[[str], None] = lambda _line: None
     partial_result: Result = field(default_factory=dict)
     cleanup: ExitStack = field(default_factory=ExitStack)
+    is_shipped: bool = False
 
     def note_change(self) -> None:
         self.partial_result["changed"] = True
+
+    def private_folder(self) -> Path:
+        """Make a folder that is removed when the task ends, also by Ctrl-C or SIGTERM."""
+        self.cleanup.enter_context(unwinding_on_signals())
+        if self.is_shipped:
+            hang_up_when_unread()
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,7 @@ class Module:
     def main(self) -> None:
         """The entry point of the shipped module."""
         shipped = _ShippedModule(argument_spec=self.options, supports_check_mode=True, **self.rules)
-        result = self.run(Task(shipped.params, shipped.check_mode, shipped._diff, shipped.warn))
+        result = self.run(Task(shipped.params, shipped.check_mode, shipped._diff, shipped.warn, is_shipped=True))
         if result.pop("failed", False):
             shipped.fail_json(**result)
         shipped.exit_json(**result)

@@ -19,6 +19,8 @@ _URL_PASSWORD = re.compile(
 _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&;"']+)()""", re.IGNORECASE)
 # A noncharacter, so that one secret's mask is never taken for a part of another secret.
 _PLACEHOLDER = "\uffff"
+# A private-use character. Those from it on stand for the names that are to stay whole.
+_FIRST_NAME_PLACEHOLDER = 0xF0000
 _SHORTEST_MASKED = 4
 _LONGEST_PATH = 1024
 # A result also holds its text as a list of lines, each of which costs about 150 bytes however short it is.
@@ -27,6 +29,7 @@ _LINE_BREAKS = (b"\n", b"\r", b"\v", b"\f", b"\x1c", b"\x1d", b"\x1e", *(sign.en
 
 # Of the process and not of a task, so that no text can be clipped before it is masked. By their first characters.
 _secrets: dict[str, set[str]] = {}
+_names: set[str] = set()
 
 
 def hide(secrets: Iterable[str]) -> None:
@@ -35,14 +38,24 @@ def hide(secrets: Iterable[str]) -> None:
         _secrets.setdefault(secret[:_SHORTEST_MASKED], set()).add(secret)
 
 
+def keep_readable(names: Iterable[str]) -> None:
+    """Leave these names whole in every later message, even if a hidden value, such as a user's name, is a part."""
+    _names.update(names)
+
+
 def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = "") -> str:
     """The text with `sign` in place of any password in a URL, and of the hidden values that `public` does not hold."""
     # Many texts are masked with many secrets, so the loop is over whichever is shorter.
     starts = {text[at : at + _SHORTEST_MASKED] for at in range(len(text))} if len(text) < len(_secrets) else {*_secrets}
     candidates = [*(secret for start in starts for secret in [*_secrets.get(start, ())]), *also]
     found = [secret for secret in candidates if len(secret) >= _SHORTEST_MASKED and secret in text]
-    for secret in sorted((secret for secret in found if secret not in public), key=len, reverse=True):
-        text = text.replace(secret, _PLACEHOLDER)
+    placeholders = {secret: _PLACEHOLDER for secret in found if secret not in public}
+    names = [name for name in ([*_names] if placeholders else ()) if name in text]
+    names = [name for name in names if any(secret in name for secret in placeholders)]
+    placeholders.update((name, chr(code)) for code, name in enumerate(names, _FIRST_NAME_PLACEHOLDER))
+    for word in sorted(placeholders, key=len, reverse=True):
+        text = text.replace(word, placeholders[word])
+    text = text.translate(dict(enumerate(names, _FIRST_NAME_PLACEHOLDER))) if names else text
     for pattern in _password_patterns(text):
         text = pattern.sub(rf"\1{_PLACEHOLDER}\3", text)
     return text.replace(_PLACEHOLDER, sign)

@@ -121,9 +121,7 @@ digest: {description: The image's digest if it is known., returned: when O(state
 actions: {description: What was changed., returned: always, type: list, elements: str}
 """
 
-import tempfile
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from ..module_utils import options
@@ -200,7 +198,7 @@ def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -
     else:
         repository = Repository(f"{references.registry(registry)}/{name}", (lambda: login) if login[0] else None)
     verify = params["registry_validate_certs"] and not (registry or "").startswith("http://")
-    temp_dir = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
+    temp_dir = task.private_folder()
     skopeo = tools.Skopeo(repository, verify, temp_dir, params["request_timeout"], params["build_timeout"], task.warn)
     image = source.publish(skopeo, change_log)
     return {"image": image.reference, **asdict(image)}

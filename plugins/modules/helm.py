@@ -9,8 +9,8 @@ short_description: Install, upgrade or uninstall a Helm release
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes a revision only if the chart's content, its version or the values differ from the stored release, or if that
-    is not deployed. Otherwise it restores what has drifted from the stored manifest.
+  - Makes a revision only if the chart, the values or what they render differ from the stored release, random values
+    aside, or if that is not deployed. Otherwise it restores what was deleted or edited by hand.
   - A failed hook gives its log. With O(wait), a broken rollout fails early with its cause.
 extends_documentation_fragment:
   - windlass.cluster.helm.release
@@ -49,7 +49,7 @@ options:
     description: The same as O(timeout).
     type: str
   atomic:
-    description: Wait, and after a failure roll back, or uninstall a new release.
+    description: Wait, and after a failure roll back, or uninstall a new release. What existed before the task stays.
     type: bool
     default: false
   cleanup_on_fail:
@@ -57,9 +57,26 @@ options:
     type: bool
     default: false
   correct_drift:
-    description: Restore deleted and edited objects of an unchanged release. V(false) only reports them.
+    description:
+      - Restore the objects and fields that were deleted or edited by hand. V(false) only reports them.
+      - A Secret's data, what a controller or a hook wrote, and what the server refuses to set back are only reported.
     type: bool
     default: true
+  ignore_drift:
+    description: Objects and fields whose drift is neither corrected nor reported. An upgrade still writes them.
+    type: list
+    elements: dict
+    version_added: 0.3.0
+    suboptions:
+      kind: {description: "The kind, such as V(Deployment) or V(deploy).", type: str, required: true}
+      name: {description: The object's name. By default every object of the kind., type: str}
+      namespace: {description: Its namespace. By default any., type: str}
+      fields:
+        description:
+          - Paths such as V(spec.replicas) or V(data[app.conf]). A list's item goes by its name or its position.
+          - By default the whole object, which is then not created again either.
+        type: list
+        elements: str
   recover_pending_after:
     description:
       - Count a revision as failed, and go on, if it has been pending for this many seconds.
@@ -104,9 +121,16 @@ options:
     type: bool
     default: false
   skip_crds:
-    description: Do not install the chart's CRDs.
+    description: Neither install nor compare the CRDs in the chart's C(crds/).
     type: bool
     default: false
+  upgrade_crds:
+    description:
+      - First apply the CRDs in C(crds/) that differ from the cluster's, which Helm's own upgrade never does.
+      - No CRD is deleted, and one that would lose a stored version fails the task. O(atomic) does not undo this.
+    type: bool
+    default: false
+    version_added: 0.3.0
   skip_schema_validation:
     description: Do not check the values against the chart's schema. Needs Helm 3.16.
     type: bool
@@ -140,8 +164,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 status:
-  description: The newest revision, or null if there is none.
-  returned: unless the task fails before reading it
+  description: The newest revision. It is empty if there is none, or if the task fails before reading it.
+  returned: always
   type: dict
   contains:
     name: {description: The release's name., type: str}
@@ -153,16 +177,40 @@ status:
     app_version: {description: The app's version., type: str}
     release_values: {description: "The values, hidden without O(show_secrets). Also the key C(values).", type: dict}
 differences:
-  description: Which of V(chart), V(version) and V(values) differ from a deployed release.
+  description:
+    - Which of V(chart), V(version), V(values) and V(post_renderer) differ from a deployed release.
+    - V(chart) also stands for a chart that renders something else, as when an API has arrived.
   returned: always
   type: list
   elements: str
-drift: {description: Those that differed from the stored manifest., returned: always, type: list, elements: str}
+drift:
+  description: The objects of an unchanged release that differed from its stored manifest.
+  returned: always
+  type: list
+  elements: str
+uncorrected_drift:
+  description: "What of that is left by design, as in C(Secret shop/db: data.password: it is a Secret's data)."
+  returned: always
+  type: list
+  elements: str
+  version_added: 0.3.0
+differing_crds:
+  description: The CRDs in the chart's C(crds/) that differed from the cluster's, or that an upgrade found missing.
+  returned: always
+  type: list
+  elements: str
+  version_added: 0.3.0
+hooks:
+  description: The hooks that the install, upgrade or uninstall runs.
+  returned: always
+  type: list
+  elements: str
+  version_added: 0.3.0
 created: {description: Each new object as in C(Deployment shop/web)., returned: always, type: list, elements: str}
 updated: {description: The changed ones., returned: always, type: list, elements: str}
 unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
 pruned: {description: The deleted ones., returned: always, type: list, elements: str}
-kept: {description: Those that a resource policy keeps., returned: always, type: list, elements: str}
+kept: {description: Those that leave the release but stay., returned: always, type: list, elements: str}
 diagnosis:
   description: As in M(windlass.cluster.wait_ready).
   returned: if a hook or the wait fails
@@ -180,8 +228,9 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.connect import open_unless_gone
-from ..module_utils.errors import InvalidArguments
-from ..module_utils.helm.release import Release
+from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.helm import repositories
+from ..module_utils.helm.release import EMPTY_RESULT, Release
 from ..module_utils.helm.runner import Helm
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
@@ -194,12 +243,23 @@ OPTIONS: dict[str, Any] = {
     **options.FAIL_FAST,
     **dict.fromkeys(("create_namespace", "wait", "wait_for_jobs", "atomic", "cleanup_on_fail", "replace"), OFF),
     **dict.fromkeys(("force", "force_conflicts", "take_ownership", "reset_then_reuse_values"), OFF),
-    **dict.fromkeys(("skip_crds", "skip_schema_validation"), OFF),
+    **dict.fromkeys(("skip_crds", "upgrade_crds", "skip_schema_validation"), OFF),
     **dict.fromkeys(("correct_drift", "reset_values", "purge"), ON),
     "release_state": {**options.STATE["state"], "aliases": ["state"]},
     "timeout": {"type": "str"},
     "wait_timeout": {"type": "str"},
     "recover_pending_after": {"type": "int"},
+    "ignore_drift": {
+        "type": "list",
+        "elements": "dict",
+        **options.SHOWN,
+        "options": {
+            "kind": {"type": "str", "required": True},
+            "name": {"type": "str"},
+            "namespace": {"type": "str"},
+            "fields": {"type": "list", "elements": "str"},
+        },
+    },
     "server_side": {"type": "str", "choices": ["auto", "true", "false"]},
     "reuse_values": {"type": "bool"},
     "history_max": {"type": "int"},
@@ -218,18 +278,31 @@ def run(task: Task) -> Result:
         raise InvalidArguments("force does not go with server_side or force_conflicts.")
     if params["reset_values"] and (params["reuse_values"] or params["reset_then_reuse_values"]):
         task.warn("The previous values are not reused unless reset_values is false.")
-    session = open_unless_gone(task, state=params["release_state"])
-    if session is None:
-        return {"status": None}
+    if params["skip_crds"] and params["upgrade_crds"]:
+        raise InvalidArguments("skip_crds does not go with upgrade_crds.")
+    if params["update_repo_cache"]:
+        repositories.update_all(helm)
+    try:
+        return _reconcile(task, helm)
+    except Failure as failure:
+        # An API error's HTTP status would take the place of the release's.
+        failure.details.pop("status", None)
+        raise
+
+
+def _reconcile(task: Task, helm: Helm) -> Result:
+    state = task.params["release_state"]
+    if (session := open_unless_gone(task, state=state)) is None:
+        return EMPTY_RESULT
     release = Release(task, session, helm)
     try:
-        (release.deploy if params["release_state"] == "present" else release.remove)()
+        (release.deploy if state == "present" else release.remove)()
     finally:
         task.partial_result = release.result
     return {}
 
 
-MODULE = Module(run, OPTIONS, RULES, on_failure=NO_OUTPUT)
+MODULE = Module(run, OPTIONS, RULES, on_failure={**NO_OUTPUT, **EMPTY_RESULT})
 
 
 if __name__ == "__main__":

@@ -72,9 +72,8 @@ from ..module_utils.errors import InvalidArguments
 from ..module_utils.helm.proxy import proxy_to
 from ..module_utils.helm.runner import Helm, flags
 from ..module_utils.helm.storage import ReleaseStorage
-from ..module_utils.manifests.redact import text_leaves, without_secrets
+from ..module_utils.manifests.redact import without_secrets
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import mask
 
 OPTIONS: dict[str, Any] = {
     **options.HELM_RELEASE,
@@ -104,8 +103,9 @@ def run(task: Task) -> Result:
     status = {**revision.summary(params["show_secrets"], values), "notes": notes and f"NOTES:\n{notes}"}
     objects = {"manifest": revision.objects, "hooks": revision.hooks}
     if not params["show_secrets"]:
-        revision.hide_secrets()
-        status["notes"] = mask(status["notes"], text_leaves(revision.values))
+        helm.mask.add_values(revision.values)
+        helm.mask.add_objects([*revision.objects, *revision.hooks])
+        status["notes"] = helm.mask(status["notes"])
         objects = {key: list(map(without_secrets, found)) for key, found in objects.items()}
     return {"status": {**status, **objects}}
 

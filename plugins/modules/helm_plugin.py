@@ -13,6 +13,7 @@ description:
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.ignored
+  - windlass.cluster.helm.ignored_login
 attributes:
   check_mode:
     description: Fetches nothing, so it knows a URL's plugin only by its folder or by O(plugin_name).
@@ -75,8 +76,7 @@ from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 from ..module_utils.text import some
 
 OPTIONS: dict[str, Any] = {
-    **options.HELM,
-    **options.IGNORED_CONNECTION,
+    **options.HELM_GROUP,
     "state": {"type": "str", "default": "present", "choices": ["absent", "present", "latest"]},
     "plugin_path": {"type": "path"},
     "plugin_name": {"type": "str"},

@@ -13,6 +13,7 @@ description:
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.ignored
+  - windlass.cluster.helm.ignored_login
 attributes:
   check_mode: {description: Only reads., support: full}
   diff_mode: {description: Shows no diff., support: none}
@@ -49,7 +50,7 @@ from ..module_utils.helm import plugins
 from ..module_utils.helm.runner import Helm
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
-OPTIONS: dict[str, Any] = {**options.HELM, **options.IGNORED_CONNECTION, "plugin_name": {"type": "str"}}
+OPTIONS: dict[str, Any] = {**options.HELM_GROUP, "plugin_name": {"type": "str"}}
 
 
 def run(task: Task) -> Result:

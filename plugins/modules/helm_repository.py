@@ -83,8 +83,8 @@ from ..module_utils.helm.runner import Helm, flags
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    **options.HELM,
-    **options.IGNORED_CONNECTION,
+    # These two are the repository's login here.
+    **{name: spec for name, spec in options.HELM_GROUP.items() if name not in ("username", "password")},
     "repo_name": {"type": "str", "required": True, "aliases": ["name"]},
     "repo_url": {"type": "str", "aliases": ["url"]},
     "repo_username": {"type": "str", "aliases": ["username"]},

@@ -72,11 +72,12 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils import options
+from ..module_utils.helm import repositories
+from ..module_utils.helm.chart_files import Chart
 from ..module_utils.helm.charts import local_chart
 from ..module_utils.helm.files import copy_changed
 from ..module_utils.helm.runner import Helm, flags
-from ..module_utils.helm.values import Values
-from ..module_utils.manifests.redact import text_leaves
+from ..module_utils.helm.values import values_of
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
@@ -94,9 +95,11 @@ OPTIONS: dict[str, Any] = {
 
 def run(task: Task) -> Result:
     params, helm = task.params, Helm(task)
-    values = Values.from_options(params, options.CONNECTION["request_timeout"]["default"])
-    helm.secrets |= text_leaves(values.tree)
+    values = values_of(params, helm, options.CONNECTION["request_timeout"]["default"])
+    if params["update_repo_cache"]:
+        repositories.update_all(helm)
     chart, folder = local_chart(helm, params, params["insecure_registry"]), helm.folder / "output"
+    helm.mask.add_public(Chart.read(chart).public_text)
     given = {
         "namespace": params["release_namespace"],
         "output-dir": folder if params["output_dir"] else None,

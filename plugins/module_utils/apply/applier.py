@@ -43,7 +43,7 @@ class Applier:
         if context.options.new_namespace:
             self._planned_names.add(("Namespace", None, context.options.new_namespace))
         # The resources whose CRDs this task creates or changes.
-        self._new_resources: set[APIResource] = set()
+        self._new_resources: set[APIResource] = set(context.options.new_resources)
         self._listed: dict[Ref, Change] = {}
 
     def read_ahead(self, plan: list[Planned]) -> None:
@@ -152,7 +152,7 @@ class Applier:
             ref, desired, live, strategy.field_manager, removes, strategy.null_removes, strategy.keeps_undeclared
         )
         adjustments = adjustments_for(update)
-        if is_terminating(live) and self._options.may_create:
+        if is_terminating(live) and self._options.may_create and not self._options.verbatim:
             self._check_edits_finalizers(attempt, desired, adjustments)
         # Even a write that changes nothing can raise the generation, and only the server knows its defaults.
         if not is_previewed and strategy.is_no_op(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):

@@ -78,7 +78,7 @@ class Deleter:
             with self._context.handling_errors(position, manifest.location):
                 try:
                     plan += (
-                        [planner.plan(manifest, position, to_delete=True)] if is_named else self._selected(manifest.obj)
+                        [planner.plan(manifest, position, verbatim=True)] if is_named else self._selected(manifest.obj)
                     )
                 except NotInstalled as unknown:
                     self._session.warn(f"Nothing to delete. {unknown.msg}")

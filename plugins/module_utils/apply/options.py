@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InvalidArguments
 from ..kube.messages import ANNOTATIONS_TOO_LONG, APPLY_CONFLICT, DUPLICATE_ENTRIES, IMMUTABLE, UNKNOWN_FIELD
-from ..kube.objects import Object
+from ..kube.objects import APIResource, Object
 from ..wait.goals import Goal, Ready
 from ..wait.options import WaitOptions
 from ..write.server_side import ServerSideApply
@@ -50,6 +50,10 @@ class ApplyOptions:
     keep_unchecked: bool = False
     # A namespace that the module creates in a real run, so that check mode does not warn that it is missing.
     new_namespace: str | None = None
+    # The kinds whose CRDs the module creates or changes in a real run, and which the server may not know yet.
+    new_resources: frozenset[APIResource] = frozenset()
+    # The manifests are those that another program will send, so none of our checks and conversions applies.
+    verbatim: bool = False
     # A deleted workload stays until its pods are gone.
     foreground_deletion: bool = False
     label_selector: str | None = None

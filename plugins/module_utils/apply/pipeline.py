@@ -84,7 +84,7 @@ class Pipeline:
                 self._skip_hook(planner, manifest, position, events)
                 continue
             with self._context.handling_errors(position, manifest.location):
-                plan.append(planner.plan(manifest, position, assume_custom_kinds=self._session.check_mode))
+                plan.append(planner.plan(manifest, position, self._session.check_mode, options.verbatim))
                 ref = plan[-1].ref
                 # Two writes of one object in the same stage would race.
                 if options.staged and ref.identity in seen:

@@ -58,9 +58,12 @@ class Planner:
         self._discovery.expect(resource for crd in crds for resource in defined_by(crd))
 
     def plan(
-        self, manifest: Manifest, position: int, assume_custom_kinds: bool = False, to_delete: bool = False
+        self, manifest: Manifest, position: int, assume_custom_kinds: bool = False, verbatim: bool = False
     ) -> Planned:
-        """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing."""
+        """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing.
+
+        With `verbatim`, its content is neither checked nor converted, as for an object that is to be deleted.
+        """
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
         if resource.is_review:
@@ -72,7 +75,7 @@ class Planner:
         )
         metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
         obj["metadata"] = {**metadata, "name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
-        if not to_delete:
+        if not verbatim:
             refuse_masks(obj, manifest.origin)
             obj = with_checked_data(Manifest(manifest.origin, obj)).obj
             hide(secret_values(obj))

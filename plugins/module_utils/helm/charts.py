@@ -21,6 +21,7 @@ from .repositories import REPOSITORY_CONFIG
 from .runner import Helm, HelmOutput, flags
 
 _OWN_REPOSITORY = "repository"
+_OWN_REPOSITORIES, _OWN_REGISTRIES = "repositories.yaml", "registries.json"
 _NOT_FOUND = re.compile(
     "not found|no chart (name|version) found|404|could not locate a version|name unknown", re.IGNORECASE
 )
@@ -44,6 +45,14 @@ class RemoteChart:
 
     def pull(self, helm: Helm, folder: Path) -> HelmOutput:
         folder.mkdir()
+        try:
+            return self._pull(helm, folder)
+        finally:
+            # At once, so that not even SIGKILL during a long upgrade leaves a login on the disk.
+            for name in (_OWN_REPOSITORIES, _OWN_REGISTRIES):
+                (helm.folder / name).unlink(missing_ok=True)
+
+    def _pull(self, helm: Helm, folder: Path) -> HelmOutput:
         with self._located(helm) as (reference, variables):
             options = flags({**self.options, "version": self.version, "destination": folder})
             output = helm.attempt(["pull", *options, "--", reference], variables=variables)
@@ -67,8 +76,8 @@ class RemoteChart:
         login = self.login or login
         if address.startswith("oci://") and login:
             auths = {address.split("/")[2]: {"auth": basic_auth(*login).removeprefix("Basic ")}}
-            (helm.folder / "registries.json").write_text(json.dumps({"auths": auths}))
-            yield address, {"HELM_REGISTRY_CONFIG": str(helm.folder / "registries.json")}
+            (helm.folder / _OWN_REGISTRIES).write_text(json.dumps({"auths": auths}))
+            yield address, {"HELM_REGISTRY_CONFIG": str(helm.folder / _OWN_REGISTRIES)}
         elif base:
             variables = self._own_repository(helm, address, login)
             if (output := repositories.update(helm, variables)).rc:
@@ -91,7 +100,7 @@ class RemoteChart:
         keys = {**repositories.FILE_KEYS, **repositories.SWITCH_KEYS}
         entry = {key: self.options[flag] for flag, key in keys.items() if self.options.get(flag)}
         entry.update(zip(("username", "password"), login or ()), name=_OWN_REPOSITORY, url=url)
-        path = helm.folder / "repositories.yaml"
+        path = helm.folder / _OWN_REPOSITORIES
         path.write_text(json.dumps({"repositories": [entry]}, ensure_ascii=False))
         return {REPOSITORY_CONFIG: str(path), "HELM_REPOSITORY_CACHE": str(helm.folder)}
 
@@ -127,8 +136,6 @@ def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Pa
     reference, url = params["chart_ref"], params["chart_repo_url"]
     if not reference:
         raise InvalidArguments("chart_ref is empty.")
-    if params["update_repo_cache"]:
-        repositories.update_all(helm)
     options = {"plain-http": params["plain_http"], "insecure-skip-tls-verify": skip_tls_verify}
     is_path = os.path.exists(reference) or reference.startswith((".", "/")) or "/" not in reference
     if url or "://" in reference or not is_path:

@@ -7,18 +7,20 @@ see what Helm writes.
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote, unquote
 
 from ..cluster.client import Client
 from ..errors import Failure
 from ..http.client import JSON, READ_METHODS, Request
+from ..kube.objects import Object, dig
 from ..text import hide, mask
 
 _REQUEST_HEADERS = ("Accept", "Content-Type", "User-Agent")
@@ -27,33 +29,68 @@ _WATCH_SECONDS = 3600
 
 
 class ProxiedRequest(NamedTuple):
+    """One request of Helm's. Its `path` is escaped as a `Ref`'s is."""
+
     method: str
     path: str
-    query: dict[str, list[str]]
-    body: bytes
+    query: Mapping[str, list[str]] = {}
+    body: bytes = b""
+    headers: Mapping[str, str] = {}
 
     @property
     def writes(self) -> bool:
         return self.method not in READ_METHODS and "dryRun" not in self.query
 
+    @property
+    def is_watch(self) -> bool:
+        return self.query.get("watch") in (["true"], ["1"])
 
-class Observer:
-    """Hooks around each proxied request except watches. They run in the request's thread and may block it."""
 
-    def before(self, request: ProxiedRequest) -> bool:
-        """Whether to send it."""
-        return True
+class ProxiedReply(NamedTuple):
+    """The server's answer. That to a watch has a `stream` instead of `content`."""
 
-    def after(self, request: ProxiedRequest, status: int, content: bytes) -> None:
-        """Called before Helm has the reply."""
+    status: int
+    content: bytes = b""
+    headers: Mapping[str, str] = {"Content-Type": JSON}
+    stream: Iterator[bytes] | None = None
+
+    @classmethod
+    def of_status(cls, status: HTTPStatus, message: str = "") -> ProxiedReply:
+        outcome = "Success" if status is HTTPStatus.OK else "Failure"
+        answer = {"apiVersion": "v1", "kind": "Status", "status": outcome, "code": status, "message": message}
+        return cls(status, json.dumps({**answer, "reason": status.phrase.replace(" ", "")}).encode())
+
+    @property
+    def is_success(self) -> bool:
+        return self.status < HTTPStatus.MULTIPLE_CHOICES
+
+    def as_object(self) -> Object:
+        """The content if it is a JSON object, and otherwise an empty one."""
+        with contextlib.suppress(ValueError):
+            return found if isinstance(found := json.loads(self.content), dict) else {}
+        return {}
+
+
+Send = Callable[[ProxiedRequest], ProxiedReply]
+# Stands between Helm and the cluster, in the request's own thread. It may hold, change, repeat or answer the request.
+Middleware = Callable[[Send, ProxiedRequest], ProxiedReply]
+
+
+def object_path(request: ProxiedRequest, written: Object) -> str:
+    """The path of the object that a request was about. That of a POST is only in the reply."""
+    name = quote(str(dig(written, "metadata", "name")), safe="")
+    return f"{request.path}/{name}" if request.method == "POST" else request.path
 
 
 @contextlib.contextmanager
-def proxy_to(client: Client, observer: Observer | None = None) -> Iterator[dict[str, str]]:
+def proxy_to(client: Client, *middlewares: Middleware) -> Iterator[dict[str, str]]:
     """The variables that send Helm through it. Its random path keeps the host's other users out."""
     token = secrets.token_hex(16)
     hide([token])
-    with _ProxyServer(client, observer or Observer(), f"/{token}") as server:
+    send: Send = functools.partial(_forward, client)
+    for middleware in reversed(middlewares):
+        send = functools.partial(middleware, send)
+    with _ProxyServer(send, f"/{token}") as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield {"HELM_KUBEAPISERVER": f"http://127.0.0.1:{server.server_address[1]}/{token}"}
@@ -61,11 +98,37 @@ def proxy_to(client: Client, observer: Observer | None = None) -> Iterator[dict[
             server.shutdown()
 
 
+def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
+    """Send Helm's request to the cluster, with the task's credentials."""
+    relayed = Request(
+        request.method,
+        request.path,
+        f"{request.method} {request.path}",
+        request.query,
+        body=request.body or None,
+        content_type=request.headers.get("Content-Type", JSON),
+        only_reads=not request.writes,
+        relay_timeout=_WATCH_SECONDS if request.is_watch else client.request_timeout,
+    )
+
+    def handle(reply: Any, _deadline: object) -> ProxiedReply:
+        chunks = client.transport.chunks(reply)
+        if request.is_watch and reply.status == HTTPStatus.OK:
+            return ProxiedReply(reply.status, b"", reply.headers, chunks)
+        return ProxiedReply(reply.status, b"".join(chunks), reply.headers)
+
+    headers = {**request.headers, "Accept-Encoding": "identity" if request.is_watch else "gzip"}
+    try:
+        return client.exchange(relayed, handle, headers=headers)
+    except Failure as failure:
+        return ProxiedReply.of_status(HTTPStatus.BAD_GATEWAY, mask(failure.msg))
+
+
 class _ProxyServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, client: Client, observer: Observer, prefix: str) -> None:
-        self.client, self.observer, self.prefix = client, observer, prefix
+    def __init__(self, send: Send, prefix: str) -> None:
+        self.send, self.prefix = send, prefix
         super().__init__(("127.0.0.1", 0), _ProxyHandler)
 
     def server_bind(self) -> None:
@@ -78,72 +141,33 @@ class _ProxyServer(ThreadingHTTPServer):
 
 
 class _ProxyHandler(BaseHTTPRequestHandler):
-    """Forwards one connection's requests from Helm to the API server, with the task's credentials."""
+    """Reads one connection's requests from Helm, and writes the replies."""
 
     server: _ProxyServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def _serve(self) -> None:
-        prefix, observer = self.server.prefix, self.server.observer
+        prefix = self.server.prefix
         if not secrets.compare_digest(self.path[: len(prefix)].encode(), prefix.encode()):
             self.send_error(HTTPStatus.FORBIDDEN)
             return
-        target = self.path[len(prefix) :]
-        path, _mark, query = target.partition("?")
+        path, _mark, query = self.path[len(prefix) :].partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = ProxiedRequest(self.command, path, parse_qs(query), body)
-        is_watch = request.query.get("watch") in (["true"], ["1"])
-        if not (is_watch or observer.before(request)):
-            self.close_connection = True
-            return
-        try:
-            status, headers, chunks = self._forward(request, target, is_watch)
-        except Failure as failure:
-            status, headers = HTTPStatus.BAD_GATEWAY, {"Content-Type": "application/json"}
-            answer = {
-                "apiVersion": "v1",
-                "kind": "Status",
-                "status": "Failure",
-                "code": status,
-                "message": mask(failure.msg),
-            }
-            chunks = iter([json.dumps(answer).encode()])
-        if not is_watch:
-            observer.after(request, status, content := b"".join(chunks))
-            chunks = iter([content])
-        self._reply(status, headers, chunks)
+        headers = {name: self.headers[name] for name in _REQUEST_HEADERS if name in self.headers}
+        self._reply(
+            self.server.send(ProxiedRequest(self.command, quote(unquote(path)), parse_qs(query), body, headers))
+        )
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
-    def _forward(self, request: ProxiedRequest, target: str, is_watch: bool) -> tuple[int, Any, Iterator[bytes]]:
-        """Send Helm's request to the cluster. Return the status, headers and body, which only a watch streams."""
-        client = self.server.client
-        headers = {name: self.headers[name] for name in _REQUEST_HEADERS if name in self.headers}
-        headers["Accept-Encoding"] = "identity" if is_watch else "gzip"
-        relayed = Request(
-            request.method,
-            target,
-            f"{request.method} {request.path}",
-            body=request.body or None,
-            content_type=headers.get("Content-Type", JSON),
-            only_reads=not request.writes,
-            relay_timeout=_WATCH_SECONDS if is_watch else client.request_timeout,
-        )
-
-        def handle(reply: Any, _deadline: object) -> tuple[int, Any, Iterator[bytes]]:
-            chunks, streams = client.transport.chunks(reply), is_watch and reply.status == HTTPStatus.OK
-            return reply.status, reply.headers, chunks if streams else iter(list(chunks))
-
-        return client.exchange(relayed, handle, headers=headers)
-
-    def _reply(self, status: int, headers: Any, chunks: Iterator[bytes]) -> None:
-        self.send_response(status)
-        for name in filter(headers.get, _REPLY_HEADERS):
-            self.send_header(name, headers[name])
+    def _reply(self, reply: ProxiedReply) -> None:
+        self.send_response(reply.status)
+        for name in filter(reply.headers.get, _REPLY_HEADERS):
+            self.send_header(name, reply.headers[name])
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for chunk in filter(None, chunks):
+        for chunk in filter(None, reply.stream or [reply.content]):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 

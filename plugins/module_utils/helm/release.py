@@ -3,40 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import re
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ..cluster.session import Session
-from ..errors import ApiError, ExternalError, Failure, InvalidArguments
-from ..manifests.redact import text_leaves
-from ..task import Task
-from ..text import clip, mask, parse_timestamp, some
-from ..wait.options import WaitOptions
-from ..wait.waiter import Waiter
-from ..write.report import Report
-from ..write.writer import Writer
-from . import compare
-from .charts import UnknownRepository, local_chart
-from .objects import ReleaseObjects, is_kept
-from .proxy import proxy_to
-from .runner import Helm, flags, named_as_flags
-from .storage import ReleaseStorage, Revision
-from .supervisor import Supervisor, targets_of, workloads_of
-from .values import Values
+from ansible.module_utils.common.dict_transformations import dict_merge
 
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-# Helm gets this much longer than our waiter, which can say why time ran out.
-_SECONDS_FOR_DIAGNOSIS = 5
-_NEEDED_VERSIONS = {
-    "reset_then_reuse_values": (3, 14),
-    "skip_schema_validation": (3, 16),
-    "take_ownership": (3, 17),
-    "server_side": (4, 0),
-    "force_conflicts": (4, 0),
+from ..cluster.session import Session
+from ..errors import Failure
+from ..kube.objects import APIResource, Object, Ref, is_terminating
+from ..task import Task
+from ..text import parse_timestamp, some
+from ..wait.waiter import Waiter
+from ..write.report import Change, Report, View
+from . import compare, crds
+from .chart_files import Chart
+from .charts import UnknownRepository, local_chart
+from .commands import ReleaseCommands
+from .drift import Drift, IgnoreRule
+from .hooks import hooks_result
+from .objects import ReleaseObjects, wait_targets
+from .operations import Operations
+from .rendering import Renderer
+from .runner import Helm
+from .storage import ReleaseStorage, Revision, objects_in
+from .strategies import HelmApply, HelmPatch, HelmWrite, is_patched_blindly, write_all
+from .values import Values, values_of
+
+EMPTY_RESULT: dict[str, Any] = {
+    "status": {},
+    **{key: [] for key in ("differences", "drift", "uncorrected_drift", "differing_crds", "hooks")},
+    **{key: [] for key in ("created", "updated", "unchanged", "pruned", "kept")},
 }
 
 
@@ -45,92 +44,95 @@ class Release:
 
     def __init__(self, task: Task, session: Session, helm: Helm) -> None:
         self._params = params = task.params
-        self._session = session
-        self._helm = helm
+        self._session, self._helm, self._diff_mode = session, helm, task.diff_mode
         self._storage = ReleaseStorage(session.client, params["release_namespace"], params["release_name"])
         self._objects = ReleaseObjects(session, self._storage)
+        self._commands = ReleaseCommands(helm, params)
+        self._operations = Operations(session, helm, self._storage, self._commands, params)
+        self._rules = [IgnoreRule.from_option(item) for item in params["ignore_drift"] or ()]
         self._report = Report(params, task.diff_mode)
-        timeout = seconds_in(params["timeout"] or params["wait_timeout"] or "5m")
-        self._wait_options = WaitOptions.from_options({**params, "wait_timeout": timeout})
-        self._waits = params["wait"] or params["atomic"]
         self._changed = False
         self._revision: Revision | None = None
-        self._keys: dict[str, Any] = {**helm.not_run([]), "differences": [], "drift": []}
+        self._keys: dict[str, Any] = helm.not_run([])
+        self._hook_diffs: list[dict[str, Any]] = []
+        helm.mask.add_public(f"{self._storage}")
 
     @property
     def result(self) -> dict[str, Any]:
         objects = self._report.by_outcome()
-        status = self._revision and self._revision.summary(self._params["show_secrets"])
-        return {**objects, **self._keys, "changed": self._changed or objects["changed"], "status": status}
+        if self._diff_mode and self._hook_diffs:
+            objects["diff"] = [*objects.get("diff", ()), *self._hook_diffs]
+        status = self._revision.summary(self._params["show_secrets"]) if self._revision else {}
+        changed = self._changed or self._operations.journal.changed or objects["changed"]
+        return {
+            **EMPTY_RESULT,
+            **objects,
+            **self._keys,
+            **self._operations.output,
+            "changed": changed,
+            "status": status,
+        }
 
     def deploy(self) -> None:
-        params, helm = self._params, self._helm
-        helm.require((3, 13), "The module helm")
-        for option in filter(params.get, _NEEDED_VERSIONS):
-            helm.require(_NEEDED_VERSIONS[option], option)
-        values = Values.from_options(params, params["request_timeout"])
-        self._hide(values.tree)
+        params, check_mode = self._params, self._session.check_mode
+        self._commands.check_version()
+        values = values_of(params, self._helm, params["request_timeout"])
         newest = self._read()
         self._check_not_pending(newest)
-        try:
-            chart = local_chart(helm, params, params["insecure_skip_tls_verify"])
-        except UnknownRepository as unknown:
-            if not self._session.check_mode:
-                raise
-            self._session.warn(f"{unknown.msg} A real run fails unless an earlier task adds it.")
-            self._changed = True
+        if not (chart := self._chart(values)):
             return
-        subcharts = compare.subcharts_of(chart)
-        label = compare.subcharts_label(subcharts, newest.number + 1 if newest else 1)
-        is_reinstall = bool(newest and newest.status == "uninstalled")
-        arguments = self._upgrade_arguments(chart, values, label, is_reinstall)
-        self._keys.update(helm.not_run(arguments))
+        # An interrupted install begins again, because an upgrade would never run the install hooks.
+        reinstall = bool(newest and (newest.status == "uninstalled" or newest.is_interrupted_install))
+        is_install, number = reinstall or not newest, newest.number + 1 if newest else 1
+        arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
+        renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
+        self._keys.update(self._helm.not_run(arguments()))
+        new_resources = self._deal_with_crds(chart, values, newest, is_install, renderer)
 
-        proposed, current = None, None if is_reinstall else newest
-        if newest and newest.status == "deployed":
-            proposed = self._dry_run(arguments, values)
-            self._keys["differences"] = self._differences(
-                newest, proposed, subcharts, lambda: self._dry_run(arguments, values)
+        is_deployed = newest and newest.status == "deployed"
+        proposed = renderer.render() if is_deployed or check_mode or (newest and newest.is_pending) else None
+        if newest and proposed and is_deployed:
+            own = {ref.path for obj in (*newest.objects, *newest.hooks) if (ref := self._objects.ref_to(obj))}
+            found = compare.differences(
+                newest, proposed, chart, bool(params["post_renderer"]), renderer.variations(own)
             )
-            if not (self._keys["differences"] or params["force"]):
-                self._keep(newest)
+            self._keys["differences"] = found
+            if not (found or params["force"]):
+                self._keep(newest, proposed)
                 return
-        elif current:
-            current = self._storage.newest("deployed") or current
-        if self._session.check_mode:
-            self._predict(current, proposed or self._first_rendering(newest, arguments, chart, values))
+        current = self._current(newest, is_install)
+        if proposed and check_mode:
+            self._predict(current, proposed, is_install, new_resources)
             return
         if newest and newest.is_pending:
-            # Only now, so that a bad chart changes nothing.
-            self._template(chart, values)
-            self._storage.fail_if_pending(newest.number, "Interrupted")
+            # Only after the rendering, so that a bad chart changes nothing.
+            self._storage.mark_failed(newest.number)
             self._changed = True
-        with self._reporting_changes(current):
-            self._upgrade(arguments, values, is_first=current is None)
+        self._upgrade(arguments(), values, current, is_install)
 
     def remove(self) -> None:
-        params, newest = self._params, self._read()
-        arguments = self._uninstall_arguments(params["wait"], keep_history=not params["purge"])
-        self._keys.update(self._helm.not_run(arguments))
-        if not newest or (newest.status == "uninstalled" and not params["purge"]):
+        params, newest, operations = self._params, self._read(), self._operations
+        wait, keep_history = params["wait"], not params["purge"]
+        self._keys.update(self._helm.not_run(self._commands.uninstall(wait, keep_history)))
+        if not newest or (newest.status == "uninstalled" and keep_history):
             return
-        current = None if newest.status == "uninstalled" else newest
-        if self._session.check_mode:
-            self._predict(current, None)
+        if newest.status != "uninstalled":
+            self._note_hooks(newest, newest, "delete")
+        if not self._session.check_mode:
+            with self._reporting():
+                operations.output = operations.uninstall(newest, wait, keep_history)
             return
-        with self._reporting_changes(current):
-            self._run(self._supervisor(), f"uninstall {self._storage}", arguments)
+        self._changed = True
+        if newest.status != "uninstalled":
+            _revision, kept = operations.plan_uninstall(newest)
+            self._predict_deletions(operations.journal.leaving({}), kept)
 
     def _read(self) -> Revision | None:
         self._revision = revision = self._storage.newest()
         if revision:
-            revision.hide_secrets()
-            self._hide(revision.values)
+            self._helm.mask.add_objects([*revision.objects, *revision.hooks])
+            self._helm.mask.add_values(revision.values)
         return revision
-
-    def _hide(self, values: Any) -> None:
-        if not self._params["show_secrets"]:
-            self._helm.secrets |= text_leaves(values)
 
     def _check_not_pending(self, newest: Revision | None) -> None:
         """Fail if another Helm operation is pending, unless it is older than `recover_pending_after`."""
@@ -146,215 +148,167 @@ class Release:
                 "is at work on it, set recover_pending_after to fewer seconds than that.",
             )
 
-    def _differences(
-        self, stored: Revision, proposed: Revision, subcharts: dict[str, str], render: Callable[[], Revision]
-    ) -> list[str]:
-        if found := compare.differences(stored, proposed):
-            return found
-        label = stored.labels.get(compare.SUBCHARTS_LABEL, "")
-        is_recorded = label.startswith(f"{stored.number}-")
-        if is_recorded and label != compare.subcharts_label(subcharts, stored.number):
-            return ["chart"]
-        has_subcharts = subcharts or re.search(
-            r"^# Source: [^/]+/charts/", stored.body.get("manifest", ""), re.MULTILINE
+    def _chart(self, values: Values) -> Chart | None:
+        """Fetch and read the chart. None means that check mode cannot, for the lack of its repository."""
+        helm = self._helm
+        try:
+            chart = Chart.read(local_chart(helm, self._params, self._params["insecure_skip_tls_verify"]))
+        except UnknownRepository as unknown:
+            if not self._session.check_mode:
+                raise
+            self._session.warn(f"{unknown.msg} A real run fails unless an earlier task adds it.")
+            self._changed = True
+            return None
+        helm.mask.add_public(chart.public_text)
+        offline = self._commands.template(str(chart.path), values)
+        helm.mask.render = lambda: objects_in(helm.attempt(offline, values.stdin).stdout)
+        return chart
+
+    def _current(self, newest: Revision | None, is_install: bool) -> Revision | None:
+        """The revision whose objects the new one replaces."""
+        if not newest or newest.status == "uninstalled":
+            return None
+        return newest if is_install or newest.status == "deployed" else self._storage.newest("deployed") or newest
+
+    def _deal_with_crds(
+        self, chart: Chart, values: Values, newest: Revision | None, is_install: bool, renderer: Renderer
+    ) -> frozenset[APIResource]:
+        """Upgrade or name the CRDs that differ. Return the kinds that check mode has to take as served."""
+        params, session = self._params, self._session
+        if params["skip_crds"]:
+            return frozenset()
+        reuses = not params["reset_values"] and (
+            params["reuse_values"] or params["reset_then_reuse_values"] or not values.tree
         )
-        if not (self._params["post_renderer"] or (has_subcharts and not is_recorded)):
-            return []
-        # Only the output can tell, less what is random in it or follows the clock.
-        old, first = compare.rendered(stored), compare.rendered(proposed)
-        if old == first:
-            return []
-        time.sleep(1)
-        return ["chart"] if compare.differs_beyond_chance(old, first, compare.rendered(render())) else []
-
-    def _keep(self, revision: Revision) -> None:
-        params, corrects = self._params, self._params["correct_drift"]
-        report = self._report if corrects else Report(params, diff_mode=False)
-        try:
-            self._objects.correct_drift(revision, report, dry_run=self._session.check_mode or not corrects)
-        except ApiError as error:
-            if corrects:
-                raise
-            self._session.warn(f"The {self._storage} may have drifted further. {error.msg}")
-        finally:
-            self._keys["drift"] = drift = sorted(str(change.ref) for change in report.changes if change.changed)
-        if drift and not corrects:
-            self._session.warn(f"The {self._storage} has drifted, and correct_drift is off: {some(drift)}.")
-        elif self._waits and not self._session.check_mode:
-            workloads = workloads_of(self._objects.of(revision), params["wait_for_jobs"])
-            if existing := list(self._objects.live(workloads)):
-                Waiter(self._session, self._wait_options).wait(targets_of(existing))
-
-    def _predict(self, current: Revision | None, proposed: Revision | None) -> None:
-        """Report what an upgrade from `current` to `proposed` would do to the objects. This is check mode's result."""
-        forces = self._params["force_conflicts"] or self._params["force"]
-        self._objects.predict(current, proposed, self._report, forces, self._params["create_namespace"])
-        self._changed = True
-        if proposed and proposed.number and not self._revision:
-            self._revision = proposed
-
-    def _dry_run(self, arguments: list[str], values: Values) -> Revision:
-        separator = arguments.index("--")
-        options = [
-            "--dry-run=server",
-            "--output=json",
-            *([] if self._session.check_mode else ["--disable-openapi-validation"]),
-        ]
-        with proxy_to(self._session.client) as variables:
-            arguments = [*arguments[:separator], *options, *arguments[separator:]]
-            output = self._helm.run(f"render {self._storage}", arguments, values.stdin, variables)
-        revision = Revision(json.loads(output.stdout[output.stdout.find("{") :]))
-        revision.hide_secrets()
-        return revision
-
-    def _first_rendering(
-        self, newest: Revision | None, arguments: list[str], chart: Path, values: Values
-    ) -> Revision | None:
-        """Render the chart by Helm's dry run, or offline where that refuses: a pending release, or a missing CRD."""
-        try:
-            return self._dry_run(arguments, values)
-        except Failure as failure:
-            lacks_crd = isinstance(failure, ExternalError) and "ensure CRDs are installed first" in failure.explanation
-            if not (lacks_crd or (newest and newest.is_pending)):
-                raise
-        self._session.warn(f"Helm cannot dry-run the {self._storage} yet, so it was rendered without the cluster.")
-        return self._template(chart, values)
-
-    def _template(self, chart: Path, values: Values) -> Revision:
-        storage, version = self._storage, self._session.client.server_version()["gitVersion"]
-        options = {
-            "namespace": storage.namespace,
-            "kube-version": version,
-            "no-hooks": True,
-            **self._rendering_options(),
-        }
-        arguments = ["template", *flags(options), *values.flags, "--", storage.name, str(chart)]
-        manifest = self._helm.run(f"render {storage}", arguments, values.stdin).stdout
-        revision = Revision({"name": storage.name, "version": 0, "manifest": manifest})
-        revision.hide_secrets()
-        return revision
-
-    def _upgrade(self, arguments: list[str], values: Values, is_first: bool) -> None:
-        params, supervisor = self._params, self._supervisor()
-        try:
-            self._run(supervisor, f"{'install' if is_first else 'upgrade'} {self._storage}", arguments, values.stdin)
-        except Failure as failure:
-            if supervisor.revision:
-                try:
-                    if params["cleanup_on_fail"] and not is_first:
-                        self._delete_created(supervisor)
-                    failure.msg += f"\n{self._undo(is_first) if params['atomic'] else 'The release is left as failed.'}"
-                except Failure as second:
-                    failure.msg += f"\nUndoing it failed too. {' '.join(second.msg.splitlines()[:2])}"
-            raise
-
-    def _undo(self, is_first: bool) -> str:
-        """Not left to Helm, whose interrupted upgrade would go on beside its own rollback."""
-        self._session.progress(f"undoing the failed {self._storage}")
-        good = None if is_first else self._storage.newest("deployed", "superseded")
-        if good:
-            options = {**self._writing_options(wait=True), **self._conflict_options()}
-            options.update({"wait-for-jobs": self._params["wait_for_jobs"], "history-max": self._params["history_max"]})
-            self._run(
-                self._supervisor(),
-                "roll back",
-                ["rollback", *flags(options), "--", self._storage.name, str(good.number)],
+        if newest and reuses and not is_install:
+            values = replace(values, tree=dict_merge(newest.values, values.tree))
+        in_chart = crds.crds_of(chart, values, self._helm, self._commands, session)
+        differing = crds.differing(session, in_chart, must_know=params["upgrade_crds"])
+        # An install creates those that are missing. With server-side apply it also updates the others.
+        applies = self._helm.version >= (4,) and not params["force"] and params["server_side"] != "false"
+        by_helm = [crd for crd in differing if is_install and (applies or not crd.live)]
+        others = [crd for crd in differing if crd not in by_helm or (params["upgrade_crds"] and crd.live)]
+        self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
+        coming = crds.resources_of(differing if params["upgrade_crds"] else by_helm)
+        renderer.expect(coming)
+        if others and params["upgrade_crds"]:
+            crds.check_stored_versions(others)
+            # First, so that a bad chart changes nothing.
+            renderer.render()
+            crds.upgrade(session, others, self._report)
+        elif others:
+            session.warn(
+                f"The chart's CRDs differ from the cluster's: {some(names, 20)}. Helm does not upgrade them, and the "
+                "server drops the fields that it does not know. Set upgrade_crds to apply them."
             )
-            return f"Rolled back to revision {good.number}."
-        if not is_first:
-            return "The release is left as failed, since no revision of it has succeeded."
-        self._run(self._supervisor(), "uninstall", self._uninstall_arguments(wait=True, keep_history=False))
-        return "The release was uninstalled."
+        if session.check_mode:
+            session.discovery.expect(coming)
+        return coming
 
-    def _delete_created(self, supervisor: Supervisor) -> None:
-        """Helm does this only after a failure of its own."""
-        writer = Writer(self._session.client, dry_run=False)
-        for ref, obj in self._objects.of(supervisor.revision).items():
-            if ref.path in supervisor.created and not is_kept(obj):
-                writer.delete(ref, {})
+    def _keep(self, revision: Revision, fresh: Revision) -> None:
+        """Correct the drift of a release that needs no revision, and wait for it."""
+        params, session, corrects = self._params, self._session, self._params["correct_drift"]
+        drift = Drift(session, self._storage, revision, self._rules, fresh)
+        drift.check_coverage()
+        findings = drift.correct(self._report if corrects else None)
+        correctable = sorted(map(str, findings.correctable))
+        left = sorted(f"{ref}: {text}" for ref, texts in findings.left.items() for text in texts)
+        self._keys.update(drift=sorted({*correctable, *map(str, findings.left)}), uncorrected_drift=left)
+        if left:
+            session.warn(f"The {self._storage} has drift that is left as it is. {some(left, 5, '. ')}.")
+        if correctable and not corrects:
+            session.warn(f"The {self._storage} has drifted, and correct_drift is off: {some(correctable)}.")
+        expected = {ref: obj for ref, obj in drift.objects.items() if ref not in findings.excused}
+        targets = wait_targets(expected, self._helm.version[0], params["wait_for_jobs"])
+        if targets and self._commands.waits and not session.check_mode:
+            Waiter(session, replace(self._operations.wait_options, missing_for=0)).wait(targets)
 
-    def _supervisor(self) -> Supervisor:
-        return Supervisor(self._session, self._storage, self._wait_options, self._waits, self._params["wait_for_jobs"])
+    def _predict(
+        self, current: Revision | None, proposed: Revision, is_install: bool, new_resources: frozenset[APIResource]
+    ) -> None:
+        """Report what going from `current` to `proposed` would do to the objects. This is check mode's result."""
+        params, objects = self._params, self._objects
+        old, new = objects.of(current), objects.of(proposed)
+        drift = self._drift_to_correct(current)
+        strategy = HelmWrite(new_resources=new_resources)
+        if proposed.is_server_side:
+            strategy = HelmApply(new_resources=new_resources, force_conflicts=params["force_conflicts"])
+            strategy = replace(strategy, over_edits=drift.apply_over_edits) if drift else strategy
+        elif not params["force"]:
+            changes = drift.correct(None, list(filter(is_patched_blindly, old))).changes if drift else []
+            strategy = HelmPatch(
+                new_resources=new_resources,
+                previous={} if is_install else {ref.identity: obj for ref, obj in old.items()},
+                corrected={change.ref.identity: change.after or {} for change in changes},
+            )
+        namespace = self._storage.namespace if params["create_namespace"] else None
+        write_all(self._session, strategy, objects.manifests(proposed), self._report, namespace, new_resources)
+        staying = {ref.identity for ref in new}
+        leaving = objects.live(ref for ref in old if ref.identity not in staying)
+        if is_install:
+            leaving = {ref: obj for ref, obj in leaving.items() if objects.is_own(obj)}
+        self._predict_deletions(leaving, objects.to_keep(leaving, new))
+        self._note_hooks(current, proposed, "install" if is_install else "upgrade")
+        self._changed, self._revision = True, self._revision or proposed
 
-    def _run(self, supervisor: Supervisor, action: str, arguments: list[str], stdin: bytes = b"") -> None:
-        description = "Interrupted"
-        try:
-            self._keys.update(self._helm.result(supervisor.run(self._helm, action, arguments, stdin)))
-        except Failure as failure:
-            description = clip(mask(failure.msg, self._helm.secrets).partition("\n")[0])
-            raise
-        finally:
-            self._changed |= supervisor.changed
-            if supervisor.revision:
-                with contextlib.suppress(Failure):
-                    self._storage.fail_if_pending(supervisor.revision.number, description)
+    def _predict_deletions(self, leaving: dict[Ref, Object], kept: set[Ref]) -> None:
+        for ref, obj in leaving.items():
+            if ref in kept and not is_terminating(obj):
+                self._report.kept.append(ref)
+            elif not is_terminating(obj):
+                self._report.add(Change(ref, "delete", obj, None))
+
+    def _upgrade(self, arguments: list[str], values: Values, current: Revision | None, is_install: bool) -> None:
+        operations, journal = self._operations, self._operations.journal
+        old, drift = journal.include(current), self._drift_to_correct(current)
+        good = None if is_install or not self._params["atomic"] else self._storage.newest("deployed", "superseded")
+        with self._reporting():
+            operations.deploy(arguments, values.stdin, is_install, good, *([drift.clear_the_way] if drift else []))
+            if deployed := self._storage.newest():
+                self._note_hooks(current, deployed, "install" if is_install else "upgrade")
+                if is_install:
+                    operations.delete_left_over(old, self._objects.of(deployed))
+                self._follow_up(deployed, had_objects=bool(old))
+
+    def _follow_up(self, deployed: Revision, had_objects: bool) -> None:
+        """Note what the hooks changed, and correct the drift that Helm's patches leave, as the next run would."""
+        drift = Drift(self._session, self._storage, deployed, self._rules)
+        if deployed.ran_post_hooks:
+            drift.note_hook_changes()
+        if had_objects and self._params["correct_drift"] and not deployed.is_server_side:
+            report = Report(self._params, diff_mode=False)
+            drift.correct(report, list(filter(is_patched_blindly, drift.objects)))
+            for change in (change for change in report.changes if change.changed):
+                self._operations.journal.add(change)
+
+    def _drift_to_correct(self, current: Revision | None) -> Drift | None:
+        return (
+            Drift(self._session, self._storage, current, self._rules)
+            if current and self._params["correct_drift"]
+            else None
+        )
+
+    def _note_hooks(self, old: Revision | None, new: Revision, action: str) -> None:
+        running = None if self._params["disable_hook"] else action
+        self._keys["hooks"], self._hook_diffs = hooks_result(
+            self._objects, old, new, running, View.from_options(self._params)
+        )
 
     @contextlib.contextmanager
-    def _reporting_changes(self, current: Revision | None) -> Iterator[None]:
+    def _reporting(self) -> Iterator[None]:
+        """Report what Helm has done, also if it then fails."""
+
         def report() -> None:
             newest = self._read()
-            self._objects.report_changes(
-                before, newest if newest and newest.status != "uninstalled" else None, self._report
-            )
+            staying = self._objects.of(newest if newest and newest.status != "uninstalled" else None)
+            operations.journal.add_to(self._report, staying, operations.is_settled)
 
-        before = self._objects.live(list(self._objects.of(current)))
+        operations = self._operations
         try:
             yield
         except Failure:
             with contextlib.suppress(Failure):
-                if self._changed:
+                if operations.journal.changed:
                     report()
             raise
         report()
-
-    def _upgrade_arguments(self, chart: Path, values: Values, label: str, is_reinstall: bool) -> list[str]:
-        params = self._params
-        options = {
-            **self._writing_options(self._waits),
-            **self._conflict_options(),
-            **self._rendering_options(),
-            **named_as_flags(params, "create_namespace", "skip_crds", "take_ownership"),
-            "wait-for-jobs": self._waits and params["wait_for_jobs"],
-            "labels": f"{compare.SUBCHARTS_LABEL}={label}",
-        }
-        if is_reinstall:
-            verb = ["install", "--replace"]
-        else:
-            verb = ["upgrade", "--install"]
-            names = ("reset_values", "reuse_values", "reset_then_reuse_values", "history_max", "cleanup_on_fail")
-            options.update(named_as_flags(params, *names))
-        return [*verb, *flags(options), *values.flags, "--", self._storage.name, str(chart)]
-
-    def _uninstall_arguments(self, wait: bool, keep_history: bool) -> list[str]:
-        return [
-            "uninstall",
-            *flags({**self._writing_options(wait), "keep-history": keep_history}),
-            "--",
-            self._storage.name,
-        ]
-
-    def _writing_options(self, wait: bool) -> dict[str, Any]:
-        timeout = f"{self._wait_options.timeout + _SECONDS_FOR_DIAGNOSIS:.0f}s"
-        return {
-            "namespace": self._storage.namespace,
-            "wait": wait,
-            "timeout": timeout,
-            "no-hooks": self._params["disable_hook"],
-        }
-
-    def _conflict_options(self) -> dict[str, Any]:
-        params = self._params
-        if params["force"]:
-            return {"force": True} if self._helm.version < (4,) else {"force-replace": True, "server-side": "false"}
-        return {"server-side": params["server_side"], "force-conflicts": params["force_conflicts"]}
-
-    def _rendering_options(self) -> dict[str, Any]:
-        return named_as_flags(self._params, "post_renderer", "skip_schema_validation")
-
-
-def seconds_in(duration: str) -> float:
-    """A Go duration, or a plain number of seconds."""
-    parts = re.findall(r"(\d*\.?\d+)(ms|h|m|s|$)", duration := duration.strip())
-    if not parts or "".join(map("".join, parts)) != duration:
-        raise InvalidArguments(f"The timeout {duration!r} must be a duration such as 90s, 5m or 1h30m.")
-    return sum(float(number) * _UNITS.get(unit, 1) for number, unit in parts)

@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from ..errors import ExternalError, Failure
 from ..locks import locked
 from ..task import Task
 from ..text import HIDDEN, clip, mask
+from .masks import OutputMask
 
 COMMAND_SECONDS = 600
 
@@ -36,7 +36,7 @@ class HelmOutput:
 
 
 class Helm:
-    """Runs the `helm` program, and keeps `secrets` out of what it reports. `folder` is removed when the task ends."""
+    """Runs the `helm` program, and passes what it reports through `mask`. `folder` is removed when the task ends."""
 
     def __init__(self, task: Task) -> None:
         given = task.params["binary_path"]
@@ -46,12 +46,14 @@ class Helm:
             raise Failure("MissingProgram", f"The host that runs this task has no program {given or 'helm'}. {advice}.")
         self._path = found
         self.warn = task.warn
-        self.secrets: set[str] = set()
-        self.folder = Path(task.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
+        self.mask = OutputMask(task.params.get("show_secrets", False))
+        self.folder = task.private_folder()
         self.variables = {
             "KUBECONFIG": str(self.folder / "none"),
             "KUBECACHEDIR": str(self.folder / "discovery"),
             "HELM_DEBUG": "false",
+            # So that what a killed Helm or plugin leaves behind, such as decrypted values, goes with the folder.
+            "TMPDIR": str(self.folder),
         }
 
     @functools.cached_property
@@ -111,19 +113,18 @@ class Helm:
 
     def failure(self, action: str, output: HelmOutput, reason: str = "HelmFailed", advice: str = "") -> Failure:
         """Build the failure for a Helm command that exited with an error, with the values masked in its message."""
-        words = mask(output.stderr or output.stdout, self.secrets)
+        words = self.mask(output.stderr or output.stdout)
         words = re.sub(r"^(\w+ FAILED: )+|\s*Use --debug flag.*", "", words.partition("Error: ")[2] or words)
         words = clip(words.replace(f"{self.folder}/", "").strip().rstrip("."), 1000, keep_end=True)
-        return ExternalError(
-            reason, f"Cannot {action}: {words}. {advice}".strip(), output.stderr, **self.result(output)
-        )
+        sentences = [f"Cannot {action}: {words}.", self.mask.explanation(output.stderr or output.stdout), advice]
+        return ExternalError(reason, " ".join(filter(None, sentences)), output.stderr, **self.result(output))
 
     def result(self, output: HelmOutput) -> dict[str, Any]:
         """The keys that report one run."""
         command = [re.sub(r"^(--set=.*=)\S+$", rf"\1{HIDDEN}", word) for word in output.command]
         result: dict[str, Any] = {"command": mask(shlex.join(command)), "rc": output.rc}
         for name, text in (("stdout", output.stdout), ("stderr", output.stderr)):
-            result[name] = mask(text, self.secrets)
+            result[name] = self.mask(text)
             result[f"{name}_lines"] = result[name].splitlines()
         return result
 

@@ -8,31 +8,57 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..cluster.client import Client
-from ..errors import Failure, InvalidArguments
+from ..errors import Failure, InvalidArguments, InvalidManifest
 from ..kube.objects import CONFIG_MAP, SECRETS, Object, Ref, dig
 from ..manifests import load
-from ..manifests.ownership import HELM_MANAGER
-from ..manifests.redact import secret_values
-from ..text import hide
+from ..manifests.ownership import FIELD_MANAGER, HELM_MANAGER, entries_of
 from ..write.writer import Attempt, Writer
-from .values import hidden
+from .masks import hidden
 
 _DRIVERS = {"secret": SECRETS, "configmap": CONFIG_MAP}
 _CLUSTER_VARIABLES = [f"HELM_KUBE{name}" for name in ("APISERVER", "CONTEXT", "TOKEN", "ASUSER", "ASGROUPS")]
 _NAME = re.compile(r"(?=.{1,53}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+# Helm's description of an install or an upgrade that a signal has ended.
+_CANCELLED = re.compile(r'(Release|Upgrade) ".*" failed: context canceled')
+
+
+class ManifestPart(NamedTuple):
+    """One YAML document of a revision's manifest. `objects` is None if it cannot be read."""
+
+    text: str
+    objects: list[Object] | None
+
+
+def parts_of(manifest: str) -> list[ManifestPart]:
+    """Parse each document by itself, so that one which only Helm's parser takes does not hide the others."""
+    parts = []
+    for text in filter(str.strip, re.split(r"^---", manifest, flags=re.MULTILINE)):
+        try:
+            objects = [found.obj for found in load.from_text(text, "manifest", last_key_wins=True, ignore_tags=True)]
+        except InvalidManifest:
+            parts.append(ManifestPart(text, None))
+        else:
+            is_readable = all(isinstance(obj.get("metadata") or {}, dict) and obj.get("kind") for obj in objects)
+            parts.append(ManifestPart(text, objects if is_readable else None))
+    return parts
+
+
+def objects_in(manifest: str) -> list[Object]:
+    return [obj for part in parts_of(manifest) for obj in part.objects or []]
 
 
 @dataclass(frozen=True)
 class Revision:
-    """`body` is Helm's own JSON, whether it was stored or printed by a dry run."""
+    """`body` is Helm's own JSON, whether it was stored or printed by a dry run. `record` is what stores it."""
 
     body: Object
-    labels: dict[str, str] = field(default_factory=dict)
+    record: Object = field(default_factory=dict)
 
     @property
     def number(self) -> int:
@@ -47,21 +73,52 @@ class Revision:
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
     @property
+    def is_interrupted_install(self) -> bool:
+        """Whether it is an install that was killed or got a signal, and so may not have run its hooks."""
+        cancelled = _CANCELLED.fullmatch(self.body["info"].get("description") or "")
+        return self.status == "pending-install" or bool(cancelled and cancelled[1] == "Release")
+
+    @property
+    def is_server_side(self) -> bool:
+        return self.body.get("apply_method") == "ssa"
+
+    @property
     def values(self) -> Object:
         return self.body.get("config") or {}
 
+    @property
+    def period(self) -> tuple[str, str]:
+        """When Helm began and ended its work on it, by the server's clock."""
+        began = dig(self.record, "metadata", "creationTimestamp") or ""
+        writes = (entry.get("time", "") for entry in entries_of(self.record) if entry.get("manager") != FIELD_MANAGER)
+        return began, max(writes, default=began)
+
+    @property
+    def ran_post_hooks(self) -> bool:
+        """Whether a hook has run a program after Helm wrote the objects, and so may have changed them."""
+        return any(
+            hook.get("kind") in ("Job", "Pod")
+            and dig(hook, "last_run", "phase")
+            and any(event.startswith("post-") for event in hook.get("events") or ())
+            for hook in self.body.get("hooks") or ()
+        )
+
+    @cached_property
+    def parts(self) -> list[ManifestPart]:
+        return parts_of(self.body.get("manifest") or "")
+
     @cached_property
     def objects(self) -> list[Object]:
-        return self._parsed([self.body.get("manifest") or ""])
+        return [obj for part in self.parts for obj in part.objects or []]
 
     @cached_property
     def hooks(self) -> list[Object]:
-        return self._parsed([hook["manifest"] for hook in self.body.get("hooks") or []])
+        return [obj for hook in self.body.get("hooks") or [] for obj in objects_in(hook["manifest"])]
 
-    def hide_secrets(self) -> None:
-        """Keep the values of its Secrets out of every later message."""
-        for obj in (*self.objects, *self.hooks):
-            hide(secret_values(obj))
+    def label(self, key: str) -> str | None:
+        """A label of ours, without the revision's number. Helm also copies labels into revisions that others make."""
+        number, _dash, value = (dig(self.record, "metadata", "labels", key) or "").partition("-")
+        return value if number == str(self.number) else None
 
     def summary(self, show_secrets: bool, values: Object | None = None) -> dict[str, Any]:
         """Its line in `helm list`, with its values."""
@@ -79,12 +136,10 @@ class Revision:
             **dict.fromkeys(("values", "release_values"), values if show_secrets else hidden(values)),
         }
 
-    def _parsed(self, texts: list[str]) -> list[Object]:
-        origin = f"revision {self.number} of {self.body['name']}"
-        return [manifest.obj for text in texts for manifest in load.from_text(text, origin, last_key_wins=True)]
-
 
 class ReleaseStorage:
+    """Reads and amends the records of one release."""
+
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         driver = (os.environ.get("HELM_DRIVER") or "secret").removesuffix("s")
         if driver not in _DRIVERS:
@@ -115,17 +170,36 @@ class ReleaseStorage:
         record = self._client.get(self._ref(numbers[-1])) if numbers else None
         return self._decoded(record) if record else None
 
-    def fail_if_pending(self, number: int, description: str) -> None:
-        """What Helm would have recorded, had it lived to see the failure."""
+    def mark_failed(self, number: int, cause: str | None = None) -> None:
+        """Record what Helm would have, had it lived to see the failure. Without a cause, it was interrupted."""
 
+        def failed(revision: Revision) -> Object:
+            info = revision.body["info"]
+            if not (revision.is_pending or (cause and _CANCELLED.fullmatch(info.get("description") or ""))):
+                return {}
+            action = "Release" if revision.status == "pending-install" or revision.is_interrupted_install else "Upgrade"
+            description = f'{action} "{self.name}" failed: {cause or "context canceled"}'
+            return {"info": {**info, "status": "failed", "description": description}}
+
+        self._amend(number, failed)
+
+    def replace_manifest(self, revision: Revision) -> None:
+        self._amend(revision.number, lambda _stored: {"manifest": revision.body["manifest"]})
+
+    def annotate(self, revision: Revision, key: str, text: str) -> None:
+        patch = {"metadata": {"annotations": {key: text}}}
+        writer = Writer(self._client, dry_run=False)
+        writer.merge(self._ref(revision.number), "annotate", patch, fieldManager=FIELD_MANAGER)
+
+    def _amend(self, number: int, new_keys: Callable[[Revision], Object]) -> None:
         def write(attempt: Attempt) -> Object | None:
             revision = self._decoded(attempt.live) if attempt.live else None
-            if not (revision and revision.is_pending):
+            if not (revision and (keys := new_keys(revision))):
                 return attempt.live
-            body = {**revision.body, "info": {**revision.body["info"], "status": "failed", "description": description}}
+            body = {**revision.body, **keys}
             content = base64.b64encode(gzip.compress(json.dumps(body).encode()))
             content = base64.b64encode(content) if self._resource is SECRETS else content
-            patch = {"metadata": {"labels": {"status": "failed"}}, "data": {"release": content.decode()}}
+            patch = {"metadata": {"labels": {"status": body["info"]["status"]}}, "data": {"release": content.decode()}}
             return attempt.patch(patch, fieldManager=HELM_MANAGER)
 
         Writer(self._client, dry_run=False).retry_on_conflict(self._ref(number), write)
@@ -137,6 +211,6 @@ class ReleaseStorage:
         try:
             content = base64.b64decode(dig(record, "data", "release"))
             content = base64.b64decode(content) if self._resource is SECRETS else content
-            return Revision(json.loads(gzip.decompress(content)), record["metadata"]["labels"])
+            return Revision(json.loads(gzip.decompress(content)), {"metadata": record["metadata"]})
         except (ValueError, TypeError, OSError, EOFError, zlib.error):
             raise Failure("HelmFailed", f"{Ref.of(self._resource, record)} holds no readable release.") from None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Union
 
@@ -16,6 +17,7 @@ from ..manifests import documents, sources
 from ..manifests.fields import value_at
 from ..manifests.redact import refuse_masks, text_leaves
 from ..text import HIDDEN
+from .runner import Helm
 
 KeyPath = tuple[Union[str, int], ...]
 
@@ -40,13 +42,11 @@ class Values:
     large_numbers: list[str]
 
     @classmethod
-    def from_options(cls, params: dict[str, Any], timeout: float) -> Values:
+    def from_options(cls, params: dict[str, Any], read: Callable[[str], str]) -> Values:
         """Merge `values_files`, `release_values` and `set_values`, each overriding the one before."""
         tree: Object = {}
         for item in params["values_files"]:
-            path, text = (
-                (item["path"], item["text"]) if isinstance(item, dict) else (item, sources.read(str(item), timeout))
-            )
+            path, text = (item["path"], item["text"]) if isinstance(item, dict) else (item, read(str(item)))
             for line, value in documents.parse(text, path, last_key_wins=True):
                 if not isinstance(value or {}, dict):
                     raise InvalidManifest(f"{path}, line {line}", "values must be a mapping.")
@@ -55,13 +55,18 @@ class Values:
         items = sorted(enumerate(params["set_values"] or [], 1), key=lambda item: _TYPES.index(item[1]["value_type"]))
         for number, item in items:
             try:
-                for key, value in _assignments(item["value"], item["value_type"], timeout):
+                if item["value_type"] == "json" and item["value"].lstrip().startswith("{"):
+                    tree = dict_merge(tree, json.loads(item["value"]))
+                    continue
+                for key, value in _assignments(item["value"], item["value_type"], read):
                     tree = _with_value(tree, _key_path(key), value)
                     if item["value_type"] == "raw" and type(value) is int and abs(value) >= _LARGE:
                         numbers[key] = value
             except ValueError:
                 example = (
-                    'a.b={"c": 1}' if item["value_type"] == "json" else "a.b=1,c[0]=x, with \\, for a comma in a value"
+                    'a.b={"c": 1} or {"a": 1}'
+                    if item["value_type"] == "json"
+                    else "a.b=1,c[0]=x, with \\, for a comma in a value"
                 )
                 raise InvalidArguments(f"set_values, item {number} must be like {example}.") from None
         refuse_masks(tree, "values")
@@ -83,17 +88,34 @@ class Values:
         return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
-def hidden(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: hidden(child) for key, child in value.items()}
-    return list(map(hidden, value)) if isinstance(value, list) else HIDDEN
+def values_of(params: dict[str, Any], helm: Helm, timeout: float) -> Values:
+    """Read the task's values, and keep them out of what is reported of Helm's output."""
+
+    def read(source: str) -> str:
+        is_for_plugin = re.match(r"[\w+.-]+://", source) and not sources.is_url(source)
+        return _fetched_by_helm(helm, source) if is_for_plugin else sources.read(source, timeout)
+
+    values = Values.from_options(params, read)
+    helm.mask.add_values(values.tree)
+    return values
 
 
-def _assignments(text: str, value_type: str, timeout: float) -> Iterator[tuple[str, Any]]:
+def _fetched_by_helm(helm: Helm, url: str) -> str:
+    """Have a downloader plugin, such as helm-secrets, fetch a file. Helm only does that for a chart, so here is one."""
+    chart = helm.folder / "fetch"
+    (chart / "templates").mkdir(parents=True, exist_ok=True)
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: fetch, version: 1.0.0}")
+    (chart / "templates/file.yaml").write_text("content: ={{ .Values.file | b64enc }}")
+    setting = "--set-file=file=" + re.sub(r"[\\,]", r"\\\g<0>", url)
+    stdout = helm.run(f"read {url}", ["template", setting, "--", str(chart)]).stdout
+    return sources.decoded(base64.b64decode(stdout.partition("content: =")[2].strip()), url)
+
+
+def _assignments(text: str, value_type: str, read: Callable[[str], str]) -> Iterator[tuple[str, Any]]:
     def typed(escaped: str) -> Any:
         word = _unescaped(escaped)
         if value_type != "raw":
-            return sources.read(word, timeout) if value_type == "file" else word
+            return read(word) if value_type == "file" else word
         is_integer = re.fullmatch(r"0|[-+]\d{1,19}|[1-9]\d{0,18}", word, re.ASCII) and abs(int(word)) < 2**63
         return int(word) if is_integer else _WORDS.get(word.lower(), word)
 
@@ -102,7 +124,9 @@ def _assignments(text: str, value_type: str, timeout: float) -> Iterator[tuple[s
         if not (key := _KEY.match(text, position)):
             raise ValueError
         if value_type == "json":
-            value, position = json.JSONDecoder().raw_decode(text, len(text) - len(text[key.end() :].lstrip()))
+            start = len(text) - len(text[key.end() :].lstrip())
+            is_empty = text[start : start + 1] in ("", ",")
+            value, position = (None, start) if is_empty else json.JSONDecoder().raw_decode(text, start)
             position = len(text) - len(text[position:].lstrip().removeprefix(",").lstrip())
         elif found := _LIST.match(text, key.end()):
             items = re.findall(r"((?:\\.|[^\\,])*),", f"{found[1]},", re.DOTALL)

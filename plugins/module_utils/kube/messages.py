@@ -21,6 +21,7 @@ IMMUTABLE = re.compile(
     "|cannot change roleRef"
 )
 APPLY_CONFLICT = re.compile("^Apply failed")
+APPLY_CONFLICT_IN_HELM = re.compile(r"Apply failed with \d+ conflict")
 UNKNOWN_FIELD = re.compile("unknown field|not declared in schema")
 DUPLICATE_ENTRIES = re.compile("duplicate entries for key")
 ANNOTATIONS_TOO_LONG = re.compile("metadata.annotations: Too long")

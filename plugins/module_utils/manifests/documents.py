@@ -37,14 +37,14 @@ class Document(NamedTuple):
     value: Any
 
 
-def parse(text: str, origin: str, last_key_wins: bool = False) -> list[Document]:
+def parse(text: str, origin: str, last_key_wins: bool = False, ignore_tags: bool = False) -> list[Document]:
     if text.lstrip().startswith("{"):
         try:
             return list(_json_documents(text, origin, last_key_wins))
         except (ValueError, RecursionError):
             pass  # YAML's flow style starts the same way, and its parser words the error better.
     try:
-        return list(_Builder(text, origin, last_key_wins).documents())
+        return list(_Builder(text, origin, last_key_wins, ignore_tags).documents())
     except yaml.MarkedYAMLError as error:
         # Only the problem and its place: the parser's full message quotes the line, which may be a Secret's.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -85,8 +85,9 @@ def _json_documents(text: str, origin: str, last_key_wins: bool) -> Iterator[Doc
 
 
 class _Builder:
-    def __init__(self, text: str, origin: str, last_key_wins: bool) -> None:
+    def __init__(self, text: str, origin: str, last_key_wins: bool, ignore_tags: bool) -> None:
         self._last_key_wins = last_key_wins
+        self._ignore_tags = ignore_tags
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml_loader())
         self._origin = origin
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -106,7 +107,7 @@ class _Builder:
             return self._alias(event, depth)
         if depth > MAX_DEPTH:
             raise self._error(event, _TOO_DEEP)
-        if event.tag and event.tag != "!" and not event.tag.startswith(_TAG):
+        if event.tag and event.tag != "!" and not (event.tag.startswith(_TAG) or self._ignore_tags):
             raise self._error(event, "a YAML tag means nothing in a manifest. Quote text that starts with !.")
         bytes_before = self._bytes
         self._bytes += _BYTES_PER_NODE

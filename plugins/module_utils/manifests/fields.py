@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Union
 
 from ..errors import InvalidArguments
 from ..kube.objects import Object, group_and_kind, mappings
+from .three_way import key_of
 
 FieldPath = tuple[str, ...]
 
@@ -16,9 +17,23 @@ class Named(NamedTuple):
 
     name: str
 
+    def matches(self, item: Object) -> bool:
+        return item.get("name") == self.name
+
+
+class Keyed(NamedTuple):
+    """The item of a list that has this key in these fields. `labels` are its name and its position, as text."""
+
+    fields: tuple[str, ...]
+    key: str
+    labels: tuple[str, str]
+
+    def matches(self, item: Object) -> bool:
+        return key_of(item, self.fields) == self.key
+
 
 # A path that does not depend on the order of lists.
-ItemPath = tuple[Union[str, Named], ...]
+ItemPath = tuple[Union[str, Named, Keyed], ...]
 ABSENT: Any = object()
 _HOLDERS_OF_METADATA = ((), ("spec", "template"), ("spec", "jobTemplate"), ("spec", "jobTemplate", "spec", "template"))
 _STEP = re.compile(r"\[([^\]]+)\]|(?:^|\.)([^.\[\]]+)")
@@ -55,18 +70,22 @@ def value_at(value: Any, path: FieldPath) -> Any:
 
 def item_at(value: Any, path: ItemPath, default: Any = None) -> Any:
     for step in path:
-        if isinstance(step, Named):
-            value = next((item for item in mappings(value) if item.get("name") == step.name), ABSENT)
-        else:
+        if isinstance(step, str):
             value = value.get(step, ABSENT) if isinstance(value, dict) else ABSENT
+        else:
+            value = next(filter(step.matches, mappings(value)), ABSENT)
     return default if value is ABSENT else value
 
 
 def with_item(holder: Any, path: ItemPath, value: Any) -> Any:
     """A copy with `value` at the path, or with nothing there for ABSENT."""
     step, deeper = path[0], path[1:]
-    if isinstance(step, Named):
-        return [with_item(item, deeper, value) if item.get("name") == step.name else item for item in mappings(holder)]
+    if not isinstance(step, str):
+        items = (
+            (with_item(item, deeper, value) if deeper else value) if step.matches(item) else item
+            for item in mappings(holder)
+        )
+        return [item for item in items if item is not ABSENT]
     holder = dict(holder or {})
     if value is not ABSENT or (deeper and step in holder):
         holder[step] = with_item(holder.get(step), deeper, value) if deeper else value

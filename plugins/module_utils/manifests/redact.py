@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from ..errors import InvalidManifest
 from ..kube.objects import Object, dig, group_and_kind, mappings
@@ -32,17 +32,27 @@ def secret_values(obj: Object | None) -> set[str]:
     if obj is None or group_and_kind(obj) != SECRET:
         return set()
     spellings = set()
-    unencoded = [
-        base64.b64encode(str(text).encode()).decode() for text in (obj.get("stringData") or {}).values() if text
-    ]
-    for encoded in map(str, filter(None, [*(obj.get("data") or {}).values(), *unencoded])):
+    # A malformed one, as in a failed Helm release, may have something other than a mapping there.
+    data, texts = (
+        found.values() if isinstance(found, dict) else text_leaves(found)
+        for found in (obj.get("data"), obj.get("stringData"))
+    )
+    unencoded = [base64.b64encode(str(text).encode()).decode() for text in texts if text]
+    for encoded in map(str, filter(None, [*data, *unencoded])):
         spellings.add(encoded)
         with contextlib.suppress(ValueError):
             plain = base64.b64decode(encoded).decode().strip()
-            spellings.update((plain, json.dumps(plain, ensure_ascii=False)[1:-1], quote(plain, safe="")))
+            spellings.update(spellings_of(plain))
             passwords = url_passwords(plain)
             spellings.update(passwords, map(unquote, passwords), _ENCODED_LINE.findall(plain))
     return spellings
+
+
+def spellings_of(text: str) -> set[str]:
+    """The text as it is, in JSON, and in a URL."""
+    in_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    as_go_writes_it = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
+    return {text, in_json, as_go_writes_it, quote(text, safe=""), quote_plus(text)}
 
 
 def secret_parts(obj: Object | None) -> set[str]:
@@ -117,7 +127,8 @@ def _without_own_values(obj: Object, previous: Object | None) -> Object:
 
     redacted = dict(obj)
     for field in filter(obj.get, ("data", "stringData")):
-        redacted[field] = {key: hidden(key, field) for key in obj[field]}
+        is_mapping = isinstance(obj[field], dict)
+        redacted[field] = {key: hidden(key, field) for key in obj[field]} if is_mapping else HIDDEN_VALUE
     if annotations := dig(obj, "metadata", "annotations"):
         # Tools keep copies of the whole object in annotations, and a copy may hold values that have since changed.
         values = secret_values(obj) | secret_values(previous)

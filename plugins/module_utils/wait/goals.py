@@ -10,7 +10,16 @@ from typing import Any, Union
 from ..errors import InvalidArguments
 from ..health.check import health_of
 from ..health.containers import FATAL_REASONS, ContainerStatus
-from ..health.status import HealthStatus, conditions_of, from_condition, progressing, ready, staleness, status_of
+from ..health.status import (
+    HealthStatus,
+    condition,
+    conditions_of,
+    from_condition,
+    progressing,
+    ready,
+    staleness,
+    status_of,
+)
 from ..kube.objects import Object, dig, mappings
 from ..manifests.fields import field_path, value_at
 from ..manifests.redact import without_secrets
@@ -36,6 +45,20 @@ class Ready:
 
     def evaluate(self, obj: Object) -> HealthStatus:
         return health_of(obj)
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    """A custom resource is current by the generic rules of kstatus, so also if it has no status at all."""
+
+    expects_success = True
+
+    def evaluate(self, obj: Object) -> HealthStatus:
+        busy = condition(obj, "Reconciling") or condition(obj, "Stalled")
+        unready = busy or condition(obj, "Ready", "False") or condition(obj, "Ready", "Unknown")
+        if unready:
+            return from_condition("progressing", unready)
+        return staleness(obj, obj.get("status")) or ready("it is current")
 
 
 @dataclass(frozen=True)
@@ -117,7 +140,7 @@ class EphemeralContainerRunning:
         return HealthStatus("failed" if is_stuck else "progressing", container.reason, container.activity)
 
 
-Goal = Union[Ready, Gone, Condition, Field, EphemeralContainerRunning]
+Goal = Union[Ready, Reconciled, Gone, Condition, Field, EphemeralContainerRunning]
 
 
 def ephemeral_status(pod: Object, name: str) -> ContainerStatus:

@@ -19,7 +19,7 @@ from ..wait.targets import Target
 from ..wait.waiter import Waiter
 from .report import Change, Report
 
-_SCHEMA_LAG_SECONDS = 1
+SCHEMA_LAG_SECONDS = 1
 
 
 def wait_for_changes(
@@ -92,7 +92,7 @@ def once_served(client: Client, ref: Ref, has_new_crd: bool, write: Callable[[],
                 and not MISSING_PREREQUISITE.search(error.explanation)
             )
             has_old_schema = (
-                has_new_crd and error.reason in ("BadRequest", "Invalid") and deadline.elapsed < _SCHEMA_LAG_SECONDS
+                has_new_crd and error.reason in ("BadRequest", "Invalid") and deadline.elapsed < SCHEMA_LAG_SECONDS
             )
             if not ((lacks_kind or has_old_schema) and deadline.pause()):
                 raise

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.integration.support.helm import TEMPLATES, write_chart
-from tests.integration.support.kubectl import eventually
 
 pytestmark = pytest.mark.helm
 CRASHING = {"replicas": 1, "script": "echo no database; exit 1", "probe": "false"}
@@ -21,7 +20,7 @@ def test_a_crash_loop_fails_early_and_is_rolled_back_with_atomic(run, helm, kube
     )
     for result in (first, rolled_back, left, unchanged_and_broken):
         assert (result["reason"], result["changed"], "no database" in result["msg"]) == ("CrashLoopBackOff", True, True)
-    assert (first["status"], rolled_back["status"]["status"], left["status"]["status"]) == (None, "deployed", "failed")
+    assert (first["status"], rolled_back["status"]["status"], left["status"]["status"]) == ({}, "deployed", "failed")
     assert "Rolled back to revision 1." in results[2]["msg"]
     assert helm.history() == ["superseded", "failed", "deployed", "failed", "failed"]
     assert kubectl.names("configmaps,jobs") == ["store"]
@@ -50,7 +49,7 @@ def test_a_failed_hook_gives_its_log_though_helm_deletes_it(run, helm, kubectl, 
     assert "The pre-install hook failed" in failed["msg"]
     assert all("no such table" in result["msg"] for result in (failed, undeletable))
     assert [result["status"]["status"] for result in (failed, unpullable)] == ["failed"] * 2
-    assert (unpullable["reason"], removed["status"]) == ("ImagePullBackOff", None)
+    assert (unpullable["reason"], removed["status"]) == ("ImagePullBackOff", {})
     assert kubectl.names("jobs,deployments") == []
 
 
@@ -62,26 +61,6 @@ def test_a_time_out_says_what_was_not_ready_and_leaves_nothing_pending(run_play,
     )
     assert (timed_out["reason"], "0 of 1 pods available" in timed_out["msg"]) == ("Timeout", True)
     assert helm.history() == ["failed", "failed"]
-
-
-def test_a_pending_release_is_recovered_only_on_request(run, helm, kubectl, release, chart, tmp_path):
-    helm("install", "store", chart)
-    with helm.started("upgrade", "store", chart, "--set=replicas=1,probe=exit 1", "--wait") as killed:
-        eventually(lambda: kubectl.names("pods"))
-        killed.kill()
-    broken = write_chart(tmp_path / "broken", templates={"bad.yaml": "{{ nothing }}"})
-    *refused, planned, recovered = results = run(
-        release(fails=True),
-        release(recover_pending_after=3600, fails=True),
-        release(recover_pending_after=0, chart_ref=str(broken), fails=True),
-        release(recover_pending_after=0, check_mode=True),
-        release(recover_pending_after=0),
-    )
-    assert results.reasons[:3] == ["ReleasePending", "ReleasePending", "HelmFailed"]
-    assert all(word in refused[0]["msg"] for word in ("pending-upgrade since 20", "recover_pending_after"))
-    assert results.changed == [False, False, False, True, True]
-    assert (planned["status"]["status"], recovered["status"]["status"]) == ("pending-upgrade", "deployed")
-    assert helm.history() == ["superseded", "failed", "deployed"]
 
 
 def test_each_mistake_names_what_exists_and_changes_nothing(run, helm, kubectl, release, tmp_path):
@@ -99,6 +78,9 @@ def test_each_mistake_names_what_exists_and_changes_nothing(run, helm, kubectl, 
             ({"chart_ref": str(broken)}, "HelmFailed", 'bad.yaml:1): function "nothing" not defined'),
             ({"name": "--help"}, "InvalidArguments", "release_name"),
             ({"timeout": "soon"}, "InvalidArguments", "duration"),
+            ({"ignore_drift": [{"kind": "Pod", "fields": ["a..b"]}]}, "InvalidArguments", "field path"),
+            ({"skip_crds": True, "upgrade_crds": True}, "InvalidArguments", "upgrade_crds"),
+            ({"api_key": "wrong"}, "Unauthorized", ""),
             ({"values_files": ["none.yml"]}, "UnreadableSource", "none.yml"),
             ({"set_values": [{"value": "a=1,b"}]}, "InvalidArguments", "item 1"),
             ({"values": {"password": "********"}}, "InvalidArguments", "show_secrets"),
@@ -107,6 +89,7 @@ def test_each_mistake_names_what_exists_and_changes_nothing(run, helm, kubectl, 
         results = run(*(release(**options, fails=True) for options, _reason, _words in attempts))
     for result, (_options, reason, words) in zip(results, attempts):
         assert (result["reason"], words in result["msg"], result["changed"]) == (reason, True, False), result["msg"]
+        assert result["status"] == {}
     assert kubectl.names("secrets,configmaps") == []
 
 

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 import yaml
 
-from tests.integration.support.helm import TEMPLATES, HelmCli, write_chart
+from tests.integration.support.helm import TEMPLATES, HelmCli, kinds, only_newest, write_chart
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.manual import examples
 from tests.integration.support.objects import custom, definition
@@ -17,11 +17,6 @@ from tests.integration.test_secrecy import assert_hidden
 from tests.lab.environment import TOOLS
 
 pytestmark = pytest.mark.helm
-only_newest = pytest.mark.parametrize("helm", [4], indirect=True, ids="helm{}".format)
-
-
-def kinds(names):
-    return [name.split()[0] for name in names]
 
 
 @pytest.mark.main
@@ -52,7 +47,7 @@ def test_a_release_from_plan_to_removal(run_play, helm, kubectl, release):
         ]
     assert (read["status"]["values"]["replicas"], read["status"]["chart"]) == (0, "store-1.0.0")
     assert sorted(obj["kind"] for obj in read["status"]["manifest"]) == kinds(installed["created"])
-    assert (removed["status"], again["status"], "status" in missing) == (None, None, False)
+    assert (removed["status"], again["status"], "status" in missing) == ({}, {}, False)
     assert kubectl.names("secrets,configmaps,deployments") == []
 
 
@@ -81,54 +76,6 @@ def test_only_a_change_to_the_chart_or_the_values_makes_a_revision(run, helm, re
     assert helm.history() == ["superseded"] * 4 + ["deployed"]
 
 
-def test_drift_is_mended_from_the_stored_manifest(run, helm, kubectl, release, chart):
-    values = {"hook": {"on_event": "pre-upgrade", "script": "true"}}
-    run(release(values=values))
-    password = kubectl.get("secret", "store")["data"]
-    kubectl("delete", "secret", "store")
-    kubectl.patch("configmap", "store", {"data": {"colour": "edited", "theirs": "kept"}})
-    kubectl("rollout", "restart", "deployment/store")
-    renumbering = [{"op": "replace", "path": "/spec/template/spec/containers/0/ports/0/containerPort", "value": 81}]
-    kubectl("patch", "deployment/store", "--type=json", "--patch", json.dumps(renumbering))
-    results = run(
-        release(values=values, correct_drift=False),
-        release(values=values, check_mode=True),
-        release(values=values),
-        release(values=values),
-    )
-    assert results.changed == [False, True, True, False]
-    assert [kinds(result["drift"]) for result in results] == [["ConfigMap", "Deployment", "Secret"]] * 3 + [[]]
-    assert (kubectl.get("secret", "store")["data"], helm.history(), kubectl.names("jobs")) == (
-        password,
-        ["deployed"],
-        [],
-    )
-    assert [kubectl.get("configmap", "store")["data"][key] for key in ("colour", "theirs")] == ["red", "kept"]
-    template = kubectl.get("deployment", "store")["spec"]["template"]
-    assert [port["containerPort"] for port in template["spec"]["containers"][0]["ports"]] == [80]
-    assert "kubectl.kubernetes.io/restartedAt" in template["metadata"]["annotations"]
-    helm("upgrade", "store", chart, "--set=colour=blue,password=new")
-    assert kubectl.get("secret", "store")["data"] == {"password": base64.b64encode(b"new").decode()}
-
-
-def test_replicas_are_drift_unless_an_autoscaler_has_them(run, kubectl, release):
-    def scale(replicas):
-        return task("k8s_scale", kind="deploy", name="store", replicas=replicas, wait=False)
-
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "store"}
-    autoscaler = {"spec": {"scaleTargetRef": target, "maxReplicas": 3}}
-    results = run(
-        release(),
-        scale(1),
-        release(),
-        task("k8s", kind="hpa", name="store", definition=autoscaler),
-        scale(1),
-        release(),
-    )
-    assert (kinds(results[2]["drift"]), results[-1]["changed"]) == (["Deployment"], False)
-    assert kubectl.get("deployment", "store")["spec"]["replicas"] == 1
-
-
 def test_values_keep_their_types_and_mean_what_helms_flags_do(run, call, helm, kubectl, release, chart):
     texts = ["1e3", "0644", "on", "null", "1_0", "2024-01-02", "", "ü😀\x85\x7f\u2028", "a: b\n"]
     given = {"texts": texts, "others": [1, 1.5, True, None, {}, []]}
@@ -136,7 +83,8 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, call, helm, k
     settings = [
         ("string", "extra.text=007,extra.flag=true"),
         ("raw", r"extra.list[1].c=x\,y,extra.a\.b={1,two},extra.gone=null,extra.flag=1,extra.zero=007,colour=1000000"),
-        ("json", 'extra.json={"a": [1]},extra.more=2'),
+        ("json", 'extra.json={"a": [1]},extra.nothing=,extra.more=2'),
+        *([("json", ' {"extra": {"json": {"b": 2}, "whole": "object"}}')] if helm.major == 4 else []),
         ("file", f"extra.file={chart}/Chart.yaml"),
     ]
     flags = {"raw": "--set", "string": "--set-string", "json": "--set-json", "file": "--set-file"}
@@ -151,6 +99,23 @@ def test_values_keep_their_types_and_mean_what_helms_flags_do(run, call, helm, k
     typed, ours = (kubectl.get("configmap", name)["data"] for name in ("store", "ours"))
     assert json.loads(base64.b64decode(typed["extra"])) == given
     assert (ours["extra"], ours["colour"], results[2]["changed"]) == (theirs["extra"], "1000000", False)
+
+
+def test_a_downloader_plugin_fetches_values_files_in_their_order(run, call, helm, kubectl, release, chart):
+    helm.plugin("vault", 'tr a-z b-za < "${4#sealed://}"', downloaders=[{"command": "run", "protocols": ["sealed"]}])
+    sealed = "sealed://" + call.write("with,comma.yml", "bnkntq: aktd\n")
+    files = [call.write("first.yml", "colour: green\npassword: first"), sealed]
+    results = run(
+        release(values_files=files),
+        release(values_files=files),
+        task("helm_template", chart_ref=str(chart), values_files=files[::-1]),
+        release(values_files=["unknown://values.yml"], fails=True),
+    )
+    assert (results.changed, kubectl.get("configmap", "store")["data"]["colour"]) == (
+        [True, False, False, False],
+        "blue",
+    )
+    assert ('colour: "green"' in results[2]["stdout"], "unknown://values.yml" in results[3]["msg"]) == (True, True)
 
 
 @pytest.mark.main
@@ -213,7 +178,7 @@ def test_either_helm_manages_the_release_next(run, helm, kubectl, release, chart
         release(values={"colour": "blue"}),
         release(state="absent", purge=False),
         release(state="absent", purge=False),
-        release(),
+        release(**({"server_side": "auto"} if helm.major == 4 else {})),
         release(force=True),
     )
     assert results.changed == [False, True, True, False, True, True]

@@ -42,6 +42,14 @@ def test_a_repository_and_the_charts_in_it(run_play, helm, release):
     assert_hidden(results, "planted")
 
 
+def test_update_repo_cache_works_by_itself(run, helm, release):
+    with helm.repository("1.0.0") as url:
+        helm("repo", "add", "example", url)
+        with helm.repository("1.1.0"):
+            (result,) = run(release(state="absent", update_repo_cache=True))
+    assert (result["changed"], result["status"], "1.1.0" in helm("search", "repo", "example")) == (False, {}, True)
+
+
 def test_twenty_forks_add_repositories(run_play, helm):
     with helm.repository("1.0.0") as url:
         results = run_play(

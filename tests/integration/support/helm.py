@@ -2,9 +2,11 @@
 
 import base64
 import contextlib
+import json
 import os
 import subprocess
 
+import pytest
 import yaml
 
 from tests.integration.support.http_server import serving
@@ -79,6 +81,35 @@ spec:
     "NOTES.txt": "Log in with {{ .Values.password }}.",
 }
 VALUES = {"colour": "red", "replicas": 0, "image": IMAGE, "script": "sleep 100000"}
+ACTIONS = ("created", "updated", "unchanged", "pruned", "kept")
+only_newest = pytest.mark.parametrize("helm", [4], indirect=True, ids="helm{}".format)
+
+
+def kinds(names):
+    return [name.split()[0] for name in names]
+
+
+def actions(result):
+    return {key: result[key] for key in ACTIONS}
+
+
+def template(*objects):
+    return "".join(f"---\n{obj if isinstance(obj, str) else json.dumps(obj)}\n" for obj in objects)
+
+
+def with_objects(folder, *objects, **options):
+    """Write a chart that has only these objects, each given as a dict or as a template's text."""
+    return write_chart(folder, templates={"all.yaml": template(*objects)}, **{"values": {}, **options})
+
+
+def as_hook(obj, events):
+    return {**obj, "metadata": {**obj["metadata"], "annotations": {"helm.sh/hook": events}}}
+
+
+def claim(name="data", **annotations):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": ""}
+    metadata = {"name": name, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
 
 
 def write_chart(folder, version="1.0.0", templates=TEMPLATES, values=VALUES, **metadata):
@@ -136,6 +167,23 @@ class HelmCli:
 
         with serving(answer) as url:
             yield url
+
+    def plugin(self, name, script, **description):
+        """Install a plugin whose program is `run`, and return that program's path."""
+        folder = self.folder / "helm/data/plugins" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "plugin.yaml").write_text(json.dumps({"name": name, "version": "1.0.0", **description}))
+        (folder / "run").write_text(f"#!/bin/sh\n{script}\n")
+        (folder / "run").chmod(0o755)
+        return str(folder / "run")
+
+    def post_renderer(self, script):
+        """Return what this Helm calls a post-renderer with this script."""
+        if self.major == 3:
+            return self.plugin("rewrite", script)
+        runtime = {"runtime": "subprocess", "runtimeConfig": {"platformCommand": [{"command": "$HELM_PLUGIN_DIR/run"}]}}
+        self.plugin("rewrite", script, apiVersion="v1", type="postrenderer/v1", **runtime)
+        return "rewrite"
 
     def spying(self):
         """Makes the tasks' `helm` record its arguments in the file that this returns."""

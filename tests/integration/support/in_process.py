@@ -48,6 +48,7 @@ class Caller(Runner):
         action._display = SimpleNamespace(display=display)
         # Ansible forks a worker for each task, so no task masks what an earlier one has hidden.
         text._secrets.clear()
+        text._names.clear()
         host = {"inventory_hostname": "host0", "windlass_in_worker": True, "ansible_inject_invocation": True}
         result = action.run(task_vars=host)
         for warning in result.pop("warnings", ()):

@@ -78,6 +78,9 @@ class Kubectl:
         eventually(lambda: "Established" in json.dumps(self.get("crd", name)["status"]))
         eventually(lambda: definition["spec"]["group"] in self("get", "--raw", "/apis"))
 
+    def await_api(self, api_version, without):
+        eventually(lambda: {api_version, without} & set(self("api-versions").split()) == {api_version})
+
     def config(self):
         """The kubeconfig's one context, with everything embedded."""
         return json.loads(self("config", "view", "--minify", "--flatten", "-o", "json"))

@@ -1,0 +1,84 @@
+"""The files of a chart and its subcharts, whether those are folders or archives."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Failure
+
+_FOLDERS = ("charts", "crds", "templates")
+_TOP_FILES = ("Chart.yaml", "requirements.yaml", "values.yaml", "values.schema.json", ".helmignore")
+
+
+@dataclass(frozen=True, repr=False)
+class Chart:
+    """`files` has what is in charts/, crds/ and templates/, and the files that describe the chart, by their paths.
+
+    The path of a file in a packaged subchart goes through the archive's name.
+    """
+
+    path: Path
+    files: dict[str, bytes]
+
+    @classmethod
+    def read(cls, path: Path) -> Chart:
+        files = {}
+        try:
+            unread = list(_in_chart_folder(path) if path.is_dir() else _in_archive(path.read_bytes()))
+            while unread:
+                name, content = unread.pop()
+                if name.startswith("charts/") and name.endswith(".tgz") and tarfile.is_tarfile(io.BytesIO(content)):
+                    unread += [(f"{name}/{inner}", data) for inner, data in _in_archive(content)]
+                elif name in _TOP_FILES or name.partition("/")[0] in _FOLDERS:
+                    files[name] = content
+        except (OSError, EOFError, tarfile.TarError) as error:
+            raise Failure("UnreadableSource", f"Cannot read the chart {path.name}: {error}.") from None
+        return cls(path, files)
+
+    def matching(self, pattern: str) -> dict[str, bytes]:
+        """The files whose path matches, in the chart or in a subchart."""
+        regex = re.compile(rf"(charts/[^/]+/)*({pattern})")
+        return {name: content for name, content in self.files.items() if regex.fullmatch(name)}
+
+    @property
+    def public_text(self) -> str:
+        """What anyone who has the chart can read, and which holds no user's values: templates, schemas and paths."""
+        files = self.matching(r"templates/.+|Chart\.yaml|values\.schema\.json")
+        return "\n".join([*files, *(content.decode(errors="replace") for content in files.values())])
+
+    @property
+    def subcharts_hash(self) -> str:
+        """A stored format. It leaves out the files' times, and the lock files, which have a time in them."""
+        listing = "".join(
+            f"{hashlib.sha256(content).hexdigest()} {name.removeprefix('charts/')}\n"
+            for name, content in sorted(self.files.items())
+            if name.startswith("charts/") and not name.endswith(".lock")
+        )
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()[:32]
+
+
+def _in_chart_folder(chart: Path) -> Iterator[tuple[str, bytes]]:
+    yield from ((name, (chart / name).read_bytes()) for name in _TOP_FILES if (chart / name).is_file())
+    for top in _FOLDERS:
+        seen = set()
+        for parent, folders, files in os.walk(chart / top, followlinks=True):
+            is_new = os.path.realpath(parent) not in seen
+            seen.add(os.path.realpath(parent))
+            folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+            for path in (Path(parent, name) for name in files if not name.startswith(".")):
+                if path.is_file():
+                    yield str(path.relative_to(chart)), path.read_bytes()
+
+
+def _in_archive(content: bytes) -> Iterator[tuple[str, bytes]]:
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        for member in archive:
+            if member.isfile() and (file := archive.extractfile(member)):
+                yield member.name.partition("/")[2], file.read()

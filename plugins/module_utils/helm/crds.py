@@ -1,0 +1,124 @@
+"""The CRDs in a chart's crds/ folders, which `helm upgrade` never touches, since other releases may share them."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from ansible.module_utils.common.dict_transformations import dict_merge
+
+from ..cluster.discovery import defined_by
+from ..cluster.session import Session
+from ..errors import ApiError, Failure
+from ..kube.objects import CRD, APIResource, Object, Ref, dig, mappings
+from ..manifests.compare import contains, same
+from ..manifests.ownership import HELM_MANAGER
+from ..parallel import in_parallel
+from ..text import some
+from ..write.report import Report
+from ..write.server_side import ServerSideApply
+from ..write.special_cases import Update, adjustments_for
+from ..write.waiting import SCHEMA_LAG_SECONDS
+from ..write.writer import Attempt, Writer
+from .chart_files import Chart
+from .commands import ReleaseCommands
+from .runner import Helm
+from .storage import objects_in
+from .strategies import write_all
+from .values import Values
+
+_CRDS = APIResource("apiextensions.k8s.io/v1", CRD, "customresourcedefinitions", namespaced=False)
+_APPLY = ServerSideApply(HELM_MANAGER, "Ignore", force_conflicts=True)
+
+
+@dataclass(frozen=True)
+class DifferingCrd:
+    """A CRD of the chart whose spec the cluster lacks. `live` is None if there is no such CRD at all."""
+
+    ref: Ref
+    desired: Object
+    live: Object | None
+
+
+def crds_of(chart: Chart, values: Values, helm: Helm, commands: ReleaseCommands, session: Session) -> list[Object]:
+    """Return the CRDs that an install would create.
+
+    Only Helm knows which subcharts the values enable, so it renders a copy of the chart that has no templates.
+    """
+    if not chart.matching("crds/.+"):
+        return []
+    copy = helm.folder / "crds"
+    for name, content in chart.matching(r"crds/.+|(Chart|values|requirements)\.yaml|\.helmignore").items():
+        if ".." not in name.split("/"):
+            path = copy / name.replace(".tgz/", "-tgz/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    options = {"include-crds": True, "kube-version": session.client.server_version()["gitVersion"]}
+    output = helm.run(
+        f"read the CRDs of {chart.path.name}", commands.template(str(copy), values, **options), values.stdin
+    )
+    found = [obj for obj in objects_in(output.stdout) if obj["kind"] == CRD and dig(obj, "metadata", "name")]
+    # Of two with one name, Helm creates the first.
+    return list({obj["metadata"]["name"]: obj for obj in reversed(found)}.values())
+
+
+def differing(session: Session, crds: list[Object], must_know: bool) -> list[DifferingCrd]:
+    """Compare each CRD with the cluster's. Without `must_know`, a lack of rights only gives a warning."""
+    writer, forbidden = Writer(session.client, dry_run=True), []
+
+    def compare(crd: Object) -> DifferingCrd | None:
+        ref = Ref(_CRDS, None, str(crd["metadata"]["name"]))
+        try:
+            change = writer.retry_on_conflict(ref, lambda attempt: _after_applying(attempt, crd))
+        except ApiError as error:
+            if must_know or error.reason != "Forbidden":
+                raise
+            forbidden.append(ref.name)
+            return None
+        is_same = change.before and same(change.before["spec"], dig(change.after, "spec"))
+        return None if is_same else DifferingCrd(ref, crd, change.before)
+
+    found = [crd for crd in in_parallel(compare, crds) if crd]
+    if forbidden:
+        session.warn(f"You may not compare the chart's CRDs {some(sorted(forbidden))}. skip_crds leaves them out.")
+    return sorted(found, key=lambda crd: crd.ref.name)
+
+
+def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
+    return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
+
+
+def check_stored_versions(crds: list[DifferingCrd]) -> None:
+    for crd in crds:
+        versions = {version.get("name") for version in mappings(dig(crd.desired, "spec", "versions"))}
+        if dropped := [name for name in dig(crd.live, "status", "storedVersions") or () if name not in versions]:
+            raise Failure(
+                "StoredVersionDropped",
+                f"The chart's {crd.ref} lacks the version {some(dropped)}, in which objects may be stored. Migrate "
+                "them, and then remove that version from the CRD's status.storedVersions.",
+            )
+
+
+def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
+    """Apply the CRDs. Their labels and annotations stay, since those may say that a release owns them."""
+    marks = [{key: dig(crd.live, "metadata", key) or {} for key in ("labels", "annotations")} for crd in crds]
+    write_all(session, _APPLY, [dict_merge({"metadata": old}, crd.desired) for old, crd in zip(marks, crds)], report)
+    if not session.check_mode:
+        # Until the server has taken up a new schema, it drops the new fields without a word.
+        time.sleep(SCHEMA_LAG_SECONDS)
+        session.discovery.forget()
+
+
+def _after_applying(attempt: Attempt, crd: Object) -> Object | None:
+    """The CRD as an apply would leave it, or None if it is missing or cannot become the chart's."""
+    live = attempt.live
+    if not live or contains(live["spec"], crd.get("spec")):
+        return live
+    update = Update(attempt.ref, crd, live, HELM_MANAGER, lambda _path: False, False, True)
+    try:
+        return _APPLY.update(attempt, crd, adjustments_for(update))
+    except ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+        return None

@@ -1,0 +1,292 @@
+"""Find where the cluster differs from a revision's manifest, and set back what was deleted or edited by hand."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+from ..apply.recreate import RUN_WHEN_CREATED
+from ..cluster.session import Session
+from ..errors import ApiError, Failure
+from ..kube.objects import Object, Ref, dig, is_terminating
+from ..manifests import three_way
+from ..manifests.compare import same
+from ..manifests.field_changes import FieldChange, field_changes
+from ..manifests.fields import ABSENT, FieldPath, field_path, item_at, with_item
+from ..manifests.ownership import HELM_MANAGER
+from ..parallel import in_parallel
+from ..text import clip, some
+from ..write.report import Change, Report
+from ..write.scale import is_autoscaled
+from ..write.special_cases import Adjustment, Update, adjustments_for
+from ..write.writer import PATCH_TYPES, Attempt, Writer
+from .compare import without_nulls
+from .objects import Objects, ReleaseObjects, release_of
+from .proxy import ProxiedReply, ProxiedRequest, Send
+from .storage import ReleaseStorage, Revision
+from .strategies import OBSTRUCTED, CorrectingApply, HelmApply, HelmWrite, as_stored, correcting, write_all
+
+# On a revision's record: for each object, the fields that differed when its hooks had run. "" is the whole object.
+HOOK_CHANGES = "windlass.cluster/hook-changes"
+# The field managers of what people edit with. Lens is node-fetch, and a console in a browser is Mozilla.
+_BY_HAND = re.compile(r"kubectl([-.].*)?|(oc|k9s)(\.exe)?|node-fetch|Mozilla|headlamp.*|dashboard(-api)?")
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+_MOST_SINGLE_TRIALS = 20
+_HOOK = "a hook changed it"
+# The reason for leaving a field that is no drift at all, and so is not reported.
+_EXPECTED = "expected"
+
+
+@dataclass(frozen=True)
+class IgnoreRule:
+    """An item of `ignore_drift`. Without `fields` it is about the whole object, and without `name` about its kind."""
+
+    kind: str
+    name: str | None
+    namespace: str | None
+    fields: list[FieldPath]
+
+    @classmethod
+    def from_option(cls, item: dict[str, Any]) -> IgnoreRule:
+        return cls(item["kind"], item["name"], item["namespace"], list(map(field_path, item["fields"] or ())))
+
+    def is_for(self, ref: Ref) -> bool:
+        kind, _dot, group = self.kind.lower().partition(".")
+        resource = ref.resource
+        is_kind = kind in (ref.kind.lower(), resource.plural, *resource.short_names) and group in ("", ref.group)
+        return is_kind and self.name in (None, ref.name) and self.namespace in (None, ref.namespace)
+
+
+@dataclass
+class Findings:
+    """`left` has what stays as it is, as text, for each object. `excused` objects are gone, and rightly so."""
+
+    changes: list[Change] = field(default_factory=list)
+    missing: Objects = field(default_factory=dict)
+    left: dict[Ref, list[str]] = field(default_factory=dict)
+    excused: set[Ref] = field(default_factory=set)
+
+    @property
+    def correctable(self) -> list[Ref]:
+        return [*(change.ref for change in self.changes if change.changed), *self.missing]
+
+    def leave(self, ref: Ref, what: object, reason: str) -> None:
+        if reason != _EXPECTED:
+            self.left.setdefault(ref, []).append(f"{what}: {reason}" if what else reason)
+
+
+class Drift:
+    """The drift of one revision. `fresh` is what the chart renders now, which may have read the live objects."""
+
+    def __init__(
+        self,
+        session: Session,
+        storage: ReleaseStorage,
+        revision: Revision,
+        rules: list[IgnoreRule],
+        fresh: Revision | None = None,
+    ) -> None:
+        self._session, self._storage, self._revision, self._rules = session, storage, revision, rules
+        self._release = ReleaseObjects(session, storage)
+        self.objects = self._release.of(revision)
+        self._by_path = {ref.path: ref for ref in self.objects}
+        self._fresh = self._release.of(fresh) if fresh else None
+        self._hook_changes: dict[str, list[str]] = {}
+        with contextlib.suppress(TypeError, ValueError):
+            self._hook_changes.update(json.loads(dig(revision.record, "metadata", "annotations", HOOK_CHANGES)))
+        self._has_just_run_hooks = False
+
+    def check_coverage(self) -> None:
+        """Warn of what cannot be compared, and of a rule that protects nothing."""
+        warn, release = self._session.warn, self._storage
+        if unknown := {str(obj["kind"]) for obj in self._revision.objects} - {ref.kind for ref in self.objects}:
+            warn(f"The cluster does not serve {', '.join(sorted(unknown))} of {release}.")
+        if any(part.objects is None for part in self._revision.parts):
+            warn(f"A document in the manifest of {release} cannot be read, so its drift is not looked for.")
+        for rule in (rule for rule in self._rules if not any(map(rule.is_for, self.objects))):
+            warn(f"ignore_drift names {rule.kind} {rule.name or ''}".rstrip() + f", which {release} does not have.")
+
+    def correct(self, report: Report | None, only: list[Ref] | None = None) -> Findings:
+        """Set back what may be set back, and add it to the report. Without a report, only find it."""
+        findings, writer = Findings(), Writer(self._session.client, self._session.check_mode or not report)
+
+        def correct_one(ref: Ref) -> None:
+            change = writer.retry_on_conflict(ref, partial(self._correct, findings), "apply")
+            if change.before:
+                findings.changes.append(change)
+            if change.before and report:
+                report.add(change)
+
+        in_parallel(correct_one, list(self.objects) if only is None else only)
+        if findings.missing and report:
+            strategy = HelmApply() if self._revision.is_server_side else HelmWrite()
+            write_all(self._session, strategy, list(findings.missing.values()), report)
+        return findings
+
+    def note_hook_changes(self) -> None:
+        """Record what differs now that Helm has run the hooks. Later, that could not be told from an edit by hand."""
+        self._has_just_run_hooks = True
+        self.correct(None)
+        self._has_just_run_hooks = False
+        if self._hook_changes:
+            self._storage.annotate(self._revision, HOOK_CHANGES, json.dumps(self._hook_changes))
+
+    def apply_over_edits(self, attempt: Attempt, desired: Object) -> Object | None:
+        """Apply a newer manifest of one of the objects by force, if that overwrites only edits by hand."""
+        ref, live, strategy = attempt.ref, attempt.existing(), CorrectingApply()
+        if ref.path not in self._by_path:
+            return None
+        adjustments = [found for found in _adjustments(ref, desired, live) if not found.keep]
+        # An apply overwrites these keys without a conflict.
+        unowned = {("data", key) for key in desired.get("stringData") or ()}
+        for change in field_changes(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
+            if _others(change) and change.path not in unowned and self._reason_to_leave(ref, change):
+                return None
+        return strategy.update(attempt, desired, adjustments)
+
+    def clear_the_way(self, send: Send, request: ProxiedRequest) -> ProxiedReply:
+        """A middleware that repeats an apply of Helm's which was refused only because of edits by hand."""
+        reply, ref = send(request), self._by_path.get(request.path)
+        if ref and reply.status in OBSTRUCTED and request.headers.get("Content-Type") == PATCH_TYPES["apply"]:
+            with contextlib.suppress(Failure, ValueError):
+                write = partial(self.apply_over_edits, desired=json.loads(request.body))
+                if Writer(self._session.client, not request.writes).retry_on_conflict(ref, write).after:
+                    return send(request)
+        return reply
+
+    def _correct(self, findings: Findings, attempt: Attempt) -> Object | None:
+        ref, live = attempt.ref, attempt.live
+        findings.left.pop(ref, None)
+        if any(rule.is_for(ref) and not rule.fields for rule in self._rules):
+            findings.excused.update([] if live else [ref])
+        elif not live:
+            self._note_missing(ref, findings)
+        elif is_terminating(live):
+            findings.leave(ref, "", "it is being deleted")
+        elif release_of(live) and not self._release.is_own(live):
+            findings.leave(ref, "", f"it now belongs to the release {release_of(live)}")
+        else:
+            return self._correct_fields(attempt, findings)
+        return live
+
+    def _note_missing(self, ref: Ref, findings: Findings) -> None:
+        # Creating a Job would run it again, and a finished one may remove itself.
+        is_expected = ref.kind in RUN_WHEN_CREATED or self._is_no_longer_rendered(ref)
+        if is_expected or self._is_hook_change(ref, ""):
+            findings.excused.add(ref)
+            findings.leave(ref, "", _EXPECTED if is_expected else "a hook deleted it")
+        else:
+            findings.missing[ref] = self.objects[ref]
+
+    def _is_no_longer_rendered(self, ref: Ref) -> bool:
+        """Whether only an install has it. One with a random name is never rendered again, but has a successor."""
+        if self._fresh is None or ref in self._fresh:
+            return False
+        return not any(other.kind == ref.kind and other not in self.objects for other in self._fresh)
+
+    def _correct_fields(self, attempt: Attempt, findings: Findings) -> Object:
+        ref, live, strategy = attempt.ref, attempt.existing(), correcting(self._revision)
+        desired = as_stored(self.objects[ref])
+        # Only the server knows which of these are just its own spelling, or an empty value that it leaves out.
+        suspects = field_changes(live, three_way.merged(without_nulls(desired), live))
+        if not suspects:
+            return live
+        refusal = ""
+
+        def write(to: Attempt, leaving: list[FieldChange]) -> Object:
+            body = _leaving(desired, leaving)
+            return strategy.update(to, body, _adjustments(ref, body, live))
+
+        def trial(leaving: list[FieldChange]) -> list[FieldChange] | None:
+            """What a write would change, less what follows from the rest, such as defaults. None if it is refused."""
+            nonlocal refusal
+            try:
+                changes = field_changes(live, write(attempt.as_dry_run(), leaving))
+            except ApiError as error:
+                if error.status not in _REFUSALS:
+                    raise
+                refusal = refusal or f"the server refuses to set it back: {clip(error.explanation, 200)}"
+                return None
+            return [change for change in changes if _others(change) or item_at(desired, change.path) is not None]
+
+        if (changes := trial([])) is None:
+            changes = [change for change in suspects if _others(change) or (change.new and not change.owners)]
+        reasons = {change: reason for change in changes if (reason := self._reason_to_leave(ref, change))}
+
+        def all_but(chosen: list[FieldChange]) -> list[FieldChange]:
+            return [change for change in changes if change not in chosen]
+
+        def is_possible(chosen: list[FieldChange]) -> bool:
+            outcome, protected = trial(all_but(chosen)), {change.path for change in reasons}
+            return outcome is not None and not any(change.path in protected for change in outcome)
+
+        wanted = chosen = all_but(list(reasons))
+        if wanted and (reasons or refusal) and not is_possible(wanted):
+            chosen = []
+            for change in wanted[:_MOST_SINGLE_TRIALS]:
+                chosen += [change] if is_possible([*chosen, change]) else []
+        for change in all_but(chosen):
+            findings.leave(ref, change, reasons.get(change) or refusal or "it goes with another field that stays")
+        return write(attempt, all_but(chosen)) if chosen else live
+
+    def _reason_to_leave(self, ref: Ref, change: FieldChange) -> str | None:
+        """Return why a field keeps its live value, or None if it was deleted or edited by hand."""
+        if any(
+            rule.is_for(ref) and (not rule.fields or any(map(change.is_within, rule.fields))) for rule in self._rules
+        ):
+            return _EXPECTED
+        if change.path == ("spec", "replicas") and (reason := self._reason_to_keep_replicas(ref)):
+            return reason
+        if (ref.group, ref.kind, change.path[0]) == ("", "Secret", "data"):
+            return "it is a Secret's data"
+        fresh = (self._fresh or {}).get(ref)
+        if fresh and item_at(self.objects[ref], change.path) is not None and _has(fresh, change):
+            return "the chart itself keeps it"
+        managers = {str(entry.get("manager")) for entry in _others(change)}
+        if programs := sorted(manager for manager in managers if not _BY_HAND.fullmatch(manager)):
+            return f"{some(programs)} wrote it"
+        if change.owners and not managers:
+            return "it was changed as Helm wrote it"
+        began, ended = self._revision.period
+        times = [entry.get("time", "") for entry in _others(change)]
+        if times and max(times) < began:
+            return None
+        is_during_hooks = self._revision.ran_post_hooks and any(began <= moment < ended for moment in times)
+        return _HOOK if self._is_hook_change(ref, str(change)) or is_during_hooks else None
+
+    def _reason_to_keep_replicas(self, ref: Ref) -> str | None:
+        try:
+            return _EXPECTED if is_autoscaled(self._session.client, ref) else None
+        except ApiError:
+            return "autoscalers may not be listed"
+
+    def _is_hook_change(self, ref: Ref, path: str) -> bool:
+        if self._has_just_run_hooks:
+            self._hook_changes.setdefault(str(ref), []).append(path)
+        return path in self._hook_changes.get(str(ref), ())
+
+
+def _others(change: FieldChange) -> list[Object]:
+    return [entry for entry in change.owners if entry.get("manager") != HELM_MANAGER]
+
+
+def _has(obj: Object, change: FieldChange) -> bool:
+    """Whether a manifest has the live value of the field."""
+    return same(item_at(obj, change.path, ABSENT), change.live)
+
+
+def _adjustments(ref: Ref, desired: Object, live: Object) -> list[Adjustment]:
+    return adjustments_for(Update(ref, desired, live, HELM_MANAGER, lambda _path: False, False, True))
+
+
+def _leaving(desired: Object, changes: list[FieldChange]) -> Object:
+    """Return the manifest with which these fields stay. It omits another's field, so as not to become an owner too."""
+    for change in changes:
+        is_helms = change.owners and not _others(change)
+        desired = with_item(desired, change.path, change.live if is_helms else ABSENT)
+    return desired

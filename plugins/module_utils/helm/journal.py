@@ -1,0 +1,113 @@
+"""What Helm's commands do to a release's objects, as the proxy sees it, and which of them Helm may not delete."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterable
+from http import HTTPStatus
+
+from ..cluster.session import Session
+from ..kube.objects import Object, Ref, is_terminating
+from ..write.report import Change, Report
+from .objects import Objects, ReleaseObjects
+from .proxy import ProxiedReply, ProxiedRequest, Send, object_path
+from .storage import ReleaseStorage, Revision
+
+
+class Journal:
+    """`changed` says whether Helm has written anything, and `revision` is the last one that it has recorded.
+
+    An object's state afterwards is the reply to Helm's write, so that a controller's change is never taken for ours.
+    """
+
+    def __init__(self, session: Session, storage: ReleaseStorage) -> None:
+        self._session, self._storage = session, storage
+        self._objects = ReleaseObjects(session, storage)
+        self._by_path: dict[str, Ref] = {}
+        # These go by identity, because two revisions may have one object in different API versions.
+        self._refs: dict[Hashable, Ref] = {}
+        self._before: dict[Hashable, Object] = {}
+        self._after: dict[Hashable, Object | None] = {}
+        self._created: set[Hashable] = set()
+        self._spared: set[str] = set()
+        self.spares_all_that_existed = False
+        self.changed = False
+        self.revision: Revision | None = None
+
+    def include(self, revision: Revision | None) -> Objects:
+        """Read a revision's objects before Helm touches them, and return its manifests."""
+        manifests = self._objects.of(revision)
+        new = [ref for ref in manifests if ref.path not in self._by_path]
+        self._by_path.update((ref.path, ref) for ref in new)
+        self._refs.update((ref.identity, ref) for ref in new)
+        untouched = self._objects.live(ref for ref in new if ref.identity not in self._after)
+        self._before.update((ref.identity, obj) for ref, obj in untouched.items())
+        return manifests
+
+    def change_of(self, ref: Ref) -> Change:
+        before = self._before.get(ref.identity)
+        return Change(ref, "apply", before, self._after.get(ref.identity, before))
+
+    def was_created(self, ref: Ref) -> bool:
+        return ref.identity in self._created
+
+    def add(self, change: Change) -> None:
+        """Take note of a write of our own."""
+        self._after[change.ref.identity] = change.after
+
+    def leaving(self, staying: Objects) -> Objects:
+        """The objects that exist, and are not among these."""
+        identities = {ref.identity for ref in staying}
+        found = {ref: self.change_of(ref).after for key, ref in self._refs.items() if key not in identities}
+        return {ref: obj for ref, obj in found.items() if obj}
+
+    def to_keep(self, staying: Objects, also: Iterable[Ref] = ()) -> set[Ref]:
+        leaving = self.leaving(staying)
+        existed = [ref for ref in leaving if self.spares_all_that_existed and not self.was_created(ref)]
+        return self._objects.to_keep(leaving, staying, [*existed, *also])
+
+    def relay(
+        self, on_revision: Callable[[Revision, Objects], None], send: Send, request: ProxiedRequest
+    ) -> ProxiedReply:
+        """A middleware. `on_revision` is called when Helm has recorded a revision, and has yet to touch its objects."""
+        if not request.writes:
+            return send(request)
+        if request.method == "DELETE" and request.path in self._spared:
+            return ProxiedReply.of_status(HTTPStatus.OK)
+        reply = send(request)
+        self.changed |= not HTTPStatus.BAD_REQUEST <= reply.status < HTTPStatus.INTERNAL_SERVER_ERROR
+        is_record = request.path == self._storage.path and self._storage.prefix.encode() in request.body
+        # If this fails, Helm goes on, and only the report and the early diagnosis are the poorer for it.
+        with contextlib.suppress(Exception):
+            if reply.is_success and is_record:
+                self._begin(on_revision)
+            elif reply.is_success:
+                self._note(request, reply)
+        return reply
+
+    def add_to(self, report: Report, staying: Objects, is_complete: bool) -> None:
+        """Report each object. One that Helm has not deleted counts as kept only if Helm got as far as that."""
+        leaving = self.leaving(staying)
+        for change in map(self.change_of, self._refs.values()):
+            if change.ref in leaving and change.before:
+                report.kept += [change.ref] if is_complete and not is_terminating(change.before) else []
+            elif change.after or (change.before and not is_terminating(change.before)):
+                report.add(change)
+
+    def _begin(self, on_revision: Callable[[Revision, Objects], None]) -> None:
+        self.revision = revision = self._storage.newest()
+        if not revision:
+            return
+        # Helm may just have created the chart's CRDs.
+        self._session.discovery.forget()
+        staying = self.include(revision)
+        self._spared = {ref.path for ref in self.to_keep(staying)}
+        on_revision(revision, staying)
+
+    def _note(self, request: ProxiedRequest, reply: ProxiedReply) -> None:
+        written = reply.as_object()
+        if not (ref := self._by_path.get(object_path(request, written))):
+            return
+        if reply.status == HTTPStatus.CREATED and ref.identity not in self._before:
+            self._created.add(ref.identity)
+        self._after[ref.identity] = None if request.method == "DELETE" else written or self._session.client.get(ref)

@@ -1,0 +1,173 @@
+"""Run the Helm commands that change a release: install or upgrade, undo that after a failure, and uninstall."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from ..cluster.session import Session
+from ..errors import Failure
+from ..kube.messages import APPLY_CONFLICT_IN_HELM
+from ..kube.objects import Ref
+from ..manifests.compare import content
+from ..manifests.fields import with_empty_maps
+from ..manifests.ownership import ROLLBACK_MANAGER, entries_of
+from ..manifests.three_way import merge_patch
+from ..signals import Interrupted
+from ..text import clip, some
+from ..wait.options import WaitOptions
+from ..write.writer import Writer
+from . import uninstall
+from .commands import ReleaseCommands
+from .journal import Journal
+from .objects import Objects, ReleaseObjects, wait_targets
+from .proxy import Middleware
+from .runner import Helm
+from .storage import ReleaseStorage, Revision
+from .strategies import CONFLICT_ADVICE
+from .supervisor import Supervisor
+
+
+class Operations:
+    """`journal` has what the commands did, and `output` the result's keys for the task's own command.
+
+    `is_settled` turns true when the release has reached a state that was aimed at, if only by undoing.
+    """
+
+    def __init__(
+        self, session: Session, helm: Helm, storage: ReleaseStorage, commands: ReleaseCommands, params: dict[str, Any]
+    ) -> None:
+        self._session, self._helm, self._storage = session, helm, storage
+        self._commands, self._params = commands, params
+        self._objects = ReleaseObjects(session, storage)
+        self._writer = Writer(session.client, dry_run=False)
+        self.wait_options = WaitOptions.from_options({**params, "wait_timeout": commands.timeout})
+        self.journal = Journal(session, storage)
+        self.output: dict[str, Any] = {}
+        self.is_settled = False
+
+    def deploy(
+        self, arguments: list[str], stdin: bytes, is_install: bool, good: Revision | None, *middlewares: Middleware
+    ) -> None:
+        """Install or upgrade. `good` is the revision that `atomic` goes back to."""
+        action = f"{'install' if is_install else 'upgrade'} {self._storage}"
+        try:
+            self.output = self._run(action, arguments, self._commands.waits, middlewares, stdin)
+        except Failure as failure:
+            if self.journal.revision:
+                try:
+                    failure.msg += f"\n{self._after_failure(is_install, good, middlewares, wait=True)}"
+                except Failure as second:
+                    failure.msg += f"\nUndoing it failed too. {' '.join(second.msg.splitlines()[:2])}"
+            raise
+        except Interrupted:
+            # As Helm's own --atomic does. Nobody is left to read the outcome, so it is not waited for.
+            with contextlib.suppress(Failure):
+                if self.journal.revision:
+                    self._after_failure(is_install, good, middlewares, wait=False)
+            raise
+        self.is_settled = True
+
+    def uninstall(self, stored: Revision, wait: bool, keep_history: bool) -> dict[str, Any]:
+        """Uninstall, sparing what is to stay. Return the result's keys for the command."""
+        if stored.status != "uninstalled":
+            revision, kept = self.plan_uninstall(stored)
+            if (revision := uninstall.keeping(self._objects, revision, kept)) is not stored:
+                self._storage.replace_manifest(revision)
+                self.journal.changed = True
+        output = self._run(f"uninstall {self._storage}", self._commands.uninstall(wait, keep_history), wait)
+        self.is_settled = True
+        return output
+
+    def plan_uninstall(self, stored: Revision) -> tuple[Revision, set[Ref]]:
+        """Return the revision as Helm can uninstall it, and the objects that stay."""
+        revision = uninstall.in_served_versions(self._session, self._objects, stored)
+        marked = [ref for ref, obj in self.journal.include(revision).items() if uninstall.has_policy(obj)]
+        return revision, self.journal.to_keep({}, also=marked)
+
+    def delete_left_over(self, refs: Iterable[Ref], staying: Objects) -> None:
+        """Delete those of these objects that are the release's own, and need not stay."""
+        leaving, kept = self.journal.leaving(staying), self.journal.to_keep(staying)
+        for ref in refs:
+            if ref in leaving and ref not in kept:
+                self.journal.add(self._writer.delete(ref, {}, only_if=self._objects.is_own))
+
+    def _after_failure(
+        self, is_install: bool, good: Revision | None, middlewares: Iterable[Middleware], wait: bool
+    ) -> str:
+        """Clean up and undo, as the options say, and return a sentence on the outcome.
+
+        This is not left to Helm, whose interrupted upgrade would go on beside its own rollback.
+        """
+        params, journal = self._params, self.journal
+        failed = self._storage.newest()
+        objects = self._objects.of(failed)
+        if params["cleanup_on_fail"] and not is_install:
+            self.delete_left_over(filter(journal.was_created, objects), {})
+        if not (params["atomic"] and failed):
+            return "The release is left as failed."
+        if not (good or is_install):
+            return "The release is left as failed, since no revision of it has succeeded."
+        self._session.progress(f"undoing the failed {self._storage}")
+        journal.spares_all_that_existed = True
+        spared = [ref for ref in journal.leaving(self._objects.of(good)) if not journal.was_created(ref)]
+        try:
+            if good:
+                self._roll_back(failed, good, wait, middlewares)
+            else:
+                self.uninstall(failed, wait, keep_history=failed.number > 1)
+        finally:
+            for ref in spared:
+                self._restore(ref)
+        self.is_settled = True
+        outcome = f"Rolled back to revision {good.number}." if good else "The release was uninstalled."
+        return f"{outcome} What existed before stays: {some(sorted(map(str, spared)))}." if spared else outcome
+
+    def _roll_back(self, failed: Revision, good: Revision, wait: bool, middlewares: Iterable[Middleware]) -> None:
+        """Helm 3 refuses to roll back over an object that the failed upgrade had yet to delete, unless that lists it."""
+        leaving = self.journal.leaving(self._objects.of(failed))
+        undeleted = [obj for obj in good.objects if self._objects.ref_to(obj) in leaving]
+        if undeleted and not failed.is_server_side:
+            manifest = failed.body.get("manifest", "") + "".join(f"\n---\n{json.dumps(obj)}\n" for obj in undeleted)
+            self._storage.replace_manifest(Revision({**failed.body, "manifest": manifest}))
+        self._run("roll back", self._commands.rollback(good.number, wait), wait, middlewares)
+
+    def _restore(self, ref: Ref) -> None:
+        """Set back what Helm changed in an object that it adopted, and then the owners of its fields."""
+        change = self.journal.change_of(ref)
+        if change.before and change.after and change.changed:
+            patch = merge_patch(content(change.after), with_empty_maps(content(change.before), change.after))
+            self.journal.add(self._writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER))
+            owners = {"metadata": {"managedFields": entries_of(change.before) or [{}]}}
+            self._writer.merge(ref, "restore", owners, fieldManager=ROLLBACK_MANAGER)
+
+    def _run(
+        self, action: str, arguments: list[str], wait: bool, middlewares: Iterable[Middleware] = (), stdin: bytes = b""
+    ) -> dict[str, Any]:
+        """Run one command under supervision, and leave no revision pending. Return the result's keys for it."""
+        helm, journal, earlier, cause = self._helm, self.journal, self.journal.revision, None
+        supervisor = Supervisor(self._session, self.wait_options, f"{self._storage.path}/{self._storage.prefix}")
+
+        def on_revision(revision: Revision, objects: Objects) -> None:
+            helm.mask.add_objects([*revision.objects, *revision.hooks])
+            if wait:
+                supervisor.expect(list(objects), wait_targets(objects, helm.version[0], self._params["wait_for_jobs"]))
+
+        try:
+            output, failure = supervisor.run(helm, arguments, stdin, partial(journal.relay, on_revision), *middlewares)
+            if failure:
+                failure.details.update(helm.result(output))
+            elif output.rc:
+                advice = CONFLICT_ADVICE if APPLY_CONFLICT_IN_HELM.search(output.stderr) else ""
+                failure = helm.failure(action, output, advice=advice)
+            if failure:
+                cause = clip(helm.mask(failure.msg).partition("\n")[0])
+                raise failure
+            return helm.result(output)
+        finally:
+            if journal.revision and journal.revision is not earlier:
+                with contextlib.suppress(Failure):
+                    self._storage.mark_failed(journal.revision.number, cause)

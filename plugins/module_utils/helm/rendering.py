@@ -1,0 +1,121 @@
+"""Have Helm render a chart by a dry run, with the cluster as it is or as it will be by the time of the real run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import re
+import time
+from collections.abc import Callable, Collection, Iterator
+from http import HTTPStatus
+
+from ..cluster.session import Session
+from ..errors import ExternalError, Failure
+from ..http.client import JSON
+from ..kube.objects import APIResource, Object, group_of, is_built_in, version_path
+from .proxy import Middleware, ProxiedReply, ProxiedRequest, Send, proxy_to
+from .runner import Helm
+from .storage import ReleaseStorage, Revision
+
+_MISSING_KIND = re.compile(r'no matches for kind "(\w+)" in version "([\w./-]+)"')
+_NOT_PENDING = "status notin (pending-install,pending-upgrade,pending-rollback,uninstalling)"
+# More than two, because a choice among a few things, or the order of a map's keys, often comes out the same.
+_REPEATS = 3
+
+
+class Renderer:
+    """`arguments` gives the command that deploys, with more flags. `stdin` has the values."""
+
+    def __init__(
+        self, session: Session, helm: Helm, storage: ReleaseStorage, arguments: Callable[..., list[str]], stdin: bytes
+    ) -> None:
+        self._session, self._helm, self._storage = session, helm, storage
+        self._arguments, self._stdin = arguments, stdin
+        self._middlewares: list[Middleware] = [self._without_pending]
+        # A real run leaves validation to the upgrade itself.
+        self._validates = session.check_mode
+
+    def expect(self, resources: Collection[APIResource]) -> None:
+        """Render as if the cluster had these kinds, whose schemas are yet to come."""
+        if resources:
+            self._middlewares.append(functools.partial(_with_kinds, resources))
+            self._validates = False
+
+    def render(self) -> Revision:
+        """In check mode, a custom kind that the cluster lacks is taken to come from an earlier task."""
+        try:
+            return self._dry_run()
+        except ExternalError as error:
+            missing = set(_MISSING_KIND.findall(error.explanation))
+            if not (self._session.check_mode and missing) or any(is_built_in(group_of(api)) for _kind, api in missing):
+                raise
+        self.expect([APIResource(api, kind, f"{kind.lower()}s", namespaced=True) for kind, api in missing])
+        return self._dry_run()
+
+    def variations(self, own_paths: Collection[str]) -> Iterator[Revision]:
+        """Yield renderings that differ from the last one in all that is random, or is about the release itself.
+
+        The first is that of a new install, which changes the revision's number, IsUpgrade, and each lookup of the
+        release's own objects. The last is a second later, for what follows the clock.
+        """
+
+        def without_own_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
+            return ProxiedReply.of_status(HTTPStatus.NOT_FOUND) if request.path in own_paths else send(request)
+
+        next_second = time.monotonic() + 1
+        # A chart may refuse to be installed with the values that it is upgraded with.
+        with contextlib.suppress(ExternalError):
+            yield self._dry_run(without_own_objects, reinstall=True)
+        for _repeat in range(_REPEATS - 1):
+            yield self._dry_run()
+        time.sleep(max(next_second - time.monotonic(), 0))
+        yield self._dry_run()
+
+    def _dry_run(self, *middlewares: Middleware, **more: bool) -> Revision:
+        options = {"dry-run": "server", "output": "json", "disable-openapi-validation": not self._validates, **more}
+        with proxy_to(self._session.client, *middlewares, *self._middlewares) as variables:
+            output = self._helm.run(f"render {self._storage}", self._arguments(**options), self._stdin, variables)
+        try:
+            # A plugin may have printed something before it.
+            revision = Revision(json.loads(output.stdout[max(output.stdout.rfind("\n{"), 0) :]))
+        except ValueError:
+            raise Failure("HelmFailed", f"Cannot render {self._storage}: Helm printed no JSON.") from None
+        self._helm.mask.add_objects([*revision.objects, *revision.hooks])
+        return revision
+
+    def _without_pending(self, send: Send, request: ProxiedRequest) -> ProxiedReply:
+        """Leave a pending revision out of the history. It is about to be recovered, and Helm would refuse to render."""
+        selector = request.query.get("labelSelector", [""])[0]
+        if request.path == self._storage.path and {"owner=helm", f"name={self._storage.name}"} <= {
+            *selector.split(",")
+        }:
+            request = request._replace(query={**request.query, "labelSelector": [f"{selector},{_NOT_PENDING}"]})
+        return send(request)
+
+
+def _with_kinds(resources: Collection[APIResource], send: Send, request: ProxiedRequest) -> ProxiedReply:
+    """Add kinds to API discovery, in the form with one request for each version, which every server has."""
+    if request.path not in ("/api", "/apis", *(version_path(resource.api_version) for resource in resources)):
+        return send(request)
+    reply = send(request._replace(headers={**request.headers, "Accept": JSON}))
+    if request.path == "/api" or not (reply.is_success or reply.status == HTTPStatus.NOT_FOUND):
+        return reply
+    listing: Object = reply.as_object() if reply.is_success else {"kind": "APIResourceList", "resources": []}
+    for resource in resources:
+        if request.path == "/apis":
+            _add_version(listing["groups"], resource)
+        elif request.path == version_path(resource.api_version):
+            listing["groupVersion"] = resource.api_version
+            if all(found["kind"] != resource.kind for found in listing["resources"]):
+                names = {"name": resource.plural, "kind": resource.kind}
+                listing["resources"].append({**names, "namespaced": resource.namespaced, "verbs": ["get", "list"]})
+    return ProxiedReply(HTTPStatus.OK, json.dumps(listing).encode())
+
+
+def _add_version(groups: list[Object], resource: APIResource) -> None:
+    version = {"groupVersion": resource.api_version, "version": resource.api_version.rpartition("/")[2]}
+    if not (group := next((found for found in groups if found["name"] == resource.group), None)):
+        groups.append(group := {"name": resource.group, "versions": [], "preferredVersion": version})
+    if version not in group["versions"]:
+        group["versions"].append(version)

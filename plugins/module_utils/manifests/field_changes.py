@@ -1,0 +1,86 @@
+"""The single fields in which a write would change a live object, and who owns each of them now."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..kube.objects import Object, mappings
+from .compare import content, same
+from .fields import ABSENT, FieldPath, ItemPath, Keyed, value_at
+from .ownership import FieldSet, entries_of
+from .three_way import key_of
+
+# Entries of managedFields, each with its fields at one place of the object.
+_Owners = list[tuple[Object, FieldSet]]
+
+
+@dataclass(frozen=True, eq=False)
+class FieldChange:
+    """`live` or `new` is ABSENT for a field that is added or removed. `owners` are entries of managedFields."""
+
+    path: ItemPath
+    live: Any
+    new: Any
+    owners: list[Object]
+
+    def __str__(self) -> str:
+        """The path as a user would write it, such as spec.ports[http].port or data[app.conf]."""
+        steps = (f"[{step.labels[0]}]" if isinstance(step, Keyed) else str(step) for step in self.path)
+        return "".join(step if step[:1] == "[" else f"[{step}]" if "." in step else f".{step}" for step in steps)[1:]
+
+    def is_within(self, path: FieldPath) -> bool:
+        """Whether it changes the field at a user's path, where a list's item goes by its name or its position."""
+        for step, text in zip(self.path, path):
+            if text not in (step.labels if isinstance(step, Keyed) else (step,)):
+                return False
+        deeper = path[len(self.path) :]
+        return not deeper or (self.live is not ABSENT and value_at(self.live, deeper) != value_at(self.new, deeper))
+
+
+def field_changes(live: Object, new: Object) -> list[FieldChange]:
+    """Return what differs. A list or map that the server owns and replaces as a whole is one field."""
+    owners = [(entry, entry.get("fieldsV1") or {}) for entry in entries_of(live)]
+    return list(_changes(content(live), content(new), owners, ()))
+
+
+def _changes(live: Any, new: Any, owners: _Owners, path: ItemPath) -> Iterator[FieldChange]:
+    if same(live, new):
+        return
+    inner = [name for _entry, fields in owners for name in fields]
+    is_whole = owners and not inner
+    if isinstance(new, dict) and ((live is ABSENT and new) or (isinstance(live, dict) and not (is_whole and live))):
+        old = {} if live is ABSENT else live
+        for key in {**new, **old}:
+            theirs = [(entry, fields[f"f:{key}"]) for entry, fields in owners if f"f:{key}" in fields]
+            yield from _changes(old.get(key, ABSENT), new.get(key, ABSENT), theirs, (*path, key))
+    elif isinstance(live, list) and isinstance(new, list) and any(name.startswith("k:") for name in inner):
+        yield from _item_changes(live, new, owners, path)
+    else:
+        # In a set, such as finalizers, a write only adds the values that are missing, and those have no owner.
+        is_set = any(name.startswith("v:") for name in inner)
+        yield FieldChange(path, live, new, [] if is_set else [entry for entry, _fields in owners])
+
+
+def _item_changes(live: list[Any], new: list[Any], owners: _Owners, path: ItemPath) -> Iterator[FieldChange]:
+    keyed = [
+        (json.loads(name[2:]), entry, inner)
+        for entry, fields in owners
+        for name, inner in fields.items()
+        if name.startswith("k:")
+    ]
+    names = tuple(sorted({name for key, _entry, _inner in keyed for name in key}))
+    item_owners: dict[str, _Owners] = {}
+    for key, entry, inner in keyed:
+        item_owners.setdefault(key_of(key, names), []).append((entry, inner))
+    old_items, new_items = ({key_of(item, names): item for item in mappings(items)} for items in (live, new))
+    for position, (key, item) in enumerate({**new_items, **old_items}.items()):
+        step = Keyed(names, key, (str(item.get("name", position)), str(position)))
+        theirs = item_owners.get(key, [])
+        if key in old_items and key in new_items:
+            yield from _changes(old_items[key], new_items[key], theirs, (*path, step))
+        else:
+            old, added = old_items.get(key, ABSENT), new_items.get(key, ABSENT)
+            yield FieldChange((*path, step), old, added, [entry for entry, _fields in theirs])

@@ -1,0 +1,58 @@
+"""Let a task clean up after Ctrl-C or SIGTERM, which otherwise end Ansible's worker or a shipped module at once."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+# One Ctrl-C arrives as several signals: from the terminal, from Ansible, and from its shutdown of the workers.
+_SECONDS_OF_ECHOES = 2
+
+
+class Interrupted(BaseException):
+    """A signal has asked the task to end."""
+
+
+@contextlib.contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Raise Interrupted on a signal, and pass the signal on once the block has been left."""
+    received: list[tuple[int, float]] = []
+
+    def handle(number: int, _frame: object) -> None:
+        if not received or time.monotonic() - received[-1][1] > _SECONDS_OF_ECHOES:
+            received.append((number, time.monotonic()))
+            raise Interrupted
+
+    may_handle = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if may_handle else ()
+    previous = {
+        number: signal.signal(number, handle)
+        for number in numbers
+        if signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0][0])
+
+
+def hang_up_when_unread() -> None:
+    """Send this process SIGHUP once nobody reads its output. Over SSH without a terminal, that is all Ctrl-C does."""
+
+    def watch() -> None:
+        output = select.poll()
+        # Errors and hang-ups are reported without being asked for.
+        output.register(sys.stdout, 0)
+        if any(events & (select.POLLERR | select.POLLHUP) for _descriptor, events in output.poll()):
+            os.kill(os.getpid(), signal.SIGHUP)
+
+    threading.Thread(target=watch, daemon=True).start()

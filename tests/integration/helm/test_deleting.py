@@ -1,0 +1,116 @@
+"""What an uninstall, an upgrade and `atomic` delete, and what they spare."""
+
+import pytest
+
+from tests.integration.support.helm import actions, claim, kinds, with_objects
+from tests.integration.support.objects import config_map, custom, definition, secret, workload
+
+pytestmark = pytest.mark.helm
+POLICY = "helm.sh/resource-policy"
+INVALID = workload("invalid", replicas=-1)
+
+
+def alive(kubectl):
+    found = kubectl.list("configmaps,pvc,secrets,deployments", "--selector=owner!=helm")
+    return sorted(
+        {obj["metadata"]["name"] for obj in found if "deletionTimestamp" not in obj["metadata"]} - {"kube-root-ca.crt"}
+    )
+
+
+@pytest.mark.parametrize("is_first", [True, False], ids=["install", "upgrade"])
+def test_atomic_spares_and_restores_what_existed(run, helm, kubectl, release, tmp_path, is_first):
+    if not is_first:
+        run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old")))))
+    kubectl.create(claim(), secret(password="theirs"))
+    before = kubectl.get("secret", "login")
+    chart = with_objects(tmp_path / "new", claim(), secret(password="chart"), config_map("new"), INVALID)
+    (result,) = run(release(chart_ref=str(chart), take_ownership=True, atomic=True, cleanup_on_fail=True, fails=True))
+    assert "What existed before stays" in result["msg"]
+    assert alive(kubectl) == ["data", "login", *([] if is_first else ["old"])]
+    after = kubectl.get("secret", "login")
+    for obj in (before, after):
+        del obj["metadata"]["resourceVersion"]
+    assert after == before
+    assert (kinds(result["kept"]), result["created"], result["pruned"]) == (["PersistentVolumeClaim", "Secret"], [], [])
+
+
+def test_atomic_spares_what_an_earlier_uninstall_kept_and_its_history(run, helm, kubectl, release, tmp_path):
+    run(
+        release(chart_ref=str(with_objects(tmp_path / "old", claim(**{POLICY: "keep"})))),
+        release(state="absent", purge=False),
+    )
+    run(release(chart_ref=str(with_objects(tmp_path / "new", claim(), INVALID)), atomic=True, fails=True))
+    assert (alive(kubectl), helm.history()) == (["data"], ["superseded", "uninstalled"])
+
+
+@pytest.mark.parametrize("how", ["uninstall", "upgrade"])
+def test_check_mode_names_what_is_kept_and_that_survives(run, kubectl, release, tmp_path, how):
+    own = f"{kubectl.namespace}-own"
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": own}}
+    inside = {**config_map(), "metadata": {"name": "inside", "namespace": own, "annotations": {POLICY: "keep"}}}
+    claims = [
+        claim("marked-live"),
+        claim("marked-in-chart", **{POLICY: " Keep"}),
+        claim("unmarked", **{POLICY: "keep"}),
+    ]
+    chart = with_objects(tmp_path / "app", *claims, config_map("taken"), config_map("plain"), space, inside)
+    try:
+        run(release(chart_ref=str(chart)))
+        kubectl("annotate", "pvc/marked-live", f"{POLICY}=keep")
+        kubectl("annotate", "pvc/unmarked", f"{POLICY}-")
+        kubectl("annotate", "--overwrite", "configmap/taken", "meta.helm.sh/release-name=other")
+        empty = {"chart_ref": str(with_objects(tmp_path / "empty"))}
+        options = {"state": "absent", "wait": True} if how == "uninstall" else empty
+        planned, real = run(release(**options, check_mode=True), release(**options))
+        assert "deletionTimestamp" not in kubectl.get("namespace", own)["metadata"]
+    finally:
+        kubectl("delete", "namespace", own, "--wait=false", "--ignore-not-found")
+    # As in Helm, an upgrade goes by the live annotation, and an uninstall also by the manifest's.
+    kept = ["marked-in-chart", "marked-live", "taken", *(["unmarked"] if how == "uninstall" else [])]
+    assert (actions(planned), alive(kubectl)) == (actions(real), kept)
+    assert sorted(name.replace("/", " ").split()[-1] for name in real["kept"]) == sorted([*kept, "inside", own])
+
+
+def test_an_adopted_object_is_updated_in_the_plan_and_in_the_run(run, kubectl, release, tmp_path):
+    kubectl.create(config_map())
+    options = {
+        "chart_ref": str(with_objects(tmp_path / "app", config_map(), config_map("new"))),
+        "take_ownership": True,
+    }
+    planned, real = run(release(**options, check_mode=True), release(**options))
+    assert (actions(planned), len(real["created"]), len(real["updated"])) == (actions(real), 1, 1)
+    kubectl.patch("configmap", "new", {"data": {"theirs": "replaced"}})
+    planned, real = run(release(**options, force=True, check_mode=True), release(**options, force=True))
+    assert (actions(planned), real["updated"]) == (actions(real), [f"ConfigMap {kubectl.namespace}/new"])
+
+
+def test_nothing_in_a_stored_manifest_blocks_an_uninstall(run, helm, kubectl, release, tmp_path, group):
+    """Helm itself gives up on a kind or a version that the cluster no longer has."""
+    widgets, gadgets = definition(group), definition(group, "Gadget")
+    kubectl.define(widgets)
+    kubectl.define(gadgets)
+    tagged = "{apiVersion: v1, kind: ConfigMap, metadata: {name: tagged}, data: {a: !local text}}"
+    unreadable = "{apiVersion: v1, kind: ConfigMap, metadata: {name: binary}, data: {a: !!binary /w==}}"
+    malformed = [
+        {**secret("list"), "data": ["a"]},
+        {**secret("text"), "data": {"a": "not base64"}},
+        config_map("n", a=1),
+    ]
+    objects = [tagged, unreadable, custom(group), custom(group, kind="Gadget")]
+    chart = with_objects(tmp_path / "app", *objects)
+    helm("install", "store", chart)
+    results = run(release(chart_ref=str(chart)))
+    assert (results.changed, "cannot be read" in results.warnings) == ([False], True)
+    with helm.started(
+        "upgrade", "store", with_objects(chart, *objects, *malformed), "--disable-openapi-validation"
+    ) as upgrade:
+        upgrade.communicate()
+    assert helm.history() == ["deployed", "failed"]
+    kubectl("delete", "crd", gadgets["metadata"]["name"])
+    (old,) = widgets["spec"]["versions"]
+    widgets["spec"]["versions"] = [{**old, "served": False}, {**old, "name": "v2", "storage": False}]
+    kubectl.apply(widgets)
+    kubectl.await_api(f"{group}/v2", without=f"{group}/v1")
+    planned, real = run(release(state="absent", check_mode=True), release(state="absent"))
+    assert (actions(planned), kinds(real["pruned"])) == (actions(real), ["ConfigMap", "Widget"])
+    assert (alive(kubectl), kubectl.names(f"widgets.v2.{group}"), helm.history()) == ([], [], [])
