@@ -1,20 +1,25 @@
 """Jobs run by ansible-runner, with only what AWX would inject. The playbooks are those of docs/awx.md."""
 
+import hashlib
+import io
 import json
+import os
 import re
 import shutil
 import subprocess
+import tarfile
 
 import jinja2
 import pytest
 import yaml
 
+from tests.integration.support.http_server import serving
 from tests.integration.support.manual import examples
 from tests.integration.support.objects import config_map, workload
 from tests.integration.support.playbook import task
 from tests.integration.support.pod_like import as_in_a_pod
 from tests.lab import environment
-from tests.lab.settings import CHECKOUT
+from tests.lab.settings import CACHE, CHECKOUT, HELM_VERSIONS
 
 pytestmark = pytest.mark.collection
 SURVEY, CLUSTERS, ACROSS_CLUSTERS = examples("awx.md")
@@ -138,3 +143,23 @@ def test_ansible_builder_finds_the_requirements_and_accepts_the_definition(tmp_p
     run(environment.TOOLS / "ansible-builder", "create", "--file=awx/execution-environment.yml")
     (wanted,) = yaml.safe_load((tmp_path / "context/_build/requirements.yml").read_text())["collections"]
     assert (tmp_path / "context/_build" / wanted["name"]).read_bytes() == archive.read_bytes()
+    assert "helm-v$HELM_VERSION" in next((tmp_path / "context").glob("*erfile")).read_text()
+
+
+def test_the_execution_environments_step_installs_helm_only_with_the_right_checksum(tmp_path):
+    """The stand-in has the layout of Helm's own downloads."""
+    definition = yaml.safe_load((CHECKOUT / "awx/execution-environment.yml").read_text())
+    *arguments, step = definition["additional_build_steps"]["append_final"]
+    variables = dict(argument.removeprefix("ARG ").split("=") for argument in arguments)
+    platform = f"linux-{'arm64' if os.uname().machine == 'aarch64' else 'amd64'}"
+    name, content = f"helm-v{HELM_VERSIONS[4]}-{platform}.tar.gz", io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=0, dereference=True) as archive:
+        archive.add(CACHE / "helm-4/bin/helm", f"{platform}/helm")
+    for checksum, is_right in (("0" * 64, False), (hashlib.sha256(content.getvalue()).hexdigest(), True)):
+        files = {f"/{name}": content.getvalue(), f"/{name}.sha256sum": f"{checksum}  {name}\n".encode()}
+        with serving(lambda call, files=files: (200, files[call.target])) as url:
+            variables.update(HELM_DOWNLOADS=url, HELM_FOLDER=tmp_path, TMPDIR=tmp_path, PATH="/usr/bin:/bin")
+            done = subprocess.run(
+                ["sh", "-c", step.removeprefix("RUN ")], env=variables, capture_output=True, check=False
+            )
+        assert (done.returncode == 0, (tmp_path / "helm").exists()) == (is_right, is_right), done.stderr

@@ -100,3 +100,10 @@ def test_the_changelog_is_made_from_its_source(run, installed):
     shutil.copy(CHECKOUT / "galaxy.yml", installed)
     run(environment.TOOLS / "antsibull-changelog", "generate", cwd=installed)
     assert (installed / "CHANGELOG.rst").read_text() == (CHECKOUT / "CHANGELOG.rst").read_text()
+
+
+@pytest.mark.core
+def test_ansible_doc_warns_of_nothing(run, installed):
+    names = [f"windlass.cluster.{path.stem}" for path in installed.glob("plugins/modules/[a-z]*.py")]
+    output = run("sh", "-c", 'ansible-doc "$@" 2>&1', "sh", *names)
+    assert ("upgrade_crds" in output, "[WARNING]" in output) == (True, False)

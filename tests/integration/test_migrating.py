@@ -60,6 +60,10 @@ def test_every_module_of_the_group_takes_its_defaults():
     for name in set(runtime["action_groups"]["k8s"]) - set(runtime["plugin_routing"]["modules"]):
         accepted = importlib.import_module(f"plugins.modules.{name}").MODULE.options
         assert {*options.CONNECTION, "namespace"} - set(accepted) == set(), name
+    for name in runtime["action_groups"]["helm"]:
+        specs = importlib.import_module(f"plugins.modules.{name}").MODULE.options
+        accepted = {alias for option, spec in specs.items() for alias in (option, *spec.get("aliases", ()))}
+        assert {*options.CONNECTION, "namespace", "kube_context", "binary_path"} - accepted == set(), name
 
 
 @pytest.mark.main

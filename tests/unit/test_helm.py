@@ -3,15 +3,16 @@ import yaml
 from hypothesis import given
 
 from plugins.module_utils.errors import InvalidArguments
-from plugins.module_utils.helm.compare import differs_beyond_chance, subcharts_label
-from plugins.module_utils.helm.release import seconds_in
+from plugins.module_utils.helm.chart_files import Chart
+from plugins.module_utils.helm.commands import seconds_in
+from plugins.module_utils.helm.compare import differs_in_stable_fields, labels_for
 from plugins.module_utils.helm.values import Values
 from tests.unit.strategies import JSON_OBJECTS
 
 
 def values(*settings, **given):
     set_values = [{"value": text, "value_type": kind} for kind, text in settings]
-    return Values.from_options({"values_files": [], "release_values": given, "set_values": set_values}, 1)
+    return Values.from_options({"values_files": [], "release_values": given, "set_values": set_values}, read=None)
 
 
 @given(JSON_OBJECTS)
@@ -39,21 +40,41 @@ def test_durations(text, seconds):
     assert seconds_in(text) == seconds
 
 
+def rendering(random, **more):
+    return {"fixed": 1, "random": random, "list": ["x", random], f"name-{random}": {}, "day": "2026-12-31", **more}
+
+
 @pytest.mark.parametrize(
     ("stored", "differs"),
     [
-        ({"fixed": 1, "random": "c", "list": ["x", "c"]}, False),
-        ({"fixed": 2, "random": "c", "list": ["x", "c"]}, True),
-        ({"fixed": 1, "random": "c", "list": ["y", "c"]}, True),
-        ({"fixed": 1, "random": "c", "list": ["x"]}, True),
-        ({"fixed": 1, "random": "c", "list": ["x", "c"], "dropped": 1}, True),
-        ({"random": "c", "list": ["x", "c"]}, True),
+        (rendering("c"), False),
+        (rendering("c", day="2026-12-30"), False),
+        (rendering("c", fixed=2), True),
+        (rendering("c", list=["y", "c"]), True),
+        (rendering("c", list=["x"]), True),
+        (rendering("c", dropped=1), True),
+        ({key: value for key, value in rendering("c").items() if key != "fixed"}, True),
     ],
 )
 def test_renderings_are_compared_in_what_is_not_random(stored, differs):
-    first, second = ({"fixed": 1, "random": text, "list": ["x", text]} for text in "ab")
-    assert differs_beyond_chance(stored, first, second) == differs
+    assert differs_in_stable_fields(stored, [rendering("a"), rendering("b")], dates=["2026"]) == differs
 
 
-def test_the_label_of_subcharts_is_a_stored_value_that_must_not_change():
-    assert subcharts_label({"cache/values.yaml": "00"}, 7) == "7-5b30590b67a2bef97428ac9e0695ea98"
+def test_a_new_object_counts_though_it_has_a_random_value():
+    assert differs_in_stable_fields({}, [{"login": {"password": text}} for text in "ab"])
+
+
+def test_the_labels_are_stored_values_that_must_not_change(tmp_path):
+    files = {
+        "Chart.yaml": "a",
+        "charts/cache/values.yaml": "b",
+        "charts/cache/Chart.lock": "c",
+        "charts/cache/.git/x": "d",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert labels_for(Chart.read(tmp_path), has_post_renderer=False) == {
+        "windlass.cluster/subcharts": "300f1ded41a37f956c5b4a6ffde4eb7f",
+        "windlass.cluster/post-renderer": "false",
+    }

@@ -9,6 +9,7 @@ KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
 @pytest.fixture(autouse=True)
 def no_secrets(monkeypatch):
     monkeypatch.setattr(text, "_secrets", {})
+    monkeypatch.setattr(text, "_names", set())
 
 
 def secret(**values):
@@ -52,3 +53,9 @@ def test_a_log_is_masked_with_the_settings_in_a_secrets_file():
     assert {"json-token", "ini-password"} <= secret_parts(
         secret(a='{"token":"json-token"}', b="[db]\npw = ini-password")
     )
+
+
+def test_a_name_stays_whole_though_a_part_of_it_is_a_secret():
+    text.hide(["postgres", "postgresql-admin-2"])
+    text.keep_readable(["postgresql"])
+    assert text.mask("postgresql: postgres, postgresql-admin-2") == "postgresql: ********, ********"

@@ -32,6 +32,16 @@ class ReleaseCommands:
         self.timeout = seconds_in(params["timeout"] or params["wait_timeout"] or "5m")
         self.waits = params["wait"] or params["atomic"]
 
+    @property
+    def installs_server_side(self) -> bool:
+        return self._helm.version >= (4,) and not self._params["force"] and self._params["server_side"] != "false"
+
+    def reuses(self, values: Values) -> bool:
+        """Whether an upgrade starts from the last revision's values. Without any new ones, Helm does so unasked."""
+        params = self._params
+        is_asked = params["reuse_values"] or params["reset_then_reuse_values"]
+        return not params["reset_values"] and bool(is_asked or not values.tree)
+
     def check_version(self) -> None:
         self._helm.require((3, 13), "The module helm")
         for option in filter(self._params.get, _NEEDED_VERSIONS):

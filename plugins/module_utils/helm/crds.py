@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from http import HTTPStatus
 
 from ansible.module_utils.common.dict_transformations import dict_merge
 
@@ -18,14 +17,13 @@ from ..parallel import in_parallel
 from ..text import some
 from ..write.report import Report
 from ..write.server_side import ServerSideApply
-from ..write.special_cases import Update, adjustments_for
 from ..write.waiting import SCHEMA_LAG_SECONDS
 from ..write.writer import Attempt, Writer
 from .chart_files import Chart
 from .commands import ReleaseCommands
 from .runner import Helm
 from .storage import objects_in
-from .strategies import write_all
+from .strategies import special_cases, write_all
 from .values import Values
 
 _CRDS = APIResource("apiextensions.k8s.io/v1", CRD, "customresourcedefinitions", namespaced=False)
@@ -55,9 +53,8 @@ def crds_of(chart: Chart, values: Values, helm: Helm, commands: ReleaseCommands,
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     options = {"include-crds": True, "kube-version": session.client.server_version()["gitVersion"]}
-    output = helm.run(
-        f"read the CRDs of {chart.path.name}", commands.template(str(copy), values, **options), values.stdin
-    )
+    arguments = commands.template(str(copy), values, **options)
+    output = helm.run(f"read the CRDs of {chart.path.name}", arguments, values.stdin)
     found = [obj for obj in objects_in(output.stdout) if obj["kind"] == CRD and dig(obj, "metadata", "name")]
     # Of two with one name, Helm creates the first.
     return list({obj["metadata"]["name"]: obj for obj in reversed(found)}.values())
@@ -89,19 +86,10 @@ def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
     return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
 
 
-def check_stored_versions(crds: list[DifferingCrd]) -> None:
-    for crd in crds:
-        versions = {version.get("name") for version in mappings(dig(crd.desired, "spec", "versions"))}
-        if dropped := [name for name in dig(crd.live, "status", "storedVersions") or () if name not in versions]:
-            raise Failure(
-                "StoredVersionDropped",
-                f"The chart's {crd.ref} lacks the version {some(dropped)}, in which objects may be stored. Migrate "
-                "them, and then remove that version from the CRD's status.storedVersions.",
-            )
-
-
 def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
     """Apply the CRDs. Their labels and annotations stay, since those may say that a release owns them."""
+    for crd in crds:
+        _check_stored_versions(crd)
     marks = [{key: dig(crd.live, "metadata", key) or {} for key in ("labels", "annotations")} for crd in crds]
     write_all(session, _APPLY, [dict_merge({"metadata": old}, crd.desired) for old, crd in zip(marks, crds)], report)
     if not session.check_mode:
@@ -110,15 +98,24 @@ def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
         session.discovery.forget()
 
 
+def _check_stored_versions(crd: DifferingCrd) -> None:
+    versions = {version.get("name") for version in mappings(dig(crd.desired, "spec", "versions"))}
+    if dropped := [name for name in dig(crd.live, "status", "storedVersions") or () if name not in versions]:
+        raise Failure(
+            "StoredVersionDropped",
+            f"The chart's {crd.ref} lacks the version {some(dropped)}, in which objects may be stored. Migrate them, "
+            "and then remove that version from the CRD's status.storedVersions.",
+        )
+
+
 def _after_applying(attempt: Attempt, crd: Object) -> Object | None:
     """The CRD as an apply would leave it, or None if it is missing or cannot become the chart's."""
     live = attempt.live
     if not live or contains(live["spec"], crd.get("spec")):
         return live
-    update = Update(attempt.ref, crd, live, HELM_MANAGER, lambda _path: False, False, True)
     try:
-        return _APPLY.update(attempt, crd, adjustments_for(update))
+        return _APPLY.update(attempt, crd, special_cases(attempt.ref, crd, live))
     except ApiError as error:
-        if error.status == HTTPStatus.FORBIDDEN or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        if error.reason not in ("BadRequest", "Invalid"):
             raise
         return None

@@ -23,13 +23,21 @@ from ..parallel import in_parallel
 from ..text import clip, some
 from ..write.report import Change, Report
 from ..write.scale import is_autoscaled
-from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.writer import PATCH_TYPES, Attempt, Writer
 from .compare import without_nulls
 from .objects import Objects, ReleaseObjects, release_of
 from .proxy import ProxiedReply, ProxiedRequest, Send
 from .storage import ReleaseStorage, Revision
-from .strategies import OBSTRUCTED, CorrectingApply, HelmApply, HelmWrite, as_stored, correcting, write_all
+from .strategies import (
+    OBSTRUCTED,
+    CorrectingApply,
+    HelmApply,
+    HelmWrite,
+    as_stored,
+    correcting,
+    special_cases,
+    write_all,
+)
 
 # On a revision's record: for each object, the fields that differed when its hooks had run. "" is the whole object.
 HOOK_CHANGES = "windlass.cluster/hook-changes"
@@ -141,7 +149,7 @@ class Drift:
         ref, live, strategy = attempt.ref, attempt.existing(), CorrectingApply()
         if ref.path not in self._by_path:
             return None
-        adjustments = [found for found in _adjustments(ref, desired, live) if not found.keep]
+        adjustments = [found for found in special_cases(ref, desired, live) if not found.keep]
         # An apply overwrites these keys without a conflict.
         unowned = {("data", key) for key in desired.get("stringData") or ()}
         for change in field_changes(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
@@ -200,7 +208,7 @@ class Drift:
 
         def write(to: Attempt, leaving: list[FieldChange]) -> Object:
             body = _leaving(desired, leaving)
-            return strategy.update(to, body, _adjustments(ref, body, live))
+            return strategy.update(to, body, special_cases(ref, body, live))
 
         def trial(leaving: list[FieldChange]) -> list[FieldChange] | None:
             """What a write would change, less what follows from the rest, such as defaults. None if it is refused."""
@@ -278,10 +286,6 @@ def _others(change: FieldChange) -> list[Object]:
 def _has(obj: Object, change: FieldChange) -> bool:
     """Whether a manifest has the live value of the field."""
     return same(item_at(obj, change.path, ABSENT), change.live)
-
-
-def _adjustments(ref: Ref, desired: Object, live: Object) -> list[Adjustment]:
-    return adjustments_for(Update(ref, desired, live, HELM_MANAGER, lambda _path: False, False, True))
 
 
 def _leaving(desired: Object, changes: list[FieldChange]) -> Object:

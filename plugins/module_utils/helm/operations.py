@@ -127,7 +127,7 @@ class Operations:
         return f"{outcome} What existed before stays: {some(sorted(map(str, spared)))}." if spared else outcome
 
     def _roll_back(self, failed: Revision, good: Revision, wait: bool, middlewares: Iterable[Middleware]) -> None:
-        """Helm 3 refuses to roll back over an object that the failed upgrade had yet to delete, unless that lists it."""
+        """Helm 3 gives up at an object that the failed upgrade had yet to delete, unless its manifest has it."""
         leaving = self.journal.leaving(self._objects.of(failed))
         undeleted = [obj for obj in good.objects if self._objects.ref_to(obj) in leaving]
         if undeleted and not failed.is_server_side:

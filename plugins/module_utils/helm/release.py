@@ -87,7 +87,7 @@ class Release:
         arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
         renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
         self._keys.update(self._helm.not_run(arguments()))
-        new_resources = self._deal_with_crds(chart, values, newest, is_install, renderer)
+        new_resources = self._settle_crds(self._differing_crds(chart, values, newest), is_install, renderer)
 
         is_deployed = newest and newest.status == "deployed"
         proposed = renderer.render() if is_deployed or check_mode or (newest and newest.is_pending) else None
@@ -170,29 +170,26 @@ class Release:
             return None
         return newest if is_install or newest.status == "deployed" else self._storage.newest("deployed") or newest
 
-    def _deal_with_crds(
-        self, chart: Chart, values: Values, newest: Revision | None, is_install: bool, renderer: Renderer
-    ) -> frozenset[APIResource]:
-        """Upgrade or name the CRDs that differ. Return the kinds that check mode has to take as served."""
-        params, session = self._params, self._session
-        if params["skip_crds"]:
-            return frozenset()
-        reuses = not params["reset_values"] and (
-            params["reuse_values"] or params["reset_then_reuse_values"] or not values.tree
-        )
-        if newest and reuses and not is_install:
+    def _differing_crds(self, chart: Chart, values: Values, newest: Revision | None) -> list[crds.DifferingCrd]:
+        if self._params["skip_crds"]:
+            return []
+        if newest and self._commands.reuses(values):
             values = replace(values, tree=dict_merge(newest.values, values.tree))
-        in_chart = crds.crds_of(chart, values, self._helm, self._commands, session)
-        differing = crds.differing(session, in_chart, must_know=params["upgrade_crds"])
+        in_chart = crds.crds_of(chart, values, self._helm, self._commands, self._session)
+        return crds.differing(self._session, in_chart, must_know=self._params["upgrade_crds"])
+
+    def _settle_crds(
+        self, differing: list[crds.DifferingCrd], is_install: bool, renderer: Renderer
+    ) -> frozenset[APIResource]:
+        """Upgrade or name the CRDs that Helm would leave. Return the kinds that are new or changed by Helm's turn."""
+        session, upgrades = self._session, self._params["upgrade_crds"]
         # An install creates those that are missing. With server-side apply it also updates the others.
-        applies = self._helm.version >= (4,) and not params["force"] and params["server_side"] != "false"
-        by_helm = [crd for crd in differing if is_install and (applies or not crd.live)]
-        others = [crd for crd in differing if crd not in by_helm or (params["upgrade_crds"] and crd.live)]
+        updates = self._commands.installs_server_side and not upgrades
+        by_helm = [crd for crd in differing if is_install and (updates or not crd.live)]
+        others = [crd for crd in differing if crd not in by_helm]
         self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
-        coming = crds.resources_of(differing if params["upgrade_crds"] else by_helm)
-        renderer.expect(coming)
-        if others and params["upgrade_crds"]:
-            crds.check_stored_versions(others)
+        renderer.expect(coming := crds.resources_of(differing if upgrades else by_helm))
+        if others and upgrades:
             # First, so that a bad chart changes nothing.
             renderer.render()
             crds.upgrade(session, others, self._report)
@@ -201,8 +198,7 @@ class Release:
                 f"The chart's CRDs differ from the cluster's: {some(names, 20)}. Helm does not upgrade them, and the "
                 "server drops the fields that it does not know. Set upgrade_crds to apply them."
             )
-        if session.check_mode:
-            session.discovery.expect(coming)
+        session.discovery.expect(coming if session.check_mode else ())
         return coming
 
     def _keep(self, revision: Revision, fresh: Revision) -> None:

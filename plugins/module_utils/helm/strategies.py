@@ -24,7 +24,7 @@ from ..manifests.ownership import HELM_MANAGER
 from ..wait.options import WaitOptions
 from ..write.report import Report
 from ..write.server_side import ServerSideApply
-from ..write.special_cases import Adjustment
+from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.strategies import ClientSideApply, Strategy, is_invalid, patch_without_clashes
 from ..write.writer import Attempt
 from .compare import without_nulls
@@ -141,6 +141,12 @@ class CorrectingApply(ServerSideApply):
 
 def correcting(revision: Revision) -> Strategy:
     return CorrectingApply() if revision.is_server_side else _CorrectingPatch(HELM_MANAGER, "Ignore")
+
+
+def special_cases(ref: Ref, desired: Object, live: Object) -> list[Adjustment]:
+    """Return the fields to keep or remove in a write that drops nothing which the manifest lacks."""
+    update = Update(ref, desired, live, HELM_MANAGER, lambda _path: False, null_removes=False, keeps_undeclared=True)
+    return adjustments_for(update)
 
 
 def as_stored(obj: Object) -> Object:

@@ -215,13 +215,17 @@ def test_k8s_apply_warns_of_helms_objects_and_hooks(run_play, kubectl, release, 
 
 
 @only_newest
-def test_the_manuals_example(run_play, kubectl, tmp_path):
+def test_the_manuals_examples(run_play, kubectl, tmp_path):
     write_chart(tmp_path / "files/charts/store")
-    (result,) = run_play(*yaml.safe_load(examples("helm.md", namespace=kubectl.namespace)[0]))
+    installing, ignoring = map(yaml.safe_load, examples("helm.md", namespace=kubectl.namespace))
+    (result,) = run_play(*installing)
     assert (result["status"]["status"], kubectl.get("deployment", "store")["status"]["readyReplicas"]) == (
         "deployed",
         2,
     )
+    kubectl("scale", "deployment/store", "--replicas=1")
+    results = run_play(*ignoring)
+    assert (results.changed, results.warnings) == ([False], "")
 
 
 @only_newest
