@@ -32,7 +32,7 @@ breaking_changes:
     ``post_renderer`` was taken away. Run check mode once to see which releases that concerns.
   - >-
     ``helm`` only reports a field that a program other than kubectl or a console has changed, Ansible's modules included.
-    To set such fields back, run the task once with ``force``.
+    The next upgrade sets such fields back, under Helm 4 with ``force_conflicts``.
   - >-
     The ``status`` of ``helm`` is empty instead of null if there is no release. Replace ``status is none`` with
     ``not status``.

@@ -27,7 +27,7 @@ CONDA_PACKAGES = [
     "cni-plugins",
 ]
 NODE_PACKAGES = {"containerd": "containerd", "runc": "runc", "iptables": "iptables", "ip": "iproute2"}
-TEST_PACKAGES = {"sshd": "openssh-server", "ssh": "openssh-client", "git": "git", "ps": "procps"}
+TEST_PACKAGES = {"sshd": "openssh-server", "ssh": "openssh-client", "git": "git", "ps": "procps", "curl": "curl"}
 IMAGE_PACKAGES = {"buildah": "buildah", "podman": "podman", "skopeo": "skopeo", "/usr/lib/podman/netavark": "netavark"}
 HOST_PACKAGES = {"debootstrap": "debootstrap", "systemd-nspawn": "systemd-container", "ip": "iproute2"}
 SYSTEM_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"

@@ -102,7 +102,6 @@ class Drift:
         self._session, self._storage, self._revision, self._rules = session, storage, revision, rules
         self._release = ReleaseObjects(session, storage)
         self.objects = self._release.of(revision)
-        self._by_path = {ref.path: ref for ref in self.objects}
         self._fresh = self._release.of(fresh) if fresh else None
         self._hook_changes: dict[str, list[str]] = {}
         with contextlib.suppress(TypeError, ValueError):
@@ -146,8 +145,8 @@ class Drift:
 
     def apply_over_edits(self, attempt: Attempt, desired: Object) -> Object | None:
         """Apply a newer manifest of one of the objects by force, if that overwrites only edits by hand."""
-        ref, live, strategy = attempt.ref, attempt.existing(), CorrectingApply()
-        if ref.path not in self._by_path:
+        ref, live, strategy = attempt.ref, attempt.live, CorrectingApply()
+        if not (live and self._release.is_own(live)):
             return None
         adjustments = [found for found in special_cases(ref, desired, live) if not found.keep]
         # An apply overwrites these keys without a conflict.
@@ -159,11 +158,12 @@ class Drift:
 
     def clear_the_way(self, send: Send, request: ProxiedRequest) -> ProxiedReply:
         """A middleware that repeats an apply of Helm's which was refused only because of edits by hand."""
-        reply, ref = send(request), self._by_path.get(request.path)
-        if ref and reply.status in OBSTRUCTED and request.headers.get("Content-Type") == PATCH_TYPES["apply"]:
+        reply = send(request)
+        if reply.status in OBSTRUCTED and request.headers.get("Content-Type") == PATCH_TYPES["apply"]:
             with contextlib.suppress(Failure, ValueError):
-                write = partial(self.apply_over_edits, desired=json.loads(request.body))
-                if Writer(self._session.client, not request.writes).retry_on_conflict(ref, write).after:
+                desired, writer = json.loads(request.body), Writer(self._session.client, not request.writes)
+                ref = self._release.ref_to(desired)
+                if ref and writer.retry_on_conflict(ref, partial(self.apply_over_edits, desired=desired)).after:
                     return send(request)
         return reply
 
@@ -227,7 +227,8 @@ class Drift:
         reasons = {change: reason for change in changes if (reason := self._reason_to_leave(ref, change))}
 
         def all_but(chosen: list[FieldChange]) -> list[FieldChange]:
-            return [change for change in changes if change not in chosen]
+            left_out = set(chosen)
+            return [change for change in changes if change not in left_out]
 
         def is_possible(chosen: list[FieldChange]) -> bool:
             outcome, protected = trial(all_but(chosen)), {change.path for change in reasons}

@@ -54,6 +54,7 @@ class Journal:
     def add(self, change: Change) -> None:
         """Take note of a write of our own."""
         self._after[change.ref.identity] = change.after
+        self.changed |= change.changed
 
     def leaving(self, staying: Objects) -> Objects:
         """The objects that exist, and are not among these."""

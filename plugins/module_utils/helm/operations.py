@@ -11,7 +11,7 @@ from typing import Any
 from ..cluster.session import Session
 from ..errors import Failure
 from ..kube.messages import APPLY_CONFLICT_IN_HELM
-from ..kube.objects import Ref
+from ..kube.objects import Object, Ref
 from ..manifests.compare import content
 from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER, entries_of
@@ -19,7 +19,7 @@ from ..manifests.three_way import merge_patch
 from ..signals import Interrupted
 from ..text import clip, some
 from ..wait.options import WaitOptions
-from ..write.writer import Writer
+from ..write.writer import Attempt, Writer
 from . import uninstall
 from .commands import ReleaseCommands
 from .journal import Journal
@@ -27,7 +27,7 @@ from .objects import Objects, ReleaseObjects, wait_targets
 from .proxy import Middleware
 from .runner import Helm
 from .storage import ReleaseStorage, Revision
-from .strategies import CONFLICT_ADVICE
+from .strategies import CONFLICT_ADVICE, HelmPatch
 from .supervisor import Supervisor
 
 
@@ -48,6 +48,23 @@ class Operations:
         self.journal = Journal(session, storage)
         self.output: dict[str, Any] = {}
         self.is_settled = False
+
+    def recover(self, stopped: Revision, proposed: Revision) -> None:
+        """Count a revision that was stopped as failed, and prepare its objects if the install is to begin again."""
+        self._storage.mark_failed(stopped.number)
+        self.journal.changed |= stopped.is_pending
+        if not stopped.is_interrupted_install or proposed.is_server_side:
+            return
+        # An install knows of no earlier manifest, so its patches would leave what the chart has changed since.
+        old, new = self.journal.include(stopped), self._objects.of(proposed)
+        strategy = HelmPatch(previous={ref.identity: obj for ref, obj in old.items()})
+
+        def patch(attempt: Attempt) -> Object | None:
+            is_own = attempt.live and self._objects.is_own(attempt.live)
+            return strategy.update(attempt, new[attempt.ref], []) if is_own else attempt.live
+
+        for ref in (ref for ref in new if old.get(ref) not in (None, new[ref])):
+            self.journal.add(self._writer.retry_on_conflict(ref, patch))
 
     def deploy(
         self, arguments: list[str], stdin: bytes, is_install: bool, good: Revision | None, *middlewares: Middleware

@@ -90,7 +90,8 @@ class Release:
         new_resources = self._settle_crds(self._differing_crds(chart, values, newest), is_install, renderer)
 
         is_deployed = newest and newest.status == "deployed"
-        proposed = renderer.render() if is_deployed or check_mode or (newest and newest.is_pending) else None
+        is_recovery = newest and (newest.is_pending or newest.is_interrupted_install)
+        proposed = renderer.render() if is_deployed or is_recovery or check_mode else None
         if newest and proposed and is_deployed:
             own = {ref.path for obj in (*newest.objects, *newest.hooks) if (ref := self._objects.ref_to(obj))}
             found = compare.differences(
@@ -104,10 +105,9 @@ class Release:
         if proposed and check_mode:
             self._predict(current, proposed, is_install, new_resources)
             return
-        if newest and newest.is_pending:
+        if newest and proposed and is_recovery:
             # Only after the rendering, so that a bad chart changes nothing.
-            self._storage.mark_failed(newest.number)
-            self._changed = True
+            self._operations.recover(newest, proposed)
         self._upgrade(arguments(), values, current, is_install)
 
     def remove(self) -> None:
@@ -234,7 +234,7 @@ class Release:
             changes = drift.correct(None, list(filter(is_patched_blindly, old))).changes if drift else []
             strategy = HelmPatch(
                 new_resources=new_resources,
-                previous={} if is_install else {ref.identity: obj for ref, obj in old.items()},
+                previous={ref.identity: obj for ref, obj in old.items()},
                 corrected={change.ref.identity: change.after or {} for change in changes},
             )
         namespace = self._storage.namespace if params["create_namespace"] else None

@@ -28,6 +28,7 @@ from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.strategies import ClientSideApply, Strategy, is_invalid, patch_without_clashes
 from ..write.writer import Attempt
 from .compare import without_nulls
+from .objects import release_of
 from .storage import Revision
 
 CONFLICT_ADVICE = "Set force_conflicts to take those fields over."
@@ -69,7 +70,8 @@ class HelmPatch(HelmWrite):
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live, identity = attempt.existing(), attempt.ref.identity
-        previous = self.previous.get(identity)
+        # Helm takes an object that it finds from an earlier release for one that it wrote like this.
+        previous = self.previous.get(identity) or (desired if release_of(live) else None)
         if previous and is_patched_blindly(attempt.ref):
             correction = three_way.merge_patch(content(live), content(self.corrected.get(identity, live)))
             patch = dict_merge(correction, three_way.merge_patch(previous, desired))

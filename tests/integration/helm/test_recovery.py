@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.support.helm import LOGIN, as_hook, only_newest, with_objects, write_chart
+from tests.integration.support.helm import LOGIN, actions, as_hook, only_newest, with_objects, write_chart
 from tests.integration.support.kubectl import eventually
-from tests.integration.support.objects import config_map, job
+from tests.integration.support.objects import config_map, custom, definition, job
 from tests.integration.support.playbook import descendants
 
 pytestmark = pytest.mark.helm
@@ -92,13 +92,20 @@ def test_a_pending_release_is_recovered_only_on_request(run, helm, kubectl, rele
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda number: number.name)
-def test_an_interrupted_first_install_still_runs_its_install_hooks(run, helm, kubectl, release, tmp_path, number):
+def test_an_interrupted_install_still_runs_its_install_hooks(run, helm, kubectl, release, tmp_path, group, number):
+    kubectl.define(definition(group))
     seeding = as_hook(config_map("seeded"), "post-install")
     seeding["metadata"]["annotations"]["helm.sh/hook-weight"] = "1"
-    objects = [NEEDS_THE_CLUSTER, config_map(), pausing("post-install"), seeding]
-    kill_at_the_hook(helm, kubectl, with_objects(tmp_path / "app", *objects, config_map("dropped")), number)
-    options = {"chart_ref": str(with_objects(tmp_path / "app", *objects)), "recover_pending_after": 0}
+    objects = [NEEDS_THE_CLUSTER, pausing("post-install"), seeding]
+    old, new = (
+        [config_map(old="a"), custom(group, size=1), config_map("dropped")],
+        [config_map(), custom(group, size=2)],
+    )
+    kill_at_the_hook(helm, kubectl, with_objects(tmp_path / "app", *objects, *old), number)
+    options = {"chart_ref": str(with_objects(tmp_path / "app", *objects, *new)), "recover_pending_after": 0}
     planned, real, again = run(release(**options, check_mode=True), release(**options), release(**options))
     assert (kubectl.names("configmaps"), helm.history()) == (["seeded", "settings"], ["failed", "deployed"])
-    assert [planned[key] for key in ("hooks", "pruned")] == [real[key] for key in ("hooks", "pruned")]
+    assert (actions(planned), planned["hooks"]) == (actions(real), real["hooks"])
+    assert kubectl.get("configmap", "settings")["data"] == {"key": "value"}
+    assert kubectl.get(f"widgets.{group}", "one")["spec"] == {"size": 2}
     assert (len(real["hooks"]), len(real["pruned"]), again["changed"]) == (2, 1, False)
