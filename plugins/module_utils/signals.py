@@ -20,8 +20,8 @@ class Interrupted(BaseException):
 
 
 @contextlib.contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """Raise Interrupted on a signal, and pass the signal on once the block has been left."""
+def unwinding_on_signals(is_shipped: bool) -> Iterator[None]:
+    """Raise Interrupted on a signal. Once the block has been left, pass the signal on or, if shipped, exit."""
     received: list[tuple[int, float]] = []
 
     def handle(number: int, _frame: object) -> None:
@@ -37,15 +37,20 @@ def unwinding_on_signals() -> Iterator[None]:
         if signal.getsignal(number) not in (signal.SIG_IGN, None)
     }
     try:
+        if is_shipped:
+            _hang_up_when_unread()
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+        if received and is_shipped:
+            # The signal itself would skip the clean-up of Ansible's wrapper.
+            sys.exit(128 + received[0][0])
         if received:
             signal.raise_signal(received[0][0])
 
 
-def hang_up_when_unread() -> None:
+def _hang_up_when_unread() -> None:
     """Send this process SIGHUP once nobody reads its output. Over SSH without a terminal, that is all Ctrl-C does."""
 
     def watch() -> None:

@@ -16,7 +16,7 @@ from ansible.module_utils.basic import AnsibleModule
 from .errors import Failure
 from .libraries import FOR_CLUSTERS, require
 from .options import declared
-from .signals import hang_up_when_unread, unwinding_on_signals
+from .signals import unwinding_on_signals
 from .text import HIDDEN, is_path, mask, without_password
 
 Result = dict[str, Any]
@@ -41,9 +41,7 @@ class Task:
 
     def private_folder(self) -> Path:
         """Make a folder that is removed when the task ends, also by Ctrl-C or SIGTERM."""
-        self.cleanup.enter_context(unwinding_on_signals())
-        if self.is_shipped:
-            hang_up_when_unread()
+        self.cleanup.enter_context(unwinding_on_signals(self.is_shipped))
         return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="windlass-")))
 
 

@@ -21,7 +21,7 @@ _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&
 _PLACEHOLDER = "\uffff"
 # A private-use character. Those from it on stand for the names that are to stay whole.
 _FIRST_NAME_PLACEHOLDER = 0xF0000
-_SHORTEST_MASKED = 4
+SHORTEST_MASKED = 4
 _LONGEST_PATH = 1024
 # A result also holds its text as a list of lines, each of which costs about 150 bytes however short it is.
 MAX_LINES = 1_000_000
@@ -34,8 +34,8 @@ _names: set[str] = set()
 
 def hide(secrets: Iterable[str]) -> None:
     """Keep these out of every later message, unless they are so short that it would only garble the text."""
-    for secret in (secret for secret in secrets if len(secret) >= _SHORTEST_MASKED):
-        _secrets.setdefault(secret[:_SHORTEST_MASKED], set()).add(secret)
+    for secret in (secret for secret in secrets if len(secret) >= SHORTEST_MASKED):
+        _secrets.setdefault(secret[:SHORTEST_MASKED], set()).add(secret)
 
 
 def keep_readable(names: Iterable[str]) -> None:
@@ -46,9 +46,9 @@ def keep_readable(names: Iterable[str]) -> None:
 def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = "") -> str:
     """The text with `sign` in place of any password in a URL, and of the hidden values that `public` does not hold."""
     # Many texts are masked with many secrets, so the loop is over whichever is shorter.
-    starts = {text[at : at + _SHORTEST_MASKED] for at in range(len(text))} if len(text) < len(_secrets) else {*_secrets}
+    starts = {text[at : at + SHORTEST_MASKED] for at in range(len(text))} if len(text) < len(_secrets) else {*_secrets}
     candidates = [*(secret for start in starts for secret in [*_secrets.get(start, ())]), *also]
-    found = [secret for secret in candidates if len(secret) >= _SHORTEST_MASKED and secret in text]
+    found = [secret for secret in candidates if len(secret) >= SHORTEST_MASKED and secret in text]
     placeholders = {secret: _PLACEHOLDER for secret in found if secret not in public}
     names = [name for name in ([*_names] if placeholders else ()) if name in text]
     names = [name for name in names if any(secret in name for secret in placeholders)]

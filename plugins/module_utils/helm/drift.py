@@ -113,8 +113,6 @@ class Drift:
         warn, release = self._session.warn, self._storage
         if unknown := {str(obj["kind"]) for obj in self._revision.objects} - {ref.kind for ref in self.objects}:
             warn(f"The cluster does not serve {', '.join(sorted(unknown))} of {release}.")
-        if any(part.objects is None for part in self._revision.parts):
-            warn(f"A document in the manifest of {release} cannot be read, so its drift is not looked for.")
         for rule in (rule for rule in self._rules if not any(map(rule.is_for, self.objects))):
             warn(f"ignore_drift names {rule.kind} {rule.name or ''}".rstrip() + f", which {release} does not have.")
 

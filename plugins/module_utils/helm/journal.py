@@ -7,20 +7,25 @@ from collections.abc import Callable, Hashable, Iterable
 from http import HTTPStatus
 
 from ..cluster.session import Session
-from ..kube.objects import Object, Ref, is_terminating
+from ..kube.objects import CRD, Object, Ref, is_built_in, is_terminating
 from ..write.report import Change, Report
 from .objects import Objects, ReleaseObjects
 from .proxy import ProxiedReply, ProxiedRequest, Send, object_path
 from .storage import ReleaseStorage, Revision
+
+# The built-in kinds that a rollback could bring back only empty.
+_KINDS_WITH_DATA = ("ConfigMap", CRD, "Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret")
 
 
 class Journal:
     """`changed` says whether Helm has written anything, and `revision` is the last one that it has recorded.
 
     An object's state afterwards is the reply to Helm's write, so that a controller's change is never taken for ours.
+    With `is_undoable`, Helm's deletions of objects that may hold data are not sent, but put in `postponed`.
+    Once `is_undoing` is set, Helm may delete only what it has created, and its hooks and records.
     """
 
-    def __init__(self, session: Session, storage: ReleaseStorage) -> None:
+    def __init__(self, session: Session, storage: ReleaseStorage, is_undoable: bool) -> None:
         self._session, self._storage = session, storage
         self._objects = ReleaseObjects(session, storage)
         self._by_path: dict[str, Ref] = {}
@@ -28,9 +33,13 @@ class Journal:
         self._refs: dict[Hashable, Ref] = {}
         self._before: dict[Hashable, Object] = {}
         self._after: dict[Hashable, Object | None] = {}
-        self._created: set[Hashable] = set()
-        self._spared: set[str] = set()
-        self.spares_all_that_existed = False
+        # These go by path.
+        self._created: set[str] = set()
+        self._hooks: set[str] = set()
+        self._kept: set[str] = set()
+        self._is_undoable = is_undoable
+        self.is_undoing = False
+        self.postponed: list[Ref] = []
         self.changed = False
         self.revision: Revision | None = None
 
@@ -40,6 +49,7 @@ class Journal:
         new = [ref for ref in manifests if ref.path not in self._by_path]
         self._by_path.update((ref.path, ref) for ref in new)
         self._refs.update((ref.identity, ref) for ref in new)
+        self._hooks.update(ref.path for ref in (self._objects.hooks_of(revision) if revision else ()))
         untouched = self._objects.live(ref for ref in new if ref.identity not in self._after)
         self._before.update((ref.identity, obj) for ref, obj in untouched.items())
         return manifests
@@ -49,7 +59,7 @@ class Journal:
         return Change(ref, "apply", before, self._after.get(ref.identity, before))
 
     def was_created(self, ref: Ref) -> bool:
-        return ref.identity in self._created
+        return ref.path in self._created and ref.identity not in self._before
 
     def add(self, change: Change) -> None:
         """Take note of a write of our own."""
@@ -64,7 +74,7 @@ class Journal:
 
     def to_keep(self, staying: Objects, also: Iterable[Ref] = ()) -> set[Ref]:
         leaving = self.leaving(staying)
-        existed = [ref for ref in leaving if self.spares_all_that_existed and not self.was_created(ref)]
+        existed = [ref for ref in leaving if self.is_undoing and not self.was_created(ref)]
         return self._objects.to_keep(leaving, staying, [*existed, *also])
 
     def relay(
@@ -73,7 +83,7 @@ class Journal:
         """A middleware. `on_revision` is called when Helm has recorded a revision, and has yet to touch its objects."""
         if not request.writes:
             return send(request)
-        if request.method == "DELETE" and request.path in self._spared:
+        if request.method == "DELETE" and self._spares(request.path):
             return ProxiedReply.of_status(HTTPStatus.OK)
         reply = send(request)
         self.changed |= not HTTPStatus.BAD_REQUEST <= reply.status < HTTPStatus.INTERNAL_SERVER_ERROR
@@ -95,6 +105,18 @@ class Journal:
             elif change.after or (change.before and not is_terminating(change.before)):
                 report.add(change)
 
+    def _spares(self, path: str) -> bool:
+        if path in self._hooks or path.startswith(self._storage.records):
+            return False
+        if path in self._kept or (self.is_undoing and path not in self._created):
+            return True
+        ref = self._by_path.get(path)
+        if not (ref and self._is_undoable) or self.is_undoing or self.was_created(ref):
+            return False
+        if ref.kind in _KINDS_WITH_DATA or not is_built_in(ref.group):
+            self.postponed.append(ref)
+        return ref in self.postponed
+
     def _begin(self, on_revision: Callable[[Revision, Objects], None]) -> None:
         self.revision = revision = self._storage.newest()
         if not revision:
@@ -102,13 +124,13 @@ class Journal:
         # Helm may just have created the chart's CRDs.
         self._session.discovery.forget()
         staying = self.include(revision)
-        self._spared = {ref.path for ref in self.to_keep(staying)}
+        self._kept = {ref.path for ref in self.to_keep(staying)}
         on_revision(revision, staying)
 
     def _note(self, request: ProxiedRequest, reply: ProxiedReply) -> None:
         written = reply.as_object()
-        if not (ref := self._by_path.get(object_path(request, written))):
-            return
-        if reply.status == HTTPStatus.CREATED and ref.identity not in self._before:
-            self._created.add(ref.identity)
-        self._after[ref.identity] = None if request.method == "DELETE" else written or self._session.client.get(ref)
+        path = object_path(request, written)
+        if reply.status == HTTPStatus.CREATED:
+            self._created.add(path)
+        if ref := self._by_path.get(path):
+            self._after[ref.identity] = None if request.method == "DELETE" else written or self._session.client.get(ref)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import base64
-import contextlib
+import html
 import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import quote, quote_plus
 
-from ..kube.objects import Object, dig, group_and_kind
+from ..kube.objects import Object, group_and_kind
 from ..manifests.load import SECRET
-from ..manifests.redact import secret_values, spellings_of
-from ..text import HIDDEN, hide, keep_readable, mask, some
+from ..manifests.redact import secret_values
+from ..text import HIDDEN, SHORTEST_MASKED, hide, keep_readable, mask, some
 
 # The end of a key whose value is a secret wherever the chart puts it. `existingSecret` only names one.
 _SECRET_KEY = re.compile(
@@ -20,8 +21,10 @@ _SECRET_KEY = re.compile(
     r"|(api|access|secret|private|licen[cs]e|encryption|signing|master)[-_]?key)$",
     re.IGNORECASE,
 )
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
-_SHORTEST_LINE = 8
+_NAMING_KEY = re.compile(r"kind|metadata\.name(space)?|.*[cC]ontainers\.image")
+_SHORTEST_PART = 8
+# A longer value is a file, which is known by its lines.
+_LONGEST_ENCODED = 1024
 
 
 class OutputMask:
@@ -37,26 +40,27 @@ class OutputMask:
 
     def add_values(self, tree: Object) -> None:
         for key, value in () if self._show_secrets else _leaves(tree, ""):
-            lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE]
-            spellings = {*spellings_of(value), *lines}
+            is_secret = _SECRET_KEY.search(key)
+            # YAML folds a long line between its words.
+            parts = value.split() if is_secret else map(str.strip, value.splitlines())
+            spellings = {*_spellings_of(value), *(part for part in parts if len(part) >= _SHORTEST_PART)}
             self._spellings.update(dict.fromkeys(spellings, (value, key)))
-            if _SECRET_KEY.search(key):
-                hide(spellings)
+            hide(spellings if is_secret else ())
 
     def add_objects(self, objects: list[Object]) -> None:
         """Hide the values of the Secrets in every later message, and take note of what the other objects show."""
         self.render = None
-        keep_readable(str(dig(obj, "metadata", "name") or "") for obj in objects)
         for obj in () if self._show_secrets else objects:
-            hide(secret_values(obj))
-            shown = obj.get("metadata") if group_and_kind(obj) == SECRET else obj
+            hide(spelling for value in secret_values(obj) for spelling in _spellings_of(value))
+            shown = {"kind": obj["kind"], "metadata": obj.get("metadata")} if group_and_kind(obj) == SECRET else obj
             self._public.append(json.dumps(shown, ensure_ascii=False))
+            keep_readable(text for key, text in _leaves(shown, "") if _NAMING_KEY.fullmatch(key))
 
     def add_public(self, text: str) -> None:
         self._public.append(text)
 
     def __call__(self, text: str) -> str:
-        return mask(_BASE64.sub(self._mask_encoded, text), self._secrets_in(text))
+        return mask(text, self._secrets_in(text))
 
     def explanation(self, text: str) -> str:
         """A sentence that names the keys whose values are masked in the text."""
@@ -74,21 +78,34 @@ class OutputMask:
         in_json = json.dumps(self._spellings[spelling][0], ensure_ascii=False)[1:-1]
         return any(in_json in text for text in self._public)
 
-    def _mask_encoded(self, found: re.Match[str]) -> str:
-        """Base64 of a text with a secret in it, as of user:password, has no fixed spelling to look for."""
-        # A slash may also be the end of a path before it.
-        for encoded in {found[0], found[0].rpartition("/")[2]}:
-            with contextlib.suppress(ValueError):
-                plain = base64.b64decode(f"{encoded}==").decode()
-                if mask(plain, self._secrets_in(plain)) != plain:
-                    return found[0].removesuffix(encoded) + HIDDEN
-        return found[0]
-
 
 def hidden(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: hidden(child) for key, child in value.items()}
     return list(map(hidden, value)) if isinstance(value, list) else HIDDEN
+
+
+def _spellings_of(text: str) -> set[str]:
+    """The text, and what templates and error messages make of it: quoted, in a URL, in HTML, and in base64."""
+    if not SHORTEST_MASKED <= len(text) <= _LONGEST_ENCODED:
+        return {text}
+    in_json, content = json.dumps(text, ensure_ascii=False)[1:-1], text.encode(errors="replace")
+    encoded = {base64.b64encode(content).decode(), base64.b32encode(content).decode()}
+    # Inside a longer text, as in user:password, it has one of three forms, less the characters at its ends.
+    for before in range(3):
+        inner = base64.b64encode(bytes(before) + content).decode()[
+            -(-before * 4 // 3) : (before + len(content)) * 4 // 3
+        ]
+        encoded.update([inner] if len(inner) >= _SHORTEST_PART else ())
+    return {
+        *(form for plain in (text, *encoded) for form in (plain, quote_plus(plain), quote(plain, safe=""))),
+        quote(text, safe="/$&+,:;=@"),
+        html.escape(text).replace("&#x27;", "&#39;").replace("&quot;", "&#34;"),
+        in_json,
+        re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json),
+        in_json.replace("\\u00", "\\x"),
+        *(text.replace("'", escaped) for escaped in ("\\'", "''")),
+    }
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, str]]:
@@ -100,5 +117,8 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(item, key)
-    elif isinstance(value, (str, int)) and not isinstance(value, bool) and value != "":
+    elif isinstance(value, (str, int, float)) and not isinstance(value, bool) and value != "":
         yield key, str(value)
+        # A template prints a large number from a values file like this.
+        if isinstance(value, int) and 10**6 <= abs(value) < 10**21:
+            yield key, re.sub(r"\.?0*e", "e", f"{value:.{len(str(abs(value))) - 1}e}")

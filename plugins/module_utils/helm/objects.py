@@ -37,6 +37,8 @@ class ReleaseObjects:
             "annotations": {HELM_RELEASE: storage.name, HELM_NAMESPACE: storage.namespace},
         }
         objects = {}
+        if revision and not revision.is_readable:
+            self._session.warn(f"A document of {storage} cannot be read, so its drift and changes are not reported.")
         for obj in revision.objects if revision else []:
             if name := dig(obj, "metadata", "name"):
                 namespace = str(obj["metadata"].get("namespace") or storage.namespace)
@@ -61,6 +63,9 @@ class ReleaseObjects:
             resource = self._session.discovery.resolve(str(obj["kind"]), str(obj.get("apiVersion") or ""))
             return self._session.client.ref(resource, namespace, str(dig(obj, "metadata", "name") or ""))
         return None
+
+    def hooks_of(self, revision: Revision) -> Objects:
+        return {ref: hook for hook in revision.hooks if (ref := self.ref_to(hook))}
 
     def live(self, refs: Iterable[Ref]) -> Objects:
         wanted = list(refs)

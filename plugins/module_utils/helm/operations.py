@@ -11,14 +11,17 @@ from typing import Any
 from ..cluster.session import Session
 from ..errors import Failure
 from ..kube.messages import APPLY_CONFLICT_IN_HELM
-from ..kube.objects import Object, Ref
+from ..kube.objects import Object, Ref, dig
 from ..manifests.compare import content
 from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER, entries_of
 from ..manifests.three_way import merge_patch
 from ..signals import Interrupted
 from ..text import clip, some
+from ..wait.goals import Gone
 from ..wait.options import WaitOptions
+from ..wait.targets import Target
+from ..wait.waiter import Waiter
 from ..write.writer import Attempt, Writer
 from . import uninstall
 from .commands import ReleaseCommands
@@ -29,6 +32,8 @@ from .runner import Helm
 from .storage import ReleaseStorage, Revision
 from .strategies import CONFLICT_ADVICE, HelmPatch
 from .supervisor import Supervisor
+
+_DELETE_POLICY = "helm.sh/hook-delete-policy"
 
 
 class Operations:
@@ -45,7 +50,7 @@ class Operations:
         self._objects = ReleaseObjects(session, storage)
         self._writer = Writer(session.client, dry_run=False)
         self.wait_options = WaitOptions.from_options({**params, "wait_timeout": commands.timeout})
-        self.journal = Journal(session, storage)
+        self.journal = Journal(session, storage, is_undoable=params["atomic"] and params["release_state"] == "present")
         self.output: dict[str, Any] = {}
         self.is_settled = False
 
@@ -53,6 +58,7 @@ class Operations:
         """Count a revision that was stopped as failed, and prepare its objects if the install is to begin again."""
         self._storage.mark_failed(stopped.number)
         self.journal.changed |= stopped.is_pending
+        self._delete_left_hooks(stopped)
         if not stopped.is_interrupted_install or proposed.is_server_side:
             return
         # An install knows of no earlier manifest, so its patches would leave what the chart has changed since.
@@ -86,16 +92,20 @@ class Operations:
                 if self.journal.revision:
                     self._after_failure(is_install, good, middlewares, wait=False)
             raise
+        for ref in self.journal.postponed:
+            self.journal.add(self._writer.delete(ref, {}))
         self.is_settled = True
 
     def uninstall(self, stored: Revision, wait: bool, keep_history: bool) -> dict[str, Any]:
         """Uninstall, sparing what is to stay. Return the result's keys for the command."""
         if stored.status != "uninstalled":
             revision, kept = self.plan_uninstall(stored)
-            if (revision := uninstall.keeping(self._objects, revision, kept)) is not stored:
-                self._storage.replace_manifest(revision)
+            revision = uninstall.keeping(self._objects, revision, kept)
+            if any((revision.body.get(key) or "") != (stored.body.get(key) or "") for key in ("manifest", "hooks")):
+                self._storage.replace_manifests(revision)
                 self.journal.changed = True
-        output = self._run(f"uninstall {self._storage}", self._commands.uninstall(wait, keep_history), wait)
+        arguments = self._commands.uninstall(wait, keep_history)
+        output = self._run(f"uninstall {self._storage}", arguments, wait, about=stored)
         self.is_settled = True
         return output
 
@@ -111,6 +121,20 @@ class Operations:
         for ref in refs:
             if ref in leaving and ref not in kept:
                 self.journal.add(self._writer.delete(ref, {}, only_if=self._objects.is_own))
+
+    def _delete_left_hooks(self, stopped: Revision) -> None:
+        """Delete the hooks that Helm had yet to delete on their success. Helm 3 could not create them again."""
+
+        def is_left(live: Object) -> bool:
+            policy = dig(live, "metadata", "annotations", _DELETE_POLICY) or ""
+            is_of_revision = live["metadata"]["creationTimestamp"] >= stopped.period[0]
+            return is_of_revision and "hook-succeeded" in policy and "before-hook-creation" not in policy
+
+        changes = [self._writer.delete(ref, {}, only_if=is_left) for ref in self._objects.hooks_of(stopped)]
+        if gone := [change.ref for change in changes if change.changed]:
+            self.journal.changed = True
+            targets = [Target(ref.resource, ref.namespace, ref.name, goal=Gone()) for ref in gone]
+            Waiter(self._session, self.wait_options).wait(targets)
 
     def _after_failure(
         self, is_install: bool, good: Revision | None, middlewares: Iterable[Middleware], wait: bool
@@ -129,13 +153,14 @@ class Operations:
         if not (good or is_install):
             return "The release is left as failed, since no revision of it has succeeded."
         self._session.progress(f"undoing the failed {self._storage}")
-        journal.spares_all_that_existed = True
+        journal.is_undoing = True
         spared = [ref for ref in journal.leaving(self._objects.of(good)) if not journal.was_created(ref)]
         try:
             if good:
                 self._roll_back(failed, good, wait, middlewares)
             else:
-                self.uninstall(failed, wait, keep_history=failed.number > 1)
+                # Helm would wait in vain for an object that is spared, but could not be marked in the manifest.
+                self.uninstall(failed, wait and failed.is_readable, keep_history=failed.number > 1)
         finally:
             for ref in spared:
                 self._restore(ref)
@@ -149,7 +174,7 @@ class Operations:
         undeleted = [obj for obj in good.objects if self._objects.ref_to(obj) in leaving]
         if undeleted and not failed.is_server_side:
             manifest = failed.body.get("manifest", "") + "".join(f"\n---\n{json.dumps(obj)}\n" for obj in undeleted)
-            self._storage.replace_manifest(Revision({**failed.body, "manifest": manifest}))
+            self._storage.replace_manifests(Revision({**failed.body, "manifest": manifest}))
         self._run("roll back", self._commands.rollback(good.number, wait), wait, middlewares)
 
     def _restore(self, ref: Ref) -> None:
@@ -162,11 +187,20 @@ class Operations:
             self._writer.merge(ref, "restore", owners, fieldManager=ROLLBACK_MANAGER)
 
     def _run(
-        self, action: str, arguments: list[str], wait: bool, middlewares: Iterable[Middleware] = (), stdin: bytes = b""
+        self,
+        action: str,
+        arguments: list[str],
+        wait: bool,
+        middlewares: Iterable[Middleware] = (),
+        stdin: bytes = b"",
+        about: Revision | None = None,
     ) -> dict[str, Any]:
-        """Run one command under supervision, and leave no revision pending. Return the result's keys for it."""
+        """Run one command under supervision, and return the result's keys for it.
+
+        The revision that it records, or else the one that it is `about`, is not left pending.
+        """
         helm, journal, earlier, cause = self._helm, self.journal, self.journal.revision, None
-        supervisor = Supervisor(self._session, self.wait_options, f"{self._storage.path}/{self._storage.prefix}")
+        supervisor = Supervisor(self._session, self.wait_options, self._storage.records)
 
         def on_revision(revision: Revision, objects: Objects) -> None:
             helm.mask.add_objects([*revision.objects, *revision.hooks])
@@ -185,6 +219,6 @@ class Operations:
                 raise failure
             return helm.result(output)
         finally:
-            if journal.revision and journal.revision is not earlier:
+            if revision := about if journal.revision is earlier else journal.revision:
                 with contextlib.suppress(Failure):
-                    self._storage.mark_failed(journal.revision.number, cause)
+                    self._storage.mark_failed(revision.number, cause)

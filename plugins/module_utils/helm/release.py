@@ -9,13 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ansible.module_utils.common.dict_transformations import dict_merge
-
 from ..cluster.session import Session
 from ..errors import Failure
 from ..kube.objects import APIResource, Object, Ref, is_terminating
 from ..task import Task
-from ..text import parse_timestamp, some
+from ..text import keep_readable, parse_timestamp, some
 from ..wait.waiter import Waiter
 from ..write.report import Change, Report, View
 from . import compare, crds
@@ -55,7 +53,7 @@ class Release:
         self._revision: Revision | None = None
         self._keys: dict[str, Any] = helm.not_run([])
         self._hook_diffs: list[dict[str, Any]] = []
-        helm.mask.add_public(f"{self._storage}")
+        keep_readable([self._storage.namespace, self._storage.name])
 
     @property
     def result(self) -> dict[str, Any]:
@@ -84,16 +82,19 @@ class Release:
         # An interrupted install begins again, because an upgrade would never run the install hooks.
         reinstall = bool(newest and (newest.status == "uninstalled" or newest.is_interrupted_install))
         is_install, number = reinstall or not newest, newest.number + 1 if newest else 1
+        # An upgrade merges the reused values by itself.
+        in_effect = values.on_top_of(newest.values) if newest and self._commands.reuses(values) else values
+        values = in_effect if newest and newest.is_interrupted_install else values
         arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
         renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
         self._keys.update(self._helm.not_run(arguments()))
-        new_resources = self._settle_crds(self._differing_crds(chart, values, newest), is_install, renderer)
+        new_resources = self._settle_crds(self._differing_crds(chart, in_effect), is_install, renderer)
 
         is_deployed = newest and newest.status == "deployed"
         is_recovery = newest and (newest.is_pending or newest.is_interrupted_install)
         proposed = renderer.render() if is_deployed or is_recovery or check_mode else None
         if newest and proposed and is_deployed:
-            own = {ref.path for obj in (*newest.objects, *newest.hooks) if (ref := self._objects.ref_to(obj))}
+            own = {ref.path for ref in (*self._objects.of(newest), *self._objects.hooks_of(newest))}
             found = compare.differences(
                 newest, proposed, chart, bool(params["post_renderer"]), renderer.variations(own)
             )
@@ -170,11 +171,9 @@ class Release:
             return None
         return newest if is_install or newest.status == "deployed" else self._storage.newest("deployed") or newest
 
-    def _differing_crds(self, chart: Chart, values: Values, newest: Revision | None) -> list[crds.DifferingCrd]:
+    def _differing_crds(self, chart: Chart, values: Values) -> list[crds.DifferingCrd]:
         if self._params["skip_crds"]:
             return []
-        if newest and self._commands.reuses(values):
-            values = replace(values, tree=dict_merge(newest.values, values.tree))
         in_chart = crds.crds_of(chart, values, self._helm, self._commands, self._session)
         return crds.differing(self._session, in_chart, must_know=self._params["upgrade_crds"])
 

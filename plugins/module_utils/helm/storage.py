@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import gzip
 import json
 import os
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments, InvalidManifest
 from ..kube.objects import CONFIG_MAP, SECRETS, Object, Ref, dig
-from ..manifests import load
+from ..manifests import documents, load
 from ..manifests.ownership import FIELD_MANAGER, HELM_MANAGER, entries_of
 from ..write.writer import Attempt, Writer
 from .masks import hidden
@@ -29,24 +30,25 @@ _CANCELLED = re.compile(r'(Release|Upgrade) ".*" failed: context canceled')
 
 
 class ManifestPart(NamedTuple):
-    """One YAML document of a revision's manifest. `objects` is None if it cannot be read."""
+    """One YAML document of a manifest. `objects` has the items of a List, and is None if the text cannot be read."""
 
     text: str
+    document: Any
     objects: list[Object] | None
 
 
 def parts_of(manifest: str) -> list[ManifestPart]:
     """Parse each document by itself, so that one which only Helm's parser takes does not hide the others."""
-    parts = []
-    for text in filter(str.strip, re.split(r"^---", manifest, flags=re.MULTILINE)):
-        try:
-            objects = [found.obj for found in load.from_text(text, "manifest", last_key_wins=True, ignore_tags=True)]
-        except InvalidManifest:
-            parts.append(ManifestPart(text, None))
-        else:
-            is_readable = all(isinstance(obj.get("metadata") or {}, dict) and obj.get("kind") for obj in objects)
-            parts.append(ManifestPart(text, objects if is_readable else None))
-    return parts
+    return list(map(_part, filter(str.strip, re.split(r"^---", manifest, flags=re.MULTILINE))))
+
+
+def _part(text: str) -> ManifestPart:
+    with contextlib.suppress(InvalidManifest):
+        values = [found.value for found in documents.parse(text, "manifest", last_key_wins=True, ignore_tags=True)]
+        objects = [found.obj for found in load.from_value(values, "manifest")]
+        if all(isinstance(obj.get("metadata") or {}, dict) and obj.get("kind") for obj in objects):
+            return ManifestPart(text, values[0] if values else None, objects)
+    return ManifestPart(text, None, None)
 
 
 def objects_in(manifest: str) -> list[Object]:
@@ -107,6 +109,10 @@ class Revision:
     def parts(self) -> list[ManifestPart]:
         return parts_of(self.body.get("manifest") or "")
 
+    @property
+    def is_readable(self) -> bool:
+        return all(part.objects is not None for part in self.parts)
+
     @cached_property
     def objects(self) -> list[Object]:
         return [obj for part in self.parts for obj in part.objects or []]
@@ -154,6 +160,8 @@ class ReleaseStorage:
         self.namespace, self.name = namespace, name
         self.path = self._resource.path(namespace)
         self.prefix = f"sh.helm.release.v1.{name}.v"
+        # How the path of each record begins.
+        self.records = f"{self.path}/{self.prefix}"
 
     def __str__(self) -> str:
         return f"release {self.namespace}/{self.name}"
@@ -177,14 +185,15 @@ class ReleaseStorage:
             info = revision.body["info"]
             if not (revision.is_pending or (cause and _CANCELLED.fullmatch(info.get("description") or ""))):
                 return {}
-            action = "Release" if revision.status == "pending-install" or revision.is_interrupted_install else "Upgrade"
+            action = "Uninstall" if revision.status == "uninstalling" else "Upgrade"
+            action = "Release" if revision.is_interrupted_install else action
             description = f'{action} "{self.name}" failed: {cause or "context canceled"}'
             return {"info": {**info, "status": "failed", "description": description}}
 
         self._amend(number, failed)
 
-    def replace_manifest(self, revision: Revision) -> None:
-        self._amend(revision.number, lambda _stored: {"manifest": revision.body["manifest"]})
+    def replace_manifests(self, revision: Revision) -> None:
+        self._amend(revision.number, lambda _stored: {key: revision.body.get(key) for key in ("manifest", "hooks")})
 
     def annotate(self, revision: Revision, key: str, text: str) -> None:
         patch = {"metadata": {"annotations": {key: text}}}
@@ -213,4 +222,5 @@ class ReleaseStorage:
             content = base64.b64decode(content) if self._resource is SECRETS else content
             return Revision(json.loads(gzip.decompress(content)), {"metadata": record["metadata"]})
         except (ValueError, TypeError, OSError, EOFError, zlib.error):
-            raise Failure("HelmFailed", f"{Ref.of(self._resource, record)} holds no readable release.") from None
+            problem = f"{Ref.of(self._resource, record)} holds no readable release."
+            raise Failure("HelmFailed", f"{problem} Restore it, or delete it to go on from the one before.") from None

@@ -1,10 +1,11 @@
-"""Make a stored manifest one that Helm can uninstall, and that spares the objects which are to stay."""
+"""Make a stored revision one that Helm can uninstall, and that spares the objects which are to stay."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..cluster.session import Session
 from ..errors import InvalidArguments, UnknownKind
@@ -12,7 +13,7 @@ from ..kube.objects import Object, Ref, dig, group_and_kind, is_built_in
 from ..manifests.fields import with_item
 from ..manifests.marks import HELM_POLICY
 from .objects import ReleaseObjects
-from .storage import Revision
+from .storage import Revision, parts_of
 
 _POLICY = ("metadata", "annotations", HELM_POLICY)
 
@@ -21,7 +22,7 @@ def in_served_versions(session: Session, objects: ReleaseObjects, revision: Revi
     """Helm deletes nothing if the cluster lacks one kind. So give that a version that is served, or leave it out."""
 
     def served(obj: Object) -> Object | None:
-        if objects.ref_to(obj):
+        if objects.ref_to(obj) or not dig(obj, "metadata", "name"):
             return obj
         group, kind = group_and_kind(obj)
         with contextlib.suppress(UnknownKind, InvalidArguments):
@@ -32,7 +33,11 @@ def in_served_versions(session: Session, objects: ReleaseObjects, revision: Revi
                 return moved
         return None
 
-    return _rewritten(revision, served)
+    body = {**revision.body, "manifest": _rewritten(revision.body.get("manifest") or "", served)}
+    if hooks := revision.body.get("hooks"):
+        rewritten = ({**hook, "manifest": _rewritten(hook["manifest"], served)} for hook in hooks)
+        body["hooks"] = [hook for hook in rewritten if hook["manifest"]]
+    return replace(revision, body=body)
 
 
 def has_policy(obj: Object) -> bool:
@@ -46,15 +51,20 @@ def keeping(objects: ReleaseObjects, revision: Revision, kept: set[Ref]) -> Revi
     def marked(obj: Object) -> Object:
         return with_item(obj, _POLICY, "keep") if objects.ref_to(obj) in kept and not has_policy(obj) else obj
 
-    return _rewritten(revision, marked)
+    return replace(revision, body={**revision.body, "manifest": _rewritten(revision.body["manifest"], marked)})
 
 
-def _rewritten(revision: Revision, rewrite: Callable[[Object], Object | None]) -> Revision:
-    """Return the revision itself if nothing changes. Otherwise the other documents keep their text."""
+def _rewritten(manifest: str, rewrite: Callable[[Object], Object | None]) -> str:
+    """Rewrite each object. A document keeps its text unless it changes, or is a List.
+
+    Helm reads the policy only at the top of a document. So a List's items become documents, and take the List's policy.
+    """
     texts, is_changed = [], False
-    for text, objects in revision.parts:
-        new = [found for found in map(rewrite, objects or []) if found]
-        is_changed |= (differs := new != (objects or []))
+    for text, document, objects in parts_of(manifest):
+        items = [
+            with_item(obj, _POLICY, dig(document, *_POLICY)) if has_policy(document) else obj for obj in objects or ()
+        ]
+        new = [found for found in map(rewrite, items) if found]
+        is_changed |= (differs := bool(objects) and new != [document])
         texts += [f"\n{json.dumps(obj)}\n" for obj in new] if differs else [text]
-    manifest = "".join(f"---{text}" for text in texts)
-    return Revision({**revision.body, "manifest": manifest}, revision.record) if is_changed else revision
+    return "".join(f"---{text}" for text in texts) if is_changed else manifest

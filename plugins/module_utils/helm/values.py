@@ -77,6 +77,9 @@ class Values:
         }
         return cls(tree, [f"--set={key}={value}" for key, value in current.items()])
 
+    def on_top_of(self, earlier: Object) -> Values:
+        return Values(dict_merge(earlier, self.tree), self.large_numbers)
+
     @property
     def flags(self) -> list[str]:
         return ["--values=-", *self.large_numbers]

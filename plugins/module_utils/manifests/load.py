@@ -62,9 +62,9 @@ def manifests_of(params: dict[str, Any]) -> list[Manifest]:
     return [completed(manifest, params) for manifest in given]
 
 
-def from_text(text: str, origin: str, last_key_wins: bool = False, ignore_tags: bool = False) -> Iterator[Manifest]:
+def from_text(text: str, origin: str, last_key_wins: bool = False) -> Iterator[Manifest]:
     sources.check_size(len(text), origin)
-    for line, value in documents.parse(text.removeprefix("\ufeff"), origin, last_key_wins, ignore_tags):
+    for line, value in documents.parse(text.removeprefix("\ufeff"), origin, last_key_wins):
         yield from _flattened(value, f"{origin}, line {line}")
 
 

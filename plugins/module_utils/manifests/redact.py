@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, unquote
 
 from ..errors import InvalidManifest
 from ..kube.objects import Object, dig, group_and_kind, mappings
@@ -42,17 +42,10 @@ def secret_values(obj: Object | None) -> set[str]:
         spellings.add(encoded)
         with contextlib.suppress(ValueError):
             plain = base64.b64decode(encoded).decode().strip()
-            spellings.update(spellings_of(plain))
+            spellings.update((plain, json.dumps(plain, ensure_ascii=False)[1:-1], quote(plain, safe="")))
             passwords = url_passwords(plain)
             spellings.update(passwords, map(unquote, passwords), _ENCODED_LINE.findall(plain))
     return spellings
-
-
-def spellings_of(text: str) -> set[str]:
-    """The text as it is, in JSON, and in a URL."""
-    in_json = json.dumps(text, ensure_ascii=False)[1:-1]
-    as_go_writes_it = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
-    return {text, in_json, as_go_writes_it, quote(text, safe=""), quote_plus(text)}
 
 
 def secret_parts(obj: Object | None) -> set[str]:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.integration.support.helm import actions, claim, kinds, with_objects
-from tests.integration.support.objects import config_map, custom, definition, secret, workload
+from tests.integration.support.helm import actions, as_hook, claim, kinds, with_objects
+from tests.integration.support.objects import config_map, custom, definition, job, secret, workload
 
 pytestmark = pytest.mark.helm
 POLICY = "helm.sh/resource-policy"
@@ -71,6 +71,50 @@ def test_check_mode_names_what_is_kept_and_that_survives(run, kubectl, release, 
     assert sorted(name.replace("/", " ").split()[-1] for name in real["kept"]) == sorted([*kept, "inside", own])
 
 
+def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, release, tmp_path):
+    run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old"), workload(replicas=0)))))
+    kubectl.patch("configmap", "old", {"data": {"state": "the only copy"}})
+    failing, new = as_hook(job("check", "exit 1"), "post-upgrade"), config_map("new")
+    (undone,) = run(release(chart_ref=str(with_objects(tmp_path / "bad", new, failing)), atomic=True, fails=True))
+    assert (undone["status"]["status"], alive(kubectl)) == ("deployed", ["old", "web"])
+    assert kubectl.get("configmap", "old")["data"]["state"] == "the only copy"
+    options = {"chart_ref": str(with_objects(tmp_path / "good", new)), "atomic": True}
+    planned, real = run(release(**options, check_mode=True), release(**options))
+    assert (actions(planned), alive(kubectl)) == (actions(real), ["new"])
+
+
+def test_atomic_spares_an_object_whose_yaml_only_helm_reads(run, helm, kubectl, release, tmp_path):
+    kubectl.create(config_map("theirs"))
+    odd = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {a: !!binary /w==}"
+    chart = with_objects(tmp_path / "app", odd % "theirs", odd % "new", INVALID)
+    results = run(release(chart_ref=str(chart), take_ownership=True, atomic=True, fails=True))
+    assert (alive(kubectl), helm.history(), "cannot be read" in results.warnings) == (["theirs"], [], True)
+
+
+def test_a_policy_holds_on_a_list_and_in_one(run, kubectl, release, tmp_path):
+    def listing(*items, **annotations):
+        return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": annotations}, "items": items}
+
+    keep = {POLICY: "keep"}
+    lists = [listing(claim("marked", **keep), claim("plain")), listing(claim("one"), claim("two"), **keep)]
+    run(release(chart_ref=str(with_objects(tmp_path / "app", *lists))))
+    kubectl("annotate", "pvc/one", f"{POLICY}=keep")
+    planned, real = run(release(state="absent", check_mode=True), release(state="absent"))
+    assert (actions(planned), alive(kubectl)) == (actions(real), ["marked", "one", "two"])
+
+
+def test_a_kept_object_can_become_a_hook(run, kubectl, release, tmp_path):
+    kept = {**config_map(), "metadata": {"name": "settings", "annotations": {POLICY: "keep"}}}
+    run(release(chart_ref=str(with_objects(tmp_path / "old", kept))))
+    run(
+        release(
+            chart_ref=str(with_objects(tmp_path / "new", as_hook(config_map(key="hook"), "post-upgrade"))),
+            timeout="20s",
+        )
+    )
+    assert kubectl.get("configmap", "settings")["data"] == {"key": "hook"}
+
+
 def test_an_adopted_object_is_updated_in_the_plan_and_in_the_run(run, kubectl, release, tmp_path):
     kubectl.create(config_map())
     options = {
@@ -97,6 +141,7 @@ def test_nothing_in_a_stored_manifest_blocks_an_uninstall(run, helm, kubectl, re
         config_map("n", a=1),
     ]
     objects = [tagged, unreadable, custom(group), custom(group, kind="Gadget")]
+    objects.append(as_hook(custom(group, "farewell", "Gadget"), "pre-delete"))
     chart = with_objects(tmp_path / "app", *objects)
     helm("install", "store", chart)
     results = run(release(chart_ref=str(chart)))

@@ -48,7 +48,7 @@ def test_a_failed_hook_gives_its_log_though_helm_deletes_it(run, helm, kubectl, 
     )
     assert "The pre-install hook failed" in failed["msg"]
     assert all("no such table" in result["msg"] for result in (failed, undeletable))
-    assert [result["status"]["status"] for result in (failed, unpullable)] == ["failed"] * 2
+    assert [result["status"]["status"] for result in (failed, unpullable, undeletable)] == ["failed"] * 3
     assert (unpullable["reason"], removed["status"]) == ("ImagePullBackOff", {})
     assert kubectl.names("jobs,deployments") == []
 

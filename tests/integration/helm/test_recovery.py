@@ -17,11 +17,13 @@ NEEDS_THE_CLUSTER = '{{ if not (lookup "v1" "Namespace" "" .Release.Namespace) }
 
 
 def pausing(events):
-    return as_hook(job("pause", "sleep {{ .Values.pause | default 0 }}"), events)
+    hook = as_hook(job("pause", "sleep {{ .Values.pause | default 0 }}"), events)
+    hook["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "hook-succeeded"
+    return hook
 
 
 def kill_at_the_hook(helm, kubectl, chart, number):
-    with helm.started("upgrade", "--install", "store", chart, "--set=pause=600") as process:
+    with helm.started("upgrade", "--install", "store", chart, "--set=pause=600,size=large") as process:
         eventually(lambda: kubectl.names("jobs"))
         process.send_signal(number)
 
@@ -103,9 +105,11 @@ def test_an_interrupted_install_still_runs_its_install_hooks(run, helm, kubectl,
     )
     kill_at_the_hook(helm, kubectl, with_objects(tmp_path / "app", *objects, *old), number)
     options = {"chart_ref": str(with_objects(tmp_path / "app", *objects, *new)), "recover_pending_after": 0}
+    options.update(values={"pause": 0}, reuse_values=True, reset_values=False, show_secrets=True)
     planned, real, again = run(release(**options, check_mode=True), release(**options), release(**options))
     assert (kubectl.names("configmaps"), helm.history()) == (["seeded", "settings"], ["failed", "deployed"])
     assert (actions(planned), planned["hooks"]) == (actions(real), real["hooks"])
     assert kubectl.get("configmap", "settings")["data"] == {"key": "value"}
     assert kubectl.get(f"widgets.{group}", "one")["spec"] == {"size": 2}
+    assert real["status"]["values"] == {"pause": 0, "size": "large"}
     assert (len(real["hooks"]), len(real["pruned"]), again["changed"]) == (2, 1, False)
