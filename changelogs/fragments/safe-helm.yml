@@ -21,6 +21,9 @@ bugfixes:
     Check mode passes when an earlier task would add a CRD, and ``wait`` judges an unchanged release as it does a new one.
   - >-
     ``update_repo_cache`` works with ``state: absent``, and ``server_side: auto`` after ``purge: false``.
+  - >-
+    ``wait`` no longer waits for a StatefulSet that updates ``OnDelete``, and an install with Helm 4 no longer overwrites
+    a CRD that exists.
   - Helm's errors show the names of objects and ordinary values.
 security_fixes:
   - >-

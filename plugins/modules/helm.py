@@ -63,7 +63,7 @@ options:
     type: bool
     default: true
   ignore_drift:
-    description: Objects and fields whose drift is neither corrected nor reported. An upgrade still writes them.
+    description: Objects and fields whose drift is neither corrected nor reported. An upgrade overwrites them as usual.
     type: list
     elements: dict
     version_added: 0.3.0

@@ -35,6 +35,12 @@ def test_each_field_has_its_path_and_its_owners():
     }
 
 
+@pytest.mark.parametrize(("names", "is_covered"), [("A", True), ("AB", False)])
+def test_a_path_to_an_item_covers_its_deleted_list_only_if_that_had_no_other(names, is_covered):
+    (change,) = field_changes({"spec": {}}, {"spec": {"env": [{"name": name} for name in names]}})
+    assert change.is_within(field_path("spec.env[A]")) == is_covered
+
+
 def test_a_path_reads_and_sets_its_field():
     undone = NEW
     for change in field_changes(LIVE, NEW):

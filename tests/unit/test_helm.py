@@ -5,7 +5,7 @@ from hypothesis import given
 from plugins.module_utils.errors import InvalidArguments
 from plugins.module_utils.helm.chart_files import Chart
 from plugins.module_utils.helm.commands import seconds_in
-from plugins.module_utils.helm.compare import differs_in_stable_fields, labels_for
+from plugins.module_utils.helm.compare import labels_for, without_volatile
 from plugins.module_utils.helm.values import Values
 from tests.unit.strategies import JSON_OBJECTS
 
@@ -57,11 +57,18 @@ def rendering(random, **more):
     ],
 )
 def test_renderings_are_compared_in_what_is_not_random(stored, differs):
-    assert differs_in_stable_fields(stored, [rendering("a"), rendering("b")], dates=["2026"]) == differs
+    assert (without_volatile(stored, rendering("a"), rendering("b"), years=["2026"]) != rendering("a")) == differs
 
 
 def test_a_new_object_counts_though_it_has_a_random_value():
-    assert differs_in_stable_fields({}, [{"login": {"password": text}} for text in "ab"])
+    assert without_volatile({}, *({"login": {"password": text}} for text in "ab")) == {}
+
+
+@pytest.mark.parametrize(("host", "differs"), [("new", False), ("old", True)])
+def test_one_word_of_a_text_does_not_hide_another(host, differs):
+    stored, first, other = (f"# 2026\nurl = db://me:{login}" for login in (f"a@{host}", "b@new", "c@new"))
+    assert (without_volatile(stored, first, other, by_words=True) != first) == differs
+    assert without_volatile(stored, first, first, years=["2026"]) == stored
 
 
 def test_the_labels_are_stored_values_that_must_not_change(tmp_path):

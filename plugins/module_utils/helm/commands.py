@@ -32,10 +32,6 @@ class ReleaseCommands:
         self.timeout = seconds_in(params["timeout"] or params["wait_timeout"] or "5m")
         self.waits = params["wait"] or params["atomic"]
 
-    @property
-    def installs_server_side(self) -> bool:
-        return self._helm.version >= (4,) and not self._params["force"] and self._params["server_side"] != "false"
-
     def reuses(self, values: Values) -> bool:
         """Whether an upgrade starts from the last revision's values. Without any new ones, Helm does so unasked."""
         params = self._params

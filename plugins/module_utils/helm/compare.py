@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import re
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.common.dict_transformations import dict_merge
@@ -23,6 +25,7 @@ POST_RENDERER_LABEL = "windlass.cluster/post-renderer"
 _UNSTORED_INPUT = re.compile(rb"\blookup\b|Capabilities")
 _NO_TEMPLATE = re.compile(r"(charts/[^/]+/)*crds/.*|.*\.md")
 _FILE_INPUT = re.compile(rb"\.Files\b")
+_FIXED_ZONE = re.compile(rb"[dD]ateInZone|date_in_zone|\.UTC\b")
 _LARGE_NUMBER = re.compile(r"[\[ ]-?\d{7,}[],}]")
 
 
@@ -53,36 +56,59 @@ def differences(
     }
     if found := [name for name, passes in checks.items() if not passes]:
         return found
-    values, sources = json.dumps(proposed.values), _sources(chart, proposed)
+    values = json.dumps(proposed.values)
+    sources = [*_sources(chart, proposed), values.encode()]
     subchart_templates = (content for name, content in chart.files.items() if name.startswith("charts/"))
     has_unstored_input = (
         has_post_renderer
         or not all(map(stored.label, labels))
-        or any(map(_UNSTORED_INPUT.search, [*sources, values.encode()]))
+        or any(map(_UNSTORED_INPUT.search, sources))
         or any(map(_FILE_INPUT.search, subchart_templates))
         or _LARGE_NUMBER.search(values)
     )
-    uses_clock = any(re.search(rb"\bnow\b", source) for source in [*sources, values.encode()])
-    return ["chart"] if has_unstored_input and _renders_otherwise(stored, proposed, renderings, uses_clock) else []
+    # No rendering can show that a date in a fixed zone changes, so it is known by its year, or that of an expiry.
+    year = time.localtime().tm_year
+    years = [str(year), str(year + 1)] if any(map(_FIXED_ZONE.search, sources)) else []
+    return ["chart"] if has_unstored_input and _renders_otherwise(stored, proposed, renderings, years) else []
 
 
-def differs_in_stable_fields(stored: Any, renderings: Sequence[Any], dates: Sequence[str] = ()) -> bool:
-    """Whether the renderings agree on something that the stored one has otherwise, other than a text with a date."""
-    first = renderings[0]
-    if all(isinstance(value, dict) for value in (stored, *renderings)):
-        shared = set(first).intersection(*renderings)
+def _renders_otherwise(stored: Revision, proposed: Revision, renderings: Iterable[Revision], years: list[str]) -> bool:
+    """Whether some difference from the stored objects is in every rendering."""
+    first, others = _by_name(proposed), enumerate(renderings)
+    rest = without_volatile(_by_name(stored), first, first, years=years)
+    while not same(rest, first):
+        position, other = next(others, (0, None))
+        if not other:
+            return True
+        # The first of them lacks a kept password, which must not hide a change elsewhere in the same text.
+        rest = without_volatile(rest, first, _by_name(other), by_words=position == 0)
+    return False
+
+
+def without_volatile(stored: Any, first: Any, other: Any, by_words: bool = False, years: Sequence[str] = ()) -> Any:
+    """Return the stored rendering, with the first's value wherever two new ones disagree, or the first has a year."""
+
+    inner = partial(without_volatile, by_words=by_words, years=years)
+    if same(stored, first):
+        return stored
+    if all(isinstance(value, dict) for value in (stored, first, other)):
+        dropped = stored.keys() - first.keys() - other.keys()
         # A name with a random part is another in each rendering, and stands for one that seems to be dropped.
-        renamed = min(len(rendering) for rendering in renderings) - len(shared)
-        return len(set(stored).difference(*renderings)) > renamed or any(
-            key not in stored or differs_in_stable_fields(stored[key], [found[key] for found in renderings], dates)
-            for key in shared
-        )
-    if all(isinstance(value, list) and len(value) == len(first) for value in renderings) and isinstance(stored, list):
-        return len(stored) != len(first) or any(
-            differs_in_stable_fields(item, others, dates) for item, *others in zip(stored, *renderings)
-        )
-    is_stable = all(same(first, other) for other in renderings) and not any(date in str(first) for date in dates)
-    return is_stable and not same(stored, first)
+        renamed = min(len(first.keys() - other.keys()), len(other.keys() - first.keys()))
+        return {
+            **{key: stored[key] for key in (dropped if len(dropped) > renamed else ())},
+            **{key: value for key, value in first.items() if key not in other},
+            **{key: inner(stored[key], first[key], other[key]) for key in stored.keys() & first.keys() & other.keys()},
+        }
+    if all(isinstance(value, list) for value in (stored, first, other)) and len(first) == len(other):
+        return list(map(inner, stored, first, other)) if len(stored) == len(first) else stored
+    if (by_words or years) and all(isinstance(value, str) for value in (stored, first, other)):
+        for separator in ("(\n)", r"(\W)") if by_words else ("(\n)",):
+            pieces = [re.split(separator, text) for text in (stored, first, other)]
+            if len(pieces[0]) == len(pieces[1]) == len(pieces[2]) > 1:
+                return "".join(map(inner, *pieces))
+    is_dated = isinstance(first, str) and any(year in first for year in years)
+    return stored if same(first, other) and not is_dated else first
 
 
 def without_nulls(value: Any) -> Any:
@@ -91,22 +117,19 @@ def without_nulls(value: Any) -> Any:
     return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
-def _renders_otherwise(stored: Revision, proposed: Revision, others: Iterable[Revision], uses_clock: bool) -> bool:
-    """Whether a difference from the stored objects is in every rendering."""
-    year = time.localtime().tm_year
-    # The renderings are only a second apart, so a date is known by its year. The next is that of an expiry.
-    dates = [str(year), str(year + 1)] if uses_clock else []
-    old, renderings, others = _by_name(stored), [_by_name(proposed)], iter(others)
-    while differs_in_stable_fields(old, renderings, dates):
-        if (other := next(others, None)) is None:
-            return True
-        renderings.append(_by_name(other))
-    return False
-
-
 def _by_name(revision: Revision) -> Object:
-    objects = (*revision.objects, *revision.hooks)
-    return {f"{obj['kind']} {dig(obj, 'metadata', 'namespace')} {dig(obj, 'metadata', 'name')}": obj for obj in objects}
+    """The objects and hooks, with the data of Secrets as plain text."""
+    found = {}
+    for obj in (*revision.objects, *revision.hooks):
+        name = f"{obj['kind']} {dig(obj, 'metadata', 'namespace')} {dig(obj, 'metadata', 'name')}"
+        found[name] = obj
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            if obj["kind"] == "Secret":
+                data = {
+                    key: base64.b64decode(text or "").decode("latin-1") for key, text in (obj.get("data") or {}).items()
+                }
+                found[name] = {**obj, "data": data}
+    return found
 
 
 def _sources(chart: Chart, revision: Revision) -> list[bytes]:

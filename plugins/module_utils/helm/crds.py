@@ -21,6 +21,7 @@ from ..write.waiting import SCHEMA_LAG_SECONDS
 from ..write.writer import Attempt, Writer
 from .chart_files import Chart
 from .commands import ReleaseCommands
+from .proxy import Middleware, ProxiedRequest
 from .runner import Helm
 from .storage import objects_in
 from .strategies import special_cases, write_all
@@ -84,6 +85,12 @@ def differing(session: Session, crds: list[Object], must_know: bool) -> list[Dif
 
 def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
     return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
+
+
+def sparing(crds: list[DifferingCrd]) -> Middleware:
+    """Return a middleware that keeps Helm 4's install from overwriting these CRDs, by reading them instead."""
+    paths = {crd.ref.path for crd in crds if crd.live}
+    return lambda send, request: send(ProxiedRequest("GET", request.path) if request.path in paths else request)
 
 
 def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:

@@ -8,16 +8,15 @@ import re
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
-from typing import Any
 
 from ..apply.recreate import RUN_WHEN_CREATED
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
-from ..kube.objects import Object, Ref, dig, is_terminating
+from ..kube.objects import APIResource, Object, Ref, dig, is_terminating
 from ..manifests import three_way
 from ..manifests.compare import same
 from ..manifests.field_changes import FieldChange, field_changes
-from ..manifests.fields import ABSENT, FieldPath, field_path, item_at, with_item
+from ..manifests.fields import ABSENT, item_at, with_item
 from ..manifests.ownership import HELM_MANAGER
 from ..parallel import in_parallel
 from ..text import clip, some
@@ -25,6 +24,7 @@ from ..write.report import Change, Report
 from ..write.scale import is_autoscaled
 from ..write.writer import PATCH_TYPES, Attempt, Writer
 from .compare import without_nulls
+from .ignore_drift import IgnoreRule
 from .objects import Objects, ReleaseObjects, release_of
 from .proxy import ProxiedReply, ProxiedRequest, Send
 from .storage import ReleaseStorage, Revision
@@ -50,31 +50,12 @@ _HOOK = "a hook changed it"
 _EXPECTED = "expected"
 
 
-@dataclass(frozen=True)
-class IgnoreRule:
-    """An item of `ignore_drift`. Without `fields` it is about the whole object, and without `name` about its kind."""
-
-    kind: str
-    name: str | None
-    namespace: str | None
-    fields: list[FieldPath]
-
-    @classmethod
-    def from_option(cls, item: dict[str, Any]) -> IgnoreRule:
-        return cls(item["kind"], item["name"], item["namespace"], list(map(field_path, item["fields"] or ())))
-
-    def is_for(self, ref: Ref) -> bool:
-        kind, _dot, group = self.kind.lower().partition(".")
-        resource = ref.resource
-        is_kind = kind in (ref.kind.lower(), resource.plural, *resource.short_names) and group in ("", ref.group)
-        return is_kind and self.name in (None, ref.name) and self.namespace in (None, ref.namespace)
-
-
 @dataclass
 class Findings:
-    """`left` has what stays as it is, as text, for each object. `excused` objects are gone, and rightly so."""
+    """`fields` are those to set back, and `left` has what stays, as text. `excused` objects are rightly gone."""
 
     changes: list[Change] = field(default_factory=list)
+    fields: set[tuple[Ref, str]] = field(default_factory=set)
     missing: Objects = field(default_factory=dict)
     left: dict[Ref, list[str]] = field(default_factory=dict)
     excused: set[Ref] = field(default_factory=set)
@@ -89,7 +70,10 @@ class Findings:
 
 
 class Drift:
-    """The drift of one revision. `fresh` is what the chart renders now, which may have read the live objects."""
+    """The drift of one revision. `fresh` is what the chart renders now, which may have read the live objects.
+
+    `new_resources` are the kinds whose CRDs check mode has only pretended to write.
+    """
 
     def __init__(
         self,
@@ -98,23 +82,25 @@ class Drift:
         revision: Revision,
         rules: list[IgnoreRule],
         fresh: Revision | None = None,
+        new_resources: frozenset[APIResource] = frozenset(),
     ) -> None:
         self._session, self._storage, self._revision, self._rules = session, storage, revision, rules
         self._release = ReleaseObjects(session, storage)
         self.objects = self._release.of(revision)
         self._fresh = self._release.of(fresh) if fresh else None
+        self._new_resources = new_resources if session.check_mode else frozenset()
         self._hook_changes: dict[str, list[str]] = {}
         with contextlib.suppress(TypeError, ValueError):
             self._hook_changes.update(json.loads(dig(revision.record, "metadata", "annotations", HOOK_CHANGES)))
-        self._has_just_run_hooks = False
+        self._before_hooks: Findings | None = None
 
     def check_coverage(self) -> None:
         """Warn of what cannot be compared, and of a rule that protects nothing."""
         warn, release = self._session.warn, self._storage
         if unknown := {str(obj["kind"]) for obj in self._revision.objects} - {ref.kind for ref in self.objects}:
             warn(f"The cluster does not serve {', '.join(sorted(unknown))} of {release}.")
-        for rule in (rule for rule in self._rules if not any(map(rule.is_for, self.objects))):
-            warn(f"ignore_drift names {rule.kind} {rule.name or ''}".rstrip() + f", which {release} does not have.")
+        for mistake in filter(None, (rule.mistake(self.objects) for rule in self._rules)):
+            warn(mistake)
 
     def correct(self, report: Report | None, only: list[Ref] | None = None) -> Findings:
         """Set back what may be set back, and add it to the report. Without a report, only find it."""
@@ -130,14 +116,15 @@ class Drift:
         in_parallel(correct_one, list(self.objects) if only is None else only)
         if findings.missing and report:
             strategy = HelmApply() if self._revision.is_server_side else HelmWrite()
-            write_all(self._session, strategy, list(findings.missing.values()), report)
+            missing = list(findings.missing.values())
+            write_all(self._session, strategy, missing, report, new_resources=self._new_resources)
         return findings
 
-    def note_hook_changes(self) -> None:
-        """Record what differs now that Helm has run the hooks. Later, that could not be told from an edit by hand."""
-        self._has_just_run_hooks = True
+    def note_hook_changes(self, earlier: Findings) -> None:
+        """Record what differs now that Helm has run the hooks, and did not `earlier`. Later, that cannot be told."""
+        self._before_hooks = earlier
         self.correct(None)
-        self._has_just_run_hooks = False
+        self._before_hooks = None
         if self._hook_changes:
             self._storage.annotate(self._revision, HOOK_CHANGES, json.dumps(self._hook_changes))
 
@@ -206,6 +193,8 @@ class Drift:
 
         def write(to: Attempt, leaving: list[FieldChange]) -> Object:
             body = _leaving(desired, leaving)
+            if ref.resource in self._new_resources:
+                return three_way.merged(without_nulls(body), live)
             return strategy.update(to, body, special_cases(ref, body, live))
 
         def trial(leaving: list[FieldChange]) -> list[FieldChange] | None:
@@ -221,8 +210,15 @@ class Drift:
             return [change for change in changes if _others(change) or item_at(desired, change.path) is not None]
 
         if (changes := trial([])) is None:
-            changes = [change for change in suspects if _others(change) or (change.new and not change.owners)]
-        reasons = {change: reason for change in changes if (reason := self._reason_to_leave(ref, change))}
+            changes = [
+                change
+                for change in suspects
+                if _others(change) or (change.new and (change.live is ABSENT or not change.owners))
+            ]
+        ignored = {change: _EXPECTED for change in changes if any(rule.covers(ref, change) for rule in self._rules)}
+        reasons = {
+            change: why for change in changes if (why := ignored.get(change) or self._reason_to_leave(ref, change))
+        }
 
         def all_but(chosen: list[FieldChange]) -> list[FieldChange]:
             left_out = set(chosen)
@@ -237,16 +233,13 @@ class Drift:
             chosen = []
             for change in wanted[:_MOST_SINGLE_TRIALS]:
                 chosen += [change] if is_possible([*chosen, change]) else []
+        findings.fields.update((ref, str(change)) for change in chosen)
         for change in all_but(chosen):
             findings.leave(ref, change, reasons.get(change) or refusal or "it goes with another field that stays")
         return write(attempt, all_but(chosen)) if chosen else live
 
     def _reason_to_leave(self, ref: Ref, change: FieldChange) -> str | None:
         """Return why a field keeps its live value, or None if it was deleted or edited by hand."""
-        if any(
-            rule.is_for(ref) and (not rule.fields or any(map(change.is_within, rule.fields))) for rule in self._rules
-        ):
-            return _EXPECTED
         if change.path == ("spec", "replicas") and (reason := self._reason_to_keep_replicas(ref)):
             return reason
         if (ref.group, ref.kind, change.path[0]) == ("", "Secret", "data"):
@@ -257,12 +250,10 @@ class Drift:
         managers = {str(entry.get("manager")) for entry in _others(change)}
         if programs := sorted(manager for manager in managers if not _BY_HAND.fullmatch(manager)):
             return f"{some(programs)} wrote it"
-        if change.owners and not managers:
+        if change.owners and not managers and change.live is not ABSENT:
             return "it was changed as Helm wrote it"
         began, ended = self._revision.period
         times = [entry.get("time", "") for entry in _others(change)]
-        if times and max(times) < began:
-            return None
         is_during_hooks = self._revision.ran_post_hooks and any(began <= moment < ended for moment in times)
         return _HOOK if self._is_hook_change(ref, str(change)) or is_during_hooks else None
 
@@ -273,7 +264,7 @@ class Drift:
             return "autoscalers may not be listed"
 
     def _is_hook_change(self, ref: Ref, path: str) -> bool:
-        if self._has_just_run_hooks:
+        if self._before_hooks and (ref, path) not in self._before_hooks.fields:
             self._hook_changes.setdefault(str(ref), []).append(path)
         return path in self._hook_changes.get(str(ref), ())
 

@@ -108,6 +108,9 @@ def wait_targets(objects: Objects, helm_major: int, jobs: bool) -> list[Target]:
 def _goal(ref: Ref, obj: Object, helm_major: int, jobs: bool) -> Goal | None:
     if not is_built_in(ref.group):
         return Reconciled() if helm_major > 3 else None
+    # Helm does not wait for these, whose pods may need a person first. Helm 4 does wait for such a DaemonSet.
+    if dig(obj, "spec", "updateStrategy", "type") == "OnDelete" and (ref.kind == "StatefulSet" or helm_major == 3):
+        return None
     if has_pods(obj):
         return Ready() if (jobs or ref.kind != "Job") and not dig(obj, "spec", "paused") else None
     if ref.kind == "PersistentVolumeClaim":

@@ -9,25 +9,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..cluster.discovery import defined_by
 from ..cluster.session import Session
-from ..errors import Failure
-from ..kube.objects import APIResource, Object, Ref, is_terminating
+from ..errors import ExternalError, Failure
+from ..kube.objects import CRD, APIResource
 from ..task import Task
 from ..text import keep_readable, parse_timestamp, some
 from ..wait.waiter import Waiter
-from ..write.report import Change, Report, View
+from ..write.report import Report, View
 from . import compare, crds
 from .chart_files import Chart
 from .charts import UnknownRepository, local_chart
 from .commands import ReleaseCommands
-from .drift import Drift, IgnoreRule
+from .drift import Drift, Findings
 from .hooks import hooks_result
+from .ignore_drift import IgnoreRule
 from .objects import ReleaseObjects, wait_targets
 from .operations import Operations
+from .prediction import Prediction
 from .rendering import Renderer
 from .runner import Helm
 from .storage import ReleaseStorage, Revision, objects_in
-from .strategies import HelmApply, HelmPatch, HelmWrite, is_patched_blindly, write_all
+from .strategies import is_patched_blindly
 from .values import Values, values_of
 
 EMPTY_RESULT: dict[str, Any] = {
@@ -88,28 +91,35 @@ class Release:
         arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
         renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
         self._keys.update(self._helm.not_run(arguments()))
-        new_resources = self._settle_crds(self._differing_crds(chart, in_effect), is_install, renderer)
+        differing = self._differing_crds(chart, in_effect)
+        new_resources = self._settle_crds(differing, is_install, renderer)
 
         is_deployed = newest and newest.status == "deployed"
         is_recovery = newest and (newest.is_pending or newest.is_interrupted_install)
-        proposed = renderer.render() if is_deployed or is_recovery or check_mode else None
-        if newest and proposed and is_deployed:
+        if newest and is_deployed:
+            proposed, error = self._render_for_comparison(newest, renderer)
             own = {ref.path for ref in (*self._objects.of(newest), *self._objects.hooks_of(newest))}
-            found = compare.differences(
-                newest, proposed, chart, bool(params["post_renderer"]), renderer.variations(own)
-            )
+            variations = renderer.variations(own, in_effect)
+            found = compare.differences(newest, proposed, chart, bool(params["post_renderer"]), variations)
             self._keys["differences"] = found
             if not (found or params["force"]):
-                self._keep(newest, proposed)
+                self._keep(Drift(self._session, self._storage, newest, self._rules, proposed, new_resources))
                 return
+            if error:
+                raise error
+        elif is_recovery or check_mode:
+            proposed = renderer.render()
         current = self._current(newest, is_install)
-        if proposed and check_mode:
-            self._predict(current, proposed, is_install, new_resources)
+        if check_mode:
+            prediction = Prediction(self._session, self._objects, self._report, params)
+            prediction.deploy(current, proposed, is_install, self._drift_to_correct(current), new_resources)
+            self._note_hooks(current, proposed, "install" if is_install else "upgrade")
+            self._changed, self._revision = True, self._revision or proposed
             return
-        if newest and proposed and is_recovery:
+        if newest and is_recovery:
             # Only after the rendering, so that a bad chart changes nothing.
             self._operations.recover(newest, proposed)
-        self._upgrade(arguments(), values, current, is_install)
+        self._upgrade(arguments(), values, current, is_install, differing if is_install else [])
 
     def remove(self) -> None:
         params, newest, operations = self._params, self._read(), self._operations
@@ -126,7 +136,9 @@ class Release:
         self._changed = True
         if newest.status != "uninstalled":
             _revision, kept = operations.plan_uninstall(newest)
-            self._predict_deletions(operations.journal.leaving({}), kept)
+            Prediction(self._session, self._objects, self._report, params).deletions(
+                operations.journal.leaving({}), kept
+            )
 
     def _read(self) -> Revision | None:
         self._revision = revision = self._storage.newest()
@@ -182,9 +194,7 @@ class Release:
     ) -> frozenset[APIResource]:
         """Upgrade or name the CRDs that Helm would leave. Return the kinds that are new or changed by Helm's turn."""
         session, upgrades = self._session, self._params["upgrade_crds"]
-        # An install creates those that are missing. With server-side apply it also updates the others.
-        updates = self._commands.installs_server_side and not upgrades
-        by_helm = [crd for crd in differing if is_install and (updates or not crd.live)]
+        by_helm = [crd for crd in differing if is_install and not crd.live]
         others = [crd for crd in differing if crd not in by_helm]
         self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
         renderer.expect(coming := crds.resources_of(differing if upgrades else by_helm))
@@ -194,16 +204,33 @@ class Release:
             crds.upgrade(session, others, self._report)
         elif others:
             session.warn(
-                f"The chart's CRDs differ from the cluster's: {some(names, 20)}. Helm does not upgrade them, and the "
+                f"The cluster lacks the chart's version of the CRDs {some(names, 20)}. Helm leaves them, and the "
                 "server drops the fields that it does not know. Set upgrade_crds to apply them."
             )
         session.discovery.expect(coming if session.check_mode else ())
         return coming
 
-    def _keep(self, revision: Revision, fresh: Revision) -> None:
+    def _render_for_comparison(self, deployed: Revision, renderer: Renderer) -> tuple[Revision, Failure | None]:
+        """Render the chart. If it refuses for the lack of a deleted object, return that error too, as an upgrade's.
+
+        The rendering is then made as if the object had been brought back, as an unchanged run is about to do.
+        """
+        # A CRD among the objects may be gone too, and with it the kinds of others.
+        own_kinds = [kind for obj in deployed.objects if obj["kind"] == CRD for kind in defined_by(obj)]
+        self._session.discovery.expect(own_kinds)
+        try:
+            return renderer.render(), None
+        except ExternalError as error:
+            drift = self._drift_to_correct(deployed)
+            if not (drift and (missing := drift.correct(None).missing)):
+                raise
+            renderer.expect(own_kinds)
+            renderer.restore(missing)
+            return renderer.render(), error
+
+    def _keep(self, drift: Drift) -> None:
         """Correct the drift of a release that needs no revision, and wait for it."""
         params, session, corrects = self._params, self._session, self._params["correct_drift"]
-        drift = Drift(session, self._storage, revision, self._rules, fresh)
         drift.check_coverage()
         findings = drift.correct(self._report if corrects else None)
         correctable = sorted(map(str, findings.correctable))
@@ -218,63 +245,38 @@ class Release:
         if targets and self._commands.waits and not session.check_mode:
             Waiter(session, replace(self._operations.wait_options, missing_for=0)).wait(targets)
 
-    def _predict(
-        self, current: Revision | None, proposed: Revision, is_install: bool, new_resources: frozenset[APIResource]
+    def _upgrade(
+        self,
+        arguments: list[str],
+        values: Values,
+        current: Revision | None,
+        is_install: bool,
+        shared_crds: list[crds.DifferingCrd],
     ) -> None:
-        """Report what going from `current` to `proposed` would do to the objects. This is check mode's result."""
-        params, objects = self._params, self._objects
-        old, new = objects.of(current), objects.of(proposed)
-        drift = self._drift_to_correct(current)
-        strategy = HelmWrite(new_resources=new_resources)
-        if proposed.is_server_side:
-            strategy = HelmApply(new_resources=new_resources, force_conflicts=params["force_conflicts"])
-            strategy = replace(strategy, over_edits=drift.apply_over_edits) if drift else strategy
-        elif not params["force"]:
-            changes = drift.correct(None, list(filter(is_patched_blindly, old))).changes if drift else []
-            strategy = HelmPatch(
-                new_resources=new_resources,
-                previous={ref.identity: obj for ref, obj in old.items()},
-                corrected={change.ref.identity: change.after or {} for change in changes},
-            )
-        namespace = self._storage.namespace if params["create_namespace"] else None
-        write_all(self._session, strategy, objects.manifests(proposed), self._report, namespace, new_resources)
-        staying = {ref.identity for ref in new}
-        leaving = objects.live(ref for ref in old if ref.identity not in staying)
-        if is_install:
-            leaving = {ref: obj for ref, obj in leaving.items() if objects.is_own(obj)}
-        self._predict_deletions(leaving, objects.to_keep(leaving, new))
-        self._note_hooks(current, proposed, "install" if is_install else "upgrade")
-        self._changed, self._revision = True, self._revision or proposed
-
-    def _predict_deletions(self, leaving: dict[Ref, Object], kept: set[Ref]) -> None:
-        for ref, obj in leaving.items():
-            if ref in kept and not is_terminating(obj):
-                self._report.kept.append(ref)
-            elif not is_terminating(obj):
-                self._report.add(Change(ref, "delete", obj, None))
-
-    def _upgrade(self, arguments: list[str], values: Values, current: Revision | None, is_install: bool) -> None:
         operations, journal = self._operations, self._operations.journal
         old, drift = journal.include(current), self._drift_to_correct(current)
         good = None if is_install or not self._params["atomic"] else self._storage.newest("deployed", "superseded")
+        middlewares = [crds.sparing(shared_crds), *([drift.clear_the_way] if drift else [])]
+        is_patched = current and not current.is_server_side
+        earlier = drift.correct(None, list(filter(is_patched_blindly, old))) if drift and is_patched else Findings()
         with self._reporting():
-            operations.deploy(arguments, values.stdin, is_install, good, *([drift.clear_the_way] if drift else []))
+            operations.deploy(arguments, values.stdin, is_install, good, *middlewares)
             if deployed := self._storage.newest():
                 self._note_hooks(current, deployed, "install" if is_install else "upgrade")
                 if is_install:
                     operations.delete_left_over(old, self._objects.of(deployed))
-                self._follow_up(deployed, had_objects=bool(old))
+                self._follow_up(deployed, earlier)
 
-    def _follow_up(self, deployed: Revision, had_objects: bool) -> None:
-        """Note what the hooks changed, and correct the drift that Helm's patches leave, as the next run would."""
-        drift = Drift(self._session, self._storage, deployed, self._rules)
+    def _follow_up(self, deployed: Revision, earlier: Findings) -> None:
+        """Note what the hooks changed, and correct the `earlier` drift that Helm's patches leave."""
+        if not (deployed.ran_post_hooks or earlier.fields):
+            return
+        drift, report = Drift(self._session, self._storage, deployed, self._rules), Report(self._params, False)
         if deployed.ran_post_hooks:
-            drift.note_hook_changes()
-        if had_objects and self._params["correct_drift"] and not deployed.is_server_side:
-            report = Report(self._params, diff_mode=False)
-            drift.correct(report, list(filter(is_patched_blindly, drift.objects)))
-            for change in (change for change in report.changes if change.changed):
-                self._operations.journal.add(change)
+            drift.note_hook_changes(earlier)
+        drift.correct(report, list(drift.objects.keys() & {ref for ref, _path in earlier.fields}))
+        for change in report.changes:
+            self._operations.journal.add(change)
 
     def _drift_to_correct(self, current: Revision | None) -> Drift | None:
         return (

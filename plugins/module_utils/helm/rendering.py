@@ -6,17 +6,21 @@ import contextlib
 import functools
 import json
 import re
+import struct
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from http import HTTPStatus
 
 from ..cluster.session import Session
 from ..errors import ExternalError, Failure
 from ..http.client import JSON
 from ..kube.objects import APIResource, Object, group_of, is_built_in, version_path
+from .objects import Objects
 from .proxy import Middleware, ProxiedReply, ProxiedRequest, Send, proxy_to
 from .runner import Helm
 from .storage import ReleaseStorage, Revision
+from .strategies import as_stored
+from .values import Values
 
 _MISSING_KIND = re.compile(r'no matches for kind "(\w+)" in version "([\w./-]+)"')
 _NOT_PENDING = "status notin (pending-install,pending-upgrade,pending-rollback,uninstalling)"
@@ -53,29 +57,46 @@ class Renderer:
         self.expect([APIResource(api, kind, f"{kind.lower()}s", namespaced=True) for kind, api in missing])
         return self._dry_run()
 
-    def variations(self, own_paths: Collection[str]) -> Iterator[Revision]:
-        """Yield renderings that differ from the last one in all that is random, or is about the release itself.
+    def restore(self, objects: Objects) -> None:
+        """Render as if these objects, which are gone, were there again."""
+        contents = {ref.path: json.dumps(as_stored(obj)).encode() for ref, obj in objects.items()}
 
-        The first is that of a new install, which changes the revision's number, IsUpgrade, and each lookup of the
-        release's own objects. The last is a second later, for what follows the clock.
+        def with_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
+            return ProxiedReply(HTTPStatus.OK, contents[request.path]) if request.path in contents else send(request)
+
+        self._middlewares.append(with_objects)
+
+    def variations(self, own_paths: Collection[str], all_values: Values) -> Iterator[Revision]:
+        """Yield renderings that differ from the last one in all that is random, or is about the release or the time.
+
+        The first is that of a new install on another day. That changes the revision's number, IsUpgrade, a date, and
+        each lookup of the release's own objects. The last is a second later, for what follows the clock otherwise.
         """
 
         def without_own_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
             return ProxiedReply.of_status(HTTPStatus.NOT_FOUND) if request.path in own_paths else send(request)
 
-        next_second = time.monotonic() + 1
+        next_second, zone = time.monotonic() + 1, self._helm.folder / "zone"
+        zone.write_bytes(_zone_of_another_day())
         # A chart may refuse to be installed with the values that it is upgraded with.
         with contextlib.suppress(ExternalError):
-            yield self._dry_run(without_own_objects, reinstall=True)
+            yield self._dry_run([without_own_objects], all_values.stdin, {"TZ": str(zone)}, reinstall=True)
         for _repeat in range(_REPEATS - 1):
             yield self._dry_run()
         time.sleep(max(next_second - time.monotonic(), 0))
         yield self._dry_run()
 
-    def _dry_run(self, *middlewares: Middleware, **more: bool) -> Revision:
+    def _dry_run(
+        self,
+        middlewares: Sequence[Middleware] = (),
+        stdin: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+        **more: bool,
+    ) -> Revision:
         options = {"dry-run": "server", "output": "json", "disable-openapi-validation": not self._validates, **more}
-        with proxy_to(self._session.client, *middlewares, *self._middlewares) as variables:
-            output = self._helm.run(f"render {self._storage}", self._arguments(**options), self._stdin, variables)
+        arguments, stdin = self._arguments(**options), stdin or self._stdin
+        with proxy_to(self._session.client, *middlewares, *self._middlewares) as proxy:
+            output = self._helm.run(f"render {self._storage}", arguments, stdin, {**proxy, **(variables or {})})
         try:
             # A plugin may have printed something before it.
             revision = Revision(json.loads(output.stdout[max(output.stdout.rfind("\n{"), 0) :]))
@@ -92,6 +113,13 @@ class Renderer:
         }:
             request = request._replace(query={**request.query, "labelSelector": [f"{selector},{_NOT_PENDING}"]})
         return send(request)
+
+
+def _zone_of_another_day() -> bytes:
+    """Return a time zone file (RFC 8536) with one fixed offset, at which the date, hour and minute are not ours."""
+    now, most = time.time(), 22 * 3600 + 31 * 60
+    offset = most if time.gmtime(now + most).tm_yday != time.localtime(now).tm_yday else -most
+    return struct.pack(">4s16x6llBB4s", b"TZif", 0, 0, 0, 0, 1, 4, offset, 0, 0, b"FAR")
 
 
 def _with_kinds(resources: Collection[APIResource], send: Send, request: ProxiedRequest) -> ProxiedReply:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..kube.objects import Object, mappings
 from .compare import content, same
-from .fields import ABSENT, FieldPath, ItemPath, Keyed, value_at
+from .fields import ABSENT, FieldPath, ItemPath, Keyed, Named, item_at, value_at
 from .ownership import FieldSet, entries_of
 from .three_way import key_of
 
@@ -37,7 +37,17 @@ class FieldChange:
             if text not in (step.labels if isinstance(step, Keyed) else (step,)):
                 return False
         deeper = path[len(self.path) :]
-        return not deeper or (self.live is not ABSENT and value_at(self.live, deeper) != value_at(self.new, deeper))
+        if deeper and self.live is ABSENT:
+            # What is gone whole is not a part of itself, unless it is a list that had nothing else.
+            return isinstance(self.new, list) and self.new == [field_at(self.new, deeper)]
+        return not deeper or field_at(self.live, deeper) != field_at(self.new, deeper)
+
+
+def field_at(value: Any, path: FieldPath) -> Any:
+    """Return the value at a user's path, where a list's item goes by its name or its position, or else None."""
+    for step in path:
+        value = item_at(value, (Named(step),)) or value_at(value, (step,))
+    return value
 
 
 def field_changes(live: Object, new: Object) -> list[FieldChange]:

@@ -46,6 +46,31 @@ def test_drift_is_mended_from_the_stored_manifest(run, helm, kubectl, release, c
     assert kubectl.get("secret", "store")["data"] == {"password": base64.b64encode(b"new").decode()}
 
 
+def test_an_item_with_an_empty_field_comes_back(run, kubectl, release, tmp_path):
+    env = [{"name": "A", "value": "a"}, {"name": "EMPTY", "value": ""}]
+    options = {
+        "chart_ref": str(with_objects(tmp_path / "app", workload(spec=pod_spec(container(env=env)), replicas=0)))
+    }
+    run(release(**options))
+    kubectl("set", "env", "deployment/web", "EMPTY-")
+    results = run(release(**options), release(**options))
+    assert (results.changed, results.warnings) == ([True, False], "")
+    assert kubectl.get("deployment", "web")["spec"]["template"]["spec"]["containers"][0]["env"][1] == {"name": "EMPTY"}
+
+
+def test_a_deleted_secret_comes_back_though_the_chart_refuses_to_render_without_it(run, kubectl, release, tmp_path):
+    is_gone = 'not (lookup "v1" "Secret" .Release.Namespace "login")'
+    guard = "{{ if and .Release.IsUpgrade (" + is_gone + ') }}{{ fail "gone" }}{{ end }}'
+    options = {"chart_ref": str(with_objects(tmp_path / "app", guard, secret(password="{{ randAlpha 9 }}")))}
+    run(release(**options))
+    before = kubectl.get("secret", "login")["data"]
+    kubectl("delete", "secret/login")
+    results = run(
+        release(**options, values={"a": 1}, fails=True), release(**options, check_mode=True), release(**options)
+    )
+    assert (results.changed, kubectl.get("secret", "login")["data"]) == ([False, True, True], before)
+
+
 def test_replicas_are_drift_unless_an_autoscaler_has_them(run, kubectl, release, tmp_path):
     options = {"chart_ref": str(with_objects(tmp_path / "web", workload(replicas=1)))}
     run(release(**options))
@@ -141,6 +166,7 @@ def test_ignore_drift_by_object_and_field(run, kubectl, release, tmp_path):
         {"kind": "ConfigMap", "name": "settings", "fields": ["data[app.conf]"]},
         {"kind": "configmaps", "name": "gone"},
         {"kind": "ConfigMap", "name": "misspelt"},
+        {"kind": "Deployment", "fields": ["spec.replica"]},
     ]
     results = run(release(**options, ignore_drift=rules), release(**options, ignore_drift=rules, wait=True))
     assert (results.changed, results[1]["drift"], kubectl.names("configmaps")) == ([True, False], [], ["settings"])
@@ -148,6 +174,8 @@ def test_ignore_drift_by_object_and_field(run, kubectl, release, tmp_path):
     assert (app["image"], app["env"][0]["value"], side["image"]) == (container()["image"], "debug", "example.com/b")
     assert kubectl.get("configmap", "settings")["data"] == {"app.conf": "edited", "b": "chart"}
     assert "ignore_drift names ConfigMap misspelt" in results.warnings
+    assert "ignore_drift names spec.replica of Deployment," in results.warnings
+    assert run(release(**options, ignore_drift=rules, values={"a": 1}))[0]["status"]["status"] == "deployed"
 
 
 @only_newest
@@ -178,10 +206,11 @@ def test_an_upgrade_sets_back_a_custom_resource_and_leaves_its_operators_field(
 ):
     """Helm 3 sends a custom resource only what the chart has changed."""
     kubectl.define(definition(group))
-    chart = with_objects(tmp_path / "app", custom(group, size="chart", mode="chart"), config_map(a="{{ .Values.a }}"))
+    widget, hook = custom(group, size="chart", mode="chart", extra="chart"), as_hook(job(), "post-upgrade")
+    chart = with_objects(tmp_path / "app", widget, hook, config_map(a="{{ .Values.a }}"))
     options = {"chart_ref": str(chart), **({"server_side": "false"} if helm.major == 4 else {})}
     run(release(**options))
-    kubectl.patch(f"widgets.{group}", "one", {"spec": {"size": "edited"}})
+    kubectl.patch(f"widgets.{group}", "one", {"spec": {"size": "edited", "extra": None}})
     kubectl.patch(f"widgets.{group}", "one", {"spec": {"mode": "tuned"}}, "--field-manager=operator")
     options["values"] = {"a": "new"}
     planned, real, again = run(release(**options, check_mode=True), release(**options), release(**options))
@@ -190,7 +219,16 @@ def test_an_upgrade_sets_back_a_custom_resource_and_leaves_its_operators_field(
         ["ConfigMap", "Widget"],
         False,
     )
-    assert kubectl.get(f"widgets.{group}", "one")["spec"] == {"size": "chart", "mode": "tuned"}
+    assert kubectl.get(f"widgets.{group}", "one")["spec"] == {"size": "chart", "mode": "tuned", "extra": "chart"}
+
+
+def test_wait_passes_a_stateful_set_that_updates_on_delete_as_helm_does(run, release, tmp_path):
+    sealed = pod_spec(container(readinessProbe={"exec": {"command": ["false"]}}))
+    chart = with_objects(
+        tmp_path / "app", workload(spec=sealed, kind="StatefulSet", updateStrategy={"type": "OnDelete"})
+    )
+    options = {"chart_ref": str(chart), "atomic": True, "timeout": "20s"}
+    assert run(release(**options), release(**options)).changed == [True, False]
 
 
 def test_wait_judges_an_unchanged_release_as_a_new_one(run, helm, kubectl, release, tmp_path, group):

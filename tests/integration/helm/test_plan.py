@@ -1,7 +1,10 @@
 """Inputs that Helm does not store, hooks in the diff, and CRDs."""
 
+import base64
 import copy
 import json
+import struct
+import time
 
 import pytest
 
@@ -24,7 +27,8 @@ data:
   checksum: {{ dig "data" "password" (randAlphaNum 12) (lookup "v1" "Secret" .Release.Namespace "login") | sha256sum }}
   revision: "{{ .Release.Revision }}"
   second: "{{ now | unixEpoch }}"
-  minute: {{ now | date "2006-01-02 15:04" | quote }}
+  minute: {{ now | date "15:04" | sha256sum }}
+  day: {{ now | date "02" | b64enc }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -63,6 +67,37 @@ def test_an_api_that_arrives_counts_and_what_is_restless_does_not(
     planned, real, again = run(release(**options, check_mode=True), release(**options), release(**options))
     assert [result["differences"] for result in (planned, real, again)] == [["chart"], ["chart"], []]
     assert kubectl.get("configmap", "settings")["data"] == {"has": "true"}
+
+
+def test_a_looked_up_value_counts_beside_a_kept_password_and_with_reused_values(run, kubectl, release, tmp_path):
+    login = """
+{{- $own := dig "data" "own" (randAlphaNum 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "app") }}
+{{- $host := dig "data" "host" "none" (lookup "v1" "ConfigMap" .Release.Namespace "database") }}
+apiVersion: v1
+kind: Secret
+metadata: {name: app, labels: {revision: "{{ .Release.Revision }}"}}
+data:
+  own: {{ $own }}
+  url: {{ printf "db://%s:%s@%s" (required "no user" .Values.user) (b64dec $own) $host | b64enc }}
+"""
+    options = {"chart_ref": str(with_objects(tmp_path / "app", login)), "reuse_values": True, "reset_values": False}
+    results = run(release(**options, values={"user": "me"}), release(**options))
+    kubectl.create(config_map("database", host="db1"))
+    results += run(release(**options), release(**options))
+    assert results.changed == [True, False, True, False]
+    assert base64.b64decode(kubectl.get("secret", "app")["data"]["url"]).endswith(b"@db1")
+
+
+@only_newest
+def test_the_day_on_which_a_revision_was_made_does_not_count(run, release, tmp_path):
+    """It is made in a time zone that has another date."""
+    dated = config_map(day="{{ now | date `02` | sha256sum }}", kubernetes="{{ .Capabilities.KubeVersion }}")
+    options = {"chart_ref": str(with_objects(tmp_path / "app", dated))}
+    zone, offset = tmp_path / "zone", 23 * 3600 * (-1 if time.gmtime().tm_hour < 12 else 1)
+    zone.write_bytes(struct.pack(">4s16x6llBB4s", b"TZif", 0, 0, 0, 0, 1, 4, offset, 0, 0, b"OLD"))
+    (installed,) = run(release(**options, environment={"TZ": str(zone)}))
+    assert time.strftime("%Y-%m-%d", time.gmtime()) not in installed["status"]["updated"]
+    assert run(release(**options)).changed == [False]
 
 
 def test_a_post_renderer_counts_when_it_comes_changes_and_goes(run, helm, kubectl, release, tmp_path):
@@ -162,6 +197,37 @@ def test_crds_that_differ_are_named_and_upgraded_only_on_request(run, helm, kube
     )
     assert kubectl.get(names[1], "one")["spec"] == {"size": "s", "colour": "red"}
     assert kubectl.get("crd", f"unuseds.{group}") is None
+
+
+def test_an_install_leaves_a_crd_that_exists_and_upgrade_crds_brings_back_what_it_dropped(
+    run, kubectl, release, tmp_path, group
+):
+    kubectl.define(typed(definition(group), "size"))
+    chart = with_crds(
+        with_objects(tmp_path / "app", custom(group, size="s")), typed(definition(group), "size", "colour")
+    )
+    (installed,) = run(release(chart_ref=str(chart)))
+    assert installed["differing_crds"] == [f"widgets.{group}"]
+    assert "colour" not in json.dumps(kubectl.get("crd", f"widgets.{group}")["spec"])
+    kubectl("delete", "crd", f"widgets.{group}")
+    options = {"chart_ref": str(chart), "upgrade_crds": True}
+    planned, real = run(release(**options, check_mode=True), release(**options))
+    assert (actions(planned), kinds(real["created"])) == (actions(real), ["CustomResourceDefinition", "Widget"])
+
+
+def test_a_crd_among_the_templates_gains_a_field_and_comes_back(run, kubectl, release, tmp_path, group):
+    old, new = typed(definition(group), "size"), typed(definition(group), "size", "colour")
+    options = {"chart_ref": str(with_objects(tmp_path / "app", old))}
+    run(release(**options))
+    with_objects(tmp_path / "app", old, custom(group, size="s"))
+    run(release(**options))
+    with_objects(tmp_path / "app", new, custom(group, size="s", colour="red"))
+    (planned,) = run(release(**options, check_mode=True))
+    assert kinds(planned["updated"]) == ["CustomResourceDefinition", "Widget"]
+    with_objects(tmp_path / "app", old, custom(group, size="s"))
+    kubectl("delete", "crd", f"widgets.{group}")
+    planned, real = run(release(**options, check_mode=True), release(**options))
+    assert (actions(planned), kinds(real["created"])) == (actions(real), ["CustomResourceDefinition", "Widget"])
 
 
 @only_newest
