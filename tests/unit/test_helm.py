@@ -1,6 +1,7 @@
 import pytest
 import yaml
 from hypothesis import given
+from hypothesis import strategies as st
 
 from plugins.module_utils.errors import InvalidArguments
 from plugins.module_utils.helm.chart_files import Chart
@@ -57,7 +58,7 @@ def rendering(random, **more):
     ],
 )
 def test_renderings_are_compared_in_what_is_not_random(stored, differs):
-    assert (without_volatile(stored, rendering("a"), rendering("b"), years=["2026"]) != rendering("a")) == differs
+    assert (without_volatile(stored, rendering("a"), rendering("b"), dates=["2026-12-31"]) != rendering("a")) == differs
 
 
 def test_a_new_object_counts_though_it_has_a_random_value():
@@ -68,7 +69,14 @@ def test_a_new_object_counts_though_it_has_a_random_value():
 def test_one_word_of_a_text_does_not_hide_another(host, differs):
     stored, first, other = (f"# 2026\nurl = db://me:{login}" for login in (f"a@{host}", "b@new", "c@new"))
     assert (without_volatile(stored, first, other, by_words=True) != first) == differs
-    assert without_volatile(stored, first, first, years=["2026"]) == stored
+    assert without_volatile(stored, first, first, dates=["2026"]) == stored
+
+
+@given(*[st.text("ab+/.\n", max_size=6)] * 3)
+def test_words_of_any_text_can_be_compared(stored, first, other):
+    assert without_volatile(stored, first, stored, by_words=True) == first
+    assert without_volatile(stored, first, first, by_words=True) == stored
+    assert isinstance(without_volatile(stored, first, other, by_words=True), str)
 
 
 def test_the_labels_are_stored_values_that_must_not_change(tmp_path):

@@ -37,6 +37,7 @@ def encoded(plain):
         "Zx81%27kk%3F%3Ea%20q~~%3C9",
         encoded(PASSWORD),
         encoded(PASSWORD).replace("+", "%2B").replace("/", "%2F").replace("=", "%3D"),
+        encoded("Zx81'kk?\\u003ea q~~\\u003c9"),
         "48151623",
         "4.8151623e+07",
     ],

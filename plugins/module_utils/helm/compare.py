@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ansible.module_utils.common.dict_transformations import dict_merge
 
@@ -29,13 +29,20 @@ _FIXED_ZONE = re.compile(rb"[dD]ateInZone|date_in_zone|\.UTC\b")
 _LARGE_NUMBER = re.compile(r"[\[ ]-?\d{7,}[],}]")
 
 
+class Variation(NamedTuple):
+    """A further rendering. With `by_words`, only the words in which it differs are volatile, not their whole text."""
+
+    revision: Revision
+    by_words: bool = False
+
+
 def labels_for(chart: Chart, has_post_renderer: bool) -> dict[str, str]:
     """The inputs that Helm does not store, as labels for a revision."""
     return {SUBCHARTS_LABEL: chart.subcharts_hash, POST_RENDERER_LABEL: str(has_post_renderer).lower()}
 
 
 def differences(
-    stored: Revision, proposed: Revision, chart: Chart, has_post_renderer: bool, renderings: Iterable[Revision]
+    stored: Revision, proposed: Revision, chart: Chart, has_post_renderer: bool, renderings: Iterable[Variation]
 ) -> list[str]:
     """Return the names of what differs. `renderings` are further ones, made only if the inputs cannot tell."""
     old, new = stored.body["chart"], proposed.body["chart"]
@@ -66,29 +73,30 @@ def differences(
         or any(map(_FILE_INPUT.search, subchart_templates))
         or _LARGE_NUMBER.search(values)
     )
-    # No rendering can show that a date in a fixed zone changes, so it is known by its year, or that of an expiry.
-    year = time.localtime().tm_year
-    years = [str(year), str(year + 1)] if any(map(_FIXED_ZONE.search, sources)) else []
-    return ["chart"] if has_unstored_input and _renders_otherwise(stored, proposed, renderings, years) else []
+    dates = _todays_dates() if any(map(_FIXED_ZONE.search, sources)) else []
+    return ["chart"] if has_unstored_input and _renders_otherwise(stored, proposed, renderings, dates) else []
 
 
-def _renders_otherwise(stored: Revision, proposed: Revision, renderings: Iterable[Revision], years: list[str]) -> bool:
+def _todays_dates() -> list[str]:
+    """Today's date in every zone. No rendering can show that one in a fixed zone changes, so it is looked for."""
+    days = [time.gmtime(time.time() + hours * 3600) for hours in (-12, 0, 14)]
+    return [time.strftime(f"%Y{sign}%m{sign}%d", day) for day in days for sign in ("", "-", "/", ".")]
+
+
+def _renders_otherwise(stored: Revision, proposed: Revision, renderings: Iterable[Variation], dates: list[str]) -> bool:
     """Whether some difference from the stored objects is in every rendering."""
-    first, others = _by_name(proposed), enumerate(renderings)
-    rest = without_volatile(_by_name(stored), first, first, years=years)
+    first, others = _by_name(proposed), iter(renderings)
+    rest = without_volatile(_by_name(stored), first, first, dates=dates)
     while not same(rest, first):
-        position, other = next(others, (0, None))
-        if not other:
+        if not (other := next(others, None)):
             return True
-        # The first of them lacks a kept password, which must not hide a change elsewhere in the same text.
-        rest = without_volatile(rest, first, _by_name(other), by_words=position == 0)
+        rest = without_volatile(rest, first, _by_name(other.revision), other.by_words)
     return False
 
 
-def without_volatile(stored: Any, first: Any, other: Any, by_words: bool = False, years: Sequence[str] = ()) -> Any:
-    """Return the stored rendering, with the first's value wherever two new ones disagree, or the first has a year."""
-
-    inner = partial(without_volatile, by_words=by_words, years=years)
+def without_volatile(stored: Any, first: Any, other: Any, by_words: bool = False, dates: Sequence[str] = ()) -> Any:
+    """Return the stored rendering, with the first's value wherever two new ones disagree, or the first has a date."""
+    inner = partial(without_volatile, by_words=by_words, dates=dates)
     if same(stored, first):
         return stored
     if all(isinstance(value, dict) for value in (stored, first, other)):
@@ -102,12 +110,14 @@ def without_volatile(stored: Any, first: Any, other: Any, by_words: bool = False
         }
     if all(isinstance(value, list) for value in (stored, first, other)) and len(first) == len(other):
         return list(map(inner, stored, first, other)) if len(stored) == len(first) else stored
-    if (by_words or years) and all(isinstance(value, str) for value in (stored, first, other)):
-        for separator in ("(\n)", r"(\W)") if by_words else ("(\n)",):
-            pieces = [re.split(separator, text) for text in (stored, first, other)]
-            if len(pieces[0]) == len(pieces[1]) == len(pieces[2]) > 1:
-                return "".join(map(inner, *pieces))
-    is_dated = isinstance(first, str) and any(year in first for year in years)
+    if (by_words or dates) and all(isinstance(value, str) for value in (stored, first, other)):
+        lines = [text.split("\n") for text in (stored, first, other)]
+        if len(lines[0]) == len(lines[1]) == len(lines[2]) > 1:
+            return "\n".join(map(inner, *lines))
+        words = [re.split(r"(\W)", text) for text in (stored, first, other)] if by_words else [[]] * 3
+        if len(words[0]) == len(words[1]) == len(words[2]) > 1:
+            return "".join(old if new == another else new for old, new, another in zip(*words))
+    is_dated = isinstance(first, str) and any(date in first for date in dates)
     return stored if same(first, other) and not is_dated else first
 
 

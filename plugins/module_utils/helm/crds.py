@@ -21,7 +21,7 @@ from ..write.waiting import SCHEMA_LAG_SECONDS
 from ..write.writer import Attempt, Writer
 from .chart_files import Chart
 from .commands import ReleaseCommands
-from .proxy import Middleware, ProxiedRequest
+from .proxy import Middleware, ProxiedReply, ProxiedRequest, Send
 from .runner import Helm
 from .storage import objects_in
 from .strategies import special_cases, write_all
@@ -66,7 +66,7 @@ def differing(session: Session, crds: list[Object], must_know: bool) -> list[Dif
     writer, forbidden = Writer(session.client, dry_run=True), []
 
     def compare(crd: Object) -> DifferingCrd | None:
-        ref = Ref(_CRDS, None, str(crd["metadata"]["name"]))
+        ref = _ref_to(crd)
         try:
             change = writer.retry_on_conflict(ref, lambda attempt: _after_applying(attempt, crd))
         except ApiError as error:
@@ -87,10 +87,15 @@ def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
     return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
 
 
-def sparing(crds: list[DifferingCrd]) -> Middleware:
-    """Return a middleware that keeps Helm 4's install from overwriting these CRDs, by reading them instead."""
-    paths = {crd.ref.path for crd in crds if crd.live}
-    return lambda send, request: send(ProxiedRequest("GET", request.path) if request.path in paths else request)
+def sparing(crds: list[Object]) -> Middleware:
+    """Return a middleware that keeps Helm 4's install from overwriting those of these CRDs that exist."""
+    paths = {_ref_to(crd).path for crd in crds}
+
+    def read_instead(send: Send, request: ProxiedRequest) -> ProxiedReply:
+        live = send(ProxiedRequest("GET", request.path)) if request.writes and request.path in paths else None
+        return live if live and live.is_success else send(request)
+
+    return read_instead
 
 
 def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
@@ -103,6 +108,10 @@ def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
         # Until the server has taken up a new schema, it drops the new fields without a word.
         time.sleep(SCHEMA_LAG_SECONDS)
         session.discovery.forget()
+
+
+def _ref_to(crd: Object) -> Ref:
+    return Ref(_CRDS, None, str(crd["metadata"]["name"]))
 
 
 def _check_stored_versions(crd: DifferingCrd) -> None:

@@ -13,8 +13,11 @@ from .objects import Objects, ReleaseObjects
 from .proxy import ProxiedReply, ProxiedRequest, Send, object_path
 from .storage import ReleaseStorage, Revision
 
-# The built-in kinds that a rollback could bring back only empty.
-_KINDS_WITH_DATA = ("ConfigMap", CRD, "Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret")
+# The built-in kinds that a rollback could bring back only empty. Of the second group, `_before` has a whole copy.
+_KINDS_WITH_DATA, _KINDS_WITH_COPY = (
+    (CRD, "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
+    ("ConfigMap", "Secret"),
+)
 
 
 class Journal:
@@ -25,7 +28,7 @@ class Journal:
     Once `is_undoing` is set, Helm may delete only what it has created, and its hooks and records.
     """
 
-    def __init__(self, session: Session, storage: ReleaseStorage, is_undoable: bool) -> None:
+    def __init__(self, session: Session, storage: ReleaseStorage) -> None:
         self._session, self._storage = session, storage
         self._objects = ReleaseObjects(session, storage)
         self._by_path: dict[str, Ref] = {}
@@ -37,8 +40,7 @@ class Journal:
         self._created: set[str] = set()
         self._hooks: set[str] = set()
         self._kept: set[str] = set()
-        self._is_undoable = is_undoable
-        self.is_undoing = False
+        self.is_undoable = self.is_undoing = False
         self.postponed: list[Ref] = []
         self.changed = False
         self.revision: Revision | None = None
@@ -71,6 +73,11 @@ class Journal:
         identities = {ref.identity for ref in staying}
         found = {ref: self.change_of(ref).after for key, ref in self._refs.items() if key not in identities}
         return {ref: obj for ref, obj in found.items() if obj}
+
+    def deleted_copies(self) -> Objects:
+        """The ConfigMaps and Secrets that Helm has deleted, as they were."""
+        changes = (self.change_of(ref) for ref in self._refs.values() if ref.kind in _KINDS_WITH_COPY)
+        return {change.ref: change.before for change in changes if change.before and not change.after}
 
     def to_keep(self, staying: Objects, also: Iterable[Ref] = ()) -> set[Ref]:
         leaving = self.leaving(staying)
@@ -111,9 +118,11 @@ class Journal:
         if path in self._kept or (self.is_undoing and path not in self._created):
             return True
         ref = self._by_path.get(path)
-        if not (ref and self._is_undoable) or self.is_undoing or self.was_created(ref):
+        if not (ref and self.is_undoable) or self.is_undoing or self.was_created(ref):
             return False
-        if ref.kind in _KINDS_WITH_DATA or not is_built_in(ref.group):
+        # A hook may create what the chart has dropped, such as a certificate, but only if it finds none.
+        may_wait = ref.kind in _KINDS_WITH_COPY and not (self.revision and self.revision.post_hooks)
+        if may_wait or ref.kind in _KINDS_WITH_DATA or not is_built_in(ref.group):
             self.postponed.append(ref)
         return ref in self.postponed
 

@@ -89,23 +89,27 @@ def _spellings_of(text: str) -> set[str]:
     """The text, and what templates and error messages make of it: quoted, in a URL, in HTML, and in base64."""
     if not SHORTEST_MASKED <= len(text) <= _LONGEST_ENCODED:
         return {text}
-    in_json, content = json.dumps(text, ensure_ascii=False)[1:-1], text.encode(errors="replace")
-    encoded = {base64.b64encode(content).decode(), base64.b32encode(content).decode()}
-    # Inside a longer text, as in user:password, it has one of three forms, less the characters at its ends.
-    for before in range(3):
-        inner = base64.b64encode(bytes(before) + content).decode()[
-            -(-before * 4 // 3) : (before + len(content)) * 4 // 3
-        ]
-        encoded.update([inner] if len(inner) >= _SHORTEST_PART else ())
+    in_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    in_gos_json = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
+    encoded = {form for plain in {text, in_gos_json} for form in _encodings_of(plain.encode(errors="replace"))}
     return {
         *(form for plain in (text, *encoded) for form in (plain, quote_plus(plain), quote(plain, safe=""))),
         quote(text, safe="/$&+,:;=@"),
         html.escape(text).replace("&#x27;", "&#39;").replace("&quot;", "&#34;"),
         in_json,
-        re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json),
+        in_gos_json,
         in_json.replace("\\u00", "\\x"),
         *(text.replace("'", escaped) for escaped in ("\\'", "''")),
     }
+
+
+def _encodings_of(content: bytes) -> Iterator[str]:
+    yield from (base64.b64encode(content).decode(), base64.b32encode(content).decode())
+    # Inside a longer text, as in user:password, it has one of three forms, less the characters at its ends.
+    for before in range(3):
+        start, end = -(-before * 4 // 3), (before + len(content)) * 4 // 3
+        if end - start >= _SHORTEST_PART:
+            yield base64.b64encode(bytes(before) + content).decode()[start:end]
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from ..cluster.session import Session
-from ..errors import Failure
+from ..errors import ApiError, Failure
 from ..kube.messages import APPLY_CONFLICT_IN_HELM
-from ..kube.objects import Object, Ref, dig
+from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.compare import content
 from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER, entries_of
@@ -50,7 +50,7 @@ class Operations:
         self._objects = ReleaseObjects(session, storage)
         self._writer = Writer(session.client, dry_run=False)
         self.wait_options = WaitOptions.from_options({**params, "wait_timeout": commands.timeout})
-        self.journal = Journal(session, storage, is_undoable=params["atomic"] and params["release_state"] == "present")
+        self.journal = Journal(session, storage)
         self.output: dict[str, Any] = {}
         self.is_settled = False
 
@@ -77,6 +77,7 @@ class Operations:
     ) -> None:
         """Install or upgrade. `good` is the revision that `atomic` goes back to."""
         action = f"{'install' if is_install else 'upgrade'} {self._storage}"
+        self.journal.is_undoable = bool(good)
         try:
             self.output = self._run(action, arguments, self._commands.waits, middlewares, stdin)
         except Failure as failure:
@@ -93,7 +94,7 @@ class Operations:
                     self._after_failure(is_install, good, middlewares, wait=False)
             raise
         for ref in self.journal.postponed:
-            self.journal.add(self._writer.delete(ref, {}))
+            self._delete_postponed(ref)
         self.is_settled = True
 
     def uninstall(self, stored: Revision, wait: bool, keep_history: bool) -> dict[str, Any]:
@@ -121,6 +122,18 @@ class Operations:
         for ref in refs:
             if ref in leaving and ref not in kept:
                 self.journal.add(self._writer.delete(ref, {}, only_if=self._objects.is_own))
+
+    def _delete_postponed(self, ref: Ref) -> None:
+        """As with Helm's own deletion, a refusal does not fail an upgrade that has succeeded."""
+        uid = uid_of(self.journal.change_of(ref).before)
+
+        def is_as_it_was(live: Object) -> bool:
+            return uid_of(live) == uid and not self._objects.to_keep({ref: live}, ())
+
+        try:
+            self.journal.add(self._writer.delete(ref, {}, only_if=is_as_it_was))
+        except ApiError as error:
+            self._session.warn(f"{ref} has left the release, but stays. {error.msg}")
 
     def _delete_left_hooks(self, stopped: Revision) -> None:
         """Delete the hooks that Helm had yet to delete on their success. Helm 3 could not create them again."""
@@ -169,7 +182,9 @@ class Operations:
         return f"{outcome} What existed before stays: {some(sorted(map(str, spared)))}." if spared else outcome
 
     def _roll_back(self, failed: Revision, good: Revision, wait: bool, middlewares: Iterable[Middleware]) -> None:
-        """Helm 3 gives up at an object that the failed upgrade had yet to delete, unless its manifest has it."""
+        for ref, obj in self.journal.deleted_copies().items():
+            self._create_again(ref, obj)
+        # Helm 3 gives up at an object that exists, unless the failed revision's manifest has it.
         leaving = self.journal.leaving(self._objects.of(failed))
         undeleted = [obj for obj in good.objects if self._objects.ref_to(obj) in leaving]
         if undeleted and not failed.is_server_side:
@@ -183,8 +198,20 @@ class Operations:
         if change.before and change.after and change.changed:
             patch = merge_patch(content(change.after), with_empty_maps(content(change.before), change.after))
             self.journal.add(self._writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER))
-            owners = {"metadata": {"managedFields": entries_of(change.before) or [{}]}}
-            self._writer.merge(ref, "restore", owners, fieldManager=ROLLBACK_MANAGER)
+            self._restore_owners(ref, change.before)
+
+    def _create_again(self, ref: Ref, before: Object) -> None:
+        """Create a deleted object as it was, with what others had put in it, unless someone has made a new one."""
+        change = self._writer.retry_on_conflict(
+            ref, lambda attempt: attempt.live or attempt.create(content(before), fieldManager=ROLLBACK_MANAGER)
+        )
+        self.journal.add(change)
+        if not change.before:
+            self._restore_owners(ref, before)
+
+    def _restore_owners(self, ref: Ref, before: Object) -> None:
+        owners = {"metadata": {"managedFields": entries_of(before) or [{}]}}
+        self._writer.merge(ref, "restore", owners, fieldManager=ROLLBACK_MANAGER)
 
     def _run(
         self,

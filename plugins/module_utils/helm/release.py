@@ -12,7 +12,7 @@ from typing import Any
 from ..cluster.discovery import defined_by
 from ..cluster.session import Session
 from ..errors import ExternalError, Failure
-from ..kube.objects import CRD, APIResource
+from ..kube.objects import CRD, APIResource, Object
 from ..task import Task
 from ..text import keep_readable, parse_timestamp, some
 from ..wait.waiter import Waiter
@@ -91,8 +91,10 @@ class Release:
         arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
         renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
         self._keys.update(self._helm.not_run(arguments()))
-        differing = self._differing_crds(chart, in_effect)
-        new_resources = self._settle_crds(differing, is_install, renderer)
+        shared = (
+            [] if params["skip_crds"] else crds.crds_of(chart, in_effect, self._helm, self._commands, self._session)
+        )
+        new_resources = self._settle_crds(shared, is_install, renderer)
 
         is_deployed = newest and newest.status == "deployed"
         is_recovery = newest and (newest.is_pending or newest.is_interrupted_install)
@@ -119,7 +121,7 @@ class Release:
         if newest and is_recovery:
             # Only after the rendering, so that a bad chart changes nothing.
             self._operations.recover(newest, proposed)
-        self._upgrade(arguments(), values, current, is_install, differing if is_install else [])
+        self._upgrade(arguments(), values, current, is_install, shared if is_install else [])
 
     def remove(self) -> None:
         params, newest, operations = self._params, self._read(), self._operations
@@ -183,17 +185,10 @@ class Release:
             return None
         return newest if is_install or newest.status == "deployed" else self._storage.newest("deployed") or newest
 
-    def _differing_crds(self, chart: Chart, values: Values) -> list[crds.DifferingCrd]:
-        if self._params["skip_crds"]:
-            return []
-        in_chart = crds.crds_of(chart, values, self._helm, self._commands, self._session)
-        return crds.differing(self._session, in_chart, must_know=self._params["upgrade_crds"])
-
-    def _settle_crds(
-        self, differing: list[crds.DifferingCrd], is_install: bool, renderer: Renderer
-    ) -> frozenset[APIResource]:
+    def _settle_crds(self, in_chart: list[Object], is_install: bool, renderer: Renderer) -> frozenset[APIResource]:
         """Upgrade or name the CRDs that Helm would leave. Return the kinds that are new or changed by Helm's turn."""
         session, upgrades = self._session, self._params["upgrade_crds"]
+        differing = crds.differing(session, in_chart, must_know=upgrades)
         by_helm = [crd for crd in differing if is_install and not crd.live]
         others = [crd for crd in differing if crd not in by_helm]
         self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
@@ -221,9 +216,10 @@ class Release:
         try:
             return renderer.render(), None
         except ExternalError as error:
-            drift = self._drift_to_correct(deployed)
-            if not (drift and (missing := drift.correct(None).missing)):
+            if not (missing := Drift(self._session, self._storage, deployed, self._rules).correct(None).missing):
                 raise
+            gone = some(sorted(map(str, missing)))
+            error.msg += f" The release lacks {gone}, which a run with the deployed chart and values brings back."
             renderer.expect(own_kinds)
             renderer.restore(missing)
             return renderer.render(), error
@@ -251,7 +247,7 @@ class Release:
         values: Values,
         current: Revision | None,
         is_install: bool,
-        shared_crds: list[crds.DifferingCrd],
+        shared_crds: list[Object],
     ) -> None:
         operations, journal = self._operations, self._operations.journal
         old, drift = journal.include(current), self._drift_to_correct(current)

@@ -15,6 +15,7 @@ from ..cluster.session import Session
 from ..errors import ExternalError, Failure
 from ..http.client import JSON
 from ..kube.objects import APIResource, Object, group_of, is_built_in, version_path
+from .compare import Variation
 from .objects import Objects
 from .proxy import Middleware, ProxiedReply, ProxiedRequest, Send, proxy_to
 from .runner import Helm
@@ -24,8 +25,6 @@ from .values import Values
 
 _MISSING_KIND = re.compile(r'no matches for kind "(\w+)" in version "([\w./-]+)"')
 _NOT_PENDING = "status notin (pending-install,pending-upgrade,pending-rollback,uninstalling)"
-# More than two, because a choice among a few things, or the order of a map's keys, often comes out the same.
-_REPEATS = 3
 
 
 class Renderer:
@@ -66,11 +65,11 @@ class Renderer:
 
         self._middlewares.append(with_objects)
 
-    def variations(self, own_paths: Collection[str], all_values: Values) -> Iterator[Revision]:
+    def variations(self, own_paths: Collection[str], all_values: Values) -> Iterator[Variation]:
         """Yield renderings that differ from the last one in all that is random, or is about the release or the time.
 
-        The first is that of a new install on another day. That changes the revision's number, IsUpgrade, a date, and
-        each lookup of the release's own objects. The last is a second later, for what follows the clock otherwise.
+        The first is that of a new install, which changes the revision's number, IsUpgrade, and each lookup of the
+        release's own objects. The next is made on another day, and the last a second later.
         """
 
         def without_own_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
@@ -80,11 +79,13 @@ class Renderer:
         zone.write_bytes(_zone_of_another_day())
         # A chart may refuse to be installed with the values that it is upgraded with.
         with contextlib.suppress(ExternalError):
-            yield self._dry_run([without_own_objects], all_values.stdin, {"TZ": str(zone)}, reinstall=True)
-        for _repeat in range(_REPEATS - 1):
-            yield self._dry_run()
+            # A kept password, which this one lacks, must not hide a change elsewhere in the same text.
+            yield Variation(self._dry_run([without_own_objects], all_values.stdin, reinstall=True), by_words=True)
+        yield Variation(self._dry_run(variables={"TZ": str(zone)}))
+        # A choice among a few things, or the order of a map's keys, often comes out the same twice.
+        yield Variation(self._dry_run())
         time.sleep(max(next_second - time.monotonic(), 0))
-        yield self._dry_run()
+        yield Variation(self._dry_run())
 
     def _dry_run(
         self,

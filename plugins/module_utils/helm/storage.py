@@ -96,14 +96,18 @@ class Revision:
         return began, max(writes, default=began)
 
     @property
-    def ran_post_hooks(self) -> bool:
-        """Whether a hook has run a program after Helm wrote the objects, and so may have changed them."""
-        return any(
-            hook.get("kind") in ("Job", "Pod")
-            and dig(hook, "last_run", "phase")
-            and any(event.startswith("post-") for event in hook.get("events") or ())
+    def post_hooks(self) -> list[Object]:
+        """Helm's entries for the hooks that run a program after it has written the objects, and so may change them."""
+        return [
+            hook
             for hook in self.body.get("hooks") or ()
-        )
+            if hook.get("kind") in ("Job", "Pod")
+            and any(event.startswith("post-") for event in hook.get("events") or ())
+        ]
+
+    @property
+    def ran_post_hooks(self) -> bool:
+        return any(dig(hook, "last_run", "phase") for hook in self.post_hooks)
 
     @cached_property
     def parts(self) -> list[ManifestPart]:

@@ -71,16 +71,19 @@ def test_check_mode_names_what_is_kept_and_that_survives(run, kubectl, release, 
     assert sorted(name.replace("/", " ").split()[-1] for name in real["kept"]) == sorted([*kept, "inside", own])
 
 
-def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, release, tmp_path):
-    run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old"), workload(replicas=0)))))
+def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, release, tmp_path, group):
+    kubectl.define(definition(group))
+    run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old"), custom(group), workload(replicas=0)))))
     kubectl.patch("configmap", "old", {"data": {"state": "the only copy"}})
+    uid = kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]
     failing, new = as_hook(job("check", "exit 1"), "post-upgrade"), config_map("new")
     (undone,) = run(release(chart_ref=str(with_objects(tmp_path / "bad", new, failing)), atomic=True, fails=True))
     assert (undone["status"]["status"], alive(kubectl)) == ("deployed", ["old", "web"])
+    assert kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"] == uid
     assert kubectl.get("configmap", "old")["data"]["state"] == "the only copy"
     options = {"chart_ref": str(with_objects(tmp_path / "good", new)), "atomic": True}
     planned, real = run(release(**options, check_mode=True), release(**options))
-    assert (actions(planned), alive(kubectl)) == (actions(real), ["new"])
+    assert (actions(planned), alive(kubectl), kubectl.names(f"widgets.{group}")) == (actions(real), ["new"], [])
 
 
 def test_atomic_spares_an_object_whose_yaml_only_helm_reads(run, helm, kubectl, release, tmp_path):

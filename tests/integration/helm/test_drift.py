@@ -69,6 +69,7 @@ def test_a_deleted_secret_comes_back_though_the_chart_refuses_to_render_without_
         release(**options, values={"a": 1}, fails=True), release(**options, check_mode=True), release(**options)
     )
     assert (results.changed, kubectl.get("secret", "login")["data"]) == ([False, True, True], before)
+    assert f"The release lacks Secret {kubectl.namespace}/login" in results[0]["msg"]
 
 
 def test_replicas_are_drift_unless_an_autoscaler_has_them(run, kubectl, release, tmp_path):

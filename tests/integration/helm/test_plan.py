@@ -26,6 +26,7 @@ metadata: {name: restless}
 data:
   checksum: {{ dig "data" "password" (randAlphaNum 12) (lookup "v1" "Secret" .Release.Namespace "login") | sha256sum }}
   revision: "{{ .Release.Revision }}"
+  certificate: {{ (genCA "restless" 30).Cert | quote }}
   second: "{{ now | unixEpoch }}"
   minute: {{ now | date "15:04" | sha256sum }}
   day: {{ now | date "02" | b64enc }}
@@ -209,6 +210,9 @@ def test_an_install_leaves_a_crd_that_exists_and_upgrade_crds_brings_back_what_i
     (installed,) = run(release(chart_ref=str(chart)))
     assert installed["differing_crds"] == [f"widgets.{group}"]
     assert "colour" not in json.dumps(kubectl.get("crd", f"widgets.{group}")["spec"])
+    same = with_objects(tmp_path / "same")
+    run(release(name="same", chart_ref=str(with_crds(same, typed(definition(group), "size")))))
+    assert "Apply" not in json.dumps(kubectl.get("crd", f"widgets.{group}")["metadata"]["managedFields"])
     kubectl("delete", "crd", f"widgets.{group}")
     options = {"chart_ref": str(chart), "upgrade_crds": True}
     planned, real = run(release(**options, check_mode=True), release(**options))
