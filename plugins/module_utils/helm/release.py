@@ -16,7 +16,7 @@ from ..kube.objects import CRD, APIResource, Object
 from ..task import Task
 from ..text import keep_readable, parse_timestamp, some
 from ..wait.waiter import Waiter
-from ..write.report import Report, View
+from ..write.report import Change, Report, View
 from . import compare, crds
 from .chart_files import Chart
 from .charts import UnknownRepository, local_chart
@@ -24,7 +24,7 @@ from .commands import ReleaseCommands
 from .drift import Drift, Findings
 from .hooks import hooks_result
 from .ignore_drift import IgnoreRule
-from .objects import ReleaseObjects, wait_targets
+from .objects import Objects, ReleaseObjects, wait_targets
 from .operations import Operations
 from .prediction import Prediction
 from .rendering import Renderer
@@ -56,6 +56,7 @@ class Release:
         self._revision: Revision | None = None
         self._keys: dict[str, Any] = helm.not_run([])
         self._hook_diffs: list[dict[str, Any]] = []
+        self._crds_to_create: Objects = {}
         keep_readable([self._storage.namespace, self._storage.name])
 
     @property
@@ -115,6 +116,7 @@ class Release:
         if check_mode:
             prediction = Prediction(self._session, self._objects, self._report, params)
             prediction.deploy(current, proposed, is_install, self._drift_to_correct(current), new_resources)
+            self._report_created(self._crds_to_create)
             self._note_hooks(current, proposed, "install" if is_install else "upgrade")
             self._changed, self._revision = True, self._revision or proposed
             return
@@ -191,6 +193,7 @@ class Release:
         differing = crds.differing(session, in_chart, must_know=upgrades)
         by_helm = [crd for crd in differing if is_install and not crd.live]
         others = [crd for crd in differing if crd not in by_helm]
+        self._crds_to_create = {crd.ref: crd.desired for crd in by_helm}
         self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
         renderer.expect(coming := crds.resources_of(differing if upgrades else by_helm))
         if others and upgrades:
@@ -219,7 +222,7 @@ class Release:
             if not (missing := Drift(self._session, self._storage, deployed, self._rules).correct(None).missing):
                 raise
             gone = some(sorted(map(str, missing)))
-            error.msg += f" The release lacks {gone}, which a run with the deployed chart and values brings back."
+            error.msg += f" The release lacks {gone}, which correct_drift restores if chart and values are unchanged."
             renderer.expect(own_kinds)
             renderer.restore(missing)
             return renderer.render(), error
@@ -287,6 +290,10 @@ class Release:
             self._objects, old, new, running, View.from_options(self._params)
         )
 
+    def _report_created(self, objects: Objects) -> None:
+        for ref, obj in objects.items():
+            self._report.add(Change(ref, "apply", None, obj))
+
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         """Report what Helm has done, also if it then fails."""
@@ -295,6 +302,7 @@ class Release:
             newest = self._read()
             staying = self._objects.of(newest if newest and newest.status != "uninstalled" else None)
             operations.journal.add_to(self._report, staying, operations.is_settled)
+            self._report_created(self._objects.live(self._crds_to_create))
 
         operations = self._operations
         try:

@@ -86,6 +86,22 @@ def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, re
     assert (actions(planned), alive(kubectl), kubectl.names(f"widgets.{group}")) == (actions(real), ["new"], [])
 
 
+def test_a_refused_deletion_does_not_fail_an_atomic_upgrade(run, kubectl, release, tmp_path):
+    run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old")))))
+    token = kubectl.account("careful", ("", "secrets", "*"), ("", "configmaps", "get list watch create patch"))
+    chart = with_objects(tmp_path / "new", config_map("new"))
+    results = run(release(chart_ref=str(chart), atomic=True, api_key=token))
+    assert (alive(kubectl), results[0]["pruned"], kinds(results[0]["kept"])) == (["new", "old"], [], ["ConfigMap"])
+    assert "has left the release, but stays" in results.warnings
+
+
+def test_atomic_leaves_a_release_that_has_never_succeeded(run, helm, kubectl, release, tmp_path):
+    options = {"chart_ref": str(with_objects(tmp_path / "app", claim(), INVALID)), "fails": True}
+    _first, second = run(release(**options), release(**options, atomic=True))
+    assert (alive(kubectl), helm.history()) == (["data"], ["failed", "failed"])
+    assert "no revision of it has succeeded" in second["msg"]
+
+
 def test_atomic_spares_an_object_whose_yaml_only_helm_reads(run, helm, kubectl, release, tmp_path):
     kubectl.create(config_map("theirs"))
     odd = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {a: !!binary /w==}"

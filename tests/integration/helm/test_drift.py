@@ -66,9 +66,13 @@ def test_a_deleted_secret_comes_back_though_the_chart_refuses_to_render_without_
     before = kubectl.get("secret", "login")["data"]
     kubectl("delete", "secret/login")
     results = run(
-        release(**options, values={"a": 1}, fails=True), release(**options, check_mode=True), release(**options)
+        release(**options, values={"a": 1}, fails=True),
+        release(**options, correct_drift=False),
+        release(**options, check_mode=True),
+        release(**options),
     )
-    assert (results.changed, kubectl.get("secret", "login")["data"]) == ([False, True, True], before)
+    assert (results.changed, kubectl.get("secret", "login")["data"]) == ([False, False, True, True], before)
+    assert kinds(results[1]["drift"]) == ["Secret"]
     assert f"The release lacks Secret {kubectl.namespace}/login" in results[0]["msg"]
 
 

@@ -181,6 +181,7 @@ def test_crds_that_differ_are_named_and_upgraded_only_on_request(run, helm, kube
     options, names = {"chart_ref": str(chart)}, [f"gadgets.{group}", f"widgets.{group}"]
     results = run(release(**options, check_mode=True), release(**options), release(**options))
     assert (results.changed, results.warnings, actions(results[0])) == ([True, True, False], "", actions(results[1]))
+    assert kinds(results[1]["created"]) == ["CustomResourceDefinition", "Widget"]
 
     with_crds(chart, typed(widgets, "size", "colour"), gadgets)
     results = run(release(**options), release(**options), release(**options, skip_crds=True))

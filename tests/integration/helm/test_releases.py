@@ -199,7 +199,7 @@ def test_a_first_install_with_its_namespace_and_crds(run, kubectl, release, tmp_
     finally:
         kubectl("delete", "namespace", options["namespace"], "--wait=false", "--ignore-not-found")
     assert results.changed == [True, True, False]
-    assert [kinds(result["created"]) for result in results] == [["Widget"], ["Widget"], []]
+    assert [kinds(result["created"]) for result in results] == [*[["CustomResourceDefinition", "Widget"]] * 2, []]
 
 
 @only_newest
