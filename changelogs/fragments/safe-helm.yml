@@ -2,7 +2,7 @@
 minor_changes:
   - >-
     ``helm`` takes ``ignore_drift`` and ``upgrade_crds``, and returns ``uncorrected_drift``, ``differing_crds`` and
-    ``hooks``. Hooks show in the diff.
+    ``hooks``. Hooks show in the diff, and ``created`` lists the CRDs that an install takes from ``crds/``.
   - >-
     ``values_files`` takes the URL of a downloader plugin, such as ``secrets://``, and ``set_values`` a whole JSON object.
   - Every module of the action group ``helm`` takes all connection options and ``namespace`` from its defaults.
