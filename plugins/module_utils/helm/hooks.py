@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from ..kube.objects import APIResource, Object, Ref, dig
-from ..manifests.ownership import HELM_HOOK
 from ..write.report import Change, View
 from .objects import ReleaseObjects, identity_of
 from .storage import Revision
@@ -19,11 +18,11 @@ def hooks_result(
     `action` is install, upgrade or delete, or None if no hook runs.
     """
     before, after = ({identity_of(hook): hook for hook in found.hooks} if found else {} for found in (old, new))
+    events_of = {identity_of(hook): events for found in (old, new) if found for hook, events in found.hooks_with_events}
     names, diffs = [], []
     for key in {**after, **before}:
-        hook = after.get(key) or before[key]
+        hook, events = after.get(key) or before[key], events_of[key]
         change = Change(_ref_to(objects, hook, new), "hook", before.get(key), after.get(key))
-        events = [event.strip() for event in str(dig(hook, "metadata", "annotations", HELM_HOOK)).lower().split(",")]
         due = [event for event in events if change.after and event in (f"pre-{action}", f"post-{action}")]
         title = f"{change.ref} (hook for {', '.join(events)})"
         diff = view.diff(change) if change.changed else {"before": {}, "after": {}}

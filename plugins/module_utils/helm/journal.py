@@ -25,7 +25,7 @@ class Journal:
 
     An object's state afterwards is the reply to Helm's write, so that a controller's change is never taken for ours.
     With `is_undoable`, Helm's deletions of objects that may hold data are not sent, but put in `postponed`.
-    Once `is_undoing` is set, Helm may delete only what it has created, and its hooks and records.
+    Once `is_undoing` is set, Helm may delete only what it has created, the hooks that it runs, and its records.
     """
 
     def __init__(self, session: Session, storage: ReleaseStorage) -> None:
@@ -51,10 +51,13 @@ class Journal:
         new = [ref for ref in manifests if ref.path not in self._by_path]
         self._by_path.update((ref.path, ref) for ref in new)
         self._refs.update((ref.identity, ref) for ref in new)
-        self._hooks.update(ref.path for ref in (self._objects.hooks_of(revision) if revision else ()))
         untouched = self._objects.live(ref for ref in new if ref.identity not in self._after)
         self._before.update((ref.identity, obj) for ref, obj in untouched.items())
         return manifests
+
+    def expect_hooks(self, hooks: list[Object]) -> None:
+        """Name the hooks that the present command runs. Helm has to delete them in order to create them again."""
+        self._hooks = {ref.path for ref in map(self._objects.ref_to, hooks) if ref}
 
     def change_of(self, ref: Ref) -> Change:
         before = self._before.get(ref.identity)

@@ -34,6 +34,7 @@ from .strategies import CONFLICT_ADVICE, HelmPatch
 from .supervisor import Supervisor
 
 _DELETE_POLICY = "helm.sh/hook-delete-policy"
+_HOOK_EVENTS = {"install": "install", "upgrade": "upgrade", "roll back": "rollback", "uninstall": "delete"}
 
 
 class Operations:
@@ -76,7 +77,7 @@ class Operations:
         self, arguments: list[str], stdin: bytes, is_install: bool, good: Revision | None, *middlewares: Middleware
     ) -> None:
         """Install or upgrade. `good` is the revision that `atomic` goes back to."""
-        action = f"{'install' if is_install else 'upgrade'} {self._storage}"
+        action = "install" if is_install else "upgrade"
         self.journal.is_undoable = bool(good)
         try:
             self.output = self._run(action, arguments, self._commands.waits, middlewares, stdin)
@@ -106,7 +107,7 @@ class Operations:
                 self._storage.replace_manifests(revision)
                 self.journal.changed = True
         arguments = self._commands.uninstall(wait, keep_history)
-        output = self._run(f"uninstall {self._storage}", arguments, wait, about=stored)
+        output = self._run("uninstall", arguments, wait, about=stored)
         self.is_settled = True
         return output
 
@@ -229,18 +230,24 @@ class Operations:
         helm, journal, earlier, cause = self._helm, self.journal, self.journal.revision, None
         supervisor = Supervisor(self._session, self.wait_options, self._storage.records)
 
+        def expect_hooks(revision: Revision | None) -> None:
+            runs_hooks = not self._params["disable_hook"]
+            journal.expect_hooks(revision.hooks_run_by(_HOOK_EVENTS[action]) if revision and runs_hooks else [])
+
         def on_revision(revision: Revision, objects: Objects) -> None:
+            expect_hooks(revision)
             helm.mask.add_objects([*revision.objects, *revision.hooks])
             if wait:
                 supervisor.expect(list(objects), wait_targets(objects, helm.version[0], self._params["wait_for_jobs"]))
 
+        expect_hooks(about)
         try:
             output, failure = supervisor.run(helm, arguments, stdin, partial(journal.relay, on_revision), *middlewares)
             if failure:
                 failure.details.update(helm.result(output))
             elif output.rc:
                 advice = CONFLICT_ADVICE if APPLY_CONFLICT_IN_HELM.search(output.stderr) else ""
-                failure = helm.failure(action, output, advice=advice)
+                failure = helm.failure(f"{action} {self._storage}", output, advice=advice)
             if failure:
                 cause = clip(helm.mask(failure.msg).partition("\n")[0])
                 raise failure

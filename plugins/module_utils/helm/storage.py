@@ -75,6 +75,10 @@ class Revision:
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
     @property
+    def is_install(self) -> bool:
+        return self.number == 1 or self.body["info"].get("description") == "Install complete"
+
+    @property
     def is_interrupted_install(self) -> bool:
         """Whether it is an install that was killed or got a signal, and so may not have run its hooks."""
         cancelled = _CANCELLED.fullmatch(self.body["info"].get("description") or "")
@@ -122,8 +126,17 @@ class Revision:
         return [obj for part in self.parts for obj in part.objects or []]
 
     @cached_property
+    def hooks_with_events(self) -> list[tuple[Object, list[str]]]:
+        entries = self.body.get("hooks") or []
+        return [(obj, hook.get("events") or []) for hook in entries for obj in objects_in(hook["manifest"])]
+
+    @property
     def hooks(self) -> list[Object]:
-        return [obj for hook in self.body.get("hooks") or [] for obj in objects_in(hook["manifest"])]
+        return [obj for obj, _events in self.hooks_with_events]
+
+    def hooks_run_by(self, action: str) -> list[Object]:
+        """`action` is install, upgrade, rollback or delete."""
+        return [obj for obj, events in self.hooks_with_events if {f"pre-{action}", f"post-{action}"} & {*events}]
 
     def label(self, key: str) -> str | None:
         """A label of ours, without the revision's number. Helm also copies labels into revisions that others make."""

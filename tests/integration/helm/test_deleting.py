@@ -86,6 +86,21 @@ def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, re
     assert (actions(planned), alive(kubectl), kubectl.names(f"widgets.{group}")) == (actions(real), ["new"], [])
 
 
+@pytest.mark.parametrize("was_hook", [True, False], ids=["was-a-hook", "becomes-a-hook"])
+def test_atomic_spares_an_object_with_the_name_of_a_hook_that_does_not_run(
+    run, kubectl, release, tmp_path, group, was_hook
+):
+    kubectl.define(definition(group))
+    data = custom(group)
+    hook = as_hook(data, "pre-install")
+    old, new = (hook, data) if was_hook else (data, hook)
+    run(release(chart_ref=str(with_objects(tmp_path / "old", old, config_map()))))
+    uid = kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]
+    chart = with_objects(tmp_path / "new", new, config_map(), as_hook(job("check", "exit 1"), "post-upgrade"))
+    (undone,) = run(release(chart_ref=str(chart), take_ownership=True, atomic=True, fails=True))
+    assert (undone["pruned"], kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]) == ([], uid)
+
+
 def test_a_refused_deletion_does_not_fail_an_atomic_upgrade(run, kubectl, release, tmp_path):
     run(release(chart_ref=str(with_objects(tmp_path / "old", config_map("old")))))
     token = kubectl.account("careful", ("", "secrets", "*"), ("", "configmaps", "get list watch create patch"))
