@@ -1,12 +1,11 @@
 import pytest
 import yaml
 from hypothesis import given
-from hypothesis import strategies as st
 
 from plugins.module_utils.errors import InvalidArguments
 from plugins.module_utils.helm.chart_files import Chart
 from plugins.module_utils.helm.commands import seconds_in
-from plugins.module_utils.helm.compare import labels_for, without_volatile
+from plugins.module_utils.helm.compare import labels_for
 from plugins.module_utils.helm.values import Values
 from tests.unit.strategies import JSON_OBJECTS
 
@@ -39,44 +38,6 @@ def test_a_malformed_setting_is_refused_without_being_quoted(text):
 )
 def test_durations(text, seconds):
     assert seconds_in(text) == seconds
-
-
-def rendering(random, **more):
-    return {"fixed": 1, "random": random, "list": ["x", random], f"name-{random}": {}, "day": "2026-12-31", **more}
-
-
-@pytest.mark.parametrize(
-    ("stored", "differs"),
-    [
-        (rendering("c"), False),
-        (rendering("c", day="2026-12-30"), False),
-        (rendering("c", fixed=2), True),
-        (rendering("c", list=["y", "c"]), True),
-        (rendering("c", list=["x"]), True),
-        (rendering("c", dropped=1), True),
-        ({key: value for key, value in rendering("c").items() if key != "fixed"}, True),
-    ],
-)
-def test_renderings_are_compared_in_what_is_not_random(stored, differs):
-    assert (without_volatile(stored, rendering("a"), rendering("b"), dates=["2026-12-31"]) != rendering("a")) == differs
-
-
-def test_a_new_object_counts_though_it_has_a_random_value():
-    assert without_volatile({}, *({"login": {"password": text}} for text in "ab")) == {}
-
-
-@pytest.mark.parametrize(("host", "differs"), [("new", False), ("old", True)])
-def test_one_word_of_a_text_does_not_hide_another(host, differs):
-    stored, first, other = (f"# 2026\nurl = db://me:{login}" for login in (f"a@{host}", "b@new", "c@new"))
-    assert (without_volatile(stored, first, other, by_words=True) != first) == differs
-    assert without_volatile(stored, first, first, dates=["2026"]) == stored
-
-
-@given(*[st.text("ab+/.\n", max_size=6)] * 3)
-def test_words_of_any_text_can_be_compared(stored, first, other):
-    assert without_volatile(stored, first, stored, by_words=True) == first
-    assert without_volatile(stored, first, first, by_words=True) == stored
-    assert isinstance(without_volatile(stored, first, other, by_words=True), str)
 
 
 def test_the_labels_are_stored_values_that_must_not_change(tmp_path):

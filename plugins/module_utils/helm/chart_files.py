@@ -47,6 +47,26 @@ class Chart:
         regex = re.compile(rf"(charts/[^/]+/)*({pattern})")
         return {name: content for name, content in self.files.items() if regex.fullmatch(name)}
 
+    def copy(self, pattern: str, folder: Path) -> Path:
+        """Write a chart that has only the matching files, and return its path.
+
+        What was in an archive is put into one again, since .helmignore does not apply there.
+        """
+        top = "chart" if self.path.is_dir() else "chart.tgz"
+        files: dict[str, bytes] = {}
+        archives: dict[str, dict[str, bytes]] = {}
+        for name, content in self.matching(pattern).items():
+            outer, is_packaged, inner = f"{top}/{name}".partition(".tgz/")
+            if is_packaged:
+                archives.setdefault(f"{outer}.tgz", {})[inner.replace(".tgz/", "-tgz/")] = content
+            else:
+                files[outer] = content
+        files.update((name, _packaged(members)) for name, members in archives.items())
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return folder / top
+
     @property
     def public_text(self) -> str:
         """What anyone who has the chart can read, and which holds no user's values: templates, schemas and paths."""
@@ -75,6 +95,16 @@ def _in_chart_folder(chart: Path) -> Iterator[tuple[str, bytes]]:
             for path in (Path(parent, name) for name in files if not name.startswith(".")):
                 if path.is_file():
                     yield str(path.relative_to(chart)), path.read_bytes()
+
+
+def _packaged(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"chart/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
 
 
 def _in_archive(content: bytes) -> Iterator[tuple[str, bytes]]:

@@ -7,8 +7,7 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ansible.module_utils.common.dict_transformations import dict_merge
@@ -17,6 +16,7 @@ from ..kube.objects import Object, dig
 from ..manifests.compare import same
 from .chart_files import Chart
 from .storage import Revision
+from .volatile import VolatileParts
 
 SUBCHARTS_LABEL = "windlass.cluster/subcharts"
 POST_RENDERER_LABEL = "windlass.cluster/post-renderer"
@@ -30,10 +30,10 @@ _LARGE_NUMBER = re.compile(r"[\[ ]-?\d{7,}[],}]")
 
 
 class Variation(NamedTuple):
-    """A further rendering. With `by_words`, only the words in which it differs are volatile, not their whole text."""
+    """A further rendering, which `is_install` if it is made as for a new install."""
 
     revision: Revision
-    by_words: bool = False
+    is_install: bool = False
 
 
 def labels_for(chart: Chart, has_post_renderer: bool) -> dict[str, str]:
@@ -42,16 +42,25 @@ def labels_for(chart: Chart, has_post_renderer: bool) -> dict[str, str]:
 
 
 def differences(
-    stored: Revision, proposed: Revision, chart: Chart, has_post_renderer: bool, renderings: Iterable[Variation]
+    stored: Revision,
+    proposed: Revision,
+    chart: Chart,
+    given_values: Object,
+    has_post_renderer: bool,
+    renderings: Iterable[Variation],
 ) -> list[str]:
-    """Return the names of what differs. `renderings` are further ones, made only if the inputs cannot tell."""
+    """Return the names of what differs.
+
+    `given_values` include any reused ones. `renderings` are further ones, made only if the inputs cannot tell.
+    """
     old, new = stored.body["chart"], proposed.body["chart"]
-    # With --reuse-values, Helm folds the previous values into the chart's own.
+    # With --reuse-values, Helm folds the previous values into the chart's own, and Helm 3 drops a repeated null.
+    is_same_values = same(stored.values, proposed.values) or same(stored.values, given_values)
     defaults = [
-        without_nulls(dict_merge(found.body["chart"].get("values") or {}, proposed.values))
+        without_nulls(dict_merge(found.body["chart"].get("values") or {}, stored.values))
         for found in (stored, proposed)
     ]
-    is_same_values, labels = same(stored.values, proposed.values), labels_for(chart, has_post_renderer)
+    labels = labels_for(chart, has_post_renderer)
     is_same = {key: stored.label(key) in (None, value) for key, value in labels.items()}
     checks = {
         "version": old["metadata"]["version"] == new["metadata"]["version"],
@@ -86,39 +95,14 @@ def _todays_dates() -> list[str]:
 def _renders_otherwise(stored: Revision, proposed: Revision, renderings: Iterable[Variation], dates: list[str]) -> bool:
     """Whether some difference from the stored objects is in every rendering."""
     first, others = _by_name(proposed), iter(renderings)
-    rest = without_volatile(_by_name(stored), first, first, dates=dates)
+    rest = VolatileParts(dates=dates).excuse(_by_name(stored), first, first)
     while not same(rest, first):
         if not (other := next(others, None)):
             return True
-        rest = without_volatile(rest, first, _by_name(other.revision), other.by_words)
+        # A kept password, which an install lacks, must not hide a change elsewhere in the same text.
+        parts = VolatileParts(by_words=other.is_install, is_like_other=other.is_install and stored.is_install)
+        rest = parts.excuse(rest, first, _by_name(other.revision))
     return False
-
-
-def without_volatile(stored: Any, first: Any, other: Any, by_words: bool = False, dates: Sequence[str] = ()) -> Any:
-    """Return the stored rendering, with the first's value wherever two new ones disagree, or the first has a date."""
-    inner = partial(without_volatile, by_words=by_words, dates=dates)
-    if same(stored, first):
-        return stored
-    if all(isinstance(value, dict) for value in (stored, first, other)):
-        dropped = stored.keys() - first.keys() - other.keys()
-        # A name with a random part is another in each rendering, and stands for one that seems to be dropped.
-        renamed = min(len(first.keys() - other.keys()), len(other.keys() - first.keys()))
-        return {
-            **{key: stored[key] for key in (dropped if len(dropped) > renamed else ())},
-            **{key: value for key, value in first.items() if key not in other},
-            **{key: inner(stored[key], first[key], other[key]) for key in stored.keys() & first.keys() & other.keys()},
-        }
-    if all(isinstance(value, list) for value in (stored, first, other)) and len(first) == len(other):
-        return list(map(inner, stored, first, other)) if len(stored) == len(first) else stored
-    if (by_words or dates) and all(isinstance(value, str) for value in (stored, first, other)):
-        lines = [text.split("\n") for text in (stored, first, other)]
-        if len(lines[0]) == len(lines[1]) == len(lines[2]) > 1:
-            return "\n".join(map(inner, *lines))
-        words = [re.split(r"(\W)", text) for text in (stored, first, other)] if by_words else [[]] * 3
-        if len(words[0]) == len(words[1]) == len(words[2]) > 1:
-            return "".join(old if new == another else new for old, new, another in zip(*words))
-    is_dated = isinstance(first, str) and any(date in first for date in dates)
-    return stored if same(first, other) and not is_dated else first
 
 
 def without_nulls(value: Any) -> Any:

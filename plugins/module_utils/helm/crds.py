@@ -47,12 +47,7 @@ def crds_of(chart: Chart, values: Values, helm: Helm, commands: ReleaseCommands,
     """
     if not chart.matching("crds/.+"):
         return []
-    copy = helm.folder / "crds"
-    for name, content in chart.matching(r"crds/.+|(Chart|values|requirements)\.yaml|\.helmignore").items():
-        if ".." not in name.split("/"):
-            path = copy / name.replace(".tgz/", "-tgz/")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+    copy = chart.copy(r"crds/.+|(Chart|values|requirements)\.yaml|\.helmignore", helm.folder / "crds")
     options = {"include-crds": True, "kube-version": session.client.server_version()["gitVersion"]}
     arguments = commands.template(str(copy), values, **options)
     output = helm.run(f"read the CRDs of {chart.path.name}", arguments, values.stdin)

@@ -103,7 +103,9 @@ class Release:
             proposed, error = self._render_for_comparison(newest, renderer)
             own = {ref.path for ref in (*self._objects.of(newest), *self._objects.hooks_of(newest))}
             variations = renderer.variations(own, in_effect)
-            found = compare.differences(newest, proposed, chart, bool(params["post_renderer"]), variations)
+            found = compare.differences(
+                newest, proposed, chart, in_effect.tree, bool(params["post_renderer"]), variations
+            )
             self._keys["differences"] = found
             if not (found or params["force"]):
                 self._keep(Drift(self._session, self._storage, newest, self._rules, proposed, new_resources))

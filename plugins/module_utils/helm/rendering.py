@@ -79,8 +79,7 @@ class Renderer:
         zone.write_bytes(_zone_of_another_day())
         # A chart may refuse to be installed with the values that it is upgraded with.
         with contextlib.suppress(ExternalError):
-            # A kept password, which this one lacks, must not hide a change elsewhere in the same text.
-            yield Variation(self._dry_run([without_own_objects], all_values.stdin, reinstall=True), by_words=True)
+            yield Variation(self._dry_run([without_own_objects], all_values.stdin, reinstall=True), is_install=True)
         yield Variation(self._dry_run(variables={"TZ": str(zone)}))
         # A choice among a few things, or the order of a map's keys, often comes out the same twice.
         yield Variation(self._dry_run())

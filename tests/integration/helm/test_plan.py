@@ -89,6 +89,41 @@ data:
     assert base64.b64decode(kubectl.get("secret", "app")["data"]["url"]).endswith(b"@db1")
 
 
+def test_what_only_an_install_or_an_upgrade_renders_hides_no_other_change(run, kubectl, release, tmp_path):
+    objects = """
+{{- $database := lookup "v1" "ConfigMap" .Release.Namespace "database" }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: app}
+data:
+  settings: |
+    host = {{ dig "data" "host" "none" $database }}
+    {{- if .Release.IsInstall }}
+    first_password = {{ randAlphaNum 12 }}
+    {{- end }}
+{{ if .Release.IsUpgrade }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "migration-{{ .Release.Revision }}"}}
+{{ end }}
+"""
+    unchanged = release(chart_ref=str(with_objects(tmp_path / "app", objects)))
+    results = run(unchanged, unchanged)
+    kubectl.create(config_map("database", host="db1"))
+    results += run(unchanged, unchanged)
+    assert results.changed == [True, False, True, False]
+    assert kubectl.get("configmap", "app")["data"] == {"settings": "host = db1\n"}
+
+
+@pytest.mark.parametrize("option", ["reuse_values", "reset_then_reuse_values"])
+def test_a_null_that_is_repeated_among_reused_values_is_no_change(run, kubectl, release, tmp_path, option):
+    limits = config_map(limits="{{ keys .Values.limits | sortAlpha }}")
+    chart = with_objects(tmp_path / "app", limits, values={"limits": {"cpu": 1, "memory": 2}})
+    options = {"chart_ref": str(chart), option: True, "reset_values": False}
+    results = run(*[release(**options, values={"limits": {"cpu": None}})] * 3)
+    assert results.changed == [True, False, False]
+    assert kubectl.get("configmap", "settings")["data"] == {"limits": "[memory]"}
+
+
 @only_newest
 def test_the_day_on_which_a_revision_was_made_does_not_count(run, release, tmp_path):
     """It is made in a time zone that has another date."""
@@ -218,6 +253,16 @@ def test_an_install_leaves_a_crd_that_exists_and_upgrade_crds_brings_back_what_i
     options = {"chart_ref": str(chart), "upgrade_crds": True}
     planned, real = run(release(**options, check_mode=True), release(**options))
     assert (actions(planned), kinds(real["created"])) == (actions(real), ["CustomResourceDefinition", "Widget"])
+
+
+@pytest.mark.parametrize("is_packaged", [False, True], ids=["folder", "archive"])
+def test_helmignore_hides_only_the_crds_that_it_hides_from_helm(run, helm, release, tmp_path, group, is_packaged):
+    chart = with_objects(tmp_path / "app", dependencies=[{"name": "sub", "version": "1.0.0"}])
+    with_crds(chart, definition(f"ignored.{group}"))
+    helm.package(with_crds(with_objects(tmp_path / "sub"), definition(group)), chart / "charts")
+    (chart / ".helmignore").write_text("charts/*/\ncrds/all.yaml\n")
+    (planned,) = run(release(chart_ref=str(helm.package(chart, tmp_path) if is_packaged else chart), check_mode=True))
+    assert planned["created"] == [f"CustomResourceDefinition widgets.{group}"]
 
 
 def test_a_crd_among_the_templates_gains_a_field_and_comes_back(run, kubectl, release, tmp_path, group):
