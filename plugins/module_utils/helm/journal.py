@@ -9,7 +9,7 @@ from http import HTTPStatus
 from ..cluster.session import Session
 from ..kube.objects import CRD, Object, Ref, is_built_in, is_terminating
 from ..write.report import Change, Report
-from .objects import Objects, ReleaseObjects
+from .objects import Objects, ReleaseObjects, is_kept
 from .proxy import ProxiedReply, ProxiedRequest, Send, object_path
 from .storage import ReleaseStorage, Revision
 
@@ -39,6 +39,7 @@ class Journal:
         # These go by path.
         self._created: set[str] = set()
         self._hooks: set[str] = set()
+        self._about_to_prune: set[str] = set()
         self._kept: set[str] = set()
         self.is_undoable = self.is_undoing = False
         self.postponed: list[Ref] = []
@@ -58,6 +59,7 @@ class Journal:
     def expect_hooks(self, hooks: list[Object]) -> None:
         """Name the hooks that the present command runs. Helm has to delete them in order to create them again."""
         self._hooks = {ref.path for ref in map(self._objects.ref_to, hooks) if ref}
+        self._about_to_prune.clear()
 
     def change_of(self, ref: Ref) -> Change:
         before = self._before.get(ref.identity)
@@ -92,7 +94,12 @@ class Journal:
     ) -> ProxiedReply:
         """A middleware. `on_revision` is called when Helm has recorded a revision, and has yet to touch its objects."""
         if not request.writes:
-            return send(request)
+            reply = send(request)
+            # Helm reads an object before it prunes it, but not before a hook of the same name replaces it.
+            is_read = request.path in self._hooks and request.path not in self._created and reply.is_success
+            if is_read and not is_kept(reply.as_object()):
+                self._about_to_prune.add(request.path)
+            return reply
         if request.method == "DELETE" and self._spares(request.path):
             return ProxiedReply.of_status(HTTPStatus.OK)
         reply = send(request)
@@ -116,7 +123,9 @@ class Journal:
                 report.add(change)
 
     def _spares(self, path: str) -> bool:
-        if path in self._hooks or path.startswith(self._storage.records):
+        is_for_hook = path in self._hooks and path not in self._about_to_prune
+        self._about_to_prune.discard(path)
+        if is_for_hook or path.startswith(self._storage.records):
             return False
         if path in self._kept or (self.is_undoing and path not in self._created):
             return True

@@ -86,19 +86,28 @@ def test_atomic_deletes_what_may_hold_data_only_after_a_success(run, kubectl, re
     assert (actions(planned), alive(kubectl), kubectl.names(f"widgets.{group}")) == (actions(real), ["new"], [])
 
 
-@pytest.mark.parametrize("was_hook", [True, False], ids=["was-a-hook", "becomes-a-hook"])
+@pytest.mark.parametrize(("was", "becomes"), [("pre-install", None), (None, "pre-install"), (None, "post-upgrade")])
 def test_atomic_spares_an_object_with_the_name_of_a_hook_that_does_not_run(
-    run, kubectl, release, tmp_path, group, was_hook
+    run, kubectl, release, tmp_path, group, was, becomes
 ):
     kubectl.define(definition(group))
-    data = custom(group)
-    hook = as_hook(data, "pre-install")
-    old, new = (hook, data) if was_hook else (data, hook)
+    old, new = (as_hook(custom(group), event) if event else custom(group) for event in (was, becomes))
     run(release(chart_ref=str(with_objects(tmp_path / "old", old, config_map()))))
     uid = kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]
     chart = with_objects(tmp_path / "new", new, config_map(), as_hook(job("check", "exit 1"), "post-upgrade"))
     (undone,) = run(release(chart_ref=str(chart), take_ownership=True, atomic=True, fails=True))
     assert (undone["pruned"], kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]) == ([], uid)
+
+
+@pytest.mark.parametrize("event", ["pre-upgrade", "post-upgrade"])
+def test_under_atomic_a_hook_that_runs_replaces_the_object_of_its_name(run, kubectl, release, tmp_path, group, event):
+    kubectl.define(definition(group))
+    run(release(chart_ref=str(with_objects(tmp_path / "old", custom(group), config_map()))))
+    uid = kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"]
+    chart = with_objects(tmp_path / "new", as_hook(custom(group), event), config_map())
+    (done,) = run(release(chart_ref=str(chart), atomic=True, timeout="20s"))
+    assert done["status"]["status"] == "deployed"
+    assert kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"] != uid
 
 
 def test_a_refused_deletion_does_not_fail_an_atomic_upgrade(run, kubectl, release, tmp_path):
