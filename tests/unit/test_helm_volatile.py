@@ -61,6 +61,42 @@ def test_what_only_an_install_or_an_upgrade_has_hides_nothing_else(shape, made_b
     assert (rest != upgrade) == differs
 
 
+@pytest.mark.parametrize("shape", [SHAPES[name] for name in ("list", "lines", "words")])
+@pytest.mark.parametrize(
+    ("made_by", "stored", "upgrade", "install"),
+    [
+        ("install", "migrate false tls true", "migrate true tls false", "migrate false tls false"),
+        ("install", "a b boot", "b a", "b a boot"),
+        ("upgrade", "10 0 1 2", "10 0 2 1", "10 0 2 1 boot"),
+    ],
+)
+def test_the_place_of_an_item_counts(shape, made_by, stored, upgrade, install):
+    stored, upgrade, install = (shape(text.split()) for text in (stored, upgrade, install))
+    assert VolatileParts(by_words=True, is_like_other=made_by == "install").excuse(stored, upgrade, install) != upgrade
+
+
+def test_a_kept_value_and_the_time_beside_what_only_an_install_has():
+    first = ["kept", "time2"]
+    parts = VolatileParts(by_words=True, is_like_other=True)
+    rest = parts.excuse(["kept", "time1", "boot"], first, ["random", "time2", "boot"])
+    assert rest == ["kept", "time1"]
+    assert VolatileParts().excuse(rest, first, ["kept", "time3"]) == first
+
+
+def test_a_shuffled_list_is_no_change():
+    assert VolatileParts().excuse([1, 2, 3], [3, 2, 1], [3, 1, 2]) == [3, 2, 1]
+
+
+@pytest.mark.parametrize(("host", "differs"), [("new", False), ("old", True)])
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_object_that_is_named_after_its_revision_is_compared(number, host, differs):
+    def named(revision, host):
+        return {f"settings-{revision}": {"kind": "ConfigMap", "name": f"settings-{revision}", "host": host}}
+
+    first, parts = named(number + 1, "new"), VolatileParts(by_words=True, is_like_other=number == 1)
+    assert (parts.excuse(named(number, host), first, named(1, "new")) != first) == differs
+
+
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_each_rendering_excuses_its_own_part(shape):
     stored, first = shape(["day1", "fixed", "migrate2"]), shape(["day2", "fixed", "migrate3"])

@@ -76,7 +76,8 @@ class Revision:
 
     @property
     def is_install(self) -> bool:
-        return self.number == 1 or self.body["info"].get("description") == "Install complete"
+        """Whether its manifest was rendered for an install."""
+        return self.number == 1 or self.body["info"].get("description") in ("Install complete", "Rollback to 1")
 
     @property
     def is_interrupted_install(self) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any
 
 from ..manifests.compare import same
 
-Items = dict[Hashable, Any]
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
@@ -30,57 +30,91 @@ class VolatileParts:
         """Return the stored rendering, with the first's value in each volatile part."""
         if same(stored, first) or (not self.dates and same(first, other)):
             return stored
+        if same(stored, other):
+            return first
         for kind, excuse in ((dict, self._in_mapping), (list, self._in_list), (str, self._in_text)):
             if all(isinstance(value, kind) for value in (stored, first, other)):
                 return excuse(stored, first, other)
         return stored if same(first, other) else first
 
     def _in_mapping(self, stored: Any, first: Any, other: Any) -> Any:
-        dropped = [key for key in stored if key not in first and key not in other]
         # A name with a random part is another in each rendering, and stands for one that seems to be dropped.
         alike, unlike = (other, first) if self.is_like_other else (first, other)
-        renamed = len(alike.keys() - unlike.keys() - stored.keys())
-        shared = stored.keys() & first.keys() & other.keys()
-        return {
-            **{key: stored[key] for key in dropped[renamed:]},
-            **{key: value for key, value in first.items() if key not in other},
-            **{key: self.excuse(stored[key], first[key], other[key]) for key in shared},
-        }
+        dropped, renamed = _keys_only_in(stored, first, other), _keys_only_in(alike, unlike, stored)
+        earlier = {**stored, **{key: stored[old] for key, old in zip(renamed, dropped)}}
+        own, others = _keys_only_in(first, other), _keys_only_in(other, first)
+        partners = dict(zip(own, others)) if len(own) == len(others) else {}
+        found = {key: stored[key] for key in dropped[len(renamed) :]}
+        for key, value in first.items():
+            if key not in other:
+                old, beside = (
+                    earlier.get(partners.get(key) if self.is_like_other else key),
+                    other.get(partners.get(key)),
+                )
+                is_object = all(isinstance(item, dict) and "kind" in item for item in (old, value, beside))
+                found[key] = self.excuse(old, value, beside) if is_object else value
+            elif key in stored:
+                found[key] = self.excuse(stored[key], value, other[key])
+        return found
 
     def _in_list(self, stored: Any, first: Any, other: Any) -> Any:
-        firsts, others = _by_key(first), _by_key(other)
-        if _are_aligned(firsts, others):
-            return list(map(self.excuse, stored, first, other)) if len(stored) == len(first) else stored
-        found = self._in_mapping(_by_key(stored), firsts, others)
-        # An item that has changed goes to the place of its successor, where a later rendering may excuse it.
-        changed = [item for key, item in reversed(found.items()) if key not in firsts]
-        in_place = [found[key] if key in found else changed.pop() for key in firsts if key in found or changed]
-        return [*in_place, *changed]
+        is_shuffled = not same(first, other) and _sorted(stored) == _sorted(first) == _sorted(other)
+        if is_shuffled or (len(first) != len(other) and not self.by_words):
+            return first
+        in_place = {index: index for index in range(len(first))}
+        in_other = _partners(first, other) if self.by_words else in_place
+        if len(stored) == len(other if self.is_like_other else first):
+            in_stored = in_other if self.is_like_other else in_place
+        else:
+            # The list may grow with the revision's number.
+            in_stored = _partners(first, stored)
+            if len(in_stored) < len(stored) or in_other.keys() - in_stored.keys():
+                return stored
+        return [
+            self.excuse(stored[in_stored[index]], item, other[in_other[index]]) if index in in_other else item
+            for index, item in enumerate(first)
+        ]
 
     def _in_text(self, stored: Any, first: Any, other: Any) -> Any:
         texts = stored, first, other
         if (self.by_words or self.dates) and any("\n" in text for text in texts):
             return "\n".join(self._in_list(*(text.split("\n") for text in texts)))
-        if not self.by_words:
+        if not self.by_words or all(map(_WORD.fullmatch, texts)):
             return first if first != other or any(date in first for date in self.dates) else stored
-        pieces = [re.split(r"(\W)", text) for text in texts]
-        words = [_by_key(re.findall(r"\w+", text)) for text in texts]
-        if len(pieces[0]) == len(pieces[1]) == len(pieces[2]) and _are_aligned(words[1], words[2]):
-            return "".join(old if new == another else new for old, new, another in zip(*pieces))
-        return first if self._in_mapping(*words) == words[1] else stored
+        words = [_WORD.findall(text) for text in texts]
+        return first if self._in_list(*words) == words[1] else stored
 
 
-def _are_aligned(first: Items, other: Items) -> bool:
-    """Whether both are as long, and each item that they share is in the same place."""
-    return len(first) == len(other) and all(key == beside or key not in other for key, beside in zip(first, other))
+def _keys_only_in(mapping: dict[Any, Any], *others: dict[Any, Any]) -> list[Any]:
+    return [key for key in mapping if not any(key in other for other in others)]
 
 
-def _by_key(items: list[Any]) -> Items:
-    """Each item under its name, or else its content, with a count that keeps equal ones apart."""
-    found: Items = {}
-    counts: Counter[str] = Counter()
-    for item in items:
-        name = json.dumps(item.get("name", item) if isinstance(item, dict) else item, sort_keys=True)
-        counts[name] += 1
-        found[name, counts[name]] = item
+def _content(item: Any) -> str:
+    return json.dumps(item, sort_keys=True)
+
+
+def _name(item: Any) -> str:
+    """What an item goes by though its content changes: a mapping's name, or the first word of a line."""
+    return _content(_WORD.findall(item)[:1] if isinstance(item, str) else isinstance(item, dict) and item.get("name"))
+
+
+def _sorted(items: list[Any]) -> list[str]:
+    return sorted(map(_content, items))
+
+
+def _partners(
+    left: list[Any], right: list[Any], keys: Sequence[Callable[[Any], str]] = (_content, _name)
+) -> dict[int, int]:
+    """Return the place on the right of each item on the left that has one: by content, then by name, then by place."""
+    in_place = {index: index for index in range(len(left))} if len(left) == len(right) else {}
+    if not keys:
+        return in_place
+    names = [[keys[0](item) for item in items] for items in (left, right)]
+    matcher = SequenceMatcher(a=names[0], b=names[1])
+    if in_place and sum(map(str.__eq__, *names)) >= max(sum(block.size for block in matcher.get_matching_blocks()), 1):
+        return in_place
+    found: dict[int, int] = {}
+    for tag, start, end, right_start, right_end in matcher.get_opcodes():
+        inner = _partners(left[start:end], right[right_start:right_end], () if tag == "equal" else keys[1:])
+        found.update((start + index, right_start + beside) for index, beside in inner.items())
     return found
