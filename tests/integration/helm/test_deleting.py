@@ -107,7 +107,9 @@ def test_under_atomic_a_hook_that_runs_replaces_the_object_of_its_name(run, kube
     chart = with_objects(tmp_path / "new", as_hook(custom(group), event), config_map())
     (done,) = run(release(chart_ref=str(chart), atomic=True, timeout="20s"))
     assert done["status"]["status"] == "deployed"
-    assert kubectl.get(f"widgets.{group}", "one")["metadata"]["uid"] != uid
+    live = kubectl.get(f"widgets.{group}", "one")
+    # Helm prunes what has left the manifest after the pre-upgrade hooks, and before the others.
+    assert live["metadata"]["uid"] != uid if event == "post-upgrade" else live is None
 
 
 def test_a_refused_deletion_does_not_fail_an_atomic_upgrade(run, kubectl, release, tmp_path):
