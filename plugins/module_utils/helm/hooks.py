@@ -7,7 +7,7 @@ from typing import Any
 from ..kube.objects import APIResource, Object, Ref, dig
 from ..write.report import Change, View
 from .objects import ReleaseObjects, identity_of
-from .storage import Revision
+from .storage import Revision, events_during
 
 
 def hooks_result(
@@ -23,7 +23,7 @@ def hooks_result(
     for key in {**after, **before}:
         hook, events = after.get(key) or before[key], events_of[key]
         change = Change(_ref_to(objects, hook, new), "hook", before.get(key), after.get(key))
-        due = [event for event in events if change.after and event in (f"pre-{action}", f"post-{action}")]
+        due = events_during(action, events) if change.after else []
         title = f"{change.ref} (hook for {', '.join(events)})"
         diff = view.diff(change) if change.changed else {"before": {}, "after": {}}
         if due:

@@ -136,8 +136,7 @@ class Revision:
         return [obj for obj, _events in self.hooks_with_events]
 
     def hooks_run_by(self, action: str) -> list[Object]:
-        """`action` is install, upgrade, rollback or delete."""
-        return [obj for obj, events in self.hooks_with_events if {f"pre-{action}", f"post-{action}"} & {*events}]
+        return [obj for obj, events in self.hooks_with_events if events_during(action, events)]
 
     def label(self, key: str) -> str | None:
         """A label of ours, without the revision's number. Helm also copies labels into revisions that others make."""
@@ -159,6 +158,11 @@ class Revision:
             "app_version": chart.get("appVersion", ""),
             **dict.fromkeys(("values", "release_values"), values if show_secrets else hidden(values)),
         }
+
+
+def events_during(action: str | None, events: list[str]) -> list[str]:
+    """Those of a hook's events that come before or after `action`, which is install, upgrade, rollback or delete."""
+    return [event for event in events if event in (f"pre-{action}", f"post-{action}")]
 
 
 class ReleaseStorage:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ..manifests.compare import same
+from ..manifests.three_way import canonical
 
 _WORD = re.compile(r"\w+")
 
@@ -47,10 +47,8 @@ class VolatileParts:
         found = {key: stored[key] for key in dropped[len(renamed) :]}
         for key, value in first.items():
             if key not in other:
-                old, beside = (
-                    earlier.get(partners.get(key) if self.is_like_other else key),
-                    other.get(partners.get(key)),
-                )
+                partner = partners.get(key)
+                old, beside = earlier.get(partner if self.is_like_other else key), other.get(partner)
                 is_object = all(isinstance(item, dict) and "kind" in item for item in (old, value, beside))
                 found[key] = self.excuse(old, value, beside) if is_object else value
             elif key in stored:
@@ -89,21 +87,17 @@ def _keys_only_in(mapping: dict[Any, Any], *others: dict[Any, Any]) -> list[Any]
     return [key for key in mapping if not any(key in other for other in others)]
 
 
-def _content(item: Any) -> str:
-    return json.dumps(item, sort_keys=True)
-
-
 def _name(item: Any) -> str:
     """What an item goes by though its content changes: a mapping's name, or the first word of a line."""
-    return _content(_WORD.findall(item)[:1] if isinstance(item, str) else isinstance(item, dict) and item.get("name"))
+    return canonical(_WORD.findall(item)[:1] if isinstance(item, str) else isinstance(item, dict) and item.get("name"))
 
 
 def _sorted(items: list[Any]) -> list[str]:
-    return sorted(map(_content, items))
+    return sorted(map(canonical, items))
 
 
 def _partners(
-    left: list[Any], right: list[Any], keys: Sequence[Callable[[Any], str]] = (_content, _name)
+    left: list[Any], right: list[Any], keys: Sequence[Callable[[Any], str]] = (canonical, _name)
 ) -> dict[int, int]:
     """Return the place on the right of each item on the left that has one: by content, then by name, then by place."""
     in_place = {index: index for index in range(len(left))} if len(left) == len(right) else {}
@@ -111,7 +105,9 @@ def _partners(
         return in_place
     names = [[keys[0](item) for item in items] for items in (left, right)]
     matcher = SequenceMatcher(a=names[0], b=names[1])
-    if in_place and sum(map(str.__eq__, *names)) >= max(sum(block.size for block in matcher.get_matching_blocks()), 1):
+    equal_in_place = sum(map(str.__eq__, *names))
+    equal_if_shifted = sum(block.size for block in matcher.get_matching_blocks())
+    if in_place and equal_in_place and equal_in_place >= equal_if_shifted:
         return in_place
     found: dict[int, int] = {}
     for tag, start, end, right_start, right_end in matcher.get_opcodes():
