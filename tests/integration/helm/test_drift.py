@@ -146,8 +146,10 @@ def test_what_a_hook_does_with_kubectl_stays(run, helm, kubectl, release, tmp_pa
 
     with ThreadPoolExecutor() as pool:
         working = pool.submit(work)
-        run(release(**options)) if is_ours else helm("install", "store", chart)
-        working.result()
+        try:
+            run(release(**options)) if is_ours else helm("install", "store", chart)
+        finally:
+            working.result()  # If the work failed, that is why the hook never ended.
     edit = ["patch", "configmap/settings", "--patch", '{"data": {"other": "edited"}}']
     kubectl(*edit, *([] if is_ours else ["--field-manager=kubectl-edit"]))
     (result,) = run(release(**options))
