@@ -250,9 +250,9 @@ def test_a_namespace_that_is_still_in_use_is_never_pruned(call, kubectl):
     assert kubectl.get("namespace", kubectl.namespace)["status"]["phase"] == "Active"
 
 
-def test_the_record_is_the_one_that_kubectl_would_write(call, kubectl, monkeypatch):
+def test_the_record_is_the_one_that_kubectl_would_write(call, kubectl):
     manifests = [config_map(), workload(replicas=0)]
-    monkeypatch.setenv("KUBECTL_APPLYSET", "true")
+    kubectl.env["KUBECTL_APPLYSET"] = "true"
     kubectl(
         "apply", "--prune", "--applyset=configmaps/applyset-app", "-f", "-", stdin="\n".join(map(json.dumps, manifests))
     )

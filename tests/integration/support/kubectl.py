@@ -23,12 +23,12 @@ class Kubectl:
         self.namespace = namespace
         self._program = shutil.which("kubectl", path=f"{PROGRAMS / 'bin'}{os.pathsep}{os.environ['PATH']}")
         # Other threads call this while a task rewrites os.environ, and a child that inherits it then fails to start.
-        self._env = dict(os.environ)
+        self.env = dict(os.environ)
 
     def __call__(self, *arguments, stdin=None):
         common = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={CACHE}/kubectl", f"--namespace={self.namespace}"]
         command = [self._program, *common, *arguments]
-        run = subprocess.run(command, env=self._env, input=stdin, capture_output=True, text=True, check=False)
+        run = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         assert run.returncode == 0, run.stderr
         return run.stdout
 
