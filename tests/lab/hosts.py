@@ -1,6 +1,7 @@
 """The first process of a sandbox with hosts that run systemd and sshd, on one network with no way out.
 
-It prints "ready" and their addresses, then runs until standard input closes. Each host sees `shared` as /lab.
+It prints "ready" and their addresses, then runs until standard input closes. Each host sees `shared` as /lab,
+and the lab's etcd, API server and kubectl in /programs.
 """
 
 import select
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from tests.lab import cgroups, isolation
 from tests.lab.isolation import mount, run
-from tests.lab.settings import HOST_IMAGE
+from tests.lab.settings import HOST_IMAGE, PROGRAMS
 
 SCRATCH = Path("/run/lab")
 START_SECONDS = 120
@@ -57,6 +58,7 @@ def boot(name, shared):
         "systemd-nspawn",
         *options,
         *places,
+        f"--bind-ro={PROGRAMS}/bin:/programs",
         f"--network-namespace-path=/run/netns/{name}",
     ]
     with (SCRATCH / name / "log").open("w") as log:

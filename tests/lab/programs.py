@@ -88,6 +88,7 @@ def install_conda_packages(packages, prefix):
 def install_host_image():
     """A small Debian for the k3s role's hosts. It is kept as an archive, so that it can be deleted without root."""
     install_debian_packages(lacking(HOST_PACKAGES))
+    install_conda_packages(CONDA_PACKAGES, PROGRAMS)
     if HOST_IMAGE.exists():
         return
     CACHE.mkdir(exist_ok=True)

@@ -1,24 +1,27 @@
-"""`k3s kubectl` and `k3s etcd-snapshot`. Any use of them that is not foreseen here fails."""
+"""`k3s kubectl`, `k3s etcd-snapshot` and `k3s certificate`. Any use of them that is not foreseen here fails."""
 
 import base64
 import contextlib
 import hashlib
 import json
+import os
 import re
-import time
 from pathlib import Path
 
-from . import world
+from . import certificates, sqlite, world
 from .api import node_list, node_object
 from .world import HOST, Fatal
 
 KUBECONFIG = Path("/etc/rancher/k3s/k3s.yaml")
+SERVER = Path("/var/lib/rancher/k3s/server")
 
 
 @contextlib.contextmanager
 def _own_cluster():
     if not world.holds(HOST, "api"):
         raise Fatal("The connection to the server 127.0.0.1:6443 was refused")
+    if (admin := SERVER / "tls/client-admin.crt").exists() and not certificates.is_valid(admin):
+        raise Fatal("You must be logged in to the server (Unauthorized)")
     authority = base64.b64decode(re.search(r"certificate-authority-data: (\S+)", KUBECONFIG.read_text())[1])
     with world.clusters() as clusters:
         cluster = clusters[hashlib.sha256(authority).hexdigest()]
@@ -28,11 +31,25 @@ def _own_cluster():
 
 
 def kubectl(arguments):
+    if world.has_real_parts():
+        os.execv(world.PROGRAMS / "kubectl", ["kubectl", f"--kubeconfig={KUBECONFIG}", *arguments])
     line = " ".join(word for word in arguments if word != f"--kubeconfig={KUBECONFIG}")
     with _own_cluster() as cluster:
         nodes = cluster["nodes"]
         if line == "get --raw=/readyz":
             print("ok")
+        elif line == "get namespace kube-system -o json":
+            print(json.dumps({"metadata": {"name": "kube-system", "uid": cluster["uid"]}}))
+        elif (found := re.fullmatch(r"create configmap (\S+)", line)) and cluster["datastore"] == "sqlite":
+            sqlite.put(sqlite.connect(SERVER), f"/registry/configmaps/default/{found[1]}")
+        elif line == "get configmaps -o name" and cluster["datastore"] == "sqlite":
+            for key in sqlite.under(sqlite.connect(SERVER), "/registry/configmaps/"):
+                print(f"configmap/{key.rpartition('/')[2]}")
+        elif found := re.fullmatch(r"delete secret --namespace=kube-system --ignore-not-found (.+)", line):
+            for name in found[1].split():
+                nodes.get(name.removesuffix(".node-password.k3s"), {}).pop("password", None)
+        elif line == "get --raw=/db/info":
+            print(json.dumps({"members": list(cluster["peers"].values())}))
         elif line == "get nodes -o json":
             print(json.dumps(node_list(cluster)))
         elif found := re.fullmatch(r"get node (\S+) --ignore-not-found -o json", line):
@@ -52,9 +69,10 @@ def kubectl(arguments):
             world.record("drain", host=found[1])
         elif found := re.fullmatch(r"delete node (\S+) --ignore-not-found", line):
             host = nodes.pop(found[1], {}).get("host")
-            if len(cluster["members"]) > 2 and world.holds(host, "etcd"):
+            if host in cluster["members"] and len(cluster["members"]) > 2 and world.holds(host, "etcd"):
                 raise Fatal("a server that is taken out while it runs would join again")
             cluster["members"] = [member for member in cluster["members"] if member != host]
+            cluster["peers"].pop(host, None)
             world.record("delete", host=found[1])
         else:
             raise Fatal(f"the stand-in does not know `kubectl {line}`")
@@ -78,13 +96,16 @@ def _taint(node, change):
 
 
 def etcd_snapshot(arguments):
-    found = re.fullmatch(r"save --name=(\S+) --data-dir=(.+?)(?: --etcd-server=(\S+))?", " ".join(arguments))
-    if found and (found[3] or "https://127.0.0.1:6443") != Path(found[2], "server/supervisor").read_text():
-        raise Fatal("see server log for details: connection refused")
-    with _own_cluster() as cluster:
-        if not found or cluster["datastore"] != "etcd" or not Path(found[2], "server/token").exists():
-            raise Fatal("etcd datastore disabled, or wrong arguments")
-    folder = Path(found[2], "server/db/snapshots")
-    folder.mkdir(exist_ok=True)
-    (folder / f"{found[1]}-{HOST}-{time.time():.0f}").touch()
-    world.record("snapshot")
+    from . import snapshots
+
+    with contextlib.nullcontext() if world.has_real_parts() else _own_cluster() as cluster:
+        snapshots.run(arguments, cluster)
+
+
+def certificate(arguments):
+    if not (found := re.fullmatch(r"rotate --data-dir=(.+)", " ".join(arguments))):
+        raise Fatal(f"the stand-in does not know `certificate {' '.join(arguments)}`")
+    if world.holds(HOST, "alive"):
+        raise Fatal("a running k3s would go on with certificates that are deleted")
+    certificates.rotate(Path(found[1]))
+    world.record("rotate-certificates")

@@ -17,6 +17,7 @@ def main(version):
         if command in ("server", "agent"):
             part.run(command, arguments, version)
         else:
-            {"kubectl": part.kubectl, "etcd-snapshot": part.etcd_snapshot}[command](arguments)
+            commands = {"kubectl": part.kubectl, "etcd-snapshot": part.etcd_snapshot, "certificate": part.certificate}
+            commands[command](arguments)
     except Fatal as error:
         sys.exit(f'level=fatal msg="{error}"')

@@ -37,8 +37,10 @@ def read(role, arguments):
             ]
     for argument, following in zip(arguments, [*arguments[1:], "--"]):
         if argument.startswith("--"):
-            name, _equals, value = argument.removeprefix("--").partition("=")
-            options.setdefault(name, []).append(value or ("true" if following.startswith("--") else following))
+            name, equals, value = argument.removeprefix("--").partition("=")
+            options.setdefault(name, []).append(
+                value if equals else "true" if following.startswith("--") else following
+            )
 
     for name in set(options) - (flags.SERVER if role == "server" else flags.AGENT):
         if role == "agent":
@@ -46,7 +48,7 @@ def read(role, arguments):
         print(f"Unknown flag --{name} found in config.yaml, skipping", flush=True)
         del options[name]
     for first, second in EXCLUSIVE:
-        if first in options and second in options:
+        if options.one(first) and options.one(second):
             raise Fatal(f"invalid flag use; cannot use --{first} with --{second}")
     for name in ("token", "agent-token"):
         if f"{name}-file" in options:

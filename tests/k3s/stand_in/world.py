@@ -3,11 +3,16 @@
 import contextlib
 import fcntl
 import json
-import socket
+import threading
+import time
 from pathlib import Path
 
 LAB = Path("/lab")
-HOST = socket.gethostname()
+PROGRAMS = Path("/programs")
+# Not the kernel's hostname, which a test may change.
+HOST = Path("/etc/hostname").read_text().strip()
+# How long a Node stays Ready after its k3s has ended.
+GRACE_SECONDS = 8
 
 
 class Fatal(Exception):
@@ -47,6 +52,27 @@ def has_quorum(cluster):
     return cluster["datastore"] != "etcd" or sum(holds(host, "etcd") for host in members) > len(members) / 2
 
 
+def beat():
+    """Show that this host's k3s lives, for as long as it does."""
+
+    def keep_touching():
+        with hold("alive"):
+            while True:
+                time.sleep(1)
+                (LAB / f"{HOST}.alive").touch()
+
+    (LAB / f"{HOST}.alive").touch()
+    threading.Thread(target=keep_touching, daemon=True).start()
+
+
+def is_alive(host):
+    return holds(host, "alive") or time.time() - (LAB / f"{host}.alive").stat().st_mtime < GRACE_SECONDS
+
+
+def has_real_parts():
+    return (LAB / "real-parts").exists()
+
+
 def has_fault(name):
     return (LAB / f"{HOST}.fault-{name}").exists()
 
@@ -54,3 +80,9 @@ def has_fault(name):
 def record(event, **details):
     with (LAB / "events").open("a") as file:
         file.write(json.dumps({"host": HOST, "event": event, **details}) + "\n")
+
+
+def write_private(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(text)

@@ -22,7 +22,11 @@ FACTS_ONCE = {
     "ANSIBLE_CACHE_PLUGIN": "jsonfile",
     "ANSIBLE_CACHE_PLUGIN_CONNECTION": "~/facts",
 }
-LISTING = "find /etc /usr/local /var/lib /opt /srv -xdev -printf '%p %m %y\\n' -type f -printf '%p %s %T@\\n'"
+# A running datastore writes all the time.
+LISTING = (
+    "find /etc /usr/local /var/lib /opt /srv -xdev -path '*/db/etcd/member/*' -prune -o -printf '%p %m %y\\n' "
+    "-type f ! -name 'state.db-*' ! -path '*/server/*.log' -printf '%p %s %T@\\n'"
+)
 
 
 class Run:
@@ -42,13 +46,15 @@ class Site:
         self.addresses, self.server = addresses, server
         self.groups = {group: [name for name in addresses if name[0] == group[0]] for group in ("server", "agent")}
         self.host_variables = {name: {} for name in addresses}
+        self.collections = environment.COLLECTIONS
+        self.destroyed = set()
         self._events_seen = 0
         settings = ["StrictHostKeyChecking=no", f"UserKnownHostsFile={os.devnull}", "LogLevel=error", "User=deploy"]
         settings += ["ControlMaster=auto", "ControlPersist=300", f"ControlPath={control}/%h", "ConnectTimeout=5"]
         self.ssh = ["-F", os.devnull, "-i", str(self.shared / "key"), *(f"-o{setting}" for setting in settings)]
 
     def play(self, *flags, playbook="windlass.cluster.k3s", fails=False, **variables):
-        """`variables` are the role's, without their prefix. They come from the inventory, as they would for users."""
+        """The role's `variables` go without their prefix. They come from the inventory, as they would for users."""
         sources = {"release_url": f"{self.server.url}/download", "channel_url": f"{self.server.url}/channels"}
         common = {"ansible_ssh_args": shlex.join(self.ssh), "ansible_python_interpreter": "/usr/bin/python3"}
         hosts = {
@@ -67,7 +73,12 @@ class Site:
             playbook = self.write("playbook.yml", yaml.safe_dump(playbook, sort_keys=False))
         done = subprocess.run(
             ["ansible-playbook", "-i", inventory, playbook, *flags],
-            env={**environment.for_ansible(self.folder / "no-kubeconfig"), "HOME": str(self.folder), **FACTS_ONCE},
+            env={
+                **environment.for_ansible(self.folder / "no-kubeconfig"),
+                **FACTS_ONCE,
+                "HOME": str(self.folder),
+                "ANSIBLE_COLLECTIONS_PATH": str(self.collections),
+            },
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -82,11 +93,12 @@ class Site:
         return Run(done)
 
     def refusal(self, *flags, **variables):
-        before = [self.listing(name) for name in self.addresses]
+        living = [name for name in self.addresses if name not in self.destroyed]
+        before = [self.listing(name) for name in living]
         run = self.play(*flags, fails=True, **variables)
         assert "Nothing was changed." in run.text
         assert not run.changed
-        assert [self.listing(name) for name in self.addresses] == before
+        assert [self.listing(name) for name in living] == before
         return run.text
 
     @property
@@ -98,6 +110,24 @@ class Site:
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
+
+    def destroy(self, *names):
+        """Cut the hosts' power for good."""
+        for name in names:
+            command = ["ssh", *self.ssh, self.addresses[name], "sudo systemctl --force --force poweroff"]
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+            self.destroyed.add(name)
+
+    def members(self, server):
+        """The node names of etcd's members."""
+        info = json.loads(self.shell(server, "k3s kubectl get --raw=/db/info"))
+        return sorted(member["name"].rpartition("-")[0] for member in info["members"])
+
+    def configmaps(self, server):
+        return sorted(self.shell(server, "k3s kubectl get configmaps -o name").replace("configmap/", "").split())
+
+    def archives(self):
+        return sorted((self.folder / "k3s-backups").iterdir())
 
     def hide_memory_cgroup(self, host):
         """Until it reboots."""
@@ -140,13 +170,18 @@ class Site:
 
 
 def _prefixed(variables):
-    return {name if name.startswith("ansible_") else f"k3s_install_{name}": value for name, value in variables.items()}
+    return {
+        name if name.startswith(("ansible_", "k3s_")) else f"k3s_install_{name}": value
+        for name, value in variables.items()
+    }
 
 
 @contextlib.contextmanager
-def running(folder, names):
+def running(folder, names, real_parts=False):
     (shared := folder / "shared").mkdir()
     (shared / "events").touch()
+    if real_parts:
+        (shared / "real-parts").touch()
     releases.provide_stand_in(shared)
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", shared / "key"], check=True)
     with (

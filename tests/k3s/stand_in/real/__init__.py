@@ -1,0 +1,1 @@
+"""Nodes with a real etcd member and a real API server, for the tests of recovery."""
