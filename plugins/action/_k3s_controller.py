@@ -10,6 +10,7 @@ import base64
 import difflib
 import os
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,10 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.auth import kubeconfig_files
 from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file
-from ..module_utils.errors import Failure
+from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.files import to_yaml
 from ..module_utils.k3s.layout import KUBECONFIG, REGISTRIES, REMOTE_KUBECONFIG, Layout
-from ..module_utils.k3s.preparation import CMDLINE_PATHS
+from ..module_utils.k3s.preparation import CMDLINE_PATHS, NEXT_CMDLINE
 from ..module_utils.k3s.releases import Assets
 from ..module_utils.k3s.schema import ChannelRequest, FactsRequest, KubeconfigRequest
 from ..module_utils.libraries import yaml
@@ -32,13 +33,12 @@ from ..module_utils.text import mask
 from ..plugin_utils import compat
 from ..plugin_utils.arguments import as_plain_data
 from ..plugin_utils.controller_files import ControllerFiles
-from ..plugin_utils.k3s import kubeconfig, settings
+from ..plugin_utils.k3s import archives, kubeconfig, restore, rotation, settings, sources
+from ..plugin_utils.k3s.backup import ArchivePlan
 from ..plugin_utils.k3s.hosts import Host
-from ..plugin_utils.k3s.plan import plan_for, refuse, variables_to_keep
+from ..plugin_utils.k3s.plan import ClusterPlan, plan_backup, plan_for, refuse, variables_to_keep
 from ..plugin_utils.k3s.settings import HostSettings
 from ..plugin_utils.k3s.topology import Cluster
-
-PREFIX = "k3s_install_"
 
 
 class ActionModule(ActionBase):
@@ -46,11 +46,13 @@ class ActionModule(ActionBase):
         self._variables = task_vars or {}
         super().run(tmp, self._variables)
         self._arguments = as_plain_data(self._task.args)
-        steps = {"facts": self._facts, "plan": self._plan, "kubeconfig": self._kubeconfig}
+        steps = {"facts": self._facts, "plan": self._plan, "archive": self._archive, "kubeconfig": self._kubeconfig}
         try:
             return steps[self._arguments["step"]]()
         except Failure as failure:
             return self._failed(failure.reason, failure.msg)
+        except OSError as error:
+            return self._failed("HostError", f"On the controller: {error}.")
         except AnsibleError as error:
             # Such as a failure to connect or to become root.
             self._failed("HostError", error.message)
@@ -59,6 +61,12 @@ class ActionModule(ActionBase):
     def _on_host(self, step: str, request: Mapping[str, object]) -> Result:
         arguments = {"step": step, "plan": request}
         return dict(self._execute_module("windlass.cluster._k3s_host", arguments, task_vars=self._variables))
+
+    def _require_on_host(self, step: str, request: Mapping[str, object]) -> Result:
+        result = self._on_host(step, request)
+        if result.get("failed"):
+            raise Failure(result.get("reason", "HostError"), result["msg"])
+        return result
 
     def _show(self, text: str) -> None:
         # On stdout it would corrupt the JSON callback's output.
@@ -74,9 +82,13 @@ class ActionModule(ActionBase):
         warnings: list[str] = []
         try:
             checked = self._settings(warnings.append)
+            request = _facts_request(checked)
+            if self._operation == "restore":
+                server, path = sources.server_and_path(self._given("restore"))
+                request["backup"] = path if server == self._variables["inventory_hostname"] else ""
         except Failure as failure:
             return {**run, "problem": failure.msg}
-        found = self._on_host("facts", _facts_request(checked))
+        found = self._on_host("facts", request)
         if "reason" in found:
             return {**run, "problem": found["msg"]}
         if "facts" not in found:
@@ -84,17 +96,32 @@ class ActionModule(ActionBase):
         # Not under `warnings`, which Ansible would take out of the result.
         return {**run, "settings": checked, "facts": found["facts"], "notes": warnings}
 
-    def _settings(self, warn: Callable[[str], None]) -> HostSettings:
-        variables = self._variables
-        spec = yaml.safe_load(Path(variables["role_path"], "meta/argument_specs.yml").read_text())
-        options = spec["argument_specs"]["main"]["options"]
-        for name in sorted(name for name in variables if str(name).startswith(PREFIX) and name not in options):
-            guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, options, 1, 0.85))
-            warn(f"The role k3s_install has no variable {name}, and ignores it.{guess}")
-        values = {name: as_plain_data(self._templar.template(variables[name])) for name in options}
+    @property
+    def _operation(self) -> str:
+        return str(self._variables["_k3s_install_operation"])
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        """The variables of all entry points."""
+        spec = yaml.safe_load(Path(self._variables["role_path"], "meta/argument_specs.yml").read_text())
+        return {name: option for entry in spec["argument_specs"].values() for name, option in entry["options"].items()}
+
+    def _given(self, operation: str) -> dict[str, Any]:
+        """The variables whose names begin with k3s_ and the operation, without that."""
+        prefix, variables = f"k3s_{operation}_", self._variables
+        options = {name: option for name, option in self._options.items() if name.startswith(prefix)}
+        values = {name: as_plain_data(self._templar.template(variables[name])) for name in options if name in variables}
         # Ansible checks a role's variables but does not convert them, and an AWX survey's values arrive as text.
         converted = validated("The role's variables", options, {k: v for k, v in values.items() if v is not None})
-        given = {name.removeprefix(PREFIX): value for name, value in converted.items()}
+        return {name.removeprefix(prefix): value for name, value in converted.items()}
+
+    def _settings(self, warn: Callable[[str], None]) -> HostSettings:
+        variables, prefixes = self._variables, ("k3s_install_", f"k3s_{self._operation}_")
+        for name in sorted(name for name in variables if str(name).startswith(prefixes) and name not in self._options):
+            near = difflib.get_close_matches(name, self._options, 1, 0.85)
+            guess = f" Did you mean {near[0]}?" if near else ""
+            warn(f"The role k3s_install has no variable {name}, and ignores it.{guess}")
+        given = self._given("install")
         given["is_controller"] = self._connection.transport == "local"
         is_alone = len(variables["ansible_play_hosts_all"]) == 1
         role = settings.role_of(variables["inventory_hostname"], variables["groups"], given, is_alone)
@@ -111,16 +138,43 @@ class ActionModule(ActionBase):
             if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
                 refuse(["The role restarts hosts in turn, which needs the strategy linear."])
             cluster = self._cluster()
-            plan = plan_for(cluster, self._resolve_channel, self._display.warning)
+            plan, question = self._plan_for(cluster)
         except Failure as failure:
-            for text in variables_to_keep(cluster):
+            for text in variables_to_keep(cluster) if self._operation != "backup" else ():
                 self._show(text)
             return {"refusal": mask(failure.msg)}
         for name, own in plan["hosts"].items():
-            self._show(f"[{name}] {own['summary'] or 'no k3s. No change.'}")
+            self._show(f"[{name}] {own['summary']}")
+        if question:
+            return {"refusal": f"Nothing was changed.\n{question}"}
         busy = [name for batch in plan["batches"] for name in batch]
         # Check mode stops nothing, so the order would only add lines.
         return {**plan, "batches": [busy]} if busy and self._task.check_mode else dict(plan)
+
+    def _plan_for(self, cluster: Cluster) -> tuple[ClusterPlan, str | None]:
+        """The plan, and what the user has yet to confirm."""
+        warn = self._display.warning
+        if self._operation == "install":
+            return plan_for(cluster, self._resolve_channel, warn), None
+        if self._operation == "backup":
+            return plan_backup(cluster, self._for_archives(), warn), None
+        if self._operation == "rotate":
+            given = self._given("rotate")
+            return rotation.plan_for(
+                cluster, given["what"], self._for_archives() if given["backup"] else None, warn
+            ), None
+        given = self._given("restore")
+        source = sources.named(given, cluster, self._given("backup")["dir"], self._loader.get_real_file)
+        plan = restore.plan_for(cluster, source, warn)
+        if given["confirm"] or self._task.check_mode:
+            self._show(source.what_is_lost)
+            return plan, None
+        return plan, f"This stops every server. {source.what_is_lost}\nTo go ahead, add -e k3s_restore_confirm=true."
+
+    def _for_archives(self) -> dict[str, Any]:
+        if "awx_job_id" in self._variables and "k3s_backup_dir" not in self._variables:
+            raise InvalidArguments("A job's own files end with it. Set k3s_backup_dir to a volume that outlives it.")
+        return self._given("backup")
 
     def _cluster(self) -> Cluster:
         variables, arguments = self._variables, self._arguments
@@ -141,6 +195,7 @@ class ActionModule(ActionBase):
             ],
             [name for name in names if name not in reached],
             list(takewhile(lambda name: name not in variables["ansible_play_batch"], variables["ansible_play_hosts"])),
+            [name for name in arguments["agents"] if name not in in_run],
         )
 
     def _resolve_channel(self, host: Host) -> str:
@@ -155,6 +210,17 @@ class ActionModule(ActionBase):
             self._channels[key] = str(result["version"])
         return self._channels[key]
 
+    def _archive(self) -> Result:
+        """Fetch this server's datastore into an archive on the controller, and prune the older ones."""
+        plan: ArchivePlan = self._arguments["archive"]
+        if not self._task.check_mode:
+            path = archives.make(plan, self._require_on_host)
+            size = f"{path.stat().st_size / 1e6:.1f} MB"
+            self._show(f"[{plan['snapshot']['host']}] Archive: {path} on the controller, {size}. {archives.CAUTION}")
+            for old in archives.outdated(plan, path):
+                old.unlink(missing_ok=True)
+        return {"changed": True}
+
     def _kubeconfig(self) -> Result:
         """Write a server's kubeconfig for remote use on that server, and merge it into a file on the controller."""
         arguments, check_mode = self._arguments, self._task.check_mode
@@ -166,8 +232,7 @@ class ActionModule(ActionBase):
             original = kubeconfig_files.parse(base64.b64decode(read["content"]), None)
             remote = kubeconfig.for_remote_use(original, **arguments["settings"])
             request = KubeconfigRequest(content=base64.b64encode(to_yaml(remote).encode()).decode())
-            if (written := self._on_host("kubeconfig", request)).get("failed"):
-                raise Failure("HostError", written["msg"])
+            written = self._require_on_host("kubeconfig", request)
             changed = (bool(target) and _merge_into(target, remote, check_mode)) or written["changed"]
         if arguments["is_first"]:
             place = f"{os.path.expanduser(target)} on the controller" if target else f"{REMOTE_KUBECONFIG} on this host"
@@ -183,7 +248,7 @@ def _merge_into(target: str, remote: Kubeconfig, check_mode: bool) -> bool:
 
 
 def _facts_request(checked: HostSettings) -> FactsRequest:
-    paths = [settings.SYSCTL_FILE, settings.MODULES_FILE, *CMDLINE_PATHS]
+    paths = [settings.SYSCTL_FILE, settings.MODULES_FILE, *CMDLINE_PATHS, NEXT_CMDLINE]
     if checked["state"] == "absent":
         return {"layout": checked["layout"], "paths": paths}
     layout, options = Layout(**checked["layout"]), checked["config"]
@@ -202,4 +267,5 @@ def _facts_request(checked: HostSettings) -> FactsRequest:
         "sysctls": list(checked["sysctls"]),
         "modules": checked["kernel_modules"],
         "reboot": checked["reboot"],
+        "folders": [os.path.join("/", str(options[name])) for name in ["etcd-snapshot-dir"] if name in options],
     }

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: _k3s_hosts
-short_description: The hosts of the playbook k3s, servers first
+short_description: The hosts of the k3s playbooks, servers first
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Private to the playbook, and free to change.
+  - Private to the playbooks, and free to change.
   - They are the groups C(server) and C(agent), those that the role's variables name, or else a lone host.
 options:
   _input: {description: The variable C(groups)., type: dict, required: true}
   hostvars: {description: "That variable, or nothing where Ansible has none, as in a syntax check.", type: dict}
   limit: {description: The variable C(ansible_limit)., type: str}
+  operation:
+    description: With V(backup), only the servers. With V(restore), all but those in C(k3s_restore_gone).
+    type: str
+    default: install
 """
 
 EXAMPLES = r"""
@@ -32,11 +36,28 @@ from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
+from ansible.module_utils.common.validation import check_type_list
 
 ROLES = ("server", "agent")
 
 
-def k3s_hosts(groups: Mapping[str, list[str]], hostvars: Any = None, limit: str = "") -> list[str]:
+def k3s_hosts(
+    groups: Mapping[str, list[str]], hostvars: Any = None, limit: str = "", operation: str = "install"
+) -> list[str]:
+    found = _members(groups, hostvars, limit)
+    if hostvars is None:
+        return found
+    if operation == "backup":
+        return [
+            host for host in found if host not in groups.get(hostvars[host].get("k3s_install_agent_group", "agent"), [])
+        ]
+    if operation == "restore":
+        gone = [str(name).strip() for name in check_type_list(hostvars[found[0]].get("k3s_restore_gone") or [])]
+        return [host for host in found if host not in gone] or found
+    return found
+
+
+def _members(groups: Mapping[str, list[str]], hostvars: Any, limit: str) -> list[str]:
     everyone = list(groups["all"])
     asked = [host for role in ROLES for host in groups.get(role, [])] or everyone
     named = [

@@ -16,10 +16,11 @@ options:
     type: str
     required: true
     choices:
-      [facts, channel, kubeconfig, prepare, stage, prepare_host, snapshot, drain, update_node, install,
-       wait_for_service, wait_for_node, fail_with_log, stop, delete_node, uninstall]
+      [facts, channel, kubeconfig, take_snapshot, read, prune_snapshots, prepare, stage, prepare_host, snapshot,
+       check_quorum, drain, update_node, install, wait_for_service, wait_for_node, fail_with_log, stop, take_out,
+       uninstall, rotate_token, write_ahead, stop_for_restore, update_restored_nodes, finish_restore]
   plan:
-    description: The host's part of the plan, or the request of the steps V(facts), V(channel) and V(kubeconfig).
+    description: The host's part of the plan, or the request of a step that the role's action takes.
     type: dict
     required: true
   previous:
@@ -37,19 +38,46 @@ EXAMPLES = r"""
 RETURN = ""
 
 import base64
+import contextlib
 import os
+import zlib
 from collections.abc import Callable
 from typing import Any, cast
 
 from ..module_utils.errors import Failure
 from ..module_utils.http.retry import Deadline
-from ..module_utils.k3s import facts, install, releases, service, system, uninstall
+from ..module_utils.k3s import (
+    departures,
+    facts,
+    install,
+    migration,
+    releases,
+    restore,
+    service,
+    snapshots,
+    system,
+    uninstall,
+)
 from ..module_utils.k3s.layout import NODE_DIR, REMOTE_KUBECONFIG, Layout
-from ..module_utils.k3s.nodes import K3sServer
-from ..module_utils.k3s.schema import ChannelRequest, Delegate, FactsRequest, HostPlan, KubeconfigRequest
+from ..module_utils.k3s.nodes import K3sServer, this_machine
+from ..module_utils.k3s.schema import (
+    ChannelRequest,
+    Delegate,
+    FactsRequest,
+    HostPlan,
+    KubeconfigRequest,
+    PruneRequest,
+    ReadRequest,
+    RestorePlan,
+    SnapshotRequest,
+)
+from ..module_utils.k3s.supervisor import K3sSupervisor
 from ..module_utils.options import CREDENTIAL
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, some
+
+# Ansible's own way to fetch one of root's files would hold all of it in memory, several times.
+READ_BYTES = 32 * 2**20
 
 
 def _facts(_task: Task, request: FactsRequest) -> Result:
@@ -68,6 +96,47 @@ def _kubeconfig(task: Task, request: KubeconfigRequest) -> Result:
     if changed and not task.check_mode:
         system.write(REMOTE_KUBECONFIG, content, 0o600)
     return {"changed": changed, "path": REMOTE_KUBECONFIG}
+
+
+def _take_snapshot(_task: Task, request: SnapshotRequest) -> Result:
+    return {"path": snapshots.take(request)}
+
+
+def _read(_task: Task, request: ReadRequest) -> Result:
+    with open(request["path"], "rb") as file:
+        file.seek(request["offset"])
+        content = file.read(READ_BYTES)
+    return {"content": base64.b64encode(zlib.compress(content, 1)).decode(), "is_last": len(content) < READ_BYTES}
+
+
+def _prune_snapshots(task: Task, request: PruneRequest) -> Result:
+    snapshots.prune(request, request["path"], task.warn)
+    return {}
+
+
+def _snapshot(task: Task, plan: HostPlan) -> Result:
+    if plan.snapshot and not task.check_mode:
+        try:
+            path = snapshots.take(plan.snapshot)
+        except Failure as failure:
+            advice = "Nothing was restarted. To go on without a way back, set k3s_install_snapshot: false."
+            raise Failure(failure.reason, f"{failure.msg} {advice}") from None
+        task.partial_result = {"changed": True, "path": path}
+        snapshots.prune(plan.snapshot, path, task.warn)
+    return {"changed": True}
+
+
+def _check_quorum(task: Task, plan: HostPlan) -> Result:
+    if not task.check_mode:
+        K3sSupervisor(plan.layout).wait_until_spare(Deadline(plan.timeout))
+    return {}
+
+
+def _take_out(task: Task, plan: HostPlan) -> Result:
+    task.note_change()
+    for departure in () if task.check_mode else plan.departures:
+        departures.carry_out(_server(plan.departures_server), departure, Deadline(plan.timeout), task.warn)
+    return {}
 
 
 def _stage(task: Task, plan: HostPlan) -> Result:
@@ -97,7 +166,8 @@ def _update_node(task: Task, plan: HostPlan) -> Result:
 def _install(task: Task, plan: HostPlan) -> Result:
     task.partial_result = {"changed": True, "msg": plan.summary, **({"diff": plan.diff} if task.diff_mode else {})}
     if not task.check_mode:
-        install.install(plan)
+        with restore.exclusively(plan) if plan.restore else contextlib.nullcontext():
+            install.install(plan)
     return {}
 
 
@@ -105,12 +175,14 @@ def _wait_for_service(task: Task, plan: HostPlan) -> Result:
     deadline = Deadline(plan.timeout)
     try:
         service.wait_until_active(plan.layout.service, deadline, bool(plan.joins) and plan.layout.role == "server")
+        if plan.migrates:
+            migration.verify(plan, deadline)
     except Failure as failure:
-        raise service.with_log(failure, plan.layout.service, plan.joins) from None
+        raise _explained(failure, plan) from None
     node = plan.node
     if node and plan.node_prefix:
         node = f"{plan.node_prefix}-{system.read_text(f'{NODE_DIR}/id')}"
-    boot_id = system.read_text("/proc/sys/kernel/random/boot_id") if plan.reboot else None
+    boot_id = this_machine()["boot_id"] if plan.reboot or plan.restore else None
     return {"node": node, "boot_id": boot_id, "remaining": deadline.remaining}
 
 
@@ -125,7 +197,13 @@ def _wait_for_node(task: Task, plan: HostPlan) -> Result:
 
 
 def _fail_with_log(task: Task, plan: HostPlan) -> Result:
-    raise service.with_log(Failure("Timeout", task.params["previous"]["problem"]), plan.layout.service, plan.joins)
+    raise _explained(Failure("Timeout", task.params["previous"]["problem"]), plan)
+
+
+def _explained(failure: Failure, plan: HostPlan) -> Failure:
+    failure = service.with_log(failure, plan.layout.service, plan.joins)
+    undone = migration.give_up(plan) if plan.migrates else ""
+    return Failure(failure.reason, f"{failure.msg}{undone}\n{plan.advice}".strip(), changed=bool(undone))
 
 
 def _uninstall(task: Task, plan: HostPlan) -> Result:
@@ -150,16 +228,24 @@ def _change(do: Callable[[HostPlan], None]) -> Callable[[Task, HostPlan], Result
     return step
 
 
+def _of_restore(do: Callable[[HostPlan, RestorePlan], None]) -> Callable[[Task, HostPlan], Result]:
+    return _change(lambda plan: do(plan, cast(RestorePlan, plan.restore)))
+
+
 REQUEST_STEPS: dict[str, Callable[[Task, Any], Result]] = {
     "facts": _facts,
     "channel": _channel,
     "kubeconfig": _kubeconfig,
+    "take_snapshot": _take_snapshot,
+    "read": _read,
+    "prune_snapshots": _prune_snapshots,
 }
 PLAN_STEPS = {
     "prepare": _change(install.prepare),
     "stage": _stage,
     "prepare_host": _prepare_host,
-    "snapshot": _change(lambda plan: _server(plan.snapshot_server).snapshot(plan.snapshot_url, plan.timeout)),
+    "snapshot": _snapshot,
+    "check_quorum": _check_quorum,
     "drain": _change(lambda plan: _server(plan.api_server).drain(str(plan.node), plan.timeout)),
     "update_node": _update_node,
     "install": _install,
@@ -167,8 +253,17 @@ PLAN_STEPS = {
     "wait_for_node": _wait_for_node,
     "fail_with_log": _fail_with_log,
     "stop": _change(lambda plan: service.stop(plan.layout.service)),
-    "delete_node": _change(lambda plan: _server(plan.api_server).delete(str(plan.node), Deadline(plan.timeout))),
+    "take_out": _take_out,
     "uninstall": _uninstall,
+    "rotate_token": _change(
+        lambda plan: K3sSupervisor(plan.layout).rotate_token(str(plan.new_token), Deadline(plan.timeout))
+    ),
+    "write_ahead": _change(install.write_ahead),
+    "stop_for_restore": _of_restore(restore.stop),
+    "update_restored_nodes": _of_restore(
+        lambda plan, own: K3sServer(plan.layout).update_after_restore(own["nodes"], Deadline(plan.timeout))
+    ),
+    "finish_restore": _of_restore(restore.finish),
 }
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": [*REQUEST_STEPS, *PLAN_STEPS]},

@@ -17,6 +17,7 @@ from tests.lab.settings import CHECKOUT
 DEFAULTS = yaml.safe_load((CHECKOUT / "roles/k3s_install/defaults/main.yml").read_text())
 TOKEN = f"K10{'a' * 64}::server:password"
 CHANNEL = "v1.33.1+k3s1"
+NOW = 1_800_000_000
 DROP_IN = f"{DROP_INS}/mine.yaml"
 SYSTEM = {
     "os_release": {},
@@ -29,6 +30,10 @@ SYSTEM = {
     "firewall": None,
 }
 UNMANAGED = {"install_state": None, "existing_paths": [CONFIG]}
+
+
+def machine(name):
+    return {"machine_id": f"machine of {name}", "boot_id": f"boot of {name}"}
 
 
 def host(name, at=None, facts=None, in_run=True, **variables):
@@ -45,18 +50,34 @@ def host(name, at=None, facts=None, in_run=True, **variables):
     found = {
         "machine": "x86_64",
         "hostname": name,
-        "address": f"10.0.{len(role)}.{name[1]}",
-        "interfaces": {"eth1": f"10.1.{len(role)}.{name[1]}"},
-        "networks": ["10.0.0.0/16"],
+        "identity": machine(name),
+        "now": NOW,
+        "addresses": [f"10.0.{len(role)}.{name[1]}"],
+        "interfaces": {f"eth{n}": [f"10.{n}.{len(role)}.{name[1]}/16"] for n in (0, 1)},
+        "has_default_route": True,
         "system": SYSTEM,
         "asks_for_reboot": False,
         "unit_paths": [],
         "manifests": [],
-        "selinux": {"on": False},
+        "selinux": {"on": False, "has_policy": False, "can_install": False},
         "install_state": {**checked["layout"], "started_version": at, "files": [CONFIG]} if at else None,
         "layout": checked["layout"],
         "existing_paths": [],
+        "is_removable": bool(at or (facts or {}).get("existing_paths")),
         "other_services": [],
+        "previous_version": None,
+        "stopped": not at,
+        "started": NOW - 300 * 86400,
+        "has_sqlite": False,
+        "etcd_name": f"{name}-0123abcd" if holds else "",
+        "etcd_written": NOW,
+        "is_etcd_mounted": False,
+        "etcd_members": None,
+        "snapshots": {},
+        "folders": [],
+        "certificates": {},
+        "token_hash": None,
+        "token_written": 0,
         "version": at,
         "running": bool(at),
         "enabled": bool(at),
@@ -85,8 +106,13 @@ def member(name, running=True, **variables):
     return host(name, CHANNEL, {"running": running}, in_run=bool(variables), **variables)
 
 
-def node(**facts):
-    return {"ready": True, "version": CHANNEL, "cordoned_by_us": False, "labels": {}, "taints": [], **facts}
+def node(name="s1", **facts):
+    own = {
+        "machine": machine(name),
+        "is_server": name[0] == "s",
+        "member": f"{name}-0123abcd" if name[0] == "s" else None,
+    }
+    return {"ready": True, "version": CHANNEL, "cordoned_by_us": False, "labels": {}, "taints": [], **own, **facts}
 
 
 def system(**facts):
@@ -168,7 +194,7 @@ REFUSALS = {
     "s1 uses SQLite, which allows one server": [host("s2"), host("s1", CHANNEL, {"datastore": "sqlite"})],
     "must agree on service-cidr: 10.43.0.0/16 and 10.60": [host("s1"), host("s2", config={"service-cidr": "10.60"})],
     "s1 and s2 would share the node name s1": [host("s1"), host("s2", config={"node-name": "s1"})],
-    "s1 and s2 both have the address 10.0.6.1": [host("s1"), host("s2", facts={"address": "10.0.6.1"})],
+    "s1 and s2 both have the address 10.0.6.1": [host("s1"), host("s2", facts={"addresses": ["10.0.6.1"]})],
     "With s1 down, restarting s2 would": [member("s1", False), member("s2", drain=False), member("s3")],
     "With s3 down, restarting s1 would": [member("s1", drain=False), member("s2"), member("s3", False, state="absent")],
     "no quorum without s2, s3": [member("s1", False, drain=False), member("s2", False), member("s3", False)],
@@ -195,10 +221,14 @@ REFUSALS = {
     "would shut out s2 at 8.8.8.2": [
         host(
             "s1",
-            facts={**system(firewall={"program": "ufw"}), "address": "8.8.8.1", "networks": ["8.8.8.0/24"]},
+            facts={
+                **system(firewall={"program": "ufw"}),
+                "addresses": ["8.8.8.1"],
+                "interfaces": {"e": ["8.8.8.1/24"]},
+            },
             firewall="open",
         ),
-        host("s2", facts={"address": "8.8.8.2"}),
+        host("s2", facts={"addresses": ["8.8.8.2"]}),
     ],
     "a1: it would not start with disable": [member("s1"), host("a1", facts=having({DROP_IN: "disable: [a]"}))],
     "gives it a server to join": [host("s1", facts=having({DROP_IN: "server: https://lb:6443"}))],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import itertools
 import os
 import shutil
 
@@ -17,8 +16,7 @@ def back_up(path: str) -> None:
     if not os.path.isfile(path):
         return
     if os.path.isfile(copy) and not filecmp.cmp(path, copy, shallow=False):
-        numbered = (f"{copy}.{number}" for number in itertools.count(1))
-        os.rename(copy, next(name for name in numbered if not os.path.lexists(name)))
+        os.rename(copy, system.unused(copy))
     os.makedirs(BACKUP_DIR, mode=0o700, exist_ok=True)
     _copy(path, copy)
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import fcntl
 import glob
-import ipaddress
 import os
 import platform
 import re
 import socket
-import struct
+import tempfile
+import time
 from dataclasses import asdict, replace
 
 from ..errors import Failure
-from . import preparation, selinux, service, system, units
+from . import archive, datastore, network, preparation, selinux, service, snapshots, system, units
 from .layout import (
     CONFIG,
-    DROP_INS,
     NODE_DIR,
     REGISTRIES,
     SERVICES,
@@ -26,17 +24,19 @@ from .layout import (
     TEMPLATE_V3,
     UNIT_DIR,
     Layout,
+    configuration_paths,
     read_state,
 )
-from .nodes import K3sServer
+from .nodes import K3sServer, this_machine
 from .releases import version_of
-from .schema import Datastore, FactsRequest, FileFacts, HostFacts, NodeFacts
+from .schema import Backup, CertificateFacts, FactsRequest, FileFacts, HostFacts, MemberFacts, NodeFacts
+from .supervisor import K3sSupervisor
+from .uninstall import mount_points
 
-_GET_ADDRESS = 0x8915  # SIOCGIFADDR
-_GET_NETMASK = 0x891B  # SIOCGIFNETMASK
 # In the data directory. Images, manifests and certificates may be put there ahead, and a package makes empty folders.
 _MADE_BY_RUNNING = ("server/db", "server/token", "agent/containerd", "agent/kubelet.kubeconfig", "storage", "data")
-_CONTAINER_INTERFACES = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
+_CERTIFICATES = ("server/tls/*.crt", "server/tls/etcd/*.crt", "server/tls/kube-*/*.crt", "agent/*.crt")
+SERVED = "the certificate of its port"
 
 
 def gather(request: FactsRequest) -> HostFacts:
@@ -47,85 +47,87 @@ def gather(request: FactsRequest) -> HostFacts:
     state, services = read_state(), units.k3s_services()
     layout = state.layout if state else _installed_layout(Layout(**request["layout"]), services)
     unit_state, unit_paths = service.state_of(layout.service), units.paths_of(layout.service)
-    data = layout.data_dir
-    configuration = [CONFIG, *glob.glob(f"{DROP_INS}/*"), *unit_paths, layout.environment]
-    configuration += units.environment_files(units.text_of(layout.service))
+    is_serving, kind = service.is_active(unit_state) and layout.role == "server", datastore.kind_of(layout)
+    configuration = [*configuration_paths(), *unit_paths, layout.environment]
+    configuration += units.environment_files(units.text_of(layout.service), layout.service)
     paths = [
         *request["paths"],
         *configuration,
-        *_files_named_in(configuration),
+        *_named_in(configuration, "token[-_]file|private-registry"),
         *(REGISTRIES, layout.audit_policy, layout.template(TEMPLATE_V2), layout.template(TEMPLATE_V3)),
         *glob.glob(f"{glob.escape(layout.kubelet_drop_ins)}/*.conf"),
         *(state.files if state else []),
     ]
-    links = [link for _index, link in socket.if_nameindex()]
+    folders = list(filter(os.path.isdir, [*request.get("folders", []), *_named_in(configuration, "snapshot-dir")]))
+    installed = list(filter(os.path.lexists, (layout.binary, *unit_paths[:1], CONFIG)))
+    data, mounts = [f"{layout.data_dir}/{name}" for name in _MADE_BY_RUNNING], set(mount_points())
+    interfaces = network.interfaces()
     return {
         "machine": platform.machine(),
         "hostname": socket.gethostname(),
-        "address": default_address(),
-        "interfaces": {link: _ipv4_of(link) for link in links},
-        "networks": [network for link in links if (network := _network_of(link))],
+        "identity": this_machine(),
+        "now": time.time(),
+        "addresses": network.default_addresses(interfaces),
+        "interfaces": interfaces,
+        "has_default_route": bool(network.default_interfaces()),
         "system": preparation.gather(request.get("sysctls", []), request.get("modules", [])),
         "asks_for_reboot": request.get("reboot") == "if_needed" and preparation.asks_for_reboot(),
         "selinux": selinux.status(),
         "install_state": asdict(state) if state else None,
         "layout": asdict(layout),
+        # Volumes on a disk of their own are no sign of a k3s, but a datastore there is one.
         "existing_paths": [
-            *filter(os.path.lexists, (layout.binary, *unit_paths[:1], CONFIG)),
-            *filter(_has_files, (f"{data}/{name}" for name in _MADE_BY_RUNNING)),
+            *installed,
+            *(path for path in data if _has_files(path, set() if path == data[0] else mounts)),
         ],
+        "is_removable": bool(installed) or any(_has_files(path, mounts) for path in data),
         "unit_paths": unit_paths,
         "other_services": [units.paths_of(name)[0] for name in services if name != layout.service],
         "version": version_of(layout.binary),
+        "previous_version": version_of(layout.previous_binary),
         "running": service.is_active(unit_state),
+        "stopped": unit_state["ActiveState"] in ("inactive", "failed"),
+        "started": service.started_at(unit_state),
         "enabled": unit_state.get("UnitFileState") == "enabled",
-        "datastore": _datastore(data),
-        "token": system.read_text(f"{data}/server/token"),
-        "agent_token": system.read_text(f"{data}/server/agent-token"),
+        "datastore": kind,
+        "has_sqlite": os.path.exists(layout.sqlite),
+        "etcd_name": system.read_text(f"{layout.etcd}/name"),
+        "etcd_written": _written(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
+        "is_etcd_mounted": os.path.ismount(layout.etcd),
+        "etcd_members": _members(layout) if is_serving and kind != "sqlite" else None,
+        "snapshots": snapshots.newest([layout.etcd_snapshots, layout.sqlite_snapshots, *folders]),
+        "folders": folders,
+        "backup": _backup(request["backup"]) if request.get("backup") else None,
+        "certificates": _certificates(layout, is_serving),
+        "token_hash": datastore.live_token_hash(layout),
+        "token_written": _written(layout.token),
+        "token": system.read_text(layout.token),
+        "agent_token": system.read_text(f"{layout.server_dir}/agent-token"),
         "has_joined": os.path.exists(f"{NODE_DIR}/password"),
         "node_id": system.read_text(f"{NODE_DIR}/id"),
-        "nodes": _nodes(layout) if service.is_active(unit_state) and layout.role == "server" else {},
+        "nodes": _nodes(layout) if is_serving else {},
         "manifests": glob.glob(f"{glob.escape(layout.manifest(''))}**/*.*", recursive=True),
         "files": {path: _file(path, layout) for path in paths if os.path.isfile(path)},
     }
 
 
-def default_address() -> str | None:
-    """The address of the default route's interface, or else of the first that has one. IPv4 before IPv6."""
-    routes = [line.split() for line in system.read_text("/proc/net/route").splitlines()[1:]]
-    defaults = sorted((int(route[6]), route[0]) for route in routes if route[1] == route[7] == "00000000")
-    others = [name for _index, name in socket.if_nameindex() if not _CONTAINER_INTERFACES.match(name)]
-    links = [*(name for _metric, name in defaults), *others]
-    if address := next(filter(None, map(_ipv4_of, links)), None):
-        return address
-    for digits, _index, _length, scope, flags, link in map(
-        str.split, system.read_text("/proc/net/if_inet6").splitlines()
-    ):
-        is_temporary = int(flags, 16) & 1
-        if scope == "00" and link in links and not is_temporary:
-            return str(ipaddress.IPv6Address(int(digits, 16)))
-    return None
-
-
-def _ipv4_of(link: str, request: int = _GET_ADDRESS) -> str | None:
-    with contextlib.suppress(OSError), socket.socket() as probe:
-        return socket.inet_ntoa(fcntl.ioctl(probe, request, struct.pack("256s", link.encode()))[20:24])
-    return None
-
-
-def _network_of(link: str) -> str | None:
-    address, mask = _ipv4_of(link), _ipv4_of(link, _GET_NETMASK)
-    return str(ipaddress.ip_interface(f"{address}/{mask}").network) if address and mask else None
-
-
-def _files_named_in(paths: list[str]) -> list[str]:
-    """The files that these may name in options. A host has no YAML parser, so the plan decides which count."""
+def _named_in(paths: list[str], options: str) -> list[str]:
+    """The paths that these files may give to options. A host has no YAML parser, so the plan decides which count."""
     text = "\n".join(map(system.read_text, filter(os.path.isfile, paths)))
-    return re.findall(r"(?:token[-_]file|private-registry)[\s:=\\'\"]+(/[^\s'\"]+)", text, re.IGNORECASE)
+    return re.findall(rf"(?:{options})[\s:=\\'\"]+(/[^\s'\"]+)", text, re.IGNORECASE)
 
 
-def _has_files(path: str) -> bool:
-    return os.path.isfile(path) or any(files for _folder, _folders, files in os.walk(path))
+def _has_files(path: str, mounts: set[str]) -> bool:
+    """Whether there is a file at or under the path, without entering these mount points."""
+    if os.path.realpath(path) in mounts:
+        return False
+    if os.path.islink(path) or not os.path.isdir(path):
+        return os.path.lexists(path)
+    return any(_has_files(os.path.join(path, name), mounts) for name in os.listdir(path))
+
+
+def _written(*paths: str) -> float:
+    return max((os.path.getmtime(path) for path in paths if os.path.exists(path)), default=0.0)
 
 
 def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> Layout:
@@ -138,10 +140,24 @@ def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> 
     return wanted if name == wanted.service else replace(wanted, service_name=name)
 
 
-def _datastore(data: str) -> Datastore | None:
-    if os.path.exists(f"{data}/server/db/etcd/member"):
-        return "etcd"
-    return "sqlite" if os.path.exists(f"{data}/server/db/state.db") else None
+def _members(layout: Layout) -> list[MemberFacts] | None:
+    with contextlib.suppress(Failure):
+        return K3sSupervisor(layout).members()
+    return None
+
+
+def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFacts]:
+    paths = [path for pattern in _CERTIFICATES for path in glob.glob(f"{glob.escape(layout.data_dir)}/{pattern}")]
+    found = {path: CertificateFacts(pem=system.read_text(path), written=_written(path)) for path in paths}
+    if is_serving and (served := K3sSupervisor(layout).served_certificate()):
+        found[SERVED] = {"pem": served, "written": 0.0}
+    return found
+
+
+def _backup(path: str) -> Backup:
+    # /tmp may be in memory.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        return archive.read(path, path, f"{scratch}/copy")
 
 
 def _nodes(layout: Layout) -> dict[str, NodeFacts]:

@@ -7,15 +7,15 @@ import shutil
 from collections.abc import Callable
 
 from ..errors import Failure
-from . import backups, preparation, releases, selinux, service, system
-from .layout import SYMLINKS, Layout, ensure_state
+from . import backups, migration, preparation, releases, restore, selinux, service, system
+from .layout import SYMLINKS, InstallState, Layout, ensure_state
 from .releases import checksum_in, version_of
 from .schema import BinarySource, HostPlan
 
 
 def prepare(plan: HostPlan) -> None:
-    ensure_state(plan.layout)
-    if plan.uploads or plan.binary:
+    ensure_state(plan.layout, plan.adopted)
+    if plan.uploads or plan.binary or plan.restore:
         os.makedirs(plan.layout.staging, mode=0o700, exist_ok=True)
 
 
@@ -43,6 +43,8 @@ def stage(plan: HostPlan) -> None:
         checksums[binary["name"]] = published_checksum(plan, binary)
         if system.sha256_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
             releases.download(binary["url"], f"{layout.staging}/{binary['name']}")
+    if binary and binary["is_previous"]:
+        _put(layout.previous_binary, f"{layout.staging}/{binary['name']}", 0o755)
     for name, checksum in checksums.items():
         if system.sha256_of(f"{layout.staging}/{name}") != checksum:
             system.remove(f"{layout.staging}/{name}")
@@ -52,6 +54,16 @@ def stage(plan: HostPlan) -> None:
         if (found := version_of(staged)) != plan.version:
             what = f"is {found}" if found else "does not run on this host"
             raise Failure("WrongBinary", f"The binary {binary['name']} for {plan.version} {what}.")
+    if plan.restore:
+        restore.stage(plan, plan.restore)
+
+
+def write_ahead(plan: HostPlan) -> None:
+    """Write the files long before the restart, so that a reboot meanwhile finds the new token."""
+    state = ensure_state(plan.layout)
+    state.restart_pending = True
+    state.save()
+    _write_files(plan, plan.layout)
 
 
 def install(plan: HostPlan) -> None:
@@ -68,6 +80,9 @@ def install(plan: HostPlan) -> None:
     state.started_version = state.started_version or plan.installed_version
     state.files = sorted({*state.files, *plan.managed_files})
     state.selinux_package = state.selinux_package or plan.selinux_policy
+    state.registered, state.node_labels = plan.registered, plan.node_labels
+    if plan.migrates:
+        migration.begin(plan, state)
     state.save()
 
     if plan.selinux_policy:
@@ -76,13 +91,14 @@ def install(plan: HostPlan) -> None:
         selinux.install_policy([f"{layout.staging}/{name}" for name in names if name.endswith(".rpm")])
     _write_files(plan, layout)
     if plan.binary:
-        _put(f"{layout.staging}/{plan.binary['name']}", layout.binary, 0o755)
-        for name in SYMLINKS:
-            if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
-                os.symlink("k3s", f"{layout.bin_dir}/{name}")
+        _replace_binary(plan, plan.binary, state)
     if plan.selinux:
         selinux.label(layout)
     system.run("systemctl", "daemon-reload")
+    if plan.restore:
+        restore.replace_data(plan, plan.restore, state)
+    if plan.rotate_certificates:
+        _delete_certificates(layout)
     system.run("systemctl", "enable", "--no-reload", layout.service)
     if plan.restart:
         service.restart(layout.service)
@@ -92,9 +108,34 @@ def install(plan: HostPlan) -> None:
     shutil.rmtree(layout.staging, ignore_errors=True)
 
 
+def _replace_binary(plan: HostPlan, binary: BinarySource, state: InstallState) -> None:
+    layout = plan.layout
+    # One that does not start must not take the place of the last one that did.
+    is_good = service.is_active(service.state_of(layout.service)) and state.started_version == plan.installed_version
+    if plan.installed_version and (is_good or not os.path.exists(layout.previous_binary)):
+        _put(layout.binary, layout.previous_binary, 0o755)
+    _put(f"{layout.staging}/{binary['name']}", layout.binary, 0o755)
+    for name in () if state.adopted else SYMLINKS:
+        if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
+            os.symlink("k3s", f"{layout.bin_dir}/{name}")
+
+
+def _delete_certificates(layout: Layout) -> None:
+    """k3s keeps a copy of them, and makes new ones when it starts."""
+    system.run("systemctl", "stop", layout.service, timeout=service.STOP_SECONDS)
+    try:
+        system.run(layout.binary, "certificate", "rotate", f"--data-dir={layout.data_dir}")
+        for path in (f"{layout.server_dir}/tls/client-admin.crt", f"{layout.data_dir}/agent/client-kubelet.crt"):
+            if os.path.exists(path):
+                raise Failure("CommandFailed", f"`k3s certificate rotate` has left {path} as it was.")
+    except Failure:
+        service.restart(layout.service)
+        raise
+
+
 def _write_files(plan: HostPlan, layout: Layout) -> None:
-    if layout.role == "server":
-        os.makedirs(f"{layout.data_dir}/server", mode=0o700, exist_ok=True)
+    for folder in [*([layout.server_dir] if layout.role == "server" else []), *plan.folders]:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
     if layout.audit_policy in plan.managed_files:
         os.makedirs(os.path.dirname(layout.audit_log), mode=0o700, exist_ok=True)
     for file in plan.writes:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -25,7 +27,7 @@ SERVICES = {"server": "k3s", "agent": "k3s-agent"}
 SYMLINKS = ("kubectl", "crictl", "ctr")
 TEMPLATE_V2, TEMPLATE_V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
 STATE_FORMAT = 1
-_OPTIONAL_KEYS = ("service_name", "preparation")
+_FIRST_KEYS = ("role", "bin_dir", "data_dir", "files", "started_version", "restart_pending", "selinux_package")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,34 @@ class Layout:
         return f"{self.data_dir}/windlass-staging"
 
     @property
+    def previous_binary(self) -> str:
+        return f"{self.data_dir}/windlass-previous/k3s"
+
+    @property
+    def server_dir(self) -> str:
+        return f"{self.data_dir}/server"
+
+    @property
+    def token(self) -> str:
+        return f"{self.server_dir}/token"
+
+    @property
+    def etcd(self) -> str:
+        return f"{self.server_dir}/db/etcd"
+
+    @property
+    def sqlite(self) -> str:
+        return f"{self.server_dir}/db/state.db"
+
+    @property
+    def etcd_snapshots(self) -> str:
+        return f"{self.server_dir}/db/snapshots"
+
+    @property
+    def sqlite_snapshots(self) -> str:
+        return f"{self.server_dir}/db/windlass-snapshots"
+
+    @property
     def audit_policy(self) -> str:
         return f"{self.data_dir}/server/audit.yaml"
 
@@ -67,7 +97,8 @@ class Layout:
     @property
     def contents(self) -> list[str]:
         """The paths that k3s owns in the data directory, which may be a disk with other things on it."""
-        return [*(f"{self.data_dir}/{name}" for name in ("agent", "server", "storage", "data")), self.staging]
+        own = [f"{self.data_dir}/{name}" for name in ("agent", "server", "storage", "data")]
+        return [*own, self.staging, os.path.dirname(self.previous_binary)]
 
     @property
     def kubelet_drop_ins(self) -> str:
@@ -96,14 +127,18 @@ class InstallState:
     restart_pending: bool = False
     selinux_package: bool = False
     preparation: dict[str, Any] = field(default_factory=dict)
+    adopted: bool = False
+    registered: dict[str, str] = field(default_factory=dict)
+    node_labels: list[str] = field(default_factory=list)
+    migration: dict[str, Any] = field(default_factory=dict)
+    restore: dict[str, Any] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
         return Layout(self.role, self.bin_dir, self.data_dir, self.service_name)
 
     def save(self) -> None:
-        # Without the optional keys, 0.1.0 can read it too.
-        stored = {key: value for key, value in asdict(self).items() if value or key not in _OPTIONAL_KEYS}
+        stored = {key: value for key, value in asdict(self).items() if value or key in _FIRST_KEYS}
         system.write(STATE_FILE, json.dumps({"format": STATE_FORMAT, **stored}, indent=2).encode() + b"\n", 0o600)
 
 
@@ -122,10 +157,19 @@ def read_state() -> InstallState | None:
         raise Failure("UnknownFormat", f"{STATE_FILE} is damaged. Delete it, and run with k3s_install_adopt.") from None
 
 
-def ensure_state(layout: Layout) -> InstallState:
+def ensure_state(layout: Layout, adopted: bool = False) -> InstallState:
     """The stored state, which is created if there is none."""
     state = read_state()
     if not state:
-        state = InstallState(**asdict(layout))
+        state = InstallState(**asdict(layout), adopted=adopted)
         state.save()
     return state
+
+
+def configuration_paths() -> list[str]:
+    return [path for path in (CONFIG, *sorted(glob.glob(f"{DROP_INS}/*"))) if os.path.isfile(path)]
+
+
+def configuration_text() -> str:
+    """config.yaml and its drop-ins, to search in: a host has no YAML parser."""
+    return "\n".join(map(system.read_text, configuration_paths()))

@@ -1,4 +1,4 @@
-"""Node operations and etcd snapshots, run on a server with its own k3s binary."""
+"""Node operations, run on a server with its own k3s binary."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from ..http.retry import Deadline
 from ..kube.objects import dig
 from . import system
 from .layout import KUBECONFIG, Layout
-from .schema import HostPlan, LabelsAndTaints, NodeFacts
+from .schema import HostPlan, LabelsAndTaints, Machine, NodeFacts
 
 # On a Node that we cordoned, so that even a later run uncordons it, and never one that somebody else cordoned.
 CORDONED = "windlass.cluster/cordoned"
-SNAPSHOT_NAME = "windlass"
+ETCD_LABEL, ETCD_PREFIX = "node-role.kubernetes.io/etcd", "etcd.k3s.cattle.io"
+_SERVER_LABELS = {ETCD_LABEL, "node-role.kubernetes.io/control-plane"}
 REQUEST_SECONDS = 15
 # The kubelet puts several complaints in brackets.
 _ONLY_NETWORK = re.compile(r"[^\[].*NetworkPluginNotReady.*")
@@ -29,8 +30,9 @@ Node = dict[str, Any]
 class K3sServer:
     layout: Layout
 
-    def kubectl(self, *arguments: str, timeout: float = REQUEST_SECONDS) -> str:
-        return system.run(self.layout.binary, "kubectl", *arguments, f"--kubeconfig={KUBECONFIG}", timeout=timeout)
+    def kubectl(self, *arguments: str, timeout: float = REQUEST_SECONDS, stdin: str = "") -> str:
+        command = [self.layout.binary, "kubectl", *arguments, f"--kubeconfig={KUBECONFIG}"]
+        return system.run(*command, timeout=timeout, stdin=stdin)
 
     def node(self, name: str) -> Node:
         found: Node = json.loads(self.kubectl("get", "node", name, "--ignore-not-found", "-o", "json") or "{}")
@@ -40,10 +42,8 @@ class K3sServer:
         nodes = json.loads(self.kubectl("get", "nodes", "-o", "json"))["items"]
         return {node["metadata"]["name"]: _facts_of(node) for node in nodes}
 
-    def snapshot(self, url: str | None, timeout: float) -> None:
-        options = [f"--name={SNAPSHOT_NAME}", f"--data-dir={self.layout.data_dir}"]
-        options += [f"--etcd-server={url}"] if url else []
-        system.run(self.layout.binary, "etcd-snapshot", "save", *options, timeout=timeout)
+    def cluster_id(self) -> str:
+        return str(json.loads(self.kubectl("get", "namespace", "kube-system", "-o", "json"))["metadata"]["uid"])
 
     def update(self, name: str, node: Node, wanted: LabelsAndTaints) -> bool:
         changes = label_and_taint_changes(_facts_of(node), wanted)
@@ -66,27 +66,34 @@ class K3sServer:
 
     def delete(self, name: str, deadline: Deadline) -> None:
         """Delete a Node, with retries: that also takes a server out of etcd, which may be electing a leader."""
-        while True:
-            try:
-                self.kubectl("delete", "node", name, "--ignore-not-found", timeout=deadline.remaining)
-                return
-            except Failure:
-                if not deadline.pause(at_least=0.5):
-                    raise
+        command = ["delete", "node", name, "--ignore-not-found"]
+        system.retrying(lambda: self.kubectl(*command, timeout=deadline.remaining), deadline)
+
+    def update_after_restore(self, names: list[str], deadline: Deadline) -> None:
+        """Let the hosts of these names register, also if they were rebuilt, and delete the other servers' Nodes."""
+        passwords = [f"{name}.node-password.k3s" for name in names]
+        command = ["delete", "secret", "--namespace=kube-system", "--ignore-not-found", *passwords]
+        if passwords:
+            system.retrying(lambda: self.kubectl(*command, timeout=deadline.remaining), deadline)
+        for name, node in system.retrying(self.nodes, deadline).items():
+            if node["is_server"] and name not in names:
+                self.delete(name, deadline)
 
     def wait_until_ready(self, name: str | None, boot_id: str | None, plan: HostPlan, deadline: Deadline) -> bool:
         """Wait for the API and the Node, and return whether it was changed. An agentless server has no `name`."""
-        while True:
-            try:
-                self.kubectl("get", "--raw=/readyz")
-                if not name:
-                    return False
-                node = self._ready_node(name, plan.version, boot_id, plan.needs_network)
-                is_updated = bool(plan.labels_and_taints and self.update(name, node, plan.labels_and_taints))
-                return self._uncordon(node) or is_updated
-            except Failure as failure:
-                if not deadline.pause(at_least=0.5):
-                    raise Failure("Timeout", f"Not ready in time: {failure.msg}") from None
+
+        def attempt() -> bool:
+            self.kubectl("get", "--raw=/readyz")
+            if not name:
+                return False
+            node = self._ready_node(name, plan.version, boot_id, plan.needs_network)
+            is_updated = bool(plan.labels_and_taints and self.update(name, node, plan.labels_and_taints))
+            return self._uncordon(node) or is_updated
+
+        try:
+            return system.retrying(attempt, deadline)
+        except Failure as failure:
+            raise Failure("Timeout", f"Not ready in time: {failure.msg}") from None
 
     def _ready_node(self, name: str, version: str, boot_id: str | None, needs_network: bool) -> Node:
         node = self.node(name)
@@ -132,12 +139,30 @@ def label_and_taint_changes(node: NodeFacts, wanted: LabelsAndTaints) -> dict[st
     return {verb: arguments for verb, arguments in changes.items() if arguments}
 
 
+def this_machine() -> Machine:
+    return {
+        "machine_id": system.read_text("/etc/machine-id"),
+        "boot_id": system.read_text("/proc/sys/kernel/random/boot_id"),
+    }
+
+
+def runs_on(node: NodeFacts, machine: Machine) -> bool:
+    """Whether a Node is this machine's. Clones share a machine ID, so a Node that is Ready must share the boot too."""
+    is_same_id = bool(machine["machine_id"]) and node["machine"]["machine_id"] == machine["machine_id"]
+    return node["machine"]["boot_id"] == machine["boot_id"] or (is_same_id and not node["ready"])
+
+
 def _facts_of(node: Node) -> NodeFacts:
+    labels, annotations = (dig(node, "metadata", name) or {} for name in ("labels", "annotations"))
+    info = dig(node, "status", "nodeInfo") or {}
     return {
         "ready": _ready(node).get("status") == "True",
         "version": _version(node),
-        "cordoned_by_us": CORDONED in (dig(node, "metadata", "annotations") or {}),
-        "labels": dig(node, "metadata", "labels") or {},
+        "cordoned_by_us": CORDONED in annotations,
+        "labels": labels,
+        "is_server": bool(_SERVER_LABELS & set(labels)),
+        "member": annotations.get(f"{ETCD_PREFIX}/node-name") if ETCD_LABEL in labels else None,
+        "machine": {"machine_id": info.get("machineID", ""), "boot_id": info.get("bootID", "")},
         "taints": [
             f"{taint['key']}={taint.get('value', '')}:{taint['effect']}".replace("=:", ":")
             for taint in dig(node, "spec", "taints") or []

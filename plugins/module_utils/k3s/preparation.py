@@ -11,8 +11,10 @@ from ..errors import Failure
 from . import system
 from .schema import FileWrite, Firewall, PreparationFacts, PreparationStep
 
-# A Raspberry Pi's. Where both exist, the second only points to the first.
-CMDLINE_PATHS = ("/boot/firmware/cmdline.txt", "/boot/cmdline.txt")
+# A Raspberry Pi's. It boots with the first that exists, which from Ubuntu 25.10 on is in a folder.
+CMDLINE_PATHS = ("/boot/firmware/current/cmdline.txt", "/boot/firmware/cmdline.txt", "/boot/cmdline.txt")
+# After an update of Ubuntu's kernel, this one takes the place of the first at the next boot.
+NEXT_CMDLINE = "/boot/firmware/new/cmdline.txt"
 K3S_MODULES = ("overlay", "br_netfilter", "vxlan", "xt_conntrack")
 _REBOOT_MARKERS = ("/run/reboot-required", "/run/reboot-needed")
 _COMMAND_SECONDS = 600
@@ -103,13 +105,13 @@ def _ufw() -> Firewall | None:
         return None
     lines = system.run("ufw", "show", "added").splitlines()
     rules = [line.partition(" comment ")[0].split() for line in lines if line.startswith("ufw ")]
-    return {"program": "ufw", "rules": rules, "zones": {}}
+    return {"program": "ufw", "rules": rules, "zones": {}, "sources": {}}
 
 
 def _firewalld() -> Firewall | None:
     if not system.which("firewall-cmd") or system.try_run("systemctl", "is-active", "firewalld") is None:
         return None
-    firewall: Firewall = {"program": "firewalld", "rules": [], "zones": {}}
+    firewall: Firewall = {"program": "firewalld", "rules": [], "zones": {}, "sources": {}}
     firewall["zones"][""] = system.run("firewall-cmd", "--get-default-zone").strip()
     for command in (["firewall-cmd", "--permanent"], ["firewall-cmd"]):
         for zone, kind, item in _zone_items(system.run(*command, "--list-all-zones")):
@@ -117,7 +119,14 @@ def _firewalld() -> Firewall | None:
                 firewall["zones"][item] = zone
             else:
                 firewall["rules"].append([*command, f"--zone={zone}", f"--add-{kind}={item}"])
+            if kind == "source":
+                firewall["sources"].update(dict.fromkeys(_ranges_of(command, item), zone))
     return firewall
+
+
+def _ranges_of(command: list[str], source: str) -> list[str]:
+    kind, _colon, name = source.partition(":")
+    return system.run(*command, f"--ipset={name}", "--get-entries").split() if kind == "ipset" else [source]
 
 
 def _zone_items(listing: str) -> Iterator[tuple[str, str, str]]:

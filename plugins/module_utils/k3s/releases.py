@@ -88,7 +88,8 @@ def use_proxy(proxy: str, no_proxy: list[str], url: str) -> None:
     if not proxy:
         return
     address = urlsplit(url)
-    direct = [*no_proxy, str(address.hostname)] if bypasses_proxy(address, no_proxy) else no_proxy
+    # urllib knows no ranges, and compares an IPv6 address with its brackets.
+    direct = [*no_proxy, address.netloc.rpartition("@")[2]] if bypasses_proxy(address, no_proxy) else no_proxy
     os.environ.update(http_proxy=proxy, https_proxy=proxy, no_proxy=",".join(direct))
 
 

@@ -20,6 +20,8 @@ class FactsRequest(TypedDict, total=False):
     sysctls: list[str]
     modules: list[str]
     reboot: str
+    folders: list[str]
+    backup: str  # the path of one to restore
 
 
 class ChannelRequest(TypedDict):
@@ -31,6 +33,55 @@ class ChannelRequest(TypedDict):
 
 class KubeconfigRequest(TypedDict):
     content: str  # base64
+
+
+class SnapshotRequest(TypedDict):
+    host: str
+    layout: LayoutFields
+    kind: Datastore
+    name: str
+    node: str
+    folder: str
+    url: str | None  # the server's, unless that is the default
+    keep: int
+    timeout: int
+
+
+class PruneRequest(SnapshotRequest):
+    path: str  # the newest snapshot
+
+
+class ReadRequest(TypedDict):
+    path: str
+    offset: int
+
+
+class DatastoreCopy(TypedDict):
+    """A verified etcd snapshot or copy of SQLite."""
+
+    kind: Datastore
+    sha256: str
+    token_hash: str
+
+
+class ArchiveRecord(TypedDict):
+    """An archive's backup.json. docs/k3s-recovery.md describes this stored format."""
+
+    created: str
+    version: str
+    datastore: Datastore
+    sha256: str
+    server: str
+    options: dict[str, Any]
+
+
+class Backup(TypedDict):
+    """A verified file to restore. Only an archive has a token and a record."""
+
+    copy: DatastoreCopy
+    version: str | None
+    token: str | None
+    record: ArchiveRecord | None
 
 
 class SELinuxFacts(TypedDict):
@@ -45,18 +96,43 @@ class FileFacts(TypedDict, total=False):
     sha256: str | None  # instead of the content, for an image bundle
 
 
+class Machine(TypedDict):
+    """What a kubelet reports of the machine that it runs on."""
+
+    machine_id: str
+    boot_id: str
+
+
 class NodeFacts(TypedDict):
     ready: bool
     version: str
     cordoned_by_us: bool
     labels: dict[str, str]
     taints: list[str]  # as kubectl writes them
+    is_server: bool
+    member: str | None  # its name in etcd
+    machine: Machine
+
+
+class MemberFacts(TypedDict):
+    """A member of etcd. One that is still joining has no vote, and at first no name."""
+
+    name: str
+    address: str
+    votes: bool
+    answers: bool
+
+
+class CertificateFacts(TypedDict):
+    pem: str
+    written: float
 
 
 class Firewall(TypedDict):
     program: str
     rules: list[list[str]]  # each as the command that adds it
     zones: dict[str, str]  # firewalld's by interface, and the default under ""
+    sources: dict[str, str]  # firewalld's zones by the range that is bound to them
 
 
 class PreparationFacts(TypedDict):
@@ -75,21 +151,38 @@ class PreparationFacts(TypedDict):
 class HostFacts(TypedDict):
     machine: str
     hostname: str
-    address: str | None
-    interfaces: dict[str, str | None]  # each one's IPv4 address
-    networks: list[str]  # those interfaces' IPv4 ranges
+    identity: Machine
+    now: float
+    addresses: list[str]  # the default one of each IP version
+    interfaces: dict[str, list[str]]  # each one's addresses, with their prefix lengths
+    has_default_route: bool
     system: PreparationFacts
     asks_for_reboot: bool | None
     selinux: SELinuxFacts
     install_state: InstallStateFields | None
     layout: LayoutFields
     existing_paths: list[str]  # those of any k3s, whoever installed it
+    is_removable: bool  # whether any of them is not on a disk that a removal keeps
     unit_paths: list[str]  # its service's unit file, and then the drop-ins
     other_services: list[str]
     version: str | None
+    previous_version: str | None  # that of the binary which the last upgrade kept
     running: bool
+    stopped: bool  # neither running nor trying to start
+    started: float
     enabled: bool
     datastore: Datastore | None
+    has_sqlite: bool
+    etcd_name: str
+    etcd_written: float
+    is_etcd_mounted: bool
+    etcd_members: list[MemberFacts] | None  # from a running server
+    snapshots: dict[str, float]
+    folders: list[str]  # those that exist, of the ones that options name
+    backup: Backup | None
+    certificates: dict[str, CertificateFacts]
+    token_hash: str | None  # as its datastore has it
+    token_written: float
     token: str
     agent_token: str
     has_joined: bool
@@ -100,11 +193,12 @@ class HostFacts(TypedDict):
 
 
 class BinarySource(TypedDict):
-    """The release's binary. The URLs are empty if it is uploaded."""
+    """The release's binary. The URLs are empty if it is uploaded, or is the one that the last upgrade kept."""
 
     name: str
     url: str
     checksums_url: str
+    is_previous: bool
 
 
 class AirgapFile(TypedDict):
@@ -148,6 +242,26 @@ class Delegate(TypedDict):
     layout: LayoutFields
 
 
+class Departure(TypedDict):
+    """What leaves the cluster. A Node goes only if it is this machine's or, without a machine, if it is dead."""
+
+    nodes: list[str]
+    machine: Machine | None
+    member: str | None
+
+
+class RestorePlan(TypedDict):
+    id: str
+    source: str  # the datastore's SHA-256, or "survivor"
+    server: str  # the one that starts first
+    action: Literal["etcd", "sqlite", "reset", "join", "restart"]
+    path: str | None  # the backup, on this host
+    stops: bool
+    goes_back: bool  # to an older version
+    nodes: list[str]  # those of the run. Only the server that updates the Nodes has them.
+    final_config: FileWrite | None  # if it joins by another address than it is to keep
+
+
 class KubeconfigSettings(TypedDict):
     server: str
     context: str
@@ -174,9 +288,16 @@ class HostPlan:
     update_node: bool = False
     install: bool = False
     stop_first: bool = False
+    uninstall: bool = False
     api_server: Delegate | None = None
-    snapshot_server: Delegate | None = None
-    snapshot_url: str | None = None
+    snapshot: SnapshotRequest | None = None
+    checks_quorum: bool = False
+    departures: list[Departure] = field(default_factory=list)
+    departures_server: Delegate | None = None
+    virtual_ips: list[str] = field(default_factory=list)
+    restore: RestorePlan | None = None
+    new_token: str | None = None
+    write_ahead: bool = False
     kubeconfig: KubeconfigSettings | None = None
 
     # How the host is prepared, or on removal how that is undone, and the state file's record of it afterwards.
@@ -195,17 +316,27 @@ class HostPlan:
     writes: list[FileWrite] = field(default_factory=list)
     removals: list[str] = field(default_factory=list)
     diff: list[dict[str, str]] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
     restart: bool = False
+    rotate_certificates: bool = False
+    migrates: bool = False
+    sqlite_config: FileWrite | None = None  # what a failed migration goes back to
+
+    # What the state file records.
+    adopted: bool = False
+    registered: dict[str, str] = field(default_factory=dict)
+    node_labels: list[str] = field(default_factory=list)
 
     # What is waited for. Under with-node-id, the rest of the Node's name is known only after the start.
     node_prefix: str | None = None
     needs_network: bool = True
     joins: str | None = None
     labels_and_taints: LabelsAndTaints | None = None
+    advice: str = ""  # what a failure adds
 
     @property
     def has_work(self) -> bool:
-        return self.prepare or self.install or self.reboot or self.update_node
+        return self.prepare or self.install or self.reboot or self.update_node or self.migrates
 
     @property
     def interrupts(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 
 from ..errors import Failure
 from ..http.retry import Deadline
@@ -12,7 +13,7 @@ from . import system
 EXITS_BEFORE_GIVING_UP = 4
 LOG_LINES = 15
 STOP_SECONDS = 180
-_PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,Job"
+_PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,Job,ExecMainStartTimestampMonotonic"
 
 
 def state_of(service: str) -> dict[str, str]:
@@ -22,6 +23,11 @@ def state_of(service: str) -> dict[str, str]:
 
 def is_active(state: dict[str, str]) -> bool:
     return state["ActiveState"] == "active" and not state.get("Job")
+
+
+def started_at(state: dict[str, str]) -> float:
+    """When the service's process began, in seconds since 1970."""
+    return time.time() - time.monotonic() + int(state.get("ExecMainStartTimestampMonotonic") or 0) / 1e6
 
 
 def restart(service: str) -> None:
@@ -48,7 +54,12 @@ def wait_until_active(service: str, deadline: Deadline, may_exit: bool) -> None:
 
 def with_log(failure: Failure, service: str, joins: str | None) -> Failure:
     command = ["journalctl", "--no-pager", "--quiet", "--output=cat", f"--lines={LOG_LINES}", f"--unit={service}"]
-    log = re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(system.try_run(*command) or ""))
-    lines = "".join(f"\n  {clip(line)}" for line in log.splitlines())
     address = f" It tried to join {joins}." if joins else ""
-    return Failure(failure.reason, f"{failure.msg}{address}\nThe end of `journalctl --unit={service}`:{lines}")
+    log = tail(system.try_run(*command) or "")
+    return Failure(failure.reason, f"{failure.msg}{address}\nThe end of `journalctl --unit={service}`:{log}")
+
+
+def tail(log: str) -> str:
+    """The last lines of k3s's log, indented and without tokens."""
+    lines = [re.sub(r"(K10[0-9a-f]{64}::)\S+", rf"\1{HIDDEN}", mask(line)) for line in log.splitlines()[-LOG_LINES:]]
+    return "".join(f"\n  {clip(line)}" for line in lines)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import itertools
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
 from .. import programs
-from ..errors import Failure
+from ..errors import Failure, Outcome
 from ..files import sha256, write_atomically
+from ..http.retry import Deadline
 from ..text import clip
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -46,6 +49,16 @@ def try_run(*command: str, path: str = SYSTEM_PATH) -> str | None:
         return None
 
 
+def retrying(attempt: Callable[[], Outcome], deadline: Deadline) -> Outcome:
+    """Repeat an attempt until it raises no Failure, and at the deadline raise the last one."""
+    while True:
+        try:
+            return attempt()
+        except Failure:
+            if not deadline.pause(at_least=0.5):
+                raise
+
+
 def read_text(path: str) -> str:
     try:
         with open(path, errors="replace") as file:
@@ -73,6 +86,25 @@ def write(path: str, content: bytes | BinaryIO, mode: int) -> None:
     for draft in file.parent.glob(f".{glob.escape(file.name[:50])}.*draft"):
         draft.unlink()
     write_atomically(file, content, mode)
+
+
+def unused(path: str) -> str:
+    """The path, with a number after it if it is taken."""
+    names = itertools.chain([path], (f"{path}.{number}" for number in itertools.count(1)))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def move_aside(paths: list[str], folder: str) -> str:
+    """Move those that exist into a new folder, and return its name. A mount point or a link to a folder is emptied."""
+    folder = unused(folder)
+    for path in filter(os.path.lexists, paths):
+        is_elsewhere = os.path.isdir(path) and (os.path.ismount(path) or os.path.islink(path))
+        target = os.path.join(folder, os.path.basename(path)) if is_elsewhere else folder
+        for place in (folder, target):
+            os.makedirs(place, mode=0o700, exist_ok=True)
+        for source in [os.path.join(path, name) for name in os.listdir(path)] if is_elsewhere else [path]:
+            shutil.move(source, target)
+    return folder
 
 
 def remove(path: str) -> None:

@@ -10,7 +10,7 @@ import signal
 import socket
 from collections.abc import Callable
 
-from . import backups, preparation, selinux, service, system, units
+from . import backups, network, preparation, selinux, service, system, units
 from .layout import (
     CONFIG,
     CONFIG_DIR,
@@ -40,11 +40,11 @@ def remove(plan: HostPlan, warn: Callable[[str], None]) -> list[str]:
     layout = state.layout
     if units.paths_of(layout.service):
         service.stop(layout.service)
-    kill_all(layout)
+    kill_all(layout, plan.virtual_ips)
 
-    network = glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}") + glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}-*")
+    leases = glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}") + glob.glob(f"/var/lib/cni/*/{CNI_NETWORK}-*")
     mounts, kept_mounts = set(mount_points()), []
-    for folder in (*layout.contents, *_FOLDERS, *network):
+    for folder in (*layout.contents, *_FOLDERS, *leases):
         parent, name = os.path.split(folder)
         kept_mounts += _delete(os.path.join(os.path.realpath(parent), name), mounts)
     links = [f"{layout.bin_dir}/{name}" for name in SYMLINKS]
@@ -84,13 +84,14 @@ def _delete(path: str, mounts: set[str]) -> list[str]:
     return kept_mounts
 
 
-def kill_all(layout: Layout) -> None:
-    """Remove what outlives a stopped k3s: containers, mounts, interfaces and firewall rules."""
+def kill_all(layout: Layout, virtual_ips: list[str]) -> None:
+    """Remove what outlives a stopped k3s: containers, mounts, interfaces, virtual IPs and firewall rules."""
     # k3s brings its own ip and iptables, for hosts that have none.
     path = f"{system.SYSTEM_PATH}:{layout.data_dir}/data/current/bin:{layout.data_dir}/data/current/bin/aux"
     _delete_links(_CILIUM_INTERFACES, path)
     processes = _containers(layout)
     theirs = {_inode(f"/proc/{pid}/ns/net") for pid in processes} - {None}
+    announced = [address for pid in processes for address in _announced_by(pid)]
     for pid in processes:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -102,6 +103,7 @@ def kill_all(layout: Layout) -> None:
         system.remove(namespace)
 
     _delete_links(_INTERFACES, path)
+    network.release([*virtual_ips, *announced], path)
     for program in ("iptables", "ip6tables"):
         rules = system.try_run(f"{program}-save", path=path) or ""
         if (kept := without_k3s_rules(rules)) != rules:
@@ -139,6 +141,15 @@ def _containers(layout: Layout) -> set[int]:
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
     return found
+
+
+def _announced_by(pid: int) -> list[str]:
+    """The virtual IPs of a process that is kube-vip."""
+    with contextlib.suppress(OSError):
+        if system.read_text(f"/proc/{pid}/comm") == "kube-vip":
+            settings = re.findall(r"(?:^|\0)(?:vip_)?address=([^\0]+)", system.read_text(f"/proc/{pid}/environ"))
+            return [address for setting in settings for address in setting.split(",")]
+    return []
 
 
 def _inode(path: str) -> int | None:

@@ -44,8 +44,11 @@ def words(line: str) -> list[str]:
         return line.split()
 
 
-def environment_files(text: str) -> list[str]:
-    return [value.lstrip("-") for value in values(text, "EnvironmentFile")]
+def environment_files(text: str, name: str) -> list[str]:
+    """The install script writes %N for the service's name."""
+    names = {"%N": name, "%p": name, "%n": f"{name}.service", "%%": "%"}
+    paths = [value.lstrip("-") for value in values(text, "EnvironmentFile")]
+    return [re.sub("%.", lambda found: names.get(found[0], found[0]), path) for path in paths]
 
 
 def k3s_command(text: str) -> K3sCommand | None:

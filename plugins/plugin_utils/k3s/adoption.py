@@ -45,7 +45,7 @@ def check_unit(host: Host) -> Iterator[str]:
 
 def check_files(host: Host, options: Config, desired: dict[str, File]) -> Iterator[str]:
     layout, registries = host.layout, options.get("private-registry", REGISTRIES)
-    if _is_adopted(host) and (lost := [*_lost_options(host, options), *_lost_variables(host, options)]):
+    if _is_being_adopted(host) and (lost := [*_lost_options(host, options), *_lost_variables(host, options)]):
         yield f"adopting it would lose {some(lost, 12)}. Put that in the role's variables first, as shown above."
     for path, file in desired.items():
         is_replaced = file.is_managed and host.is_foreign(path) and host.text(path) != file.text
@@ -62,7 +62,7 @@ def check_files(host: Host, options: Config, desired: dict[str, File]) -> Iterat
 
 def variables_to_keep(host: Host) -> str | None:
     """As YAML for its host_vars, with the name of a variable in place of each secret."""
-    is_adopted, settings = _is_adopted(host), host.settings
+    is_adopted, settings = _is_being_adopted(host), host.settings
     registries, policy = host.current.get("private-registry", REGISTRIES), host.layout.audit_policy
     variables: dict[str, Any] = {}
     if is_adopted:
@@ -81,13 +81,13 @@ def variables_to_keep(host: Host) -> str | None:
     return to_yaml(redact.with_variables(shown, redact.secrets_of(host, {}))) if shown else None
 
 
-def _is_adopted(host: Host) -> bool:
+def _is_being_adopted(host: Host) -> bool:
     """Also when an earlier adoption was interrupted."""
     return host.is_unmanaged or host.has_unmanaged_unit or host.is_foreign(CONFIG)
 
 
 def _lost_options(host: Host, options: Config) -> Iterator[str]:
-    after = host.with_drop_ins(options)
+    after = host.with_drop_ins({**options, "node-label": config.items(host.settings["config"], "node-label")})
     for name in sorted(host.current.keys() - {*_JOIN_OPTIONS, "config"}):
         old, new = ([item.rstrip("/") for item in config.items(own, name)] for own in (host.current, after))
         if (lost := [item for item in old if item not in new]) and (name != "server" or new):
@@ -107,18 +107,15 @@ def _switched_from_default(host: Host, after: Config) -> list[str]:
 
 
 def _own_variables(host: Host) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in host.environment.items()
-        if not name.startswith("K3S_") and name not in host.argument_variables
-    }
+    read = {*config.VARIABLES, *host.argument_variables}
+    return {name: value for name, value in host.environment.items() if name not in read}
 
 
 def _lost_variables(host: Host, options: Config) -> list[str]:
     after = {name.upper(): set(value.split(",")) for name, value in environment_for(host, options).items()}
-    return [
-        name for name, value in _own_variables(host).items() if set(value.split(",")) - after.get(name.upper(), set())
-    ]
+    # The K3S_ variables that are left here are ones that k3s ignores.
+    used = {name: value for name, value in _own_variables(host).items() if not name.startswith("K3S_")}
+    return [name for name, value in used.items() if set(value.split(",")) - after.get(name.upper(), set())]
 
 
 def _lost_values(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils.errors import Failure
@@ -12,25 +13,43 @@ from ...module_utils.k3s.releases import Assets, Version, asset_url, checksum_in
 from ...module_utils.k3s.schema import AirgapFile, HostPlan, NodeFacts
 from ...module_utils.manifests.sources import decoded
 from ...module_utils.text import some
-from . import config, files, redact
+from . import config, files, labels, redact
 from .hosts import Host
+from .topology import Cluster
 
 
 def empty_plan(host: Host) -> HostPlan:
     """A plan that does nothing."""
     settings = host.settings
-    return HostPlan(
+    plan = HostPlan(
         settings["state"], host.layout, host.node, settings["timeout"], settings["proxy"], settings["no_proxy"]
     )
+    plan.summary = f"{host.layout.role} {host.versions[-1]}. No change." if host.versions else "no k3s. No change."
+    return plan
 
 
-def install_plan(host: Host, options: config.Config, desired: dict[str, files.File], version: Version) -> HostPlan:
-    plan = empty_plan(host)
+def install_plan(
+    host: Host,
+    cluster: Cluster,
+    options: config.Config,
+    desired: dict[str, files.File],
+    version: Version,
+    causes: Sequence[str],
+) -> HostPlan:
+    plan, node = empty_plan(host), cluster.nodes.get(host.node or "")
+    plan.adopted, plan.needs_network = host.is_adopted, not cluster.awaits_cni
+    plan.registered = {"name": host.base_name(host.desired), "address": host.node_ip(host.desired) or ""}
+    plan.node_labels = labels.for_the_node(config.items(host.settings["config"], "node-label"))
+    if host.is_server and cluster.datastore == "etcd" and "etcd-snapshot-dir" in host.desired:
+        plan.folders = sorted({host.snapshot_folder(host.desired)} - set(host.facts["folders"]))
     plan.managed_files = [path for path, file in desired.items() if file.is_managed]
     plan.secrets = redact.secrets_of(host, options)
     _plan_release(plan, host, version)
     changed = _plan_files(plan, host, desired)
-    _plan_restart(plan, host, [path for path in changed if _needs_restart(host, path, options)])
+    changed = [os.path.basename(path) for path in changed if _needs_restart(host, path, options, node)]
+    _plan_restart(plan, host, [*changed, *causes, *_renewals(host)])
+    _plan_migration(plan, host, cluster)
+    _plan_labels_and_taints(plan, host, node)
     plan.prepare = not host.install_state or bool(plan.binary or plan.uploads)
     if not (host.datastore or (host.running and host.facts["has_joined"])):
         plan.joins = options.get("server")
@@ -46,16 +65,37 @@ def install_plan(host: Host, options: config.Config, desired: dict[str, files.Fi
     return plan
 
 
-def plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) -> None:
-    """A known Node is updated before config.yaml, which is the only record of what the role set on it."""
-    if not host.settings["sync_labels_and_taints"]:
+def _renewals(host: Host) -> list[str]:
+    """k3s renews its certificates only when it starts."""
+    return [f"certificates valid until {expiry.date}" for expiry in host.expiring if expiry.is_renewable][:1]
+
+
+def _plan_migration(plan: HostPlan, host: Host, cluster: Cluster) -> None:
+    is_unchecked = bool(host.install_state and host.install_state.migration and host.has_etcd)
+    plan.migrates = is_unchecked or (host.datastore == "sqlite" and cluster.datastore == "etcd")
+    if not plan.migrates:
         return
-    plan.labels_and_taints = {
-        "labels": config.items(host.desired, "node-label"),
-        "taints": config.items(host.desired, "node-taint"),
-        "earlier_labels": config.items(host.current, "node-label"),
-        "earlier_taints": config.items(host.current, "node-taint"),
-    }
+    plan.summary += " Check the move from SQLite to etcd." if is_unchecked else " Move from SQLite to etcd."
+    # Its own options, and not the earlier file, which an adoption may have left incomplete.
+    if "cluster-init" not in host.with_drop_ins({}):
+        options = files.options_for(host, cluster)
+        plan.sqlite_config = files.config_file({k: v for k, v in options.items() if k != "cluster-init"}).at(CONFIG)
+
+
+def _plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) -> None:
+    """A known Node is updated before config.yaml and the state file, which record what the role set on it."""
+    if host.settings["sync_labels_and_taints"]:
+        recorded = host.install_state.node_labels if host.install_state else []
+        plan.labels_and_taints = {
+            "labels": config.items(host.desired, "node-label"),
+            "taints": config.items(host.desired, "node-taint"),
+            "earlier_labels": [*config.items(host.current, "node-label"), *recorded],
+            "earlier_taints": config.items(host.current, "node-taint"),
+        }
+    elif plan.node_labels:
+        plan.labels_and_taints = {"labels": plan.node_labels, "taints": [], "earlier_labels": [], "earlier_taints": []}
+    else:
+        return
     if node and (changes := label_and_taint_changes(node, plan.labels_and_taints)):
         plan.update_node = True
         plan.summary += f" Node: {some([f'{verb} {item}' for verb, items in changes.items() for item in items], 8)}."
@@ -68,18 +108,24 @@ def _plan_release(plan: HostPlan, host: Host, version: Version) -> None:
     plan.selinux = files.uses_selinux(host)
     plan.selinux_policy = plan.selinux and not host.facts["selinux"]["has_policy"]
     if plan.installed_version != plan.version:
-        plan.binary = {"name": assets.binary, "url": "", "checksums_url": ""}
-    if settings["airgap_dir"]:
+        is_previous = host.facts["previous_version"] == plan.version
+        plan.binary = {"name": assets.binary, "url": "", "checksums_url": "", "is_previous": is_previous}
+        if host.versions and host.versions[0] < version:
+            plan.advice = f"To go back to {host.versions[0]}, run windlass.cluster.k3s_restore. It lists the backups."
+    lacking = plan.binary if plan.binary and not plan.binary["is_previous"] else None
+    if host.keeps_images:
+        plan.managed_files += [path for path in host.managed_files if path.startswith(host.layout.image_bundle(""))]
+    elif settings["airgap_dir"]:
         folder = AirgapDir(settings["airgap_dir"], assets)
-        plan.uploads += [folder.binary()] if plan.binary else []
+        plan.uploads += [folder.binary()] if lacking else []
         plan.uploads += folder.packages(host.facts["machine"]) if plan.selinux_policy else []
         if bundle := folder.bundle():
             plan.managed_files.append(path := host.layout.image_bundle(bundle["name"]))
             if host.facts["files"].get(path, {}).get("sha256") != bundle["sha256"]:
                 plan.uploads.append({**bundle, "install_as": path})
-    elif plan.binary:
-        plan.binary["url"] = asset_url(settings["release_url"], version.tag, assets.binary)
-        plan.binary["checksums_url"] = asset_url(settings["release_url"], version.tag, assets.checksums)
+    elif lacking:
+        lacking["url"] = asset_url(settings["release_url"], version.tag, assets.binary)
+        lacking["checksums_url"] = asset_url(settings["release_url"], version.tag, assets.checksums)
 
 
 def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> list[str]:
@@ -91,7 +137,7 @@ def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> l
             plan.writes.append(file.at(path))
     plan.backups = [path for path in desired if host.is_foreign(path)]
     stale = set(host.managed_files)
-    if plan.binary and host.settings["airgap_dir"]:
+    if plan.binary and host.settings["airgap_dir"] and not host.keeps_images:
         stale.update(map(layout.image_bundle, Assets.for_machine(host.facts["machine"]).bundles))
     plan.removals = sorted(path for path in stale if path in on_disk and path not in (*desired, *plan.managed_files))
     # An image that k3s has imported stays, so removing its bundle needs no restart.
@@ -106,29 +152,41 @@ def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> l
     return changed
 
 
-def _needs_restart(host: Host, path: str, options: config.Config) -> bool:
-    """k3s watches its manifests, and reads taints only when it registers the Node."""
+def _needs_restart(host: Host, path: str, options: config.Config, node: NodeFacts | None) -> bool:
+    """k3s watches its manifests. Some options it reads only once, and some say what it does anyway."""
     if path != CONFIG or host.is_foreign(CONFIG):
         return not path.startswith(host.layout.manifest(""))
-    on_the_node = ("node-taint", "node-label") if host.settings["sync_labels_and_taints"] else ("node-taint",)
     old = host.parsed(CONFIG)
+    harmless = {
+        "node-taint": True,
+        "node-label": host.settings["sync_labels_and_taints"] or _kubelet_labels(old) == _kubelet_labels(options),
+        # A node that is in the cluster knows all servers.
+        "server": "server" in old and (host.datastore or ("server" not in host.desired and node and node["ready"])),
+        "node-ip": "node-ip" not in (*old, *host.desired),
+    }
     differing = {name for name in (*old, *options) if old.get(name) != options.get(name)}
-    return not (differing and differing <= set(on_the_node))
+    return not (differing and all(map(harmless.get, differing)))
 
 
-def _plan_restart(plan: HostPlan, host: Host, changed: list[str]) -> None:
+def _kubelet_labels(options: config.Config) -> list[str]:
+    return [label for label in config.items(options, "node-label") if not labels.for_the_node([label])]
+
+
+def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
     """Fill in whether the host is touched and restarted, and the summary that says why."""
     reasons = [
         *(["new release"] if plan.binary else []),
         *(["SELinux policy"] if plan.selinux_policy else []),
         *(upload["name"] for upload in plan.uploads if upload["install_as"]),
-        *map(os.path.basename, changed),
+        *causes,
     ]
     if not reasons and host.install_state and host.install_state.restart_pending:
         reasons = ["an earlier run stopped before its restart"]
     paths = [*(file["path"] for file in plan.writes), *plan.removals]
     paths += [path for path in plan.managed_files if path not in (*host.managed_files, *paths)]
-    updates = [*map(os.path.basename, paths), *([] if host.facts["enabled"] else ["start at boot"])]
+    updates = [*map(os.path.basename, paths), *plan.folders, *([] if host.facts["enabled"] else ["start at boot"])]
+    if host.install_state and host.install_state.node_labels != plan.node_labels:
+        updates.append("the record of its labels")
     plan.restart = bool(reasons) or not host.running
     plan.install = plan.restart or bool(updates)
     earlier = f"{host.versions[0]} to " if host.versions and host.versions[0].tag != plan.version else ""

@@ -87,6 +87,28 @@ MUST_MATCH = {
     "service-cidr": "10.43.0.0/16",
     "supervisor-metrics": "false",
 }
+# The variables that k3s reads as options.
+VARIABLES = {
+    "K3S_URL": "server",
+    "K3S_CONFIG_FILE": "config",
+    "K3S_KUBECONFIG_OUTPUT": "write-kubeconfig",
+    **{f"K3S_KUBECONFIG_{part.upper()}": f"write-kubeconfig-{part}" for part in ("group", "mode", "name")},
+    **{
+        f"K3S_{name.upper().replace('-', '_')}": name
+        for name in _words("""
+            agent-token agent-token-file apiserver-bind-address apiserver-port cluster-init cluster-reset data-dir
+            datastore-cafile datastore-certfile datastore-endpoint datastore-keyfile debug lb-server-port node-name
+            resolv-conf selinux supervisor-port system-default-registry token token-file vpn-auth vpn-auth-file
+        """)
+    },
+}
+# The pairs of options with which k3s exits.
+EXCLUSIVE = (
+    ("datastore-endpoint", "disable-etcd"),
+    ("datastore-endpoint", "disable-apiserver"),
+    ("embedded-registry", "docker"),
+    ("embedded-registry", "container-runtime-endpoint"),
+)
 ALIASES = {
     "c": "config",
     "d": "data-dir",

@@ -12,10 +12,11 @@ from ...module_utils.files import to_yaml
 from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, REGISTRIES, TEMPLATE_V2, TEMPLATE_V3, Layout
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import FileWrite
-from . import config
+from . import addresses, config, labels
 from .config import Config
 from .hosts import HEADER, Host
 from .settings import ContainerdTemplate
+from .topology import Cluster
 
 _UNIT = """\
 [Unit]
@@ -75,23 +76,30 @@ class File:
 
 
 def uses_selinux(host: Host) -> bool:
-    return host.settings["selinux"] and host.facts["selinux"]["on"]
+    """An adopted host gets the policy only if its options ask for it."""
+    status = host.facts["selinux"]
+    is_wanted = not host.is_adopted or status["has_policy"] or config.is_on(host.desired, "selinux")
+    return host.settings["selinux"] and status["on"] and is_wanted
 
 
 def reachable_address(host: Host) -> str:
     return host.settings["address"] or host.address
 
 
-def options_for(host: Host, join_options: Config) -> Config:
+def options_for(host: Host, cluster: Cluster) -> Config:
     settings, layout = host.settings, host.layout
     given = {
         name: value for name, value in settings["config"].items() if name not in ("token", "server", "cluster-init")
     }
-    options = {**({"selinux": True} if uses_selinux(host) else {}), **given, **join_options}
+    options: Config = {"selinux": True} if uses_selinux(host) and not host.is_adopted else {}
+    options = {**options, **given, **addresses.pinned_node_ip(host, cluster), **cluster.join_options(host)}
+    if on_the_node := labels.for_the_node(all_labels := config.items(options, "node-label")):
+        options["node-label"] = [label for label in all_labels if label not in on_the_node]
     if host.is_server:
         shared = urlsplit(host.desired.get("server", "")).hostname
-        names = [*config.items(options, "tls-san"), reachable_address(host), *filter(None, [shared])]
-        options["tls-san"] = list(dict.fromkeys(names))
+        implied = [settings["address"]] if host.is_adopted else [reachable_address(host), shared]
+        if names := list(dict.fromkeys(filter(None, [*config.items(options, "tls-san"), *implied]))):
+            options["tls-san"] = names
     if host.is_server and settings["audit"]:
         audit = {"policy-file": layout.audit_policy, "log-path": layout.audit_log}
         audit.update({"log-maxage": "30", "log-maxbackup": "10", "log-maxsize": "100"})
@@ -114,12 +122,16 @@ def environment_for(host: Host, options: Config) -> dict[str, str]:
     return {**proxies, "NO_PROXY": ",".join(dict.fromkeys(direct)), **settings["environment"]}
 
 
+def config_file(options: Config) -> File:
+    return File(HEADER + to_yaml(options))
+
+
 def desired_files(host: Host, options: Config, version: Version) -> dict[str, File]:
     settings, layout = host.settings, host.layout
     unit = _UNIT.format(role=layout.role, service=layout.service, environment=layout.environment, binary=layout.binary)
     variables = "".join(f"{name}={_quoted(value)}\n" for name, value in environment_for(host, options).items())
     files = {
-        CONFIG: File(HEADER + to_yaml(options)),
+        CONFIG: config_file(options),
         layout.environment: File(HEADER + variables),
         layout.unit: File(HEADER + unit, 0o644),
         **{layout.manifest(name): File(text) for name, text in settings["manifests"].items()},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 from collections.abc import Iterator
 from typing import Any, Union
@@ -9,12 +10,14 @@ from typing import Any, Union
 from ...module_utils.errors import Failure
 from ...module_utils.k3s.schema import Firewall, PreparationStep
 from ...module_utils.text import some
-from .hosts import Host
+from . import addresses, config
+from .hosts import Host, ip_version
 from .topology import Cluster
 
 Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
 # Cilium's tunnel has the port of flannel's VXLAN.
 _TUNNEL_PORTS = {"wireguard-native": ["51820-51821/udp"], "host-gw": [], "none": ["8472/udp", "4240/tcp"]}
+_IPV6_RANGES = {"cluster-cidr": "fd00:42::/56", "service-cidr": "fd00:43::/112"}
 
 
 def steps(host: Host, cluster: Cluster, record: dict[str, Any]) -> Iterator[PreparationStep]:
@@ -38,7 +41,7 @@ def removal(rule: list[str]) -> PreparationStep:
 def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[str]]:
     api = [f"{host.desired.get('https-listen-port', 6443)}/tcp"] if host.is_server else []
     between_nodes = [(source, port) for source in _sources(host, cluster) for port in _node_ports(host, cluster)]
-    ranges = [_network(item) for name in ("cluster-cidr", "service-cidr") for item in cluster.option(name).split(",")]
+    ranges = _cluster_ranges(host, cluster)
     if firewall["program"] == "ufw":
         yield from (["ufw", "allow", port] for port in api)
         for source, port in between_nodes:
@@ -46,16 +49,39 @@ def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[st
             yield ["ufw", "allow", "from", _shown(source), "to", "any", "port", numbers, "proto", protocol]
         yield from (["ufw", "allow", "from", _shown(network)] for network in ranges)
         return
-    links = [link for link, address in host.facts["interfaces"].items() if address == host.node_ip(host.desired)]
-    zone = next(firewall["zones"][link] for link in (*links, "") if link in firewall["zones"])
-    items = [(zone, f"port={port}") for port in api] + [("trusted", f"source={network}") for network in ranges]
+    links = [link for link in host.facts["interfaces"] if host.node_ip(host.desired) in host.addresses_on(link)]
+    own_zone = next(firewall["zones"][link] for link in (*links, "") if link in firewall["zones"])
+    items = [(own_zone, f"port={port}") for port in api] + [("trusted", f"source={network}") for network in ranges]
     for source, port in between_nodes:
         numbers, protocol = port.split("/")
-        match = f'family="ipv{source.version}" source address="{_shown(source)}"'
-        items.append((zone, f'rich-rule=rule {match} port port="{numbers}" protocol="{protocol}" accept'))
+        for zone in (own_zone, *_zones_of(source, firewall)):
+            items += [(zone, f"port={port}") for port in api]
+            items.append((zone, _rich_rule(source, f'port port="{numbers}" protocol="{protocol}" accept')))
+    items += [(zone, _rich_rule(network, "accept")) for network in ranges for zone in _zones_of(network, firewall)]
     # Both, because a reload would drop the rules that others have added at run time.
     for command in (["firewall-cmd", "--permanent"], ["firewall-cmd"]):
-        yield from ([*command, f"--zone={zone}", f"--add-{item}"] for zone, item in items)
+        yield from ([*command, f"--zone={zone}", f"--add-{item}"] for zone, item in dict.fromkeys(items))
+
+
+def _zones_of(network: Network, firewall: Firewall) -> Iterator[str]:
+    """firewalld sends a packet to the zone of its source, and only if there is none to that of its interface."""
+    for source, zone in firewall["sources"].items():
+        # A source can also be a MAC address.
+        with contextlib.suppress(ValueError):
+            if zone != "trusted" and ipaddress.ip_network(source, strict=False).overlaps(network):
+                yield zone
+
+
+def _rich_rule(source: Network, action: str) -> str:
+    return f'rich-rule=rule family="ipv{source.version}" source address="{_shown(source)}" {action}'
+
+
+def _cluster_ranges(host: Host, cluster: Cluster) -> list[Network]:
+    """The defaults have the IP version of the node's first address."""
+    is_ipv6 = ip_version(host.node_ip(host.desired) or "") == 6
+    defaults = _IPV6_RANGES if is_ipv6 else config.MUST_MATCH
+    given = [config.items(cluster.servers[0].desired, name) or [defaults[name]] for name in _IPV6_RANGES]
+    return [_network(item) for items in given for item in items]
 
 
 def _node_ports(host: Host, cluster: Cluster) -> Iterator[str]:
@@ -71,14 +97,15 @@ def _node_ports(host: Host, cluster: Cluster) -> Iterator[str]:
 
 def _sources(host: Host, cluster: Cluster) -> list[Network]:
     """VXLAN has no authentication, so a public network is never the default."""
-    own = _network(host.node_ip(host.desired) or host.address)
-    nearby = [near for near in map(_network, host.facts["networks"]) if near.is_private and _has(near, own)]
-    sources = list(map(_network, host.settings["firewall_sources"])) or nearby[:1] or [own]
-    peers = {peer.name: peer.node_ip(peer.desired) for peer in (*cluster.servers, *cluster.hosts)}
+    private = [near for items in host.facts["interfaces"].values() for near in map(_network, items) if near.is_private]
+    own = map(_network, addresses.node_ips(host, cluster) or [host.address])
+    nearby = [next((near for near in private if _has(near, address)), address) for address in own]
+    sources = list(map(_network, host.settings["firewall_sources"])) or nearby
     if outside := [
-        f"{name} at {address}"
-        for name, address in peers.items()
-        if address and not any(_has(source, _network(address)) for source in sources)
+        f"{peer.name} at {address}"
+        for peer in dict.fromkeys([*cluster.servers, *cluster.hosts])
+        for address in addresses.node_ips(peer, cluster)
+        if not any(_has(source, _network(address)) for source in sources)
     ]:
         raise Failure(
             "Refused",

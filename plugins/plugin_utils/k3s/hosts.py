@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import base64
+import ipaddress
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ...module_utils.errors import Failure
 from ...module_utils.k3s import units
@@ -13,22 +16,19 @@ from ...module_utils.k3s.layout import CONFIG, DEFAULT_DATA_DIR, DROP_INS, Insta
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, HostFacts
 from ...module_utils.libraries import yaml
-from . import config
+from . import certificates, config
 from .config import Config
 from .settings import HostSettings
 
 HEADER = "# Written by windlass.cluster.k3s_install, which overwrites changes.\n"
-_OPTION_VARIABLES = {
-    "K3S_URL": "server",
-    "K3S_CONFIG_FILE": "config",
-    "K3S_KUBECONFIG_GROUP": "write-kubeconfig-group",
-    "K3S_KUBECONFIG_MODE": "write-kubeconfig-mode",
-    "K3S_KUBECONFIG_OUTPUT": "write-kubeconfig",
-}
 
 
 def https_url(address: str, port: int) -> str:
     return f"https://{f'[{address}]' if ':' in address else address}:{port}"
+
+
+def ip_version(address: str) -> int:
+    return 6 if ":" in address else 4
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +37,8 @@ class Host:
     facts: HostFacts
     # Empty for a server that is not in this run, and so stays as it is.
     settings: HostSettings
+    # In an air gap, whether its image bundle stays although the version changes.
+    keeps_images: bool = False
 
     @property
     def in_run(self) -> bool:
@@ -56,7 +58,17 @@ class Host:
 
     @property
     def running(self) -> bool:
-        return self.facts["running"]
+        """A server whose certificates have expired is of no use until it restarts, and needs its peers to."""
+        has_expired = any(expiry.is_renewable and expiry.end < self.facts["now"] for expiry in self.expiring)
+        return self.facts["running"] and not (has_expired and self.is_server and not self.facts["nodes"])
+
+    @cached_property
+    def expiring(self) -> list[certificates.Expiry]:
+        return certificates.expiring(self.facts)
+
+    @property
+    def will_stay_up(self) -> bool:
+        return self.running and self.in_run and self.stays
 
     @property
     def will_run(self) -> bool:
@@ -76,9 +88,37 @@ class Host:
         return self.facts["datastore"] == "etcd"
 
     @property
+    def etcd_name(self) -> str:
+        return self.facts["etcd_name"]
+
+    @property
+    def agent_token(self) -> str | None:
+        """The token for agents, if the server has one besides its own."""
+        return self.facts["agent_token"] if self.facts["agent_token"] != self.facts["token"] else None
+
+    @property
+    def restore(self) -> dict[str, Any]:
+        """The state file's record of the last restore."""
+        return self.install_state.restore if self.install_state else {}
+
+    @property
+    def is_being_restored(self) -> bool:
+        return bool(self.restore) and self.restore["stage"] != "done"
+
+    @property
+    def is_installed(self) -> bool:
+        """To a removal, what is left on a disk that it keeps is no k3s."""
+        return bool(self.install_state or (self.facts["existing_paths"] if self.stays else self.facts["is_removable"]))
+
+    @property
     def is_unmanaged(self) -> bool:
         """Whether it has a k3s that the role did not install."""
-        return bool(self.facts["existing_paths"]) and not self.install_state
+        return self.is_installed and not self.install_state
+
+    @property
+    def is_adopted(self) -> bool:
+        """Whether its k3s has run without the role, which then adds nothing that no variable asks for."""
+        return self.install_state.adopted if self.install_state else bool(self.facts["unit_paths"])
 
     @property
     def has_unmanaged_unit(self) -> bool:
@@ -96,7 +136,9 @@ class Host:
         is_elsewhere = "datastore-endpoint" in self.current or config.is_on(self.current, "disable-etcd")
         is_external = self.facts["token"] and is_elsewhere
         kind: Datastore = "external" if "datastore-endpoint" in self.current else "etcd"
-        return (self.facts["datastore"] or (kind if is_external else None)) if self.is_server else None
+        if not self.is_server or not (self.stays or self.is_installed):
+            return None
+        return self.facts["datastore"] or (kind if is_external else None)
 
     @property
     def versions(self) -> list[Version]:
@@ -118,7 +160,11 @@ class Host:
     def environment(self) -> dict[str, str]:
         """The service's variables. Those in files win, as in systemd."""
         given = [word for line in units.values(self.unit_text, "Environment") for word in units.words(line)]
-        paths = units.environment_files(self.unit_text) if self.has_unmanaged_unit else [self.layout.environment]
+        paths = (
+            units.environment_files(self.unit_text, self.layout.service)
+            if self.has_unmanaged_unit
+            else [self.layout.environment]
+        )
         in_files = [pair for path in paths for pair in units.directives(self.text(path) or "")]
         return {
             **dict(word.partition("=")[::2] for word in given),
@@ -146,11 +192,10 @@ class Host:
 
     @property
     def _variable_options(self) -> Config:
-        return {
-            _OPTION_VARIABLES.get(name, name.removeprefix("K3S_").lower()): value
-            for name, value in self.environment.items()
-            if name.startswith("K3S_") and name not in self.argument_variables
-        }
+        """The install script stores every K3S_ variable of its caller, and k3s reads only those that it knows."""
+        known = {name: option for name, option in config.VARIABLES.items() if name not in self.argument_variables}
+        given = {known[name]: value for name, value in self.environment.items() if name in known}
+        return {name: value for name, value in given.items() if self.is_server or name not in config.SERVER_ONLY}
 
     @property
     def _argument_options(self) -> Config:
@@ -176,10 +221,32 @@ class Host:
 
     @property
     def node(self) -> str | None:
-        if config.is_on(self.desired, "disable-agent"):
+        return (
+            None
+            if config.is_on(self.desired, "disable-agent")
+            else self.base_name(self.desired) + self._id(self.desired)
+        )
+
+    @cached_property
+    def registered_node(self) -> str | None:
+        """The name that its node has had so far, whatever its hostname is by now."""
+        if not (self.facts["has_joined"] and self.current) or config.is_on(self.current, "disable-agent"):
             return None
-        suffix = f"-{self.facts['node_id']}" if config.is_on(self.desired, "with-node-id") else ""
-        return self.base_name(self.desired) + suffix
+        if remembered := self.install_state and self.install_state.registered.get("name"):
+            return remembered + self._id(self.current)
+        return certificates.node_name(self.facts) or self.base_name(self.current) + self._id(self.current)
+
+    @property
+    def node_names(self) -> list[str]:
+        """The names that a Node of this host may have."""
+        given = self.base_name(self.settings["config"]) if self.in_run and not self.current else None
+        return list(dict.fromkeys(filter(None, [self.registered_node, given, self.node])))
+
+    def _id(self, options: Config) -> str:
+        return f"-{self.facts['node_id']}" if config.is_on(options, "with-node-id") else ""
+
+    def snapshot_folder(self, options: Config) -> str:
+        return os.path.join("/", str(options.get("etcd-snapshot-dir") or self.layout.etcd_snapshots))
 
     @property
     def has_api(self) -> bool:
@@ -190,15 +257,25 @@ class Host:
         """The address at which the other nodes reach it."""
         names = ("bind-address", "advertise-address", "node-ip")
         given = [item for name in names for item in config.items(self.desired, name) if item not in ("0.0.0.0", "::")]
-        found = [*given, self.facts["interfaces"].get(self.desired.get("flannel-iface", "")), self.facts["address"]]
+        found = [*given, self.node_ip(self.desired)]
         if not any(found):
             raise Failure("NoAddress", "it has no address but loopback. Set node-ip.")
         return str(next(filter(None, found)))
 
     def node_ip(self, options: Config) -> str | None:
         """The address that it has for the other nodes with these options, and for etcd."""
-        on_interface = self.facts["interfaces"].get(options.get("flannel-iface", ""))
-        return next(iter(config.items(options, "node-ip")), None) or on_interface or self.facts["address"]
+        return next(iter(self.node_ips(options)), None)
+
+    def node_ips(self, options: Config) -> list[str]:
+        """The same for each IP version."""
+        found = self.addresses_on(options.get("flannel-iface", "")) or self.facts["addresses"]
+        firsts = {ip_version(address): address for address in reversed(found)}
+        return config.items(options, "node-ip") or [firsts[version] for version in sorted(firsts)]
+
+    def addresses_on(self, link: str) -> list[str]:
+        """A virtual IP has no network around it, and so comes last."""
+        found = map(ipaddress.ip_interface, self.facts["interfaces"].get(link, []))
+        return [str(item.ip) for item in sorted(found, key=lambda item: item.network.num_addresses == 1)]
 
     def url(self, address: str) -> str:
         return https_url(address, self.desired.get("https-listen-port", 6443))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypedDict
 
@@ -12,9 +12,26 @@ from ...module_utils.k3s.layout import DEFAULT_DATA_DIR, DROP_INS
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan
 from ...module_utils.text import some
-from . import adoption, batches, changes, config, files, preflight, preparation
+from . import (
+    addresses,
+    adoption,
+    archives,
+    backup,
+    batches,
+    changes,
+    config,
+    files,
+    preflight,
+    preparation,
+    quorum,
+    removal,
+)
+from .backup import ArchivePlan
+from .batches import Batch
 from .hosts import Host
 from .topology import Cluster
+
+Warn = Callable[[str], None]
 
 
 class ClusterPlan(TypedDict):
@@ -23,6 +40,8 @@ class ClusterPlan(TypedDict):
     batches: list[list[str]]
     hosts: dict[str, dict[str, Any]]  # each one's HostPlan
     kubeconfig_from: str | None
+    archive_before: ArchivePlan | None
+    archive_after: ArchivePlan | None
 
 
 def refuse(errors: Iterable[str]) -> None:
@@ -30,54 +49,104 @@ def refuse(errors: Iterable[str]) -> None:
         raise Failure("Refused", f"Nothing was changed.\n{some(found, 10, chr(10))}")
 
 
-def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Callable[[str], None]) -> ClusterPlan:
-    in_run = [host for host in cluster.all_hosts if host.in_run]
-    refuse(preflight.check_groups(in_run))
-    refuse(_check_each(cluster.all_hosts, _check_parsable))
-    errors = _check_each(in_run, preflight.check_ownership)
-    refuse(
-        [*errors, *_check_each(cluster.hosts, preflight.check_host), *_check_each(cluster.hosts, adoption.check_unit)]
-    )
-
+def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Warn) -> ClusterPlan:
+    check_readable(cluster)
+    check_hosts(cluster)
     plans: dict[Host, HostPlan] = {}
-    ordered: list[batches.Batch] = []
+    ordered: list[Batch] = []
     if cluster.hosts:
         refuse(preflight.check_cluster(cluster))
         chosen = _choose_versions(cluster, resolve_channel)
         refuse(preflight.check_versions(cluster, chosen))
-
-        def plan_host(host: Host) -> Iterator[str]:
-            options = files.options_for(host, cluster.join_options(host))
-            desired = files.desired_files(host, options, chosen[host])
-            yield from adoption.check_files(host, options, desired)
-            yield from preflight.check_cgroup(host, chosen[host], desired)
-            plan = plans[host] = changes.install_plan(host, options, desired, chosen[host])
-            plan.needs_network = not cluster.awaits_cni
-            changes.plan_labels_and_taints(plan, host, cluster.nodes.get(host.node or ""))
-            preparation.prepare(plan, host, cluster)
-            # After a reboot, a service that was not enabled has to be started.
-            plan.restart = plan.restart or (plan.reboot and not host.facts["enabled"])
-            if not plan.has_work:
-                plan.summary += " No change."
-            for warning in (*_host_warnings(host, options), *preparation.warnings(host, cluster)):
-                warn(f"{host.name}: {warning}")
-
-        refuse(_check_each(cluster.hosts, plan_host))
-        ordered = batches.install_batches(cluster, plans)
-        refuse(list(batches.check_quorum(cluster, plans)) or batches.assign_servers(cluster, ordered, plans))
-        ordered = batches.without_idle_hosts(cluster, ordered, plans)
-        for warning in _warnings(cluster, chosen):
+        plans = install_plans(cluster, chosen, warn)
+        ordered = batches.without_idle_hosts(cluster, order(cluster, plans), plans)
+        for warning in (*quorum.warnings(cluster), *_warnings(cluster, chosen)):
             warn(warning)
 
-    leaving = batches.removal_plans(cluster, warn)
-    refuse(batches.plan_etcd_removal(cluster, leaving))
-    ordered += batches.removal_batches(leaving)
-    plans.update(leaving)
+    leaving = removal.plans_for(cluster, warn)
+    refuse([*removal.check_last_server(cluster, leaving), *quorum.check_removals(cluster, leaving)])
+    return cluster_plan(cluster, [*ordered, *removal.batches_of(leaving)], {**plans, **leaving})
+
+
+def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> ClusterPlan:
+    """A backup only reads, so none of the role's other checks holds it up."""
+    check_readable(cluster)
+    plan = backup.archive_plan(cluster, given, {})
+    plans = {host: changes.empty_plan(host) for host in cluster.members if host.in_run}
+    source = next(host for host in plans if host.name == plan["snapshot"]["host"])
+    for host, own in plans.items():
+        own.summary = f"server {host.facts['version']}. Back up its configuration."
+    plans[source].summary = (
+        f"server {source.facts['version']}. Back up {'etcd' if source.has_etcd else 'SQLite'}, the token and "
+        f"the configuration, but no volumes, into {plan['folder']}."
+    )
+    if old := archives.outdated(plan, None):
+        plans[source].summary += f" Then delete {some([path.name for path in old], 3)}."
+    for name in cluster.unreachable_servers:
+        warn(f"The server {name} cannot be reached, so its configuration is not in the archive.")
+    return {**cluster_plan(cluster, [[source]], plans), "archive_before": plan}
+
+
+def check_readable(cluster: Cluster) -> None:
+    refuse(preflight.check_groups([host for host in cluster.all_hosts if host.in_run]))
+    refuse(check_each(cluster.all_hosts, _check_parsable))
+
+
+def check_hosts(cluster: Cluster, restoring: bool = False) -> None:
+    """A restore replaces the data, so it has checks of its own for what depends on that."""
+
+    def check(host: Host) -> Iterator[str]:
+        yield from preflight.check_host(host, cluster)
+        yield from adoption.check_unit(host)
+        if host.datastore and not restoring:
+            yield from preflight.check_against_datastore(host, cluster)
+
+    refuse([] if restoring else preflight.check_no_restore(cluster))
+    in_run = [host for host in cluster.all_hosts if host.in_run]
+    refuse([*check_each(in_run, preflight.check_ownership), *check_each(cluster.hosts, check)])
+
+
+def install_plans(
+    cluster: Cluster, chosen: dict[Host, Version], warn: Warn, causes: Sequence[str] = ()
+) -> dict[Host, HostPlan]:
+    """The plans of the hosts that stay. `causes` make every host restart."""
+    plans: dict[Host, HostPlan] = {}
+
+    def plan_host(host: Host) -> Iterator[str]:
+        options = files.options_for(host, cluster)
+        desired = files.desired_files(host, options, chosen[host])
+        yield from adoption.check_files(host, options, desired)
+        yield from preflight.check_cgroup(host, chosen[host], desired)
+        plan = plans[host] = changes.install_plan(host, cluster, options, desired, chosen[host], causes)
+        preparation.prepare(plan, host, cluster)
+        # After a reboot, a service that was not enabled has to be started.
+        plan.restart = plan.restart or (plan.reboot and not host.facts["enabled"])
+        yield from addresses.check_start(host, plan)
+        if not plan.has_work:
+            plan.summary += " No change."
+        for warning in (*_host_warnings(host, options, plan), *preparation.warnings(host, cluster)):
+            warn(f"{host.name}: {warning}")
+
+    refuse(check_each(cluster.hosts, plan_host))
+    return plans
+
+
+def order(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
+    """The batches, if they keep etcd's quorum."""
+    ordered = batches.install_batches(cluster, plans)
+    refuse(list(quorum.check_restarts(cluster, plans)) or batches.assign_servers(cluster, ordered, plans))
+    return ordered
+
+
+def cluster_plan(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> ClusterPlan:
     is_merged = any(host.has_api and host.name in cluster.finished for host in cluster.members)
+    in_run = [host for host in cluster.all_hosts if host.in_run]
     return {
         "batches": [[host.name for host in batch] for batch in ordered],
         "hosts": {host.name: asdict(plans.get(host) or changes.empty_plan(host)) for host in in_run},
         "kubeconfig_from": next((host.name for host in plans if plans[host].kubeconfig and not is_merged), None),
+        "archive_before": None,
+        "archive_after": None,
     }
 
 
@@ -90,7 +159,7 @@ def variables_to_keep(cluster: Cluster) -> Iterator[str]:
                 yield f"# These variables keep {host.name} as it is.{secrets}\n{text}"
 
 
-def _check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
+def check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
     for host in hosts:
         try:
             yield from (f"{host.name}: {error}" for error in check(host))
@@ -104,7 +173,14 @@ def _check_parsable(host: Host) -> list[str]:
     return []
 
 
-def _host_warnings(host: Host, options: config.Config) -> Iterator[str]:
+def _host_warnings(host: Host, options: config.Config, plan: HostPlan) -> Iterator[str]:
+    if not host.facts["has_default_route"]:
+        yield addresses.NO_DEFAULT_ROUTE
+    for expiry in (expiry for expiry in host.expiring if not (expiry.is_renewable or plan.rotate_certificates)):
+        advice = "See k3s's `certificate rotate-ca`." if expiry.is_authority else "If it is in use, run k3s_rotate."
+        yield f"{expiry.path} is valid until {expiry.date}, and a restart does not renew it. {advice}"
+    if host.has_etcd and host.facts["has_sqlite"] and config.is_on(host.current, "cluster-init") and not plan.migrates:
+        yield f"k3s never copied {host.layout.sqlite} to etcd. Restore it if objects are missing, or move it."
     if overridden := _overridden(host, options):
         yield f"{DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list."
     old, new = (set(config.items(own, "node-taint")) for own in (host.current, host.desired))
@@ -121,8 +197,6 @@ def _overridden(host: Host, options: config.Config) -> list[str]:
 
 
 def _warnings(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
-    if cluster.datastore == "etcd" and (count := cluster.server_count) % 2 == 0:
-        yield f"{count} etcd servers survive no more failures than {count - 1}. Use an odd number."
     if cluster.awaits_cni:
         yield "With flannel-backend: none, the Nodes are not Ready until you install a CNI plugin."
     for name in cluster.unreachable_servers:

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 from ...module_utils.k3s.layout import CONFIG, DROP_INS, Layout
 from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.tokens import ca_hash, is_bootstrap_token, is_plain_password, password_of, tokens_match
 from ...module_utils.text import some
-from . import config
+from . import addresses, config, labels, quorum
 from .files import File, uses_selinux
-from .hosts import Host
+from .hosts import Host, ip_version
 from .settings import MANIFEST_ENDINGS, addon_name
-from .topology import Cluster, ca_hash, given_token, is_bootstrap_token, password_of, tokens_match
+from .topology import Cluster, given_token
 
 MAX_AGENT_SKEW = 3
 FIRST_WITHOUT_CGROUP_V1 = 35
@@ -39,7 +40,13 @@ def check_ownership(host: Host) -> Iterator[str]:
         )
 
 
-def check_host(host: Host) -> Iterator[str]:
+def check_no_restore(cluster: Cluster) -> Iterator[str]:
+    """Removing the hosts is the one way to give a restore up."""
+    if unfinished := [host.name for host in cluster.all_hosts if host.is_being_restored and host.stays]:
+        yield f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it."
+
+
+def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
     wanted = Layout(**host.settings["layout"])
     if host.layout.role != wanted.role:
         group = host.settings["server_group"] if host.is_server else host.settings["agent_group"]
@@ -52,8 +59,12 @@ def check_host(host: Host) -> Iterator[str]:
     data_dir = host.current_data_dir if host.is_unmanaged else host.layout.data_dir
     if {data_dir, str(host.desired.get("data-dir", data_dir)).rstrip("/")} != {wanted.data_dir}:
         yield f"its data-dir would move from {data_dir}, and leave the data behind. Set data-dir to where it is."
-    if host.facts["has_joined"] and host.current and host.base_name(host.current) != host.base_name(host.desired):
-        yield f"its node is called {host.base_name(host.current)}, and a node cannot be renamed. Set node-name to that."
+    old = host.registered_node
+    if old and host.node and old != host.node and (old in cluster.nodes or not cluster.nodes):
+        yield (
+            f"its node is called {old}, and k3s would register it anew as {host.node}. "
+            f"Set node-name to keep the name, or delete the Node {old} to give it up."
+        )
     selinux = host.facts["selinux"]
     if uses_selinux(host) and not (selinux["has_policy"] or selinux["can_install"]):
         yield "SELinux is on, and the role can install its policy only with dnf. Install k3s-selinux first."
@@ -63,29 +74,48 @@ def check_host(host: Host) -> Iterator[str]:
     unfit = config.COMMAND_LINE_ONLY | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
     if found := sorted(unfit & set(host.desired)):
         yield f"it would not start with {some(found)}. Take that out of {DROP_INS}."
+    yield from _check_combinations(host)
     yield from _check_manifest_names(host)
-    if host.datastore:
-        yield from _check_immutable_options(host)
 
 
-def _check_immutable_options(host: Host) -> Iterator[str]:
-    by_hand = f"Keep it, or change it in {CONFIG} by hand first."
+def _check_combinations(host: Host) -> Iterator[str]:
+    options, drop_ins = host.desired, host.with_drop_ins({})
+    yield from labels.check_syntax(drop_ins)
+    if found := labels.for_the_node(config.items(drop_ins, "node-label")):
+        yield f"the kubelet would not start with {some(found)}. Move that from {DROP_INS} to the role's node-label."
+    arguments = [item.lstrip("-").partition("=") for item in options.get("kubelet-arg", [])]
+    given = [label for name, _equals, value in arguments if name == "node-labels" for label in value.split(",")]
+    if found := labels.for_the_node(list(filter(None, given))):
+        yield f"the kubelet would not start with {some(found)}. Move that from kubelet-arg to node-label."
+    for first, second in config.EXCLUSIVE:
+        if options.get(first) and options.get(second):
+            yield f"k3s does not start with both {first} and {second}."
+    names = [name for name in ("cluster-cidr", "service-cidr", "node-ip") if config.items(options, name)]
+    is_proven = host.running and all(config.items(options, name) == config.items(host.current, name) for name in names)
+    if len({frozenset(map(ip_version, config.items(options, name))) for name in names}) > 1 and not is_proven:
+        yield f"k3s does not start unless {' and '.join(names)} all have the same IP versions."
+
+
+def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
+    for error in check_immutable_options(host, host.current):
+        yield f"{error} Keep it, or change it in {CONFIG} by hand first."
+    if host.has_etcd:
+        yield from addresses.check_member(host, cluster)
+
+
+def check_immutable_options(host: Host, earlier: config.Config) -> Iterator[str]:
+    """`earlier` are the options with which the datastore was made."""
     for name in ("cluster-cidr", "service-cidr"):
-        old, new = (
-            ",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (host.current, host.desired)
-        )
+        old, new = (",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (earlier, host.desired))
         if old != new:
-            yield f"its {name} would go from {old} to {new}, which breaks a cluster's network. {by_hand}"
-    if config.is_on(host.current, "secrets-encryption") and not config.is_on(host.desired, "secrets-encryption"):
-        yield f"it would lose secrets-encryption, and could not read its Secrets. {by_hand}"
-    if config.is_on(host.desired, "secrets-encryption") and not config.is_on(host.current, "secrets-encryption"):
-        yield f"secrets-encryption cannot just be turned on in a cluster that began without it. {by_hand}"
-    old_ip, new_ip = host.node_ip(host.current), host.node_ip(host.desired)
-    if host.has_etcd and old_ip != new_ip:
-        yield f"etcd knows it as {old_ip}, and would not take it as {new_ip}. Keep its node-ip and flannel-iface."
-    old_token, new_token = (given_token(host, "agent-token", own) or "" for own in (host.current, host.desired))
+            yield f"its {name} would go from {old} to {new}, which breaks a cluster's network."
+    if config.is_on(earlier, "secrets-encryption") and not config.is_on(host.desired, "secrets-encryption"):
+        yield "it would lose secrets-encryption, and could not read its Secrets."
+    if config.is_on(host.desired, "secrets-encryption") and not config.is_on(earlier, "secrets-encryption"):
+        yield "secrets-encryption cannot just be turned on in a cluster that began without it."
+    old_token, new_token = (given_token(host, "agent-token", own) or "" for own in (earlier, host.desired))
     if password_of(old_token) != password_of(new_token):
-        yield f"its agent-token would change, and no longer match the one in the datastore. {by_hand}"
+        yield "its agent-token would change, and no longer match the one in the datastore."
 
 
 def _check_manifest_names(host: Host) -> Iterator[str]:
@@ -125,7 +155,8 @@ def check_cluster(cluster: Cluster) -> Iterator[str]:
     elif cluster.members and not any(host.stays for host in cluster.members):
         yield "Every server that holds the cluster is to be removed. Add the new servers in a run before that."
     else:
-        for check in (_check_datastore, _check_tokens, _check_node_names, _check_addresses, _check_matching_options):
+        yield from list(_check_datastore(cluster)) or quorum.check_membership(cluster)
+        for check in (_check_tokens, _check_node_names, _check_addresses, _check_matching_options):
             yield from check(cluster)
 
 
@@ -148,7 +179,7 @@ def _check_datastore(cluster: Cluster) -> Iterator[str]:
     if cluster.datastore == "sqlite" and len(cluster.servers) > 1:
         yield (
             f"{cluster.members[0].name} uses SQLite, which allows one server. To migrate it to etcd, which cannot be "
-            "undone, back it up and set `cluster-init: true` in k3s_install_server_config."
+            "undone but by a restore, set `cluster-init: true` in k3s_install_server_config."
         )
     elif len(cluster.servers) > 1 and any(host.datastore == "sqlite" and not host.in_run for host in cluster.members):
         yield f"{cluster.members[0].name} must move from SQLite to etcd first. Include it in the run."
@@ -156,14 +187,18 @@ def _check_datastore(cluster: Cluster) -> Iterator[str]:
 
 def _check_tokens(cluster: Cluster) -> Iterator[str]:
     token = cluster.token
-    if cluster.init_server and (ca_hash(token) or token.startswith("K10") or is_bootstrap_token(token)):
+    if cluster.init_server and not is_plain_password(token):
         yield "A new cluster needs a plain password as its token, not one that starts with K10 or a bootstrap token."
     for host in cluster.hosts:
         given = given_token(host)
         accepted = [token] if host.is_server else [token, cluster.agent_token]
         is_fine = not given or any(tokens_match(given, other) for other in accepted)
         if not (is_fine or (not host.is_server and is_bootstrap_token(given or ""))):
-            yield f"{host.name}: its token differs from the cluster's. Leave it out to use the cluster's own."
+            yield f"{host.name}: its token differs from the cluster's. Leave it out, or change it with k3s_rotate."
+
+
+def is_for_agents_only(host: Host) -> bool:
+    return is_bootstrap_token(host.settings["config"].get("token", ""))
 
 
 def _check_node_names(cluster: Cluster) -> Iterator[str]:
@@ -171,7 +206,7 @@ def _check_node_names(cluster: Cluster) -> Iterator[str]:
     for host in dict.fromkeys([*cluster.servers, *cluster.hosts]):
         if host.node and not config.is_on(host.desired, "with-node-id"):
             holders[host.node].append(host)
-    taken = {name for server in cluster.members for name in server.facts["nodes"]}
+    taken = set(cluster.nodes) - {member.node for member in quorum.replaced(cluster)}
     for name, hosts in holders.items():
         if len(hosts) > 1:
             yield f"{' and '.join(host.name for host in hosts)} would share the node name {name}. Set node-name."
@@ -189,9 +224,9 @@ def _check_addresses(cluster: Cluster) -> Iterator[str]:
         and cluster.datastore != "external"
     ):
         yield f"{init_server.name} is to found the cluster, but {DROP_INS} gives it a server to join."
-    addresses = {host: host.address for host in cluster.servers if host.facts["address"]}
-    for first, second in itertools.combinations(addresses, 2):
-        if first.url(addresses[first]) == second.url(addresses[second]) and not (first.datastore and second.datastore):
+    known = {host: host.address for host in cluster.servers if host.facts["addresses"]}
+    for first, second in itertools.combinations(known, 2):
+        if first.url(known[first]) == second.url(known[second]) and not (first.datastore and second.datastore):
             yield f"{first.name} and {second.name} both have the address {first.address}. Set node-ip or flannel-iface."
 
 
@@ -218,7 +253,7 @@ def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[st
         if host.versions and version < host.versions[-1]:
             yield (
                 f"{host.name}: {host.versions[-1]} to {version} is a downgrade, "
-                "which k3s supports only by restoring a backup."
+                "which k3s supports only by restoring a backup. windlass.cluster.k3s_restore lists them."
             )
         elif host.versions and version.minor > host.versions[0].minor + 1:
             yield (
@@ -238,3 +273,18 @@ def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[st
             yield f"{host.name}: a new server at {version} would be behind {newest.name} at {servers[newest]}."
         if not host.is_server and version.minor < servers[newest].minor - MAX_AGENT_SKEW:
             yield f"{host.name}: an agent at {version} would be more than {MAX_AGENT_SKEW} minors behind the servers."
+    yield from _check_other_nodes(cluster, chosen)
+
+
+def _check_other_nodes(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
+    """The Nodes that are not in the run, or not even in the inventory, stay as they are."""
+    upgraded = [version for host, version in chosen.items() if host.is_server and [version] != host.versions[-1:]]
+    ours = {name for host in cluster.all_hosts if host.in_run for name in host.node_names}
+    ours |= {member.node or "" for member in quorum.replaced(cluster)}
+    for name, node in cluster.nodes.items() if upgraded else ():
+        limit, found = 1 if node["is_server"] else MAX_AGENT_SKEW, re.match(r"v1\.(\d+)", node["version"])
+        if found and name not in ours and int(found[1]) < max(upgraded).minor - limit:
+            yield (
+                f"The Node {name} at {node['version']} would be too far behind servers at {max(upgraded)}. "
+                "Upgrade it first, or delete it if it is gone."
+            )

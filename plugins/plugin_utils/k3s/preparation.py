@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...module_utils.errors import Failure
-from ...module_utils.k3s.preparation import CMDLINE_PATHS, K3S_MODULES
+from ...module_utils.k3s.preparation import CMDLINE_PATHS, K3S_MODULES, NEXT_CMDLINE
 from ...module_utils.k3s.schema import HostPlan, PreparationStep
 from ...module_utils.text import some
 from . import config, firewall
@@ -51,7 +51,8 @@ def undo(plan: HostPlan, host: Host) -> None:
         *_swap_on(host, record),
         *map(firewall.removal, record.get("firewall", [])),
     ]
-    if (added := record.get("cmdline")) and (path := _cmdline_path(host)):
+    added = record.get("cmdline", [])
+    for path in _cmdline_paths(host) if added else ():
         steps.append(_cmdline(host, path, [word for word in (host.text(path) or "").split() if word not in added]))
     for step in steps:
         step["optional"] = True
@@ -140,8 +141,10 @@ def _swap_on(host: Host, record: dict[str, Any]) -> Iterator[PreparationStep]:
             yield {"what": "swap", "command": ["swapon", path], "optional": True}
 
 
-def _cmdline_path(host: Host) -> str | None:
-    return next((path for path in CMDLINE_PATHS if path in host.facts["files"]), None)
+def _cmdline_paths(host: Host) -> list[str]:
+    """The file that it boots with, and any that is about to replace it."""
+    found = [path for path in CMDLINE_PATHS if path in host.facts["files"]][:1]
+    return [*found, NEXT_CMDLINE] if found and NEXT_CMDLINE in host.facts["files"] else found
 
 
 def _cmdline(host: Host, path: str, words: list[str]) -> PreparationStep:
@@ -149,22 +152,24 @@ def _cmdline(host: Host, path: str, words: list[str]) -> PreparationStep:
 
 
 def _memory_cgroup(host: Host, record: dict[str, Any]) -> Iterator[PreparationStep]:
-    system, path = host.facts["system"], _cmdline_path(host)
+    system, paths = host.facts["system"], _cmdline_paths(host)
     if system["memory_cgroup"]:
         return
-    if not path or set(_CGROUP_WORDS) <= set(system["booted_with"]):
+    if not paths or set(_CGROUP_WORDS) <= set(system["booted_with"]):
         raise Failure("Refused", "it has no memory cgroup. Boot it with a kernel that has one.")
     if not host.settings["enable_memory_cgroup"]:
         raise Failure(
-            "Refused", f"it has no memory cgroup. k3s_install_enable_memory_cgroup: true edits {path} and reboots it."
+            "Refused",
+            f"it has no memory cgroup. k3s_install_enable_memory_cgroup: true edits {paths[0]} and reboots it.",
         )
-    # The firmware reads only the first line.
-    line, _newline, rest = (host.text(path) or "").strip().partition("\n")
-    if rest:
-        raise Failure("Refused", f"{path} must have only one line.")
-    if added := [word for word in _CGROUP_WORDS if word not in line.split()]:
-        record["cmdline"] = sorted({*record.get("cmdline", []), *added})
-        yield _cmdline(host, path, [*line.split(), *added])
+    for path in paths:
+        # The firmware reads only the first line.
+        line, _newline, rest = (host.text(path) or "").strip().partition("\n")
+        if rest:
+            raise Failure("Refused", f"{path} must have only one line.")
+        if added := [word for word in _CGROUP_WORDS if word not in line.split()]:
+            record["cmdline"] = sorted({*record.get("cmdline", []), *added})
+            yield _cmdline(host, path, [*line.split(), *added])
 
 
 def _why_reboot(host: Host) -> str | None:

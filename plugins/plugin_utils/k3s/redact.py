@@ -9,11 +9,12 @@ from urllib.parse import unquote
 
 from ...module_utils.files import to_yaml
 from ...module_utils.k3s.layout import CONFIG, REGISTRIES
+from ...module_utils.k3s.tokens import password_of
 from ...module_utils.libraries import yaml
 from ...module_utils.text import HIDDEN, mask
 from . import config
 from .hosts import Host
-from .topology import given_token, password_of
+from .topology import given_token
 
 _SECRET_NAME = re.compile(
     r"token$|password|passwd|secret$|secret.?key|access.?key|api.?key|^auth$|^authorization$|credential", re.IGNORECASE

@@ -17,7 +17,7 @@ from ...module_utils.manifests import load
 from ...module_utils.nodes.taints import check_one_value_each
 from ...module_utils.options import strings
 from ..controller_files import ControllerFiles
-from . import config
+from . import config, labels
 
 SYSCTL_FILE = "/etc/sysctl.d/99-windlass-k3s.conf"
 MODULES_FILE = "/etc/modules-load.d/windlass-k3s.conf"
@@ -28,9 +28,7 @@ _PACKAGED = re.compile(
     "|metrics-apiservice|metrics-server-(deployment|service)|resource-reader"
 )
 _SYSCTL_MODULES = {"net.bridge.": "br_netfilter", "net.netfilter.nf_conntrack": "nf_conntrack"}
-_LABEL = r"[A-Za-z0-9]([\w./-]*[A-Za-z0-9])?(=([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?)?"
 _TAINT_PARTS = r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)"
-_NODE_OPTIONS = {"node-label": _LABEL, "node-taint": f"{_LABEL}:(NoSchedule|PreferNoSchedule|NoExecute)"}
 _REGISTRY_KEYS: dict[str, Any] = {
     "mirrors": {"endpoint": None, "rewrite": None},
     "configs": {
@@ -87,6 +85,7 @@ class HostSettings(TypedDict, total=False):
     agent_batch_size: int
     timeout: int
     snapshot: bool
+    snapshot_keep: int
     drain: bool
     address: str
     context: str
@@ -118,14 +117,11 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
         return settings
     if given["kubeconfig"] and not given["kubeconfig"].startswith(("/", "~")):
         raise InvalidArguments("k3s_install_kubeconfig must start with / or ~, such as ~/.kube/config.")
-    for name in ("timeout", "agent_batch_size"):
+    for name in ("timeout", "agent_batch_size", "snapshot_keep"):
         if given[name] <= 0:
             raise InvalidArguments(f"k3s_install_{name} must be more than 0.")
-    for name, pattern in _NODE_OPTIONS.items() if given["sync_labels_and_taints"] else ():
-        if wrong := [item for item in config.items(options, name) if not re.fullmatch(pattern, item, re.ASCII)]:
-            raise InvalidArguments(
-                f"{wrong[0]!r} is no {name}. A label is key=value, and a taint key=value:NoSchedule."
-            )
+    for error in labels.check_syntax(options):
+        raise InvalidArguments(error)
     taints = (re.fullmatch(_TAINT_PARTS, item) for item in config.items(options, "node-taint"))
     check_one_value_each([taint.groupdict("") for taint in taints if taint])
     if given["airgap_dir"] and not given["version"]:
@@ -162,7 +158,7 @@ def _environment(given: dict[str, Any]) -> dict[str, str]:
     if given["proxy"] and urlsplit(given["proxy"]).scheme not in ("http", "https"):
         raise InvalidArguments("k3s_install_proxy is a URL such as http://proxy.example.com:3128.")
     for name, value in {**variables, "HTTP_PROXY": given["proxy"], "NO_PROXY": "".join(given["no_proxy"])}.items():
-        if name.startswith("K3S_"):
+        if name in config.VARIABLES:
             raise InvalidArguments(f"Give {name} as an option in k3s_install_config, where the role can see it.")
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not value.isprintable():
             raise InvalidArguments(f"The service's variable {name!r} needs a plain name and a value of one line.")

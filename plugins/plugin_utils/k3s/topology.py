@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...module_utils.k3s.schema import Datastore, NodeFacts
+from ...module_utils.k3s.schema import Datastore, MemberFacts, NodeFacts
+from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of, tokens_match
 from . import config
 from .config import Config
 from .hosts import Host
-
-_SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::(?:[^:]*:)?(.*)", re.DOTALL)
 
 
 @dataclass(repr=False)
@@ -22,6 +20,10 @@ class Cluster:
     unreachable_servers: list[str]
     # The hosts of earlier batches, under `serial`.
     finished: list[str] = field(default_factory=list)
+    # The inventory's agents that are not in the run.
+    other_agents: list[str] = field(default_factory=list)
+    # The token that a rotation or a restore gives the cluster.
+    chosen_token: str | None = None
 
     @cached_property
     def hosts(self) -> list[Host]:
@@ -29,8 +31,18 @@ class Cluster:
 
     @cached_property
     def members(self) -> list[Host]:
-        """The servers that hold the cluster now, the running ones first."""
-        return sorted((host for host in self.all_hosts if host.datastore), key=lambda host: not host.running)
+        """The servers that hold the cluster now: those that stay first, and among them the running ones."""
+        holders = [host for host in self.all_hosts if host.datastore]
+        return sorted(holders, key=lambda host: (not host.stays, not host.running))
+
+    def has(self, host: Host) -> bool:
+        """False for a stray server, which holds a cluster of its own."""
+        return same_cluster(self.members[0], host)
+
+    @cached_property
+    def reported_members(self) -> list[MemberFacts] | None:
+        """etcd's members, unless no server can tell."""
+        return next(filter(None, (host.facts["etcd_members"] for host in self.members if self.has(host))), None)
 
     @cached_property
     def servers(self) -> list[Host]:
@@ -60,20 +72,33 @@ class Cluster:
 
     @cached_property
     def existing_token(self) -> str | None:
-        found = [host.facts["token"] or host.current.get("token") for host in self.members]
-        return next(filter(None, found), None)
+        """A rotation changes the datastore, and the token file of only the server that it ran on."""
+        holders = [host for host in self.members if self.has(host)]
+        newest = sorted(holders, key=lambda host: -host.facts["token_written"])
+        found = list(filter(None, [host.facts["token"] or host.current.get("token") for host in newest]))
+        needed = next((host.facts["token_hash"] for host in holders if host.running), None)
+        return next(
+            (token for token in (*found, *self.known_tokens) if hash_of(token) == needed), next(iter(found), None)
+        )
+
+    @cached_property
+    def known_tokens(self) -> list[str]:
+        """Any that a host has or is given."""
+        options = [(host, own) for host in self.all_hosts for own in (host.current, host.desired)]
+        given = [given_token(host, "token", own) for host, own in options]
+        return list(filter(None, [*(host.facts["token"] for host in self.all_hosts), *given]))
 
     @cached_property
     def token(self) -> str:
         given = [given_token(host) for host in self.servers if host.in_run]
         written = [host.current.get("token") for host in self.all_hosts if host.is_server and host.install_state]
-        return next(filter(None, [self.existing_token, *given, *written]), None) or secrets.token_hex(32)
+        return next(
+            filter(None, [self.chosen_token, self.existing_token, *given, *written]), None
+        ) or secrets.token_hex(32)
 
     @cached_property
     def agent_token(self) -> str:
-        separate = [
-            given_token(host, "agent-token") if host.in_run else host.facts["agent_token"] for host in self.servers
-        ]
+        separate = [given_token(host, "agent-token") if host.in_run else host.agent_token for host in self.servers]
         return next(filter(None, separate), None) or self.token
 
     @cached_property
@@ -84,7 +109,7 @@ class Cluster:
 
     @cached_property
     def nodes(self) -> dict[str, NodeFacts]:
-        return next((host.facts["nodes"] for host in self.members if host.facts["nodes"]), {})
+        return next((host.facts["nodes"] for host in self.members if host.facts["nodes"] and self.has(host)), {})
 
     def option(self, name: str) -> str:
         """One of the options that all servers agree on."""
@@ -133,21 +158,6 @@ def given_token(host: Host, name: str = "token", options: Config | None = None) 
     return options.get(name)
 
 
-def password_of(token: str) -> str:
-    found = _SECURE_TOKEN.fullmatch(token)
-    return found[2] if found else token
-
-
-def ca_hash(token: str) -> str | None:
-    """The hash of the cluster's CA, which tells one cluster from another."""
-    found = _SECURE_TOKEN.fullmatch(token)
-    return found[1] if found else None
-
-
-def is_bootstrap_token(token: str) -> bool:
-    return bool(re.fullmatch(r"[a-z0-9]{6}\.[a-z0-9]{16}", password_of(token)))
-
-
-def tokens_match(first: str, second: str) -> bool:
-    hashes = {ca_hash(first), ca_hash(second)} - {None}
-    return password_of(first) == password_of(second) and len(hashes) < 2
+def same_cluster(first: Host, second: Host) -> bool:
+    """Whether nothing shows that the two belong to different clusters."""
+    return len({ca_hash(host.facts["token"]) for host in (first, second)} - {None}) < 2

@@ -38,6 +38,7 @@ k3s_install_reboot: never
 k3s_install_agent_batch_size: 1
 k3s_install_timeout: 300
 k3s_install_snapshot: true
+k3s_install_snapshot_keep: 5
 k3s_install_drain: false
 k3s_install_address: ""
 k3s_install_context: k3s

@@ -169,9 +169,13 @@ argument_specs:
         type: int
         default: 300
       k3s_install_snapshot:
-        description: Take an etcd snapshot before the first server restarts.
+        description: Take a snapshot of etcd or SQLite before the first server restarts.
         type: bool
         default: true
+      k3s_install_snapshot_keep:
+        description: How many of those a server keeps, besides the last one from before an upgrade.
+        type: int
+        default: 5
       k3s_install_drain:
         description: Drain a node before it restarts or is removed.
         type: bool
@@ -192,3 +196,59 @@ argument_specs:
         description: The full path of a file on the controller to merge the context into. It is created if need be.
         type: str
         default: ""
+  backup:
+    short_description: Fetch a verified archive of the cluster to the controller
+    description:
+      - The playbook C(k3s_backup) runs this. It reads the variables of C(main) too, and stops nothing.
+      - The archive has the datastore, the token, the servers' configuration and the version, but no volumes.
+    author: Windlass contributors (@windlass)
+    options:
+      k3s_backup_dir: &folder
+        description: The full path of the archives' folder on the controller. It is created if need be.
+        type: str
+        default: ~/k3s-backups
+      k3s_backup_keep:
+        description: How many of this cluster's archives stay in that folder.
+        type: int
+        default: 7
+  restore:
+    short_description: Bring the cluster back from a backup, or from a surviving server
+    description:
+      - The playbook C(k3s_restore) runs this. It reads the variables of C(main) too.
+      - Without a backup or a survivor, it lists the backups that it finds.
+    author: Windlass contributors (@windlass)
+    options:
+      k3s_restore_from:
+        description: The full path of an archive or a snapshot on the controller, or C(SERVER:/PATH) for one on a server.
+        type: str
+        default: ""
+      k3s_restore_survivor:
+        description: Instead, the server whose own data is kept after etcd has lost its quorum.
+        type: str
+        default: ""
+      k3s_restore_gone:
+        description: The inventory's servers that will never start again with their data.
+        type: list
+        elements: str
+        default: []
+      k3s_restore_confirm:
+        description: Go ahead. Without it, the run says what it would do and fails.
+        type: bool
+        default: false
+      k3s_backup_dir: *folder
+  rotate:
+    short_description: Renew the cluster's certificates or its token
+    description:
+      - The playbook C(k3s_rotate) runs this. It reads the variables of C(main) too, and restarts the hosts in turn.
+    author: Windlass contributors (@windlass)
+    options:
+      k3s_rotate_what:
+        description: The new token is C(k3s_install_token) or, if that is not set, a random one.
+        type: str
+        choices: [certificates, token]
+        default: certificates
+      k3s_rotate_backup:
+        description: Fetch an archive before and after.
+        type: bool
+        default: true
+      k3s_backup_dir: *folder

@@ -1,8 +1,17 @@
 ---
-- name: Take an etcd snapshot
+- name: Take a snapshot of the datastore
   windlass.cluster._k3s_host: {step: snapshot, plan: "{{ _k3s_install_host }}"}
-  delegate_to: "{{ _k3s_install_host.snapshot_server.host | default(inventory_hostname) }}"
-  when: _k3s_install_host.snapshot_server is mapping
+  delegate_to: "{{ _k3s_install_host.snapshot.host | default(inventory_hostname) }}"
+  when: _k3s_install_host.snapshot is mapping
+
+- name: Take dead servers out of the cluster
+  windlass.cluster._k3s_host: {step: take_out, plan: "{{ _k3s_install_host }}"}
+  delegate_to: "{{ _k3s_install_host.departures_server.host | default(inventory_hostname) }}"
+  when: _k3s_install_host.departures | length > 0
+
+- name: Check that etcd can spare this server
+  windlass.cluster._k3s_host: {step: check_quorum, plan: "{{ _k3s_install_host }}"}
+  when: _k3s_install_host.checks_quorum
 
 - name: Drain the node
   windlass.cluster._k3s_host: {step: drain, plan: "{{ _k3s_install_host }}"}
@@ -29,6 +38,10 @@
   windlass.cluster._k3s_host: {step: wait_for_service, plan: "{{ _k3s_install_host }}"}
   register: _k3s_install_service
   when: not ansible_check_mode
+
+- name: Update the backup's Nodes
+  windlass.cluster._k3s_host: {step: update_restored_nodes, plan: "{{ _k3s_install_host }}"}
+  when: _k3s_install_host.restore.nodes | default([]) | length > 0
 
 - name: Wait for the node to be Ready
   windlass.cluster._k3s_host:

@@ -28,6 +28,7 @@
         step: plan
         hosts: "{{ _k3s_install_hosts }}"
         servers: "{{ _k3s_install_servers }}"
+        agents: "{{ groups[k3s_install_agent_group] | default([]) }}"
         other_servers: "{{ _k3s_install_other_servers.results | default([]) }}"
       run_once: true # noqa: run-once[task]
       register: _k3s_install_plan
@@ -40,7 +41,7 @@
       when: _k3s_install_plan.refusal is defined
 
     - name: Change the hosts
-      ansible.builtin.include_tasks: changes.yml
+      ansible.builtin.include_tasks: "{{ _k3s_install_operation }}_cluster.yml"
       when: _k3s_install_plan.batches | length > 0
 
     - name: Provide the kubeconfig

@@ -2,7 +2,7 @@
 - name: Create the state file and the staging directory
   windlass.cluster._k3s_host: {step: prepare, plan: "{{ _k3s_install_host }}"}
 
-- name: Upload the air-gap files
+- name: Upload the files from the controller
   ansible.builtin.copy:
     src: "{{ _k3s_install_upload.src }}"
     dest: "{{ _k3s_install_host.layout.data_dir }}/windlass-staging/{{ _k3s_install_upload.name }}"

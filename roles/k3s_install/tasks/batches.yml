@@ -1,8 +1,4 @@
 ---
-- name: Prepare the hosts and stage the release
-  ansible.builtin.include_tasks: stage.yml
-  when: _k3s_install_host.prepare
-
 - name: Change the hosts batch by batch
   ansible.builtin.include_tasks: batch.yml
   loop: "{{ _k3s_install_plan.batches }}"

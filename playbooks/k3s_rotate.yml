@@ -1,0 +1,14 @@
+---
+# Ansible gives `hosts` the inventory's variables only after a first play.
+- name: Read the inventory
+  hosts: all,localhost
+  gather_facts: false
+
+- name: Renew the certificates or the token of k3s
+  hosts: "{{ groups | windlass.cluster._k3s_hosts(hostvars | default(none), ansible_limit | default(''), 'rotate') }}"
+  become: true
+  tasks:
+    - name: Run the role's entry point rotate
+      ansible.builtin.import_role:
+        name: windlass.cluster.k3s_install
+        tasks_from: rotate

@@ -1,0 +1,100 @@
+"""The files that a restore takes: our archive, whose format docs/k3s-recovery.md describes, or a bare datastore."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+import os
+import re
+import tarfile
+import time
+import zipfile
+import zlib
+from typing import IO, BinaryIO, cast
+
+from ..errors import Failure
+from ..files import CHUNK
+from . import datastore, system
+from .releases import Version
+from .schema import ArchiveRecord, Backup
+from .tokens import hash_of
+
+FORMAT = 1
+RECORD, TOKEN = "backup.json", "token"
+DATASTORES = {"etcd": "etcd.snapshot", "sqlite": "state.db"}
+# The role puts the version into the names of the snapshots that it takes.
+_VERSION_IN_NAME = re.compile(r"windlass-(v\d+\.\d+\.\d+(?:-rc\.?\d+)?-k3s\d+)-")
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+
+
+def write(file: BinaryIO, record: ArchiveRecord, token: str, copy: str, files: dict[str, bytes]) -> None:
+    """Write an archive of the datastore's `copy`, and of `files` by their names in it."""
+    small = {RECORD: json.dumps({"format": FORMAT, **record}, indent=2).encode(), TOKEN: f"{token}\n".encode(), **files}
+    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive, open(copy, "rb") as large:
+        contents: dict[str, IO[bytes]] = {name: io.BytesIO(content) for name, content in small.items()}
+        for name, content in {**contents, DATASTORES[record["datastore"]]: large}.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode, entry.mtime = content.seek(0, os.SEEK_END), 0o600, int(time.time())
+            content.seek(0)
+            archive.addfile(entry, content)
+
+
+def read(path: str, origin: str, copy: str) -> Backup:
+    """Verify a backup that messages call `origin`. If its datastore is packed, this unpacks it to the path `copy`."""
+    if not os.path.isfile(path):
+        raise Failure("MissingFile", f"{origin} is {'a folder' if os.path.isdir(path) else 'missing'}.")
+    with open(path, "rb") as file:
+        start = file.read(2)
+    try:
+        if start == b"\x1f\x8b":
+            return _read_archive(path, origin, copy)
+        if start == b"PK":
+            _unzip(path, origin, copy)
+    except _DAMAGE as error:
+        raise Failure("InvalidBackup", f"{origin} is damaged or cut short: {error}.") from None
+    named = _VERSION_IN_NAME.match(os.path.basename(origin))
+    found = datastore.verify(copy if start == b"PK" else path, origin)
+    return {"copy": found, "version": Version.parse(named[1]).tag if named else None, "token": None, "record": None}
+
+
+def _read_archive(path: str, origin: str, copy: str) -> Backup:
+    texts, has_datastore = {}, False
+    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        for entry in archive:
+            name, content = os.path.normpath(entry.name), archive.extractfile(entry) if entry.isfile() else None
+            if content and name in (RECORD, TOKEN):
+                texts[name] = content.read(CHUNK).decode(errors="replace").strip()
+            elif content and name in DATASTORES.values():
+                system.write(copy, cast(BinaryIO, content), 0o600)
+                has_datastore = True
+        # gzip compares its checksum only at the end.
+        while stream.read(CHUNK):
+            pass
+    if not has_datastore or len(texts) < 2:
+        raise Failure(
+            "InvalidBackup", f"{origin} is no archive of k3s_backup. Unpack it, and name the datastore's file."
+        )
+    record, found = _record(texts[RECORD], origin), datastore.verify(copy, origin)
+    if (found["sha256"], found["token_hash"]) != (record["sha256"], hash_of(texts[TOKEN])):
+        raise Failure("InvalidBackup", f"{origin} is damaged: its datastore does not fit its checksum or its token.")
+    return {"copy": found, "version": record["version"], "token": texts[TOKEN], "record": record}
+
+
+def _record(text: str, origin: str) -> ArchiveRecord:
+    try:
+        stored = json.loads(text)
+        if (found := stored["format"]) != FORMAT:
+            raise Failure("UnknownFormat", f"{origin} has format {found}, from a newer windlass.cluster. Use that one.")
+        return cast(ArchiveRecord, {key: stored[key] for key in ArchiveRecord.__annotations__})
+    except (ValueError, KeyError, TypeError):
+        raise Failure("InvalidBackup", f"{origin} is damaged: its {RECORD} cannot be read.") from None
+
+
+def _unzip(path: str, origin: str, copy: str) -> None:
+    """Some releases of k3s cannot restore their own compressed snapshots."""
+    with zipfile.ZipFile(path) as archive:
+        if len(names := archive.namelist()) != 1:
+            raise Failure("InvalidBackup", f"{origin} holds {len(names)} files, and a compressed snapshot holds one.")
+        with archive.open(names[0]) as content:
+            system.write(copy, cast(BinaryIO, content), 0o600)

@@ -1,0 +1,120 @@
+"""etcd's and SQLite's files: which one a server has, whether a copy is whole, and which token it needs."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import Failure
+from ..files import CHUNK
+from . import system
+from .layout import Layout
+from .schema import Datastore, DatastoreCopy
+
+_SQLITE_MAGIC, _BOLT_MAGIC = b"SQLite format 3\0", b"\xed\xda\x0c\xed"
+_CHECKSUM_SIZE = 32
+# An etcd record in protobuf: its key, the revision that created it, and the revision that it is.
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_BOOTSTRAP_RECORD = re.compile(rb"\n\x17/bootstrap/([0-9a-f]{12})\x10" + _VARINT + rb"\x18(" + _VARINT + rb")")
+_BOOTSTRAP_ROW = (
+    "SELECT name FROM kine WHERE name > '/bootstrap/' AND name < '/bootstrap0' AND deleted = 0 ORDER BY id DESC LIMIT 1"
+)
+
+
+def kind_of(layout: Layout) -> Datastore | None:
+    if os.path.exists(f"{layout.etcd}/member"):
+        return "etcd"
+    return "sqlite" if os.path.exists(layout.sqlite) else None
+
+
+def verify(path: str, origin: str) -> DatastoreCopy:
+    """Check an etcd snapshot or a copy of SQLite. Messages call it `origin`."""
+    with open(path, "rb") as file:
+        start = file.read(len(_SQLITE_MAGIC) + len(_BOLT_MAGIC))
+    kind: Datastore = "sqlite" if start.startswith(_SQLITE_MAGIC) else "etcd"
+    if kind == "sqlite":
+        token_hash = _verify_sqlite(path, origin)
+    elif start.endswith(_BOLT_MAGIC):
+        token_hash = _verify_snapshot(path, origin)
+    else:
+        raise Failure("InvalidBackup", f"{origin} is no archive of k3s_backup, no etcd snapshot and no SQLite file.")
+    if not token_hash:
+        raise Failure("InvalidBackup", f"{origin} holds no k3s cluster.")
+    return {"kind": kind, "sha256": str(system.sha256_of(path)), "token_hash": token_hash}
+
+
+def live_token_hash(layout: Layout) -> str | None:
+    """The hash of the token that the server's own datastore needs, if it can be read."""
+    with contextlib.suppress(OSError, Failure):
+        if kind_of(layout) == "etcd":
+            return _token_hash_in(f"{layout.etcd}/member/snap/db")
+        # Without the log of a running server, opening it would make one.
+        if os.path.exists(f"{layout.sqlite}-shm"):
+            with _sqlite(layout.sqlite, layout.sqlite, "mode=ro") as database:
+                return _token_hash_of(database)
+    return None
+
+
+def copy_sqlite(source: str, path: str) -> None:
+    """Copy a database that may be in use. A plain copy would lack what is still in its log."""
+    system.write(path, b"", 0o600)
+    with _sqlite(source, source, "mode=ro") as database, _sqlite(path, source, "mode=rw") as copy:
+        database.backup(copy)
+        copy.execute("PRAGMA journal_mode=DELETE")
+
+
+def _verify_snapshot(path: str, origin: str) -> str | None:
+    digest, remaining = hashlib.sha256(), os.path.getsize(path) - _CHECKSUM_SIZE
+    with open(path, "rb") as file:
+        while remaining > 0 and (chunk := file.read(min(CHUNK, remaining))):
+            digest.update(chunk)
+            remaining -= len(chunk)
+        if file.read() != digest.digest():
+            raise Failure("InvalidBackup", f"{origin} is damaged or cut short: it does not end with its checksum.")
+    return _token_hash_in(path)
+
+
+def _token_hash_in(path: str) -> str | None:
+    """After a rotation etcd's file holds the old token's record too, with a lower revision."""
+    records, tail = set(), b""
+    with open(path, "rb") as file:
+        while chunk := file.read(CHUNK):
+            for token_hash, digits in _BOOTSTRAP_RECORD.findall(tail + chunk):
+                revision = sum((digit & 0x7F) << 7 * place for place, digit in enumerate(digits))
+                records.add((revision, token_hash.decode()))
+            tail = chunk[-64:]
+    return str(max(records)[1]) if records else None
+
+
+def _verify_sqlite(path: str, origin: str) -> str | None:
+    if os.path.isfile(log := f"{path}-wal") and os.path.getsize(log):
+        raise Failure(
+            "InvalidBackup", f"{origin} lacks what is in {log}. Make one file of them with sqlite3's .backup command."
+        )
+    with _sqlite(path, origin, "immutable=1") as database:
+        if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise Failure("InvalidBackup", f"{origin} is damaged: {verdict}")
+        return _token_hash_of(database)
+
+
+def _token_hash_of(database: Any) -> str | None:
+    row = database.execute(_BOOTSTRAP_ROW).fetchone()
+    return str(row[0]).rpartition("/")[2] if row else None
+
+
+@contextlib.contextmanager
+def _sqlite(path: str, origin: str, mode: str) -> Iterator[Any]:
+    try:
+        import sqlite3
+    except ImportError:
+        raise Failure("MissingLibrary", "This Python lacks its module sqlite3. Install the whole of python3.") from None
+    try:
+        with contextlib.closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?{mode}", uri=True)) as database:
+            yield database
+    except sqlite3.Error as error:
+        raise Failure("InvalidBackup", f"SQLite cannot read or copy {origin}: {error}.") from None

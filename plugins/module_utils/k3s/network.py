@@ -1,0 +1,80 @@
+"""A host's addresses and default routes, and giving up a virtual IP."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import re
+import socket
+import struct
+from collections.abc import Iterator
+
+from . import system
+
+_CONTAINER_INTERFACES = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
+# From rtnetlink(7). The kernel tells all of an interface's addresses in no other way, and a host may lack `ip`.
+_NEW_ADDRESS, _GET_ADDRESS, _DUMP_REQUEST = 20, 22, 0x301
+_PEER, _LOCAL, _TEMPORARY, _GLOBAL_SCOPE = 1, 2, 1, 0
+_MESSAGE, _ADDRESS, _ATTRIBUTE = struct.Struct("=IHHII"), struct.Struct("=BBBBI"), struct.Struct("=HH")
+
+
+def interfaces() -> dict[str, list[str]]:
+    """Each interface's lasting addresses, such as 10.0.0.5/24. IPv4 comes first, and in it the primary address."""
+    names = dict(socket.if_nameindex())
+    found: dict[str, list[str]] = {name: [] for name in names.values()}
+    for body in _address_messages():
+        family, length, flags, scope, index = _ADDRESS.unpack_from(body)
+        attributes = dict(_parts(body[_ADDRESS.size :], _ATTRIBUTE))
+        if scope == _GLOBAL_SCOPE and index in names and not (family == socket.AF_INET6 and flags & _TEMPORARY):
+            found[names[index]].append(f"{ipaddress.ip_address(attributes.get(_LOCAL) or attributes[_PEER])}/{length}")
+    return found
+
+
+def _address_messages() -> Iterator[bytes]:
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        size = _MESSAGE.size + _ADDRESS.size
+        kernel.send(_MESSAGE.pack(size, _GET_ADDRESS, _DUMP_REQUEST, 1, 0).ljust(size, b"\0"))
+        while True:
+            for kind, body in _parts(kernel.recv(2**16), _MESSAGE):
+                if kind != _NEW_ADDRESS:
+                    return
+                yield body
+
+
+def _parts(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
+    while data:
+        size, kind = header.unpack_from(data)[:2]
+        yield kind, data[header.size : size]
+        data = data[(size + 3) & ~3 :]
+
+
+def default_interfaces() -> list[str]:
+    """The interfaces of the default routes, IPv4 before IPv6 and the preferred one first."""
+    four = [line.split() for line in system.read_text("/proc/net/route").splitlines()[1:]]
+    six = [line.split() for line in system.read_text("/proc/net/ipv6_route").splitlines()]
+    routes = [(4, int(route[6]), route[0]) for route in four if route[1] == route[7] == "00000000"]
+    # The kernel lists a route to nowhere on loopback.
+    routes += [(6, int(route[5], 16), route[9]) for route in six if route[1] == "00" and route[9] != "lo"]
+    return [name for _version, _metric, name in sorted(routes)]
+
+
+def default_addresses(found: dict[str, list[str]]) -> list[str]:
+    """For each IP version, the address of the default route's interface, or else of the first that has one."""
+    links = [*default_interfaces(), *(name for name in found if not _CONTAINER_INTERFACES.match(name))]
+    addresses = [ipaddress.ip_interface(item).ip for link in links for item in found.get(link, [])]
+    firsts = (next((address for address in addresses if address.version == version), None) for version in (4, 6))
+    return [str(address) for address in firsts if address]
+
+
+def release(names: list[str], path: str) -> None:
+    """Drop these virtual IPs, which kube-vip adds beside a host's own address and leaves when it is killed."""
+    virtual: set[str] = set()
+    for name in names:
+        with contextlib.suppress(OSError, UnicodeError):
+            virtual.update(str(entry[4][0]) for entry in socket.getaddrinfo(name, None))
+    for link, items in interfaces().items():
+        addresses = list(map(ipaddress.ip_interface, items))
+        for address in addresses:
+            has_own = any(other.version == address.version and str(other.ip) not in virtual for other in addresses)
+            if str(address.ip) in virtual and has_own:
+                system.run("ip", "address", "delete", str(address), "dev", link, path=path)

@@ -1,0 +1,116 @@
+"""A server's steps in a restore. The state file records how far they got, so that the next run finishes them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import locks, programs
+from ..errors import Failure
+from . import archive, preparation, service, system, uninstall, units
+from .layout import InstallState, Layout, ensure_state
+from .schema import HostPlan, RestorePlan
+
+_LOCK = Path("/run/windlass-k3s-restore.lock")
+_RESET_DONE = "cluster membership has been reset"
+
+
+def stage(plan: HostPlan, restore: RestorePlan) -> None:
+    """Put the verified datastore where the restore takes it from."""
+    if not restore["path"]:
+        return
+    copy = _staged(plan.layout)
+    system.remove(copy)
+    if archive.read(restore["path"], restore["path"], copy)["copy"]["sha256"] != restore["source"]:
+        raise Failure("ChecksumMismatch", f"{restore['path']} has changed since it was checked. Nothing was stopped.")
+    if not os.path.exists(copy):
+        with open(restore["path"], "rb") as file:
+            system.write(copy, file, 0o600)
+
+
+def stop(plan: HostPlan, restore: RestorePlan) -> None:
+    """Stop k3s, also across a reboot: two servers with the old data would go on as a cluster of their own."""
+    layout = plan.layout
+    with exclusively(plan):
+        state = ensure_state(layout)
+        if layout.role == "server" and state.restore.get("id") != restore["id"]:
+            state.restore = {**{key: restore[key] for key in ("id", "source", "server")}, "stage": "stopped"}
+            state.save()
+        if units.paths_of(layout.service):
+            service.stop(layout.service)
+        if restore["goes_back"]:
+            uninstall.kill_all(layout, plan.virtual_ips)
+            _forget_other_versions(layout)
+
+
+@contextlib.contextmanager
+def exclusively(plan: HostPlan) -> Iterator[None]:
+    """A step goes on when its connection is lost, and the next run must not get in its way."""
+    try:
+        with locks.locked(_LOCK, plan.timeout, temporary=True):
+            yield
+    except TimeoutError:
+        raise Failure("Timeout", "An earlier restore is still at work on this host. Run again later.") from None
+
+
+def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> None:
+    """Move the old data aside, and on the first server put the backup in its place."""
+    layout = plan.layout
+    if state.restore.get("stage") != "stopped":
+        return
+    folder = f"{layout.server_dir}/windlass-replaced-{restore['id']}"
+    if restore["action"] == "reset":
+        shutil.copytree(layout.etcd, f"{system.unused(folder)}/etcd", symlinks=True)
+        system.remove(f"{layout.server_dir}/db/reset-flag")
+        _reset(plan, [])
+    else:
+        # k3s writes its keys from the datastore if they are missing, and does not start if they differ from it.
+        keys = [f"{layout.server_dir}/{name}" for name in ("tls", "cred", "token", "agent-token")]
+        system.move_aside([layout.etcd, *(layout.sqlite + end for end in ("", "-wal", "-shm")), *keys], folder)
+    if restore["action"] == "etcd":
+        _reset(plan, [f"--cluster-reset-restore-path={_staged(layout)}", "--etcd-s3=false"])
+    elif restore["action"] == "sqlite":
+        os.makedirs(os.path.dirname(layout.sqlite), mode=0o700, exist_ok=True)
+        shutil.move(_staged(layout), layout.sqlite)
+    state.restore["stage"], state.migration = "replaced", {}
+    state.save()
+
+
+def finish(plan: HostPlan, restore: RestorePlan) -> None:
+    if restore["final_config"]:
+        preparation.write(restore["final_config"])
+    state = ensure_state(plan.layout)
+    state.restore["stage"] = "done"
+    state.save()
+
+
+def _reset(plan: HostPlan, options: list[str]) -> None:
+    """k3s has no deadline for this, and exits with 0 also when it gives up. The empty options override the files'."""
+    command = [plan.layout.binary, "server", "--cluster-reset", "--server=", "--log=", *options]
+    try:
+        done = programs.run(command, plan.timeout, {"PATH": system.SYSTEM_PATH})
+        output, problem = done.stdout + done.stderr, "failed"
+    except subprocess.TimeoutExpired as timeout:
+        output, problem = timeout.stderr or b"", f"did not end in {plan.timeout} s"
+    if _RESET_DONE not in (text := output.decode(errors="replace")):
+        raise Failure(
+            "RestoreFailed",
+            f"`k3s server --cluster-reset` {problem}. The servers stay stopped, and their old data is kept. "
+            f"Mend the cause, and run the same command again.\nThe end of its output:{service.tail(text)}",
+        )
+
+
+def _staged(layout: Layout) -> str:
+    return f"{layout.staging}/datastore"
+
+
+def _forget_other_versions(layout: Layout) -> None:
+    """k3s points data/current at a version only when it unpacks it, which it does again if its folder is gone."""
+    unpacked = Path(layout.data_dir, "data")
+    for folder in unpacked.glob("[0-9a-f]" * 64):
+        if folder.resolve() != (unpacked / "current").resolve():
+            shutil.rmtree(folder)

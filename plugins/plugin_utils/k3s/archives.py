@@ -1,0 +1,100 @@
+"""The folder of archives on the controller: fetch a server's snapshot into it, list them, and prune old ones."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils import locks
+from ...module_utils.errors import Failure
+from ...module_utils.k3s import archive
+from ...module_utils.k3s.schema import ArchiveRecord, ReadRequest
+from ...module_utils.k3s.tokens import hash_of
+from .backup import ArchivePlan, decoded_files
+
+# Takes a step of `_k3s_host` on the server, or raises a Failure.
+OnServer = Callable[[str, Mapping[str, object]], Mapping[str, Any]]
+CAUTION = "It gives full access to the cluster. The files in volumes are not in it."
+_TIME = "%Y%m%dT%H%M%SZ"
+_ENDING = r"-(\d{8}T\d{6}Z)\.tar\.gz"
+
+
+def make(plan: ArchivePlan, on_server: OnServer) -> Path:
+    """Return the archive's path. It gets that name only after it has been read back and verified."""
+    folder = Path(plan["folder"])
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    scratch = folder / f".{plan['stem']}.draft"
+    try:
+        with locks.locked(folder / f".{plan['stem']}.lock", plan["snapshot"]["timeout"], temporary=True):
+            # A run that was killed has left it.
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(mode=0o700)
+            try:
+                _fetch(plan, on_server, scratch / "fetched")
+                draft = _pack(plan, scratch)
+                while (path := folder / f"{plan['stem']}-{time.strftime(_TIME, time.gmtime())}.tar.gz").exists():
+                    time.sleep(0.2)
+                return draft.rename(path)
+            finally:
+                shutil.rmtree(scratch)
+    except TimeoutError:
+        raise Failure("Timeout", f"Another backup of this cluster is still writing into {folder}.") from None
+
+
+def outdated(plan: ArchivePlan, new: Path | None) -> list[Path]:
+    """This cluster's archives beyond those to keep, of which the new one is the first."""
+    others = [path for path in listed(plan["folder"], plan["stem"]) if path != new]
+    return others[plan["keep"] - 1 :] if plan["keep"] else []
+
+
+def listed(folder: str, stem: str | None = None) -> list[Path]:
+    """The newest first."""
+    pattern = (re.escape(stem) if stem else ".+") + _ENDING
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    times = {Path(folder, name): found[1] for name in names if (found := re.fullmatch(pattern, name))}
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _fetch(plan: ArchivePlan, on_server: OnServer, target: Path) -> None:
+    path = on_server("take_snapshot", plan["snapshot"])["path"]
+    try:
+        with target.open("wb") as file:
+            part: Mapping[str, Any] = {"is_last": False}
+            while not part["is_last"]:
+                part = on_server("read", ReadRequest(path=path, offset=file.tell()))
+                file.write(zlib.decompress(base64.b64decode(part["content"])))
+    finally:
+        on_server("prune_snapshots", {**plan["snapshot"], "path": path})
+
+
+def _pack(plan: ArchivePlan, scratch: Path) -> Path:
+    fetched, copy, draft = (scratch / name for name in ("fetched", "copy", "archive"))
+    server = plan["snapshot"]["host"]
+    found = archive.read(str(fetched), f"The snapshot of {server}", str(copy))["copy"]
+    token = next((token for token in plan["tokens"] if hash_of(token) == found["token_hash"]), None)
+    if not token:
+        raise Failure("InvalidBackup", f"No server has the token that the snapshot of {server} needs.")
+    record = ArchiveRecord(
+        created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        version=plan["version"],
+        datastore=found["kind"],
+        sha256=found["sha256"],
+        server=server,
+        options=plan["options"],
+    )
+    if copy.exists():
+        copy.replace(fetched)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        archive.write(file, record, token, str(fetched), decoded_files(plan))
+        file.flush()
+        os.fsync(file.fileno())
+    fetched.unlink()
+    archive.read(str(draft), "The new archive", str(copy))
+    return draft

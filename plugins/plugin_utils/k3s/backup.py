@@ -1,0 +1,118 @@
+"""Plan snapshots and archives: which server takes one, under which name, and what goes with it."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+from ...module_utils.errors import Failure, InvalidArguments
+from ...module_utils.k3s import snapshots
+from ...module_utils.k3s.layout import CONFIG_DIR
+from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import HostPlan, SnapshotRequest
+from ...module_utils.k3s.tokens import ca_hash
+from ...module_utils.text import some
+from . import config
+from .hosts import Host, https_url
+from .topology import Cluster
+
+
+class ArchivePlan(TypedDict):
+    snapshot: SnapshotRequest
+    folder: str
+    stem: str  # what the names of this cluster's archives begin with
+    keep: int | None
+    version: str
+    options: config.Config
+    tokens: list[str]  # the snapshot tells which one it needs
+    files: dict[str, str]  # base64, by their names in the archive
+
+
+def running_version(cluster: Cluster) -> Version | None:
+    """The newest that any server has started, and so the one that the data needs."""
+    started = [host.install_state.started_version if host.install_state else None for host in cluster.members]
+    tags = [tag or host.facts["version"] for tag, host in zip(started, cluster.members)]
+    # An upgrade by other means leaves the state file behind.
+    tags += [node["version"] for node in cluster.nodes.values() if node["is_server"]]
+    return max((Version.parse(tag) for tag in tags if tag), default=None)
+
+
+def snapshot_on(host: Host, cluster: Cluster, timeout: int, keep: int) -> SnapshotRequest:
+    version, is_sqlite = running_version(cluster), host.datastore == "sqlite"
+    return {
+        "host": host.name,
+        "layout": asdict(host.layout),
+        "kind": "sqlite" if is_sqlite else "etcd",
+        "name": snapshots.PREFIX + (f"-{version.tag.replace('+', '-')}" if version else ""),
+        "node": host.base_name(host.current),
+        "folder": host.layout.sqlite_snapshots if is_sqlite else host.snapshot_folder(host.current),
+        "url": _supervisor_url(host),
+        "keep": keep,
+        "timeout": timeout,
+    }
+
+
+def _supervisor_url(host: Host) -> str | None:
+    """None for the default. `k3s etcd-snapshot` does not learn it from config.yaml."""
+    bound = str(host.current.get("bind-address", "0.0.0.0"))
+    is_ipv6 = bound == "::" or ":" in "".join(config.items(host.current, "service-cidr")[:1])
+    address = bound if bound not in ("0.0.0.0", "::") else "::1" if is_ipv6 else "127.0.0.1"
+    port = int(host.current.get("supervisor-port") or host.current.get("https-listen-port") or 6443)
+    return None if (address, port) == ("127.0.0.1", 6443) else https_url(address, port)
+
+
+def archive_plan(cluster: Cluster, given: Mapping[str, Any], plans: dict[Host, HostPlan]) -> ArchivePlan:
+    """`given` are the variables k3s_backup_*. The files are as they will be after `plans`."""
+    if not given["dir"].startswith(("/", "~")):
+        raise InvalidArguments("k3s_backup_dir must start with / or ~, such as ~/k3s-backups.")
+    if given["keep"] is not None and given["keep"] < 1:
+        raise InvalidArguments("k3s_backup_keep must be more than 0.")
+    host = _source(cluster)
+    name = re.sub(r"[^\w.-]+", "_", host.settings["context"], flags=re.ASCII)
+    files = {}
+    for server in cluster.members:
+        own = {path: file.get("content", "") for path, file in server.facts["files"].items() if _is_kept(server, path)}
+        own.update({file["path"]: file["content"] for file in (plans[server].writes if server in plans else [])})
+        files.update({f"servers/{server.name.replace('/', '_')}{path}": content for path, content in own.items()})
+    return {
+        "snapshot": {**snapshot_on(host, cluster, host.settings["timeout"], 0), "name": snapshots.FOR_ARCHIVE},
+        "folder": os.path.expanduser(given["dir"]),
+        "stem": f"{name}-{str(ca_hash(host.facts['token']))[:8]}",
+        "keep": given["keep"],
+        "version": str(running_version(cluster)),
+        "options": {name: value for name, value in host.current.items() if name != "token"},
+        "tokens": [cluster.token, *cluster.known_tokens],
+        "files": files,
+    }
+
+
+def decoded_files(plan: ArchivePlan) -> dict[str, bytes]:
+    return {name: base64.b64decode(content) for name, content in plan["files"].items()}
+
+
+def _is_kept(host: Host, path: str) -> bool:
+    own = (*host.managed_files, *host.facts["unit_paths"], host.layout.environment)
+    return "content" in host.facts["files"][path] and (path.startswith(f"{CONFIG_DIR}/") or path in own)
+
+
+def _source(cluster: Cluster) -> Host:
+    """The server to copy from. One with a quorum is up to date."""
+    if any(host.datastore == "external" for host in cluster.members):
+        raise Failure(
+            "Refused", "The datastore is external. Back it up with its own tools, and keep the token with it."
+        )
+    holders = [host for host in cluster.members if host.in_run and host.facts["datastore"] and host.facts["token"]]
+    if not holders or not running_version(cluster):
+        raise Failure("Refused", "No server in the run holds a cluster.")
+    able = [host for host in holders if host.datastore == "sqlite" or host.running]
+    if not able:
+        raise Failure(
+            "Refused",
+            f"k3s takes a snapshot only while it runs with valid certificates, and on "
+            f"{some([host.name for host in holders])} it does not. Run the playbook k3s to start it.",
+        )
+    return min(able, key=lambda host: (not host.facts["etcd_members"], not host.facts["nodes"]))

@@ -1,0 +1,59 @@
+"""What a host's certificates say: when they expire, and the name under which its node registered."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from cryptography import x509
+
+from ...module_utils.k3s.schema import HostFacts
+
+DAY = 86400
+RESTART_DAYS = 30
+# k3s renews a certificate when it starts within this time of its end. Newer releases begin at 120 days.
+RENEWED_DAYS = 90
+
+
+@dataclass(frozen=True)
+class Expiry:
+    path: str
+    end: float
+    # Not a CA's, and not one that a start has left as it was, such as that of a part which is now disabled.
+    is_renewable: bool
+    is_authority: bool
+
+    @property
+    def date(self) -> str:
+        return f"{datetime.fromtimestamp(self.end, timezone.utc):%Y-%m-%d}"
+
+
+def expiring(facts: HostFacts) -> list[Expiry]:
+    """The certificates that have expired or soon will, by the host's own clock. The earliest comes first."""
+    found = []
+    for path, file in facts["certificates"].items():
+        if certificate := _parsed(file["pem"]):
+            end, is_authority = _end_of(certificate), path.endswith("-ca.crt")
+            is_passed_over = facts["running"] and max(file["written"], end - RENEWED_DAYS * DAY) < facts["started"]
+            found.append(Expiry(path, end, not (is_authority or is_passed_over), is_authority))
+    return sorted((item for item in found if item.end < facts["now"] + RESTART_DAYS * DAY), key=lambda item: item.end)
+
+
+def node_name(facts: HostFacts) -> str | None:
+    files = [file for path, file in facts["certificates"].items() if path.endswith("/agent/client-kubelet.crt")]
+    certificate = _parsed(files[0]["pem"]) if files else None
+    names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME) if certificate else []
+    return next((str(name.value).removeprefix("system:node:") for name in names), None)
+
+
+def _parsed(pem: str) -> x509.Certificate | None:
+    try:
+        return x509.load_pem_x509_certificate(pem.encode())
+    except ValueError:
+        return None
+
+
+def _end_of(certificate: x509.Certificate) -> float:
+    # cryptography has the first name from version 42 on, and then warns of the second.
+    end = getattr(certificate, "not_valid_after_utc", None) or certificate.not_valid_after
+    return end.replace(tzinfo=timezone.utc).timestamp()

@@ -1,0 +1,34 @@
+"""The options node-label and node-taint: their syntax, and the labels that a kubelet may not give itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from . import config
+
+_NAME = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_LABEL = rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}(=({_NAME})?)?"
+_SYNTAX = {"node-label": _LABEL, "node-taint": f"{_LABEL}:(NoSchedule|PreferNoSchedule|NoExecute)"}
+_OF_KUBERNETES = re.compile(r"([^/]*\.)?(kubernetes|k8s)\.io/.*")
+_FOR_KUBELETS = re.compile(
+    r"([^/]*\.)?(kubelet|node)\.kubernetes\.io/.*|kubernetes\.io/(hostname|os|arch)"
+    r"|beta\.kubernetes\.io/(instance-type|os|arch)|(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)"
+)
+
+
+def check_syntax(options: config.Config) -> Iterator[str]:
+    for name, pattern in _SYNTAX.items():
+        for item in config.items(options, name):
+            if not re.fullmatch(pattern, item, re.ASCII):
+                yield f"{item!r} is no {name}. A label is key=value, and a taint key=value:NoSchedule."
+
+
+def for_the_node(labels: list[str]) -> list[str]:
+    """Those with which the kubelet would exit: some of Kubernetes' own, and any without "=". A Node takes them."""
+
+    def is_refused(key: str, equals: str) -> bool:
+        return not equals or bool(_OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key))
+
+    return [label for label in labels if is_refused(*label.partition("=")[:2])]

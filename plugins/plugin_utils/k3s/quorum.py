@@ -1,0 +1,161 @@
+"""etcd's members as the cluster reports them, and what may stop, join or leave without costing the quorum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...module_utils.k3s.schema import Departure, HostPlan
+from ...module_utils.text import some
+from .hosts import Host
+from .topology import Cluster
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member with a vote. It has no host if that is not in the inventory, cannot be reached or has lost its data."""
+
+    name: str
+    label: str
+    host: Host | None
+    node: str | None
+    answers: bool
+    is_up: bool
+
+    @property
+    def will_be_up(self) -> bool:
+        """Whether it is up after the install batches and before the removal batches."""
+        return self.is_up or bool(self.host and not self.host.running and self.host.will_run)
+
+
+def voters(cluster: Cluster) -> list[Member]:
+    """A cluster that is down cannot be asked. Then the inventory is all that there is to go by."""
+    holders = [host for host in cluster.members if host.has_etcd and cluster.has(host)]
+    if cluster.reported_members is None:
+        known = [Member(host.etcd_name, host.name, host, host.node, host.running, host.running) for host in holders]
+        return [*known, *(Member("", name, None, None, False, False) for name in cluster.unreachable_servers)]
+    found = []
+    for reported in (member for member in cluster.reported_members if member["votes"]):
+        name, answers = reported["name"], reported["answers"]
+        host = next((host for host in holders if host.etcd_name == name), None)
+        node = next((node for node, facts in cluster.nodes.items() if facts["member"] == name), None)
+        lives = host.running if host else bool(node and cluster.nodes[node]["ready"])
+        found.append(Member(name, host.name if host else node or name, host, node, answers, answers and lives))
+    return found
+
+
+def joining(cluster: Cluster) -> list[Host]:
+    servers = [host for host in cluster.hosts if host.is_server and not host.datastore]
+    return [host for host in servers if not host.desired.get("disable-etcd")]
+
+
+def replaced(cluster: Cluster) -> list[Member]:
+    """The dead members that make way for a new server, because etcd takes none while a member is down.
+
+    A member without a host may be a server that cannot be reached, so none goes while there is one.
+    """
+    if cluster.reported_members is None or not joining(cluster):
+        return []
+    return [
+        member
+        for member in voters(cluster)
+        if not member.answers and (not member.host.stays if member.host else not cluster.unreachable_servers)
+    ]
+
+
+def plan_replacement(cluster: Cluster, plan: HostPlan) -> None:
+    """Fill in the members that leave before the server of this plan joins."""
+    if dead := replaced(cluster):
+        plan.departures = [
+            Departure(nodes=[member.node] if member.node else [], machine=None, member=member.name) for member in dead
+        ]
+        plan.summary += f" First take the dead server {some([member.label for member in dead])} out of the cluster."
+
+
+def has_quorum(cluster: Cluster, count: int) -> bool:
+    return count > len(voters(cluster)) / 2
+
+
+def check_membership(cluster: Cluster) -> Iterator[str]:
+    """A server that was taken out, or left out of a restore, holds data that the cluster has moved on from."""
+    views = {
+        frozenset(member["name"] for member in host.facts["etcd_members"] or [] if member["votes"]): host.name
+        for host in cluster.members
+        if host.stays and host.facts["etcd_members"]
+    }
+    if len(views) > 1 and not frozenset.intersection(*views):
+        yield (
+            f"{' and '.join(views.values())} each run an etcd of their own. Stop the servers that have the outdated "
+            "data, and run again."
+        )
+        return
+    listed = {member["name"] for member in cluster.reported_members or []}
+    for host in cluster.hosts:
+        if listed and "" not in listed and host.has_etcd and host.etcd_name not in listed:
+            yield (
+                f"{host.name}: it is no longer a member of etcd, and its data is outdated. To have it join as a new "
+                f"server, stop k3s on it and move {host.layout.etcd}, and tls and cred beside db, out of the way."
+            )
+
+
+def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
+    """Yield errors, and fill in which servers look at the others once more before they stop."""
+    dead, new = replaced(cluster), joining(cluster)
+    members = [member for member in voters(cluster) if member not in dead]
+    stopped = [member.label for member in members if member.host and not member.host.will_run]
+    down = [member.label for member in members if not member.will_be_up]
+    restarted = [host for host in plans if host.has_etcd and host.running and plans[host].interrupts]
+    size = len(members) + (len(new) if dead else 0)
+    if stopped and len(members) - len(stopped) <= len(members) / 2:
+        yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
+    elif down and restarted and size - len(down) - 1 <= size / 2:
+        yield (
+            f"With {some(down)} down, restarting {restarted[0].name} would stop etcd. "
+            "First bring that back, or remove or replace it in a run of its own."
+        )
+    elif down and new and cluster.reported_members:
+        yield (
+            f"With {some(down)} down, etcd would not let {new[0].name} join. Bring that back or, if it is gone for "
+            f"good, take {some(cluster.unreachable_servers or down)} out of the inventory."
+        )
+    if cluster.unreachable_servers and any(plan.binary and host.versions for host, plan in plans.items()):
+        yield f"The version of {some(cluster.unreachable_servers)} is unknown, so no host is upgraded."
+    for host in restarted:
+        plans[host].checks_quorum = size > 2 and host.facts["etcd_members"] is not None
+
+
+def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
+    """Yield errors, and fill in which servers stop before they leave etcd."""
+    remaining = [member for member in voters(cluster) if member not in replaced(cluster)]
+    newcomers = len(joining(cluster))
+    for host, plan in plans.items():
+        named = [departure["member"] for departure in plan.departures]
+        own = next((member for member in remaining if member.host is host or member.name in named), None)
+        peers = [member for member in remaining if member is not own]
+        if not own or all(peer.host and not peer.host.stays for peer in peers):
+            continue
+        down = [peer.label for peer in peers if not peer.will_be_up]
+        others = len(peers) + newcomers
+        up = others - len(down)
+        if up <= others / 2 or up + own.is_up <= (others + 1) / 2:
+            yield (
+                f"With {some(down or [host.name])} down, removing {host.name} would leave etcd without a quorum. "
+                "First bring that back, or take it out of the cluster and the inventory."
+            )
+        # Some releases join again when they are taken out while they run. One of two must stay up to vote on it.
+        plan.stop_first = bool(plan.api_server) and host.running and up > (others + 1) / 2
+        remaining = peers
+
+
+def warnings(cluster: Cluster) -> Iterator[str]:
+    if cluster.datastore != "etcd":
+        return
+    leaving = [host.facts["hostname"].lower() for host in cluster.all_hosts if not host.stays]
+    strangers = [member for member in voters(cluster) if not member.host and member not in replaced(cluster)]
+    strangers = [member for member in strangers if member.node not in leaving and not cluster.unreachable_servers]
+    for member in (member for member in strangers if not member.is_up):
+        yield f"etcd counts on {member.label}, which is down and not in the inventory. A new server would replace it."
+    if (count := cluster.server_count + len(strangers)) % 2 == 0:
+        yield f"{count} etcd servers survive no more failures than {count - 1}. Use an odd number."
+    if cluster.nodes and cluster.reported_members is None and any(host.has_etcd for host in cluster.members):
+        yield "No server tells etcd's members, so the quorum is judged by the inventory."

@@ -1,0 +1,238 @@
+"""The plan of k3s_restore: the role's own, made for the hosts as they will be once their old data is moved aside."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...module_utils.k3s.layout import CONFIG
+from ...module_utils.k3s.releases import Version
+from ...module_utils.k3s.schema import Datastore, HostPlan, RestorePlan
+from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of, tokens_match
+from ...module_utils.text import some
+from . import addresses, batches, config, files, preflight, quorum
+from .hosts import Host
+from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, refuse
+from .sources import RestoreSource
+from .topology import Cluster, given_token
+
+UPLOAD = "backup"
+
+
+@dataclass(repr=False)
+class RestoredCluster(Cluster):
+    """All hosts get the backup's token, and join the server that is restored first."""
+
+    first: str = ""
+
+    def join_options(self, host: Host) -> config.Config:
+        options = super().join_options(host)
+        if "token" in options and (host.is_server or not given_token(host)):
+            options["token"] = self.token if host.is_server else self.agent_token
+        if not host.is_server:
+            return options
+        first = next(server for server in self.servers if server.name == self.first)
+        joining = {"cluster-init": True} if host is first else {"server": first.url(first.address)}
+        tokens = {name: value for name, value in options.items() if name == "token"}
+        return {**tokens, **(joining if self.datastore == "etcd" else {})}
+
+
+def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None]) -> ClusterPlan:
+    check_readable(found)
+    refuse(_check_servers(found, source))
+    left_out = [host for host in found.all_hosts if not host.stays]
+    found = replace(found, all_hosts=found.hosts, unreachable_servers=[])
+    check_hosts(found, restoring=True)
+    unfinished = [host.restore for host in found.hosts if host.is_being_restored]
+    earlier = next((record for record in unfinished if record["source"] == source.identity), None)
+    first = _first_server(found, source, earlier)
+    # If the first server has the backup's data, it may have taken writes since.
+    is_resumed = bool(earlier and _has_new_data(first, earlier["id"]))
+    restore_id = earlier["id"] if earlier and is_resumed else time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    kind: Datastore = source.backup["copy"]["kind"] if source.backup else "etcd"
+    refuse([] if is_resumed else _check_first(found, first, source, kind))
+    token, version = _token(found, first, source), _version(found, first, source)
+    refuse(_check_options(found, source, kind))
+
+    hosts = [_as_restored(host, restore_id, kind if host is first else None, token) for host in found.hosts]
+    cluster = RestoredCluster(hosts, [], chosen_token=token, first=first.name)
+    refuse(preflight.check_cluster(cluster))
+    chosen = {host: version if host.is_server else min([*host.versions[-1:], version]) for host in hosts}
+    refuse(check_each(hosts, lambda host: _without_other_airgap(host, chosen[host])))
+    plans = install_plans(cluster, chosen, warn)
+    ordered = batches.install_batches(cluster, plans)
+    refuse(batches.assign_servers(cluster, ordered, plans))
+
+    updater = next((host for batch in ordered for host in batch if host.has_api), None)
+    for old, host in zip(found.hosts, hosts):
+        plan, is_done = plans[host], _has_new_data(old, restore_id)
+        goes_back = bool(old.versions and old.versions[-1] > chosen[host])
+        action: Any = (kind if source.backup else "reset") if old is first else "join" if host.is_server else "restart"
+        plan.restore = RestorePlan(
+            id=restore_id,
+            source=source.identity,
+            server=first.name,
+            action=action,
+            path=None,
+            stops=not is_done and (host.is_server or goes_back),
+            goes_back=goes_back,
+            nodes=[name for other in hosts for name in other.node_names] if host is updater else [],
+            final_config=None,
+        )
+        if old is first and source.path and not is_done:
+            _plan_file(plan, plan.restore, source)
+        if action == "join" and (own := host.settings["config"].get("server")):
+            options = {**files.options_for(host, cluster), "server": own}
+            plan.restore["final_config"] = files.config_file(options).at(CONFIG)
+        plan.prepare, plan.virtual_ips = True, addresses.shared_names(host, cluster)
+        plan.advice = "Mend the cause, and run the same command again to finish the restore."
+        plan.summary = _summary(old, plan.restore, chosen[host], source, is_done)
+    for warning in _warnings(found, first, source, token, version):
+        warn(warning)
+    return cluster_plan(replace(cluster, all_hosts=[*hosts, *left_out]), ordered, plans)
+
+
+def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
+    """Two servers that go on with the old data keep a quorum, and take writes that the restored cluster never sees."""
+    names = [*cluster.unreachable_servers, *(host.name for host in cluster.all_hosts if host.is_server)]
+    if unknown := [name for name in source.gone if name not in names]:
+        yield f"k3s_restore_gone names {some(unknown)}, which is no server in the inventory."
+    if unsure := [name for name in cluster.unreachable_servers if name not in source.gone]:
+        yield (
+            f"{some(unsure)} cannot be reached, and may still run with the old data. Bring that back or, if it will "
+            f"never start again, add -e k3s_restore_gone={','.join([*source.gone, *unsure])}."
+        )
+    for host in (host for host in cluster.all_hosts if host.is_server and host not in cluster.hosts):
+        if not host.in_run and host.name not in source.gone:
+            yield f"{host.name} is a server, so it must be in the run. Leave out --limit."
+        elif host.facts["enabled"] or not host.facts["stopped"]:
+            yield f"{host.name} is to be left out, but its k3s may run. Run `systemctl disable --now k3s` on it first."
+    servers = [host.name for host in cluster.hosts if host.is_server]
+    if not servers or (source.server and source.server not in servers):
+        yield f"{source.server or 'No host'} must be a server that is in the run and can be reached."
+
+
+def _has_new_data(host: Host, restore_id: str) -> bool:
+    return host.restore.get("id") == restore_id and host.restore["stage"] != "stopped"
+
+
+def _first_server(cluster: Cluster, source: RestoreSource, earlier: dict[str, Any] | None) -> Host:
+    servers = [host for host in cluster.hosts if host.is_server]
+    named = [earlier["server"] if earlier and _is_there(cluster, earlier) else None, source.server]
+    chosen = [host for name in named for host in servers if host.name == name]
+    able = [host for host in servers if not config.is_on(host.desired, "disable-etcd")]
+    return next(iter([*chosen, *sorted(able, key=lambda host: not host.has_api), *servers]))
+
+
+def _is_there(cluster: Cluster, record: dict[str, Any]) -> bool:
+    return any(host.name == record["server"] and _has_new_data(host, record["id"]) for host in cluster.hosts)
+
+
+def _check_first(cluster: Cluster, first: Host, source: RestoreSource, kind: Datastore) -> Iterator[str]:
+    if not source.backup and not first.has_etcd:
+        yield f"{first.name} has no data of etcd, so it is no survivor. Name another, or a backup in k3s_restore_from."
+    elif not source.backup and first.facts["etcd_members"] and first.facts["nodes"] and not _has_moved(cluster, first):
+        yield "etcd has a quorum, so there is nothing to recover. To replace a dead server, run the playbook k3s."
+    elif source.backup and kind == "etcd" and first.facts["is_etcd_mounted"]:
+        yield f"{first.name}: k3s renames {first.layout.etcd} in a restore, so it cannot be a mount point. Mount db."
+
+
+def _has_moved(cluster: Cluster, host: Host) -> bool:
+    return len(quorum.voters(cluster)) == 1 and any(addresses.check_member(host, cluster))
+
+
+def _token(cluster: Cluster, first: Host, source: RestoreSource) -> str:
+    """Only an archive tells the cluster's CA. Another token may be from a new cluster with the same password."""
+    if source.backup and source.backup["token"]:
+        return source.backup["token"]
+    needed = source.backup["copy"]["token_hash"] if source.backup else first.facts["token_hash"]
+    candidates = [first.facts["token"], *cluster.known_tokens]
+    token = next((token for token in candidates if token and needed in (None, hash_of(token))), None)
+    if not token:
+        refuse([f"{source.label} needs a token that no host has. Set k3s_install_token to the one of that time."])
+    return password_of(str(token))
+
+
+def _version(cluster: Cluster, first: Host, source: RestoreSource) -> Version:
+    """k3s's own snapshots do not tell their version."""
+    installed = [host.facts["version"] for host in (first, *cluster.members)]
+    tags = [source.backup["version"], first.settings["version"], *installed] if source.backup else installed
+    if not any(tags):
+        refuse([f"{source.label} does not tell its version. Set k3s_install_version to the one that took it."])
+    return Version.parse(next(filter(None, tags)))
+
+
+def _check_options(cluster: Cluster, source: RestoreSource, kind: Datastore) -> Iterator[str]:
+    servers = [host for host in cluster.hosts if host.is_server]
+    record = source.backup["record"] if source.backup else None
+    for host in servers:
+        if "datastore-endpoint" in host.desired:
+            yield f"{host.name}: its datastore is external. Restore that with its own tools, and run the playbook k3s."
+        elif kind == "sqlite" and (len(servers) > 1 or config.is_on(host.desired, "cluster-init")):
+            yield f"{source.label} is of SQLite. Restore it on one server without cluster-init, and move to etcd later."
+        elif record or host.datastore:
+            old, advice = (record["options"], "Set it as in the backup.") if record else (host.current, "Keep it.")
+            yield from (f"{host.name}: {error} {advice}" for error in preflight.check_immutable_options(host, old))
+
+
+def _as_restored(host: Host, restore_id: str, kind: Datastore | None, token: str) -> Host:
+    """The backup's token outranks the variables, and the role's precautions make no sense on a cluster that is down."""
+    options = {name: value for name, value in host.settings["config"].items() if name != "token"}
+    is_own = not host.is_server and preflight.is_for_agents_only(host)
+    settings: Any = {**host.settings, "reboot": "never", "drain": False, "snapshot": False}
+    settings["config"] = host.settings["config"] if is_own else options
+    facts: Any = {**host.facts, "nodes": {}, "etcd_members": None, "token_hash": None}
+    if not _has_new_data(host, restore_id):
+        facts.update(running=False, datastore=kind, token=token if kind else "", agent_token="", certificates={})
+        facts["install_state"] = facts["install_state"] and {**facts["install_state"], "migration": {}}
+    return Host(host.name, facts, settings)
+
+
+def _without_other_airgap(host: Host, version: Version) -> Iterator[str]:
+    """The folder has the files of k3s_install_version. Those of another must be on the host."""
+    if host.settings["airgap_dir"] and host.settings["version"] != version.tag:
+        host.keeps_images = True
+        if version.tag not in (host.facts["version"], host.facts["previous_version"]):
+            yield f"it needs the files of {version}. Set k3s_install_version and k3s_install_airgap_dir to those."
+
+
+def _plan_file(plan: HostPlan, restore: RestorePlan, source: RestoreSource) -> None:
+    restore["path"] = source.path if source.server else f"{plan.layout.staging}/{UPLOAD}"
+    if not source.server:
+        plan.uploads.append({"src": str(source.path), "name": UPLOAD, "sha256": None, "install_as": None})
+
+
+def _summary(host: Host, restore: RestorePlan, version: Version, source: RestoreSource, is_done: bool) -> str:
+    earlier = f"{host.versions[-1]} to " if host.versions and host.versions[-1] != version else ""
+    actions = {
+        "reset": "Keep its data, and drop etcd's other members.",
+        "join": f"Join {restore['server']}.",
+        "restart": "Restart." if host.versions else "Install.",
+    }
+    text = "Finish the restore." if is_done else actions.get(restore["action"], f"Restore {source.label}.")
+    if host.facts["datastore"] and not is_done:
+        text += f" Its old data goes to {host.layout.server_dir}/windlass-replaced-{restore['id']}."
+    return f"{host.layout.role} {earlier}{version}. {text}"
+
+
+def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, version: Version) -> Iterator[str]:
+    settings = first.settings
+    if settings["upgrade"] or settings["version"] not in ("", version.tag):
+        yield f"Set k3s_install_version to {version}, or the next run of the playbook k3s upgrades the cluster again."
+    if (given := settings["config"].get("token")) and not tokens_match(given, token):
+        yield "The cluster gets the backup's token back. Set k3s_install_token to it, or leave that variable out."
+    if others := [host.name for host in cluster.members if _is_of_another_cluster(host, token)]:
+        yield f"{some(others)} now holds another cluster than the backup's. Is this the right inventory?"
+    later = [host.name for host in cluster.members if host.facts["etcd_written"] > first.facts["etcd_written"] + 60]
+    if later and not source.backup:
+        yield f"{some(later)} has written to etcd later than {first.name}, and may be the better survivor."
+    if source.gone:
+        yield f"Take {some(source.gone)} out of the inventory, and never start k3s on that host with its old data."
+    if cluster.other_agents:
+        yield f"{some(cluster.other_agents)} is not in this run, and may need a restart or the older version."
+
+
+def _is_of_another_cluster(host: Host, token: str) -> bool:
+    return len({ca_hash(host.facts["token"]), ca_hash(token)} - {None}) > 1

@@ -1,0 +1,116 @@
+"""The plan of k3s_rotate: the role's own, with new certificates or a new token as its only change."""
+
+from __future__ import annotations
+
+import base64
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils.k3s.layout import CONFIG, DROP_INS
+from ...module_utils.k3s.schema import HostPlan
+from ...module_utils.k3s.tokens import ca_hash, is_plain_password, password_of, tokens_match
+from ...module_utils.libraries import yaml
+from ...module_utils.text import some
+from . import backup, batches, preflight, quorum
+from .hosts import Host
+from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, order, refuse
+from .topology import Cluster, given_token
+
+
+def plan_for(
+    found: Cluster, what: str, for_backup: Mapping[str, Any] | None, warn: Callable[[str], None]
+) -> ClusterPlan:
+    """`for_backup` are the variables k3s_backup_*, or None for no archives."""
+    check_readable(found)
+    check_hosts(found)
+    refuse(f"{host.name}: it has no k3s yet. Run the playbook k3s first." for host in found.hosts if not host.versions)
+    # The archives stand in for the snapshot.
+    unchanged: Any = {"version": "", "upgrade": False, "reboot": "never", "snapshot": False}
+    hosts = [
+        replace(host, settings={**host.settings, **unchanged}) if host.in_run else host for host in found.all_hosts
+    ]
+    before = replace(found, all_hosts=hosts)
+    refuse([] if before.hosts and before.existing_token else ["No server holds a cluster."])
+    new_token = _new_token(before) if what == "token" else None
+    cluster = replace(before, chosen_token=new_token)
+    refuse(preflight.check_cluster(cluster))
+
+    causes = ["new certificates"] if what == "certificates" else []
+    plans = install_plans(cluster, {host: host.versions[-1] for host in cluster.hosts}, warn, causes)
+    refuse(check_each(cluster.hosts, lambda host: _check_nothing_else(host, plans[host])))
+    ordered = order(cluster, plans)
+    for plan in plans.values():
+        plan.rotate_certificates = bool(causes)
+        plan.write_ahead = bool(plan.writes)
+        plan.summary = plan.summary.replace("config.yaml", "new token")
+    if new_token:
+        first = next(host for batch in ordered for host in batch if host.is_server)
+        plans[first].new_token = new_token
+        plans[first].secrets += [new_token, password_of(new_token)]
+    if what == "token":
+        _warn_of_others(cluster, warn)
+
+    result = cluster_plan(cluster, batches.without_idle_hosts(cluster, ordered, plans), plans)
+    if for_backup and any(plan.has_work for plan in plans.values()):
+        # Pruning could take the one from before.
+        kept = {**for_backup, "keep": None}
+        is_resumed = what == "token" and not new_token
+        result["archive_before"] = None if is_resumed else backup.archive_plan(before, kept, {})
+        result["archive_after"] = backup.archive_plan(cluster, kept, plans)
+    return result
+
+
+def _new_token(cluster: Cluster) -> str | None:
+    """None if the cluster has the wanted token already, and at most its hosts lack it."""
+    token, servers = str(cluster.existing_token), [host for host in cluster.hosts if host.is_server]
+    wanted = next(filter(None, map(given_token, servers)), None)
+    is_unfinished = any(_lacks(host, token, cluster) for host in cluster.hosts)
+    if tokens_match(wanted, token) if wanted else is_unfinished:
+        return None
+    refuse([*_check_servers(cluster), *check_each(cluster.hosts, _check_token_is_ours)])
+    if wanted and not is_plain_password(wanted):
+        refuse(["The new token must be a plain password, not one that starts with K10 or a bootstrap token."])
+    return f"K10{ca_hash(token)}::server:{wanted or secrets.token_hex(32)}"
+
+
+def _lacks(host: Host, token: str, cluster: Cluster) -> bool:
+    """Whether an earlier rotation has not reached the host, or has not restarted it."""
+    has = [host.current.get("token"), host.facts["token"]]
+    is_old = any(own and not tokens_match(own, token) for own in has) and (
+        host.is_server or cluster.agent_token == token
+    )
+    is_own_choice = not host.is_server and given_token(host)
+    return bool((is_old and not is_own_choice) or (host.install_state and host.install_state.restart_pending))
+
+
+def _check_servers(cluster: Cluster) -> Iterator[str]:
+    """A server that misses the new token does not start again."""
+    missing = [*cluster.unreachable_servers, *(host.name for host in cluster.members if not host.will_stay_up)]
+    missing += [member.label for member in quorum.voters(cluster) if not (member.host and member.is_up)]
+    if missing:
+        yield f"A new token needs every server running and in the run, and {some(list(dict.fromkeys(missing)))} is not."
+
+
+def _check_token_is_ours(host: Host) -> Iterator[str]:
+    if host.is_server and ("token-file" in host.desired or "token" in host.with_drop_ins({})):
+        yield f"its token is in a token-file or in {DROP_INS}, which are yours. Give it in k3s_install_token first."
+
+
+def _check_nothing_else(host: Host, plan: HostPlan) -> Iterator[str]:
+    def but_token(options: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name != "token"}
+
+    written = {file["path"]: base64.b64decode(file["content"]) for file in plan.writes}
+    is_same = CONFIG not in written or but_token(yaml.safe_load(written[CONFIG])) == but_token(host.parsed(CONFIG))
+    if not is_same or set(written) - {CONFIG} or plan.removals or plan.prepare or plan.reboot or plan.migrates:
+        yield "the role has other changes for it. Make them first, with the playbook k3s and the token that it has."
+
+
+def _warn_of_others(cluster: Cluster, warn: Callable[[str], None]) -> None:
+    others = [name for name in cluster.nodes if all(name not in host.node_names for host in cluster.hosts)]
+    if others and cluster.agent_token == cluster.token:
+        warn(
+            f"The Nodes {some(others)} are not in this run, and keep the old token until the playbook k3s runs on them."
+        )

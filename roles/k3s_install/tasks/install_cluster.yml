@@ -1,0 +1,7 @@
+---
+- name: Prepare the hosts and stage the release
+  ansible.builtin.include_tasks: stage.yml
+  when: _k3s_install_host.prepare
+
+- name: Change the hosts
+  ansible.builtin.import_tasks: batches.yml
