@@ -26,6 +26,7 @@ jobs:
         area: [client, objects, apps, health, pods, helm, images, clouds, netbird, k3s, collection]
     steps:
       - uses: actions/checkout@v5
+        with: {fetch-depth: 0}
       - run: make test-area AREA=${{ matrix.area }}
 
   versions:

@@ -260,9 +260,7 @@ PLAN_STEPS = {
     ),
     "write_ahead": _change(install.write_ahead),
     "stop_for_restore": _of_restore(restore.stop),
-    "update_restored_nodes": _of_restore(
-        lambda plan, own: K3sServer(plan.layout).update_after_restore(own["nodes"], Deadline(plan.timeout))
-    ),
+    "update_restored_nodes": _of_restore(restore.update_nodes),
     "finish_restore": _of_restore(restore.finish),
 }
 OPTIONS = {

@@ -75,7 +75,8 @@ def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
     site.events()
     finished = site.play(CONFIRM, "-vvv", **restore, **common)
     assert "planted" not in finished.output
-    assert set(site.events("reset", "found", "start")) == {"start s6", "start a1"}
+    # systemd may have started s6 by itself.
+    assert set(site.events("reset", "found", "start")) - {"start s6"} == {"start a1"}
     assert site.configmaps("s6") == ["before", "meanwhile"]
     assert site.members("s6") == ["s2", "s4", "s6"]
     assert site.versions("s5") == dict.fromkeys(["a1", "s2", "s4", "s6"], OLD)
@@ -84,7 +85,7 @@ def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
 
 
 def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(hosts):
-    site = hosts("s1", "s2", "s3", "s4", "s5", "s6", real_parts=True)
+    site = hosts("s1", "s2", "s3", "s4", "s5", "s6", "s7", real_parts=True)
     site.groups["server"] = ["s1", "s2", "s3"]
     site.play()
     site.shell("s1", "k3s kubectl create configmap kept")
@@ -116,9 +117,9 @@ def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(host
     # A member whose Node has gone without it, as when an operator took the finalizer off.
     site.destroy("s6")
     site.shell("s3", "k3s kubectl label node s6 node-role.kubernetes.io/etcd-; k3s kubectl delete node s6")
-    site.groups["server"] = ["s3", "s5"]
-    assert "is down and not in the inventory" in site.play().text
-    assert re.search(r"With s6-\w+ down, restarting s3 would stop etcd", site.refusal(config={"debug": True}))
+    site.groups["server"] = ["s3", "s5", "s7"]
+    site.play()
+    assert site.members("s7") == list(site.nodes("s7")) == ["s3", "s5", "s7"]
 
 
 def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(hosts):

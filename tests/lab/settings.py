@@ -23,7 +23,7 @@ AREAS = {
     "images": "container_image",
     "clouds": "EKS and GKE",
     "netbird": "the NetBird modules and the role netbird_expose",
-    "k3s": "the role k3s_install",
+    "k3s": "the role k3s_install and its playbooks",
     "collection": "what all plugins share, the manual, AWX and the installed collection",
 }
 

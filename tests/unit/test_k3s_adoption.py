@@ -108,3 +108,20 @@ def test_a_state_file_of_the_first_release_is_read_and_written_as_it_was(tmp_pat
 @pytest.mark.parametrize(("version", "release"), [('"8.10"', 8), ('"9.4"', 9), ('"10.0"', 9), ("41", 8), ('"2023"', 8)])
 def test_the_selinux_repository(version, release):
     assert selinux.policy_release(f"ID=any\nVERSION_ID={version}\n") == release
+
+
+def test_adoption_reads_what_the_install_script_leaves_and_adds_nothing():
+    files = "EnvironmentFile=-/etc/default/%N\nEnvironmentFile=-/etc/systemd/system/k3s.service.env"
+    texts = {"/etc/default/k3s": "K3S_NODE_NAME=named", f"{UNIT}.env": "K3S_VERSION='v1'\nK3S_KUBECONFIG_MODE='644'"}
+
+    def found(**variables):
+        server = unmanaged(more=files, texts=texts, **variables)
+        server.facts["selinux"] = {"on": True, "has_policy": True, "can_install": True}
+        return server
+
+    (text,) = variables_to_keep(Cluster([found()], []))
+    printed = {name.removeprefix("k3s_install_"): value for name, value in yaml.safe_load(text).items()}
+    assert printed["environment"] == {"K3S_VERSION": "v1"}
+    planned = plan(found(**printed))
+    assert set(config_of(planned, "s1")) == {"node-name", "write-kubeconfig-mode", "token"}
+    assert planned["hosts"]["s1"]["adopted"]

@@ -33,7 +33,7 @@ UNMANAGED = {"install_state": None, "existing_paths": [CONFIG]}
 
 
 def machine(name):
-    return {"machine_id": f"machine of {name}", "boot_id": f"boot of {name}"}
+    return {"machine_id": f"machine of {name}", "boot_id": f"boot of {name}", "addresses": [f"address of {name}"]}
 
 
 def host(name, at=None, facts=None, in_run=True, **variables):

@@ -111,13 +111,18 @@ def install(plan: HostPlan) -> None:
 def _replace_binary(plan: HostPlan, binary: BinarySource, state: InstallState) -> None:
     layout = plan.layout
     # One that does not start must not take the place of the last one that did.
-    is_good = service.is_active(service.state_of(layout.service)) and state.started_version == plan.installed_version
-    if plan.installed_version and (is_good or not os.path.exists(layout.previous_binary)):
+    if plan.installed_version and (_is_running(layout) or not os.path.exists(layout.previous_binary)):
         _put(layout.binary, layout.previous_binary, 0o755)
     _put(f"{layout.staging}/{binary['name']}", layout.binary, 0o755)
     for name in () if state.adopted else SYMLINKS:
         if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
             os.symlink("k3s", f"{layout.bin_dir}/{name}")
+
+
+def _is_running(layout: Layout) -> bool:
+    """Whether the service runs the binary that is installed now."""
+    unit_state = service.state_of(layout.service)
+    return service.is_active(unit_state) and service.started_at(unit_state) > os.path.getmtime(layout.binary)
 
 
 def _delete_certificates(layout: Layout) -> None:

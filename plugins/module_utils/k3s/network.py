@@ -66,15 +66,26 @@ def default_addresses(found: dict[str, list[str]]) -> list[str]:
     return [str(address) for address in firsts if address]
 
 
-def release(names: list[str], path: str) -> None:
-    """Drop these virtual IPs, which kube-vip adds beside a host's own address and leaves when it is killed."""
-    virtual: set[str] = set()
-    for name in names:
-        with contextlib.suppress(OSError, UnicodeError):
-            virtual.update(str(entry[4][0]) for entry in socket.getaddrinfo(name, None))
+def release(names: list[str], announced: list[str], path: str) -> None:
+    """Drop the virtual IPs that kube-vip leaves when it is killed.
+
+    Those that it was not seen to announce may be the host's own, so they go only if they have no network around them.
+    """
+    likely, certain = _resolved(names), _resolved(announced)
     for link, items in interfaces().items():
         addresses = list(map(ipaddress.ip_interface, items))
-        for address in addresses:
-            has_own = any(other.version == address.version and str(other.ip) not in virtual for other in addresses)
-            if str(address.ip) in virtual and has_own:
+        for position, address in enumerate(addresses):
+            # The kernel lists a link's oldest IPv4 address first, but its newest IPv6 address.
+            older = addresses[:position] if address.version == 4 else addresses[position + 1 :]
+            is_extra = link == "lo" or any(other.version == address.version for other in older)
+            is_virtual = str(address.ip) in (likely | certain if address.network.num_addresses == 1 else certain)
+            if is_extra and is_virtual:
                 system.run("ip", "address", "delete", str(address), "dev", link, path=path)
+
+
+def _resolved(names: list[str]) -> set[str]:
+    found: set[str] = set()
+    for name in names:
+        with contextlib.suppress(OSError, UnicodeError):
+            found.update(str(entry[4][0]) for entry in socket.getaddrinfo(name, None))
+    return found

@@ -11,7 +11,7 @@ from ..errors import Failure
 from ..health.status import conditions_of
 from ..http.retry import Deadline
 from ..kube.objects import dig
-from . import system
+from . import network, system
 from .layout import KUBECONFIG, Layout
 from .schema import HostPlan, LabelsAndTaints, Machine, NodeFacts
 
@@ -68,16 +68,6 @@ class K3sServer:
         """Delete a Node, with retries: that also takes a server out of etcd, which may be electing a leader."""
         command = ["delete", "node", name, "--ignore-not-found"]
         system.retrying(lambda: self.kubectl(*command, timeout=deadline.remaining), deadline)
-
-    def update_after_restore(self, names: list[str], deadline: Deadline) -> None:
-        """Let the hosts of these names register, also if they were rebuilt, and delete the other servers' Nodes."""
-        passwords = [f"{name}.node-password.k3s" for name in names]
-        command = ["delete", "secret", "--namespace=kube-system", "--ignore-not-found", *passwords]
-        if passwords:
-            system.retrying(lambda: self.kubectl(*command, timeout=deadline.remaining), deadline)
-        for name, node in system.retrying(self.nodes, deadline).items():
-            if node["is_server"] and name not in names:
-                self.delete(name, deadline)
 
     def wait_until_ready(self, name: str | None, boot_id: str | None, plan: HostPlan, deadline: Deadline) -> bool:
         """Wait for the API and the Node, and return whether it was changed. An agentless server has no `name`."""
@@ -143,18 +133,21 @@ def this_machine() -> Machine:
     return {
         "machine_id": system.read_text("/etc/machine-id"),
         "boot_id": system.read_text("/proc/sys/kernel/random/boot_id"),
+        "addresses": [item.partition("/")[0] for items in network.interfaces().values() for item in items],
     }
 
 
 def runs_on(node: NodeFacts, machine: Machine) -> bool:
-    """Whether a Node is this machine's. Clones share a machine ID, so a Node that is Ready must share the boot too."""
-    is_same_id = bool(machine["machine_id"]) and node["machine"]["machine_id"] == machine["machine_id"]
-    return node["machine"]["boot_id"] == machine["boot_id"] or (is_same_id and not node["ready"])
+    """Whether a Node is this machine's, from this boot or an earlier one. Clones share a machine ID, but no address."""
+    theirs = node["machine"]
+    is_alike = theirs["machine_id"] == machine["machine_id"] and set(theirs["addresses"]) & set(machine["addresses"])
+    return theirs["boot_id"] == machine["boot_id"] or bool(is_alike and not node["ready"])
 
 
 def _facts_of(node: Node) -> NodeFacts:
     labels, annotations = (dig(node, "metadata", name) or {} for name in ("labels", "annotations"))
     info = dig(node, "status", "nodeInfo") or {}
+    addresses = [item["address"] for item in dig(node, "status", "addresses") or []]
     return {
         "ready": _ready(node).get("status") == "True",
         "version": _version(node),
@@ -162,7 +155,7 @@ def _facts_of(node: Node) -> NodeFacts:
         "labels": labels,
         "is_server": bool(_SERVER_LABELS & set(labels)),
         "member": annotations.get(f"{ETCD_PREFIX}/node-name") if ETCD_LABEL in labels else None,
-        "machine": {"machine_id": info.get("machineID", ""), "boot_id": info.get("bootID", "")},
+        "machine": {"machine_id": info.get("machineID", ""), "boot_id": info.get("bootID", ""), "addresses": addresses},
         "taints": [
             f"{taint['key']}={taint.get('value', '')}:{taint['effect']}".replace("=:", ":")
             for taint in dig(node, "spec", "taints") or []

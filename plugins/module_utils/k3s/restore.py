@@ -11,9 +11,12 @@ from pathlib import Path
 
 from .. import locks, programs
 from ..errors import Failure
+from ..http.retry import Deadline
 from . import archive, preparation, service, system, uninstall, units
 from .layout import InstallState, Layout, ensure_state
+from .nodes import K3sServer, this_machine
 from .schema import HostPlan, RestorePlan
+from .supervisor import K3sSupervisor
 
 _LOCK = Path("/run/windlass-k3s-restore.lock")
 _RESET_DONE = "cluster membership has been reset"
@@ -80,12 +83,31 @@ def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> N
     state.save()
 
 
+def update_nodes(plan: HostPlan, restore: RestorePlan) -> None:
+    """Let the run's hosts register, also if they were rebuilt, and delete the Nodes of servers that are gone."""
+    server, deadline = K3sServer(plan.layout), Deadline(plan.timeout)
+    passwords = [f"{name}.node-password.k3s" for name in restore["nodes"]]
+    command = ["delete", "secret", "--namespace=kube-system", "--ignore-not-found", *passwords]
+    system.retrying(lambda: server.kubectl(*command, timeout=deadline.remaining), deadline)
+    for name, node in system.retrying(server.nodes, deadline).items():
+        # Under with-node-id, a new server's name is not in the plan.
+        if (
+            node["is_server"]
+            and name not in restore["nodes"]
+            and node["machine"]["boot_id"] != this_machine()["boot_id"]
+        ):
+            members = system.retrying(K3sSupervisor(plan.layout).members, deadline) if node["member"] else []
+            if node["member"] not in [member["name"] for member in members]:
+                server.delete(name, deadline)
+
+
 def finish(plan: HostPlan, restore: RestorePlan) -> None:
     if restore["final_config"]:
         preparation.write(restore["final_config"])
     state = ensure_state(plan.layout)
     state.restore["stage"] = "done"
     state.save()
+    shutil.rmtree(plan.layout.staging, ignore_errors=True)
 
 
 def _reset(plan: HostPlan, options: list[str]) -> None:

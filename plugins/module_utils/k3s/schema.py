@@ -101,6 +101,7 @@ class Machine(TypedDict):
 
     machine_id: str
     boot_id: str
+    addresses: list[str]
 
 
 class NodeFacts(TypedDict):

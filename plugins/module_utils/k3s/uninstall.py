@@ -103,7 +103,7 @@ def kill_all(layout: Layout, virtual_ips: list[str]) -> None:
         system.remove(namespace)
 
     _delete_links(_INTERFACES, path)
-    network.release([*virtual_ips, *announced], path)
+    network.release(virtual_ips, announced, path)
     for program in ("iptables", "ip6tables"):
         rules = system.try_run(f"{program}-save", path=path) or ""
         if (kept := without_k3s_rules(rules)) != rules:

@@ -34,10 +34,8 @@ class ArchivePlan(TypedDict):
 
 def running_version(cluster: Cluster) -> Version | None:
     """The newest that any server has started, and so the one that the data needs."""
-    started = [host.install_state.started_version if host.install_state else None for host in cluster.members]
-    tags = [tag or host.facts["version"] for tag, host in zip(started, cluster.members)]
-    # An upgrade by other means leaves the state file behind.
-    tags += [node["version"] for node in cluster.nodes.values() if node["is_server"]]
+    pending = {host: state for host in cluster.members if (state := host.install_state) and state.restart_pending}
+    tags = [pending[host].started_version if host in pending else host.facts["version"] for host in cluster.members]
     return max((Version.parse(tag) for tag in tags if tag), default=None)
 
 
@@ -108,6 +106,10 @@ def _source(cluster: Cluster) -> Host:
     holders = [host for host in cluster.members if host.in_run and host.facts["datastore"] and host.facts["token"]]
     if not holders or not running_version(cluster):
         raise Failure("Refused", "No server in the run holds a cluster.")
+    if strays := [host.name for host in cluster.members if not cluster.has(host)]:
+        raise Failure(
+            "Refused", f"{cluster.members[0].name} and {strays[0]} hold different clusters. Remove one first."
+        )
     able = [host for host in holders if host.datastore == "sqlite" or host.running]
     if not able:
         raise Failure(

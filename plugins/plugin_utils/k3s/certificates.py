@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
@@ -33,7 +34,7 @@ def expiring(facts: HostFacts) -> list[Expiry]:
     found = []
     for path, file in facts["certificates"].items():
         if certificate := _parsed(file["pem"]):
-            end, is_authority = _end_of(certificate), path.endswith("-ca.crt")
+            end, is_authority = _end_of(certificate), "-ca." in os.path.basename(path)
             is_passed_over = facts["running"] and max(file["written"], end - RENEWED_DAYS * DAY) < facts["started"]
             found.append(Expiry(path, end, not (is_authority or is_passed_over), is_authority))
     return sorted((item for item in found if item.end < facts["now"] + RESTART_DAYS * DAY), key=lambda item: item.end)

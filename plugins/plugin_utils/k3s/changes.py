@@ -46,8 +46,11 @@ def install_plan(
     plan.secrets = redact.secrets_of(host, options)
     _plan_release(plan, host, version)
     changed = _plan_files(plan, host, desired)
-    changed = [os.path.basename(path) for path in changed if _needs_restart(host, path, options, node)]
-    _plan_restart(plan, host, [*changed, *causes, *_renewals(host)])
+    names = {CONFIG: "new token"} if _changed_options(host, options) == {"token"} else {}
+    changed = [path for path in changed if _needs_restart(host, path, options, node)]
+    _plan_restart(
+        plan, host, [*(names.get(path) or os.path.basename(path) for path in changed), *causes, *_renewals(host)]
+    )
     _plan_migration(plan, host, cluster)
     _plan_labels_and_taints(plan, host, node)
     plan.prepare = not host.install_state or bool(plan.binary or plan.uploads)
@@ -164,8 +167,13 @@ def _needs_restart(host: Host, path: str, options: config.Config, node: NodeFact
         "server": "server" in old and (host.datastore or ("server" not in host.desired and node and node["ready"])),
         "node-ip": "node-ip" not in (*old, *host.desired),
     }
-    differing = {name for name in (*old, *options) if old.get(name) != options.get(name)}
+    differing = _changed_options(host, options)
     return not (differing and all(map(harmless.get, differing)))
+
+
+def _changed_options(host: Host, options: config.Config) -> set[str]:
+    old = host.parsed(CONFIG)
+    return {name for name in (*old, *options) if old.get(name) != options.get(name)}
 
 
 def _kubelet_labels(options: config.Config) -> list[str]:

@@ -94,7 +94,7 @@ class Host:
     @property
     def agent_token(self) -> str | None:
         """The token for agents, if the server has one besides its own."""
-        return self.facts["agent_token"] if self.facts["agent_token"] != self.facts["token"] else None
+        return self.facts["agent_token"] if "::node:" in self.facts["agent_token"] else None
 
     @property
     def restore(self) -> dict[str, Any]:

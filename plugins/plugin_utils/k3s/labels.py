@@ -26,9 +26,6 @@ def check_syntax(options: config.Config) -> Iterator[str]:
 
 
 def for_the_node(labels: list[str]) -> list[str]:
-    """Those with which the kubelet would exit: some of Kubernetes' own, and any without "=". A Node takes them."""
-
-    def is_refused(key: str, equals: str) -> bool:
-        return not equals or bool(_OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key))
-
-    return [label for label in labels if is_refused(*label.partition("=")[:2])]
+    """Those with which the kubelet would exit. A Node takes them."""
+    keys = {label: label.partition("=")[0] for label in labels}
+    return [label for label, key in keys.items() if _OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key)]

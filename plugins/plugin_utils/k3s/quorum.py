@@ -91,10 +91,11 @@ def check_membership(cluster: Cluster) -> Iterator[str]:
         return
     listed = {member["name"] for member in cluster.reported_members or []}
     for host in cluster.hosts:
-        if listed and "" not in listed and host.has_etcd and host.etcd_name not in listed:
+        is_listed = host.etcd_name in listed or host.facts["etcd_members"]
+        if listed and "" not in listed and host.has_etcd and not is_listed:
             yield (
                 f"{host.name}: it is no longer a member of etcd, and its data is outdated. To have it join as a new "
-                f"server, stop k3s on it and move {host.layout.etcd}, and tls and cred beside db, out of the way."
+                f"server, run `systemctl disable --now {host.layout.service}` and rename {host.layout.server_dir}."
             )
 
 
@@ -150,7 +151,7 @@ def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
 def warnings(cluster: Cluster) -> Iterator[str]:
     if cluster.datastore != "etcd":
         return
-    leaving = [host.facts["hostname"].lower() for host in cluster.all_hosts if not host.stays]
+    leaving = [name for host in cluster.all_hosts if not host.stays for name in host.node_names]
     strangers = [member for member in voters(cluster) if not member.host and member not in replaced(cluster)]
     strangers = [member for member in strangers if member.node not in leaving and not cluster.unreachable_servers]
     for member in (member for member in strangers if not member.is_up):

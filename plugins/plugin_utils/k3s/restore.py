@@ -133,7 +133,7 @@ def _is_there(cluster: Cluster, record: dict[str, Any]) -> bool:
 def _check_first(cluster: Cluster, first: Host, source: RestoreSource, kind: Datastore) -> Iterator[str]:
     if not source.backup and not first.has_etcd:
         yield f"{first.name} has no data of etcd, so it is no survivor. Name another, or a backup in k3s_restore_from."
-    elif not source.backup and first.facts["etcd_members"] and first.facts["nodes"] and not _has_moved(cluster, first):
+    elif not source.backup and cluster.reported_members and cluster.nodes and not _has_moved(cluster, first):
         yield "etcd has a quorum, so there is nothing to recover. To replace a dead server, run the playbook k3s."
     elif source.backup and kind == "etcd" and first.facts["is_etcd_mounted"]:
         yield f"{first.name}: k3s renames {first.layout.etcd} in a restore, so it cannot be a mount point. Mount db."
@@ -186,6 +186,7 @@ def _as_restored(host: Host, restore_id: str, kind: Datastore | None, token: str
     facts: Any = {**host.facts, "nodes": {}, "etcd_members": None, "token_hash": None}
     if not _has_new_data(host, restore_id):
         facts.update(running=False, datastore=kind, token=token if kind else "", agent_token="", certificates={})
+        facts["has_sqlite"] = False
         facts["install_state"] = facts["install_state"] and {**facts["install_state"], "migration": {}}
     return Host(host.name, facts, settings)
 

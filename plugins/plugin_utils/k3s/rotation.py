@@ -44,11 +44,15 @@ def plan_for(
     for plan in plans.values():
         plan.rotate_certificates = bool(causes)
         plan.write_ahead = bool(plan.writes)
-        plan.summary = plan.summary.replace("config.yaml", "new token")
     if new_token:
         first = next(host for batch in ordered for host in batch if host.is_server)
         plans[first].new_token = new_token
         plans[first].secrets += [new_token, password_of(new_token)]
+    elif what == "token":
+        warn(
+            "No new token is made: the cluster has k3s_install_token already, or an earlier run is being finished. "
+            "For another, change that variable if it is set, and run again."
+        )
     if what == "token":
         _warn_of_others(cluster, warn)
 

@@ -27,7 +27,8 @@ def node_object(name, node):
         "metadata": {"name": name, "annotations": node["annotations"], "labels": node["labels"]},
         "spec": {key: value for key, value in spec.items() if value},
         "status": {
-            "nodeInfo": {"kubeletVersion": node["version"], **node["info"]},
+            **node["status"],
+            "nodeInfo": {"kubeletVersion": node["version"], **node["status"]["nodeInfo"]},
             "conditions": [ready_condition(node["ready"], world.is_alive(node["host"]))],
         },
     }

@@ -19,13 +19,13 @@ class Agent:
 
     def register(self, name, password):
         new = {"host": HOST, "password": password, "version": "", "ready": False, "cordoned": False, "annotations": {}}
-        new.update(info={}, labels={}, taints=self.options.all("node-taint"))
+        new.update(status={"nodeInfo": {}}, labels={}, taints=self.options.all("node-taint"))
         with world.clusters() as clusters:
             node = clusters[self.key]["nodes"].setdefault(name, new)
             if node.setdefault("password", password) != password:
                 return False
             node["host"] = HOST
-            node["labels"].update(label.split("=") for label in self.options.all("node-label"))
+            node["labels"].update(label.partition("=")[::2] for label in self.options.all("node-label"))
             self.describe(node)
         return True
 
@@ -34,7 +34,7 @@ class Agent:
 
     def report(self, name, version, ready):
         with world.clusters() as clusters:
-            clusters[self.key]["nodes"][name].update(version=version, info=machine.identity(), ready=ready)
+            clusters[self.key]["nodes"][name].update(version=version, status=machine.status(self.options), ready=ready)
 
     def tick(self):
         pass

@@ -15,9 +15,7 @@ def check(options, version):
     is_v1 = not Path("/sys/fs/cgroup/cgroup.controllers").exists()
     if is_v1 and int(version.split(".")[1]) >= 35 and "fail-cgroupv1=false" not in options.all("kubelet-arg"):
         raise Fatal("kubelet is configured to not run on a host using cgroup v1")
-    for key, equals, _value in (label.partition("=") for label in options.all("node-label")):
-        if not equals:
-            raise Fatal(f'invalid argument "{key}" for "--node-labels" flag: malformed pair, expect string=string')
+    for key in (label.partition("=")[0] for label in options.all("node-label")):
         if _OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key):
             raise Fatal(f"unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [{key}]")
     address(options)
@@ -39,9 +37,11 @@ def base_name(options):
     return options.one("node-name", socket.gethostname()).lower()
 
 
-def identity():
+def status(options):
+    """What the kubelet reports of the machine."""
     paths = {"bootID": "/proc/sys/kernel/random/boot_id", "machineID": "/etc/machine-id"}
-    return {name: Path(path).read_text().strip() for name, path in paths.items()}
+    info = {name: Path(path).read_text().strip() for name, path in paths.items()}
+    return {"nodeInfo": info, "addresses": [{"type": "InternalIP", "address": address(options)}]}
 
 
 def _ip(*words):

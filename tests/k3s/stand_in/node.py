@@ -55,7 +55,7 @@ def run(role, arguments, version):
         addons.deploy(data / "server/manifests")
     while True:
         node.tick()
-        time.sleep(0.5)
+        time.sleep(1)
 
 
 def _name(options):

@@ -11,6 +11,7 @@ from .world import Fatal
 
 def connect(folder):
     (folder / "db").mkdir(parents=True, exist_ok=True)
+    (folder / "db/state.db").touch(0o600)
     database = sqlite3.connect(folder / "db/state.db", isolation_level=None, timeout=30, check_same_thread=False)
     try:
         database.executescript(

@@ -62,7 +62,7 @@ class Agent:
         self.call("POST", SECRETS, {"metadata": {"name": secret}, "data": data})
         if (self.call("GET", f"{SECRETS}/{secret}") or {}).get("data") != data:
             return False
-        labels = dict(label.split("=") for label in self.options.all("node-label"))
+        labels = dict(label.partition("=")[::2] for label in self.options.all("node-label"))
         metadata = {"name": name, "labels": labels, "annotations": {"lab/host": HOST}}
         self.describe(metadata)
         self.call("POST", NODES, {"metadata": metadata}) or self.call(
@@ -74,8 +74,8 @@ class Agent:
         """Add what k3s itself puts on the Node."""
 
     def report(self, name, version, ready):
-        info = {"kubeletVersion": version, **machine.identity()}
-        status = {"nodeInfo": info, "conditions": [api.ready_condition(ready)]}
+        status = {**machine.status(self.options), "conditions": [api.ready_condition(ready)]}
+        status["nodeInfo"]["kubeletVersion"] = version
         self.call("PATCH", f"{NODES}/{name}/status", {"status": status})
 
     def tick(self):

@@ -1,0 +1,225 @@
+"""The plan against what the cluster itself reports: etcd's members, the Nodes, the token and the certificates."""
+
+from datetime import datetime, timezone
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from plugins.module_utils.errors import Failure
+from plugins.module_utils.k3s.layout import CONFIG
+from plugins.module_utils.k3s.tokens import hash_of
+from plugins.plugin_utils.k3s import labels
+from plugins.plugin_utils.k3s.plan import plan_for
+from plugins.plugin_utils.k3s.topology import Cluster
+from tests.unit.test_k3s_plan import CHANNEL, DROP_IN, NOW, TOKEN, config_of, having, host, machine, node, plan, system
+
+DAY = 86400
+ADMIN = "/var/lib/rancher/k3s/server/tls/client-admin.crt"
+
+
+def seeing(servers, down="", agents="", **facts):
+    """The facts of a running server whose etcd has these members."""
+    members = [
+        {"name": f"{name}-0123abcd", "address": f"10.0.6.{name[1]}", "votes": True, "answers": name not in down}
+        for name in servers.split()
+    ]
+    nodes = {name: node(name, ready=name not in down) for name in f"{servers} {agents}".split()}
+    return {"etcd_members": members, "nodes": nodes, **facts}
+
+
+def server(name, facts, **variables):
+    return host(name, CHANNEL, facts, in_run=bool(variables), **variables)
+
+
+THIRD_DEAD = seeing("s1 s2 s3", down="s3")
+REFUSALS = {
+    "With s3 down, restarting s1 would": [server("s1", THIRD_DEAD, drain=False), server("s2", THIRD_DEAD)],
+    "With s3 down, removing s1 would": [server("s1", THIRD_DEAD, state="absent"), server("s2", THIRD_DEAD)],
+    "With s3 down, etcd would not let s4 join": [
+        *(server(name, THIRD_DEAD) for name in ("s1", "s2")),
+        server("s3", {"running": False}),
+        host("s4"),
+    ],
+    "s3: it is no longer a member of etcd": [server("s1", seeing("s1")), server("s3", {"running": False}, drain=False)],
+    "s1 and s2 each run an etcd of their own": [server("s1", seeing("s1"), drain=False), server("s2", seeing("s2 s3"))],
+    "etcd knows it as 10.0.6.1, an address that it has no longer": [
+        server("s1", seeing("s1", addresses=["10.0.9.9"], interfaces={"eth0": ["10.0.9.9/16"]}), drain=False)
+    ],
+    "while the Nodes s2, s3 stay": [server("s1", seeing("s1 s2 s3"), state="absent")],
+    "The Node a9 at v1.30.1.k3s1 would be too far behind": [
+        server("s1", {"nodes": {"s1": node(), "a9": node("a9", version="v1.30.1+k3s1")}}, version="v1.34.1+k3s1")
+    ],
+    "would not start with node-role.kubernetes.io/a=b. Move that from /etc": [
+        server("s1", having({DROP_IN: "node-label: [node-role.kubernetes.io/a=b]"}), drain=False)
+    ],
+    "would not start with k8s.io/a=b. Move that from kubelet-arg": [
+        host("s1", config={"kubelet-arg": ["node-labels=zone=one,k8s.io/a=b"]})
+    ],
+    "does not start with both embedded-registry and docker": [
+        host("s1", config={"embedded-registry": True, "docker": True})
+    ],
+    "cluster-cidr and node-ip all have the same IP versions": [
+        host("s1", config={"cluster-cidr": "10.42.0.0/16,fd00:42::/56", "node-ip": "10.0.6.1"})
+    ],
+    "its flannel-iface wg0 is missing": [host("s1", config={"flannel-iface": "wg0"})],
+}
+
+
+@pytest.mark.parametrize("error", REFUSALS)
+def test_what_the_cluster_could_not_take_is_refused(error):
+    with pytest.raises(Failure, match=error):
+        plan(*REFUSALS[error])
+
+
+def test_a_member_outside_the_inventory_that_lives_counts_for_the_quorum():
+    planned = plan(server("s1", seeing("s1 s2 s3"), drain=False))["hosts"]["s1"]
+    assert (planned["checks_quorum"], planned["snapshot"]["host"]) == (True, "s1")
+
+
+@pytest.mark.parametrize("third", [[], [server("s3", {"running": False}, state="absent")]])
+def test_a_dead_server_leaves_before_its_successor_joins_and_the_others_restart_after_that(third):
+    planned = plan(*(server(name, THIRD_DEAD, drain=False) for name in ("s1", "s2")), *third, host("s4"))
+    assert planned["batches"] == [["s4"], ["s1"], ["s2"], *[["s3"]] * len(third)]
+    leaving = {name: own["departures"] for name, own in planned["hosts"].items() if own["departures"]}
+    assert leaving == {"s4": [{"nodes": ["s3"], "machine": None, "member": "s3-0123abcd"}]}
+
+
+def test_a_rebuilt_server_replaces_its_old_self():
+    planned = plan(server("s1", THIRD_DEAD), server("s2", THIRD_DEAD), host("s3"))
+    assert planned["hosts"]["s3"]["departures"][0]["member"] == "s3-0123abcd"
+
+
+def test_no_member_is_taken_for_dead_while_a_server_cannot_be_reached():
+    with pytest.raises(Failure, match="take s9 out of the inventory"):
+        plan(server("s1", THIRD_DEAD), server("s2", THIRD_DEAD), host("s4"), unreachable=["s9"])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ready", "is_deleted"),
+    [
+        (machine("a1"), True, True),
+        ({**machine("a1"), "boot_id": "an earlier one"}, False, True),
+        ({**machine("a1"), "boot_id": "that of a clone"}, True, False),
+        ({**machine("a2"), "machine_id": machine("a1")["machine_id"]}, False, False),
+        ({**machine("a2"), "addresses": machine("a1")["addresses"]}, False, False),
+    ],
+)
+def test_only_the_node_of_this_machine_is_deleted_or_drained(theirs, ready, is_deleted):
+    nodes = {"s1": node(), "a1": node("a1", machine=theirs, ready=ready)}
+    planned = plan(server("s1", {"nodes": nodes}), host("a1", CHANNEL, state="absent", drain=True))["hosts"]["a1"]
+    assert [bool(planned["departures"]), planned["drain"], "stays" not in planned["summary"]] == [is_deleted] * 3
+
+
+def test_a_wiped_server_is_taken_out_of_etcd():
+    planned = plan(server("s1", THIRD_DEAD), server("s2", THIRD_DEAD), host("s3", state="absent"))["hosts"]["s3"]
+    assert (planned["departures"][0]["member"], planned["uninstall"]) == ("s3-0123abcd", False)
+
+
+def test_a_stopped_last_server_stays_while_the_inventory_has_agents():
+    cluster = Cluster([server("s1", {"running": False}, state="absent")], [], other_agents=["a1"])
+    with pytest.raises(Failure, match="while the agents a1 stay"):
+        plan_for(cluster, pytest.fail, pytest.fail)
+
+
+@pytest.mark.parametrize(("in_datastore", "expected"), [(None, "new"), ("new", "new"), ("password", "password")])
+def test_the_token_is_the_datastores_or_else_the_newest(in_datastore, expected):
+    first = server("s1", {"token_hash": in_datastore and hash_of(in_datastore)})
+    second = server("s2", {"token": TOKEN.replace("password", "new"), "token_written": 1})
+    assert config_of(plan(first, second, host("a1")), "a1")["token"] == TOKEN.replace("password", expected)
+
+
+def certificate(days, written):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=a")
+    times = [datetime.fromtimestamp(NOW + offset * DAY, timezone.utc) for offset in (-400, days)]
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, *times).sign(key, hashes.SHA256())
+    return {"pem": signed.public_bytes(serialization.Encoding.PEM).decode(), "written": NOW - written * DAY}
+
+
+@pytest.mark.parametrize(
+    ("path", "days", "started", "restarts", "is_warned"),
+    [
+        (ADMIN, 31, 334, False, False),
+        (ADMIN, 29, 334, True, False),
+        (ADMIN, 29, 1, False, True),
+        (ADMIN.replace("client-admin", "server-ca"), 29, 334, False, True),
+    ],
+)
+def test_a_host_restarts_only_for_a_certificate_that_a_restart_renews(path, days, started, restarts, is_warned):
+    facts, warnings = {"certificates": {path: certificate(days, 335)}, "started": NOW - started * DAY}, []
+    planned = plan(server("s1", facts, drain=False), warn=warnings.append)
+    assert ("certificates valid until" in planned["hosts"]["s1"]["summary"], bool(warnings)) == (restarts, is_warned)
+
+
+def test_servers_with_expired_certificates_restart_together_and_need_no_snapshot():
+    facts = {"certificates": {ADMIN: certificate(-1, 366)}, "started": NOW - 366 * DAY}
+    planned = plan(*(server(name, facts, drain=True) for name in ("s1", "s2", "s3")))
+    assert planned["batches"] == [["s1", "s2", "s3"]]
+    assert [(own["restart"], own["snapshot"], own["drain"]) for own in planned["hosts"].values()] == [
+        (True, None, False)
+    ] * 3
+
+
+def test_the_labels_that_a_kubelet_may_not_give_itself():
+    refused = ["node-role.kubernetes.io/worker=", "kubernetes.io/role=a", "a.k8s.io/b"]
+    taken = ["topology.kubernetes.io/zone=a", "a.node.kubernetes.io/b=c", "notkubernetes.io/a=b", "a=", "bare"]
+    assert labels.for_the_node([*refused, *taken]) == refused
+
+
+@pytest.mark.parametrize("options", [{"node-label": "a=b c"}, {"node-label": f"a={'b' * 64}"}, {"node-taint": "a=b"}])
+def test_a_malformed_label_or_taint_is_refused_also_if_nothing_would_restart(options):
+    with pytest.raises(Failure, match="is no node-"):
+        host("s1", config=options)
+
+
+@pytest.mark.parametrize(
+    ("variables", "on_link", "pinned"),
+    [
+        ({}, ["10.1.6.1/16"], None),
+        ({"address": "10.1.0.100"}, ["10.1.6.1/16"], ["10.1.6.1"]),
+        ({}, ["10.1.0.100/32", "10.1.6.1/16"], ["10.1.6.1"]),
+        ({"address": "vip.test"}, ["10.1.6.1/16", "fd00::1/64"], ["10.1.6.1"]),
+        (
+            {"address": "vip.test", "server_config": {"cluster-cidr": "10.42.0.0/16,fd00:42::/56"}},
+            ["10.1.6.1/16", "fd00::1/64"],
+            ["10.1.6.1", "fd00::1"],
+        ),
+    ],
+)
+def test_node_ip_is_written_where_a_virtual_ip_is_or_may_come(variables, on_link, pinned):
+    common = {**variables, "config": {"flannel-iface": "eth1"}}
+    planned = plan(host("s1", facts={"interfaces": {"eth1": on_link}}, **common), host("s2", **common))
+    assert config_of(planned, "s1").get("node-ip") == pinned
+
+
+def test_a_dual_stack_firewall_admits_the_nodes_in_both_ip_versions_and_in_their_zone():
+    def dual(name):
+        own = [f"10.0.{len(name)}.1", f"fd00::{len(name)}"]
+        firewall = {"program": "firewalld", "rules": [], "zones": {"": "public"}, "sources": {"fd00::/48": "internal"}}
+        facts = {"addresses": own, "interfaces": {"e": [f"{own[0]}/16", f"{own[1]}/64"]}, **system(firewall=firewall)}
+        ranges = {"cluster-cidr": "10.42.0.0/16,fd00:42::/56", "service-cidr": "10.43.0.0/16,fd00:43::/112"}
+        return host(name, facts=facts, config=ranges, firewall="open")
+
+    steps = plan(dual("s1"), dual("a11"))["hosts"]["a11"]["preparation_steps"]
+    tunnels = [step["command"][1:] for step in steps if "8472" in step["command"][-1] and len(step["command"]) == 3]
+    assert [(zone, rule.split('"')[3]) for zone, rule in tunnels] == [
+        ("--zone=public", "10.0.0.0/16"),
+        ("--zone=public", "fd00::/64"),
+        ("--zone=internal", "fd00::/64"),
+    ]
+
+
+def test_the_boot_line_of_ubuntu_25_10_is_edited_with_the_one_that_replaces_it():
+    paths = [f"/boot/firmware/{folder}cmdline.txt" for folder in ("current/", "new/", "")]
+    facts = having(dict.fromkeys(paths, "rootwait\n"), **system(memory_cgroup=False, booted_with=[]))
+    steps = plan(host("s1", facts=facts, enable_memory_cgroup=True))["hosts"]["s1"]["preparation_steps"]
+    assert [step["write"]["path"] for step in steps] == paths[:2]
+
+
+def test_a_remembered_name_holds_after_k3s_has_registered_another():
+    state = {**host("s1", CHANNEL).facts["install_state"], "registered": {"name": "old", "address": "10.0.6.1"}}
+    facts = {"install_state": state, **having({CONFIG: "token: password"})}
+    with pytest.raises(Failure, match="its node is called old, and k3s would register it anew as s1"):
+        plan(server("s1", {**facts, "nodes": {"old": node(), "s1": node()}}, drain=False))
+    assert plan(server("s1", {**facts, "nodes": {"s1": node()}}, drain=False))["hosts"]["s1"]["node"] == "s1"
