@@ -155,7 +155,7 @@ def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(
     with site.fault("s2", "reset-hangs"):
         assert "did not end in 3 s" in site.play(CONFIRM, **restore, token="planted-old", timeout=3, fails=True).text
     assert site.shell("s1", "systemctl is-enabled k3s || true") == "disabled"
-    site.play(CONFIRM, **restore)
+    assert lines(site.play(CONFIRM, **restore, version=NEW))["s1"].startswith(f"server {OLD}. Join s2.")
     assert (site.configmaps("s1"), site.members("s1")) == (["before"], ["s1", "s2", "s3"])
     for name in ("s1", "s2", "s3"):
         assert site.shell(name, f"ls -d {SERVER}/windlass-replaced-*/etcd/member/wal")

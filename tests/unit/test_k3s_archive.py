@@ -67,6 +67,11 @@ def test_a_whole_backup_tells_its_token_and_version(tmp_path, content, name, ver
     assert (found["copy"]["token_hash"], found["version"]) == (hash_of("new"), version)
 
 
+def test_a_snapshot_tells_the_newest_version_of_its_nodes(tmp_path):
+    content = WHOLE[:-32] + b':\x0cv1.32.9+k3s1B:\x0dv1.32.10+k3s1B"plan":"v1.33.1+k3s1"'
+    assert read(tmp_path, content + hashlib.sha256(content).digest())["copy"]["kubelet_version"] == "v1.32.10+k3s1"
+
+
 DAMAGED = {
     "is no archive of k3s_backup, no etcd snapshot": b"",
     "does not end with its checksum": WHOLE[:-1],

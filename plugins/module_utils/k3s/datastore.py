@@ -14,6 +14,7 @@ from ..errors import Failure
 from ..files import CHUNK
 from . import system
 from .layout import Layout
+from .releases import Version
 from .schema import Datastore, DatastoreCopy
 
 _SQLITE_MAGIC, _BOLT_MAGIC = b"SQLite format 3\0", b"\xed\xda\x0c\xed"
@@ -21,6 +22,8 @@ _CHECKSUM_SIZE = 32
 # An etcd record in protobuf: its key, the revision that created it, and the revision that it is.
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _BOOTSTRAP_RECORD = re.compile(rb"\n\x17/bootstrap/([0-9a-f]{12})\x10" + _VARINT + rb"\x18(" + _VARINT + rb")")
+# A Node's status.nodeInfo.kubeletVersion in protobuf: the field's number, its length and its text.
+_KUBELET_VERSION = re.compile(rb"\x3a([\x0b-\x1f])(v1\.\d+\.\d+(?:-rc\d+)?\+k3s\d+)")
 _BOOTSTRAP_ROW = (
     "SELECT name FROM kine WHERE name > '/bootstrap/' AND name < '/bootstrap0' AND deleted = 0 ORDER BY id DESC LIMIT 1"
 )
@@ -45,7 +48,8 @@ def verify(path: str, origin: str) -> DatastoreCopy:
         raise Failure("InvalidBackup", f"{origin} is no archive of k3s_backup, no etcd snapshot and no SQLite file.")
     if not token_hash:
         raise Failure("InvalidBackup", f"{origin} holds no k3s cluster.")
-    return {"kind": kind, "sha256": str(system.sha256_of(path)), "token_hash": token_hash}
+    digest = str(system.sha256_of(path))
+    return {"kind": kind, "sha256": digest, "token_hash": token_hash, "kubelet_version": _kubelet_version_in(path)}
 
 
 def live_token_hash(layout: Layout) -> str | None:
@@ -81,14 +85,26 @@ def _verify_snapshot(path: str, origin: str) -> str | None:
 
 def _token_hash_in(path: str) -> str | None:
     """After a rotation etcd's file holds the old token's record too, with a lower revision."""
-    records, tail = set(), b""
+    records = [
+        (sum((digit & 0x7F) << 7 * place for place, digit in enumerate(digits)), token_hash.decode())
+        for token_hash, digits in _search(path, _BOOTSTRAP_RECORD)
+    ]
+    return max(records)[1] if records else None
+
+
+def _kubelet_version_in(path: str) -> str | None:
+    """The newest that a Node has reported. No agent is ahead of its servers, so it is theirs if they have Nodes."""
+    tags = [tag.decode() for length, tag in _search(path, _KUBELET_VERSION) if length[0] == len(tag)]
+    return max(map(Version.parse, tags)).tag if tags else None
+
+
+def _search(path: str, pattern: re.Pattern[bytes]) -> set[tuple[bytes, bytes]]:
+    found, tail = set(), b""
     with open(path, "rb") as file:
         while chunk := file.read(CHUNK):
-            for token_hash, digits in _BOOTSTRAP_RECORD.findall(tail + chunk):
-                revision = sum((digit & 0x7F) << 7 * place for place, digit in enumerate(digits))
-                records.add((revision, token_hash.decode()))
+            found.update(pattern.findall(tail + chunk))
             tail = chunk[-64:]
-    return str(max(records)[1]) if records else None
+    return found
 
 
 def _verify_sqlite(path: str, origin: str) -> str | None:

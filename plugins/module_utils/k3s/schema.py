@@ -62,6 +62,7 @@ class DatastoreCopy(TypedDict):
     kind: Datastore
     sha256: str
     token_hash: str
+    kubelet_version: str | None
 
 
 class ArchiveRecord(TypedDict):

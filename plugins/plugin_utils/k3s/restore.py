@@ -156,9 +156,11 @@ def _token(cluster: Cluster, first: Host, source: RestoreSource) -> str:
 
 
 def _version(cluster: Cluster, first: Host, source: RestoreSource) -> Version:
-    """k3s's own snapshots do not tell their version."""
-    installed = [host.facts["version"] for host in (first, *cluster.members)]
-    tags = [source.backup["version"], first.settings["version"], *installed] if source.backup else installed
+    """k3s's own snapshots tell their version only through the servers' Nodes."""
+    tags = [host.facts["version"] for host in (first, *cluster.members)]
+    if source.backup:
+        of_nodes = source.backup["copy"]["kubelet_version"] if first.node else None
+        tags = [source.backup["version"], of_nodes, first.settings["version"], *tags]
     if not any(tags):
         refuse([f"{source.label} does not tell its version. Set k3s_install_version to the one that took it."])
     return Version.parse(next(filter(None, tags)))
