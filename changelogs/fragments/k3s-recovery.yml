@@ -33,5 +33,4 @@ breaking_changes:
     ``k3s_install`` refuses a host whose hostname has changed since its node registered. Set ``node-name`` to the old
     name. It also refuses to start a new host that has no default route.
   - >-
-    With ``flannel-iface`` and a virtual IP, ``k3s_install`` writes ``node-ip``, without a restart. With dual-stack and
-    ``firewall: open``, ``firewall_sources`` must cover the nodes' IPv6 addresses too.
+    With ``flannel-iface`` and a virtual IP, ``k3s_install`` writes ``node-ip``, without a restart.

@@ -267,5 +267,5 @@ def _facts_request(checked: HostSettings) -> FactsRequest:
         "sysctls": list(checked["sysctls"]),
         "modules": checked["kernel_modules"],
         "reboot": checked["reboot"],
-        "folders": [os.path.join("/", str(options[name])) for name in ["etcd-snapshot-dir"] if name in options],
+        "folders": [str(options[name]) for name in ["etcd-snapshot-dir"] if name in options],
     }

@@ -34,6 +34,8 @@ def test_a_cluster_of_an_earlier_release_runs_without_a_change(hosts, tmp_path, 
 
     site.shell("a1", "hostname renamed")
     assert "a1: its node is called a1, and k3s would register it anew as renamed" in site.refusal(**common)
+    site.shell("s1", "k3s kubectl delete node a1 --ignore-not-found")
+    assert "Restart: the new name renamed." in site.play("--limit=a1", **common).text
 
 
 def test_no_restart_without_a_whole_snapshot_and_only_the_roles_own_are_pruned(hosts):

@@ -8,7 +8,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from plugins.module_utils.errors import Failure
-from plugins.module_utils.k3s.layout import CONFIG
 from plugins.module_utils.k3s.tokens import hash_of
 from plugins.plugin_utils.k3s import labels
 from plugins.plugin_utils.k3s.plan import plan_for
@@ -33,6 +32,15 @@ def server(name, facts, **variables):
     return host(name, CHANNEL, facts, in_run=bool(variables), **variables)
 
 
+def recording(**entries):
+    return {"install_state": {**host("s1", CHANNEL).facts["install_state"], **entries}}
+
+
+def firewalld(sources):
+    return system(firewall={"program": "firewalld", "rules": [], "zones": {"": "public"}, "sources": sources})
+
+
+DUAL_STACK = {"cluster-cidr": "10.42.0.0/16,fd00:42::/56", "service-cidr": "10.43.0.0/16,fd00:43::/112"}
 THIRD_DEAD = seeing("s1 s2 s3", down="s3")
 REFUSALS = {
     "With s3 down, restarting s1 would": [server("s1", THIRD_DEAD, drain=False), server("s2", THIRD_DEAD)],
@@ -60,8 +68,19 @@ REFUSALS = {
     "does not start with both embedded-registry and docker": [
         host("s1", config={"embedded-registry": True, "docker": True})
     ],
-    "cluster-cidr and node-ip all have the same IP versions": [
-        host("s1", config={"cluster-cidr": "10.42.0.0/16,fd00:42::/56", "node-ip": "10.0.6.1"})
+    "cluster-cidr and service-cidr have the same IP versions": [host("s1", config={"cluster-cidr": "fd00:42::/56"})],
+    "a1: cluster-cidr has IPv6": [host("s1", config={**DUAL_STACK, "node-ip": "10.0.6.1,fd00::1"}), host("a1")],
+    "with the taint a:NoSchedule given twice": [
+        host("s1", facts=having({DROP_IN: "node-taint+: [a=b:NoSchedule]"}), config={"node-taint": "a:NoSchedule"})
+    ],
+    "s1 may have lost its data in the move": [server("s1", recording(migration={"cluster_id": "a"})), host("s2")],
+    "Removing s1 would delete the cluster's data while the Nodes a1 stay": [
+        server("s1", seeing("s1", agents="a1"), state="absent"),
+        server("s2", {"running": False}),
+    ],
+    "zone drop has 10.0.5.0/24, and so shuts out a1": [
+        host("s1", facts=firewalld({"10.0.5.0/24": "drop"}), firewall="open"),
+        host("a1"),
     ],
     "its flannel-iface wg0 is missing": [host("s1", config={"flannel-iface": "wg0"})],
 }
@@ -127,7 +146,10 @@ def test_a_stopped_last_server_stays_while_the_inventory_has_agents():
 def test_the_token_is_the_datastores_or_else_the_newest(in_datastore, expected):
     first = server("s1", {"token_hash": in_datastore and hash_of(in_datastore)})
     second = server("s2", {"token": TOKEN.replace("password", "new"), "token_written": 1})
-    assert config_of(plan(first, second, host("a1")), "a1")["token"] == TOKEN.replace("password", expected)
+    assert config_of(plan(first, second, host("a1")), "a1") == {
+        "token": TOKEN.replace("password", expected),
+        "server": f"https://10.0.6.{2 if expected == 'new' else 1}:6443",
+    }
 
 
 def certificate(days, written):
@@ -181,33 +203,58 @@ def test_a_malformed_label_or_taint_is_refused_also_if_nothing_would_restart(opt
         ({}, ["10.1.0.100/32", "10.1.6.1/16"], ["10.1.6.1"]),
         ({"address": "vip.test"}, ["10.1.6.1/16", "fd00::1/64"], ["10.1.6.1"]),
         (
-            {"address": "vip.test", "server_config": {"cluster-cidr": "10.42.0.0/16,fd00:42::/56"}},
+            {"address": "vip.test", "server_config": DUAL_STACK},
             ["10.1.6.1/16", "fd00::1/64"],
             ["10.1.6.1", "fd00::1"],
         ),
     ],
 )
 def test_node_ip_is_written_where_a_virtual_ip_is_or_may_come(variables, on_link, pinned):
-    common = {**variables, "config": {"flannel-iface": "eth1"}}
-    planned = plan(host("s1", facts={"interfaces": {"eth1": on_link}}, **common), host("s2", **common))
+    common, other = {**variables, "config": {"flannel-iface": "eth1"}}, {"eth1": ["10.1.6.2/16", "fd00::2/64"]}
+    planned = plan(
+        host("s1", facts={"interfaces": {"eth1": on_link}}, **common), host("s2", facts={"interfaces": other}, **common)
+    )
     assert config_of(planned, "s1").get("node-ip") == pinned
 
 
-def test_a_dual_stack_firewall_admits_the_nodes_in_both_ip_versions_and_in_their_zone():
-    def dual(name):
-        own = [f"10.0.{len(name)}.1", f"fd00::{len(name)}"]
-        firewall = {"program": "firewalld", "rules": [], "zones": {"": "public"}, "sources": {"fd00::/48": "internal"}}
-        facts = {"addresses": own, "interfaces": {"e": [f"{own[0]}/16", f"{own[1]}/64"]}, **system(firewall=firewall)}
-        ranges = {"cluster-cidr": "10.42.0.0/16,fd00:42::/56", "service-cidr": "10.43.0.0/16,fd00:43::/112"}
-        return host(name, facts=facts, config=ranges, firewall="open")
+def test_a_server_behind_a_load_balancer_gets_no_node_ip_later():
+    common = {"address": "lb.test", "config": {"flannel-iface": "eth0"}}
+    assert "node-ip" not in config_of(plan(server("s1", {}, **common), server("s2", {}, **common)), "s1")
 
-    steps = plan(dual("s1"), dual("a11"))["hosts"]["a11"]["preparation_steps"]
-    tunnels = [step["command"][1:] for step in steps if "8472" in step["command"][-1] and len(step["command"]) == 3]
-    assert [(zone, rule.split('"')[3]) for zone, rule in tunnels] == [
-        ("--zone=public", "10.0.0.0/16"),
-        ("--zone=public", "fd00::/64"),
-        ("--zone=internal", "fd00::/64"),
+
+@pytest.mark.parametrize(("others", "released"), [("10.9.0.1", ["10.9.0.1"]), ("10.9.0.2", [])])
+def test_only_an_address_that_servers_share_is_given_up(others, released):
+    planned = plan(server("s1", {}, address=others), server("s2", {}, address="10.9.0.1", state="absent"))
+    assert planned["hosts"]["s2"]["virtual_ips"] == released
+
+
+def test_a_dual_stack_firewall_admits_the_nodes_in_both_ip_versions_and_only_in_their_zones():
+    def dual(name):
+        own = [f"10.0.{len(name)}.1", f"2606:4700::{len(name)}"]
+        facts = {"addresses": own, "interfaces": {"e": [f"{own[0]}/16", f"{own[1]}/64"]}}
+        zones = firewalld({"10.0.3.0/24": "internal", "10.0.9.66": "drop"})
+        return host(name, facts={**facts, **zones}, config=DUAL_STACK, firewall="open")
+
+    steps = plan(dual("s1"), dual("a11"))["hosts"]["s1"]["preparation_steps"]
+    rules = [step["command"][1:] for step in steps if len(step["command"]) == 3]
+    assert [zone for zone, rule in rules if rule.startswith("--add-port")] == ["--zone=public"]
+    assert [(zone, rule.split('"')[3]) for zone, rule in rules if "8472" in rule] == [
+        (f"--zone={zone}", source)
+        for zone in ("public", "internal")
+        for source in ("10.0.0.0/16", "2606:4700::2", "2606:4700::3")
     ]
+
+
+def test_a_taint_that_is_given_twice_is_written_once_and_a_relative_folder_is_the_servers():
+    options = {"node-taint": ["a:NoSchedule"] * 2, "cluster-init": True, "etcd-snapshot-dir": "mine"}
+    planned = plan(host("s1", config=options))
+    assert config_of(planned, "s1")["node-taint"] == ["a:NoSchedule"]
+    assert planned["hosts"]["s1"]["folders"] == ["/var/lib/rancher/k3s/server/mine"]
+
+
+def test_a_stopped_sqlite_server_gets_a_snapshot_before_it_starts_with_new_options():
+    planned = plan(server("s1", {"datastore": "sqlite", "running": False}, drain=False))
+    assert planned["hosts"]["s1"]["snapshot"]["kind"] == "sqlite"
 
 
 def test_the_boot_line_of_ubuntu_25_10_is_edited_with_the_one_that_replaces_it():
@@ -218,8 +265,7 @@ def test_the_boot_line_of_ubuntu_25_10_is_edited_with_the_one_that_replaces_it()
 
 
 def test_a_remembered_name_holds_after_k3s_has_registered_another():
-    state = {**host("s1", CHANNEL).facts["install_state"], "registered": {"name": "old", "address": "10.0.6.1"}}
-    facts = {"install_state": state, **having({CONFIG: "token: password"})}
+    facts = recording(registered={"name": "old", "address": "10.0.6.1"})
     with pytest.raises(Failure, match="its node is called old, and k3s would register it anew as s1"):
         plan(server("s1", {**facts, "nodes": {"old": node(), "s1": node()}}, drain=False))
     assert plan(server("s1", {**facts, "nodes": {"s1": node()}}, drain=False))["hosts"]["s1"]["node"] == "s1"

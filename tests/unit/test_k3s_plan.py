@@ -274,7 +274,8 @@ def test_a_whole_cluster_goes_at_once_whatever_its_state():
     ],
 )
 def test_nodes_join_the_address_that_the_server_uses(options, address):
-    assert config_of(plan(host("s1", config=options), host("a1")), "a1")["server"] == f"https://{address}:6443"
+    agent = host("a1", facts={"addresses": ["10.0.5.1", "fd00::2"]})
+    assert config_of(plan(host("s1", config=options), agent), "a1")["server"] == f"https://{address}:6443"
 
 
 def test_a_token_file_is_the_token_of_all_and_a_secret():

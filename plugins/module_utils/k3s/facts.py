@@ -58,7 +58,9 @@ def gather(request: FactsRequest) -> HostFacts:
         *glob.glob(f"{glob.escape(layout.kubelet_drop_ins)}/*.conf"),
         *(state.files if state else []),
     ]
-    folders = list(filter(os.path.isdir, [*request.get("folders", []), *_named_in(configuration, "snapshot-dir")]))
+    named = [*request.get("folders", []), *_named_in(configuration, "snapshot[-_]dir")]
+    # k3s runs in that folder.
+    folders = list(filter(os.path.isdir, (os.path.join(layout.server_dir, folder) for folder in named)))
     installed = list(filter(os.path.lexists, (layout.binary, *unit_paths[:1], CONFIG)))
     data, mounts = [f"{layout.data_dir}/{name}" for name in _MADE_BY_RUNNING], set(mount_points())
     interfaces = network.interfaces()
@@ -114,7 +116,9 @@ def gather(request: FactsRequest) -> HostFacts:
 def _named_in(paths: list[str], options: str) -> list[str]:
     """The paths that these files may give to options. A host has no YAML parser, so the plan decides which count."""
     text = "\n".join(map(system.read_text, filter(os.path.isfile, paths)))
-    return re.findall(rf"(?:{options})[\s:=\\'\"]+(/[^\s'\"]+)", text, re.IGNORECASE)
+    rests = re.findall(rf"(?:{options})[\s:=\\'\"]+(?=([^\n'\"]+))", text, re.IGNORECASE)
+    # In YAML a path may have spaces, and on a command line it ends at one.
+    return [path for rest in rests for path in (rest.partition(" #")[0].strip(), rest.split()[0])]
 
 
 def _has_files(path: str, mounts: set[str]) -> bool:

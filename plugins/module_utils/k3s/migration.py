@@ -42,6 +42,9 @@ def give_up(plan: HostPlan) -> str:
     if not os.path.exists(layout.sqlite):
         return ""
     system.run("systemctl", "stop", layout.service, timeout=service.STOP_SECONDS)
+    if not os.path.exists(layout.sqlite):
+        service.restart(layout.service)
+        return "\nThe copy to etcd has ended just now. Run again, to check it."
     aside = system.move_aside([layout.etcd], f"{layout.server_dir}/windlass-failed-etcd-{time.time():.0f}")
     state.migration = {}
     state.save()

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from . import system
 
 _CONTAINER_INTERFACES = re.compile(r"lo$|cni|flannel|docker|podman|virbr|br-|veth|kube-|cilium|cali|tunl")
+_IPV6_ADDRESSES = "/proc/net/if_inet6"
 # From rtnetlink(7). The kernel tells all of an interface's addresses in no other way, and a host may lack `ip`.
 _NEW_ADDRESS, _GET_ADDRESS, _DUMP_REQUEST = 20, 22, 0x301
-_PEER, _LOCAL, _TEMPORARY, _GLOBAL_SCOPE = 1, 2, 1, 0
+_PEER, _LOCAL, _TEMPORARY, _DEPRECATED, _GLOBAL_SCOPE = 1, 2, 0x01, 0x20, 0
 _MESSAGE, _ADDRESS, _ATTRIBUTE = struct.Struct("=IHHII"), struct.Struct("=BBBBI"), struct.Struct("=HH")
 
 
@@ -61,9 +62,16 @@ def default_interfaces() -> list[str]:
 def default_addresses(found: dict[str, list[str]]) -> list[str]:
     """For each IP version, the address of the default route's interface, or else of the first that has one."""
     links = [*default_interfaces(), *(name for name in found if not _CONTAINER_INTERFACES.match(name))]
-    addresses = [ipaddress.ip_interface(item).ip for link in links for item in found.get(link, [])]
-    firsts = (next((address for address in addresses if address.version == version), None) for version in (4, 6))
-    return [str(address) for address in firsts if address]
+    four = [item.partition("/")[0] for link in links for item in found.get(link, []) if ":" not in item]
+    six = [
+        str(ipaddress.IPv6Address(int(digits, 16)))
+        for digits, _index, _length, scope, flags, link in map(
+            str.split, system.read_text(_IPV6_ADDRESSES).splitlines()
+        )
+        # kube-vip marks its address as deprecated, so that the host does not send from it.
+        if scope == "00" and link in links and not int(flags, 16) & (_TEMPORARY | _DEPRECATED)
+    ]
+    return [*four[:1], *six[:1]]
 
 
 def release(names: list[str], announced: list[str], path: str) -> None:

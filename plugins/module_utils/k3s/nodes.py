@@ -147,7 +147,7 @@ def runs_on(node: NodeFacts, machine: Machine) -> bool:
 def _facts_of(node: Node) -> NodeFacts:
     labels, annotations = (dig(node, "metadata", name) or {} for name in ("labels", "annotations"))
     info = dig(node, "status", "nodeInfo") or {}
-    addresses = [item["address"] for item in dig(node, "status", "addresses") or []]
+    addresses = [item["address"] for item in dig(node, "status", "addresses") or [] if item["type"] == "InternalIP"]
     return {
         "ready": _ready(node).get("status") == "True",
         "version": _version(node),

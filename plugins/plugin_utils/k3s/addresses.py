@@ -11,12 +11,20 @@ from . import config
 from .hosts import Host, ip_version
 from .topology import Cluster
 
+NO_DEFAULT_ROUTE = (
+    "it has no default route. k3s does not start without one, or else its pods reach no Service. "
+    "In an air gap, one through a dummy interface will do."
+)
+_IPV6_RANGES = {"cluster-cidr": "fd00:42::/56", "service-cidr": "fd00:43::/112"}
+
 
 def shared_names(host: Host, cluster: Cluster) -> list[str]:
     """The names and addresses that may be a virtual IP: that by which nodes join, and that of several servers."""
     names = [urlsplit(str(options.get("server", ""))).hostname for options in (host.current, host.settings["config"])]
-    if sum(other.is_server for other in cluster.all_hosts) + len(cluster.unreachable_servers) > 1:
-        names.append(host.settings["address"])
+    others = [other for other in cluster.all_hosts if other.is_server and other is not host]
+    given = host.settings["address"]
+    if any(given in (other.settings.get("address"), *config.items(other.current, "tls-san")) for other in others):
+        names.append(given)
     own = {address for other in cluster.all_hosts for address in (*other.node_ips(other.current), other.name)}
     return [name for name in dict.fromkeys(names) if name and name not in own]
 
@@ -29,10 +37,23 @@ def pinned_node_ip(host: Host, cluster: Cluster) -> config.Config:
     if (earlier := config.items(host.current, "node-ip")) and set(earlier) <= set(on_link):
         return {"node-ip": earlier}
     has_kube_vip = any("kube-vip" in text for text in (*host.settings["manifests"].values(), *host.facts["manifests"]))
-    may_get_one = host.is_server and (has_kube_vip or shared_names(host, cluster))
-    if not (may_get_one or sum(ip_version(address) == 4 for address in on_link) > 1):
-        return {}
-    return {"node-ip": node_ips(host, cluster)}
+    servers = [server for server in cluster.all_hosts if server.is_server]
+    # In a cluster that runs, a virtual IP is on one of the servers. In a new one, any shared name may become one.
+    is_likely = any(map(_has_two_addresses, servers)) or (not host.facts["has_joined"] and shared_names(host, cluster))
+    if _has_two_addresses(host) or (host.is_server and (has_kube_vip or is_likely)):
+        return {"node-ip": node_ips(host, cluster)}
+    return {}
+
+
+def _has_two_addresses(host: Host) -> bool:
+    return sum(ip_version(address) == 4 for address in host.addresses_on(host.desired.get("flannel-iface", ""))) > 1
+
+
+def cluster_ranges(cluster: Cluster) -> dict[str, list[str]]:
+    """The ranges of pods and Services. The defaults have the IP version of a server's first address."""
+    server = cluster.servers[0]
+    defaults = _IPV6_RANGES if ip_version(server.node_ip(server.desired) or "") == 6 else config.MUST_MATCH
+    return {name: config.items(server.desired, name) or [defaults[name]] for name in _IPV6_RANGES}
 
 
 def node_ips(host: Host, cluster: Cluster) -> list[str]:
@@ -43,15 +64,23 @@ def node_ips(host: Host, cluster: Cluster) -> list[str]:
     return [address for item in ranges for address in found if ip_version(address) == ip_version(item)] or found[:1]
 
 
-def check_start(host: Host, plan: HostPlan) -> Iterator[str]:
+def check_start(host: Host, plan: HostPlan, cluster: Cluster) -> Iterator[str]:
     """Yield the causes in its network for which a host that is to start would not."""
     if not plan.interrupts:
         return
     has_node_ip, link = config.items(host.desired, "node-ip"), host.desired.get("flannel-iface")
     if not (host.facts["has_default_route"] or (host.facts["has_joined"] and (has_node_ip or link))):
         yield NO_DEFAULT_ROUTE
-    if link and not host.addresses_on(link) and not {"vpn-auth", "vpn-auth-file"} & set(host.desired):
+    # A VPN's interface and addresses come when k3s starts.
+    if {"vpn-auth", "vpn-auth-file"} & set(host.desired):
+        return
+    pods, services = (list(map(ip_version, items)) for items in cluster_ranges(cluster).values())
+    if link and not host.addresses_on(link):
         yield f"its flannel-iface {link} is missing or has no address."
+    elif pods != services and host.node:
+        yield "k3s does not start unless cluster-cidr and service-cidr have the same IP versions, in the same order."
+    elif host.node and (lacking := set(pods) - set(map(ip_version, host.node_ips(host.desired)))):
+        yield f"cluster-cidr has IPv{min(lacking)}, so k3s does not start without such an address. Add one to node-ip."
 
 
 def check_member(host: Host, cluster: Cluster) -> Iterator[str]:
@@ -68,9 +97,3 @@ def check_member(host: Host, cluster: Cluster) -> Iterator[str]:
         )
     elif old != new and new != known:
         yield f"etcd knows it as {known or old}, and would not take it as {new}. Keep its node-ip and flannel-iface."
-
-
-NO_DEFAULT_ROUTE = (
-    "it has no default route. k3s does not start without one, or else its pods reach no Service. "
-    "In an air gap, one through a dummy interface will do."
-)

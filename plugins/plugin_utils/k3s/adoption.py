@@ -113,9 +113,8 @@ def _own_variables(host: Host) -> dict[str, str]:
 
 def _lost_variables(host: Host, options: Config) -> list[str]:
     after = {name.upper(): set(value.split(",")) for name, value in environment_for(host, options).items()}
-    # The K3S_ variables that are left here are ones that k3s ignores.
-    used = {name: value for name, value in _own_variables(host).items() if not name.startswith("K3S_")}
-    return [name for name, value in used.items() if set(value.split(",")) - after.get(name.upper(), set())]
+    own = _own_variables(host)
+    return [name for name, value in own.items() if set(value.split(",")) - after.get(name.upper(), set())]
 
 
 def _lost_values(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -66,9 +66,7 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
             plan.drain = bool(
                 host.settings["drain"] and host.running and plan.interrupts and host.node and plan.api_server
             )
-            is_upgraded = plan.binary and host.versions and host.facts["version"]
-            is_risky = plan.interrupts if host.running else is_upgraded or (plan.migrates and not host.has_etcd)
-            if needs_snapshot and is_risky and host.facts["datastore"] and host.settings["snapshot"]:
+            if needs_snapshot and host.settings["snapshot"] and _puts_data_at_risk(host, plan):
                 needs_snapshot = False
                 yield from _plan_snapshot(cluster, host, plan, before)
             if host is newcomer:
@@ -76,11 +74,22 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
                 quorum.plan_replacement(cluster, plan)
 
 
+def _puts_data_at_risk(host: Host, plan: HostPlan) -> bool:
+    """Whether a datastore restarts, or starts with something new. A stopped etcd may need new options to start."""
+    if not (host.facts["datastore"] and plan.interrupts):
+        return False
+    is_upgraded = bool(plan.binary and host.facts["version"])
+    if host.has_etcd:
+        return host.running or is_upgraded
+    # Without a token, it has never got as far as to hold a cluster.
+    return bool(host.facts["token"] and (host.facts["running"] or is_upgraded or plan.writes or plan.migrates))
+
+
 def _plan_snapshot(cluster: Cluster, host: Host, plan: HostPlan, up: list[Host]) -> Iterator[str]:
     """SQLite can be copied at any time. A snapshot of etcd needs a running server."""
     holders = [host] if host.datastore == "sqlite" else [server for server in up if server.has_etcd]
-    strangers = [member for member in quorum.voters(cluster) if member.is_up and not member.host]
-    if host.has_etcd and not (holders and quorum.has_quorum(cluster, len(holders) + len(strangers))):
+    votes = [member.is_up or member.host in up for member in quorum.voters(cluster)]
+    if host.has_etcd and not (holders and sum(votes) > len(votes) / 2):
         yield (
             f"{host.name}: too few servers run to take a snapshot first. Start them at the version that "
             "they have, or set k3s_install_snapshot: false."

@@ -46,7 +46,8 @@ def install_plan(
     plan.secrets = redact.secrets_of(host, options)
     _plan_release(plan, host, version)
     changed = _plan_files(plan, host, desired)
-    names = {CONFIG: "new token"} if _changed_options(host, options) == {"token"} else {}
+    has_new_token = not host.is_foreign(CONFIG) and "token" in host.parsed(CONFIG)
+    names = {CONFIG: "new token"} if has_new_token and _changed_options(host, options) == {"token"} else {}
     changed = [path for path in changed if _needs_restart(host, path, options, node)]
     _plan_restart(
         plan, host, [*(names.get(path) or os.path.basename(path) for path in changed), *causes, *_renewals(host)]
@@ -74,7 +75,7 @@ def _renewals(host: Host) -> list[str]:
 
 
 def _plan_migration(plan: HostPlan, host: Host, cluster: Cluster) -> None:
-    is_unchecked = bool(host.install_state and host.install_state.migration and host.has_etcd)
+    is_unchecked = host.has_unchecked_migration
     plan.migrates = is_unchecked or (host.datastore == "sqlite" and cluster.datastore == "etcd")
     if not plan.migrates:
         return
@@ -188,13 +189,17 @@ def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
         *(upload["name"] for upload in plan.uploads if upload["install_as"]),
         *causes,
     ]
+    if not reasons and host.node and host.registered_nodes[:1] not in ([], [host.node]):
+        reasons = [f"the new name {host.node}"]
     if not reasons and host.install_state and host.install_state.restart_pending:
         reasons = ["an earlier run stopped before its restart"]
     paths = [*(file["path"] for file in plan.writes), *plan.removals]
     paths += [path for path in plan.managed_files if path not in (*host.managed_files, *paths)]
     updates = [*map(os.path.basename, paths), *plan.folders, *([] if host.facts["enabled"] else ["start at boot"])]
-    if host.install_state and host.install_state.node_labels != plan.node_labels:
+    if (state := host.install_state) and state.node_labels != plan.node_labels:
         updates.append("the record of its labels")
+    if state and state.registered.get("name") not in (None, plan.registered["name"]):
+        updates.append("the record of its name")
     plan.restart = bool(reasons) or not host.running
     plan.install = plan.restart or bool(updates)
     earlier = f"{host.versions[0]} to " if host.versions and host.versions[0].tag != plan.version else ""

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import ipaddress
+import itertools
 from collections.abc import Iterator
 from typing import Any, Union
 
 from ...module_utils.errors import Failure
 from ...module_utils.k3s.schema import Firewall, PreparationStep
 from ...module_utils.text import some
-from . import addresses, config
+from . import addresses
 from .hosts import Host, ip_version
 from .topology import Cluster
 
 Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
 # Cilium's tunnel has the port of flannel's VXLAN.
 _TUNNEL_PORTS = {"wireguard-native": ["51820-51821/udp"], "host-gw": [], "none": ["8472/udp", "4240/tcp"]}
-_IPV6_RANGES = {"cluster-cidr": "fd00:42::/56", "service-cidr": "fd00:43::/112"}
 
 
 def steps(host: Host, cluster: Cluster, record: dict[str, Any]) -> Iterator[PreparationStep]:
@@ -40,8 +40,9 @@ def removal(rule: list[str]) -> PreparationStep:
 
 def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[str]]:
     api = [f"{host.desired.get('https-listen-port', 6443)}/tcp"] if host.is_server else []
-    between_nodes = [(source, port) for source in _sources(host, cluster) for port in _node_ports(host, cluster)]
-    ranges = _cluster_ranges(host, cluster)
+    sources = _sources(host, cluster)
+    between_nodes = [(source, port) for source in sources for port in _node_ports(host, cluster)]
+    ranges = [_network(item) for items in addresses.cluster_ranges(cluster).values() for item in items]
     if firewall["program"] == "ufw":
         yield from (["ufw", "allow", port] for port in api)
         for source, port in between_nodes:
@@ -52,36 +53,46 @@ def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[st
     links = [link for link in host.facts["interfaces"] if host.node_ip(host.desired) in host.addresses_on(link)]
     own_zone = next(firewall["zones"][link] for link in (*links, "") if link in firewall["zones"])
     items = [(own_zone, f"port={port}") for port in api] + [("trusted", f"source={network}") for network in ranges]
-    for source, port in between_nodes:
-        numbers, protocol = port.split("/")
-        for zone in (own_zone, *_zones_of(source, firewall)):
-            items += [(zone, f"port={port}") for port in api]
+    zones = list(dict.fromkeys(_zones_of_nodes(host, cluster, firewall)))
+    for zone in (own_zone, *zones):
+        for source, port in [
+            *between_nodes,
+            *((source, port) for source in sources for port in api if zone != own_zone),
+        ]:
+            numbers, protocol = port.split("/")
             items.append((zone, _rich_rule(source, f'port port="{numbers}" protocol="{protocol}" accept')))
-    items += [(zone, _rich_rule(network, "accept")) for network in ranges for zone in _zones_of(network, firewall)]
+    for bound, zone in _bound_ranges(firewall):
+        items += [(zone, _rich_rule(own, "accept")) for own in ranges if zone in zones and bound.overlaps(own)]
     # Both, because a reload would drop the rules that others have added at run time.
     for command in (["firewall-cmd", "--permanent"], ["firewall-cmd"]):
         yield from ([*command, f"--zone={zone}", f"--add-{item}"] for zone, item in dict.fromkeys(items))
 
 
-def _zones_of(network: Network, firewall: Firewall) -> Iterator[str]:
+def _zones_of_nodes(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[str]:
     """firewalld sends a packet to the zone of its source, and only if there is none to that of its interface."""
+    for (name, address), (bound, zone) in itertools.product(_nodes(host, cluster), _bound_ranges(firewall)):
+        if not _has(bound, _network(address)) or zone == "trusted":
+            continue
+        if zone not in ("drop", "block"):
+            yield zone
+        elif name != host.name:
+            raise Failure("Refused", f"firewalld's zone {zone} has {bound}, and so shuts out {name}. Take that out.")
+
+
+def _bound_ranges(firewall: Firewall) -> Iterator[tuple[Network, str]]:
     for source, zone in firewall["sources"].items():
         # A source can also be a MAC address.
         with contextlib.suppress(ValueError):
-            if zone != "trusted" and ipaddress.ip_network(source, strict=False).overlaps(network):
-                yield zone
+            yield ipaddress.ip_network(source, strict=False), zone
+
+
+def _nodes(host: Host, cluster: Cluster) -> list[tuple[str, str]]:
+    peers = dict.fromkeys([host, *cluster.servers, *cluster.hosts])
+    return [(peer.name, address) for peer in peers for address in addresses.node_ips(peer, cluster)]
 
 
 def _rich_rule(source: Network, action: str) -> str:
     return f'rich-rule=rule family="ipv{source.version}" source address="{_shown(source)}" {action}'
-
-
-def _cluster_ranges(host: Host, cluster: Cluster) -> list[Network]:
-    """The defaults have the IP version of the node's first address."""
-    is_ipv6 = ip_version(host.node_ip(host.desired) or "") == 6
-    defaults = _IPV6_RANGES if is_ipv6 else config.MUST_MATCH
-    given = [config.items(cluster.servers[0].desired, name) or [defaults[name]] for name in _IPV6_RANGES]
-    return [_network(item) for items in given for item in items]
 
 
 def _node_ports(host: Host, cluster: Cluster) -> Iterator[str]:
@@ -101,11 +112,17 @@ def _sources(host: Host, cluster: Cluster) -> list[Network]:
     own = map(_network, addresses.node_ips(host, cluster) or [host.address])
     nearby = [next((near for near in private if _has(near, address)), address) for address in own]
     sources = list(map(_network, host.settings["firewall_sources"])) or nearby
+    # The nodes' addresses of the second IP version are often public, and so are admitted one by one.
+    first = ip_version(host.node_ip(host.desired) or "")
+    reported = [address for node in cluster.nodes.values() for address in node["machine"]["addresses"]]
+    known = [*(address for _name, address in _nodes(host, cluster)), *reported]
+    versions = set(map(ip_version, addresses.node_ips(host, cluster))) - {first}
+    for address in sorted({_network(item) for item in known if ip_version(item) in versions}):
+        sources += [] if any(_has(source, address) for source in sources) else [address]
     if outside := [
-        f"{peer.name} at {address}"
-        for peer in dict.fromkeys([*cluster.servers, *cluster.hosts])
-        for address in addresses.node_ips(peer, cluster)
-        if not any(_has(source, _network(address)) for source in sources)
+        f"{name} at {address}"
+        for name, address in _nodes(host, cluster)
+        if ip_version(address) == first and not any(_has(source, _network(address)) for source in sources)
     ]:
         raise Failure(
             "Refused",

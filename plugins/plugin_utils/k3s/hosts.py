@@ -88,6 +88,10 @@ class Host:
         return self.facts["datastore"] == "etcd"
 
     @property
+    def has_unchecked_migration(self) -> bool:
+        return bool(self.install_state and self.install_state.migration and self.has_etcd)
+
+    @property
     def etcd_name(self) -> str:
         return self.facts["etcd_name"]
 
@@ -228,25 +232,25 @@ class Host:
         )
 
     @cached_property
-    def registered_node(self) -> str | None:
-        """The name that its node has had so far, whatever its hostname is by now."""
+    def registered_nodes(self) -> list[str]:
+        """The names that its node has had, whatever its hostname is by now: at the last start, and as installed."""
         if not (self.facts["has_joined"] and self.current) or config.is_on(self.current, "disable-agent"):
-            return None
-        if remembered := self.install_state and self.install_state.registered.get("name"):
-            return remembered + self._id(self.current)
-        return certificates.node_name(self.facts) or self.base_name(self.current) + self._id(self.current)
+            return []
+        remembered = self.install_state.registered.get("name") if self.install_state else None
+        found = [certificates.node_name(self.facts), remembered and remembered + self._id(self.current)]
+        return list(dict.fromkeys(filter(None, found))) or [self.base_name(self.current) + self._id(self.current)]
 
     @property
     def node_names(self) -> list[str]:
         """The names that a Node of this host may have."""
         given = self.base_name(self.settings["config"]) if self.in_run and not self.current else None
-        return list(dict.fromkeys(filter(None, [self.registered_node, given, self.node])))
+        return list(dict.fromkeys(filter(None, [*self.registered_nodes, given, self.node])))
 
     def _id(self, options: Config) -> str:
         return f"-{self.facts['node_id']}" if config.is_on(options, "with-node-id") else ""
 
     def snapshot_folder(self, options: Config) -> str:
-        return os.path.join("/", str(options.get("etcd-snapshot-dir") or self.layout.etcd_snapshots))
+        return os.path.join(self.layout.server_dir, str(options.get("etcd-snapshot-dir") or self.layout.etcd_snapshots))
 
     @property
     def has_api(self) -> bool:

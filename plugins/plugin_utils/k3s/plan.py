@@ -121,7 +121,7 @@ def install_plans(
         preparation.prepare(plan, host, cluster)
         # After a reboot, a service that was not enabled has to be started.
         plan.restart = plan.restart or (plan.reboot and not host.facts["enabled"])
-        yield from addresses.check_start(host, plan)
+        yield from addresses.check_start(host, plan, cluster)
         if not plan.has_work:
             plan.summary += " No change."
         for warning in (*_host_warnings(host, options, plan), *preparation.warnings(host, cluster)):

@@ -13,7 +13,7 @@ from ...module_utils.k3s.tokens import ca_hash, is_bootstrap_token, is_plain_pas
 from ...module_utils.text import some
 from . import addresses, config, labels, quorum
 from .files import File, uses_selinux
-from .hosts import Host, ip_version
+from .hosts import Host
 from .settings import MANIFEST_ENDINGS, addon_name
 from .topology import Cluster, given_token
 
@@ -59,12 +59,14 @@ def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
     data_dir = host.current_data_dir if host.is_unmanaged else host.layout.data_dir
     if {data_dir, str(host.desired.get("data-dir", data_dir)).rstrip("/")} != {wanted.data_dir}:
         yield f"its data-dir would move from {data_dir}, and leave the data behind. Set data-dir to where it is."
-    old = host.registered_node
-    if old and host.node and old != host.node and (old in cluster.nodes or not cluster.nodes):
-        yield (
-            f"its node is called {old}, and k3s would register it anew as {host.node}. "
-            f"Set node-name to keep the name, or delete the Node {old} to give it up."
-        )
+    for old in host.registered_nodes:
+        if host.node and old != host.node and (old in cluster.nodes or not cluster.nodes):
+            # That would take a server out of etcd.
+            other_way = "" if host.has_etcd else f", or delete the Node {old} to give it up"
+            yield (
+                f"its node is called {old}, and k3s would register it anew as {host.node}. "
+                f"Set node-name to keep the name{other_way}."
+            )
     selinux = host.facts["selinux"]
     if uses_selinux(host) and not (selinux["has_policy"] or selinux["can_install"]):
         yield "SELinux is on, and the role can install its policy only with dnf. Install k3s-selinux first."
@@ -90,10 +92,11 @@ def _check_combinations(host: Host) -> Iterator[str]:
     for first, second in config.EXCLUSIVE:
         if options.get(first) and options.get(second):
             yield f"k3s does not start with both {first} and {second}."
-    names = [name for name in ("cluster-cidr", "service-cidr", "node-ip") if config.items(options, name)]
-    is_proven = host.running and all(config.items(options, name) == config.items(host.current, name) for name in names)
-    if len({frozenset(map(ip_version, config.items(options, name))) for name in names}) > 1 and not is_proven:
-        yield f"k3s does not start unless {' and '.join(names)} all have the same IP versions."
+    own = list(dict.fromkeys(config.items(host.settings["config"], "node-taint")))
+    taints = config.items(host.with_drop_ins({"node-taint": own}), "node-taint")
+    for taint, count in collections.Counter(re.sub("=[^:]*", "", taint) for taint in taints).items():
+        if count > 1:
+            yield f"k3s does not start with the taint {taint} given twice. Take it out of {DROP_INS} or the variables."
 
 
 def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
@@ -176,6 +179,8 @@ def _check_datastore(cluster: Cluster) -> Iterator[str]:
     for host in cluster.members:
         if (host.datastore == "external") != (cluster.datastore == "external"):
             yield f"{host.name}: its datastore is {host.datastore}, and k3s cannot move it to {cluster.datastore}."
+    for host in (host for host in cluster.members if host.has_unchecked_migration and not host.in_run):
+        yield f"{host.name} may have lost its data in the move from SQLite to etcd. Include it in the run."
     if cluster.datastore == "sqlite" and len(cluster.servers) > 1:
         yield (
             f"{cluster.members[0].name} uses SQLite, which allows one server. To migrate it to etcd, which cannot be "

@@ -72,10 +72,6 @@ def plan_replacement(cluster: Cluster, plan: HostPlan) -> None:
         plan.summary += f" First take the dead server {some([member.label for member in dead])} out of the cluster."
 
 
-def has_quorum(cluster: Cluster, count: int) -> bool:
-    return count > len(voters(cluster)) / 2
-
-
 def check_membership(cluster: Cluster) -> Iterator[str]:
     """A server that was taken out, or left out of a restore, holds data that the cluster has moved on from."""
     views = {

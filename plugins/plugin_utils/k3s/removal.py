@@ -31,6 +31,8 @@ def plans_for(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, HostP
             version = f" {host.versions[-1]}" if host.versions else ""
             plan.summary = f"{host.layout.role}{version}. Remove it, and its data in {host.layout.data_dir}."
             plan.virtual_ips = addresses.shared_names(host, cluster)
+            if held := [name for name in plan.virtual_ips if name in host.facts["identity"]["addresses"]]:
+                plan.summary += f" Give up the virtual IP {some(held)}."
             preparation.undo(plan, host)
         if departure:
             plan.api_server = plan.departures_server = delegate(remaining)
@@ -60,7 +62,15 @@ def _departure(cluster: Cluster, host: Host) -> Departure | None:
 
 
 def _lives_on(cluster: Cluster, host: Host) -> bool:
-    return bool(cluster.unreachable_servers) or any(same_cluster(server, host) for server in cluster.servers)
+    """Whether the cluster's data is also on a server that stays."""
+    if cluster.reported_members and cluster.has(host):
+        return any(
+            member.host.stays if member.host else member.is_up and cluster.unreachable_servers
+            for member in quorum.voters(cluster)
+        )
+    peers = [peer for peer in cluster.members if peer.stays and same_cluster(peer, host)]
+    holders = [peer for peer in peers if peer.facts["datastore"] or peer.datastore == "external"]
+    return bool(holders or (cluster.unreachable_servers and host.datastore != "sqlite"))
 
 
 def check_last_server(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
@@ -68,18 +78,19 @@ def check_last_server(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator
     absent = [host for host in cluster.all_hosts if not host.stays]
     for host in (host for host in plans if host.datastore):
         peers = [peer for peer in cluster.members if same_cluster(peer, host)]
-        if any(peer.stays for peer in peers) or (cluster.unreachable_servers and host.datastore != "sqlite"):
+        going = some([peer.name for peer in peers if not peer.stays])
+        if _lives_on(cluster, host):
             continue
         nodes = next((peer.facts["nodes"] for peer in peers if peer.facts["nodes"]), {})
         leaving = {name for other in absent for name in _own_nodes(other, nodes)}
         if staying := [name for name in nodes if name not in leaving]:
             yield (
-                f"Removing {some([peer.name for peer in peers])} would delete the cluster's data while the Nodes "
+                f"Removing {going} would delete the cluster's data while the Nodes "
                 f"{some(staying)} stay. Remove their hosts in the same run, or delete those Nodes first."
             )
-        elif not nodes and cluster.other_agents and not cluster.servers:
+        elif not nodes and cluster.other_agents and cluster.has(host):
             yield (
-                f"Removing {some([peer.name for peer in peers])} would delete the cluster's data while the agents "
+                f"Removing {going} would delete the cluster's data while the agents "
                 f"{some(cluster.other_agents)} stay. Remove them in the same run, or take them out of the inventory."
             )
 

@@ -144,6 +144,8 @@ class Cluster:
         is_still_good = self.unreachable_servers or not others or written in [peer.url(peer.address) for peer in others]
         if written and is_still_good and (host.datastore or host.running):
             return str(written)
+        # After a rotation, a server takes the new token only once it has restarted.
+        others.sort(key=lambda peer: not tokens_match(peer.facts["token"], self.token))
         target = min(
             others,
             key=lambda peer: (not (peer.datastore and peer.running), not peer.datastore, peer is not self.init_server),
