@@ -29,6 +29,7 @@ breaking_changes:
     Raise ``k3s_install_snapshot_keep``, or rename those that are to stay.
   - >-
     ``k3s_install`` refuses to remove the last server while other Nodes stay. Remove them in the same run, or delete them.
+    It starts no new cluster in a run with agents of a lost one. To start anew, first run it on the servers alone.
   - >-
     ``k3s_install`` refuses a host whose hostname has changed since its node registered. Set ``node-name`` to the old
     name. It also refuses to start a new host that has no default route.

@@ -48,9 +48,8 @@ def k3s_hosts(
     if hostvars is None:
         return found
     if operation == "backup":
-        return [
-            host for host in found if host not in groups.get(hostvars[host].get("k3s_install_agent_group", "agent"), [])
-        ]
+        named = {host: hostvars[host].get("k3s_install_server_group", "server") for host in found}
+        return [host for host in found if host in groups.get(named[host], [])] or found
     if operation == "restore":
         gone = [str(name).strip() for name in check_type_list(hostvars[found[0]].get("k3s_restore_gone") or [])]
         return [host for host in found if host not in gone] or found

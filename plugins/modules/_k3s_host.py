@@ -18,7 +18,8 @@ options:
     choices:
       [facts, channel, kubeconfig, take_snapshot, read, prune_snapshots, prepare, stage, prepare_host, snapshot,
        check_quorum, drain, update_node, install, wait_for_service, wait_for_node, fail_with_log, stop, take_out,
-       uninstall, rotate_token, write_ahead, stop_for_restore, update_restored_nodes, finish_restore]
+       uninstall, record_rotation, rotate_token, write_ahead, stop_for_restore,
+       update_restored_nodes, finish_restore]
   plan:
     description: The host's part of the plan, or the request of a step that the role's action takes.
     type: dict
@@ -255,6 +256,7 @@ PLAN_STEPS = {
     "stop": _change(lambda plan: service.stop(plan.layout.service)),
     "take_out": _take_out,
     "uninstall": _uninstall,
+    "record_rotation": _change(install.record_rotation),
     "rotate_token": _change(
         lambda plan: K3sSupervisor(plan.layout).rotate_token(str(plan.new_token), Deadline(plan.timeout))
     ),

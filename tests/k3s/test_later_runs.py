@@ -98,6 +98,8 @@ def test_what_k3s_could_not_start_with_is_kept_out_of_its_options(hosts):
 
 def test_a_token_that_was_rotated_by_hand_on_a_later_server_reaches_all_hosts(hosts):
     site = hosts("s1", "s2", "a1")
+    site.groups["server"] = ["s2", "s1"]
+    site.play("--limit=s1", token="old-one")
     site.play(token="old-one")
     request = """Request("https://127.0.0.1:6443/v1-k3s/token", b'{"newToken": "new-one"}', login, method="PUT")"""
     script = [
@@ -107,9 +109,10 @@ def test_a_token_that_was_rotated_by_hand_on_a_later_server_reaches_all_hosts(ho
     ]
     site.shell("s2", "python3 -", "\n".join(script))
     assert "its token differs from the cluster's" in site.refusal(token="old-one")
+    assert "takes the new one only after a restart" in site.refusal("--limit=a1")
     site.events()
     site.play()
-    assert site.events("start") == ["start s2", "start s1", "start a1"]
+    assert site.events("start") == ["start s1", "start s2", "start a1"]
     assert {site.parsed(name)["token"].rpartition(":")[2] for name in site.addresses} == {"new-one"}
 
 

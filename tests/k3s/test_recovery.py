@@ -104,6 +104,8 @@ def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(host
     assert site.addresses["s1"] not in site.parsed("s2")["server"] + site.parsed("s3")["server"]
 
     site.destroy("s2", "s4")
+    site.groups["server"] = ["s3", "s5", "s6"]
+    assert "etcd has lost its quorum" in site.play(fails=True).text
     site.groups["server"] = ["s2", "s3", "s4", "s5", "s6"]
     assert "add -e k3s_restore_gone=s2,s4." in site.refusal(CONFIRM, **survivor)
     gone = ["--extra-vars=k3s_restore_gone=s2,s4", CONFIRM]
@@ -125,6 +127,7 @@ def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(host
 def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(hosts):
     site = hosts("s1", "s2", "s3", "a1", real_parts=True)
     common = {"config": {"etcd-snapshot-compress": True, "log": "/var/log/k3s.log"}}
+    site.host_variables["s1"] = {"host_config": {"bind-address": site.addresses["s1"]}}
     site.play(**common, token="planted-old")
     site.shell("s2", "k3s kubectl create configmap before")
     site.shell("s2", "k3s etcd-snapshot save --name=mine --data-dir=/var/lib/rancher/k3s")
@@ -146,19 +149,24 @@ def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(
     ]
     tokens = [tarfile.open(path).extractfile("token").read().decode().strip() for path in site.archives()]  # noqa: SIM115
     assert [token.rpartition(":")[2] for token in tokens] == ["planted-old", "planted-new"]
-    assert not site.play(**rotate, **common).changed
+    assert "is the token that the cluster has" in site.refusal(**rotate, **common)
 
     site.shell("s2", "k3s kubectl create configmap after")
     restore = {"playbook": RESTORE, "k3s_restore_from": snapshot, **common}
     assert "needs a token that no host has" in site.refusal(CONFIRM, **restore)
-    assert "s3 is a server, so it must be in the run" in site.refusal(CONFIRM, "--limit=s1,s2", **restore)
+    site.groups["server"] = ["s1", "s2"]
+    assert re.search(r"etcd's member s3-\w+ at \S+ runs", site.refusal(CONFIRM, **restore))
+    site.groups["server"].append("s3")
     with site.fault("s2", "reset-hangs"):
         assert "did not end in 3 s" in site.play(CONFIRM, **restore, token="planted-old", timeout=3, fails=True).text
     assert site.shell("s1", "systemctl is-enabled k3s || true") == "disabled"
     assert lines(site.play(CONFIRM, **restore, version=NEW))["s1"].startswith(f"server {OLD}. Join s2.")
     assert (site.configmaps("s1"), site.members("s1")) == (["before"], ["s1", "s2", "s3"])
-    for name in ("s1", "s2", "s3"):
-        assert site.shell(name, f"ls -d {SERVER}/windlass-replaced-*/etcd/member/wal")
+    assert "add -e k3s_restore_again=true" in site.refusal(CONFIRM, **restore)
+
+    old_data = "s3:" + site.shell("s3", f"ls -d {SERVER}/windlass-replaced-*")
+    assert "gets the backup's token back" in site.play(CONFIRM, **{**restore, "k3s_restore_from": old_data}).text
+    assert site.configmaps("s1") == ["after", "before"]
     assert not site.play(**common).changed
 
 
@@ -189,6 +197,7 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     foreign = site.write("k3s-backups/k3s-00000000-20200101T000000Z.tar.gz", "of another cluster")
     for _number in range(3):
         run = site.play(playbook=BACKUP, k3s_backup_keep=2)
+    assert "The limit leaves no server" in site.play("--limit=a1", playbook=BACKUP, fails=True).text
     assert "Then delete k3s-" in lines(run)["s1"]
     assert (len(site.archives()), foreign in map(str, site.archives())) == (3, True)
     archive = site.archives()[-1]
@@ -197,16 +206,20 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     site.shell("s1", "k3s kubectl create configmap after")
     cut = site.write("cut.tar.gz", archive.read_bytes()[:-4])
     assert "is damaged or cut short" in site.play(CONFIRM, playbook=RESTORE, k3s_restore_from=cut, fails=True).text
-    site.play(CONFIRM, playbook=RESTORE, k3s_restore_from=str(archive))
+    site.play(CONFIRM, "--limit=s1", playbook=RESTORE, k3s_restore_from=str(archive))
+    assert lines(site.play())["a1"] == f"agent {NEW} to {OLD}. Restart: new release."
     assert (site.versions(), site.configmaps("s1")) == ({"s1": OLD, "a1": OLD}, ["before"])
     current = "readlink /var/lib/rancher/k3s/data/current"
     assert site.shell("s1", current) == site.shell("a1", current)
     assert site.shell("s1", current).endswith(site.shell("s1", f"printf {OLD} | sha256sum | cut -c-64"))
-    assert site.shell("s1", f"grep -l after {SERVER}/windlass-replaced-*/state.db*")
+    old_data = "s1:" + site.shell("s1", f"ls -d {SERVER}/windlass-replaced-*")
+    site.play(CONFIRM, "--limit=s1", playbook=RESTORE, k3s_restore_from=old_data, version=NEW)
+    assert site.configmaps("s1") == ["after", "before"]
 
     site.destroy("s1")
     site.groups["server"] = ["s2"]
     site.host_variables["s2"] = {"host_config": {"node-name": "s1"}}
+    assert "No server holds the cluster that a1 belongs to" in site.refusal()
     site.play(CONFIRM, playbook=RESTORE, k3s_restore_from=str(archive))
     assert site.configmaps("s2") == ["before"]
     assert site.parsed("a1")["server"] == f"https://{site.addresses['s2']}:6443"

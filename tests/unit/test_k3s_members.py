@@ -146,10 +146,16 @@ def test_a_stopped_last_server_stays_while_the_inventory_has_agents():
 def test_the_token_is_the_datastores_or_else_the_newest(in_datastore, expected):
     first = server("s1", {"token_hash": in_datastore and hash_of(in_datastore)})
     second = server("s2", {"token": TOKEN.replace("password", "new"), "token_written": 1})
-    assert config_of(plan(first, second, host("a1")), "a1") == {
-        "token": TOKEN.replace("password", expected),
-        "server": f"https://10.0.6.{2 if expected == 'new' else 1}:6443",
-    }
+    assert Cluster([first, second], []).token == TOKEN.replace("password", expected)
+
+
+def test_a_rotated_token_that_only_a_lost_server_had_is_missed_unless_it_was_recorded():
+    rotated = {"token_hash": hash_of("new")}
+    with pytest.raises(Failure, match="no host that can be reached has the new one"):
+        plan(server("s1", rotated, drain=False))
+    tokens = {"old": TOKEN, "new": TOKEN.replace("password", "new")}
+    planned = plan(server("s1", {**rotated, **recording(rotation=tokens)}, drain=False))
+    assert config_of(planned, "s1")["token"] == tokens["new"]
 
 
 def certificate(days, written):

@@ -23,6 +23,7 @@ from .tokens import hash_of
 FORMAT = 1
 RECORD, TOKEN = "backup.json", "token"
 DATASTORES = {"etcd": "etcd.snapshot", "sqlite": "state.db"}
+_ETCD_FILE = "etcd/member/snap/db"
 # The role puts the version into the names of the snapshots that it takes.
 _VERSION_IN_NAME = re.compile(r"windlass-(v\d+\.\d+\.\d+(?:-rc\.?\d+)?-k3s\d+)-")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
@@ -42,8 +43,10 @@ def write(file: BinaryIO, record: ArchiveRecord, token: str, copy: str, files: d
 
 def read(path: str, origin: str, copy: str) -> Backup:
     """Verify a backup that messages call `origin`. If its datastore is packed, this unpacks it to the path `copy`."""
+    if holds_datastore(path):
+        return _read_folder(path, origin, copy)
     if not os.path.isfile(path):
-        raise Failure("MissingFile", f"{origin} is {'a folder' if os.path.isdir(path) else 'missing'}.")
+        raise Failure("MissingFile", f"{origin} {'holds no datastore' if os.path.isdir(path) else 'is missing'}.")
     with open(path, "rb") as file:
         start = file.read(2)
     try:
@@ -56,6 +59,25 @@ def read(path: str, origin: str, copy: str) -> Backup:
     named = _VERSION_IN_NAME.match(os.path.basename(origin))
     found = datastore.verify(copy if start == b"PK" else path, origin)
     return {"copy": found, "version": Version.parse(named[1]).tag if named else None, "token": None, "record": None}
+
+
+def holds_datastore(folder: str) -> bool:
+    """Whether it is like server/db, as is what a restore has moved aside."""
+    return any(os.path.isfile(f"{folder}/{name}") for name in (_ETCD_FILE, DATASTORES["sqlite"]))
+
+
+def _read_folder(folder: str, origin: str, copy: str) -> Backup:
+    if os.path.isfile(f"{folder}/{_ETCD_FILE}"):
+        datastore.snapshot_of_stopped_etcd(f"{folder}/{_ETCD_FILE}", copy)
+    else:
+        datastore.copy_stopped_sqlite(f"{folder}/{DATASTORES['sqlite']}", copy)
+    found, token = datastore.verify(copy, origin), system.read_text(f"{folder}/{TOKEN}")
+    return {
+        "copy": found,
+        "version": None,
+        "token": token if hash_of(token) == found["token_hash"] else None,
+        "record": None,
+    }
 
 
 def _read_archive(path: str, origin: str, copy: str) -> Backup:

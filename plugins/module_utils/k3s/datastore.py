@@ -6,6 +6,8 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -70,6 +72,23 @@ def copy_sqlite(source: str, path: str) -> None:
     with _sqlite(source, source, "mode=ro") as database, _sqlite(path, source, "mode=rw") as copy:
         database.backup(copy)
         copy.execute("PRAGMA journal_mode=DELETE")
+
+
+def copy_stopped_sqlite(source: str, path: str) -> None:
+    """The same, without opening the source, which would change its log."""
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
+        for ending in (ending for ending in ("", "-wal") if os.path.exists(source + ending)):
+            shutil.copyfile(source + ending, f"{scratch}/db{ending}")
+        copy_sqlite(f"{scratch}/db", path)
+
+
+def snapshot_of_stopped_etcd(source: str, path: str) -> None:
+    """A snapshot is etcd's own file with its checksum after it."""
+    with open(source, "rb") as file:
+        system.write(path, file, 0o600)
+    checksum = bytes.fromhex(str(system.sha256_of(path)))
+    with open(path, "ab") as file:
+        file.write(checksum)
 
 
 def _verify_snapshot(path: str, origin: str) -> str | None:

@@ -97,9 +97,9 @@ def gather(request: FactsRequest) -> HostFacts:
         "etcd_written": _written(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
         "is_etcd_mounted": os.path.ismount(layout.etcd),
         "etcd_members": _members(layout) if is_serving and kind != "sqlite" else None,
-        "snapshots": snapshots.newest([layout.etcd_snapshots, layout.sqlite_snapshots, *folders]),
+        "snapshots": snapshots.newest(layout, folders),
         "folders": folders,
-        "backup": _backup(request["backup"]) if request.get("backup") else None,
+        "backup": _backup(request["backup"], layout) if request.get("backup") else None,
         "certificates": _certificates(layout, is_serving),
         "token_hash": datastore.live_token_hash(layout),
         "token_written": _written(layout.token),
@@ -144,10 +144,10 @@ def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> 
     return wanted if name == wanted.service else replace(wanted, service_name=name)
 
 
-def _members(layout: Layout) -> list[MemberFacts] | None:
+def _members(layout: Layout) -> list[MemberFacts]:
     with contextlib.suppress(Failure):
         return K3sSupervisor(layout).members()
-    return None
+    return []
 
 
 def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFacts]:
@@ -158,7 +158,10 @@ def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFact
     return found
 
 
-def _backup(path: str) -> Backup:
+def _backup(path: str, layout: Layout) -> Backup:
+    live = [os.path.realpath(own) for own in (os.path.dirname(layout.etcd), layout.etcd, layout.sqlite)]
+    if os.path.realpath(path) in live or os.path.realpath(path).startswith(f"{live[1]}/"):
+        raise Failure("InvalidBackup", f"{path} is the server's own datastore, and no backup of it.")
     # /tmp may be in memory.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         return archive.read(path, path, f"{scratch}/copy")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable
+from pathlib import Path
 
 from ..errors import Failure
 from . import backups, migration, preparation, releases, restore, selinux, service, system
 from .layout import SYMLINKS, InstallState, Layout, ensure_state
-from .releases import checksum_in, version_of
+from .releases import Version, checksum_in, version_of
 from .schema import BinarySource, HostPlan
 
 
@@ -58,6 +59,13 @@ def stage(plan: HostPlan) -> None:
         restore.stage(plan, plan.restore)
 
 
+def record_rotation(plan: HostPlan) -> None:
+    """Store the new token on this server too, before the datastore needs it."""
+    state = ensure_state(plan.layout)
+    state.rotation = plan.rotation
+    state.save()
+
+
 def write_ahead(plan: HostPlan) -> None:
     """Write the files long before the restart, so that a reboot meanwhile finds the new token."""
     state = ensure_state(plan.layout)
@@ -102,7 +110,7 @@ def install(plan: HostPlan) -> None:
     system.run("systemctl", "enable", "--no-reload", layout.service)
     if plan.restart:
         service.restart(layout.service)
-        state.started_version, state.restart_pending = plan.version, False
+        state.started_version, state.restart_pending, state.rotation = plan.version, False, {}
     state.files = sorted(plan.managed_files)
     state.save()
     shutil.rmtree(layout.staging, ignore_errors=True)
@@ -113,10 +121,20 @@ def _replace_binary(plan: HostPlan, binary: BinarySource, state: InstallState) -
     # One that does not start must not take the place of the last one that did.
     if plan.installed_version and (_is_running(layout) or not os.path.exists(layout.previous_binary)):
         _put(layout.binary, layout.previous_binary, 0o755)
+    if plan.installed_version and Version.parse(plan.version) < Version.parse(plan.installed_version):
+        _forget_other_versions(layout)
     _put(f"{layout.staging}/{binary['name']}", layout.binary, 0o755)
     for name in () if state.adopted else SYMLINKS:
         if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
             os.symlink("k3s", f"{layout.bin_dir}/{name}")
+
+
+def _forget_other_versions(layout: Layout) -> None:
+    """k3s points data/current at a version only when it unpacks it, which it does again if its folder is gone."""
+    unpacked = Path(layout.data_dir, "data")
+    for folder in unpacked.glob("[0-9a-f]" * 64):
+        if folder.resolve() != (unpacked / "current").resolve():
+            shutil.rmtree(folder)
 
 
 def _is_running(layout: Layout) -> bool:

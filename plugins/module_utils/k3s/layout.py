@@ -79,6 +79,11 @@ class Layout:
         return f"{self.server_dir}/db/state.db"
 
     @property
+    def replaced(self) -> str:
+        """With a restore's ID after it, where that moves the old data."""
+        return f"{self.server_dir}/windlass-replaced"
+
+    @property
     def etcd_snapshots(self) -> str:
         return f"{self.server_dir}/db/snapshots"
 
@@ -132,6 +137,7 @@ class InstallState:
     node_labels: list[str] = field(default_factory=list)
     migration: dict[str, Any] = field(default_factory=dict)
     restore: dict[str, Any] = field(default_factory=dict)
+    rotation: dict[str, str] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:

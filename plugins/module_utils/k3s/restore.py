@@ -47,7 +47,6 @@ def stop(plan: HostPlan, restore: RestorePlan) -> None:
             service.stop(layout.service)
         if restore["goes_back"]:
             uninstall.kill_all(layout, plan.virtual_ips)
-            _forget_other_versions(layout)
 
 
 @contextlib.contextmanager
@@ -65,7 +64,7 @@ def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> N
     layout = plan.layout
     if state.restore.get("stage") != "stopped":
         return
-    folder = f"{layout.server_dir}/windlass-replaced-{restore['id']}"
+    folder = f"{layout.replaced}-{restore['id']}"
     if restore["action"] == "reset":
         shutil.copytree(layout.etcd, f"{system.unused(folder)}/etcd", symlinks=True)
         system.remove(f"{layout.server_dir}/db/reset-flag")
@@ -128,11 +127,3 @@ def _reset(plan: HostPlan, options: list[str]) -> None:
 
 def _staged(layout: Layout) -> str:
     return f"{layout.staging}/datastore"
-
-
-def _forget_other_versions(layout: Layout) -> None:
-    """k3s points data/current at a version only when it unpacks it, which it does again if its folder is gone."""
-    unpacked = Path(layout.data_dir, "data")
-    for folder in unpacked.glob("[0-9a-f]" * 64):
-        if folder.resolve() != (unpacked / "current").resolve():
-            shutil.rmtree(folder)

@@ -43,6 +43,7 @@ class SnapshotRequest(TypedDict):
     node: str
     folder: str
     url: str | None  # the server's, unless that is the default
+    old_token: str | None  # what it still takes, if the token was rotated on it since it started
     keep: int
     timeout: int
 
@@ -77,7 +78,7 @@ class ArchiveRecord(TypedDict):
 
 
 class Backup(TypedDict):
-    """A verified file to restore. Only an archive has a token and a record."""
+    """A verified file to restore. Only an archive has a record."""
 
     copy: DatastoreCopy
     version: str | None
@@ -178,7 +179,7 @@ class HostFacts(TypedDict):
     etcd_name: str
     etcd_written: float
     is_etcd_mounted: bool
-    etcd_members: list[MemberFacts] | None  # from a running server
+    etcd_members: list[MemberFacts] | None  # from a running server, and empty if it does not tell
     snapshots: dict[str, float]
     folders: list[str]  # those that exist, of the ones that options name
     backup: Backup | None
@@ -299,6 +300,7 @@ class HostPlan:
     virtual_ips: list[str] = field(default_factory=list)
     restore: RestorePlan | None = None
     new_token: str | None = None
+    rotation: dict[str, str] = field(default_factory=dict)
     write_ahead: bool = False
     kubeconfig: KubeconfigSettings | None = None
 

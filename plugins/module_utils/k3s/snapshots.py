@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import json
 import os
 import re
 import tempfile
@@ -65,9 +67,12 @@ def prune(request: SnapshotRequest, latest: str, warn: Callable[[str], None]) ->
         system.remove(f"{request['folder']}/{name}")
 
 
-def newest(folders: list[str]) -> dict[str, float]:
-    """When the latest snapshots were taken, whoever took them, by their paths."""
+def newest(layout: Layout, others: list[str]) -> dict[str, float]:
+    """When the latest snapshots were taken, by anyone, and when restores moved data aside. By their paths."""
+    folders = [layout.etcd_snapshots, layout.sqlite_snapshots, *others]
     times = {f"{folder}/{name}": time for folder in folders for name, time in _times(folder).items()}
+    for folder in filter(archive.holds_datastore, glob.glob(f"{glob.escape(layout.replaced)}-*")):
+        times[folder] = os.stat(folder).st_mtime_ns
     return {path: times[path] / 1e9 for path in sorted(times, key=times.__getitem__, reverse=True)[:LISTED]}
 
 
@@ -75,7 +80,15 @@ def _etcd_snapshot(request: SnapshotRequest, command: list[str], names: list[str
     layout = Layout(**request["layout"])
     options = [f"--data-dir={layout.data_dir}", *([f"--etcd-server={request['url']}"] if request["url"] else [])]
     options += ["--etcd-s3=false"] if request["name"] == FOR_ARCHIVE else []
-    system.run(layout.binary, "etcd-snapshot", *command, *options, *names, timeout=request["timeout"])
+    arguments = [layout.binary, "etcd-snapshot", *command, *options, *names]
+    if not request["old_token"]:
+        system.run(*arguments, timeout=request["timeout"])
+        return
+    # Through a file, as the option has no variable.
+    with tempfile.NamedTemporaryFile("w", dir=layout.server_dir, suffix=".yaml") as file:
+        json.dump({"etcd-token": request["old_token"], "etcd-snapshot-dir": request["folder"]}, file)
+        file.flush()
+        system.run("env", f"K3S_CONFIG_FILE={file.name}", *arguments, timeout=request["timeout"])
 
 
 def _named(request: SnapshotRequest, stem: str, node: str = ".+") -> list[re.Match[str]]:

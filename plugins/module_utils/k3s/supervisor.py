@@ -7,11 +7,11 @@ import json
 import re
 import socket
 import ssl
+from base64 import b64encode
 from dataclasses import dataclass
-from http.client import HTTPException
+from http import HTTPStatus
+from http.client import HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
-
-from ansible.module_utils.urls import open_url
 
 from ..errors import Failure
 from ..http.retry import Deadline
@@ -86,19 +86,18 @@ class K3sSupervisor:
         return f"{address}:{own_ports[-1] if own_ports else port}"
 
     def _request(self, method: str, path: str, body: str | None = None, timeout: float = REQUEST_SECONDS) -> bytes:
+        """Send it from loopback, where /db/info needs no token. After a rotation, the server takes only the old one."""
+        url, login = urlsplit(self._url), f"server:{password_of(system.read_text(self.layout.token))}"
+        source = ("::1" if ":" in str(url.hostname) else "127.0.0.1", 0)
         try:
-            with open_url(
-                self._url + path,
-                body,
-                method=method,
-                timeout=timeout,
-                use_proxy=False,
-                ca_path=f"{self.layout.server_dir}/tls/server-ca.crt",
-                url_username="server",
-                url_password=password_of(system.read_text(self.layout.token)),
-                force_basic_auth=True,
-            ) as response:
-                return bytes(response.read())
+            context = ssl.create_default_context(cafile=f"{self.layout.server_dir}/tls/server-ca.crt")
+            connection = HTTPSConnection(url.netloc, timeout=timeout, source_address=source, context=context)
+            with contextlib.closing(connection):
+                connection.request(method, path, body, {"Authorization": f"Basic {b64encode(login.encode()).decode()}"})
+                response = connection.getresponse()
+                if response.status != HTTPStatus.OK:
+                    raise HTTPException(f"HTTP {response.status}")
+                return response.read()
         except (OSError, HTTPException) as error:
             raise Failure("CommandFailed", f"k3s did not answer {method} {path}: {error}.") from None
 

@@ -23,7 +23,7 @@ from .backup import ArchivePlan, decoded_files
 OnServer = Callable[[str, Mapping[str, object]], Mapping[str, Any]]
 CAUTION = "It gives full access to the cluster. The files in volumes are not in it."
 _TIME = "%Y%m%dT%H%M%SZ"
-_ENDING = r"-(\d{8}T\d{6}Z)\.tar\.gz"
+OLD_TOKEN = "-old-token"
 
 
 def make(plan: ArchivePlan, on_server: OnServer) -> Path:
@@ -39,7 +39,9 @@ def make(plan: ArchivePlan, on_server: OnServer) -> Path:
             try:
                 _fetch(plan, on_server, scratch / "fetched")
                 draft = _pack(plan, scratch)
-                while (path := folder / f"{plan['stem']}-{time.strftime(_TIME, time.gmtime())}.tar.gz").exists():
+                while (
+                    path := folder / f"{plan['stem']}-{time.strftime(_TIME, time.gmtime())}{plan['mark']}.tar.gz"
+                ).exists():
                     time.sleep(0.2)
                 return draft.rename(path)
             finally:
@@ -55,8 +57,9 @@ def outdated(plan: ArchivePlan, new: Path | None) -> list[Path]:
 
 
 def listed(folder: str, stem: str | None = None) -> list[Path]:
-    """The newest first."""
-    pattern = (re.escape(stem) if stem else ".+") + _ENDING
+    """The newest first. With a `stem`, only those of that cluster that may be pruned."""
+    start, mark = (re.escape(stem), "") if stem else (".+", f"(?:{OLD_TOKEN})?")
+    pattern = rf"{start}-(\d{{8}}T\d{{6}}Z){mark}\.tar\.gz"
     names = os.listdir(folder) if os.path.isdir(folder) else []
     times = {Path(folder, name): found[1] for name in names if (found := re.fullmatch(pattern, name))}
     return sorted(times, key=times.__getitem__, reverse=True)

@@ -14,11 +14,11 @@ from ...module_utils.k3s import snapshots
 from ...module_utils.k3s.layout import CONFIG_DIR
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan, SnapshotRequest
-from ...module_utils.k3s.tokens import ca_hash
+from ...module_utils.k3s.tokens import ca_hash, hash_of, tokens_match
 from ...module_utils.text import some
 from . import config
 from .hosts import Host, https_url
-from .topology import Cluster
+from .topology import Cluster, given_token
 
 
 class ArchivePlan(TypedDict):
@@ -26,6 +26,7 @@ class ArchivePlan(TypedDict):
     folder: str
     stem: str  # what the names of this cluster's archives begin with
     keep: int | None
+    mark: str  # in the name of one that is never pruned
     version: str
     options: config.Config
     tokens: list[str]  # the snapshot tells which one it needs
@@ -49,9 +50,17 @@ def snapshot_on(host: Host, cluster: Cluster, timeout: int, keep: int) -> Snapsh
         "node": host.base_name(host.current),
         "folder": host.layout.sqlite_snapshots if is_sqlite else host.snapshot_folder(host.current),
         "url": _supervisor_url(host),
+        "old_token": _old_token(host),
         "keep": keep,
         "timeout": timeout,
     }
+
+
+def _old_token(host: Host) -> str | None:
+    """The token that it was started with, if its token file has had a new one since."""
+    old, in_file = host.rotation.get("old") or given_token(host, "token", host.current), host.facts["token"]
+    is_new = host.facts["token_hash"] in (None, hash_of(in_file))
+    return old if old and is_new and not tokens_match(old, in_file) else None
 
 
 def _supervisor_url(host: Host) -> str | None:
@@ -81,6 +90,7 @@ def archive_plan(cluster: Cluster, given: Mapping[str, Any], plans: dict[Host, H
         "folder": os.path.expanduser(given["dir"]),
         "stem": f"{name}-{str(ca_hash(host.facts['token']))[:8]}",
         "keep": given["keep"],
+        "mark": "",
         "version": str(running_version(cluster)),
         "options": {name: value for name, value in host.current.items() if name != "token"},
         "tokens": [cluster.token, *cluster.known_tokens],

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from ...module_utils.k3s.schema import Delegate, HostPlan
-from ...module_utils.k3s.tokens import tokens_match
 from . import backup, quorum
 from .hosts import Host
 from .topology import Cluster
@@ -17,8 +16,7 @@ Batch = list[Host]
 def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
     members = [host for host in cluster.hosts if host.datastore]
     # The first server goes first: the others compare their settings with those of the one that they joined.
-    # Before it goes one on which the token was rotated, since only that one takes the new token until they restart.
-    members.sort(key=lambda host: (not tokens_match(host.facts["token"], cluster.token), "server" in host.current))
+    members.sort(key=lambda host: "server" in host.current)
     new = [host for host in cluster.hosts if host.is_server and not host.datastore]
     agents = [host for host in cluster.hosts if not host.is_server]
 

@@ -106,6 +106,11 @@ class Host:
         return self.install_state.restore if self.install_state else {}
 
     @property
+    def rotation(self) -> dict[str, str]:
+        """The old and the new token, from just before a rotation until this server restarts."""
+        return self.install_state.rotation if self.install_state else {}
+
+    @property
     def is_being_restored(self) -> bool:
         return bool(self.restore) and self.restore["stage"] != "done"
 

@@ -218,7 +218,9 @@ def _choose_versions(cluster: Cluster, resolve_channel: Callable[[Host], str]) -
         elif host.settings["upgrade"]:
             chosen[host] = Version.parse(resolve_channel(host))
         elif host.versions:
-            chosen[host] = host.versions[-1]
+            limit = cluster.restored_version if not host.is_server else None
+            is_ahead = limit and host.versions[-1].minor > limit.minor
+            chosen[host] = limit if limit and is_ahead else host.versions[-1]
         else:
             chosen[host] = min(servers or running, default=None) or Version.parse(resolve_channel(host))
     return chosen

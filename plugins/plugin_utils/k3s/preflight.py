@@ -9,9 +9,16 @@ from collections.abc import Iterator
 
 from ...module_utils.k3s.layout import CONFIG, DROP_INS, Layout
 from ...module_utils.k3s.releases import Version
-from ...module_utils.k3s.tokens import ca_hash, is_bootstrap_token, is_plain_password, password_of, tokens_match
+from ...module_utils.k3s.tokens import (
+    ca_hash,
+    hash_of,
+    is_bootstrap_token,
+    is_plain_password,
+    password_of,
+    tokens_match,
+)
 from ...module_utils.text import some
-from . import addresses, config, labels, quorum
+from . import addresses, certificates, config, labels, quorum
 from .files import File, uses_selinux
 from .hosts import Host
 from .settings import MANIFEST_ENDINGS, addon_name
@@ -41,9 +48,11 @@ def check_ownership(host: Host) -> Iterator[str]:
 
 
 def check_no_restore(cluster: Cluster) -> Iterator[str]:
-    """Removing the hosts is the one way to give a restore up."""
     if unfinished := [host.name for host in cluster.all_hosts if host.is_being_restored and host.stays]:
-        yield f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it."
+        yield (
+            f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it. "
+            "To give it up, restore a server's old data, which k3s_restore lists as windlass-replaced."
+        )
 
 
 def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
@@ -151,6 +160,11 @@ def check_cluster(cluster: Cluster) -> Iterator[str]:
         )
     elif not cluster.members and cluster.unreachable_servers:
         yield f"{some(cluster.unreachable_servers)} cannot be reached and may hold the cluster, so none is founded."
+    elif cluster.init_server and (joined := [host.name for host in cluster.hosts if _is_in_a_cluster(host)]):
+        yield (
+            f"No server holds the cluster that {some(joined)} belongs to, and a new one would be empty. Bring it back "
+            "with k3s_restore or, to start anew, first run with --limit on the servers."
+        )
     elif not cluster.servers:
         yield "There is no server for the agents to join. Install one first, and keep it in the inventory."
     elif not any(host.in_run or host.running for host in cluster.servers):
@@ -161,6 +175,10 @@ def check_cluster(cluster: Cluster) -> Iterator[str]:
         yield from list(_check_datastore(cluster)) or quorum.check_membership(cluster)
         for check in (_check_tokens, _check_node_names, _check_addresses, _check_matching_options):
             yield from check(cluster)
+
+
+def _is_in_a_cluster(host: Host) -> bool:
+    return not host.is_server and certificates.node_name(host.facts) is not None
 
 
 def _has_unknown_datastore(host: Host) -> bool:
@@ -194,6 +212,18 @@ def _check_tokens(cluster: Cluster) -> Iterator[str]:
     token = cluster.token
     if cluster.init_server and not is_plain_password(token):
         yield "A new cluster needs a plain password as its token, not one that starts with K10 or a bootstrap token."
+    if not cluster.chosen_token and cluster.token_hash not in (None, hash_of(token)):
+        yield (
+            "The token was rotated, and no host that can be reached has the new one, so no server would start again. "
+            "Set k3s_install_token to it, or restore the archive from before the rotation."
+        )
+    behind = [
+        host.name for host in cluster.members if not host.in_run and cluster.has(host) and cluster.lacks_token(host)
+    ]
+    if behind and any(
+        not host.datastore and (host.is_server or cluster.agent_token == token) for host in cluster.hosts
+    ):
+        yield f"The token was rotated, and {some(behind)} takes the new one only after a restart. Run on it too."
     for host in cluster.hosts:
         given = given_token(host)
         accepted = [token] if host.is_server else [token, cluster.agent_token]
@@ -255,7 +285,8 @@ def _check_matching_options(cluster: Cluster) -> Iterator[str]:
 
 def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
     for host, version in chosen.items():
-        if host.versions and version < host.versions[-1]:
+        follows_restore = not host.is_server and version == cluster.restored_version
+        if host.versions and version < host.versions[-1] and not follows_restore:
             yield (
                 f"{host.name}: {host.versions[-1]} to {version} is a downgrade, "
                 "which k3s supports only by restoring a backup. windlass.cluster.k3s_restore lists them."

@@ -10,6 +10,8 @@ from ...module_utils.text import some
 from .hosts import Host
 from .topology import Cluster
 
+_SURVIVOR = "If most servers are gone for good, run windlass.cluster.k3s_restore with k3s_restore_survivor."
+
 
 @dataclass(frozen=True)
 class Member:
@@ -105,6 +107,8 @@ def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
     size = len(members) + (len(new) if dead else 0)
     if stopped and len(members) - len(stopped) <= len(members) / 2:
         yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
+    elif new and members and not cluster.nodes and all(host.facts["etcd_members"] == [] for host in cluster.members):
+        yield f"etcd has lost its quorum, so {new[0].name} cannot join. {_SURVIVOR}"
     elif down and restarted and size - len(down) - 1 <= size / 2:
         yield (
             f"With {some(down)} down, restarting {restarted[0].name} would stop etcd. "
@@ -117,8 +121,10 @@ def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
         )
     if cluster.unreachable_servers and any(plan.binary and host.versions for host, plan in plans.items()):
         yield f"The version of {some(cluster.unreachable_servers)} is unknown, so no host is upgraded."
+    for host in (host for host in plans if host.has_etcd and not host.running and cluster.reported_members is None):
+        plans[host].advice = plans[host].advice or _SURVIVOR
     for host in restarted:
-        plans[host].checks_quorum = size > 2 and host.facts["etcd_members"] is not None
+        plans[host].checks_quorum = size > 2 and bool(host.facts["etcd_members"])
 
 
 def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:

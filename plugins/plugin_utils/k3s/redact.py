@@ -47,7 +47,7 @@ def with_variables(value: Any, secrets: list[str], path: tuple[str, ...] = ()) -
 def secrets_of(host: Host, options: dict[str, Any]) -> list[str]:
     sources = [options, host.current, host.environment, host.settings["environment"], host.settings["registries"]]
     sources += [host.main_options]
-    found = {*_secret_values(sources), host.facts["token"], host.facts["agent_token"]}
+    found = {*_secret_values(sources), host.facts["token"], host.facts["agent_token"], *host.rotation.values()}
     found |= {given_token(host, name) or "" for name in ("token", "agent-token")}
     found |= {*re.findall(r"(?:joinKey|password)=([^,&\s]+)", " ".join(found))}
     urls = " ".join([*found, host.settings["proxy"], host.settings["release_url"], *host.environment.values()])

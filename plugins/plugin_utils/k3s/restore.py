@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.k3s.layout import CONFIG
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, HostPlan, RestorePlan
-from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of, tokens_match
+from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of
 from ...module_utils.text import some
 from . import addresses, batches, config, files, preflight, quorum
 from .hosts import Host
@@ -109,7 +109,14 @@ def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
             yield f"{host.name} is a server, so it must be in the run. Leave out --limit."
         elif host.facts["enabled"] or not host.facts["stopped"]:
             yield f"{host.name} is to be left out, but its k3s may run. Run `systemctl disable --now k3s` on it first."
-    servers = [host.name for host in cluster.hosts if host.is_server]
+    stopped = [host for host in cluster.hosts if host.is_server]
+    for member in (member for host in cluster.all_hosts for member in host.facts["etcd_members"] or []):
+        if member["answers"] and not any(member["address"] in host.facts["identity"]["addresses"] for host in stopped):
+            yield (
+                f"etcd's member {member['name']} at {member['address']} runs, and would go on with the old data. "
+                "Include it in the run, or run `systemctl disable --now k3s` on it first."
+            )
+    servers = [host.name for host in stopped]
     if not servers or (source.server and source.server not in servers):
         yield f"{source.server or 'No host'} must be a server that is in the run and can be reached."
 
@@ -135,8 +142,20 @@ def _check_first(cluster: Cluster, first: Host, source: RestoreSource, kind: Dat
         yield f"{first.name} has no data of etcd, so it is no survivor. Name another, or a backup in k3s_restore_from."
     elif not source.backup and cluster.reported_members and cluster.nodes and not _has_moved(cluster, first):
         yield "etcd has a quorum, so there is nothing to recover. To replace a dead server, run the playbook k3s."
+    elif source.backup and not source.again and (done := _finished_with(cluster, source)):
+        yield (
+            f"{source.label} was restored at {done}, and that is finished. For hosts that missed it, run the playbook "
+            "k3s. To go back to it once more, and lose what was written since, add -e k3s_restore_again=true."
+        )
     elif source.backup and kind == "etcd" and first.facts["is_etcd_mounted"]:
         yield f"{first.name}: k3s renames {first.layout.etcd} in a restore, so it cannot be a mount point. Mount db."
+
+
+def _finished_with(cluster: Cluster, source: RestoreSource) -> str | None:
+    """When the last restore was, if it was of this source and no later one has begun."""
+    records = [host.restore for host in cluster.members if host.restore.get("source") == source.identity]
+    is_open = any(host.is_being_restored for host in cluster.hosts)
+    return records[0]["id"] if records and not is_open else None
 
 
 def _has_moved(cluster: Cluster, host: Host) -> bool:
@@ -144,7 +163,7 @@ def _has_moved(cluster: Cluster, host: Host) -> bool:
 
 
 def _token(cluster: Cluster, first: Host, source: RestoreSource) -> str:
-    """Only an archive tells the cluster's CA. Another token may be from a new cluster with the same password."""
+    """A host's token may be from a new cluster with the same password, so the hash of the CA in it is left out."""
     if source.backup and source.backup["token"]:
         return source.backup["token"]
     needed = source.backup["copy"]["token_hash"] if source.backup else first.facts["token_hash"]
@@ -216,7 +235,7 @@ def _summary(host: Host, restore: RestorePlan, version: Version, source: Restore
     }
     text = "Finish the restore." if is_done else actions.get(restore["action"], f"Restore {source.label}.")
     if host.facts["datastore"] and not is_done:
-        text += f" Its old data goes to {host.layout.server_dir}/windlass-replaced-{restore['id']}."
+        text += f" Its old data goes to {host.layout.replaced}-{restore['id']}."
     return f"{host.layout.role} {earlier}{version}. {text}"
 
 
@@ -224,8 +243,12 @@ def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, 
     settings = first.settings
     if settings["upgrade"] or settings["version"] not in ("", version.tag):
         yield f"Set k3s_install_version to {version}, or the next run of the playbook k3s upgrades the cluster again."
-    if (given := settings["config"].get("token")) and not tokens_match(given, token):
-        yield "The cluster gets the backup's token back. Set k3s_install_token to it, or leave that variable out."
+    has = [settings["config"].get("token"), *(host.facts["token"] for host in cluster.members)]
+    if any(own and password_of(own) != password_of(token) for own in has):
+        yield (
+            "The cluster gets the backup's token back. If k3s_install_token is set, make it that one. "
+            "If that token has leaked, rotate it again."
+        )
     if others := [host.name for host in cluster.members if _is_of_another_cluster(host, token)]:
         yield f"{some(others)} now holds another cluster than the backup's. Is this the right inventory?"
     later = [host.name for host in cluster.members if host.facts["etcd_written"] > first.facts["etcd_written"] + 60]
@@ -234,7 +257,7 @@ def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, 
     if source.gone:
         yield f"Take {some(source.gone)} out of the inventory, and never start k3s on that host with its old data."
     if cluster.other_agents:
-        yield f"{some(cluster.other_agents)} is not in this run, and may need a restart or the older version."
+        yield f"{some(cluster.other_agents)} is not in this run. When it is back, run the playbook k3s, and not this."
 
 
 def _is_of_another_cluster(host: Host, token: str) -> bool:

@@ -13,10 +13,12 @@ from ...module_utils.k3s.schema import HostPlan
 from ...module_utils.k3s.tokens import ca_hash, is_plain_password, password_of, tokens_match
 from ...module_utils.libraries import yaml
 from ...module_utils.text import some
-from . import backup, batches, preflight, quorum
+from . import archives, backup, batches, preflight, quorum
 from .hosts import Host
 from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, order, refuse
 from .topology import Cluster, given_token
+
+_SAME_TOKEN = "k3s_install_token is the token that the cluster has. Put a new one there first, or leave it out."
 
 
 def plan_for(
@@ -47,22 +49,25 @@ def plan_for(
     if new_token:
         first = next(host for batch in ordered for host in batch if host.is_server)
         plans[first].new_token = new_token
-        plans[first].secrets += [new_token, password_of(new_token)]
+        for host in (host for host in plans if host.is_server):
+            plans[host].rotation = {"old": str(before.existing_token), "new": new_token}
+            plans[host].secrets += [new_token, password_of(new_token)]
     elif what == "token":
-        warn(
-            "No new token is made: the cluster has k3s_install_token already, or an earlier run is being finished. "
-            "For another, change that variable if it is set, and run again."
-        )
+        refuse([] if any(plan.restart for plan in plans.values()) else [_SAME_TOKEN])
+        warn("This run only finishes an earlier one, and makes no new token.")
     if what == "token":
         _warn_of_others(cluster, warn)
 
     result = cluster_plan(cluster, batches.without_idle_hosts(cluster, ordered, plans), plans)
-    if for_backup and any(plan.has_work for plan in plans.values()):
+    if for_backup:
         # Pruning could take the one from before.
         kept = {**for_backup, "keep": None}
-        is_resumed = what == "token" and not new_token
-        result["archive_before"] = None if is_resumed else backup.archive_plan(before, kept, {})
-        result["archive_after"] = backup.archive_plan(cluster, kept, plans)
+        if new_token or what != "token":
+            # Older snapshots need the old token, and only this archive has it.
+            mark = archives.OLD_TOKEN if new_token else ""
+            result["archive_before"] = {**backup.archive_plan(before, kept, {}), "mark": mark}
+        result["archive_after"] = after = backup.archive_plan(cluster, kept, plans)
+        after["snapshot"]["old_token"] = None
     return result
 
 
@@ -70,23 +75,13 @@ def _new_token(cluster: Cluster) -> str | None:
     """None if the cluster has the wanted token already, and at most its hosts lack it."""
     token, servers = str(cluster.existing_token), [host for host in cluster.hosts if host.is_server]
     wanted = next(filter(None, map(given_token, servers)), None)
-    is_unfinished = any(_lacks(host, token, cluster) for host in cluster.hosts)
+    is_unfinished = any(map(cluster.lacks_token, servers))
     if tokens_match(wanted, token) if wanted else is_unfinished:
         return None
     refuse([*_check_servers(cluster), *check_each(cluster.hosts, _check_token_is_ours)])
     if wanted and not is_plain_password(wanted):
         refuse(["The new token must be a plain password, not one that starts with K10 or a bootstrap token."])
     return f"K10{ca_hash(token)}::server:{wanted or secrets.token_hex(32)}"
-
-
-def _lacks(host: Host, token: str, cluster: Cluster) -> bool:
-    """Whether an earlier rotation has not reached the host, or has not restarted it."""
-    has = [host.current.get("token"), host.facts["token"]]
-    is_old = any(own and not tokens_match(own, token) for own in has) and (
-        host.is_server or cluster.agent_token == token
-    )
-    is_own_choice = not host.is_server and given_token(host)
-    return bool((is_old and not is_own_choice) or (host.install_state and host.install_state.restart_pending))
 
 
 def _check_servers(cluster: Cluster) -> Iterator[str]:

@@ -27,6 +27,7 @@ class RestoreSource:
     path: str | None
     backup: Backup | None
     gone: list[str]
+    again: bool = False
 
     @property
     def identity(self) -> str:
@@ -58,13 +59,15 @@ def named(given: Mapping[str, Any], cluster: Cluster, folder: str, decrypted: Ca
         return RestoreSource(f"The data of {survivor}", survivor, None, None, gone)
     if server:
         found = next((host.facts["backup"] for host in cluster.all_hosts if host.name == server), None)
-        return RestoreSource(f"{server}:{path}", server, path, found, gone)
+        return RestoreSource(f"{server}:{path}", server, path, found, gone, given["again"])
     if not os.path.isabs(path):
         raise _refusal("k3s_restore_from must start with / or ~, or with a server's name and :/.", cluster, folder)
     if not os.path.isfile(path):
         raise _refusal(f"{path} is no file on the controller.", cluster, path if os.path.isdir(path) else folder)
     with tempfile.TemporaryDirectory(prefix="windlass-") as scratch:
-        return RestoreSource(path, None, path, archive.read(decrypted(path), path, f"{scratch}/copy"), gone)
+        return RestoreSource(
+            path, None, path, archive.read(decrypted(path), path, f"{scratch}/copy"), gone, given["again"]
+        )
 
 
 def _refusal(problem: str, cluster: Cluster, folder: str) -> Failure:

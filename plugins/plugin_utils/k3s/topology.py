@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, MemberFacts, NodeFacts
 from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of, tokens_match
 from . import config
@@ -76,17 +77,28 @@ class Cluster:
         holders = [host for host in self.members if self.has(host)]
         newest = sorted(holders, key=lambda host: -host.facts["token_written"])
         found = list(filter(None, [host.facts["token"] or host.current.get("token") for host in newest]))
-        needed = next((host.facts["token_hash"] for host in holders if host.running), None)
+        needed = self.token_hash
         return next(
             (token for token in (*found, *self.known_tokens) if hash_of(token) == needed), next(iter(found), None)
         )
+
+    @cached_property
+    def token_hash(self) -> str | None:
+        """That of the token which the datastore needs, if a running server can tell."""
+        return next((host.facts["token_hash"] for host in self.members if host.running and self.has(host)), None)
+
+    def lacks_token(self, server: Host) -> bool:
+        """Whether a server has yet to restart with the cluster's token."""
+        has = filter(None, [server.facts["token"], given_token(server, "token", server.current)])
+        return server.rotation.get("new") == self.token or not all(tokens_match(own, self.token) for own in has)
 
     @cached_property
     def known_tokens(self) -> list[str]:
         """Any that a host has or is given."""
         options = [(host, own) for host in self.all_hosts for own in (host.current, host.desired)]
         given = [given_token(host, "token", own) for host, own in options]
-        return list(filter(None, [*(host.facts["token"] for host in self.all_hosts), *given]))
+        recorded = [host.rotation.get("new") for host in self.all_hosts]
+        return list(filter(None, [*(host.facts["token"] for host in self.all_hosts), *given, *recorded]))
 
     @cached_property
     def token(self) -> str:
@@ -100,6 +112,11 @@ class Cluster:
     def agent_token(self) -> str:
         separate = [given_token(host, "agent-token") if host.in_run else host.agent_token for host in self.servers]
         return next(filter(None, separate), None) or self.token
+
+    @cached_property
+    def restored_version(self) -> Version | None:
+        """After a restore, the servers' version. An agent that missed it may go back to that."""
+        return min((host.versions[-1] for host in self.members if host.restore and host.versions), default=None)
 
     @cached_property
     def awaits_cni(self) -> bool:
@@ -144,8 +161,6 @@ class Cluster:
         is_still_good = self.unreachable_servers or not others or written in [peer.url(peer.address) for peer in others]
         if written and is_still_good and (host.datastore or host.running):
             return str(written)
-        # After a rotation, a server takes the new token only once it has restarted.
-        others.sort(key=lambda peer: not tokens_match(peer.facts["token"], self.token))
         target = min(
             others,
             key=lambda peer: (not (peer.datastore and peer.running), not peer.datastore, peer is not self.init_server),

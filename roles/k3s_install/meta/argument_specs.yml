@@ -231,6 +231,10 @@ argument_specs:
         type: list
         elements: str
         default: []
+      k3s_restore_again:
+        description: Allow the backup that was restored last time, which a repeated command would otherwise go back to.
+        type: bool
+        default: false
       k3s_restore_confirm:
         description: Go ahead. Without it, the run says what it would do and fails.
         type: bool

@@ -4,6 +4,10 @@
   when: inventory_hostname == _k3s_install_plan.archive_before.snapshot.host | default(none)
   no_log: true
 
+- name: Store the new token on every server
+  windlass.cluster._k3s_host: {step: record_rotation, plan: "{{ _k3s_install_host }}"}
+  when: _k3s_install_host.rotation | length > 0
+
 - name: Rotate the token
   windlass.cluster._k3s_host: {step: rotate_token, plan: "{{ _k3s_install_host }}"}
   when: _k3s_install_host.new_token is string

@@ -8,7 +8,7 @@ import yaml
 from . import flags
 from .world import Fatal
 
-CONFIG = Path("/etc/rancher/k3s/config.yaml")
+CONFIG = Path(os.environ.get("K3S_CONFIG_FILE", "/etc/rancher/k3s/config.yaml"))
 VARIABLES = {"K3S_TOKEN": "token", "K3S_URL": "server", "K3S_NODE_NAME": "node-name"}
 EXCLUSIVE = [("cluster-reset", "server"), ("datastore-endpoint", "disable-etcd")]
 
@@ -42,7 +42,7 @@ def read(role, arguments):
                 value if equals else "true" if following.startswith("--") else following
             )
 
-    for name in set(options) - (flags.SERVER if role == "server" else flags.AGENT):
+    for name in set(options) - (flags.SERVER | {"etcd-token"} if role == "server" else flags.AGENT):
         if role == "agent":
             raise Fatal(f"flag provided but not defined: -{name}")
         print(f"Unknown flag --{name} found in config.yaml, skipping", flush=True)

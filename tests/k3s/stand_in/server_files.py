@@ -33,7 +33,7 @@ def write(cluster, options, folder):
     def embedded(name):
         return base64.b64encode((tls / name).read_bytes()).decode()
 
-    supervisor = f"https://127.0.0.1:{options.one('https-listen-port', '6443')}"
+    supervisor = f"https://{options.one('bind-address', '127.0.0.1')}:{options.one('https-listen-port', '6443')}"
     (folder / "supervisor").write_text(supervisor)
     # Without an API server of its own, it goes through its load balancer to another server.
     server = "https://127.0.0.1:6444" if options.is_on("disable-apiserver") else supervisor

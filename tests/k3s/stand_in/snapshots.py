@@ -24,6 +24,9 @@ def run(arguments, cluster):
     server = Path(given["data"], "server")
     if (given["url"] or "https://127.0.0.1:6443") != (server / "supervisor").read_text():
         raise Fatal("see server log for details: connection refused")
+    token = options.one("etcd-token") or (server / "token").read_text().strip()
+    if tokens.split(token)[1] != Path("/run/k3s/accepted-password").read_text():
+        raise Fatal("see server log for details: 401 Unauthorized")
     if not (server / "db/etcd/member").exists():
         raise Fatal("etcd datastore disabled")
     if options.is_on("etcd-s3") and not given["local"]:

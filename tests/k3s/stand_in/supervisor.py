@@ -7,6 +7,7 @@ import threading
 import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from . import certificates, server_files, tokens, world
 from .world import Fatal
@@ -14,13 +15,16 @@ from .world import Fatal
 
 def serve(server, folder, port):
     """`server` has the `cluster` as of its start, and `members`, `save_token` and `answer`."""
+    # k3s reads its passwords only when it starts.
+    password = server.cluster["password"]
+    world.write_private(Path("/run/k3s/accepted-password"), password)
 
     class Handler(BaseHTTPRequestHandler):
         def route(self):
             credentials = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
             cluster, request = server.cluster, f"{self.command} {self.path}"
-            is_server = credentials == f"server:{cluster['password']}"
-            is_node = credentials == f"node:{cluster['agent_password'] or cluster['password']}"
+            is_server = credentials == f"server:{password}"
+            is_node = credentials == f"node:{cluster['agent_password'] or password}"
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if request == "GET /cacerts":
                 self.reply(cluster["ca"])
