@@ -32,10 +32,15 @@ def pytest_collection_modifyitems(config, items):
 
 
 def sweep_of(item):
-    """Name the test's sweep: the cases that differ from it only in the parameter that the marker `sweep` names."""
+    """Name the test's sweep: the cases that differ from it only in the parameter that the marker `sweep` names.
+
+    If it names none, the sweep is all the tests of the file that have the marker.
+    """
     if exempt := item.config.getoption("sweep_unless"):
         return None if item.get_closest_marker(exempt) else "all"
     if not (marker := item.get_closest_marker("sweep")):
         return None
+    if not marker.args:
+        return item.path.name
     others = [value for name, value in item.callspec.params.items() if name not in marker.args]
     return f"{item.path.name} {item.originalname} {others}"

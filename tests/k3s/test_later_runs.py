@@ -10,7 +10,7 @@ import pytest
 from tests.k3s.support.releases import NEW, OLD, OLDEST
 from tests.lab.settings import CHECKOUT
 
-pytestmark = pytest.mark.k3s
+pytestmark = [pytest.mark.k3s, pytest.mark.sweep]
 SERVER = "/var/lib/rancher/k3s/server"
 ETCD = {"cluster-init": True}
 RELEASES = {"0.1.0": "2b1e8af", "0.2.0": "2f6be54"}
@@ -144,6 +144,7 @@ def test_a_server_that_dies_during_an_upgrade_stops_it(hosts):
     site.put("s1", "/etc/systemd/system/k3s.service.d/signal.conf", "[Service]\nExecStartPost=touch /lab/signal\n")
     site.shell("s3", "systemd-run sh -c 'until [ -e /lab/signal ]; do sleep 0.1; done; systemctl stop k3s'")
     site.events()
-    failed = site.play(version=NEW, timeout=12, fails=True)
+    site.host_variables["s2"] = {"timeout": 3}
+    failed = site.play(version=NEW, fails=True)
     assert re.search(r"With s3-\w+ down, a restart of this server would stop etcd", failed.text)
     assert site.events("start") == ["start s1"]

@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from tests.integration.support.kubectl import eventually
 from tests.k3s.support import releases
 from tests.k3s.support.releases import NEW, OLD
 
@@ -30,6 +31,7 @@ def check_changes_nothing(site, *flags, **variables):
     return run
 
 
+@pytest.mark.sweep
 def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
     site = hosts("s1", "s2", "s3", "s4", "s5", "s6", "a1", real_parts=True)
     site.groups["server"] = ["s1", "s2", "s3"]
@@ -68,8 +70,10 @@ def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
         "a1": f"agent {OLD}. Restart.",
     }
 
+    site.host_variables["s6"] = {"timeout": 3}
     with site.fault("s6", "crash"):
-        assert "run the same command again" in site.play(CONFIRM, **restore, **common, timeout=25, fails=True).text
+        assert "run the same command again" in site.play(CONFIRM, **restore, **common, fails=True).text
+    site.host_variables["s6"] = {}
     assert "A restore is unfinished on s4, s5, s6" in site.play(**common, fails=True).text
     site.shell("s4", "k3s kubectl create configmap meanwhile")
     site.events()
@@ -84,6 +88,7 @@ def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
     assert not site.play(**common).changed
 
 
+@pytest.mark.sweep
 def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(hosts):
     site = hosts("s1", "s2", "s3", "s4", "s5", "s6", "s7", real_parts=True)
     site.groups["server"] = ["s1", "s2", "s3"]
@@ -124,6 +129,7 @@ def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(host
     assert site.members("s7") == list(site.nodes("s7")) == ["s3", "s5", "s7"]
 
 
+@pytest.mark.sweep
 def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(hosts):
     site = hosts("s1", "s2", "s3", "a1", real_parts=True)
     common = {"config": {"etcd-snapshot-compress": True, "log": "/var/log/k3s.log"}}
@@ -161,7 +167,7 @@ def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(
         assert "did not end in 3 s" in site.play(CONFIRM, **restore, token="planted-old", timeout=3, fails=True).text
     assert site.shell("s1", "systemctl is-enabled k3s || true") == "disabled"
     assert lines(site.play(CONFIRM, **restore, version=NEW))["s1"].startswith(f"server {OLD}. Join s2.")
-    assert (site.configmaps("s1"), site.members("s1")) == (["before"], ["s1", "s2", "s3"])
+    assert (site.configmaps("s1"), site.members("s2")) == (["before"], ["s1", "s2", "s3"])
     assert "add -e k3s_restore_again=true" in site.refusal(CONFIRM, **restore)
 
     old_data = "s3:" + site.shell("s3", f"ls -d {SERVER}/windlass-replaced-*")
@@ -189,6 +195,7 @@ def test_a_failed_upgrade_of_sqlite_is_undone(hosts):
     assert not site.play(version=OLD).changed
 
 
+@pytest.mark.sweep
 def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     site = hosts("s1", "s2", "a1")
     site.groups["server"] = ["s1"]
@@ -225,6 +232,7 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     assert site.parsed("a1")["server"] == f"https://{site.addresses['s2']}:6443"
 
 
+@pytest.mark.sweep
 def test_certificates_are_renewed_before_they_expire_and_on_request(hosts):
     site = hosts("s1", "s2", "s3", "a1")
     common, starts = {"kubeconfig": "~/kubeconfig"}, [f"start {name}" for name in site.addresses]
@@ -244,10 +252,13 @@ def test_certificates_are_renewed_before_they_expire_and_on_request(hosts):
     assert len(site.archives()) == 2
 
     rotate = {"playbook": ROTATE, "k3s_rotate_what": "token"}
-    with site.fault("s2", "not-ready"):
-        site.play(**rotate, timeout=5, fails=True)
+    site.host_variables["s2"] = {"timeout": 3}
+    with site.fault("s2", "crash"):
+        site.play(**rotate, fails=True)
+    site.host_variables["s2"] = {}
     assert len({site.parsed(name)["token"] for name in site.addresses}) == 1
-    site.shell("s2", "systemctl restart k3s")
+    site.shell("s2", "systemctl reset-failed k3s; systemctl restart k3s")
+    eventually(lambda: site.nodes()["s2"]["status"]["conditions"][0]["status"] == "True")
     site.events()
     site.play(**rotate)
     assert site.events("rotate-token", "start") == ["start s3", "start a1"]
