@@ -222,6 +222,11 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     old_data = "s1:" + site.shell("s1", f"ls -d {SERVER}/windlass-replaced-*")
     site.play(CONFIRM, "--limit=s1", playbook=RESTORE, k3s_restore_from=old_data, version=NEW)
     assert site.configmaps("s1") == ["after", "before"]
+    own_data = {"playbook": RESTORE, "k3s_restore_from": f"s1:{SERVER}/db", "version": NEW}
+    assert "is the server's own datastore" in site.play(CONFIRM, "--limit=s1", **own_data, fails=True).text
+    site.shell("s1", "k3s kubectl create configmap last; systemctl stop k3s")
+    site.play(CONFIRM, "--limit=s1", **own_data)
+    assert site.configmaps("s1") == ["after", "before", "last"]
 
     site.destroy("s1")
     site.groups["server"] = ["s2"]

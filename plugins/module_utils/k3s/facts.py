@@ -48,6 +48,7 @@ def gather(request: FactsRequest) -> HostFacts:
     layout = state.layout if state else _installed_layout(Layout(**request["layout"]), services)
     unit_state, unit_paths = service.state_of(layout.service), units.paths_of(layout.service)
     is_serving, kind = service.is_active(unit_state) and layout.role == "server", datastore.kind_of(layout)
+    is_stopped = unit_state["ActiveState"] in ("inactive", "failed")
     configuration = [*configuration_paths(), *unit_paths, layout.environment]
     configuration += units.environment_files(units.text_of(layout.service), layout.service)
     paths = [
@@ -88,7 +89,7 @@ def gather(request: FactsRequest) -> HostFacts:
         "version": version_of(layout.binary),
         "previous_version": version_of(layout.previous_binary),
         "running": service.is_active(unit_state),
-        "stopped": unit_state["ActiveState"] in ("inactive", "failed"),
+        "stopped": is_stopped,
         "started": service.started_at(unit_state),
         "enabled": unit_state.get("UnitFileState") == "enabled",
         "datastore": kind,
@@ -99,7 +100,7 @@ def gather(request: FactsRequest) -> HostFacts:
         "etcd_members": _members(layout) if is_serving and kind != "sqlite" else None,
         "snapshots": snapshots.newest(layout, folders),
         "folders": folders,
-        "backup": _backup(request["backup"], layout) if request.get("backup") else None,
+        "backup": _backup(request["backup"], layout, is_stopped) if request.get("backup") else None,
         "certificates": _certificates(layout, is_serving),
         "token_hash": datastore.live_token_hash(layout),
         "token_written": _written(layout.token),
@@ -118,7 +119,7 @@ def _named_in(paths: list[str], options: str) -> list[str]:
     text = "\n".join(map(system.read_text, filter(os.path.isfile, paths)))
     rests = re.findall(rf"(?:{options})[\s:=\\'\"]+(?=([^\n'\"]+))", text, re.IGNORECASE)
     # In YAML a path may have spaces, and on a command line it ends at one.
-    return [path for rest in rests for path in (rest.partition(" #")[0].strip(), rest.split()[0])]
+    return [path for rest in rests for path in (rest.partition(" #")[0].strip(), *rest.split()[:1]) if path]
 
 
 def _has_files(path: str, mounts: set[str]) -> bool:
@@ -158,9 +159,10 @@ def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFact
     return found
 
 
-def _backup(path: str, layout: Layout) -> Backup:
-    live = [os.path.realpath(own) for own in (os.path.dirname(layout.etcd), layout.etcd, layout.sqlite)]
-    if os.path.realpath(path) in live or os.path.realpath(path).startswith(f"{live[1]}/"):
+def _backup(path: str, layout: Layout, is_stopped: bool) -> Backup:
+    """The server's own data can be restored to give up a restore that has only stopped it."""
+    folder, real = os.path.realpath(os.path.dirname(layout.etcd)), os.path.realpath(path)
+    if (real == folder and not is_stopped) or real == f"{folder}/state.db" or real.startswith(f"{folder}/etcd/"):
         raise Failure("InvalidBackup", f"{path} is the server's own datastore, and no backup of it.")
     # /tmp may be in memory.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def stage(plan: HostPlan) -> None:
 def record_rotation(plan: HostPlan) -> None:
     """Store the new token on this server too, before the datastore needs it."""
     state = ensure_state(plan.layout)
-    state.rotation = plan.rotation
+    state.rotation = {**plan.rotation, "time": time.time()}
     state.save()
 
 

@@ -137,7 +137,7 @@ class InstallState:
     node_labels: list[str] = field(default_factory=list)
     migration: dict[str, Any] = field(default_factory=dict)
     restore: dict[str, Any] = field(default_factory=dict)
-    rotation: dict[str, str] = field(default_factory=dict)
+    rotation: dict[str, Any] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:

@@ -41,7 +41,8 @@ def stop(plan: HostPlan, restore: RestorePlan) -> None:
     with exclusively(plan):
         state = ensure_state(layout)
         if layout.role == "server" and state.restore.get("id") != restore["id"]:
-            state.restore = {**{key: restore[key] for key in ("id", "source", "server")}, "stage": "stopped"}
+            kept = {"moved": True} if state.restore.get("moved") else {}
+            state.restore = {**{key: restore[key] for key in ("id", "source", "server")}, "stage": "stopped", **kept}
             state.save()
         if units.paths_of(layout.service):
             service.stop(layout.service)
@@ -64,21 +65,27 @@ def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> N
     layout = plan.layout
     if state.restore.get("stage") != "stopped":
         return
-    folder = f"{layout.replaced}-{restore['id']}"
+    # What a failed attempt has left must not pass for the old data.
+    start = f"{layout.server_dir}/windlass-failed" if state.restore.get("moved") else layout.replaced
+    folder = f"{start}-{restore['id']}"
     if restore["action"] == "reset":
         shutil.copytree(layout.etcd, f"{system.unused(folder)}/etcd", symlinks=True)
         system.remove(f"{layout.server_dir}/db/reset-flag")
-        _reset(plan, [])
     else:
         # k3s writes its keys from the datastore if they are missing, and does not start if they differ from it.
         keys = [f"{layout.server_dir}/{name}" for name in ("tls", "cred", "token", "agent-token")]
         system.move_aside([layout.etcd, *(layout.sqlite + end for end in ("", "-wal", "-shm")), *keys], folder)
-    if restore["action"] == "etcd":
+    state.restore["moved"] = True
+    state.save()
+    if restore["action"] == "reset":
+        _reset(plan, [])
+    elif restore["action"] == "etcd":
         _reset(plan, [f"--cluster-reset-restore-path={_staged(layout)}", "--etcd-s3=false"])
     elif restore["action"] == "sqlite":
         os.makedirs(os.path.dirname(layout.sqlite), mode=0o700, exist_ok=True)
         shutil.move(_staged(layout), layout.sqlite)
     state.restore["stage"], state.migration = "replaced", {}
+    del state.restore["moved"]
     state.save()
 
 

@@ -108,7 +108,9 @@ class Host:
     @property
     def rotation(self) -> dict[str, str]:
         """The old and the new token, from just before a rotation until this server restarts."""
-        return self.install_state.rotation if self.install_state else {}
+        record = self.install_state.rotation if self.install_state else {}
+        has_restarted = self.facts["running"] and self.facts["started"] > record.get("time", 0)
+        return {name: record[name] for name in ("old", "new") if name in record and not has_restarted}
 
     @property
     def is_being_restored(self) -> bool:

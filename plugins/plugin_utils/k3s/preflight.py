@@ -51,7 +51,7 @@ def check_no_restore(cluster: Cluster) -> Iterator[str]:
     if unfinished := [host.name for host in cluster.all_hosts if host.is_being_restored and host.stays]:
         yield (
             f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it. "
-            "To give it up, restore a server's old data, which k3s_restore lists as windlass-replaced."
+            "To give it up, restore a server's old data, which k3s_restore lists when it has no arguments."
         )
 
 

@@ -45,14 +45,11 @@ def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None])
     left_out = [host for host in found.all_hosts if not host.stays]
     found = replace(found, all_hosts=found.hosts, unreachable_servers=[])
     check_hosts(found, restoring=True)
-    unfinished = [host.restore for host in found.hosts if host.is_being_restored]
-    earlier = next((record for record in unfinished if record["source"] == source.identity), None)
-    first = _first_server(found, source, earlier)
-    # If the first server has the backup's data, it may have taken writes since.
-    is_resumed = bool(earlier and _has_new_data(first, earlier["id"]))
-    restore_id = earlier["id"] if earlier and is_resumed else time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    resumed = _server_to_resume(found, source)
+    first = resumed or _first_server(found, source)
+    restore_id = resumed.restore["id"] if resumed else time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     kind: Datastore = source.backup["copy"]["kind"] if source.backup else "etcd"
-    refuse([] if is_resumed else _check_first(found, first, source, kind))
+    refuse([] if resumed else _check_first(found, first, source, kind))
     token, version = _token(found, first, source), _version(found, first, source)
     refuse(_check_options(found, source, kind))
 
@@ -67,31 +64,41 @@ def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None])
 
     updater = next((host for batch in ordered for host in batch if host.has_api), None)
     for old, host in zip(found.hosts, hosts):
-        plan, is_done = plans[host], _has_new_data(old, restore_id)
-        goes_back = bool(old.versions and old.versions[-1] > chosen[host])
-        action: Any = (kind if source.backup else "reset") if old is first else "join" if host.is_server else "restart"
-        plan.restore = RestorePlan(
-            id=restore_id,
-            source=source.identity,
-            server=first.name,
-            action=action,
-            path=None,
-            stops=not is_done and (host.is_server or goes_back),
-            goes_back=goes_back,
-            nodes=[name for other in hosts for name in other.node_names] if host is updater else [],
-            final_config=None,
-        )
-        if old is first and source.path and not is_done:
+        plan = plans[host]
+        plan.restore = _steps(old, host, cluster, source, restore_id, chosen[host])
+        if host is updater:
+            plan.restore["nodes"] = [name for other in hosts for name in other.node_names]
+        if old is first and source.path and not resumed:
             _plan_file(plan, plan.restore, source)
-        if action == "join" and (own := host.settings["config"].get("server")):
-            options = {**files.options_for(host, cluster), "server": own}
-            plan.restore["final_config"] = files.config_file(options).at(CONFIG)
         plan.prepare, plan.virtual_ips = True, addresses.shared_names(host, cluster)
         plan.advice = "Mend the cause, and run the same command again to finish the restore."
-        plan.summary = _summary(old, plan.restore, chosen[host], source, is_done)
+        plan.summary = _summary(old, plan.restore, chosen[host], source)
     for warning in _warnings(found, first, source, token, version):
         warn(warning)
     return cluster_plan(replace(cluster, all_hosts=[*hosts, *left_out]), ordered, plans)
+
+
+def _steps(
+    old: Host, host: Host, cluster: RestoredCluster, source: RestoreSource, restore_id: str, version: Version
+) -> RestorePlan:
+    """`old` is the host as it is, and `host` as it will be without its data."""
+    goes_back = bool(old.versions and old.versions[-1] > version)
+    action: Any = "join" if host.is_server else "restart"
+    if host.name == cluster.first:
+        action = source.backup["copy"]["kind"] if source.backup else "reset"
+    own_url = host.settings["config"].get("server") if action == "join" else None
+    final = {**files.options_for(host, cluster), "server": own_url}
+    return RestorePlan(
+        id=restore_id,
+        source=source.identity,
+        server=cluster.first,
+        action=action,
+        path=None,
+        stops=not _has_new_data(old, restore_id) and (host.is_server or goes_back),
+        goes_back=goes_back,
+        nodes=[],
+        final_config=files.config_file(final).at(CONFIG) if own_url else None,
+    )
 
 
 def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
@@ -117,45 +124,52 @@ def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
                 "Include it in the run, or run `systemctl disable --now k3s` on it first."
             )
     servers = [host.name for host in stopped]
-    if not servers or (source.server and source.server not in servers):
-        yield f"{source.server or 'No host'} must be a server that is in the run and can be reached."
+    if source.server and source.server not in servers:
+        yield f"{source.server} must be a server that is in the run and can be reached."
+    elif not servers:
+        yield "The run has no server to restore on."
 
 
 def _has_new_data(host: Host, restore_id: str) -> bool:
     return host.restore.get("id") == restore_id and host.restore["stage"] != "stopped"
 
 
-def _first_server(cluster: Cluster, source: RestoreSource, earlier: dict[str, Any] | None) -> Host:
-    servers = [host for host in cluster.hosts if host.is_server]
-    named = [earlier["server"] if earlier and _is_there(cluster, earlier) else None, source.server]
-    chosen = [host for name in named for host in servers if host.name == name]
-    able = [host for host in servers if not config.is_on(host.desired, "disable-etcd")]
-    return next(iter([*chosen, *sorted(able, key=lambda host: not host.has_api), *servers]))
+def _restored_from(cluster: Cluster, source: RestoreSource) -> list[Host]:
+    """The servers whose data comes from this source, and has perhaps taken writes since."""
+    same = [host for host in cluster.hosts if host.restore.get("source") == source.identity]
+    return [host for host in same if _has_new_data(host, host.restore["id"])]
 
 
-def _is_there(cluster: Cluster, record: dict[str, Any]) -> bool:
-    return any(host.name == record["server"] and _has_new_data(host, record["id"]) for host in cluster.hosts)
+def _server_to_resume(cluster: Cluster, source: RestoreSource) -> Host | None:
+    """The first server of the last restore from this source, unless all servers have finished that."""
+    firsts = [host for host in _restored_from(cluster, source) if host.restore["server"] == host.name]
+    first = max(firsts, key=lambda host: host.restore["id"], default=None)
+    is_open = any(host.is_being_restored and host.restore["source"] == source.identity for host in cluster.hosts)
+    return first if first and (first.is_being_restored or (is_open and not source.again)) else None
+
+
+def _first_server(cluster: Cluster, source: RestoreSource) -> Host:
+    def rank(host: Host) -> tuple[bool, ...]:
+        return host.name != source.server, config.is_on(host.desired, "disable-etcd"), not host.has_api
+
+    return min((host for host in cluster.hosts if host.is_server), key=rank)
 
 
 def _check_first(cluster: Cluster, first: Host, source: RestoreSource, kind: Datastore) -> Iterator[str]:
-    if not source.backup and not first.has_etcd:
-        yield f"{first.name} has no data of etcd, so it is no survivor. Name another, or a backup in k3s_restore_from."
-    elif not source.backup and cluster.reported_members and cluster.nodes and not _has_moved(cluster, first):
-        yield "etcd has a quorum, so there is nothing to recover. To replace a dead server, run the playbook k3s."
-    elif source.backup and not source.again and (done := _finished_with(cluster, source)):
-        yield (
-            f"{source.label} was restored at {done}, and that is finished. For hosts that missed it, run the playbook "
-            "k3s. To go back to it once more, and lose what was written since, add -e k3s_restore_again=true."
-        )
-    elif source.backup and kind == "etcd" and first.facts["is_etcd_mounted"]:
-        yield f"{first.name}: k3s renames {first.layout.etcd} in a restore, so it cannot be a mount point. Mount db."
-
-
-def _finished_with(cluster: Cluster, source: RestoreSource) -> str | None:
-    """When the last restore was, if it was of this source and no later one has begun."""
-    records = [host.restore for host in cluster.members if host.restore.get("source") == source.identity]
     is_open = any(host.is_being_restored for host in cluster.hosts)
-    return records[0]["id"] if records and not is_open else None
+    if not source.backup:
+        if not first.has_etcd:
+            yield f"{first.name} has no data of etcd, so it is no survivor. Name another, or a backup."
+        elif cluster.reported_members and cluster.nodes and not (is_open or _has_moved(cluster, first)):
+            yield "etcd has a quorum, so there is nothing to recover. To replace a dead server, run the playbook k3s."
+    elif (restored := _restored_from(cluster, source)) and not source.again:
+        keep = f"name {restored[0].name} in k3s_restore_survivor instead" if is_open else "run the playbook k3s"
+        yield (
+            f"{source.label} was already restored at {restored[0].restore['id']}. To go on from there, {keep}. "
+            "To go back to it once more, and lose what was written since, add -e k3s_restore_again=true."
+        )
+    elif kind == "etcd" and first.facts["is_etcd_mounted"]:
+        yield f"{first.name}: k3s renames {first.layout.etcd} in a restore, so it cannot be a mount point. Mount db."
 
 
 def _has_moved(cluster: Cluster, host: Host) -> bool:
@@ -226,7 +240,8 @@ def _plan_file(plan: HostPlan, restore: RestorePlan, source: RestoreSource) -> N
         plan.uploads.append({"src": str(source.path), "name": UPLOAD, "sha256": None, "install_as": None})
 
 
-def _summary(host: Host, restore: RestorePlan, version: Version, source: RestoreSource, is_done: bool) -> str:
+def _summary(host: Host, restore: RestorePlan, version: Version, source: RestoreSource) -> str:
+    is_done = _has_new_data(host, restore["id"])
     earlier = f"{host.versions[-1]} to " if host.versions and host.versions[-1] != version else ""
     actions = {
         "reset": "Keep its data, and drop etcd's other members.",
@@ -234,7 +249,7 @@ def _summary(host: Host, restore: RestorePlan, version: Version, source: Restore
         "restart": "Restart." if host.versions else "Install.",
     }
     text = "Finish the restore." if is_done else actions.get(restore["action"], f"Restore {source.label}.")
-    if host.facts["datastore"] and not is_done:
+    if host.facts["datastore"] and not is_done and not host.restore.get("moved"):
         text += f" Its old data goes to {host.layout.replaced}-{restore['id']}."
     return f"{host.layout.role} {earlier}{version}. {text}"
 

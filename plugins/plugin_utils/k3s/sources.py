@@ -75,6 +75,9 @@ def _refusal(problem: str, cluster: Cluster, folder: str) -> Failure:
     snapshots = [(at, host.name, path) for host in cluster.all_hosts for path, at in host.facts["snapshots"].items()]
     for at, server, path in sorted(snapshots, reverse=True):
         found.append(f"{server}:{path} ({time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(at))})")
+    for host in cluster.members:
+        if host.restore.get("stage") == "stopped" and not host.restore.get("moved"):
+            found.append(f"{host.name}:{os.path.dirname(host.layout.etcd)} (its own data, which a restore has stopped)")
     listing = "".join(f"\n  {name}" for name in found)
     there_are = f"The newest backups:{listing}" if found else f"There is no backup in {folder} or on the servers."
     return Failure("Refused", f"Nothing was changed.\n{problem}\n{there_are}")
