@@ -137,6 +137,8 @@ class ActionModule(ActionBase):
         try:
             if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
                 refuse(["The role restarts hosts in turn, which needs the strategy linear."])
+            if self._operation != "install" and self._task.get_play().serial:
+                refuse([f"k3s_{self._operation} needs all hosts at once, and orders them itself. Leave out serial."])
             cluster = self._cluster()
             plan, question = self._plan_for(cluster)
         except Failure as failure:

@@ -153,9 +153,22 @@ def test_a_rotated_token_that_only_a_lost_server_had_is_missed_unless_it_was_rec
     rotated = {"token_hash": hash_of("new")}
     with pytest.raises(Failure, match="no host that can be reached has the new one"):
         plan(server("s1", rotated, drain=False))
-    tokens = {"old": TOKEN, "new": TOKEN.replace("password", "new")}
+    tokens = {"old": TOKEN, "new": TOKEN.replace("password", "new"), "time": NOW}
     planned = plan(server("s1", {**rotated, **recording(rotation=tokens)}, drain=False))
     assert config_of(planned, "s1")["token"] == tokens["new"]
+
+
+@pytest.mark.parametrize(("started", "sent"), [(NOW - 2, TOKEN), (NOW, None)])
+def test_a_snapshot_uses_the_old_token_only_until_the_server_restarts(started, sent):
+    new = TOKEN.replace("password", "new")
+    facts = {**recording(rotation={"old": TOKEN, "new": new, "time": NOW - 1}), **having({CONFIG: "token: new"})}
+    planned = plan(server("s1", {**facts, "token": new, "started": started}, config={"debug": True}))
+    assert planned["hosts"]["s1"]["snapshot"]["old_token"] == sent
+
+
+def test_a_host_whose_node_is_missing_restarts():
+    planned = plan(server("s1", seeing("s1")), server("a1", {}, drain=False))
+    assert "the cluster lacks its Node" in planned["hosts"]["a1"]["summary"]
 
 
 def certificate(days, written):

@@ -46,6 +46,9 @@ def install_plan(
     plan.secrets = redact.secrets_of(host, options)
     _plan_release(plan, host, version)
     changed = _plan_files(plan, host, desired)
+    if cluster.nodes and host.running and host.node in host.registered_nodes and not node:
+        # As after a restore that it missed. A kubelet registers only when it starts.
+        causes = [*causes, "the cluster lacks its Node"]
     has_new_token = not host.is_foreign(CONFIG) and "token" in host.parsed(CONFIG)
     names = {CONFIG: "new token"} if has_new_token and _changed_options(host, options) == {"token"} else {}
     changed = [path for path in changed if _needs_restart(host, path, options, node)]

@@ -107,7 +107,7 @@ def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
     size = len(members) + (len(new) if dead else 0)
     if stopped and len(members) - len(stopped) <= len(members) / 2:
         yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
-    elif new and members and not cluster.nodes and all(host.facts["etcd_members"] == [] for host in cluster.members):
+    elif new and members and not cluster.nodes and all(map(_lacks_quorum, cluster.members)):
         yield f"etcd has lost its quorum, so {new[0].name} cannot join. {_SURVIVOR}"
     elif down and restarted and size - len(down) - 1 <= size / 2:
         yield (
@@ -125,6 +125,10 @@ def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
         plans[host].advice = plans[host].advice or _SURVIVOR
     for host in restarted:
         plans[host].checks_quorum = size > 2 and bool(host.facts["etcd_members"])
+
+
+def _lacks_quorum(host: Host) -> bool:
+    return host.running and host.facts["etcd_members"] == []
 
 
 def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:

@@ -35,6 +35,8 @@ def plan_for(
     ]
     before = replace(found, all_hosts=hosts)
     refuse([] if before.hosts and before.existing_token else ["No server holds a cluster."])
+    if for_backup and not any(host.is_server for host in before.hosts):
+        refuse(["The archives come from a server. Include one in the run, or set k3s_rotate_backup: false."])
     new_token = _new_token(before) if what == "token" else None
     cluster = replace(before, chosen_token=new_token)
     refuse(preflight.check_cluster(cluster))
@@ -78,7 +80,7 @@ def _new_token(cluster: Cluster) -> str | None:
     is_unfinished = any(map(cluster.lacks_token, servers))
     if tokens_match(wanted, token) if wanted else is_unfinished:
         return None
-    refuse([*_check_servers(cluster), *check_each(cluster.hosts, _check_token_is_ours)])
+    refuse([*_check_servers(cluster), *check_each(cluster.hosts, lambda host: _check_token_is_ours(host, token))])
     if wanted and not is_plain_password(wanted):
         refuse(["The new token must be a plain password, not one that starts with K10 or a bootstrap token."])
     return f"K10{ca_hash(token)}::server:{wanted or secrets.token_hex(32)}"
@@ -92,8 +94,10 @@ def _check_servers(cluster: Cluster) -> Iterator[str]:
         yield f"A new token needs every server running and in the run, and {some(list(dict.fromkeys(missing)))} is not."
 
 
-def _check_token_is_ours(host: Host) -> Iterator[str]:
-    if host.is_server and ("token-file" in host.desired or "token" in host.with_drop_ins({})):
+def _check_token_is_ours(host: Host, token: str) -> Iterator[str]:
+    if (host.is_server or tokens_match(given_token(host) or "", token)) and (
+        "token-file" in host.desired or "token" in host.with_drop_ins({})
+    ):
         yield f"its token is in a token-file or in {DROP_INS}, which are yours. Give it in k3s_install_token first."
 
 
