@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from plugins.module_utils.errors import Failure
+from plugins.module_utils.k3s.layout import CONFIG
 from plugins.module_utils.k3s.tokens import hash_of
 from plugins.plugin_utils.k3s import labels
 from plugins.plugin_utils.k3s.plan import plan_for
