@@ -15,7 +15,7 @@ from tests.k3s.stand_in import certificates
 @pytest.fixture
 def door(access, tmp_path):
     authority = certificates.new_authority(tmp_path / "door")
-    certificates.issue(tmp_path / "door", "api", ["127.0.0.1"])
+    certificates.issue(tmp_path / "door", tmp_path / "door/api", "/CN=api", ["127.0.0.1"])
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "door/api.crt", tmp_path / "door/api.key")
     running = FaultProxy(access.server, access.ca, access.certificate, access.key, tls)

@@ -10,7 +10,7 @@ from pathlib import Path
 LAB = Path("/lab")
 PROGRAMS = Path("/programs")
 # Not the kernel's hostname, which a test may change.
-HOST = Path("/etc/hostname").read_text().strip()
+HOST = _NAME_FILE.read_text().strip() if (_NAME_FILE := Path("/etc/hostname")).exists() else ""
 # How long a Node stays Ready after its k3s has ended.
 GRACE_SECONDS = 8
 
