@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -73,11 +74,11 @@ def test_a_cluster_comes_back_from_a_stop_a_wiped_first_server_and_a_bad_change(
         site.play(**change, timeout=3, fails=True)
         assert site.events("start") == []
 
-    # It reads ssh's greeting before it ends. Otherwise ssh reports a broken pipe whenever it writes too late.
     site.host_variables["s1"] = {"ansible_ssh_args": "-F /dev/null -oProxyCommand='sed -n q'"}
     assert "With s1 down, restarting s2 would stop etcd" in site.play("--limit=s2", **change, fails=True).text
     without_facts = [{"hosts": "s1", "gather_facts": False, "roles": ["windlass.cluster.k3s_install"]}]
-    assert "Connection closed" in site.play(playbook=without_facts, fails=True).text
+    # Which cause Ansible reports depends on whether ssh ends before or after the module is piped to it.
+    assert re.search(r"s1: [^[]*(Connection closed|Broken pipe)", site.play(playbook=without_facts, fails=True).text)
 
 
 def test_an_agent_joins_under_limit_and_leaves_again(hosts):
