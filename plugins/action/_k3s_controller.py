@@ -7,7 +7,6 @@ They handle secrets, so their tasks are hidden. They print what the user must se
 from __future__ import annotations
 
 import base64
-import difflib
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -116,11 +115,8 @@ class ActionModule(ActionBase):
         return {name.removeprefix(prefix): value for name, value in converted.items()}
 
     def _settings(self, warn: Callable[[str], None]) -> HostSettings:
-        variables, prefixes = self._variables, ("k3s_install_", f"k3s_{self._operation}_")
-        for name in sorted(name for name in variables if str(name).startswith(prefixes) and name not in self._options):
-            near = difflib.get_close_matches(name, self._options, 1, 0.85)
-            guess = f" Did you mean {near[0]}?" if near else ""
-            warn(f"The role k3s_install has no variable {name}, and ignores it.{guess}")
+        variables = self._variables
+        settings.check_names(list(map(str, variables)), self._options, self._operation, warn)
         given = self._given("install")
         given["is_controller"] = self._connection.transport == "local"
         is_alone = len(variables["ansible_play_hosts_all"]) == 1

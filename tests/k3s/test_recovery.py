@@ -204,6 +204,7 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     foreign = site.write("k3s-backups/k3s-00000000-20200101T000000Z.tar.gz", "of another cluster")
     for _number in range(3):
         run = site.play(playbook=BACKUP, k3s_backup_keep=2)
+    assert "Did you mean k3s_backup_keep?" in site.refusal(playbook=BACKUP, k3s_backup_kep=30)
     assert "The limit leaves no server" in site.play("--limit=a1", playbook=BACKUP, fails=True).text
     assert "Then delete k3s-" in lines(run)["s1"]
     assert (len(site.archives()), foreign in map(str, site.archives())) == (3, True)

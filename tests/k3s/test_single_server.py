@@ -170,8 +170,9 @@ def test_the_manuals_examples(hosts):
     assert "must start with / or ~" in site.refusal(kubeconfig="kubeconfig")
     site.groups = {}
     given["server_config"] = {**given["server_config"], "node-ip": "{{ ansible_facts.default_ipv4.address }}"}
-    run = site.play("-e", "vault_harbor_password=hunter22", **given, verison=NEW)
-    assert "has no variable k3s_install_verison, and ignores it. Did you mean k3s_install_version?" in run.text
+    assert "has no variable k3s_install_verison. Did you mean k3s_install_version?" in site.refusal(verison=NEW)
+    run = site.play("-e", "vault_harbor_password=hunter22", **given, notes="my own")
+    assert "has no variable k3s_install_notes, and ignores it." in run.text
     assert f"[s1] server {OLD}. Install." in run.output
     assert f"[s1] Kubeconfig: {site.folder}/.kube/config on the controller, context k3s for https://" in run.output
     assert site.parsed("s1")["node-ip"] == [site.addresses["s1"]]

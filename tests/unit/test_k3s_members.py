@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from plugins.module_utils.errors import Failure
 from plugins.module_utils.k3s.layout import CONFIG
 from plugins.module_utils.k3s.tokens import hash_of
-from plugins.plugin_utils.k3s import labels
-from plugins.plugin_utils.k3s.plan import plan_for
+from plugins.plugin_utils.k3s import labels, rotation
+from plugins.plugin_utils.k3s.plan import plan_backup, plan_for
 from plugins.plugin_utils.k3s.topology import Cluster
 from tests.unit.test_k3s_plan import CHANNEL, DROP_IN, NOW, TOKEN, config_of, having, host, machine, node, plan, system
 
@@ -84,6 +84,9 @@ REFUSALS = {
         host("a1"),
     ],
     "its flannel-iface wg0 is missing": [host("s1", config={"flannel-iface": "wg0"})],
+    "k3s never copied /var/lib/rancher/k3s/server/db/state.db to etcd": [
+        server("s1", having({CONFIG: "cluster-init: true"}, has_sqlite=True), drain=False)
+    ],
 }
 
 
@@ -135,6 +138,29 @@ def test_only_the_node_of_this_machine_is_deleted_or_drained(theirs, ready, is_d
 def test_a_wiped_server_is_taken_out_of_etcd():
     planned = plan(server("s1", THIRD_DEAD), server("s2", THIRD_DEAD), host("s3", state="absent"))["hosts"]["s3"]
     assert (planned["departures"][0]["member"], planned["uninstall"]) == ("s3-0123abcd", False)
+
+
+@pytest.mark.parametrize("leaving", ["s1", "s1 s2"])
+def test_a_member_is_not_wiped_while_no_server_can_take_it_out_of_etcd(leaving):
+    hosts = [server(name, seeing(f"{leaving} s3"), state="absent") for name in leaving.split()]
+    with pytest.raises(Failure, match="No server that stays can be reached to take s1 out of etcd"):
+        plan(*hosts, unreachable=["s3"])
+
+
+@pytest.mark.parametrize(("unreachable", "keep"), [([], 2), (["s2"], None)])
+def test_an_archive_that_lacks_a_server_pushes_out_no_older_one(tmp_path, unreachable, keep):
+    cluster = Cluster([server("s1", seeing("s1 s2"), drain=False)], unreachable)
+    planned = plan_backup(cluster, {"dir": str(tmp_path), "keep": 2}, lambda _warning: None)
+    assert planned["archive_before"]["keep"] == keep
+
+
+def test_a_restart_for_another_cause_does_not_pass_for_a_rotation_of_the_token():
+    given = {"token": "password"}
+    writes = plan(server("s1", {}, **given))["hosts"]["s1"]["writes"]
+    files = {file["path"]: file for file in writes}
+    stopped = server("s1", {"files": files, "running": False, **recording(files=list(files))}, **given)
+    with pytest.raises(Failure, match="is the token that the cluster has"):
+        rotation.plan_for(Cluster([stopped], []), "token", None, lambda _warning: None)
 
 
 def test_a_stopped_last_server_stays_while_the_inventory_has_agents():

@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import dataclasses
 import re
 
@@ -276,6 +277,23 @@ def test_a_whole_cluster_goes_at_once_whatever_its_state():
 def test_nodes_join_the_address_that_the_server_uses(options, address):
     agent = host("a1", facts={"addresses": ["10.0.5.1", "fd00::2"]})
     assert config_of(plan(host("s1", config=options), agent), "a1")["server"] == f"https://{address}:6443"
+
+
+@pytest.mark.parametrize(
+    ("operation", "name", "is_refused"),
+    [
+        ("install", "k3s_install_snapshot_kep", True),
+        ("install", "k3s_install_result", False),
+        ("install", "k3s_backup_retention", False),
+        ("backup", "k3s_backup_retention", True),
+        ("rotate", "k3s_rotate_token", True),
+        ("rotate", "k3s_backup_folder", True),
+    ],
+)
+def test_an_unknown_variable_is_refused_if_it_was_meant_for_the_run(operation, name, is_refused):
+    known = [*DEFAULTS, "k3s_backup_dir", "k3s_backup_keep", "k3s_rotate_what"]
+    with pytest.raises(Failure, match=f"has no variable {name}") if is_refused else contextlib.nullcontext():
+        settings.check_names([*known, name], known, operation, lambda _warning: None)
 
 
 def test_a_token_file_is_the_token_of_all_and_a_secret():

@@ -72,6 +72,9 @@ def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> Clust
     """A backup only reads, so none of the role's other checks holds it up."""
     check_readable(cluster)
     plan = backup.archive_plan(cluster, given, {})
+    if cluster.unreachable_servers:
+        # Only the older archives have that server's configuration.
+        plan["keep"] = None
     plans = {host: changes.empty_plan(host) for host in cluster.members if host.in_run}
     source = next(host for host in plans if host.name == plan["snapshot"]["host"])
     for host, own in plans.items():
@@ -83,7 +86,7 @@ def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> Clust
     if old := archives.outdated(plan, None):
         plans[source].summary += f" Then delete {some([path.name for path in old], 3)}."
     for name in cluster.unreachable_servers:
-        warn(f"The server {name} cannot be reached, so its configuration is not in the archive.")
+        warn(f"The server {name} cannot be reached, so the archive lacks its configuration, and none is pruned.")
     return {**cluster_plan(cluster, [[source]], plans), "archive_before": plan}
 
 
@@ -179,8 +182,6 @@ def _host_warnings(host: Host, options: config.Config, plan: HostPlan) -> Iterat
     for expiry in (expiry for expiry in host.expiring if not (expiry.is_renewable or plan.rotate_certificates)):
         advice = "See k3s's `certificate rotate-ca`." if expiry.is_authority else "If it is in use, run k3s_rotate."
         yield f"{expiry.path} is valid until {expiry.date}, and a restart does not renew it. {advice}"
-    if host.has_etcd and host.facts["has_sqlite"] and config.is_on(host.current, "cluster-init") and not plan.migrates:
-        yield f"k3s never copied {host.layout.sqlite} to etcd. Restore it if objects are missing, or move it."
     if overridden := _overridden(host, options):
         yield f"{DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list."
     old, new = (set(config.items(own, "node-taint")) for own in (host.current, host.desired))

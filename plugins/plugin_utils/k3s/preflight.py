@@ -113,6 +113,11 @@ def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
         yield f"{error} Keep it, or change it in {CONFIG} by hand first."
     if host.has_etcd:
         yield from addresses.check_member(host, cluster)
+        if host.facts["has_sqlite"] and config.is_on(host.current, "cluster-init") and not host.has_unchecked_migration:
+            yield (
+                f"k3s never copied {host.layout.sqlite} to etcd. If objects are missing, restore it with k3s_restore. "
+                "If not, rename it."
+            )
 
 
 def check_immutable_options(host: Host, earlier: config.Config) -> Iterator[str]:

@@ -149,6 +149,11 @@ def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
                 f"With {some(down or [host.name])} down, removing {host.name} would leave etcd without a quorum. "
                 "First bring that back, or take it out of the cluster and the inventory."
             )
+        elif not plan.departures:
+            yield (
+                f"No server that stays can be reached to take {host.name} out of etcd, which would go on counting "
+                "its vote. First bring one back."
+            )
         # Some releases join again when they are taken out while they run. One of two must stay up to vote on it.
         plan.stop_first = bool(plan.api_server) and host.running and up > (others + 1) / 2
         remaining = peers

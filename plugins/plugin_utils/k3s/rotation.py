@@ -55,7 +55,7 @@ def plan_for(
             plans[host].rotation = {"old": str(before.existing_token), "new": new_token}
             plans[host].secrets += [new_token, password_of(new_token)]
     elif what == "token":
-        refuse([] if any(plan.restart for plan in plans.values()) else [_SAME_TOKEN])
+        refuse([] if any(_awaits_token(host, plan, cluster) for host, plan in plans.items()) else [_SAME_TOKEN])
         warn("This run only finishes an earlier one, and makes no new token.")
     if what == "token":
         _warn_of_others(cluster, warn)
@@ -84,6 +84,12 @@ def _new_token(cluster: Cluster) -> str | None:
     if wanted and not is_plain_password(wanted):
         refuse(["The new token must be a plain password, not one that starts with K10 or a bootstrap token."])
     return f"K10{ca_hash(token)}::server:{wanted or secrets.token_hex(32)}"
+
+
+def _awaits_token(host: Host, plan: HostPlan, cluster: Cluster) -> bool:
+    """A host also restarts for other causes, such as that it is stopped."""
+    is_pending = host.install_state and host.install_state.restart_pending
+    return plan.restart and bool(plan.writes or is_pending or (host.is_server and cluster.lacks_token(host)))
 
 
 def _check_servers(cluster: Cluster) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypedDict, cast
 from urllib.parse import urlsplit
 
@@ -91,6 +92,22 @@ class HostSettings(TypedDict, total=False):
     context: str
     namespace: str
     is_controller: bool  # no variable: whether its connection is local
+
+
+def check_names(names: Collection[str], known: Collection[str], operation: str, warn: Callable[[str], None]) -> None:
+    """Refuse a variable that was meant for this run, because its default would take its place.
+
+    Users have variables of their own that begin with k3s_install_, so of those only a misspelt one is refused.
+    """
+    for part in dict.fromkeys(["install", operation, *(["backup"] if operation == "rotate" else [])]):
+        prefix = f"k3s_{part}_"
+        endings = [name.removeprefix(prefix) for name in known if name.startswith(prefix)]
+        for name in sorted(name for name in names if name.startswith(prefix) and name not in known):
+            near = difflib.get_close_matches(name.removeprefix(prefix), endings, 1, 0.8)
+            if near or part != "install":
+                advice = f"Did you mean {prefix}{near[0]}? " if near else ""
+                raise InvalidArguments(f"k3s_{part} has no variable {name}. {advice}If it is your own, rename it.")
+            warn(f"The role k3s_install has no variable {name}, and ignores it.")
 
 
 def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_alone: bool) -> str:
