@@ -32,6 +32,10 @@ def is_plain_password(token: str) -> bool:
     return not (token.startswith("K10") or is_bootstrap_token(token))
 
 
+def same_ca(first: str, second: str) -> bool:
+    """A plain password names no CA, and so fits any."""
+    return len({ca_hash(first), ca_hash(second)} - {None}) < 2
+
+
 def tokens_match(first: str, second: str) -> bool:
-    hashes = {ca_hash(first), ca_hash(second)} - {None}
-    return password_of(first) == password_of(second) and len(hashes) < 2
+    return password_of(first) == password_of(second) and same_ca(first, second)

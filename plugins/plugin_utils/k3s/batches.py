@@ -55,7 +55,8 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
     """Fill in which server drains, snapshots and waits for each host, and yield errors."""
     up = [host for host in cluster.members if host.running and host.stays]
     needs_snapshot = True
-    newcomer = next((host for batch in ordered for host in batch if host in quorum.joining(cluster)), None)
+    joining = quorum.joining(cluster)
+    newcomer = next((host for batch in ordered for host in batch if host in joining), None)
     for batch in ordered:
         before, up = up, list(dict.fromkeys([*up, *(host for host in batch if host.is_server)]))
         for host in batch:

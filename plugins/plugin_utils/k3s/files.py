@@ -95,10 +95,9 @@ def options_for(host: Host, cluster: Cluster) -> Config:
     options = {**options, **given, **addresses.pinned_node_ip(host, cluster), **cluster.join_options(host)}
     if on_the_node := labels.for_the_node(all_labels := config.items(options, "node-label")):
         options["node-label"] = [label for label in all_labels if label not in on_the_node]
-    if len(taints := list(dict.fromkeys(config.items(options, "node-taint")))) < len(
-        config.items(options, "node-taint")
-    ):
-        options["node-taint"] = taints
+    taints = config.items(options, "node-taint")
+    if len(set(taints)) < len(taints):
+        options["node-taint"] = list(dict.fromkeys(taints))
     if host.is_server:
         shared = urlsplit(host.desired.get("server", "")).hostname
         implied = [settings["address"]] if host.is_adopted else [reachable_address(host), shared]

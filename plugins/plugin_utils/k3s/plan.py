@@ -127,7 +127,7 @@ def install_plans(
         yield from addresses.check_start(host, plan, cluster)
         if not plan.has_work:
             plan.summary += " No change."
-        for warning in (*_host_warnings(host, options, plan), *preparation.warnings(host, cluster)):
+        for warning in (*_host_warnings(host, options), *preparation.warnings(host, cluster)):
             warn(f"{host.name}: {warning}")
 
     refuse(check_each(cluster.hosts, plan_host))
@@ -176,10 +176,10 @@ def _check_parsable(host: Host) -> list[str]:
     return []
 
 
-def _host_warnings(host: Host, options: config.Config, plan: HostPlan) -> Iterator[str]:
+def _host_warnings(host: Host, options: config.Config) -> Iterator[str]:
     if not host.facts["has_default_route"]:
         yield addresses.NO_DEFAULT_ROUTE
-    for expiry in (expiry for expiry in host.expiring if not (expiry.is_renewable or plan.rotate_certificates)):
+    for expiry in (expiry for expiry in host.expiring if not expiry.is_renewable):
         advice = "See k3s's `certificate rotate-ca`." if expiry.is_authority else "If it is in use, run k3s_rotate."
         yield f"{expiry.path} is valid until {expiry.date}, and a restart does not renew it. {advice}"
     if overridden := _overridden(host, options):

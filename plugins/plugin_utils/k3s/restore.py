@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.k3s.layout import CONFIG
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, HostPlan, RestorePlan
-from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of
+from ...module_utils.k3s.tokens import hash_of, password_of, same_ca
 from ...module_utils.text import some
 from . import addresses, batches, config, files, preflight, quorum
 from .hosts import Host
@@ -264,7 +264,7 @@ def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, 
             "The cluster gets the backup's token back. If k3s_install_token is set, make it that one. "
             "If that token has leaked, rotate it again."
         )
-    if others := [host.name for host in cluster.members if _is_of_another_cluster(host, token)]:
+    if others := [host.name for host in cluster.members if not same_ca(host.facts["token"], token)]:
         yield f"{some(others)} now holds another cluster than the backup's. Is this the right inventory?"
     later = [host.name for host in cluster.members if host.facts["etcd_written"] > first.facts["etcd_written"] + 60]
     if later and not source.backup:
@@ -273,7 +273,3 @@ def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, 
         yield f"Take {some(source.gone)} out of the inventory, and never start k3s on that host with its old data."
     if cluster.other_agents:
         yield f"{some(cluster.other_agents)} is not in this run. When it is back, run the playbook k3s, and not this."
-
-
-def _is_of_another_cluster(host: Host, token: str) -> bool:
-    return len({ca_hash(host.facts["token"]), ca_hash(token)} - {None}) > 1

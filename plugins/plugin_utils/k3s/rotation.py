@@ -118,7 +118,8 @@ def _check_nothing_else(host: Host, plan: HostPlan) -> Iterator[str]:
 
 
 def _warn_of_others(cluster: Cluster, warn: Callable[[str], None]) -> None:
-    others = [name for name in cluster.nodes if all(name not in host.node_names for host in cluster.hosts)]
+    ours = {name for host in cluster.hosts for name in host.node_names}
+    others = [name for name in cluster.nodes if name not in ours]
     if others and cluster.agent_token == cluster.token:
         warn(
             f"The Nodes {some(others)} are not in this run, and keep the old token until the playbook k3s runs on them."

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, MemberFacts, NodeFacts
-from ...module_utils.k3s.tokens import ca_hash, hash_of, password_of, tokens_match
+from ...module_utils.k3s.tokens import hash_of, password_of, same_ca, tokens_match
 from . import config
 from .config import Config
 from .hosts import Host
@@ -177,4 +177,4 @@ def given_token(host: Host, name: str = "token", options: Config | None = None) 
 
 def same_cluster(first: Host, second: Host) -> bool:
     """Whether nothing shows that the two belong to different clusters."""
-    return len({ca_hash(host.facts["token"]) for host in (first, second)} - {None}) < 2
+    return same_ca(first.facts["token"], second.facts["token"])
