@@ -34,7 +34,8 @@ breaking_changes:
     ``k3s_install`` refuses a host whose hostname has changed since its node registered. Set ``node-name`` to the old
     name. It also refuses to start a new host that has no default route.
   - >-
-    ``k3s_install`` refuses a variable that looks like one of its own, misspelt. Correct or rename it. It also refuses
-    a server whose ``state.db`` k3s failed to move to etcd. Restore that file with ``k3s_restore``, or rename it.
+    ``k3s_install`` refuses an unknown variable that begins with ``k3s_install_``, also a registered one or another
+    role's. Correct or rename it. It also refuses a server whose ``state.db`` k3s failed to move to etcd. Restore that
+    file with ``k3s_restore``, or rename it.
   - >-
     With ``flannel-iface`` and a virtual IP, ``k3s_install`` writes ``node-ip``, without a restart.

@@ -116,7 +116,7 @@ class ActionModule(ActionBase):
 
     def _settings(self, warn: Callable[[str], None]) -> HostSettings:
         variables = self._variables
-        settings.check_names(list(map(str, variables)), self._options, self._operation, warn)
+        settings.check_names(list(map(str, variables)), self._options, self._operation)
         given = self._given("install")
         given["is_controller"] = self._connection.transport == "local"
         is_alone = len(variables["ansible_play_hosts_all"]) == 1

@@ -171,8 +171,8 @@ def test_the_manuals_examples(hosts):
     site.groups = {}
     given["server_config"] = {**given["server_config"], "node-ip": "{{ ansible_facts.default_ipv4.address }}"}
     assert "has no variable k3s_install_verison. Did you mean k3s_install_version?" in site.refusal(verison=NEW)
-    run = site.play("-e", "vault_harbor_password=hunter22", **given, notes="my own")
-    assert "has no variable k3s_install_notes, and ignores it." in run.text
+    assert "has no variable k3s_install_notes. If it is your own, rename it." in site.refusal(notes="my own")
+    run = site.play("-e", "vault_harbor_password=hunter22", **given)
     assert f"[s1] server {OLD}. Install." in run.output
     assert f"[s1] Kubeconfig: {site.folder}/.kube/config on the controller, context k3s for https://" in run.output
     assert site.parsed("s1")["node-ip"] == [site.addresses["s1"]]

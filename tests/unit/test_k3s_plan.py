@@ -283,7 +283,9 @@ def test_nodes_join_the_address_that_the_server_uses(options, address):
     ("operation", "name", "is_refused"),
     [
         ("install", "k3s_install_snapshot_kep", True),
-        ("install", "k3s_install_result", False),
+        ("install", "k3s_install_snapshot_retention", True),
+        ("install", "k3s_install_result", True),
+        ("restore", "k3s_install_data_dir", True),
         ("install", "k3s_backup_retention", False),
         ("backup", "k3s_backup_retention", True),
         ("rotate", "k3s_rotate_token", True),
@@ -293,7 +295,7 @@ def test_nodes_join_the_address_that_the_server_uses(options, address):
 def test_an_unknown_variable_is_refused_if_it_was_meant_for_the_run(operation, name, is_refused):
     known = [*DEFAULTS, "k3s_backup_dir", "k3s_backup_keep", "k3s_rotate_what"]
     with pytest.raises(Failure, match=f"has no variable {name}") if is_refused else contextlib.nullcontext():
-        settings.check_names([*known, name], known, operation, lambda _warning: None)
+        settings.check_names([*known, name], known, operation)
 
 
 def test_a_token_file_is_the_token_of_all_and_a_secret():

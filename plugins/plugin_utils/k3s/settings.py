@@ -94,20 +94,15 @@ class HostSettings(TypedDict, total=False):
     is_controller: bool  # no variable: whether its connection is local
 
 
-def check_names(names: Collection[str], known: Collection[str], operation: str, warn: Callable[[str], None]) -> None:
-    """Refuse a variable that was meant for this run, because its default would take its place.
-
-    Users have variables of their own that begin with k3s_install_, so of those only a misspelt one is refused.
-    """
-    for part in dict.fromkeys(["install", operation, *(["backup"] if operation == "rotate" else [])]):
+def check_names(names: Collection[str], known: Collection[str], operation: str) -> None:
+    """Refuse an unknown variable with a prefix that this run reads, because a default would take its place."""
+    for part in ("install", operation, *(["backup"] if operation == "rotate" else [])):
         prefix = f"k3s_{part}_"
-        endings = [name.removeprefix(prefix) for name in known if name.startswith(prefix)]
-        for name in sorted(name for name in names if name.startswith(prefix) and name not in known):
-            near = difflib.get_close_matches(name.removeprefix(prefix), endings, 1, 0.8)
-            if near or part != "install":
-                advice = f"Did you mean {prefix}{near[0]}? " if near else ""
-                raise InvalidArguments(f"k3s_{part} has no variable {name}. {advice}If it is your own, rename it.")
-            warn(f"The role k3s_install has no variable {name}, and ignores it.")
+        if unknown := sorted(name for name in names if name.startswith(prefix) and name not in known):
+            endings = [name.removeprefix(prefix) for name in known if name.startswith(prefix)]
+            near = difflib.get_close_matches(unknown[0].removeprefix(prefix), endings, 1, 0.8)
+            advice = f"Did you mean {prefix}{near[0]}? " if near else ""
+            raise InvalidArguments(f"k3s_{part} has no variable {unknown[0]}. {advice}If it is your own, rename it.")
 
 
 def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_alone: bool) -> str:
