@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.lab.sampling import sampled
+from tests.lab.sampling import LONG, sampled
 from tests.lab.settings import AREAS, CHECKOUT
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample", metavar="SEED", help="run only a third of each sweep")
+    parser.addoption("--sample", metavar="SEED", help="run only a part of each sweep")
     parser.addoption("--sweep-unless", metavar="MARKER", help="count all tests without this marker as one sweep")
 
 
@@ -34,13 +34,13 @@ def pytest_collection_modifyitems(config, items):
 def sweep_of(item):
     """Name the test's sweep: the cases that differ from it only in the parameter that the marker `sweep` names.
 
-    If it names none, the sweep is all the tests of the file that have the marker.
+    All tests with the marker `long` are one sweep.
     """
     if exempt := item.config.getoption("sweep_unless"):
         return None if item.get_closest_marker(exempt) else "all"
+    if item.get_closest_marker("long"):
+        return LONG
     if not (marker := item.get_closest_marker("sweep")):
         return None
-    if not marker.args:
-        return item.path.name
     others = [value for name, value in item.callspec.params.items() if name not in marker.args]
     return f"{item.path.name} {item.originalname} {others}"

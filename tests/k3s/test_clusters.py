@@ -48,7 +48,7 @@ def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_batche
     assert [name for name, node in site.nodes().items() if node["spec"]] == ["a1"]
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_a_cluster_comes_back_from_a_stop_a_wiped_first_server_and_a_bad_change(hosts):
     site = hosts(*SERVERS)
     site.play()
@@ -82,7 +82,7 @@ def test_a_cluster_comes_back_from_a_stop_a_wiped_first_server_and_a_bad_change(
     assert re.search(r"s1: [^[]*(Connection closed|Broken pipe)", site.play(playbook=without_facts, fails=True).text)
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_an_agent_joins_under_limit_and_leaves_again(hosts):
     site = hosts("s1", "a1", "a2")
     site.play("--limit=s1,a1", server_config={"agent-token": "for-agents"})
@@ -110,7 +110,7 @@ def test_an_agent_joins_under_limit_and_leaves_again(hosts):
     assert site.events() == ["drain a1", "delete a1"]
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_two_servers_share_an_external_datastore(hosts):
     site = hosts("s1", "s2")
     for_cilium = yaml.safe_load(example("k3s.md", "Install Cilium"))[0]["vars"]["k3s_install_config"]
@@ -131,7 +131,7 @@ def test_two_servers_share_an_external_datastore(hosts):
     assert not site.play(server_config=datastore).changed
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_a_single_server_grows_into_etcd_only_when_told(hosts):
     site = hosts("s1", "s2")
     site.groups["server"] = ["s1"]
@@ -143,7 +143,7 @@ def test_a_single_server_grows_into_etcd_only_when_told(hosts):
     assert not site.play(server_config={"cluster-init": True}).changed
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_hosts_reboot_in_turn_and_their_nodes_follow_their_labels_and_taints(hosts):
     site = hosts("s1", "a1", "a2", "a3")
     site.groups = {"masters": ["s1"], "workers": ["a1", "a2", "a3"]}
@@ -178,7 +178,7 @@ def test_hosts_reboot_in_turn_and_their_nodes_follow_their_labels_and_taints(hos
     assert not site.play(**common).changed
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_a_server_joins_by_the_manuals_virtual_ip_however_long_that_takes_to_come_up(hosts):
     site = hosts("s1", "s2")
     address = site.addresses["s1"].rpartition(".")[0] + ".100"

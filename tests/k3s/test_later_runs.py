@@ -10,7 +10,7 @@ import pytest
 from tests.k3s.support.releases import NEW, OLD, OLDEST
 from tests.lab.settings import CHECKOUT
 
-pytestmark = [pytest.mark.k3s, pytest.mark.sweep]
+pytestmark = [pytest.mark.k3s, pytest.mark.long]
 SERVER = "/var/lib/rancher/k3s/server"
 ETCD = {"cluster-init": True}
 RELEASES = {"0.1.0": "2b1e8af", "0.2.0": "2f6be54"}

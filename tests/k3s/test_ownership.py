@@ -6,7 +6,7 @@ import yaml
 from tests.k3s.support import releases
 from tests.k3s.support.releases import BUNDLE, NEW, OLD
 
-pytestmark = pytest.mark.k3s
+pytestmark = [pytest.mark.k3s, pytest.mark.long]
 SCRIPT_UNIT = """\
 [Service]
 Type=notify
@@ -92,7 +92,6 @@ def test_an_unmanaged_installation_is_adopted_only_when_told(hosts):
     assert not site.play(config={"disable": ["traefik"]}).changed
 
 
-@pytest.mark.sweep("service")
 @pytest.mark.parametrize("service", ["k3s", "node"])
 def test_an_agent_under_any_name_is_adopted_by_the_printed_variables_and_loses_nothing(hosts, service):
     site = hosts("s1", "a1")

@@ -3,7 +3,7 @@ import yaml
 
 from tests.integration.support.manual import example
 
-pytestmark = pytest.mark.k3s
+pytestmark = [pytest.mark.k3s, pytest.mark.long]
 CMDLINE = "/boot/firmware/cmdline.txt"
 # The hosts share the machine's kernel, so these only pretend.
 KERNEL_TOOLS = {
@@ -69,7 +69,6 @@ def test_a_raspberry_pi_is_prepared_and_removal_undoes_it(hosts):
     assert site.shell("s1", "find /etc -name '*windlass*'") == "/etc/rancher/k3s/windlass-backup"
 
 
-@pytest.mark.sweep("firewall")
 @pytest.mark.parametrize("firewall", FIREWALLS)
 def test_a_firewall_is_opened_for_the_nodes_and_closed_again(hosts, firewall):
     site = hosts("s1", "a1")

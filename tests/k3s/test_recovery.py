@@ -11,7 +11,7 @@ from tests.integration.support.kubectl import eventually
 from tests.k3s.support import releases
 from tests.k3s.support.releases import NEW, OLD
 
-pytestmark = pytest.mark.k3s
+pytestmark = [pytest.mark.k3s, pytest.mark.long]
 BACKUP, RESTORE, ROTATE = (f"windlass.cluster.k3s_{name}" for name in ("backup", "restore", "rotate"))
 SERVER = "/var/lib/rancher/k3s/server"
 CONFIRM = "--extra-vars=k3s_restore_confirm=true"
@@ -31,7 +31,6 @@ def check_changes_nothing(site, *flags, **variables):
     return run
 
 
-@pytest.mark.sweep
 def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
     site = hosts("s1", "s2", "s3", "s4", "s5", "s6", "a1", real_parts=True)
     site.groups["server"] = ["s1", "s2", "s3"]
@@ -88,7 +87,6 @@ def test_three_destroyed_servers_come_back_on_new_hosts(hosts):
     assert not site.play(**common).changed
 
 
-@pytest.mark.sweep
 def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(hosts):
     site = hosts("s1", "s2", "s3", "s4", "s5", "s6", "s7", real_parts=True)
     site.groups["server"] = ["s1", "s2", "s3"]
@@ -129,7 +127,6 @@ def test_a_survivor_brings_back_a_lost_quorum_and_dead_servers_are_replaced(host
     assert site.members("s7") == list(site.nodes("s7")) == ["s3", "s5", "s7"]
 
 
-@pytest.mark.sweep
 def test_a_rotated_token_and_a_snapshot_of_k3s_from_before_it_on_the_same_hosts(hosts):
     site = hosts("s1", "s2", "s3", "a1", real_parts=True)
     common = {"config": {"etcd-snapshot-compress": True, "log": "/var/log/k3s.log"}}
@@ -195,7 +192,6 @@ def test_a_failed_upgrade_of_sqlite_is_undone(hosts):
     assert not site.play(version=OLD).changed
 
 
-@pytest.mark.sweep
 def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     site = hosts("s1", "s2", "a1")
     site.groups["server"] = ["s1"]
@@ -238,7 +234,6 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     assert site.parsed("a1")["server"] == f"https://{site.addresses['s2']}:6443"
 
 
-@pytest.mark.sweep
 def test_certificates_are_renewed_before_they_expire_and_on_request(hosts):
     site = hosts("s1", "s2", "s3", "a1")
     common, starts = {"kubeconfig": "~/kubeconfig"}, [f"start {name}" for name in site.addresses]

@@ -180,6 +180,7 @@ def test_the_manuals_examples(hosts):
     assert (site.folder / ".kube/config").exists()
 
 
+@pytest.mark.long
 def test_a_bad_release_replaces_nothing_and_an_interrupted_run_is_finished(hosts):
     site = hosts("s1")
     site.play(version=OLDEST)

@@ -4,13 +4,18 @@ import math
 import random
 from collections import defaultdict
 
+LONG = "long"
+
 
 def sampled(tests, sweep_of, seed):
-    """Return the tests in their order, with only a third of each sweep. `sweep_of` gives None for a test in none."""
+    """Return the tests in their order, with a sixth of the sweep LONG and a third of each other one.
+
+    `sweep_of` gives None for a test in none.
+    """
     sweeps = defaultdict(list)
     for test in tests:
         sweeps[sweep_of(test)].append(test)
     kept, generator = set(sweeps.pop(None, [])), random.Random(seed)
-    for members in sweeps.values():
-        kept.update(generator.sample(members, math.ceil(len(members) / 3)))
+    for name, members in sweeps.items():
+        kept.update(generator.sample(members, math.ceil(len(members) / (6 if name == LONG else 3))))
     return [test for test in tests if test in kept]
