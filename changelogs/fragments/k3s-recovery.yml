@@ -35,7 +35,7 @@ breaking_changes:
     name. It also refuses to start a new host that has no default route.
   - >-
     ``k3s_install`` refuses an unknown variable that begins with ``k3s_install_``, also a registered one or another
-    role's. Correct or rename it. It also refuses a server whose ``state.db`` k3s failed to move to etcd. Restore that
-    file with ``k3s_restore``, or rename it.
+    role's. Correct or rename it. It also refuses a server whose ``state.db`` k3s failed to move to etcd. Move
+    ``state.db*`` into a new folder and, if objects are missing, restore that folder with ``k3s_restore``.
   - >-
     With ``flannel-iface`` and a virtual IP, ``k3s_install`` writes ``node-ip``, without a restart.

@@ -82,6 +82,7 @@ class ActionModule(ActionBase):
         try:
             checked = self._settings(warnings.append)
             request = _facts_request(checked)
+            request["for_archive"] = self._operation in ("backup", "rotate")
             if self._operation == "restore":
                 server, path = sources.server_and_path(self._given("restore"))
                 request["backup"] = path if server == self._variables["inventory_hostname"] else ""

@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from tests.integration.support.kubectl import eventually
 from tests.k3s.support.releases import NEW, OLD, OLDEST
 from tests.lab.settings import CHECKOUT
 
@@ -74,6 +75,24 @@ def test_a_failed_move_to_etcd_goes_back_to_sqlite(hosts):
     assert "Move from SQLite to etcd." in site.play(config=ETCD).text
     assert site.members("s2") == ["s1", "s2"]
     assert not site.play(config=ETCD).changed
+
+
+def test_a_move_to_etcd_that_failed_unnoticed_costs_no_archive_and_is_undone_as_the_role_says(hosts):
+    site, backup = hosts("s1"), {"playbook": "windlass.cluster.k3s_backup", "k3s_backup_keep": 1}
+    site.play()
+    site.shell("s1", "k3s kubectl create configmap kept")
+    site.play(**backup)
+    with site.fault("s1", "migration"):
+        site.shell("s1", "echo 'cluster-init: true' >> /etc/rancher/k3s/config.yaml; systemctl restart k3s || true")
+        eventually(lambda: site.shell("s1", "systemctl is-active k3s || true") == "active")
+    assert site.members("s1") == ["s1"]
+    site.play(**backup)
+    assert len(site.archives()) == 2
+
+    assert "k3s_restore_from=s1:FOLDER" in site.play(config=ETCD, fails=True).text
+    site.shell("s1", "mkdir /root/old; mv /var/lib/rancher/k3s/server/db/state.db* /root/old")
+    site.play(playbook="windlass.cluster.k3s_restore", k3s_restore_from="s1:/root/old", k3s_restore_confirm=True)
+    assert site.configmaps("s1") == ["kept"]
 
 
 def test_what_k3s_could_not_start_with_is_kept_out_of_its_options(hosts):

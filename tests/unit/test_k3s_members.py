@@ -154,13 +154,35 @@ def test_an_archive_that_lacks_a_server_pushes_out_no_older_one(tmp_path, unreac
     assert planned["archive_before"]["keep"] == keep
 
 
-def test_a_restart_for_another_cause_does_not_pass_for_a_rotation_of_the_token():
-    given = {"token": "password"}
-    writes = plan(server("s1", {}, **given))["hosts"]["s1"]["writes"]
+@pytest.mark.parametrize(("cluster_id", "prunes"), [("1a2b3c4d-5e6f", True), ("99999999-5e6f", False), (None, False)])
+def test_only_archives_that_are_known_to_be_of_the_same_cluster_are_pruned(tmp_path, cluster_id, prunes):
+    for name in ("1a2b3c4d", "unknown"):
+        (tmp_path / f"k3s-{name}-20260101T000000Z.tar.gz").touch()
+    cluster = Cluster([server("s1", seeing("s1", cluster_id=cluster_id), drain=False)], [])
+    summary = plan_backup(cluster, {"dir": str(tmp_path), "keep": 1}, pytest.fail)["hosts"]["s1"]["summary"]
+    assert summary.partition(" Then delete ")[2] == ("k3s-1a2b3c4d-20260101T000000Z.tar.gz." if prunes else "")
+
+
+def rotation_to_the_same_token(running=True, **state):
+    writes = plan(server("s1", {}, token="password"))["hosts"]["s1"]["writes"]
     files = {file["path"]: file for file in writes}
-    stopped = server("s1", {"files": files, "running": False, **recording(files=list(files))}, **given)
+    own = server("s1", {"files": files, "running": running, **recording(files=list(files), **state)}, token="password")
+    return rotation.plan_for(Cluster([own], []), "token", None, lambda _warning: None)
+
+
+@pytest.mark.parametrize("cause", [{"running": False}, {"restart_pending": True}])
+def test_a_restart_for_another_cause_does_not_pass_for_a_rotation_of_the_token(cause):
     with pytest.raises(Failure, match="is the token that the cluster has"):
-        rotation.plan_for(Cluster([stopped], []), "token", None, lambda _warning: None)
+        rotation_to_the_same_token(**cause)
+
+
+def test_a_rotation_that_lacks_only_a_restart_is_finished():
+    assert rotation_to_the_same_token(restart_pending=True, token_pending=True)["batches"] == [["s1"]]
+
+
+def test_an_interrupted_removal_of_all_servers_is_finished():
+    others = [server(name, THIRD_DEAD, state="absent") for name in ("s1", "s2")]
+    assert plan(*others, host("s3", state="absent"))["batches"] == [["s1", "s2"]]
 
 
 def test_a_stopped_last_server_stays_while_the_inventory_has_agents():

@@ -70,6 +70,7 @@ def host(name, at=None, facts=None, in_run=True, **variables):
         "stopped": not at,
         "started": NOW - 300 * 86400,
         "has_sqlite": False,
+        "cluster_id": "1a2b3c4d-5e6f" if holds else None,
         "etcd_name": f"{name}-0123abcd" if holds else "",
         "etcd_written": NOW,
         "is_etcd_mounted": False,

@@ -94,6 +94,7 @@ def gather(request: FactsRequest) -> HostFacts:
         "enabled": unit_state.get("UnitFileState") == "enabled",
         "datastore": kind,
         "has_sqlite": os.path.exists(layout.sqlite),
+        "cluster_id": _cluster_id(layout) if is_serving and request.get("for_archive") else None,
         "etcd_name": system.read_text(f"{layout.etcd}/name"),
         "etcd_written": _written(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
         "is_etcd_mounted": os.path.ismount(layout.etcd),
@@ -149,6 +150,12 @@ def _members(layout: Layout) -> list[MemberFacts]:
     with contextlib.suppress(Failure):
         return K3sSupervisor(layout).members()
     return []
+
+
+def _cluster_id(layout: Layout) -> str | None:
+    with contextlib.suppress(Failure):
+        return K3sServer(layout).cluster_id()
+    return None
 
 
 def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFacts]:

@@ -70,7 +70,7 @@ def record_rotation(plan: HostPlan) -> None:
 def write_ahead(plan: HostPlan) -> None:
     """Write the files long before the restart, so that a reboot meanwhile finds the new token."""
     state = ensure_state(plan.layout)
-    state.restart_pending = True
+    state.restart_pending = state.token_pending = True
     state.save()
     _write_files(plan, plan.layout)
 
@@ -111,7 +111,8 @@ def install(plan: HostPlan) -> None:
     system.run("systemctl", "enable", "--no-reload", layout.service)
     if plan.restart:
         service.restart(layout.service)
-        state.started_version, state.restart_pending, state.rotation = plan.version, False, {}
+        state.started_version, state.restart_pending = plan.version, False
+        state.rotation, state.token_pending = {}, False
     state.files = sorted(plan.managed_files)
     state.save()
     shutil.rmtree(layout.staging, ignore_errors=True)

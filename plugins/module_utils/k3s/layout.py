@@ -138,6 +138,7 @@ class InstallState:
     migration: dict[str, Any] = field(default_factory=dict)
     restore: dict[str, Any] = field(default_factory=dict)
     rotation: dict[str, Any] = field(default_factory=dict)
+    token_pending: bool = False
 
     @property
     def layout(self) -> Layout:

@@ -22,6 +22,7 @@ class FactsRequest(TypedDict, total=False):
     reboot: str
     folders: list[str]
     backup: str  # the path of one to restore
+    for_archive: bool
 
 
 class ChannelRequest(TypedDict):
@@ -176,6 +177,7 @@ class HostFacts(TypedDict):
     enabled: bool
     datastore: Datastore | None
     has_sqlite: bool
+    cluster_id: str | None  # only for an archive
     etcd_name: str
     etcd_written: float
     is_etcd_mounted: bool

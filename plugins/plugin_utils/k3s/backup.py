@@ -14,7 +14,7 @@ from ...module_utils.k3s import snapshots
 from ...module_utils.k3s.layout import CONFIG_DIR
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan, SnapshotRequest
-from ...module_utils.k3s.tokens import ca_hash, hash_of, tokens_match
+from ...module_utils.k3s.tokens import hash_of, tokens_match
 from ...module_utils.text import some
 from . import config
 from .hosts import Host, https_url
@@ -80,6 +80,8 @@ def archive_plan(cluster: Cluster, given: Mapping[str, Any], plans: dict[Host, H
         raise InvalidArguments("k3s_backup_keep must be more than 0.")
     host = _source(cluster)
     name = re.sub(r"[^\w.-]+", "_", host.settings["context"], flags=re.ASCII)
+    # A server that has lost its datastore starts an empty cluster under the same CA.
+    cluster_id = host.facts["cluster_id"]
     files = {}
     for server in cluster.members:
         own = {path: file.get("content", "") for path, file in server.facts["files"].items() if _is_kept(server, path)}
@@ -88,8 +90,8 @@ def archive_plan(cluster: Cluster, given: Mapping[str, Any], plans: dict[Host, H
     return {
         "snapshot": {**snapshot_on(host, cluster, host.settings["timeout"], 0), "name": snapshots.FOR_ARCHIVE},
         "folder": os.path.expanduser(given["dir"]),
-        "stem": f"{name}-{str(ca_hash(host.facts['token']))[:8]}",
-        "keep": given["keep"],
+        "stem": f"{name}-{(cluster_id or 'unknown')[:8]}",
+        "keep": given["keep"] if cluster_id else None,
         "mark": "",
         "version": str(running_version(cluster)),
         "options": {name: value for name, value in host.current.items() if name != "token"},

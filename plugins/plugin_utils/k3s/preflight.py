@@ -115,8 +115,8 @@ def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
         yield from addresses.check_member(host, cluster)
         if host.facts["has_sqlite"] and config.is_on(host.current, "cluster-init") and not host.has_unchecked_migration:
             yield (
-                f"k3s never copied {host.layout.sqlite} to etcd. If objects are missing, restore it with k3s_restore. "
-                "If not, rename it."
+                f"k3s never copied {host.layout.sqlite} to etcd. Move it, with its -wal and -shm files, into a new "
+                f"folder. If objects are missing, run k3s_restore with k3s_restore_from={host.name}:FOLDER."
             )
 
 

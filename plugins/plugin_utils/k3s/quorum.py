@@ -134,12 +134,17 @@ def _lacks_quorum(host: Host) -> bool:
 def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
     """Yield errors, and fill in which servers stop before they leave etcd."""
     remaining = [member for member in voters(cluster) if member not in replaced(cluster)]
-    newcomers = len(joining(cluster))
+    newcomers, absent = len(joining(cluster)), _absent_nodes(cluster)
+
+    def leaves(member: Member) -> bool:
+        """An interrupted removal leaves members whose hosts are already wiped."""
+        return not member.host.stays if member.host else not member.answers and member.node in absent
+
     for host, plan in plans.items():
         named = [departure["member"] for departure in plan.departures]
         own = next((member for member in remaining if member.host is host or member.name in named), None)
         peers = [member for member in remaining if member is not own]
-        if not own or all(peer.host and not peer.host.stays for peer in peers):
+        if not own or all(map(leaves, peers)):
             continue
         down = [peer.label for peer in peers if not peer.will_be_up]
         others = len(peers) + newcomers
@@ -159,10 +164,14 @@ def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
         remaining = peers
 
 
+def _absent_nodes(cluster: Cluster) -> list[str]:
+    return [name for host in cluster.all_hosts if not host.stays for name in host.node_names]
+
+
 def warnings(cluster: Cluster) -> Iterator[str]:
     if cluster.datastore != "etcd":
         return
-    leaving = [name for host in cluster.all_hosts if not host.stays for name in host.node_names]
+    leaving = _absent_nodes(cluster)
     strangers = [member for member in voters(cluster) if not member.host and member not in replaced(cluster)]
     strangers = [member for member in strangers if member.node not in leaving and not cluster.unreachable_servers]
     for member in (member for member in strangers if not member.is_up):

@@ -18,7 +18,10 @@ from .hosts import Host
 from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, order, refuse
 from .topology import Cluster, given_token
 
-_SAME_TOKEN = "k3s_install_token is the token that the cluster has. Put a new one there first, or leave it out."
+_SAME_TOKEN = (
+    "k3s_install_token is the token that the cluster has. Put a new one there first, or leave it out. "
+    "If a rotation to it failed in its last restart or later, run the playbooks k3s and k3s_backup to finish it."
+)
 
 
 def plan_for(
@@ -88,7 +91,7 @@ def _new_token(cluster: Cluster) -> str | None:
 
 def _awaits_token(host: Host, plan: HostPlan, cluster: Cluster) -> bool:
     """A host also restarts for other causes, such as that it is stopped."""
-    is_pending = host.install_state and host.install_state.restart_pending
+    is_pending = host.install_state and host.install_state.token_pending
     return plan.restart and bool(plan.writes or is_pending or (host.is_server and cluster.lacks_token(host)))
 
 
