@@ -20,14 +20,18 @@ action_groups:
     - k8s_resource
     - k8s_rollback
     - k8s_scale
+    - k8s_secret
     - k8s_service
     - k8s_taint
     - netbird_sync
     - pod_copy
     - pod_exec
     - pod_logs
+    - port_forward
     - rollout
     - rollout_status
+    - service_account_token
+    - volume_backup
     - wait_ready
     - workload
   helm:

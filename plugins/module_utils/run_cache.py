@@ -26,6 +26,11 @@ _locks = tempfile.TemporaryFile()  # noqa: SIM115
 _threads = threading.Lock()
 
 
+def descriptor() -> int:
+    """What a forked process must keep open to go on sharing the cache."""
+    return _locks.fileno()
+
+
 def key_of(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 

@@ -11,7 +11,10 @@ author: Windlass contributors (@windlass)
 description:
   - For what the other modules do not cover, such as subresources and C(/version). The reply comes back verbatim.
   - Any method but V(GET), V(HEAD) and V(OPTIONS) is a write, and reports a change.
-  - A status of 300 or more fails. A write whose reply is lost fails too, and is not sent again.
+  - A status of 300 or more fails, and the result has the reply's body. A write whose reply is lost fails too, and is
+    not sent again.
+  - A path through the C(proxy) of a Service, pod or node reaches the app itself. A write that the app has answered is
+    never sent again.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -28,12 +31,19 @@ options:
     description:
       - The path on the API server.
       - One with C(.) or C(..) or an empty segment is refused, as is a write to one that ends in C(/), so that an
-        empty variable cannot turn an object into its collection.
+        empty variable cannot turn an object into its collection. An app's path, after C(/proxy), may end in C(/).
     type: str
     required: true
   query:
     description: Query parameters. A list repeats its parameter.
     type: dict
+  headers:
+    description:
+      - Further headers of the request. Their values are hidden in the result.
+      - C(Authorization) is refused, because the API server takes it for itself and never passes it on. For such an app,
+        use M(windlass.cluster.port_forward).
+    type: dict
+    version_added: 0.3.0
   body:
     description: A dict or list is sent as JSON, text as it is.
     type: raw
@@ -66,7 +76,7 @@ status:
   returned: when the server answered
   type: int
 json:
-  description: The reply.
+  description: The reply, also that of an error. The API server's error about a Secret is left out, as it may quote one.
   returned: when it is JSON
   type: raw
 content:
@@ -81,6 +91,9 @@ content_base64:
 
 import contextlib
 import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
@@ -88,10 +101,11 @@ from urllib.parse import parse_qsl, quote, unquote
 from ..module_utils import options
 from ..module_utils.connect import open_session
 from ..module_utils.errors import ApiError, Failure, InvalidArguments, ReplyLost
-from ..module_utils.http.client import JSON, READ_METHODS, Request
+from ..module_utils.http.client import JSON, READ_METHODS, Request, Response
+from ..module_utils.http.transport import as_header
 from ..module_utils.manifests.redact import payload_secrets, refuse_masks
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import hide, verbatim
+from ..module_utils.text import hide, masked, verbatim
 from ..module_utils.write.writer import PATCH_TYPES
 
 METHODS = (*READ_METHODS, "POST", "PUT", "PATCH", "DELETE")
@@ -101,20 +115,46 @@ OPTIONS: dict[str, Any] = {
     "method": {"type": "str", "default": "GET"},
     "path": {"type": "str", "required": True},
     "query": {"type": "dict", **options.SHOWN},
+    "headers": {"type": "dict", **options.CREDENTIAL},
     "body": {"type": "raw", **options.PAYLOAD},
     "content_type": {"type": "str"},
 }
+_TO_AN_APP = re.compile(r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/proxy(/|\?|$)")
+_HEADER_NAME = re.compile(r"[-\w!#$%&'*+.^`|~]+", re.ASCII)
+_REFUSED_HEADERS = {
+    "Authorization": "the API server takes it for itself. Reach the app with port_forward instead",
+    **dict.fromkeys(("Content-Length", "Transfer-Encoding", "Connection", "Upgrade"), "the request sets that itself"),
+}
 
 
+@dataclass(frozen=True)
 class _RawRequest(Request):
+    warn: Callable[[str], None] = lambda _warning: None
+
+    @property
+    def is_about_secrets(self) -> bool:
+        return "secrets" in self.path.split("/")
+
     def had_no_effect(self, error: ApiError) -> bool:
         return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
+    def on_error(self, error: ApiError, response: Response) -> None:
+        """Add the body to the error. Only the API server answers with a Status, so any other body is the app's."""
+        if not (_TO_AN_APP.match(self.path) and not error.body):
+            error.details.update({} if self.is_about_secrets else masked(_body(response, self.warn)))
+            return
+        error.details.update(_body(response, self.warn))
+        error.reason = "NotFound" if error.status == HTTPStatus.NOT_FOUND else error.reason
+        error.msg = f"Cannot {self.action}: the app answered {error.status}."
+        if self.writes:
+            error.details["changed"] = not HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+            raise error
+
 
 def run(task: Task) -> Result:
-    request = _request(task.params)
+    request = _request(task)
     is_write = request.method not in READ_METHODS
-    if "secrets" in request.path.split("/"):
+    if request.is_about_secrets:
         hide(payload_secrets(task.params["body"]))
     refuse_masks(task.params["body"], "body")
     session = open_session(task)
@@ -126,24 +166,27 @@ def run(task: Task) -> Result:
         msg = f"{lost.msg} The request may have taken effect, so it is not sent again."
         raise Failure(lost.reason, msg, **lost.details, changed=True) from None
     except ApiError as error:
-        # The API server has no Status for a path that it does not know, nor for the 404 of a pod that it proxies.
+        # The API server has no Status for a path that it does not know.
         if error.reason == "UnexpectedReply" and session.client.api_resources("v1"):
-            raise ApiError("NotFound", f"Cannot {request.action}: the server answered 404.", error.status, "") from None
+            raise Failure("NotFound", f"Cannot {request.action}: the server answered 404.", **error.details) from None
         raise
+    return {"changed": is_write, "status": reply.status, **_body(reply, task.warn)}
 
-    result = {"changed": is_write, "status": reply.status}
+
+def _body(reply: Response, warn: Callable[[str], None]) -> Result:
     if "json" in reply.headers.get("Content-Type", ""):
         with contextlib.suppress(ValueError):
-            return {**result, "json": json.loads(reply.content)}
-    return {**result, **verbatim("content", reply.content, task.warn)}
+            return {"json": json.loads(reply.content)}
+    return verbatim("content", reply.content, warn)
 
 
-def _request(params: dict[str, Any]) -> Request:
+def _request(task: Task) -> _RawRequest:
+    params = task.params
     method, body, query = params["method"].upper(), params["body"], params["query"] or {}
     if method not in METHODS:
         raise InvalidArguments(f"method must be one of {', '.join(METHODS)}.")
     path, mark, inline_query = params["path"].partition("?")
-    segments = unquote(path.removesuffix("/") if method in READ_METHODS else path).split("/")
+    segments = unquote(path.removesuffix("/") if method in READ_METHODS or _TO_AN_APP.match(path) else path).split("/")
     if not path.startswith("/") or any(part.strip() in ("", ".", "..") for part in segments[1:]):
         raise InvalidArguments(f"path must start with / and have no empty, . or .. segment: {path}")
     for name, value in (*parse_qsl(inline_query, keep_blank_values=True), *query.items()):
@@ -151,15 +194,30 @@ def _request(params: dict[str, Any]) -> Request:
         if method == "DELETE" and name.endswith("Selector") and not all(str(v or "").strip(", \t\r\n") for v in values):
             raise InvalidArguments(f"An empty {name} would delete the whole collection.")
     default_type = PATCH_TYPES["json" if isinstance(body, list) else "merge"] if method == "PATCH" else JSON
+    headers = _headers(params["headers"])
     return _RawRequest(
         method,
         quote(path, safe="/%:@") + mark + quote(inline_query, safe="=&%+"),
         f"{method} {path}",
         query,
         body.encode() if isinstance(body, str) else body,
-        params["content_type"] or default_type,
+        params["content_type"] or headers.get("Content-Type") or default_type,
         accept=f"{JSON}, */*",
+        headers=headers,
+        warn=task.warn,
     )
+
+
+def _headers(given: dict[str, Any] | None) -> dict[str, str]:
+    """Return the headers in the client's own spelling, so that each replaces the default of its name."""
+    headers = {name.title(): value.strip() for name, value in options.strings(given, "headers").items()}
+    for name, value in headers.items():
+        # Checked here because the HTTP library's own complaint would quote the value.
+        if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
+            raise InvalidArguments(f"headers: {name!r} is not a valid name, or its value has a line break.")
+        if name in _REFUSED_HEADERS:
+            raise InvalidArguments(f"headers cannot have {name}, because {_REFUSED_HEADERS[name]}.")
+    return {name: as_header(value) for name, value in headers.items()}
 
 
 MODULE = Module(run, OPTIONS, on_failure={"status": -1, "json": {}, "content": ""})

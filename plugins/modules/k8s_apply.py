@@ -13,6 +13,7 @@ description:
     corrected, and fields that only others set stay.
   - Everything is dry-run before the first write, then written in stages, then waited for together.
   - With O(set_name) the cluster records what belongs to the release, so that O(prune) can delete what left it.
+  - 'A manifest with the annotation C(windlass.cluster/create-only: "true") is created, but never updated.'
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls

@@ -35,6 +35,13 @@ options:
     type: str
     choices: [present, absent, patched]
     default: present
+  create_only:
+    description:
+      - Create the objects that are missing, and leave those that exist exactly as they are.
+      - 'The annotation C(windlass.cluster/create-only: "true") in a manifest does that for one object.'
+    type: bool
+    default: false
+    version_added: 0.3.0
   template:
     description:
       - A Jinja template of manifests, or a list of them, found in C(templates/) and rendered on the controller.
@@ -172,6 +179,7 @@ from ..module_utils.apply.delete import Deleter
 from ..module_utils.apply.options import ApplyOptions, imperative_options
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
+from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube import selectors
 from ..module_utils.manifests.load import manifests_of
 from ..module_utils.task import Module, Result, Task
@@ -206,6 +214,7 @@ OPTIONS: dict[str, Any] = {
             "version": {"type": "str"},
         },
     },
+    "create_only": {"type": "bool", "default": False},
     "append_hash": {"type": "bool", "default": False},
     "restart_consumers": {"type": "bool", "default": False},
     "generate_name": {"type": "str"},
@@ -245,6 +254,8 @@ def run(task: Task) -> Result:
 def _choices(task: Task) -> ApplyOptions:
     """Translate the task's options into the pipeline's."""
     params = task.params
+    if params["create_only"] and params["state"] == "patched":
+        raise InvalidArguments("create_only never updates and state: patched never creates. Leave one of them out.")
     waits_for_presence = params["wait"] and params["state"] != "absent"
     return replace(
         imperative_options(params, task.warn),
@@ -253,6 +264,7 @@ def _choices(task: Task) -> ApplyOptions:
         goal=goal_from(None, params["wait_condition"] if waits_for_presence else None),
         may_create=params["state"] != "patched",
         label_selector=selectors.for_labels(params["label_selectors"]),
+        create_only=params["create_only"],
         append_hash=params["append_hash"],
         restart_consumers=params["restart_consumers"],
         continue_on_error=params["continue_on_error"],

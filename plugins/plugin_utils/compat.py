@@ -39,6 +39,11 @@ def task_id(task: Any) -> str:
     return str(task._uuid)
 
 
+def run_on_host(action: Any, command: str) -> None:
+    """Run a shell command where the task's module would run, as the same user."""
+    action._low_level_execute_command(command)
+
+
 def is_omitted(value: Any, variables: dict[str, Any]) -> bool:
     """Before 2.19, `omit` is a variable that holds a placeholder."""
     return bool(value == str(variables.get("omit", "<<Omit>>")))

@@ -13,7 +13,7 @@ from tests.integration.support import registries, sshd
 from tests.integration.support.http_server import serving
 from tests.integration.support.in_process import Caller
 from tests.integration.support.kubectl import Kubectl, eventually
-from tests.integration.support.objects import container, pod, pod_spec
+from tests.integration.support.objects import container, host_programs, pod, pod_spec
 from tests.integration.support.playbook import Player
 from tests.integration.support.proxy import FaultProxy
 from tests.lab.environment import CONTROLLER_PYTHON
@@ -170,10 +170,7 @@ def only_in_the_lab(admin):
 @pytest.fixture
 def debian(kubectl, only_in_the_lab):
     """A pod of that name with this machine's Python, dash and GNU tools. Its PATH is /tools, which links to them."""
-    paths = {"/usr": "/usr", "/bin": "/usr/bin", "/lib": "/usr/lib", "/lib64": "/usr/lib64"}
-    paths = {inside: outside for inside, outside in paths.items() if os.path.exists(outside)}
-    mounts = [{"name": inside[1:], "mountPath": inside, "readOnly": True} for inside in paths]
-    volumes = [{"name": inside[1:], "hostPath": {"path": outside}} for inside, outside in paths.items()]
+    mounts, volumes = host_programs()
     idle = container(command=["/bin/sleep", "9999"], env=[{"name": "PATH", "value": "/tools"}], volumeMounts=mounts)
     kubectl.start(pod("debian", pod_spec(idle, volumes=volumes)))
     kubectl("exec", "debian", "--", "/bin/sh", "-ec", "/bin/mkdir /tools; /bin/ln -s /usr/bin/* /tools")
@@ -186,3 +183,25 @@ def idle_node(kubectl, send):
     assert send("POST", "nodes", {"metadata": {"name": kubectl.namespace}, "spec": spec}) == 201
     yield kubectl.namespace
     send("DELETE", f"nodes/{kubectl.namespace}")
+
+
+@pytest.fixture
+def claim(kubectl, send):
+    """Makes a claim with a static volume, since the lab has no provisioner, and returns a pod's `volumes` for it."""
+    names = []
+
+    def make(name="data", mode="ReadWriteOnce", bound=True):
+        names.append(volume := f"{kubectl.namespace}-{name}")
+        shared = {"accessModes": [mode], "storageClassName": volume}
+        source = {"hostPath": {"path": f"/run/windlass-volumes/{volume}", "type": "DirectoryOrCreate"}}
+        spec = {**shared, **source, "capacity": {"storage": "1Gi"}}
+        if bound:
+            assert send("POST", "persistentvolumes", {"metadata": {"name": volume}, "spec": spec}) == 201
+        body = {"metadata": {"name": name}, "spec": {**shared, "resources": {"requests": {"storage": "1Gi"}}}}
+        assert send("POST", f"namespaces/{kubectl.namespace}/persistentvolumeclaims", body) == 201
+        eventually(lambda: not bound or kubectl.get("pvc", name)["status"]["phase"] == "Bound")
+        return [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+
+    yield make
+    for volume in names:
+        send("DELETE", f"persistentvolumes/{volume}")

@@ -68,6 +68,7 @@ def _install_test_programs():
     programs.install_debian_packages(programs.lacking(programs.TEST_PACKAGES))
     programs.install_helm()
     if sys.platform == "linux":
+        programs.install_postgres()
         programs.install_host_image()
         programs.install_image_programs()
 

@@ -16,6 +16,7 @@ from tests.lab.settings import (
     HELM_VERSIONS,
     HOST_IMAGE,
     KUBERNETES_VERSION,
+    POSTGRES,
     PROGRAMS,
     REGISTRY,
     server_programs,
@@ -71,6 +72,11 @@ def install_node_programs(version):
 def install_helm():
     for major, version in HELM_VERSIONS.items():
         install_conda_packages([f"kubernetes-helm =={version}"], CACHE / f"helm-{major}")
+
+
+def install_postgres():
+    """Not Debian's, which would start it as a service."""
+    install_conda_packages(["postgresql 17.*"], POSTGRES)
 
 
 def install_conda_packages(packages, prefix):

@@ -6,6 +6,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = CHECKOUT / ".cache"
 PROGRAMS = CACHE / "programs"
+POSTGRES = CACHE / "postgres"
 # Named after its recipe, so that a changed recipe makes a new image.
 HOST_IMAGE = CACHE / f"host-image-{zlib.crc32((CHECKOUT / 'tests/lab/make-host-image').read_bytes()):08x}.tar"
 REGISTRY = CACHE / "registry/usr/bin/docker-registry"

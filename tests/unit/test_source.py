@@ -93,7 +93,7 @@ def test_imports_point_down_the_table_of_layers():
 def test_only_compat_uses_private_attributes_or_tests_ansibles_version():
     ours = {node.name for _module, node in nodes(ast.FunctionDef)} | ANSIBLES_OWN
     ours |= {node.attr for _module, node in nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)}
-    ours |= {"_replace", "_asdict", "_original_response"}  # Python's and other libraries'.
+    ours |= {"_replace", "_asdict", "_exit", "_original_response"}  # Python's and other libraries'.
     private = {
         module for module, node in nodes(ast.Attribute) if re.match("_[a-z]", node.attr) and node.attr not in ours
     }

@@ -15,6 +15,7 @@ from ..http.retry import Deadline
 from ..kube.messages import IMMUTABLE, INVALID_FIELD, MISSING_PREREQUISITE
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, is_terminating
 from ..manifests.compare import contains, without_bookkeeping
+from ..manifests.marks import is_create_only
 from ..manifests.ownership import HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from ..write.dry_run import lacks_prerequisite, validate_in_default_namespace
 from ..write.report import RECREATE, Change
@@ -84,8 +85,9 @@ class Applier:
             if not (isinstance(failure, ApiError) and self._dry_run_lacks_prerequisite(failure, ref)):
                 return self._instead_of_updating(failure, planned, live)
             change = self._predicted(planned, live)
-        self._warn_of_takeovers(change)
-        self._warn_of_helm(change)
+        if not self._is_create_only(planned):
+            self._warn_of_takeovers(change)
+            self._warn_of_helm(change)
         self._note_new_resources(change, planned)
         # One copy is enough.
         return replace(change, after=change.before) if change.after == change.before else change
@@ -140,6 +142,10 @@ class Applier:
     def _update(self, attempt: Attempt, planned: Planned, is_previewed: bool) -> Object:
         """Update an object that exists, and return it as it is afterwards."""
         ref, live, strategy = planned.ref, attempt.existing(), self._strategy
+        if self._is_create_only(planned):
+            if is_terminating(live):
+                raise _terminating(ref)
+            return live
         desired, pinned = self._desired(planned, live), dig(planned.obj, "metadata", "resourceVersion")
         is_stale = pinned and pinned != live["metadata"]["resourceVersion"]
         if self._options.check_resource_version and is_stale and not contains(live, desired):
@@ -161,14 +167,19 @@ class Applier:
 
     def _check_edits_finalizers(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> None:
         """Fail on an object that is being deleted, unless the task is there to take out a finalizer."""
-        held, advice = set(dig(attempt.live, "metadata", "finalizers") or ()), "Run again when it is gone."
+        held, advice = set(dig(attempt.live, "metadata", "finalizers") or ()), ""
         if "finalizers" in desired["metadata"]:
             predicted = self._strategy.update(attempt.as_dry_run(), desired, adjustments)
             has_none_to_take = not (held or desired["metadata"]["finalizers"])
             if has_none_to_take or held - set(predicted["metadata"].get("finalizers") or ()):
                 return
-            advice += " The manifest takes out none of its finalizers; a patch with finalizers: null takes out all."
-        raise Failure("Terminating", f"{attempt.ref} is being deleted, so it would not stay. {advice}")
+            advice = " The manifest takes out none of its finalizers; a patch with finalizers: null takes out all."
+        raise _terminating(attempt.ref, advice)
+
+    def _is_create_only(self, planned: Planned) -> bool:
+        """The annotation does not count in a patch, which may be there to set it, nor in what Helm will write."""
+        options = self._options
+        return options.create_only or (options.may_create and not options.verbatim and is_create_only(planned.obj))
 
     def _desired(self, planned: Planned, live: Object) -> Object:
         """Return the object to send. It keeps its ApplySet label, without which nothing would ever prune it."""
@@ -276,3 +287,7 @@ class Applier:
                 f"taken from {owners[0].get('manager') if owners else 'whoever scaled it'}. "
                 "If an autoscaler is to decide, leave replicas out of the manifest."
             )
+
+
+def _terminating(ref: Ref, advice: str = "") -> Failure:
+    return Failure("Terminating", f"{ref} is being deleted, so it would not stay. Run again when it is gone.{advice}")

@@ -12,6 +12,7 @@ from ..cluster.session import Session
 from ..errors import ApiError
 from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import (
+    CLAIM,
     CONFIG_MAP,
     CRD,
     CRON_JOB,
@@ -33,12 +34,11 @@ from .options import ApplyOptions
 from .owners import Owners
 from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_workload, takes_with_it
 
-_PVCS = APIResource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 _SNAPSHOTS = "snapshot.storage.k8s.io"
 _DATA_KINDS = (
     *NAMESPACE_KINDS,
     ("apiextensions.k8s.io", CRD),
-    ("", _PVCS.kind),
+    ("", CLAIM.kind),
     ("", "PersistentVolume"),
     *((_SNAPSHOTS, f"VolumeSnapshot{suffix}") for suffix in ("", "Content")),
     *((f"group{_SNAPSHOTS}", f"VolumeGroupSnapshot{suffix}") for suffix in ("", "Content")),
@@ -137,7 +137,7 @@ class DeletionGuard:
         """Few roles may list snapshots, and they are owned by operators' resources, so only those need that right."""
         listed = self._list if for_custom_resource else self._list_if_allowed
         snapshots = listed(self._snapshots, namespace) if self._snapshots else []
-        return self._owners.dependents([*self._list(_PVCS, namespace), *snapshots])
+        return self._owners.dependents([*self._list(CLAIM, namespace), *snapshots])
 
     @functools.cached_property
     def _snapshots(self) -> APIResource | None:

@@ -58,6 +58,7 @@ class ApplyOptions:
     foreground_deletion: bool = False
     label_selector: str | None = None
     append_hash: bool = False
+    create_only: bool = False
     continue_on_error: bool = False
     delete_all: bool = False
     delete_options: Object = field(default_factory=dict)

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, quote, unquote
 from ..errors import InvalidArguments, InvalidKubeconfig
 from ..http.no_proxy import bypasses_proxy
 from ..http.tls import load_client_certificate, read_credentials, tls_context
-from ..http.transport import AuthHeaders, Transport, basic_auth, parse_address, parse_proxy
+from ..http.transport import AuthHeaders, Transport, as_header, basic_auth, parse_address, parse_proxy
 from ..libraries import kubernetes, require, urllib3
 from ..text import hide
 from .connection import Connection, bearer
@@ -35,6 +35,7 @@ class ClusterTransport(Transport):
         configuration = _configuration(given, url.geturl())
         super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
         self.connection = connection
+        self.ca = ca
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
@@ -75,7 +76,7 @@ def _configuration(given: dict[str, Any], server: str) -> Any:
     if given.get("token"):
         entry["token"] = bearer(str(given["token"]))["Authorization"].removeprefix("Bearer ")
     elif given.get("username"):
-        entry.update({key: _as_header(str(given.get(key) or "")) for key in ("username", "password")})
+        entry.update({key: as_header(str(given.get(key) or "")) for key in ("username", "password")})
         hide([entry["password"]])
     config = {
         "contexts": [{"name": "task", "context": {"cluster": "task", "user": "task"}}],
@@ -151,9 +152,4 @@ def _impersonation_headers(user: dict[str, Any]) -> list[tuple[str, str]]:
     ]
     if not all(value.isprintable() for _name, value in headers):
         raise InvalidArguments("A user or group to impersonate has a line break in it.")
-    return [(name, _as_header(value)) for name, value in headers]
-
-
-def _as_header(text: str) -> str:
-    """Python sends headers as Latin-1, and the server reads them as UTF-8."""
-    return text.encode().decode("latin-1")
+    return [(name, as_header(value)) for name, value in headers]

@@ -109,6 +109,7 @@ def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
         content_type=request.headers.get("Content-Type", JSON),
         only_reads=not request.writes,
         relay_timeout=_WATCH_SECONDS if request.is_watch else client.request_timeout,
+        headers={**request.headers, "Accept-Encoding": "identity" if request.is_watch else "gzip"},
     )
 
     def handle(reply: Any, _deadline: object) -> ProxiedReply:
@@ -117,9 +118,8 @@ def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
             return ProxiedReply(reply.status, b"", reply.headers, chunks)
         return ProxiedReply(reply.status, b"".join(chunks), reply.headers)
 
-    headers = {**request.headers, "Accept-Encoding": "identity" if request.is_watch else "gzip"}
     try:
-        return client.exchange(relayed, handle, headers=headers)
+        return client.exchange(relayed, handle)
     except Failure as failure:
         return ProxiedReply.of_status(HTTPStatus.BAD_GATEWAY, mask(failure.msg))
 

@@ -35,6 +35,7 @@ class Request:
     # For a request that is passed on for another program: how long the server may be silent. That program gets any
     # error status as it is, and decides whether to try again.
     relay_timeout: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def target(self) -> str:
@@ -51,6 +52,9 @@ class Request:
     def had_no_effect(self, error: ApiError) -> bool:
         """Whether a write that got this transient error can be sent again without looking first."""
         return error.status == HTTPStatus.TOO_MANY_REQUESTS
+
+    def on_error(self, error: ApiError, response: Response) -> None:
+        """Called for each error status, before any retry. It may add to the error, or raise it to make it final."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +99,11 @@ class HttpClient(ABC):
         return self.exchange(request, parsed, deadline)
 
     def exchange(
-        self,
-        request: Request,
-        handle: Callable[[Any, Deadline], Outcome],
-        deadline: Deadline | None = None,
-        headers: dict[str, str] | None = None,
+        self, request: Request, handle: Callable[[Any, Deadline], Outcome], deadline: Deadline | None = None
     ) -> Outcome:
         """Send a request, with retries and one renewal of a rejected token, and pass the unread reply to `handle`."""
         limit = deadline or Deadline(self.request_timeout)
-        headers = {"Accept": request.accept, "Accept-Encoding": "gzip", **(headers or {})}
+        headers = {"Accept": request.accept, "Accept-Encoding": "gzip", **request.headers}
         body = request.body
         if body is not None:
             headers["Content-Type"] = request.content_type
@@ -131,10 +131,11 @@ class HttpClient(ABC):
                 msg = f"Cannot {request.action}: {error} from {self.transport.server}."
                 unreachable = Failure("Unreachable", f"{msg} Check that {self.service} is up and reachable.")
                 raise TransientError(unreachable, may_have_happened=error.sent) from None
+            failure = self._api_error(response, request)
+            request.on_error(failure, response)
             if response.status == HTTPStatus.UNAUTHORIZED and not renewed:
                 renewed = True
                 return attempt(rejected=True)
-            failure = self._api_error(response, request)
             if not self._is_retryable(failure):
                 raise failure
             pause = retry_after(response.headers.get("Retry-After"))

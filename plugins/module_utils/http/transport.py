@@ -163,6 +163,11 @@ def basic_auth(username: str, password: str) -> str:
     return f"Basic {encoded}"
 
 
+def as_header(text: str) -> str:
+    """Python sends headers as Latin-1, and servers read them as UTF-8."""
+    return text.encode().decode("latin-1")
+
+
 def parse_address(
     text: str, default_scheme: str, role: str, schemes: tuple[str, ...] = ("http", "https")
 ) -> SplitResult:

@@ -32,6 +32,7 @@ FIELDS_OF_OLD_VERSION = re.compile(
     r"failed to (prune fields|convert (pruned|new|old|merged) object)|^(errors:\s+)?\.\S+: field not declared in schema"
 )
 DEFAULT_ACCOUNT_MISSING = re.compile('serviceaccount "default" not found')
+QUOTA_NEEDS_RESOURCES = re.compile("failed quota: .{0,999}must specify")
 MISSING_PREREQUISITE = re.compile(
     r'^namespaces "(?P<Namespace>[^"]+)" not found|serviceaccount "(?P<ServiceAccount>[^"]+)" not found'
     r'|no PriorityClass with name (?P<PriorityClass>\S+)|RuntimeClass "(?P<RuntimeClass>[^"]+)" not found'

@@ -88,6 +88,8 @@ SECRETS = APIResource("v1", "Secret", "secrets", namespaced=True)
 SERVICE = APIResource("v1", "Service", "services", namespaced=True)
 NAMESPACE = APIResource("v1", "Namespace", "namespaces", namespaced=False)
 DEPLOYMENT = APIResource("apps/v1", "Deployment", "deployments", namespaced=True)
+STATEFUL_SET = APIResource("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
+CLAIM = APIResource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 REPLICA_SET = APIResource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..kube.objects import Object, dig, group_and_kind, mappings
+from .marks import is_create_only
 
 ANNOTATION = "windlass.cluster/config-hash"
 # What restart_consumers puts in a pod template.
@@ -29,7 +30,8 @@ def stamped(objects: list[Object]) -> list[Object]:
     configs = {
         (obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj
         for obj in objects
-        if group_and_kind(obj) in CONFIGS
+        # The manifest of a create-only object says nothing about what the pods get, and may be random on each run.
+        if group_and_kind(obj) in CONFIGS and not is_create_only(obj)
     }
     return [_stamped(obj, configs) if group_and_kind(obj) in ROLLING else obj for obj in objects]
 

@@ -1,4 +1,4 @@
-"""The annotations with which an object asks not to be deleted, or not to be applied."""
+"""The annotations with which an object asks not to be deleted, updated or applied."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from ..kube.objects import Object, dig
 from .ownership import HELM_HOOK
 
 KEEP = "windlass.cluster/keep"
+CREATE_ONLY = "windlass.cluster/create-only"
 HELM_POLICY = "helm.sh/resource-policy"
 # The values with which Helm, Flux and Argo CD are told to keep an object.
 _OTHER_TOOLS = {
@@ -25,6 +26,11 @@ def keep_mark(obj: Object) -> str | None:
         if keeping & (_values(obj, "annotations", key) | _values(obj, "labels", key)):
             return key
     return None
+
+
+def is_create_only(obj: Object) -> bool:
+    """Whether a manifest is only for a first creation. As for `keep_mark`, any value but "false" counts."""
+    return bool(_values(obj, "annotations", CREATE_ONLY) - {"false"})
 
 
 def skipped_hook(obj: Object) -> str | None:

@@ -26,22 +26,27 @@ def pods_of(
     api_version: str | None = None,
 ) -> list[Object]:
     """At least one pod, the best to talk to first: ready before unready, staying before leaving, then the newest."""
-    client = session.client
-    namespace = client.scope(POD, namespace)
-    if name is None:
-        if not labels:
-            raise InvalidArguments("Name a pod or a workload, or give label_selectors.")
-        wanted, pods = f"matches {labels} in {namespace}", client.list(POD, namespace, labels).objects
-    else:
-        if "/" in name:
-            kind, _slash, name = name.partition("/")
-        ref = client.ref(POD if kind == "Pod" else session.discovery.resolve(kind, api_version), namespace, name)
-        found = client.get_existing(ref)
-        wanted, pods = f"belongs to {ref}", [found] if ref.resource.plural == "pods" else _behind(session, ref, found)
-    if not pods:
-        raise Failure("NotFound", f"No pod {wanted}.")
-    pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
-    return sorted(pods, key=lambda pod: (is_terminating(pod), not condition(pod, "Ready")))
+    if name is not None:
+        ref = ref_of(session, namespace, name, kind, api_version)
+        return pods_for(session, ref, session.client.get_existing(ref))
+    if not labels:
+        raise InvalidArguments("Name a pod or a workload, or give label_selectors.")
+    namespace = session.client.scope(POD, namespace)
+    return _best_first(session.client.list(POD, namespace, labels).objects, f"matches {labels} in {namespace}")
+
+
+def ref_of(
+    session: Session, namespace: str | None, name: str, kind: str = "Pod", api_version: str | None = None
+) -> Ref:
+    """A kind in the name, as in deploy/web, goes before `kind`."""
+    if "/" in name:
+        kind, _slash, name = name.partition("/")
+    return session.client.ref(POD if kind == "Pod" else session.discovery.resolve(kind, api_version), namespace, name)
+
+
+def pods_for(session: Session, ref: Ref, found: Object) -> list[Object]:
+    """As `pods_of`, for a pod, workload or Service that has been read."""
+    return _best_first([found] if ref.resource.plural == "pods" else _behind(session, ref, found), f"belongs to {ref}")
 
 
 def running_pod(session: Session, namespace: str | None, name: str | None, labels: str | None) -> Object:
@@ -49,12 +54,20 @@ def running_pod(session: Session, namespace: str | None, name: str | None, label
     pods = _candidates(session, namespace, name, labels)
     pod, phase = pods[0], dig(pods[0], "status", "phase")
     is_named = name is not None and name.rpartition("/")[2] == pod["metadata"]["name"]
-    if not is_named and (is_terminating(pod) or not condition(pod, "Ready")):
-        states = some([f"{other['metadata']['name']}: {health_of(other).message}" for other in pods], 3, "; ")
-        raise NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
+    if not (is_named or is_serving(pod)):
+        raise none_ready(pods)
     if has_ended(pod):
         raise NoPod("NoReadyPod", f"{Ref.of(POD, pod)} has ended ({phase}), so nothing can run in it.")
     return pod
+
+
+def is_serving(pod: Object) -> bool:
+    return bool(condition(pod, "Ready")) and not is_terminating(pod)
+
+
+def none_ready(pods: list[Object]) -> NoPod:
+    states = some([f"{pod['metadata']['name']}: {health_of(pod).message}" for pod in pods], 3, "; ")
+    return NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
 
 
 def current_pods(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
@@ -87,6 +100,13 @@ def _candidates(session: Session, namespace: str | None, name: str | None, label
         return pods_of(session, namespace, "Pod", name, labels)
     except Failure as failure:
         raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
+
+
+def _best_first(pods: list[Object], wanted: str) -> list[Object]:
+    if not pods:
+        raise Failure("NotFound", f"No pod {wanted}.")
+    pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
+    return sorted(pods, key=lambda pod: (is_terminating(pod), not condition(pod, "Ready")))
 
 
 def _behind(session: Session, ref: Ref, workload: Object) -> list[Object]:

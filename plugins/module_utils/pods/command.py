@@ -19,7 +19,7 @@ from ..kube.objects import POD, Object, Ref
 from ..text import MAX_LINES, count_lines
 from .choose import container_in, running_pod
 from .scratch import remove_abandoned, scratch_folder
-from .stream import ExecRequest, Stream, upgrade
+from .stream import ExecRequest, Stream, start_exec
 
 MAX_CAPTURED_BYTES = 64 * 2**20
 # The runtime ends a command's input as soon as its output is closed, which `cat > file` and `dd of=file` do at once.
@@ -117,7 +117,7 @@ class Container:
             query = {"command": command, "container": self.debug.name if self.debug else self.name, **channels}
             request = ExecRequest("GET", f"{self.pod.path}/exec", f"run a command in {self}", query)
             try:
-                return upgrade(client, request, ends_input, deadline)
+                return start_exec(client, request, ends_input, deadline)
             except ReplyLost as lost:
                 msg = f"{lost.msg} The command may have started, so it is not run again."
                 raise Failure("StreamLost", msg, changed=True) from None

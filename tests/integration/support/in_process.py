@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import tempfile
+import uuid
 from types import SimpleNamespace
 from unittest import mock
 
@@ -72,6 +73,7 @@ class Caller(Runner):
             get_search_path=lambda: [str(self.folder)],
             module_defaults=[],
             async_val=0,
+            _uuid=uuid.uuid4(),
             no_log=False,
         )
         shell = SimpleNamespace(tmpdir=str(self.folder), env_prefix=dict)

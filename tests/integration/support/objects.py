@@ -1,5 +1,7 @@
 """Small manifests for tests."""
 
+import os
+
 from tests.lab.image import IMAGE
 
 FOREVER = "sleep 100000"
@@ -20,6 +22,14 @@ def container(script=FOREVER, name="app", **fields):
 
 def pod_spec(*containers, **fields):
     return {"containers": list(containers) or [container()], "terminationGracePeriodSeconds": 0, **fields}
+
+
+def host_programs(*others):
+    """The mounts and volumes with which a container can run this machine's programs, and see the `others` paths."""
+    paths = {"/usr": "/usr", "/bin": "/usr/bin", "/lib": "/usr/lib", "/lib64": "/usr/lib64"}
+    paths = [pair for pair in (*paths.items(), *zip(others, others)) if os.path.exists(pair[1])]
+    mounts = [{"name": f"host-{n}", "mountPath": inside, "readOnly": True} for n, (inside, _out) in enumerate(paths)]
+    return mounts, [{"name": f"host-{n}", "hostPath": {"path": outside}} for n, (_in, outside) in enumerate(paths)]
 
 
 def pod(name="solo", spec=None, **metadata):

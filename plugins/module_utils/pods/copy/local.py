@@ -14,7 +14,7 @@ from ...errors import Failure
 from ...files import sha256
 from ...text import printable
 from ..scratch import SCRATCH_NAME, remove_abandoned
-from ..stream import CHUNK
+from ..web_socket import CHUNK
 from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, check_count
 
 

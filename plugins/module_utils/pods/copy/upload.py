@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import io
-import os
 import posixpath
 import shlex
 import tarfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from ...errors import Failure
 from ..command import Capture
 from ..scratch import scratch_name
-from ..stream import CHUNK
+from ..web_socket import CHUNK
 from .container import ContainerFiles, as_script, needing
 from .files import Files
+from .generated import END_OF_ARCHIVE, GeneratedInput, header_of, padding
 from .local import LocalFiles, transfer_digest
 from .plan import CopyPlan
 
@@ -35,8 +33,9 @@ tar -x -o -f - -C "$s" && . "$s/finish"
 def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_change: Callable[[], None]) -> None:
     """Write what the plan lists. `on_change` is called if anything has changed, or may have."""
     archive, output = _Archive(plan, source, container), Capture()
+    stdin = GeneratedInput(archive.generate, archive.size)
     try:
-        container.run(["-c", _RECEIVE, "sh", archive.scratch], archive, output, Capture())
+        container.run(["-c", _RECEIVE, "sh", archive.scratch], stdin, output, Capture())
     except Failure as failure:
         may_have_finished = archive.is_sent and failure.reason in ("StreamLost", "Timeout")
         if may_have_finished or _VERIFIED.encode() in output.getvalue():
@@ -45,9 +44,7 @@ def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_cha
     on_change()
 
 
-class _Archive(io.BytesIO):
-    """Made as it is read. It can only be measured, and read again from its start."""
-
+class _Archive:
     def __init__(self, plan: CopyPlan, source: LocalFiles, container: ContainerFiles) -> None:
         self._plan = plan
         self._source = source
@@ -64,36 +61,27 @@ class _Archive(io.BytesIO):
             for number, paths in enumerate(self._by_folder.values())
             for path in paths
         }
-        self.seek(0)
+        self.is_sent = False
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.is_sent, self._chunks, self._pending = False, self._generate(), b""
-        if whence != os.SEEK_END:
-            return 0
+    def size(self) -> int:
         sizes = {self._staged[path]: status.size for path, status in self._plan.files.items()}
         sizes["finish"] = len(self._script("0" * 32))
-        return sum(len(_header(name, size)) + size + len(_padding(size)) for name, size in sizes.items()) + 1024
+        members = (len(_header(name, size)) + size + len(padding(size)) for name, size in sizes.items())
+        return sum(members) + len(END_OF_ARCHIVE)
 
-    def read(self, size: Any = -1) -> bytes:
-        data = self._pending
-        while len(data) < size and (chunk := next(self._chunks, None)) is not None:
-            data += chunk
-        self._pending = data[size:]
-        return data[:size]
-
-    def _generate(self) -> Iterator[bytes]:
-        digest = transfer_digest()
+    def generate(self) -> Iterator[bytes]:
+        digest, self.is_sent = transfer_digest(), False
         for path, status in self._plan.files.items():
             yield _header(self._staged[path], status.size)
             for chunk in self._source.read(self._plan.sources[path], status):
                 digest.update(chunk)
                 yield chunk
-            yield _padding(status.size)
+            yield padding(status.size)
         script = self._script(digest.hexdigest())
         yield _header("finish", len(script))
         self.is_sent = True
         yield from (script[start : start + CHUNK] for start in range(0, len(script), CHUNK))
-        yield _padding(len(script)) + bytes(1024)
+        yield padding(len(script)) + END_OF_ARCHIVE
 
     def _script(self, checksum: str) -> bytes:
         """The script that verifies the unpacked files and renames them into place."""
@@ -133,8 +121,4 @@ class _Archive(io.BytesIO):
 def _header(name: str, size: int) -> bytes:
     member = tarfile.TarInfo(name)
     member.size, member.mode, member.mtime = size, 0o600, int(time.time())
-    return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
-
-
-def _padding(size: int) -> bytes:
-    return bytes(-size % tarfile.BLOCKSIZE)
+    return header_of(member)

@@ -1,0 +1,65 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+import shlex
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ..module_utils.daemon import start_daemon
+from ..module_utils.run_cache import key_of
+from ..module_utils.task import Result
+from ..modules.port_forward import MODULE
+from ..plugin_utils import compat
+from ..plugin_utils.action import TaskAction
+from ..plugin_utils.controller_files import ControllerFiles
+
+# It ends when the forwarder no longer reads the pipe, or the controller no longer reads its output.
+_HOLD = "exec 3>{}; while echo >&3 && echo; do sleep 1; done"
+
+
+class ActionModule(TaskAction):
+    module = MODULE
+    _supports_async = False
+
+    def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
+        result = super().run(tmp, task_vars)
+        if pipe := result.pop("lease", None):
+            controller = (multiprocessing.parent_process() or multiprocessing.current_process()).pid
+            start_daemon(lambda: self._hold(pipe, controller or 0))
+        return result
+
+    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+        """Ansible makes a temporary folder of a random name for each run."""
+        return {**arguments, "_run_id": key_of(constants.DEFAULT_LOCAL_TMP)[:16]}
+
+    def _hold(self, pipe: str, controller: int) -> None:
+        """Hold the forwarder's pipe open through the task's connection, for as long as Ansible's main process runs."""
+
+        def watch() -> None:
+            while _is_running(controller):
+                time.sleep(0.1)
+            os.killpg(0, signal.SIGKILL)
+
+        self._display.verbosity = 0
+        threading.Thread(target=watch, daemon=True).start()
+        compat.run_on_host(self, _HOLD.format(shlex.quote(pipe)))
+
+
+def _is_running(process: int) -> bool:
+    """One that has ended, but that its parent has not waited for yet, is not."""
+    try:
+        os.kill(process, 0)
+    except OSError:
+        return False
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    return True

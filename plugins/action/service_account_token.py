@@ -1,0 +1,8 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from ..modules.service_account_token import MODULE
+from ..plugin_utils.action import TaskAction
+
+
+class ActionModule(TaskAction):
+    module = MODULE

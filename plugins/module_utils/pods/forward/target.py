@@ -1,0 +1,62 @@
+"""From a name and a port to the pod and port that a connection is to reach at this moment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...cluster.session import Session
+from ...errors import Failure, InvalidArguments
+from ...health.check import health_of
+from ...kube.objects import POD, SERVICE, Object, Ref, dig, is_terminating, mappings
+from ..choose import NoPod, is_serving, none_ready, pods_for
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    pod: Ref
+    port: int
+
+    def __str__(self) -> str:
+        return f"port {self.port} of {self.pod}"
+
+
+def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
+    """`port` is a number or a name, of the Service if `ref` is one. None stands for the only one."""
+    try:
+        found = session.client.get_existing(ref)
+        if ref.resource == SERVICE:
+            port = str(_port_in(mappings(found["spec"].get("ports")), "port", port, ref)["targetPort"])
+        pods = pods_for(session, ref, found)
+    except Failure as failure:
+        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
+    running = [pod for pod in pods if dig(pod, "status", "phase") == "Running"]
+    if ref.resource == POD and not running:
+        raise NoPod("NoReadyPod", f"{ref} is not running: {health_of(found).message.rstrip('.')}.")
+    if ref.resource != POD:
+        takes_unready = dig(found, "spec", "publishNotReadyAddresses")
+        running = [pod for pod in running if is_serving(pod) or (takes_unready and not is_terminating(pod))]
+    if not running:
+        raise none_ready(pods)
+    if port and port.isdecimal():
+        return Endpoint(Ref.of(POD, running[0]), int(port))
+    # During a rollout, or behind a wide selector, only some of the pods have a port of that name.
+    pod = next((pod for pod in running if port in [each.get("name") for each in _container_ports(pod)]), running[0])
+    chosen = Ref.of(POD, pod)
+    return Endpoint(chosen, _port_in(_container_ports(pod), "containerPort", port, chosen)["containerPort"])
+
+
+def _container_ports(pod: Object) -> list[Object]:
+    sidecars = [each for each in mappings(pod["spec"].get("initContainers")) if each.get("restartPolicy") == "Always"]
+    return [port for container in (*pod["spec"]["containers"], *sidecars) for port in mappings(container.get("ports"))]
+
+
+def _port_in(declared: list[Object], number_key: str, wanted: str | None, owner: Ref) -> Object:
+    ports = [port for port in declared if port.get("protocol", "TCP") == "TCP"]
+    matching = [port for port in ports if wanted in (None, str(port[number_key]), port.get("name"))]
+    if len(matching) == 1 or (matching and wanted):
+        return matching[0]
+    known = ", ".join(
+        f"{port[number_key]} ({port['name']})" if "name" in port else str(port[number_key]) for port in ports
+    )
+    problem = f"{owner} has no TCP port {wanted}" if wanted else f"Say which port of {owner} to reach"
+    raise InvalidArguments(f"{problem}. It declares {known or 'none for TCP'}.")

@@ -1,0 +1,215 @@
+"""The steps of saving a volume and of restoring it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..errors import Failure, InvalidArguments
+from ..kube.objects import POD, Object, Ref, dig, is_terminating, uid_of
+from ..pods.command import Container
+from ..pods.scratch import remove_abandoned, scratch_folder
+from ..signals import Interrupted
+from ..text import printable, some
+from .archive import COMPRESSED_SUFFIXES, InvalidArchive, read_listing
+from .claims import Claim
+from .downtime import Downtime
+from .helper_pod import HelperPod
+from .listing import TOP, Listing, below_top, differences, has_data
+from .mounted import MountedVolume
+from .pod_manifest import MOUNT_PATH
+
+_PRIVATE = 0o600
+
+
+@dataclass
+class VolumeBackup:
+    """Afterwards `listing` is what the archive holds, and `differences` is how the volume differed from it before."""
+
+    claim: Claim
+    helper: HelperPod
+    downtime: Downtime
+    path: str
+    may_replace: bool
+    timeout: float
+    on_change: Callable[[], None]
+    listing: Listing = field(default_factory=dict)
+    differences: list[str] = field(default_factory=list)
+
+    def save(self) -> None:
+        path, found = os.path.realpath(self.path), self._read_claim()
+        if dig(found, "status", "phase") != "Bound":
+            raise Failure("NotFound", f"{self.claim.ref} has no volume yet, so there is nothing to save.")
+        folder, old = os.path.dirname(path), self._old_listing(path)
+        if remove_abandoned([folder], dry_run=self._check_mode):
+            self.on_change()
+        if self._check_mode:
+            self._create_helper(found, read_only=True)
+            self.downtime.stop()
+            self._predict(lambda volume: self._needs_saving(volume, old, path))
+            return
+        os.makedirs(folder, exist_ok=True)
+        with scratch_folder(folder) as scratch:
+            volume, draft = self._mounted(found, read_only=True), os.path.join(scratch, "archive")
+            self.downtime.stop()
+            if self._needs_saving(volume, old, path):
+                complaints = volume.pack(self.listing, draft, self.path.endswith(COMPRESSED_SUFFIXES))
+                # The caller starts them again in any case, and reports a failure. It must not cost the archive.
+                with contextlib.suppress(Failure):
+                    self.downtime.start(self.helper.is_ours)
+                self._verify(draft, complaints)
+                os.replace(draft, path)
+                self.on_change()
+
+    def restore(self) -> None:
+        found = self._read_claim()
+        if not os.path.exists(self.path):
+            raise Failure("NotFound", f"There is no archive {printable(self.path)} on the host that runs this task.")
+        self.listing = read_listing(self.path)
+        if self._check_mode:
+            self._create_helper(found, read_only=False)
+            if self._predict(self._needs_restoring):
+                self.downtime.stop()
+            return
+        volume = self._mounted(found, read_only=False)
+        if volume.remove_leftovers():
+            self.on_change()
+        if self._needs_restoring(volume):
+            self.downtime.stop()
+            self._replace_data(volume)
+            self.downtime.start(self.helper.is_ours)
+            volume.remove_leftovers()
+
+    @property
+    def _check_mode(self) -> bool:
+        return self.claim.session.check_mode
+
+    def _read_claim(self) -> Object:
+        found = self.claim.session.client.get_existing(self.claim.ref)
+        if dig(found, "spec", "volumeMode") == "Block":
+            raise InvalidArguments(f"{self.claim.ref} is a raw block device, which has no files.")
+        if is_terminating(found):
+            raise Failure("Terminating", f"{self.claim.ref} is being deleted, so no new pod can mount it.")
+        return found
+
+    def _create_helper(self, found: Object, read_only: bool) -> None:
+        """Create the pod while the app's still shows which node has the volume."""
+        users = self.claim.users()
+        is_exclusive = users and "ReadWriteOncePod" in found["spec"]["accessModes"]
+        if is_exclusive:
+            self._refuse_users(users, "only one pod at a time can mount it")
+        templates = [workload["spec"]["template"] for workload in self.downtime.workloads.values()]
+        templates.sort(key=lambda template: not self.claim.volumes_in(template))
+        self.helper.create(next(iter(users + templates), None), read_only)
+        if is_exclusive:
+            self.downtime.stop()
+
+    def _mounted(self, found: Object, read_only: bool) -> MountedVolume:
+        self._create_helper(found, read_only)
+        container = self.helper.running(is_bound=dig(found, "status", "phase") == "Bound")
+        return MountedVolume(container, MOUNT_PATH, self.claim.ref, self.timeout)
+
+    def _predict(self, needs_work: Callable[[MountedVolume], bool]) -> bool:
+        """Check mode starts no pod, so it looks through a container that has the whole volume, if there is one."""
+        session = self.claim.session
+        containers = [
+            (Container(session, Ref.of(POD, pod), container["name"]), mount["mountPath"])
+            for pod in self.claim.users()
+            for container, mount in self.claim.mounts_in(pod)
+            if dig(pod, "status", "phase") == "Running" and not {"subPath", "subPathExpr"} & mount.keys()
+        ]
+        for container, folder in containers[:3]:
+            try:
+                is_needed = needs_work(MountedVolume(container, folder, self.claim.ref, self.timeout))
+                break
+            except Failure as failure:
+                if failure.reason not in ("CopyFailed", "MissingProgram", "ExecFailed", "BadRequest"):
+                    raise
+        else:
+            is_needed = True
+            session.warn(f"No running pod can show the files of {self.claim.ref}, so check mode assumes a change.")
+        if is_needed:
+            self.on_change()
+        return is_needed
+
+    def _old_listing(self, path: str) -> Listing:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InvalidArguments(f"{printable(self.path)} is not a file.")
+        with contextlib.suppress(FileNotFoundError, InvalidArchive):
+            return read_listing(path)
+        return {}
+
+    def _needs_saving(self, volume: MountedVolume, old: Listing, path: str) -> bool:
+        volume.check_whole()
+        self.listing = volume.listing()
+        if has_data(old) and not (has_data(self.listing) or self.may_replace):
+            raise Failure(
+                "NotEmpty",
+                f"{self.claim.ref} has no files, and {printable(self.path)} may be the only copy of those it had. "
+                "Restore it, or save to another path. To overwrite it all the same, set replace.",
+            )
+        if not (self._check_mode and differences(self.listing, old)):
+            self.listing = volume.with_checksums(self.listing)
+        self.differences = differences(self.listing, old)
+        if not self.differences and stat.S_IMODE(os.stat(path).st_mode) != _PRIVATE:
+            if not self._check_mode:
+                os.chmod(path, _PRIVATE)
+            self.on_change()
+        return bool(self.differences)
+
+    def _verify(self, draft: str, complaints: str) -> None:
+        """Two readings of the volume that agree show a state that it really had."""
+        if found := differences(self.listing, read_listing(draft)):
+            cause = f"tar said: {complaints}." if complaints else ""
+            raise Failure(
+                "CopyFailed",
+                f"Nothing was saved, because two readings of the volume of {self.claim.ref} differ: "
+                f"{some(found, 3, '; ')}. Name what writes to it in stop. {cause}".rstrip(),
+            )
+
+    def _needs_restoring(self, volume: MountedVolume) -> bool:
+        volume.check_whole()
+        present, wanted = below_top(volume.listing()), below_top(self.listing)
+        self.differences = differences(present, wanted) or differences(volume.with_checksums(present), wanted)
+        if self.differences and has_data(present) and not self.may_replace:
+            raise Failure(
+                "NotEmpty",
+                f"{self.claim.ref} has other data than the archive: {some(self.differences, 3, '; ')}. "
+                "To delete that data and restore, set replace.",
+            )
+        if self.differences and present:
+            self._refuse_users(self._writers(), "it would lose the files that it has open")
+        return bool(self.differences)
+
+    def _replace_data(self, volume: MountedVolume) -> None:
+        may_be_exchanging = False
+        try:
+            volume.unpack(self.path, self.listing)
+            # An operator may have started them again.
+            if (writers := self._writers()) and below_top(volume.listing()):
+                self._refuse_users(writers, "it would lose the files that it has open", after_stop=True)
+            may_be_exchanging = True
+            volume.exchange(self.listing.get(TOP), self.may_replace)
+        except (Failure, Interrupted) as error:
+            if may_be_exchanging and getattr(error, "reason", None) != "CopyFailed":
+                self.on_change()
+                raise
+            with contextlib.suppress(Failure):
+                # Ansible may not wait long after a signal. Otherwise the app should first get its free space back.
+                if isinstance(error, Interrupted):
+                    self.downtime.start(self.helper.is_ours)
+                volume.remove_leftovers()
+            raise
+        self.on_change()
+
+    def _writers(self) -> list[Object]:
+        return [pod for pod in self.claim.users() if self.claim.is_writable_in(pod)]
+
+    def _refuse_users(self, users: list[Object], why: str, after_stop: bool = False) -> None:
+        stopping = set() if after_stop or not users else {uid_of(pod) for pod in self.downtime.pods()}
+        if others := [pod["metadata"]["name"] for pod in users if uid_of(pod) not in stopping]:
+            advice = "Something has started it again." if after_stop else "Name its workload in stop, or delete it."
+            raise Failure("InUse", f"The pod {some(others, 3)} uses {self.claim.ref}, and {why}. {advice}")

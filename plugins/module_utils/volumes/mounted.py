@@ -1,0 +1,171 @@
+"""A volume as a container has it mounted: list it, pack it, and exchange its data for an archive's."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shlex
+import stat
+import tarfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ..errors import Failure
+from ..kube.objects import Ref
+from ..pods.command import Capture, Container
+from ..pods.copy.container import ContainerFiles, as_script, needing
+from ..pods.copy.generated import GeneratedInput
+from ..text import clip, some
+from .archive import final_folders, unpackable, write_archive
+from .listing import DISCARDED, LEFT_OUT, NEW, OLD, TOP, Entry, Listing, below_top, check_count, differences
+
+_PRUNED = rf"\( {' -o '.join(f'-path ./{name}' for name in LEFT_OUT)} \) -prune -o"
+# A name can hold any character, but no path here has a double slash.
+_STATUS_FORMAT = "%f %u %g %s %Y %n//"
+_STATUS = re.compile(rb"([0-9a-f]+) (\d+) (\d+) (\d+) (-?\d+) (.*?)//\n", re.DOTALL)
+_TARGETS = r"""for f; do printf '%s\0' "$f"; readlink "$f"; printf '\0'; done"""
+_CHECKSUMS = r"""printf '%s//' "$@"; printf '\0'; md5sum "$@" || exit; printf '\0'"""
+# Moves what is at the top of one folder to another.
+_MOVE = rf"""
+move() (
+  cd "$1" && find . -mindepth 1 -maxdepth 1 {_PRUNED} -exec sh -c 'to=$1; shift; mv "$@" "$to"' sh "$2" {{}} +
+)
+"""
+# It goes on when the stream is cut, and it puts the old data back when a rename fails.
+_EXCHANGE = f"""
+trap '' HUP PIPE
+mkdir -m 700 {OLD}
+move . {OLD}/ || {{ move {OLD} ../ && rmdir {OLD}; exit 1; }}
+move {NEW} ../ || {{ move . {NEW}/ && move {OLD} ../ && rmdir {OLD}; exit 1; }}
+mv {OLD} {DISCARDED}
+"""
+
+
+class MountedVolume(ContainerFiles):
+    def __init__(self, container: Container, folder: str, claim: Ref, timeout: float) -> None:
+        super().__init__(container, timeout)
+        self._enter, self._claim = f"cd {shlex.quote(folder)}", claim
+
+    def __str__(self) -> str:
+        return f"the volume of {self._claim}"
+
+    def check_whole(self) -> None:
+        if self.output([self._enter, f"[ ! -e {OLD} ] || echo found"], []):
+            raise Failure(
+                "Conflict",
+                f"A restore of {self} was cut off while it exchanged the data. Old data is in its folder {OLD}, new "
+                f"data in {NEW}, and the rest of one of them at its top. Put one together there, and remove {OLD}.",
+            )
+
+    def listing(self, folder: str = TOP) -> Listing:
+        """Without the files' checksums. Sockets are left out, since no archive can hold one."""
+        lines = self._found(folder, f"! -type s -exec stat -c '{_STATUS_FORMAT}'", ["stat"])
+        fields = os.fsdecode(self._found(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"])).split("\0")
+        targets = {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}
+        listing = {}
+        for line in _STATUS.finditer(lines):
+            name, (uid, gid, size, mtime) = os.fsdecode(line[6]), map(int, line.group(2, 3, 4, 5))
+            listing[name] = Entry.of(int(line[1], 16), uid, gid, size, mtime, targets.get(name))
+        return listing
+
+    def with_checksums(self, listing: Listing, folder: str = TOP) -> Listing:
+        batches = self._found(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
+        checksums: dict[str, str] = {}
+        for names, output in zip(batches[::2], batches[1::2]):
+            checksums.update(self.parse_checksums(output, os.fsdecode(names).split("//")[:-1], 32))
+        return {
+            name: entry._replace(content=checksums.get(name, "")) if stat.S_ISREG(entry.mode) else entry
+            for name, entry in listing.items()
+        }
+
+    def pack(self, listing: Listing, path: str, is_compressed: bool) -> str:
+        """Write an archive, and return what tar has complained of. Only a comparison shows whether it is whole."""
+        script, complaints = as_script([needing(["tar"]), self._enter, "tar -c -f - . || :"]), Capture()
+        reading, writing = os.pipe()
+
+        def write() -> None:
+            with open(reading, "rb") as stream:
+                write_archive(stream, listing, path, is_compressed)
+
+        with ThreadPoolExecutor(1) as threads:
+            writer = threads.submit(write)
+            try:
+                with open(writing, "wb") as pipe:
+                    self.run(["-s"], io.BytesIO(script), pipe, complaints)
+            except (Failure, OSError):
+                # A full disk ends the writer first, and that breaks the pipe.
+                if isinstance(error := writer.exception(), OSError):
+                    raise error from None
+                raise
+        words = clip("; ".join(complaints.getvalue().decode(errors="replace").splitlines()[-3:]))
+        try:
+            writer.result()
+        except tarfile.TarError as error:
+            msg = (
+                f"Nothing was saved: the tar of {self} broke off ({words or error}). If an app writes to it, use stop."
+            )
+            raise Failure("CopyFailed", msg) from None
+        return words
+
+    def unpack(self, path: str, listing: Listing) -> None:
+        """Unpack the archive beside the old data, and verify it there."""
+        self.output([self._enter, f"mkdir -m 700 {NEW}"], ["tar", "mkdir", "mv", "rm", "rmdir", "chown", "chmod"])
+        self._untar(lambda: unpackable(path, listing))
+        # Busybox gives no link its owner.
+        links = defaultdict(list)
+        for name, entry in listing.items():
+            if stat.S_ISLNK(entry.mode):
+                links[f"{entry.uid}:{entry.gid}"].append(name)
+        lines = [f"chown -h {owner}{words} || :" for owner, names in links.items() for words in self.batches(names)]
+        self.output([self._enter, f"cd {NEW}", *lines], [])
+        self._untar(lambda: final_folders(listing))
+        unpacked = self.with_checksums(self.listing(NEW), NEW)
+        if found := differences(below_top(unpacked), below_top(listing)):
+            is_about_owners = any(
+                listing[name][1:3] != unpacked[name][1:3] for name in unpacked.keys() & listing.keys()
+            )
+            advice = " Only root can give files away, where the namespace and the volume let it." * is_about_owners
+            raise Failure("CopyFailed", f"The old data stays, because once unpacked, {some(found, 3, '; ')}.{advice}")
+
+    def exchange(self, top: Entry | None, may_replace: bool) -> None:
+        """Put the unpacked data in place of the old. The volume's own folder gets the owner and mode of `top`."""
+        complaint = "echo 'the volume has got other data meanwhile' >&2; exit 1"
+        guard = [] if may_replace else [f'[ -z "$(find . {_PRUNED} ! -type d -print)" ] || {{ {complaint}; }}']
+        own = [f"chown {top.uid}:{top.gid} . && chmod {stat.S_IMODE(top.mode):05o} . || :"] if top else []
+        self.output([self._enter, _MOVE, *guard, _EXCHANGE, *own], [])
+
+    def remove_leftovers(self) -> bool:
+        """Remove what a restore no longer needs, and return whether there was anything."""
+        remove = 'rm -rf "$f" || { chmod -R u+rwx "$f"; rm -rf "$f"; }'
+        loop = f'for f in {NEW} {DISCARDED}; do if [ -e "$f" ]; then echo found; {remove}; fi; done'
+        return bool(self.output([self._enter, f"[ ! -e {OLD} ] || exit 0", loop], []))
+
+    def _untar(self, generate: Callable[[], Iterator[bytes]]) -> None:
+        script = f"{self._enter} && tar -x -p -f - -C {NEW}"
+        self.run(["-c", script], GeneratedInput(generate), Capture(), Capture())
+
+    def _found(self, folder: str, action: str, programs: list[str]) -> bytes:
+        script = [needing(["find", *programs]), self._enter, f"cd {folder}", f"find . {_PRUNED} {action} {{}} +"]
+        output = _Counted(self)
+        self.run(["-s"], io.BytesIO(as_script(script)), output, Capture())
+        return output.getvalue()
+
+
+class _Counted(io.BytesIO):
+    """Holds a listing of up to the greatest number of files."""
+
+    def __init__(self, volume: MountedVolume) -> None:
+        super().__init__()
+        self._volume, self._count = volume, 0
+
+    def write(self, data: Any) -> int:
+        self._count += data.count(b"//\n")
+        check_count(self._count, self._volume)
+        return super().write(data)
+
+
+def _shell(script: str) -> str:
+    return f"sh -c {shlex.quote(script)} sh"

@@ -1,0 +1,233 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_secret
+short_description: Keep a Secret whose passwords are generated once
+version_added: 0.3.0
+author: Windlass contributors (@windlass)
+description:
+  - Sets the keys in O(values), and gives each key in O(generate) a random value if the Secret lacks it. All other keys
+    stay. The Secret itself is the only state.
+  - Hosts that run the task at once agree on one value.
+  - No value is in the result or the diff. Read them with the P(windlass.cluster.secret#lookup) lookup.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+  - windlass.cluster.manifests.restart_consumers
+  - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
+  - windlass.cluster.wait.fail_fast
+attributes:
+  check_mode: {description: Predicts which keys would be written., support: full}
+  diff_mode: {description: Shows which keys differ., support: full}
+options:
+  name:
+    description: The Secret's name.
+    type: str
+    required: true
+  namespace:
+    description: Its namespace. By default the context's.
+    type: str
+  values:
+    description: The keys to set, each with its text. Put a number in quotes.
+    type: dict
+    default: {}
+  generate:
+    description:
+      - The keys to generate. Each has a dict, which may be empty, with C(length) and C(characters).
+      - By default a value has 32 characters, which are ASCII letters and digits.
+      - A key that exists keeps its value, also if its settings have changed. An empty one fails the task.
+    type: dict
+    default: {}
+  rotate:
+    description: The keys of O(generate) to generate again.
+    type: list
+    elements: str
+    default: []
+  rotation_id:
+    description:
+      - A key in O(rotate) is generated again only if its last rotation had another ID. With a text such as
+        V(2027-spring), O(rotate) can stay in the playbook.
+      - By default the task has a new ID in each run, which all its hosts and retries share.
+    type: str
+  type:
+    description: The Secret's type, such as V(kubernetes.io/basic-auth). A new one is V(Opaque) by default.
+    type: str
+  labels:
+    description: Labels to set.
+    type: dict
+    default: {}
+  annotations:
+    description: Annotations to set.
+    type: dict
+    default: {}
+  wait:
+    description: With O(restart_consumers), wait until the restarted workloads are ready.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Give the database a password, once
+  windlass.cluster.k8s_secret:
+    name: db
+    namespace: shop
+    values: {username: shop}
+    generate:
+      password: {length: 32}
+
+- name: Replace that password, and restart what uses it
+  windlass.cluster.k8s_secret:
+    name: db
+    namespace: shop
+    generate:
+      password: {length: 32}
+    rotate: [password]
+    restart_consumers: true
+"""
+
+RETURN = r"""
+generated: {description: The keys that this task generated or rotated., returned: always, type: list, elements: str}
+updated: {description: The keys of O(values) that it added or changed., returned: always, type: list, elements: str}
+restarted:
+  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  returned: with O(restart_consumers)
+  type: list
+  elements: str
+diagnosis:
+  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  returned: when the wait fails
+  type: list
+  elements: dict
+"""
+
+import secrets
+import string
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.apply.context import ApplyContext
+from ..module_utils.apply.options import ApplyOptions
+from ..module_utils.apply.pipeline import Pipeline
+from ..module_utils.connect import open_session
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.kube.objects import SECRETS, Ref, dig
+from ..module_utils.manifests.load import Manifest
+from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import keep_readable, some
+from ..module_utils.wait.options import WaitOptions
+from ..module_utils.write.generated_keys import GenerateOnce
+from ..module_utils.write.report import Report
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    **options.WAIT_ONLY,
+    "name": {"type": "str", "required": True},
+    "namespace": {"type": "str"},
+    "values": {"type": "dict", "default": {}, **options.PAYLOAD},
+    "generate": {"type": "dict", "default": {}, **options.SHOWN},
+    "rotate": {"type": "list", "elements": "str", "default": []},
+    "rotation_id": {"type": "str"},
+    "type": {"type": "str"},
+    "labels": {"type": "dict", "default": {}, **options.SHOWN},
+    "annotations": {"type": "dict", "default": {}, **options.SHOWN},
+    "restart_consumers": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": True},
+}
+_GENERATE_OPTIONS: options.Options = {
+    "length": {"type": "int", "default": 32},
+    "characters": {"type": "str", "default": string.ascii_letters + string.digits},
+}
+_LONGEST = 65536
+
+
+def run(task: Task) -> Result:
+    """Write the Secret through the pipeline, and report the names of the keys that changed."""
+    params = {**task.params, **{name: task.params[name] or {} for name in ("values", "generate", "rotate")}}
+    _check(params)
+    new_values = {key: _generated(key, settings) for key, settings in params["generate"].items()}
+    session, report = open_session(task), Report(params, task.diff_mode)
+    ref = session.client.ref(SECRETS, params["namespace"], params["name"])
+    # A user's name is often the namespace's too.
+    keep_readable([f"{ref.namespace}/"])
+    try:
+        Pipeline(ApplyContext(session, _choices(params), report)).apply([_manifest(ref, params, new_values)])
+    finally:
+        outcome = report.by_object()
+        written = [
+            key
+            for change in report.changes
+            for key, value in sorted((dig(change.after, "data") or {}).items())
+            if dig(change.before, "data", key) != value
+        ]
+        task.partial_result = {
+            **{key: outcome[key] for key in ("changed", "diff", "restarted") if key in outcome},
+            "generated": [key for key in written if key in new_values],
+            "updated": [key for key in written if key in params["values"]],
+        }
+    return {}
+
+
+def _check(params: dict[str, Any]) -> None:
+    values, generate = params["values"], params["generate"]
+    if both := sorted(values.keys() & generate.keys()):
+        raise InvalidArguments(f"{some(both)} is in both values and generate. Keep it in one of them.")
+    if unknown := [key for key in params["rotate"] if key not in generate]:
+        raise InvalidArguments(f"rotate has {some([repr(key) for key in unknown])}, which is not a key of generate.")
+    if params["rotate"] and not params["rotation_id"]:
+        raise InvalidArguments("rotation_id is empty. Give it a value, or leave it out to rotate in each run.")
+    # YAML reads 0123 as 83 and 1.10 as 1.1, so such a value may no longer be what was typed.
+    if not_text := [key for key, value in values.items() if not isinstance(value, str)]:
+        raise InvalidArguments(f"values: {some(not_text)} must be text. Put it in quotes, or use the filter string.")
+
+
+def _generated(key: str, given: Any) -> str:
+    if not (given is None or isinstance(given, dict)):
+        raise InvalidArguments(f"generate: {key} must be a dict, such as {{length: 32}}.")
+    settings = options.validated(f"generate: {key}", _GENERATE_OPTIONS, given or {})
+    length, characters = settings["length"] or 0, sorted(set(settings["characters"] or ""))
+    if not (0 < length <= _LONGEST and len(characters) > 1):
+        raise InvalidArguments(f"generate: {key} needs a length from 1 to {_LONGEST:,}, and two characters or more.")
+    return "".join(secrets.choice(characters) for _position in range(length))
+
+
+def _manifest(ref: Ref, params: dict[str, Any], new_values: dict[str, str]) -> Manifest:
+    maps = {name: options.strings(params[name], name) for name in ("labels", "annotations") if params[name]}
+    secret = {
+        "apiVersion": SECRETS.api_version,
+        "kind": SECRETS.kind,
+        "metadata": {"name": ref.name, "namespace": ref.namespace, **maps},
+        "data": {},
+        "stringData": {**params["values"], **new_values},
+        **({"type": params["type"]} if params["type"] else {}),
+    }
+    return Manifest("values", secret, inline=True)
+
+
+def _choices(params: dict[str, Any]) -> ApplyOptions:
+    strategy = GenerateOnce(
+        generated=frozenset(params["generate"]),
+        rotate=frozenset(params["rotate"]),
+        rotation_id=params["rotation_id"] or "",
+    )
+    return ApplyOptions(
+        strategy,
+        WaitOptions.from_options(params),
+        params["wait"],
+        dry_run_first=False,
+        staged=False,
+        protect_data=False,
+        owns_objects=False,
+        check_resource_version=False,
+        restart_consumers=params["restart_consumers"],
+    )
+
+
+MODULE = Module(run, OPTIONS, on_failure={"generated": [], "updated": []})
+
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,173 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: port_forward
+short_description: Let later tasks reach a port in the cluster
+version_added: 0.3.0
+author: Windlass contributors (@windlass)
+description:
+  - Listens on a loopback port of the host that runs the task, until O(state=stopped) or the end of the Ansible run,
+    however that ends. It never reports a change.
+  - Each connection has a stream of its own to a pod that is chosen anew, so a reset or a restarted pod ends only the
+    connections that were open. While no pod is ready, a new connection waits for up to O(request_timeout).
+  - The same task, run again or for another host in the same place, gets the same forward.
+notes:
+  - While it lasts, every user of that host can connect to the port.
+  - A connection that fails is reset. The next task for that forward, such as the one that stops it, warns of the cause.
+  - It cannot run with C(async), and does not need to.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+attributes:
+  check_mode: {description: Forwards as in a real run. A missing pod is only a warning., support: full}
+  diff_mode: {description: Shows no diff., support: none}
+options:
+  name:
+    description:
+      - A Service or workload, such as V(svc/postgres) or V(deploy/web), to reach one of its ready pods.
+      - Or a pod's name, to reach it even if it is not ready.
+    type: str
+  namespace:
+    description: Its namespace. By default the context's.
+    type: str
+  port:
+    description: The number or name of a TCP port, for a Service one of its own. By default the only one it declares.
+    type: str
+  local_port:
+    description: The port to listen on. By default a free one.
+    type: int
+  state:
+    description: V(stopped) ends this run's forwards that match O(name), O(port) and O(local_port), as far as given.
+    type: str
+    choices: [started, stopped]
+    default: started
+  _run_id:
+    description: Set by the collection itself, to tell the forwards of one Ansible run from those of another.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Reach the app
+  windlass.cluster.port_forward:
+    namespace: shop
+    name: deploy/web
+    port: 8080
+  register: web
+
+- name: Show where any other module can connect
+  ansible.builtin.debug:
+    msg: "http://{{ web.host }}:{{ web.port }}/"
+
+- name: Close it before the run ends
+  windlass.cluster.port_forward:
+    local_port: "{{ web.port }}"
+    state: stopped
+"""
+
+RETURN = r"""
+host: {description: The address to connect to., returned: when started, type: str, sample: 127.0.0.1}
+port: {description: The port to connect to., returned: when started, type: int}
+stopped: {description: The local ports that were closed., returned: when stopped, type: list, elements: int}
+"""
+
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.cluster.session import Session
+from ..module_utils.connect import open_session
+from ..module_utils.errors import InvalidArguments
+from ..module_utils.kube.objects import Ref
+from ..module_utils.libraries import FOR_CLUSTERS
+from ..module_utils.pods.choose import NoPod, ref_of
+from ..module_utils.pods.copy.local import local_errors
+from ..module_utils.pods.forward.forwarder import HOST, Forwarder, listen
+from ..module_utils.pods.forward.records import Forward, Lease, Record, forwards_of
+from ..module_utils.pods.forward.target import choose_endpoint
+from ..module_utils.pods.forward.tunnel import check_access
+from ..module_utils.run_cache import key_of
+from ..module_utils.task import Module, Result, Task
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    "name": {"type": "str"},
+    "namespace": {"type": "str"},
+    "port": {"type": "str"},
+    "local_port": {"type": "int"},
+    "state": {"type": "str", "choices": ["started", "stopped"], "default": "started"},
+    "_run_id": {"type": "str"},
+}
+_HIGHEST_PORT = 65535
+_SECONDS_FOR_OTHER_TASKS = 300
+
+
+def run(task: Task) -> Result:
+    params = task.params
+    port, local_port = params["port"], params["local_port"]
+    if params["name"] is None and (params["state"] == "started" or local_port is None):
+        raise InvalidArguments("Give name, such as svc/postgres. To stop a forward, local_port will also do.")
+    numbers = [local_port, int(port) if port and port.isdecimal() else None]
+    if port == "" or not all(0 < number <= _HIGHEST_PORT for number in numbers if number is not None):
+        raise InvalidArguments(f"A port's number is from 1 to {_HIGHEST_PORT}, and its name is not empty.")
+    with local_errors():
+        return _start(task) if params["state"] == "started" else _stop(task)
+
+
+def _start(task: Task) -> Result:
+    params, session = task.params, open_session(task)
+    ref = ref_of(session, params["namespace"], params["name"])
+    login = key_of(params["_run_id"], [params[name] for name in options.CONNECTION])
+    wanted = Record(_target(session, ref), params["port"], login, params["local_port"] or 0)
+    try:
+        check_access(session.client, choose_endpoint(session, ref, params["port"]))
+    except NoPod as failure:
+        if not task.check_mode:
+            raise
+        task.warn(f"{failure.msg} A real run fails unless an earlier task starts it.")
+
+    with forwards_of(params["_run_id"], _SECONDS_FOR_OTHER_TASKS) as forwards:
+        for forward in forwards:
+            if forward.record == replace(wanted, local_port=wanted.local_port or forward.record.local_port):
+                _warn_of_error(task, forward)
+                return {"host": HOST, "port": forward.record.local_port}
+        with listen(wanted.local_port) as listener:
+            record = replace(wanted, local_port=listener.getsockname()[1])
+            with contextlib.closing(Lease(params["_run_id"], record)) as lease:
+                Forwarder(session, lambda: open_session(task), ref, params["port"]).start(listener, lease)
+    # The action takes the lease out of the result.
+    return {"host": HOST, "port": record.local_port, "lease": str(lease.forward.pipe)}
+
+
+def _stop(task: Task) -> Result:
+    params, target = task.params, None
+    if params["name"] is not None:
+        session = open_session(task)
+        target = _target(session, ref_of(session, params["namespace"], params["name"]))
+    given = {"target": target, "port": params["port"], "local_port": params["local_port"]}
+    wanted: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    with forwards_of(params["_run_id"], _SECONDS_FOR_OTHER_TASKS) as forwards:
+        matching = [forward for forward in forwards if forward.record == replace(forward.record, **wanted)]
+        for forward in matching:
+            _warn_of_error(task, forward)
+            forward.stop()
+    return {"stopped": sorted(forward.record.local_port for forward in matching)}
+
+
+def _target(session: Session, ref: Ref) -> str:
+    return key_of(session.client.transport.server, ref.identity)
+
+
+def _warn_of_error(task: Task, forward: Forward) -> None:
+    if error := forward.last_error():
+        task.warn(f"A connection through port {forward.record.local_port} was reset. {error}")
+
+
+MODULE = Module(run, OPTIONS, libraries=(*FOR_CLUSTERS, "websocket"))
+
+
+if __name__ == "__main__":
+    MODULE.main()

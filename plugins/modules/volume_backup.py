@@ -1,0 +1,217 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: volume_backup
+short_description: Save the files of a PersistentVolumeClaim to a tar archive, or restore them
+version_added: 0.3.0
+author: Windlass contributors (@windlass)
+description:
+  - A short-lived pod mounts the claim, on the node that has it. The archive is an ordinary tar with owners, modes,
+    times, links and hidden files. It is verified, and only then put in place with mode 0600.
+  - A restore checks the whole archive, unpacks it beside the old data, verifies it, and then exchanges the two. So the
+    volume needs room for both, and keeps the old data if anything fails.
+  - Nothing is written if the volume and the archive hold the same. Times alone do not count.
+  - A running database needs O(stop), or its own dump. A save fails if a file changes meanwhile.
+notes:
+  - Extended attributes, ACLs, sockets and the C(lost+found) at the volume's top are not saved.
+  - The pod runs as root. Where the namespace lets in no root, it runs as the app's user, and can read and restore only
+    that user's files.
+extends_documentation_fragment:
+  - windlass.cluster.connection
+  - windlass.cluster.connection.tls
+  - windlass.cluster.wait.only
+  - windlass.cluster.wait.stable_for
+  - windlass.cluster.wait.fail_fast
+attributes:
+  check_mode:
+    description: Starts no pod and stops nothing.
+    support: partial
+    details: It compares through a running pod that mounts the whole volume. Without one it assumes a change, and warns.
+  diff_mode: {description: Lists the paths that differ but not their content., support: partial, details: Only names.}
+options:
+  claim:
+    description: The PersistentVolumeClaim.
+    type: str
+    required: true
+  namespace:
+    description: Its namespace. By default the context's.
+    type: str
+  path:
+    description:
+      - The archive, on the host that runs the task. Missing folders are made.
+      - To save, it ends in C(.tar.gz), C(.tgz) or C(.tar).
+    type: path
+    required: true
+  state:
+    description: The direction.
+    type: str
+    choices: [saved, restored]
+    default: saved
+  stop:
+    description:
+      - Deployments and StatefulSets, such as V(deploy/web), to scale down meanwhile. That counts as a change.
+      - They are started again whatever happens. If the run is killed, the next one in the namespace starts them.
+    type: list
+    elements: str
+    default: []
+  replace:
+    description:
+      - Let a restore delete the volume's other data.
+      - Let a save overwrite an archive that has files although the volume has none.
+    type: bool
+    default: false
+  image:
+    description: The pod's image. It needs C(/bin/sh), C(tar), C(find), C(stat), C(md5sum) and the usual file commands.
+    type: str
+    default: docker.io/library/busybox:stable
+  wait:
+    description: Wait until the workloads that were started again are ready.
+    type: bool
+    default: true
+  copy_timeout:
+    description: The seconds that each reading or writing of the whole volume may take.
+    type: int
+    default: 21600
+"""
+
+EXAMPLES = r"""
+- name: Save a volume while its app is stopped
+  windlass.cluster.volume_backup:
+    namespace: shop
+    claim: data
+    path: "{{ playbook_dir }}/backups/data.tar.gz"
+    stop: [deploy/web]
+
+- name: Go back to that data
+  windlass.cluster.volume_backup:
+    namespace: shop
+    claim: data
+    path: "{{ playbook_dir }}/backups/data.tar.gz"
+    state: restored
+    replace: true
+    stop: [deploy/web]
+"""
+
+RETURN = r"""
+path: {description: The archive., returned: always, type: str}
+files: {description: How many files and links it has., returned: success, type: int}
+bytes: {description: The size of its files before compression., returned: success, type: int}
+stopped:
+  description: The workloads that were scaled down, or would be, in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+started:
+  description: Those that were scaled up again, with any that a killed run had left stopped.
+  returned: always
+  type: list
+  elements: str
+node: {description: The node on which the volume was mounted., returned: once the pod has run, type: str}
+diagnosis:
+  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  returned: when a wait fails
+  type: list
+  elements: dict
+"""
+
+import stat
+from typing import Any
+
+from ..module_utils import options
+from ..module_utils.connect import open_session
+from ..module_utils.errors import Failure, InvalidArguments
+from ..module_utils.kube.objects import CLAIM, dig
+from ..module_utils.libraries import FOR_CLUSTERS
+from ..module_utils.pods.copy.local import local_errors
+from ..module_utils.signals import unwinding_on_signals
+from ..module_utils.task import Module, Result, Task
+from ..module_utils.text import some
+from ..module_utils.volumes.archive import COMPRESSED_SUFFIXES
+from ..module_utils.volumes.backup import VolumeBackup
+from ..module_utils.volumes.claims import Claim
+from ..module_utils.volumes.downtime import Downtime
+from ..module_utils.volumes.helper_pod import HelperPod
+from ..module_utils.wait.options import WaitOptions
+
+OPTIONS: dict[str, Any] = {
+    **options.CONNECTION,
+    **options.WAIT_ONLY,
+    "claim": {"type": "str", "required": True},
+    "namespace": {"type": "str"},
+    "path": {"type": "path", "required": True},
+    "state": {"type": "str", "choices": ["saved", "restored"], "default": "saved"},
+    "stop": {"type": "list", "elements": "str", "default": []},
+    "replace": {"type": "bool", "default": False},
+    "image": {"type": "str", "default": "docker.io/library/busybox:stable"},
+    "wait": {"type": "bool", "default": True},
+    "copy_timeout": {"type": "int", "default": 21600},
+}
+
+
+def run(task: Task) -> Result:
+    params = task.params
+    _check(params)
+    task.partial_result["path"] = params["path"]
+    task.cleanup.enter_context(unwinding_on_signals(task.is_shipped))
+    session, waiting = open_session(task), WaitOptions.from_options(params)
+    claim = Claim(session, session.client.ref(CLAIM, params["namespace"], params["claim"]))
+    helper, downtime = HelperPod(claim, params["image"], waiting), Downtime(claim, waiting)
+    backup = VolumeBackup(
+        claim, helper, downtime, params["path"], params["replace"], params["copy_timeout"], task.note_change
+    )
+    try:
+        _save_or_restore(task, backup)
+    finally:
+        _clean_up(task, helper, downtime)
+    if params["wait"]:
+        downtime.wait_until_ready()
+    files = [entry for entry in backup.listing.values() if not stat.S_ISDIR(entry.mode)]
+    diff = {"diff": {"prepared": some(backup.differences, 50, "\n")}} if task.diff_mode and backup.differences else {}
+    return {"files": len(files), "bytes": sum(entry.size for entry in files), **diff}
+
+
+def _check(params: dict[str, Any]) -> None:
+    if not params["path"] or "\0" in params["path"] or not params["image"]:
+        raise InvalidArguments("path and image cannot be empty, and path cannot hold a NUL.")
+    if params["state"] == "saved" and not params["path"].endswith((*COMPRESSED_SUFFIXES, ".tar")):
+        raise InvalidArguments("path must end in .tar.gz, .tgz or .tar.")
+    if params["copy_timeout"] <= 0:
+        raise InvalidArguments("copy_timeout must be more than 0.")
+
+
+def _save_or_restore(task: Task, backup: VolumeBackup) -> None:
+    if not task.check_mode and backup.helper.wait_for_other_runs():
+        task.note_change()
+    try:
+        backup.downtime.read_workloads(task.params["stop"] or [])
+        with local_errors():
+            backup.save() if task.params["state"] == "saved" else backup.restore()
+    except Failure as failure:
+        if not (task.check_mode and failure.reason == "NotFound"):
+            raise
+        task.warn(f"{failure.msg} A real run fails unless an earlier task makes it.")
+        task.note_change()
+
+
+def _clean_up(task: Task, helper: HelperPod, downtime: Downtime) -> None:
+    """The pod goes last, since it keeps other runs out."""
+    try:
+        downtime.start(helper.is_ours)
+    finally:
+        stopped, started = downtime.stopped, downtime.started
+        task.partial_result.update(stopped=list(map(str, stopped)), started=list(map(str, started)))
+        if node := dig(helper.pod, "spec", "nodeName"):
+            task.partial_result["node"] = node
+        if stopped or started:
+            task.note_change()
+        helper.delete()
+
+
+MODULE = Module(run, OPTIONS, libraries=(*FOR_CLUSTERS, "websocket"), on_failure={"stopped": [], "started": []})
+
+
+if __name__ == "__main__":
+    MODULE.main()
