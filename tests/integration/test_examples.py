@@ -38,7 +38,8 @@ def examples(family, replacements):
 
 
 @pytest.mark.collection
-def test_the_examples_for_a_cluster(play_in_worker, kubectl, idle_node):
+def test_the_examples_for_a_cluster(play_in_worker, kubectl, idle_node, claim):
+    claim()
     kubectl.create(config_map(colour="red"), secret(password="hunter22"))
     kubectl.roll_out(workload())
     play_in_worker.write("overlay/kustomization.yaml", "configMapGenerator: [{name: page, literals: [a=b]}]")

@@ -68,15 +68,29 @@ def test_the_api_server_takes_the_manifest_of_kube_vip(play_in_worker):
 
 
 def test_the_examples_of_operating_and_pods(play_in_worker, kubectl):
-    kubectl.roll_out(workload(spec=pod_spec(container("echo front page > /tmp/index.html; httpd -f -h /tmp"))))
-    kubectl("expose", "deployment", "web", "--port=80")
+    kubectl.roll_out(workload())
     play_in_worker.write("files/migrate.yml", json.dumps(job(script="echo migrated")))
     kubectl.sh("deploy/web", "echo heap > /tmp/heap.dump")
     texts = [text for page in ("operating.md", "pods.md") for text in examples(page, namespace=kubectl.namespace)]
     tasks = [item for text in texts for item in yaml.safe_load(text)]
-    migrated, rotated, fetched, _dump = play_in_worker(*tasks, vars={"new_password": "new"})
+    migrated, rotated, _dump = play_in_worker(*tasks, vars={"new_password": "new"})
     assert (play_in_worker.folder / "dumps/heap.dump").read_text() == "heap\n"
-    assert (migrated["stdout"], rotated["changed"], fetched["content"]) == ("migrated\n", True, "front page\n")
+    assert (migrated["stdout"], rotated["changed"]) == ("migrated\n", True)
+
+
+def test_the_examples_of_secrets_access_and_volumes(play_in_worker, kubectl, claim):
+    claim()
+    script = "echo front page > /tmp/index.html; httpd -f -h /tmp"
+    kubectl.roll_out(workload(spec=pod_spec(container(script, readinessProbe={"tcpSocket": {"port": 80}}))))
+    kubectl("expose", "deployment", "web", "--port=80")
+    kubectl("create", "serviceaccount", "ci")
+    pages = ("secrets.md", "reaching-apps.md", "volumes.md")
+    tasks = [
+        item for page in pages for text in examples(page, namespace=kubectl.namespace) for item in yaml.safe_load(text)
+    ]
+    results = play_in_worker(*tasks)
+    assert [result["content"] for result in results if "content" in result] == ["front page\n"] * 2
+    assert results.changed == [True, True, False, False, False, True, False]
 
 
 @pytest.mark.core
@@ -130,7 +144,8 @@ def rule(text):
     return group, resource + slash + subresource, " ".join(verbs)
 
 
-def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
+def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl, claim):
+    claim()
     failing = pod_spec(container("echo the cause; exit 1", readinessProbe={"exec": {"command": ["false"]}}))
     kubectl.create(
         config_map(), secret(key="value"), pod(), workload("broken", failing), workload("db", kind="StatefulSet")
@@ -141,6 +156,7 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
     kubectl("set", "image", "statefulset/db", "app=127.0.0.1:1/nope:1")
     kubectl("create", "service", "clusterip", "web", "--tcp=80")
     web, other = {"kind": "deploy", "name": "web"}, workload("other", replicas=0)
+    volume = {"claim": "data", "path": "data.tar"}
     labelled = {**other, "metadata": {"name": "other", "labels": {"doomed": "yes"}}}
     uses = {
         "k8s_info by name": [task("k8s_info", **web)],
@@ -188,6 +204,15 @@ def test_each_use_works_with_only_its_permissions(play_in_worker, kubectl):
             task("job_run", definition=job("brief", script, ttlSecondsAfterFinished=0)) for script in ("true", ":")
         ],
         "restart_consumers": [task("k8s", definition=secret(key="new"), restart_consumers=True)],
+        "k8s_secret": [task("k8s_secret", name="db", generate={key: {}}) for key in ("password", "salt")],
+        "service_account_token": [task("service_account_token", name="default", kubeconfig_dest="short")],
+        "service_account_token with long_lived": [
+            task("service_account_token", name="default", kubeconfig_dest="long", long_lived=True)
+        ],
+        "port_forward to a pod": [task("port_forward", name="solo", port=80)],
+        "port_forward to a Service": [task("port_forward", name="svc/web")],
+        "volume_backup": [task("volume_backup", **volume, state=state) for state in ("saved", "restored")],
+        "volume_backup with stop": [task("volume_backup", **volume, stop=["deploy/web"], stable_for=0)],
         "lookup secret": [
             task("ansible.builtin.debug", msg="{{ lookup('windlass.cluster.secret', 'login', api_key=token) }}")
         ],

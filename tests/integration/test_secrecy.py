@@ -90,8 +90,9 @@ def charts(kubectl, tmp_path):
 
 
 def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
-    play_locally, kubectl, netbird, private_registry, charts, idle_node
+    play_locally, kubectl, netbird, private_registry, charts, idle_node, claim
 ):
+    claim()
     kubectl.roll_out(workload())
     play_locally(task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")))
     config, rights = json.loads(kubectl.kubeconfig.read_text()), ("*", "*", "*")
@@ -143,6 +144,13 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
             {**cluster, "pod": "deploy/web", "content": "{{ planted.value }}", "remote_path": "/tmp/login"},
             {"remote_path": "/bin/sh/login"},
         ),
+        "k8s_secret": (
+            {**cluster, "name": "db", "values": {"user": "{{ planted.value }}"}, "generate": {"password": {}}},
+            {"type": "kubernetes.io/tls"},
+        ),
+        "service_account_token": ({**cluster, "name": "robot", "kubeconfig_dest": "robot"}, {"name": "none"}),
+        "port_forward": ({**cluster, "name": "deploy/web", "port": 80}, unreachable),
+        "volume_backup": ({**cluster, "claim": "data", "path": "data.tar"}, {"claim": "none"}),
         "cluster_health": ({**cluster, "namespace": kubectl.namespace}, unreachable),
         "job_run": ({**cluster, "definition": job(template={"spec": reads_login})}, unreachable),
         "k8s_cluster_info": (cluster, unreachable),

@@ -43,17 +43,20 @@ class VolumeBackup:
         path, found = os.path.realpath(self.path), self._read_claim()
         if dig(found, "status", "phase") != "Bound":
             raise Failure("NotFound", f"{self.claim.ref} has no volume yet, so there is nothing to save.")
-        folder, old = os.path.dirname(path), self._old_listing(path)
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InvalidArguments(f"{printable(self.path)} is not a file.")
+        self._create_helper(found, read_only=True)
+        # Only now, when no other run can be saving this claim.
+        folder, old = os.path.dirname(path), _old_listing(path)
         if remove_abandoned([folder], dry_run=self._check_mode):
             self.on_change()
         if self._check_mode:
-            self._create_helper(found, read_only=True)
             self.downtime.stop()
             self._predict(lambda volume: self._needs_saving(volume, old, path))
             return
         os.makedirs(folder, exist_ok=True)
         with scratch_folder(folder) as scratch:
-            volume, draft = self._mounted(found, read_only=True), os.path.join(scratch, "archive")
+            volume, draft = self._mounted(found), os.path.join(scratch, "archive")
             self.downtime.stop()
             if self._needs_saving(volume, old, path):
                 complaints = volume.pack(self.listing, draft, self.path.endswith(COMPRESSED_SUFFIXES))
@@ -69,12 +72,12 @@ class VolumeBackup:
         if not os.path.exists(self.path):
             raise Failure("NotFound", f"There is no archive {printable(self.path)} on the host that runs this task.")
         self.listing = read_listing(self.path)
+        self._create_helper(found, read_only=False)
         if self._check_mode:
-            self._create_helper(found, read_only=False)
-            if self._predict(self._needs_restoring):
+            if self._predict(self._needs_restoring) or _is_exclusive(found):
                 self.downtime.stop()
             return
-        volume = self._mounted(found, read_only=False)
+        volume = self._mounted(found)
         if volume.remove_leftovers():
             self.on_change()
         if self._needs_restoring(volume):
@@ -98,17 +101,15 @@ class VolumeBackup:
     def _create_helper(self, found: Object, read_only: bool) -> None:
         """Create the pod while the app's still shows which node has the volume."""
         users = self.claim.users()
-        is_exclusive = users and "ReadWriteOncePod" in found["spec"]["accessModes"]
-        if is_exclusive:
+        if _is_exclusive(found):
             self._refuse_users(users, "only one pod at a time can mount it")
         templates = [workload["spec"]["template"] for workload in self.downtime.workloads.values()]
         templates.sort(key=lambda template: not self.claim.volumes_in(template))
         self.helper.create(next(iter(users + templates), None), read_only)
-        if is_exclusive:
-            self.downtime.stop()
 
-    def _mounted(self, found: Object, read_only: bool) -> MountedVolume:
-        self._create_helper(found, read_only)
+    def _mounted(self, found: Object) -> MountedVolume:
+        if _is_exclusive(found):
+            self.downtime.stop()
         container = self.helper.running(is_bound=dig(found, "status", "phase") == "Bound")
         return MountedVolume(container, MOUNT_PATH, self.claim.ref, self.timeout)
 
@@ -135,13 +136,6 @@ class VolumeBackup:
             self.on_change()
         return is_needed
 
-    def _old_listing(self, path: str) -> Listing:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise InvalidArguments(f"{printable(self.path)} is not a file.")
-        with contextlib.suppress(FileNotFoundError, InvalidArchive):
-            return read_listing(path)
-        return {}
-
     def _needs_saving(self, volume: MountedVolume, old: Listing, path: str) -> bool:
         volume.check_whole()
         self.listing = volume.listing()
@@ -151,8 +145,6 @@ class VolumeBackup:
                 f"{self.claim.ref} has no files, and {printable(self.path)} may be the only copy of those it had. "
                 "Restore it, or save to another path. To overwrite it all the same, set replace.",
             )
-        if not (self._check_mode and differences(self.listing, old)):
-            self.listing = volume.with_checksums(self.listing)
         self.differences = differences(self.listing, old)
         if not self.differences and stat.S_IMODE(os.stat(path).st_mode) != _PRIVATE:
             if not self._check_mode:
@@ -173,7 +165,7 @@ class VolumeBackup:
     def _needs_restoring(self, volume: MountedVolume) -> bool:
         volume.check_whole()
         present, wanted = below_top(volume.listing()), below_top(self.listing)
-        self.differences = differences(present, wanted) or differences(volume.with_checksums(present), wanted)
+        self.differences = differences(present, wanted)
         if self.differences and has_data(present) and not self.may_replace:
             raise Failure(
                 "NotEmpty",
@@ -213,3 +205,13 @@ class VolumeBackup:
         if others := [pod["metadata"]["name"] for pod in users if uid_of(pod) not in stopping]:
             advice = "Something has started it again." if after_stop else "Name its workload in stop, or delete it."
             raise Failure("InUse", f"The pod {some(others, 3)} uses {self.claim.ref}, and {why}. {advice}")
+
+
+def _old_listing(path: str) -> Listing:
+    with contextlib.suppress(FileNotFoundError, InvalidArchive):
+        return read_listing(path)
+    return {}
+
+
+def _is_exclusive(claim: Object) -> bool:
+    return "ReadWriteOncePod" in claim["spec"]["accessModes"]

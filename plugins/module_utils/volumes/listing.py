@@ -17,7 +17,7 @@ LEFT_OUT = (LOST_AND_FOUND, NEW, OLD, DISCARDED)
 
 
 class Entry(NamedTuple):
-    """`mode` includes the type. `content` is a link's target, or a file's checksum once that is known."""
+    """`mode` includes the type. `content` is a link's target, or a file's checksum."""
 
     mode: int
     uid: int
@@ -56,7 +56,7 @@ def check_count(count: int, holder: object) -> None:
 
 
 def differences(volume: Listing, archive: Listing) -> list[str]:
-    """Return a phrase for each path that differs. Times do not count, nor does a checksum that is not known."""
+    """Return a phrase for each path that differs. Times do not count."""
     found = ((path, _difference(volume.get(path), archive.get(path))) for path in volume.keys() | archive.keys())
     return sorted(f"{printable(path[2:] or TOP)} {phrase}" for path, phrase in found if phrase)
 
@@ -66,7 +66,7 @@ def _difference(ours: Entry | None, theirs: Entry | None) -> str | None:
         return f"is only in the {'volume' if ours else 'archive'}"
     if stat.S_IFMT(ours.mode) != stat.S_IFMT(theirs.mode):
         return "has another type"
-    if ours.size != theirs.size or ours.content not in (None, theirs.content):
+    if (ours.size, ours.content) != (theirs.size, theirs.content):
         return "has other content"
     if (ours.uid, ours.gid) != (theirs.uid, theirs.gid):
         return f"belongs to {ours.uid}:{ours.gid} and not {theirs.uid}:{theirs.gid}"

@@ -61,25 +61,18 @@ class MountedVolume(ContainerFiles):
             )
 
     def listing(self, folder: str = TOP) -> Listing:
-        """Without the files' checksums. Sockets are left out, since no archive can hold one."""
+        """Sockets are left out, since no archive can hold one."""
         lines = self._found(folder, f"! -type s -exec stat -c '{_STATUS_FORMAT}'", ["stat"])
         fields = os.fsdecode(self._found(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"])).split("\0")
-        targets = {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}
+        contents = {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}
+        batches = self._found(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
+        for names, output in zip(batches[::2], batches[1::2]):
+            contents.update(self.parse_checksums(output, os.fsdecode(names).split("//")[:-1], 32))
         listing = {}
         for line in _STATUS.finditer(lines):
             name, (uid, gid, size, mtime) = os.fsdecode(line[6]), map(int, line.group(2, 3, 4, 5))
-            listing[name] = Entry.of(int(line[1], 16), uid, gid, size, mtime, targets.get(name))
+            listing[name] = Entry.of(int(line[1], 16), uid, gid, size, mtime, contents.get(name))
         return listing
-
-    def with_checksums(self, listing: Listing, folder: str = TOP) -> Listing:
-        batches = self._found(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
-        checksums: dict[str, str] = {}
-        for names, output in zip(batches[::2], batches[1::2]):
-            checksums.update(self.parse_checksums(output, os.fsdecode(names).split("//")[:-1], 32))
-        return {
-            name: entry._replace(content=checksums.get(name, "")) if stat.S_ISREG(entry.mode) else entry
-            for name, entry in listing.items()
-        }
 
     def pack(self, listing: Listing, path: str, is_compressed: bool) -> str:
         """Write an archive, and return what tar has complained of. Only a comparison shows whether it is whole."""
@@ -122,7 +115,7 @@ class MountedVolume(ContainerFiles):
         lines = [f"chown -h {owner}{words} || :" for owner, names in links.items() for words in self.batches(names)]
         self.output([self._enter, f"cd {NEW}", *lines], [])
         self._untar(lambda: final_folders(listing))
-        unpacked = self.with_checksums(self.listing(NEW), NEW)
+        unpacked = self.listing(NEW)
         if found := differences(below_top(unpacked), below_top(listing)):
             is_about_owners = any(
                 listing[name][1:3] != unpacked[name][1:3] for name in unpacked.keys() & listing.keys()

@@ -5,12 +5,14 @@ import functools
 import itertools
 import json
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
-from tests.integration.bench.timing import Stopwatch, medians, show, steadied
+from tests.integration.bench.timing import Cost, Stopwatch, medians, peak_of_listener, show, steadied
+from tests.integration.support.forwards import connect, forwarding
 from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map, container, pod, pod_spec
 from tests.integration.support.playbook import task
@@ -144,6 +146,39 @@ def test_a_gigabyte_to_and_from_a_pod(stopwatch, kubectl, solo, tmp_path):
             medians({name: functools.partial(way, copy) for name, copy in copies.items()}),
             OURS,
         )
+
+
+def test_a_gigabyte_through_a_port_forward(play_in_worker, kubectl):
+    size = 10**9
+    script = f"""
+        nc -ll -p 7001 -e dd if=/dev/zero bs=1000000 count={size // 10**6} &
+        nc -ll -p 7002 -e sh -c 'dd of=/dev/null bs=1000000 count={size // 10**6} iflag=fullblock; echo done'
+    """
+    kubectl.start(pod(spec=pod_spec(container(script))))
+
+    def download(port):
+        with connect(port) as connection, connection.makefile("rb") as stream:
+            assert sum(len(stream.read(10**6)) for _block in range(size // 10**6)) == size
+
+    def upload(port):
+        with connect(port) as connection:
+            for _block in range(size // 10**6):
+                connection.sendall(bytes(10**6))
+            assert connection.recv(4) == b"done"
+
+    def timed(way, port):
+        start = time.perf_counter()
+        way(port)
+        return Cost(time.perf_counter() - start, peak_of_listener(port))
+
+    for way, port in ((download, 7001), (upload, 7002)):
+        with (
+            forwarding(play_in_worker, {"name": "solo", "port": port}) as run,
+            kubectl.forwarding("solo", port) as theirs,
+        ):
+            ports = {OURS: run.ports[0], "kubectl": theirs}
+            costs = medians({name: functools.partial(timed, way, local) for name, local in ports.items()})
+        show(f"1 GB through a port-forward, {way.__name__}", costs, OURS)
 
 
 def test_an_unchanged_helm_release(stopwatch, kubectl, tmp_path):

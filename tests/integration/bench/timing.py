@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
@@ -60,6 +61,13 @@ class Stopwatch:
         for _time in range(times):
             self._kubectl(*arguments)
         return Cost(time.perf_counter() - start)
+
+
+def peak_of_listener(port):
+    """The most memory, in MB, that the process behind a local port has had."""
+    listing = subprocess.run(["ss", "-Hltnp", f"sport = :{port}"], capture_output=True, text=True, check=True).stdout
+    status = Path(f"/proc/{re.search('pid=([0-9]+)', listing)[1]}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
 def medians(contenders):

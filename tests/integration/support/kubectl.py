@@ -1,5 +1,6 @@
 """The tests' own view of the cluster, through kubectl, so that the product is never its own witness."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -26,11 +27,23 @@ class Kubectl:
         self.env = dict(os.environ)
 
     def __call__(self, *arguments, stdin=None):
-        common = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={CACHE}/kubectl", f"--namespace={self.namespace}"]
-        command = [self._program, *common, *arguments]
+        command = self._command(*arguments)
         run = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         assert run.returncode == 0, run.stderr
         return run.stdout
+
+    def _command(self, *arguments):
+        common = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={CACHE}/kubectl", f"--namespace={self.namespace}"]
+        return [self._program, *common, *arguments]
+
+    @contextlib.contextmanager
+    def forwarding(self, pod, port):
+        command = self._command("port-forward", "--address=127.0.0.1", pod, f":{port}")
+        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield int(process.stdout.readline().split()[2].partition(":")[2])
+            finally:
+                process.kill()
 
     def apply(self, *objects):
         self("apply", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, objects)))
