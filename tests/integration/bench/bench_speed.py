@@ -164,7 +164,7 @@ def test_a_gigabyte_through_a_port_forward(play_in_worker, kubectl):
         with connect(port) as connection:
             for _block in range(size // 10**6):
                 connection.sendall(bytes(10**6))
-            assert connection.recv(4) == b"done"
+            assert connection.recv(5) == b"done\n"
 
     def timed(way, port):
         start = time.perf_counter()
