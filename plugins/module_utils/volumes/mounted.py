@@ -128,7 +128,12 @@ class MountedVolume(ContainerFiles):
         complaint = "echo 'the volume has got other data meanwhile' >&2; exit 1"
         guard = [] if may_replace else [f'[ -z "$(find . {_PRUNED} ! -type d -print)" ] || {{ {complaint}; }}']
         own = [f"chown {top.uid}:{top.gid} . && chmod {stat.S_IMODE(top.mode):05o} . || :"] if top else []
-        self.output([self._enter, _MOVE, *guard, _EXCHANGE, *own], [])
+        try:
+            self.output([self._enter, _MOVE, *guard, _EXCHANGE, *own], [])
+        except Failure as failure:
+            if failure.reason == "CopyFailed":
+                self.check_whole()
+            raise
 
     def remove_leftovers(self) -> bool:
         """Remove what a restore no longer needs, and return whether there was anything."""
