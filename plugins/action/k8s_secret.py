@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..modules.k8s_secret import MODULE
-from ..plugin_utils import compat
-from ..plugin_utils.action import TaskAction
+from ..plugin_utils.action import TaskAction, run_id
 from ..plugin_utils.controller_files import ControllerFiles
 
 
@@ -14,7 +13,7 @@ class ActionModule(TaskAction):
     module = MODULE
 
     def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
-        """Let all hosts and retries of this task share one rotation."""
+        """Let all hosts and retries of this task share one rotation, however often its file is included."""
         if arguments.get("rotate") and arguments.get("rotation_id") is None:
-            return {**arguments, "rotation_id": compat.task_id(self._task)}
+            return {**arguments, "rotation_id": f"{run_id()} {self._task.get_path()}"}
         return arguments

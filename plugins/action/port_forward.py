@@ -12,14 +12,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
-
 from ..module_utils.daemon import start_daemon
-from ..module_utils.run_cache import key_of
 from ..module_utils.task import Result
 from ..modules.port_forward import MODULE
 from ..plugin_utils import compat
-from ..plugin_utils.action import TaskAction
+from ..plugin_utils.action import TaskAction, run_id
 from ..plugin_utils.controller_files import ControllerFiles
 
 # It ends when the forwarder no longer reads the pipe, or the controller no longer reads its output.
@@ -38,8 +35,7 @@ class ActionModule(TaskAction):
         return result
 
     def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
-        """Ansible makes a temporary folder of a random name for each run."""
-        return {**arguments, "_run_id": key_of(constants.DEFAULT_LOCAL_TMP)[:16]}
+        return {**arguments, "_run_id": run_id()}
 
     def _hold(self, pipe: str, controller: int) -> None:
         """Hold the forwarder's pipe open through the task's connection, for as long as Ansible's main process runs."""

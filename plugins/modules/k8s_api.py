@@ -13,8 +13,8 @@ description:
   - Any method but V(GET), V(HEAD) and V(OPTIONS) is a write, and reports a change.
   - A status of 300 or more fails, and the result has the reply's body. A write whose reply is lost fails too, and is
     not sent again.
-  - A path through the C(proxy) of a Service, pod or node reaches the app itself. A write that the app has answered is
-    never sent again.
+  - A path through the C(proxy) of a Service, pod or node reaches the app itself. A request that the app has answered
+    is never sent again.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -83,6 +83,10 @@ content:
   description: The reply.
   returned: when it is not JSON
   type: str
+location:
+  description: Where the app redirects to.
+  returned: when an app answers with a redirect
+  type: str
 content_base64:
   description: The reply's exact bytes.
   returned: when it is not UTF-8
@@ -144,11 +148,13 @@ class _RawRequest(Request):
             error.details.update({} if self.is_about_secrets else masked(_body(response, self.warn)))
             return
         error.details.update(_body(response, self.warn))
+        if location := response.headers.get("Location"):
+            error.details["location"] = location
         error.reason = "NotFound" if error.status == HTTPStatus.NOT_FOUND else error.reason
         error.msg = f"Cannot {self.action}: the app answered {error.status}."
         if self.writes:
             error.details["changed"] = not HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
-            raise error
+        raise error
 
 
 def run(task: Task) -> Result:

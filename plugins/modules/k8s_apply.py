@@ -58,7 +58,7 @@ options:
   prune_data:
     description:
       - Let pruning, O(state=absent) and a rollback delete Namespaces, CustomResourceDefinitions, volumes, PVCs,
-        VolumeSnapshots, and what would take one of the last two with it.
+        VolumeSnapshots, what would take one of the last two with it, and Secrets of M(windlass.cluster.k8s_secret).
     type: bool
     default: false
   force_conflicts:

@@ -49,7 +49,7 @@ options:
     default: []
   rotation_id:
     description:
-      - A key in O(rotate) is generated again only if its last rotation had another ID. With a text such as
+      - A key in O(rotate) is generated again only once for each ID. With a text such as
         V(2027-spring), O(rotate) can stay in the playbook.
       - By default the task has a new ID in each run, which all its hosts and retries share.
     type: str
@@ -113,7 +113,8 @@ from ..module_utils.apply.context import ApplyContext
 from ..module_utils.apply.options import ApplyOptions
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_session
-from ..module_utils.errors import InvalidArguments
+from ..module_utils.errors import ApiError, InvalidArguments
+from ..module_utils.kube.messages import IMMUTABLE
 from ..module_utils.kube.objects import SECRETS, Ref, dig
 from ..module_utils.manifests.load import Manifest
 from ..module_utils.task import Module, Result, Task
@@ -155,6 +156,10 @@ def run(task: Task) -> Result:
     keep_readable([f"{ref.namespace}/"])
     try:
         Pipeline(ApplyContext(session, _choices(params), report)).apply([_manifest(ref, params, new_values)])
+    except ApiError as error:
+        if IMMUTABLE.search(error.explanation):
+            error.msg += " Save its values first: they cannot be generated again."
+        raise
     finally:
         outcome = report.by_object()
         written = [

@@ -81,7 +81,7 @@ from ..module_utils import options
 from ..module_utils.cluster.session import Session
 from ..module_utils.connect import open_session
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.kube.objects import Ref
+from ..module_utils.kube.objects import Ref, describe
 from ..module_utils.libraries import FOR_CLUSTERS
 from ..module_utils.pods.choose import NoPod, ref_of
 from ..module_utils.pods.copy.local import local_errors
@@ -121,14 +121,17 @@ def _start(task: Task) -> Result:
     params, session = task.params, open_session(task)
     ref = ref_of(session, params["namespace"], params["name"])
     login = key_of(params["_run_id"], [params[name] for name in options.CONNECTION])
-    wanted = Record(_target(session, ref), params["port"], login, params["local_port"] or 0)
+    spellings = [params["port"]] if params["port"] else []
     try:
-        check_access(session.client, choose_endpoint(session, ref, params["port"]))
+        endpoint = choose_endpoint(session, ref, params["port"])
+        check_access(session.client, endpoint)
+        spellings = endpoint.spellings
     except NoPod as failure:
         if not task.check_mode:
             raise
         task.warn(f"{failure.msg} A real run fails unless an earlier task starts it.")
 
+    wanted = Record(**_target(session, ref), port=spellings, login=login, local_port=params["local_port"] or 0)
     with forwards_of(params["_run_id"], _SECONDS_FOR_OTHER_TASKS) as forwards:
         for forward in forwards:
             if forward.record == replace(wanted, local_port=wanted.local_port or forward.record.local_port):
@@ -143,22 +146,30 @@ def _start(task: Task) -> Result:
 
 
 def _stop(task: Task) -> Result:
-    params, target = task.params, None
+    params = task.params
+    wanted: dict[str, Any] = {} if params["local_port"] is None else {"local_port": params["local_port"]}
     if params["name"] is not None:
         session = open_session(task)
-        target = _target(session, ref_of(session, params["namespace"], params["name"]))
-    given = {"target": target, "port": params["port"], "local_port": params["local_port"]}
-    wanted: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        wanted.update(_target(session, ref_of(session, params["namespace"], params["name"])))
+
+    def matches(record: Record) -> bool:
+        return record == replace(record, **wanted) and params["port"] in (None, *record.port)
+
     with forwards_of(params["_run_id"], _SECONDS_FOR_OTHER_TASKS) as forwards:
-        matching = [forward for forward in forwards if forward.record == replace(forward.record, **wanted)]
+        matching = [forward for forward in forwards if matches(forward.record)]
         for forward in matching:
             _warn_of_error(task, forward)
             forward.stop()
+    for record in (forward.record for forward in forwards if not matching):
+        if record.name == wanted.get("name") or record.local_port == params["local_port"]:
+            other = f"port {'/'.join(record.port)} of {describe(record.kind, record.namespace, record.name)}"
+            task.warn(f"No forward matches this task. That to {other} stays open on {record.local_port}.")
     return {"stopped": sorted(forward.record.local_port for forward in matching)}
 
 
-def _target(session: Session, ref: Ref) -> str:
-    return key_of(session.client.transport.server, ref.identity)
+def _target(session: Session, ref: Ref) -> dict[str, Any]:
+    server = key_of(session.client.transport.server)
+    return {"server": server, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
 
 
 def _warn_of_error(task: Task, forward: Forward) -> None:

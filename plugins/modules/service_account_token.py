@@ -148,6 +148,11 @@ class _Renewal:
         if stored.is_of(account) and not self._is_due(stored) and is_accepted(self._session, self._settings, stored):
             return stored
         token = request_token(self._session, self._ref, self._duration)
+        if stored.is_of(account) and stored.secret_name:
+            self._task.warn(
+                f"The file's old token never expires, and copies may be in use. To revoke it, delete the Secret "
+                f"{self._ref.namespace}/{stored.secret_name}."
+            )
         if token and token.lifetime <= (self._renew_before or 0):
             self._task.warn(f"The token is valid for {token.lifetime} s, within renew_before, so each run renews it.")
         return token

@@ -60,7 +60,8 @@ options:
   replace:
     description:
       - Let a restore delete the volume's other data.
-      - Let a save overwrite an archive that has files although the volume has none.
+      - Let a save overwrite any file. By default one that was not saved from this claim is kept under another name, and
+        a volume without files fails rather than replace an archive that has some.
     type: bool
     default: false
   image:
@@ -99,6 +100,10 @@ RETURN = r"""
 path: {description: The archive., returned: always, type: str}
 files: {description: How many files and links it has., returned: success, type: int}
 bytes: {description: The size of its files before compression., returned: success, type: int}
+kept:
+  description: The new name of a file at O(path) that was not this claim's archive, or else null.
+  returned: success
+  type: str
 stopped:
   description: The workloads that were scaled down, or would be, in the form C(Deployment shop/web).
   returned: always
@@ -170,7 +175,7 @@ def run(task: Task) -> Result:
         downtime.wait_until_ready()
     files = [entry for entry in backup.listing.values() if not stat.S_ISDIR(entry.mode)]
     diff = {"diff": {"prepared": some(backup.differences, 50, "\n")}} if task.diff_mode and backup.differences else {}
-    return {"files": len(files), "bytes": sum(entry.size for entry in files), **diff}
+    return {"files": len(files), "bytes": sum(entry.size for entry in files), "kept": backup.kept, **diff}
 
 
 def _check(params: dict[str, Any]) -> None:

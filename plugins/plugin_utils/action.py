@@ -22,6 +22,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils import libraries
 from ..module_utils.errors import Failure
+from ..module_utils.run_cache import key_of
 from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
 from . import compat
 from .arguments import as_plain_data, environment_with, with_connection_variables
@@ -29,6 +30,11 @@ from .controller_files import ControllerFiles
 
 # OpenSSL sets itself up on first use, which every worker would otherwise do again.
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def run_id() -> str:
+    """The same for all tasks and hosts of one Ansible run, which has a temporary folder of a random name."""
+    return key_of(constants.DEFAULT_LOCAL_TMP)[:16]
 
 
 class TaskAction(ActionBase):

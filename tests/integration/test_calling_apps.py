@@ -27,7 +27,7 @@ def test_headers_a_trailing_slash_and_the_body_of_an_error(call, kubectl):
         api(method="POST", path=f"{app}/users/?201", body={}, headers={"x-api-key": "planted"}),
         api(method="POST", path=f"{app}/users/?422", body={}, fails=True),
         api(method="POST", path=f"{app}/users/?503", body={}, fails=True),
-        api(path=f"{app}/none/?404", fails=True),
+        api(path=f"{app}/none/?429", fails=True),
         api(path=f"{app}?200", headers={"authorization": "Bearer planted"}, fails=True),
         api(path=f"{app}?200", headers={"X-Api-Key": "planted\nHost: other"}, fails=True),
         api(method="DELETE", path=f"{app}/users//?200", fails=True),
@@ -36,7 +36,7 @@ def test_headers_a_trailing_slash_and_the_body_of_an_error(call, kubectl):
     assert [(result["status"], result["json"]["path"]) for result in results[1:4]] == [
         (422, "/users/"),
         (503, "/users/"),
-        (404, "/none/"),
+        (429, "/none/"),
     ]
     assert (results.changed[:4], results.reasons[4:]) == ([True, False, True, False], ["InvalidArguments"] * 3)
     assert kubectl.sh("solo", "cat /tmp/calls").split() == ["POST", "POST", "POST", "GET"]

@@ -5,6 +5,7 @@ import math
 import re
 
 import pytest
+import yaml
 
 from tests.integration.support.objects import config_map, container, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
@@ -82,6 +83,28 @@ def test_hosts_agree_on_one_value_and_share_one_rotation(play_in_worker, kubectl
     assert len({result["msg"] for result in results[5:10]} - {stored(kubectl)["password"]}) == 1
 
 
+def test_an_included_task_rotates_once_for_hosts_that_take_turns(play_in_worker):
+    play_in_worker.write("rotate.yml", yaml.safe_dump([keep(**DB, rotate=["password"])]))
+    include = task("ansible.builtin.include_tasks", file="rotate.yml")
+    for _run in range(2):
+        results = play_in_worker.start(include, hosts=3, serial=1).finished()
+        assert [result["generated"] for result in results if "generated" in result] == [["password"], [], []]
+
+
+def test_a_key_that_was_taken_over_outlasts_its_manifest(call, kubectl):
+    def release(*objects, **options):
+        return apply(definition=[config_map(), *objects], set_name="app", prune=True, **options)
+
+    adopt = keep(name="db", generate={"password": {}})
+    results = call(
+        release(secret("db", user="shop", password="typed")), adopt, release(secret("db", user="shop")), adopt
+    )
+    assert (results.changed[1::2], stored(kubectl)) == ([False, False], {"user": "shop", "password": "typed"})
+    assert "its key password is from k8s_secret" in call(release()).warnings
+    assert stored(kubectl)["password"] == "typed"
+    assert len(call.one(release(prune_data=True))["pruned"]) == 1
+
+
 def test_a_rotation_restarts_the_consumers_once_for_each_id(call, kubectl):
     call(keep(**DB))
     kubectl.roll_out(workload(spec=pod_spec(container(envFrom=[{"secretRef": {"name": "db"}}]))))
@@ -92,6 +115,7 @@ def test_a_rotation_restarts_the_consumers_once_for_each_id(call, kubectl):
     assert results.changed == [True, True, False]
     running = call.one(task("pod_exec", pod="deploy/web", command="sh -c 'printf %s $password'"))["stdout"]
     assert old != running == stored(kubectl)["password"]
+    assert call(keep(**DB, rotate=["password"]), keep(**rotating)).changed == [True, False]
 
 
 def test_bad_input_writes_nothing(call, kubectl):

@@ -194,6 +194,18 @@ def test_hosts_share_a_local_port_and_the_next_run_gets_it_again(play_in_worker,
     assert [result.get("stopped") for result in play_in_worker(start, stop, start, stop)] == [None, [port]] * 2
 
 
+def test_a_port_is_the_same_by_its_name_its_number_or_by_default(play_in_worker, web):
+    results = play_in_worker(
+        *(forward(name="svc/web", **port) for port in ({}, {"port": 80}, {"port": "front"})),
+        forward(name="svc/web", namespace="default", state="stopped"),
+        forward(name="svc/web", port=80, state="stopped"),
+        *(forward(name="deploy/web", port=port) for port in (7002, "echo")),
+    )
+    ports = [result.get("port", result.get("stopped")) for result in results]
+    assert ports == [*[ports[0]] * 3, [], [ports[0]], *[ports[5]] * 2]
+    assert f"stays open on {ports[0]}" in results.warnings
+
+
 def test_a_forward_that_cannot_work_fails_at_once(call, kubectl, web):
     reader = kubectl.account("reader", ("", "pods services", "get list"))
     results = call(

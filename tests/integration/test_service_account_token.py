@@ -7,7 +7,7 @@ import time
 import pytest
 import yaml
 
-from tests.integration.support.kubectl import Kubectl, eventually
+from tests.integration.support.kubectl import Kubectl
 from tests.integration.support.playbook import task
 
 pytestmark = pytest.mark.client
@@ -79,7 +79,8 @@ def test_a_long_lived_token_is_found_again_and_is_revoked_with_its_secret(call, 
     assert kubectl.names("secrets") == [results[1]["secret"]]
     kubectl("delete", "secret", results[1]["secret"])
     assert (call.one(lasting)["changed"], token_in(dest) != first) == (True, True)
-    assert eventually(lambda: who(dest)).endswith(":ci")
+    assert who(dest).endswith(":ci")
+    assert f"delete the Secret {kubectl.namespace}/{kubectl.names('secrets')[0]}" in call(token(dest)).warnings
 
 
 def test_the_address_and_ca_are_the_clusters_own(call, kubectl, proxy, dest):

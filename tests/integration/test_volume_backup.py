@@ -1,6 +1,7 @@
 import gzip
 import math
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -63,7 +64,7 @@ def state_of(kubectl):
 
 def in_web(kubectl, script):
     kubectl("rollout", "status", "deploy/web", "--timeout=120s")
-    (name,) = eventually(lambda: len(names := kubectl.names("pods")) == 1 and names)
+    (name,) = eventually(lambda: len(names := set(kubectl.names("pods")) - {"solo"}) == 1 and names)
     return kubectl.sh(name, script)
 
 
@@ -125,7 +126,37 @@ def test_a_good_archive_outlasts_a_busy_or_an_empty_volume(call, kubectl, web, b
     in_web(kubectl, "rm /data/orders")
     assert call.one(backup(fails=True))["reason"] == "NotEmpty"
     assert (archive.read_bytes(), list(archive.parent.iterdir()), busy["changed"]) == (good, [archive], False)
+    archive.write_bytes(good[:-8])
+    assert call.one(backup(fails=True))["reason"] == "NotEmpty"
     assert call.one(backup(replace=True))["files"] == 0
+
+
+def test_only_a_claims_own_archive_is_overwritten(call, kubectl, claim, web, backup, archive):
+    kubectl.start(pod(spec=using(claim("new"))))
+    kubectl.sh("solo", "echo fresh > /data/orders")
+    call(backup())
+    in_web(kubectl, "echo newer > /data/orders")
+    assert call.one(backup())["kept"] is None
+    last = archive.read_bytes()
+    predicted, saved = call(backup(claim="new", check_mode=True), backup(claim="new"))
+    (kept,) = set(archive.parent.iterdir()) - {archive}
+    assert (predicted["kept"], saved["kept"], kept.read_bytes()) == (str(kept), str(kept), last)
+    assert re.fullmatch(r"data\.\d{8}T\d{6}Z-1\.tar\.gz", kept.name)
+    unpacked = subprocess.run(["busybox", "tar", "-xzOf", kept], capture_output=True, check=True)
+    assert (unpacked.stdout, unpacked.stderr) == (b"newer\n", b"")
+
+
+def test_mounts_of_a_part_and_mounts_over_a_part(call, kubectl, claim, backup):
+    volumes = [*claim(), {"name": "cache", "emptyDir": {}}]
+    covered = container(volumeMounts=[*MOUNTS, {"name": "cache", "mountPath": "/data/cache"}])
+    part = container(volumeMounts=[{**MOUNTS[0], "subPath": "site", "readOnly": True}])
+    kubectl.start(pod("covered", pod_spec(covered, volumes=volumes)), pod("part", pod_spec(part, volumes=volumes)))
+    kubectl.sh("covered", "touch /data/site/index /data/cache/other")
+    assert "assumes a change" in call(backup(), backup(state="restored", check_mode=True)).warnings
+    kubectl.sh("covered", "touch /data/site/more")
+    kubectl("delete", "pod", "covered")
+    refused = call.one(backup(state="restored", replace=True, fails=True))
+    assert (refused["reason"], kubectl.sh("part", "ls /data")) == ("InUse", "index\nmore\n")
 
 
 def test_a_failed_restore_leaves_the_old_data_and_starts_the_app(call, kubectl, web, backup, archive, tmp_path):
@@ -151,6 +182,7 @@ def test_the_app_is_started_again_after_an_interrupted_run(play_in_worker, call,
     assert state_of(kubectl)[0] == 0
     if ending == signal.SIGKILL:
         run.kill()
+        assert len(call.one(backup(check_mode=True))["started"]) == 1
         # Even a run that no longer names it, and that fails.
         result = call.one(backup(state="restored", fails=True))
         assert (result["reason"], result["changed"], len(result["started"])) == ("NotFound", True, 1)
@@ -182,16 +214,29 @@ def test_the_volume_is_read_on_its_own_node_even_if_only_one_pod_may_mount_it(ca
 
 def test_a_restricted_namespace_with_a_quota(call, kubectl, claim, backup):
     volumes = claim()
-    kubectl.start(pod(spec=using(volumes)))
-    kubectl.sh("solo", "cd /data; mkdir -m 700 lost+found own; echo old > own/orders; chown -R 70:70 own; chmod 777 .")
-    kubectl("delete", "pod", "solo")
-    kubectl.roll_out(workload(spec=using(volumes, securityContext={"runAsUser": 70, "runAsGroup": 70}), replicas=0))
+    viewer = pod_spec(container(volumeMounts=[{**MOUNTS[0], "readOnly": True}]), volumes=volumes)
+    app = {"securityContext": {"runAsUser": 70, "runAsGroup": 70}}
+    # The helper takes its user from the container that comes first. The test's own commands run as root.
+    root = container(name="root", volumeMounts=MOUNTS, securityContext={"runAsUser": 0})
+    writer = pod_spec(container(volumeMounts=MOUNTS), root, volumes=volumes, **app)
+    default = {"kubectl.kubernetes.io/default-container": "root"}
+    kubectl.start(pod(spec=writer, annotations=default), pod("viewer", {**viewer, **app}))
+    kubectl.sh("solo", "cd /data; mkdir -m 700 lost+found own fixed; echo old > own/orders; ln -s /own fixed/link")
+    kubectl.sh("solo", "cd /data; chown -Rh 70:70 own fixed; chmod 2775 own own/orders; chmod 555 fixed; chmod 777 .")
+    kubectl.sh("solo", "cd /data; touch shared; chown 70:70 shared; chmod 666 shared")
+    describe = "cd /data; ls -lRn own fixed shared | cut -c1-30; cat own/orders; ls -ldn own fixed | cut -c1-30; ls -A"
+    before = kubectl.sh("viewer", describe)
+    kubectl.roll_out(workload(spec=using(volumes, **app), replicas=0))
     kubectl("label", "namespace", kubectl.namespace, "pod-security.kubernetes.io/enforce=restricted")
     kubectl("create", "quota", "limits", "--hard=limits.memory=1Gi")
     eventually(lambda: kubectl.get("quota", "limits")["status"].get("used"))
     stopping = {"stop": ["deploy/web"]}
     results = call(backup(**stopping), backup(**stopping, state="restored"))
-    assert (results.changed, results[0]["files"], results[0]["stopped"]) == ([True, False], 1, [])
+    assert (results.changed, results[0]["files"], results[0]["stopped"]) == ([True, False], 3, [])
+    kubectl.sh("solo", "echo new > /data/own/orders")
+    kubectl("delete", "pod", "solo")
+    assert call.one(backup(**stopping, state="restored", replace=True))["changed"]
+    assert kubectl.sh("viewer", describe) == before
     claim("new")
     unwritable = call.one(backup(**stopping, claim="new", state="restored", fails=True))
     assert "Permission denied" in unwritable["msg"]

@@ -41,7 +41,7 @@ def restoring(tmp_path):
     (tmp_path / "source/link").symlink_to("/nowhere\n")
     os.link(tmp_path / "source/both", tmp_path / "source/hard")
     path, new = str(tmp_path / "data.tgz"), source.listing()
-    assert source.pack(new, path, is_compressed=True) == ""
+    assert source.pack(new, path, is_compressed=True, origin="here") == ""
     assert differences(new, read_listing(path)) == []
     volume = volume_of(tmp_path / "volume", {"old/file": "old", "both": "old", "lost+found/1": "kept"})
     old = volume.listing()

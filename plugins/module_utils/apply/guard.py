@@ -27,7 +27,7 @@ from ..kube.objects import (
 )
 from ..manifests.config_hash import CONFIGS
 from ..manifests.marks import keep_mark
-from ..manifests.ownership import data_keys_of_others
+from ..manifests.ownership import data_keys_of_others, generated_keys
 from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in, set_of
 from .config_users import User, users_by_config
 from .options import ApplyOptions
@@ -121,6 +121,8 @@ class DeletionGuard:
             return f"it is marked with {mark}"
         if self._options.prune_data:
             return None
+        if keys := sorted(generated_keys(planned.obj)):
+            return f"its key {keys[0]} is from k8s_secret, and may be the only copy{self._options.data_advice}"
         reason = "it may hold data" if _holds_data(planned.obj) else self._why_owner_of_data(planned)
         return reason and f"{reason}{self._options.data_advice}"
 

@@ -17,6 +17,7 @@ FIELD_MANAGER = "windlass"
 ROLLBACK_MANAGER = "windlass-rollback"
 # Of a patch that prepares an apply which takes nothing else over.
 PREPARING_MANAGER = "windlass-prepare"
+SECRET_MANAGER = "windlass-secret"
 HELM_MANAGER = "helm"
 HELM_RELEASE, HELM_NAMESPACE, HELM_HOOK = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/hook"
 _KUBECTL_APPLY = "kubectl-client-side-apply"
@@ -59,6 +60,12 @@ def written_by_us(obj: Object | None) -> FieldSet:
 
 def owners_of(obj: Object, path: ItemPath) -> list[Object]:
     return [entry for entry in entries_of(obj) if dig(_fields(entry), *_keys(path)) is not None]
+
+
+def generated_keys(obj: Object) -> set[str]:
+    """Return the keys of a Secret that k8s_secret has written or adopted."""
+    ours = [entry for entry in entries_of(obj) if str(entry.get("manager")).startswith(SECRET_MANAGER)]
+    return {name[2:] for entry in ours for name in _fields(entry).get("f:data", {}) if name.startswith("f:")}
 
 
 def data_keys_of_others(live: Object, desired: Object) -> list[str]:

@@ -50,15 +50,17 @@ class _StrictMember(tarfile.TarInfo):
             raise tarfile.ReadError("it is cut short or damaged") from None
 
 
-def write_archive(stream: BinaryIO, owners: Listing, path: str, is_compressed: bool) -> None:
+def write_archive(stream: BinaryIO, owners: Listing, path: str, is_compressed: bool, origin: str) -> None:
     """Write the tar `stream` to a new file. The owners come from the listing, because busybox cuts large IDs."""
     # The workloads are down meanwhile, so speed counts for more than size.
     options: dict[str, Any] = {"mode": "w:gz", "compresslevel": 1} if is_compressed else {"mode": "w"}
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         with (
             tarfile.open(fileobj=stream, mode="r|", bufsize=STREAM_CHUNK) as source,
-            tarfile.open(fileobj=file, format=tarfile.GNU_FORMAT, **options) as target,
+            tarfile.open(fileobj=file, format=tarfile.PAX_FORMAT, pax_headers={"comment": origin}, **options) as target,
         ):
+            # Every tar skips that comment, but busybox would not read a large size from a member's PAX header.
+            target.format = tarfile.GNU_FORMAT
             for name, member in _members(source):
                 entry = owners.get(name)
                 member.uid, member.gid = (entry.uid, entry.gid) if entry else (member.uid, member.gid)
@@ -98,10 +100,8 @@ def read_listing(path: str) -> Listing:
 
 
 def unpackable(path: str, listing: Listing) -> Iterator[bytes]:
-    """Yield a plain tar archive of the checked `listing`. Its folders are writable, for `final_folders` to follow."""
-    for name, entry in sorted(listing.items()):
-        if stat.S_ISDIR(entry.mode) and name != TOP:
-            yield header_of(_member(name, entry._replace(mode=entry.mode | stat.S_IRWXU)))
+    """Yield a plain tar archive of the checked `listing`. All its folders are writable, so that they can be filled."""
+    yield from _folders(listing)
     with _opened(path) as archive:
         for name, found in _members(archive):
             if name not in listing:
@@ -118,12 +118,23 @@ def unpackable(path: str, listing: Listing) -> Iterator[bytes]:
     yield END_OF_ARCHIVE
 
 
-def final_folders(listing: Listing) -> Iterator[bytes]:
-    """Yield an archive that gives the folders their modes and times, each before the one that holds it."""
-    for name, entry in sorted(listing.items(), reverse=True):
-        if stat.S_ISDIR(entry.mode) and name != TOP:
-            yield header_of(_member(name, entry))
+def folder_times(listing: Listing) -> Iterator[bytes]:
+    """Yield an archive of the folders alone. It gives them back the times that filling them has changed."""
+    yield from _folders(listing)
     yield END_OF_ARCHIVE
+
+
+def origin_of(path: str) -> str | None:
+    """Return what `write_archive` was given, or None for any other file."""
+    with contextlib.suppress(InvalidArchive), _opened(path) as archive:
+        return archive.pax_headers.get("comment")
+    return None
+
+
+def _folders(listing: Listing) -> Iterator[bytes]:
+    for name, entry in sorted(listing.items()):
+        if stat.S_ISDIR(entry.mode) and name != TOP:
+            yield header_of(_member(name, entry._replace(mode=entry.mode | stat.S_IRWXU)))
 
 
 @contextlib.contextmanager

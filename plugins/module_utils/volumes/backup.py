@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import re
 import stat
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -14,8 +17,8 @@ from ..pods.command import Container
 from ..pods.scratch import remove_abandoned, scratch_folder
 from ..signals import Interrupted
 from ..text import printable, some
-from .archive import COMPRESSED_SUFFIXES, InvalidArchive, read_listing
-from .claims import Claim
+from .archive import COMPRESSED_SUFFIXES, InvalidArchive, origin_of, read_listing
+from .claims import Claim, shows_whole_volume
 from .downtime import Downtime
 from .helper_pod import HelperPod
 from .listing import TOP, Listing, below_top, differences, has_data
@@ -38,6 +41,7 @@ class VolumeBackup:
     on_change: Callable[[], None]
     listing: Listing = field(default_factory=dict)
     differences: list[str] = field(default_factory=list)
+    kept: str | None = None
 
     def save(self) -> None:
         path, found = os.path.realpath(self.path), self._read_claim()
@@ -50,20 +54,23 @@ class VolumeBackup:
         folder, old = os.path.dirname(path), _old_listing(path)
         if remove_abandoned([folder], dry_run=self._check_mode):
             self.on_change()
+        origin = f"windlass.cluster claim {uid_of(found)}"
         if self._check_mode:
             self.downtime.stop()
-            self._predict(lambda volume: self._needs_saving(volume, old, path))
+            if self._predict(lambda volume: self._needs_saving(volume, old, path)):
+                self._keep_if_foreign(path, old, origin)
             return
         os.makedirs(folder, exist_ok=True)
         with scratch_folder(folder) as scratch:
             volume, draft = self._mounted(found), os.path.join(scratch, "archive")
             self.downtime.stop()
             if self._needs_saving(volume, old, path):
-                complaints = volume.pack(self.listing, draft, self.path.endswith(COMPRESSED_SUFFIXES))
+                complaints = volume.pack(self.listing, draft, self.path.endswith(COMPRESSED_SUFFIXES), origin)
                 # The caller starts them again in any case, and reports a failure. It must not cost the archive.
                 with contextlib.suppress(Failure):
                     self.downtime.start(self.helper.is_ours)
                 self._verify(draft, complaints)
+                self._keep_if_foreign(path, old, origin)
                 os.replace(draft, path)
                 self.on_change()
 
@@ -120,7 +127,7 @@ class VolumeBackup:
             (Container(session, Ref.of(POD, pod), container["name"]), mount["mountPath"])
             for pod in self.claim.users()
             for container, mount in self.claim.mounts_in(pod)
-            if dig(pod, "status", "phase") == "Running" and not {"subPath", "subPathExpr"} & mount.keys()
+            if dig(pod, "status", "phase") == "Running" and shows_whole_volume(container, mount)
         ]
         for container, folder in containers[:3]:
             try:
@@ -136,21 +143,34 @@ class VolumeBackup:
             self.on_change()
         return is_needed
 
-    def _needs_saving(self, volume: MountedVolume, old: Listing, path: str) -> bool:
+    def _needs_saving(self, volume: MountedVolume, old: Listing | None, path: str) -> bool:
         volume.check_whole()
         self.listing = volume.listing()
-        if has_data(old) and not (has_data(self.listing) or self.may_replace):
+        if (old is None or has_data(old)) and not (has_data(self.listing) or self.may_replace):
             raise Failure(
                 "NotEmpty",
                 f"{self.claim.ref} has no files, and {printable(self.path)} may be the only copy of those it had. "
                 "Restore it, or save to another path. To overwrite it all the same, set replace.",
             )
-        self.differences = differences(self.listing, old)
+        self.differences = differences(self.listing, old or {})
         if not self.differences and stat.S_IMODE(os.stat(path).st_mode) != _PRIVATE:
             if not self._check_mode:
                 os.chmod(path, _PRIVATE)
             self.on_change()
         return bool(self.differences)
+
+    def _keep_if_foreign(self, path: str, old: Listing | None, origin: str) -> None:
+        """Only a claim's own archive is overwritten. After a disaster, a new claim of the same name is not its heir."""
+        if self.may_replace or (old is not None and (not has_data(old) or origin_of(path) == origin)):
+            return
+        stem, suffix = re.split(r"(?=(?:\.tar|\.tar\.gz|\.tgz)?\Z)", path, maxsplit=1)
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(os.stat(path).st_mtime))
+        names = (f"{stem}.{stamp}-{number}{suffix}" for number in itertools.count(1))
+        self.kept = next(name for name in names if not os.path.lexists(name))
+        if not self._check_mode:
+            os.rename(path, self.kept)
+        whose = "is damaged or no archive" if old is None else "was not saved from this claim"
+        self.claim.session.warn(f"{printable(self.path)} {whose}, so it is kept as {printable(self.kept)}.")
 
     def _verify(self, draft: str, complaints: str) -> None:
         """Two readings of the volume that agree show a state that it really had."""
@@ -173,7 +193,7 @@ class VolumeBackup:
                 "To delete that data and restore, set replace.",
             )
         if self.differences and present:
-            self._refuse_users(self._writers(), "it would lose the files that it has open")
+            self._refuse_users(self._dependent_pods(), "it would lose the files that it has open")
         return bool(self.differences)
 
     def _replace_data(self, volume: MountedVolume) -> None:
@@ -181,8 +201,8 @@ class VolumeBackup:
         try:
             volume.unpack(self.path, self.listing)
             # An operator may have started them again.
-            if (writers := self._writers()) and below_top(volume.listing()):
-                self._refuse_users(writers, "it would lose the files that it has open", after_stop=True)
+            if (pods := self._dependent_pods()) and below_top(volume.listing()):
+                self._refuse_users(pods, "it would lose the files that it has open", after_stop=True)
             may_be_exchanging = True
             volume.exchange(self.listing.get(TOP), self.may_replace)
         except (Failure, Interrupted) as error:
@@ -197,8 +217,8 @@ class VolumeBackup:
             raise
         self.on_change()
 
-    def _writers(self) -> list[Object]:
-        return [pod for pod in self.claim.users() if self.claim.is_writable_in(pod)]
+    def _dependent_pods(self) -> list[Object]:
+        return [pod for pod in self.claim.users() if not self.claim.survives_exchange(pod)]
 
     def _refuse_users(self, users: list[Object], why: str, after_stop: bool = False) -> None:
         stopping = set() if after_stop or not users else {uid_of(pod) for pod in self.downtime.pods()}
@@ -207,10 +227,12 @@ class VolumeBackup:
             raise Failure("InUse", f"The pod {some(others, 3)} uses {self.claim.ref}, and {why}. {advice}")
 
 
-def _old_listing(path: str) -> Listing:
-    with contextlib.suppress(FileNotFoundError, InvalidArchive):
-        return read_listing(path)
-    return {}
+def _old_listing(path: str) -> Listing | None:
+    """Return None for a file that cannot be read as an archive. Other tools may still get data out of it."""
+    try:
+        return read_listing(path) if os.path.exists(path) and os.path.getsize(path) else {}
+    except InvalidArchive:
+        return None
 
 
 def _is_exclusive(claim: Object) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from ..cluster.session import Session
 from ..kube.objects import POD, Object, Ref, dig, has_ended, mappings
@@ -40,10 +41,11 @@ class Claim:
 
         return [volume for volume in mappings(pod["spec"].get("volumes")) if claim_of(volume) == self.ref.name]
 
-    def is_writable_in(self, pod: Object) -> bool:
+    def survives_exchange(self, pod: Object) -> bool:
+        """Whether the pod only reads, and would see new data. A subPath stays bound to the folder that it was."""
+        mounts = [mount for _container, mount in self.mounts_in(pod)]
         is_read_only = all(dig(volume, "persistentVolumeClaim", "readOnly") for volume in self.volumes_in(pod))
-        mounts = self.mounts_in(pod)
-        return not (is_read_only or (mounts and all(mount.get("readOnly") for _container, mount in mounts)))
+        return all((is_read_only or mount.get("readOnly")) and not _is_part(mount) for mount in mounts)
 
     def mounts_in(self, pod: Object) -> list[tuple[Object, Object]]:
         """Return each container that mounts the volume, with its mount."""
@@ -54,3 +56,14 @@ class Claim:
             for mount in mappings(container.get("volumeMounts"))
             if mount["name"] in names
         ]
+
+
+def shows_whole_volume(container: Object, mount: Object) -> bool:
+    """Whether the mount has all the volume's files, and no other mount lies over some of them."""
+    folder = PurePosixPath(mount["mountPath"])
+    is_covered = any(folder in PurePosixPath(other["mountPath"]).parents for other in container["volumeMounts"])
+    return not (_is_part(mount) or is_covered)
+
+
+def _is_part(mount: Object) -> bool:
+    return bool(mount.get("subPath") or mount.get("subPathExpr"))

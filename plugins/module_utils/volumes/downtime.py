@@ -112,6 +112,9 @@ class Downtime:
 
     def _scale_up(self, attempt: Attempt, is_ours: Callable[[Object], bool]) -> Object | None:
         def is_held(key: str) -> bool:
+            # A real run would have waited for that claim's pod to go.
+            if self._session.check_mode and key == self._claim.key:
+                return False
             pod = self._session.client.get(self._claim.helper_pod(key))
             return bool(pod and not has_ended(pod) and not is_ours(pod))
 

@@ -26,6 +26,10 @@ class Entry(NamedTuple):
     mtime: int
     content: str | None = None
 
+    @property
+    def owner(self) -> str:
+        return f"{self.uid}:{self.gid}"
+
     @classmethod
     def of(cls, mode: int, uid: int, gid: int, size: int, mtime: int, content: str | None = None) -> Entry:
         """Leave out what only the file system decides: a link's permissions, and the size of all but a file."""
@@ -68,8 +72,8 @@ def _difference(ours: Entry | None, theirs: Entry | None) -> str | None:
         return "has another type"
     if (ours.size, ours.content) != (theirs.size, theirs.content):
         return "has other content"
-    if (ours.uid, ours.gid) != (theirs.uid, theirs.gid):
-        return f"belongs to {ours.uid}:{ours.gid} and not {theirs.uid}:{theirs.gid}"
+    if ours.owner != theirs.owner:
+        return f"belongs to {ours.owner} and not {theirs.owner}"
     if ours.mode != theirs.mode:
         return f"has mode {stat.S_IMODE(ours.mode):04o} and not {stat.S_IMODE(theirs.mode):04o}"
     return None

@@ -19,7 +19,7 @@ from ..pods.command import Capture, Container
 from ..pods.copy.container import ContainerFiles, as_script, needing
 from ..pods.copy.generated import GeneratedInput
 from ..text import clip, some
-from .archive import final_folders, unpackable, write_archive
+from .archive import folder_times, unpackable, write_archive
 from .listing import DISCARDED, LEFT_OUT, NEW, OLD, TOP, Entry, Listing, below_top, check_count, differences
 
 _PRUNED = rf"\( {' -o '.join(f'-path ./{name}' for name in LEFT_OUT)} \) -prune -o"
@@ -29,9 +29,13 @@ _STATUS = re.compile(rb"([0-9a-f]+) (\d+) (\d+) (\d+) (-?\d+) (.*?)//\n", re.DOT
 _TARGETS = r"""for f; do printf '%s\0' "$f"; readlink "$f"; printf '\0'; done"""
 _CHECKSUMS = r"""printf '%s//' "$@"; printf '\0'; md5sum "$@" || exit; printf '\0'"""
 # Moves what is at the top of one folder to another.
+# Only root can move a folder that is not writable.
 _MOVE = rf"""
 move() (
-  cd "$1" && find . -mindepth 1 -maxdepth 1 {_PRUNED} -exec sh -c 'to=$1; shift; mv "$@" "$to"' sh "$2" {{}} +
+  cd "$1" &&
+  find . -mindepth 1 -maxdepth 1 {_PRUNED} -type d ! -perm -200 -exec sh -c 'to=$1; shift; for f; do
+    chmod u+w "$f" && mv "$f" "$to" && chmod u-w "$to$f" || {{ chmod u-w "$f"; exit 1; }}; done' sh "$2" {{}} + &&
+  find . -mindepth 1 -maxdepth 1 {_PRUNED} -exec sh -c 'to=$1; shift; mv "$@" "$to"' sh "$2" {{}} +
 )
 """
 # It goes on when the stream is cut, and it puts the old data back when a rename fails.
@@ -74,14 +78,14 @@ class MountedVolume(ContainerFiles):
             listing[name] = Entry.of(int(line[1], 16), uid, gid, size, mtime, contents.get(name))
         return listing
 
-    def pack(self, listing: Listing, path: str, is_compressed: bool) -> str:
+    def pack(self, listing: Listing, path: str, is_compressed: bool, origin: str) -> str:
         """Write an archive, and return what tar has complained of. Only a comparison shows whether it is whole."""
         script, complaints = as_script([needing(["tar"]), self._enter, "tar -c -f - . || :"]), Capture()
         reading, writing = os.pipe()
 
         def write() -> None:
             with open(reading, "rb") as stream:
-                write_archive(stream, listing, path, is_compressed)
+                write_archive(stream, listing, path, is_compressed, origin)
 
         with ThreadPoolExecutor(1) as threads:
             writer = threads.submit(write)
@@ -107,19 +111,11 @@ class MountedVolume(ContainerFiles):
         """Unpack the archive beside the old data, and verify it there."""
         self.output([self._enter, f"mkdir -m 700 {NEW}"], ["tar", "mkdir", "mv", "rm", "rmdir", "chown", "chmod"])
         self._untar(lambda: unpackable(path, listing))
-        # Busybox gives no link its owner.
-        links = defaultdict(list)
-        for name, entry in listing.items():
-            if stat.S_ISLNK(entry.mode):
-                links[f"{entry.uid}:{entry.gid}"].append(name)
-        lines = [f"chown -h {owner}{words} || :" for owner, names in links.items() for words in self.batches(names)]
-        self.output([self._enter, f"cd {NEW}", *lines], [])
-        self._untar(lambda: final_folders(listing))
-        unpacked = self.listing(NEW)
-        if found := differences(below_top(unpacked), below_top(listing)):
-            is_about_owners = any(
-                listing[name][1:3] != unpacked[name][1:3] for name in unpacked.keys() & listing.keys()
-            )
+        self._untar(lambda: folder_times(listing))
+        self.output([self._enter, f"cd {NEW}", *self._what_tar_leaves_out(below_top(listing))], [])
+        unpacked = below_top(self.listing(NEW))
+        if found := differences(unpacked, below_top(listing)):
+            is_about_owners = any(entry.owner != listing.get(name, entry).owner for name, entry in unpacked.items())
             advice = " Only root can give files away, where the namespace and the volume let it." * is_about_owners
             raise Failure("CopyFailed", f"The old data stays, because once unpacked, {some(found, 3, '; ')}.{advice}")
 
@@ -127,7 +123,7 @@ class MountedVolume(ContainerFiles):
         """Put the unpacked data in place of the old. The volume's own folder gets the owner and mode of `top`."""
         complaint = "echo 'the volume has got other data meanwhile' >&2; exit 1"
         guard = [] if may_replace else [f'[ -z "$(find . {_PRUNED} ! -type d -print)" ] || {{ {complaint}; }}']
-        own = [f"chown {top.uid}:{top.gid} . && chmod {stat.S_IMODE(top.mode):05o} . || :"] if top else []
+        own = [f"chown {top.owner} . && chmod {stat.S_IMODE(top.mode):05o} . || :"] if top else []
         try:
             self.output([self._enter, _MOVE, *guard, _EXCHANGE, *own], [])
         except Failure as failure:
@@ -141,8 +137,18 @@ class MountedVolume(ContainerFiles):
         loop = f'for f in {NEW} {DISCARDED}; do if [ -e "$f" ]; then echo found; {remove}; fi; done'
         return bool(self.output([self._enter, f"[ ! -e {OLD} ] || exit 0", loop], []))
 
+    def _what_tar_leaves_out(self, listing: Listing) -> Iterator[str]:
+        """Busybox gives no link its owner. Unless it is root, it sets no set-ID bit and no existing folder's mode."""
+        by_command = defaultdict(list)
+        for name, entry in listing.items():
+            if stat.S_ISLNK(entry.mode):
+                by_command[f"chown -h {entry.owner}"].append(name)
+            elif stat.S_ISDIR(entry.mode) or stat.S_IMODE(entry.mode) > 0o777:
+                by_command[f"chmod {stat.S_IMODE(entry.mode):05o}"].append(name)
+        return (f"{command}{words} || :" for command, names in by_command.items() for words in self.batches(names))
+
     def _untar(self, generate: Callable[[], Iterator[bytes]]) -> None:
-        script = f"{self._enter} && tar -x -p -f - -C {NEW}"
+        script = f"{self._enter} && umask 0 && tar -x -p -f - -C {NEW}"
         self.run(["-c", script], GeneratedInput(generate), Capture(), Capture())
 
     def _found(self, folder: str, action: str, programs: list[str]) -> bytes:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 from ..errors import Failure
 from ..kube.objects import Object, describe_object, dig
+from ..manifests.ownership import SECRET_MANAGER, generated_keys, owners_of
 from .special_cases import Adjustment
 from .strategies import Patch
 from .writer import Attempt
 
-# Holds KEY=HASH for each key that was rotated, with the hash of its last rotation's ID.
+# Holds KEY=HASH for each of the last rotations, with the hash of its ID.
 ROTATED = "windlass.cluster/rotated"
+_ROTATIONS_KEPT = 200
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class GenerateOnce(Patch):
     """The manifest has a new value for each of the `generated` keys. Each write keeps those that are due by then."""
 
     # Not that of the other modules, so that no apply of the same Secret takes the keys for its own.
-    field_manager: str = "windlass-secret"
+    field_manager: str = SECRET_MANAGER
     generated: frozenset[str] = frozenset()
     rotate: frozenset[str] = frozenset()
     rotation_id: str = ""
@@ -32,14 +34,35 @@ class GenerateOnce(Patch):
         live = attempt.existing()
         # Always with the version, however many conflicts there were: without it, another's new value could be lost.
         pinned = replace(attempt, version=live["metadata"]["resourceVersion"])
-        return super().update(pinned, self._due(desired, live), adjustments)
+        written = super().update(pinned, self._due(desired, live), adjustments)
+        for key in self._only_applied_by_others(written):
+            written = self._adopt(pinned.after(written), key)
+        return written
+
+    def is_no_op(self, live: Object, predicted: Object) -> bool:
+        return super().is_no_op(live, predicted) and not self._only_applied_by_others(live)
+
+    def _only_applied_by_others(self, live: Object) -> list[str]:
+        owners = {key: owners_of(live, ("data", key)) for key in sorted(self.generated - generated_keys(live))}
+        return [key for key, entries in owners.items() if any(entry.get("operation") == "Apply" for entry in entries)]
+
+    def _adopt(self, attempt: Attempt, key: str) -> Object:
+        """Share a key with whoever has applied it, so that it stays when it leaves their manifest.
+
+        Only an apply can do that. It has a manager for each key, since it would remove what it no longer names.
+        """
+        live = attempt.existing()
+        if attempt.dry_run:
+            return live
+        body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": attempt.ref.name}}
+        manager = f"{self.field_manager}-{_short_hash(key)}"
+        return attempt.patch({**body, "data": {key: live["data"][key]}}, "apply", fieldManager=manager)
 
     def _due(self, desired: Object, live: Object) -> Object:
         """Return the manifest without the generated keys that stay as they are, and with the record of a rotation."""
         stored, words = live.get("data") or {}, (dig(live, "metadata", "annotations", ROTATED) or "").split()
-        record = dict(word.partition("=")[::2] for word in words)
-        mark = hashlib.sha256(self.rotation_id.encode()).hexdigest()[:12]
-        rotating = {key for key in self.rotate if record.get(key) != mark}
+        mark = _short_hash(self.rotation_id)
+        rotating = {key for key in self.rotate if f"{key}={mark}" not in words}
         staying = (self.generated & stored.keys()) - rotating
         if empty := sorted(key for key in staying if not stored[key]):
             raise Failure(
@@ -49,8 +72,11 @@ class GenerateOnce(Patch):
             )
         metadata = dict(desired["metadata"])
         if rotating:
-            record.update(dict.fromkeys(rotating, mark))
-            text = " ".join(map("=".join, sorted(record.items())))
+            text = " ".join([*words[-_ROTATIONS_KEPT:], *(f"{key}={mark}" for key in sorted(rotating))])
             metadata["annotations"] = {**metadata.get("annotations", {}), ROTATED: text}
         data = {key: value for key, value in desired["data"].items() if key not in staying}
         return {**desired, "metadata": metadata, "data": data}
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -73,7 +73,7 @@ class Caller(Runner):
             get_search_path=lambda: [str(self.folder)],
             module_defaults=[],
             async_val=0,
-            _uuid=uuid.uuid4(),
+            get_path=lambda: f"tasks:{uuid.uuid4()}",
             no_log=False,
         )
         shell = SimpleNamespace(tmpdir=str(self.folder), env_prefix=dict)

@@ -28,10 +28,13 @@ _SECONDS_TO_STOP = 10
 
 @dataclass(frozen=True)
 class Record:
-    """`target` has the server and the object. `login` is a hash of the options with which the task connects."""
+    """`port` has each spelling of it. `login` is a hash of the options with which the task connects."""
 
-    target: str
-    port: str | None
+    server: str
+    kind: str
+    namespace: str | None
+    name: str
+    port: list[str]
     login: str
     local_port: int
 

@@ -13,8 +13,11 @@ from ..choose import NoPod, is_serving, none_ready, pods_for
 
 @dataclass(frozen=True)
 class Endpoint:
+    """`spellings` are the number and the name by which a task can ask for this port."""
+
     pod: Ref
     port: int
+    spellings: list[str]
 
     def __str__(self) -> str:
         return f"port {self.port} of {self.pod}"
@@ -25,7 +28,8 @@ def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
     try:
         found = session.client.get_existing(ref)
         if ref.resource == SERVICE:
-            port = str(_port_in(mappings(found["spec"].get("ports")), "port", port, ref)["targetPort"])
+            service_port = _port_in(mappings(found["spec"].get("ports")), "port", port, ref)
+            port = str(service_port["targetPort"])
         pods = pods_for(session, ref, found)
     except Failure as failure:
         raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
@@ -37,12 +41,14 @@ def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
         running = [pod for pod in running if is_serving(pod) or (takes_unready and not is_terminating(pod))]
     if not running:
         raise none_ready(pods)
-    if port and port.isdecimal():
-        return Endpoint(Ref.of(POD, running[0]), int(port))
     # During a rollout, or behind a wide selector, only some of the pods have a port of that name.
-    pod = next((pod for pod in running if port in [each.get("name") for each in _container_ports(pod)]), running[0])
-    chosen = Ref.of(POD, pod)
-    return Endpoint(chosen, _port_in(_container_ports(pod), "containerPort", port, chosen)["containerPort"])
+    named = (pod for pod in running if port in [each.get("name") for each in _container_ports(pod)])
+    pod = next(named, running[0])
+    chosen, declared = Ref.of(POD, pod), _container_ports(pod)
+    undeclared = [{"containerPort": int(port)}] if port and port.isdecimal() else []
+    own = _port_in([*declared, *undeclared], "containerPort", port, chosen)
+    asked, key = (service_port, "port") if ref.resource == SERVICE else (own, "containerPort")
+    return Endpoint(chosen, own["containerPort"], [str(asked[name]) for name in (key, "name") if name in asked])
 
 
 def _container_ports(pod: Object) -> list[Object]:
