@@ -118,9 +118,7 @@ def test_a_good_archive_outlasts_a_busy_or_an_empty_volume(call, kubectl, web, b
     call(backup())
     good = archive.read_bytes()
     in_web(kubectl, "echo newer > /data/orders")
-    # Each command is started by one request. The fifth is the tar, which follows the checksums.
-    proxy.inject("/exec", None, 4)
-    proxy.inject("/exec", lambda: kubectl.sh("deploy/web", "echo later > /data/orders"))
+    proxy.inject("/exec.*tar.-c", lambda: kubectl.sh("deploy/web", "echo later > /data/orders"))
     busy = call.one(backup(host=proxy.url, fails=True))
     assert (busy["reason"], "orders has other content" in busy["msg"]) == ("CopyFailed", True)
     in_web(kubectl, "rm /data/orders")

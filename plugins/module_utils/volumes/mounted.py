@@ -80,7 +80,7 @@ class MountedVolume(ContainerFiles):
 
     def pack(self, listing: Listing, path: str, is_compressed: bool, origin: str) -> str:
         """Write an archive, and return what tar has complained of. Only a comparison shows whether it is whole."""
-        script, complaints = as_script([needing(["tar"]), self._enter, "tar -c -f - . || :"]), Capture()
+        script, complaints = f"{needing(['tar'])}; {self._enter} || exit; tar -c -f - . || :", Capture()
         reading, writing = os.pipe()
 
         def write() -> None:
@@ -91,7 +91,7 @@ class MountedVolume(ContainerFiles):
             writer = threads.submit(write)
             try:
                 with open(writing, "wb") as pipe:
-                    self.run(["-s"], io.BytesIO(script), pipe, complaints)
+                    self.run(["-c", script], io.BytesIO(), pipe, complaints)
             except (Failure, OSError):
                 # A full disk ends the writer first, and that breaks the pipe.
                 if isinstance(error := writer.exception(), OSError):
