@@ -103,7 +103,8 @@ OPTIONS: dict[str, Any] = {
 }
 _SERVICE_ACCOUNT = APIResource("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DEFAULT_DURATION, _SHORTEST_DURATION = 3600, 600
+_DEFAULT_DURATION = 3600
+_SHORTEST_DURATION = 600
 
 
 class _Renewal:
