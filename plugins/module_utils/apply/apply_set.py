@@ -13,6 +13,7 @@ from ..cluster.session import Session
 from ..errors import ApiError, Failure, InvalidArguments, UnknownKind
 from ..kube.objects import CONFIG_MAP, CRD, APIResource, Object, Ref, dig, is_built_in
 from ..manifests.compare import contains
+from ..manifests.naming import short_hash
 from ..manifests.ownership import FIELD_MANAGER, ROLLBACK_MANAGER, written_by_us
 from ..manifests.three_way import merge_patch
 from ..parallel import in_parallel
@@ -90,7 +91,7 @@ class ApplySet:
     def begin(self, previews: list[Change]) -> None:
         """Add the objects that are about to be written."""
         self._begun = [change.ref for change in previews]
-        source = _hash(*sorted(str(ref.identity) for ref in self._begun))
+        source = short_hash(*sorted(str(ref.identity) for ref in self._begun))
         # These kinds have members that no inventory knows: the record is older than inventories, or was deleted.
         self._without_inventory = {_group_kind(change.ref.resource) for change in previews if self.has(change.before)}
 
@@ -243,13 +244,9 @@ def _group_kind(resource: APIResource) -> str:
     return f"{resource.kind}.{resource.group}".rstrip(".")
 
 
-def _hash(*parts: str) -> str:
-    return hashlib.sha256("/".join(parts).encode()).hexdigest()[:12]
-
-
 def _name_hash(ref: Ref) -> str:
     """Short, so that the largest set fits in a ConfigMap."""
-    return _hash(ref.namespace or "", ref.name)
+    return short_hash(ref.namespace or "", ref.name)
 
 
 def _inventory(refs: list[Ref]) -> dict[str, str]:

@@ -7,7 +7,6 @@ that is still there tells the next run what an interrupted one has left undone.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from ..health.rollouts import ROLLING_KINDS
 from ..kube.objects import APIResource, Object, Ref, dig, is_terminating, uid_of
 from ..manifests.config_hash import CONFIGS, MARK_PREFIX, VERSION_ANNOTATION, references
 from ..manifests.fields import with_item
+from ..manifests.naming import short_hash
 from ..manifests.ownership import owners_of
 from ..manifests.three_way import canonical
 from ..parallel import in_parallel
@@ -46,7 +46,7 @@ class _Mark(NamedTuple):
         if not config:
             return cls("absent")
         return cls(
-            str(dig(config, "metadata", "resourceVersion")), _hash(canonical([uid_of(config), _content(config)]))
+            str(dig(config, "metadata", "resourceVersion")), short_hash(canonical([uid_of(config), _content(config)]))
         )
 
     def is_outdated_by(self, config: Object | None) -> bool:
@@ -164,7 +164,9 @@ class Consumers:
         patch: Object = {"metadata": {"annotations": dict.fromkeys(consumer.keys)}}
         if versions:
             # The same for two runs that write the same change, so that it rolls once.
-            patch["spec"] = {"template": {"metadata": {"annotations": {VERSION_ANNOTATION: _hash(" ".join(versions))}}}}
+            patch["spec"] = {
+                "template": {"metadata": {"annotations": {VERSION_ANNOTATION: short_hash(" ".join(versions))}}}
+            }
         change = self._patch(ref, patch)
         self._finished.add(ref)
         if change.after and dig(change.before, "spec", "template") != dig(change.after, "spec", "template"):
@@ -217,12 +219,8 @@ def _content(obj: Object | None) -> list[Object] | None:
 
 
 def _template_hash(workload: Object) -> str:
-    return _hash(canonical(dig(workload, "spec", "template")))
+    return short_hash(canonical(dig(workload, "spec", "template")))
 
 
 def _key(config: Ref) -> str:
-    return f"{MARK_PREFIX}{config.kind.lower()}-{_hash(config.name)}"
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return f"{MARK_PREFIX}{config.kind.lower()}-{short_hash(config.name)}"

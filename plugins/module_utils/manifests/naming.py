@@ -24,6 +24,11 @@ def with_hash(obj: Object) -> str:
     return f"{summary['name']}-{digest[:10].translate(_WITHOUT_VOWELS)}"
 
 
+def short_hash(*parts: str) -> str:
+    """It is stored in users' labels, annotations and records, so it must stay as it is."""
+    return hashlib.sha256("/".join(parts).encode()).hexdigest()[:12]
+
+
 def generated(prefix: str) -> str:
     """Chosen here and not by the server, so that the object can be looked up if the reply is lost."""
     return prefix[:_LONGEST_PREFIX] + "".join(random.SystemRandom().choices(_SUFFIX_LETTERS, k=5))

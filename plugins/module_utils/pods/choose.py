@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 from ..cluster.session import Session
 from ..errors import Failure, InvalidArguments
 from ..health.check import health_of
@@ -15,6 +18,14 @@ DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 class NoPod(Failure):
     """In check mode an earlier task may only have pretended to start it."""
+
+
+@contextlib.contextmanager
+def not_found_as_no_pod() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
 
 
 def pods_of(
@@ -96,10 +107,8 @@ def container_in(pod: Object, wanted: str | None) -> str:
 
 
 def _candidates(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
-    try:
+    with not_found_as_no_pod():
         return pods_of(session, namespace, "Pod", name, labels)
-    except Failure as failure:
-        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
 
 
 def _best_first(pods: list[Object], wanted: str) -> list[Object]:

@@ -16,7 +16,7 @@ from typing import Any
 from ..errors import Failure
 from ..kube.objects import Ref
 from ..pods.command import Capture, Container
-from ..pods.copy.container import ContainerFiles, as_script, needing
+from ..pods.copy.container import ContainerFiles, as_script, link_targets, needing
 from ..pods.copy.generated import GeneratedInput
 from ..text import clip, some
 from .archive import folder_times, unpackable, write_archive
@@ -67,8 +67,7 @@ class MountedVolume(ContainerFiles):
     def listing(self, folder: str = TOP) -> Listing:
         """Sockets are left out, since no archive can hold one."""
         lines = self._found(folder, f"! -type s -exec stat -c '{_STATUS_FORMAT}'", ["stat"])
-        fields = os.fsdecode(self._found(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"])).split("\0")
-        contents = {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}
+        contents = link_targets(self._found(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"]))
         batches = self._found(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
         for names, output in zip(batches[::2], batches[1::2]):
             contents.update(self.parse_checksums(output, os.fsdecode(names).split("//")[:-1], 32))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, replace
 
 from ..errors import Failure
 from ..kube.objects import Object, describe_object, dig
+from ..manifests.naming import short_hash
 from ..manifests.ownership import SECRET_MANAGER, generated_keys, owners_of
 from .special_cases import Adjustment
 from .strategies import Patch
@@ -55,13 +55,13 @@ class GenerateOnce(Patch):
         if attempt.dry_run:
             return live
         body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": attempt.ref.name}}
-        manager = f"{self.field_manager}-{_short_hash(key)}"
+        manager = f"{self.field_manager}-{short_hash(key)}"
         return attempt.patch({**body, "data": {key: live["data"][key]}}, "apply", fieldManager=manager)
 
     def _due(self, desired: Object, live: Object) -> Object:
         """Return the manifest without the generated keys that stay as they are, and with the record of a rotation."""
         stored, words = live.get("data") or {}, (dig(live, "metadata", "annotations", ROTATED) or "").split()
-        mark = _short_hash(self.rotation_id)
+        mark = short_hash(self.rotation_id)
         rotating = {key for key in self.rotate if f"{key}={mark}" not in words}
         staying = (self.generated & stored.keys()) - rotating
         if empty := sorted(key for key in staying if not stored[key]):
@@ -76,7 +76,3 @@ class GenerateOnce(Patch):
             metadata["annotations"] = {**metadata.get("annotations", {}), ROTATED: text}
         data = {key: value for key, value in desired["data"].items() if key not in staying}
         return {**desired, "metadata": metadata, "data": data}
-
-
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -85,7 +85,7 @@ class ContainerFiles(FileSystem):
         names, _nul, lines = self.output(script, ["stat", "readlink"], complaints).rpartition(b"\0")
         if denied := re.search(rb".*Permission denied", complaints.getvalue()):
             raise Failure("CopyFailed", f"Cannot look {self}: {clip(denied[0].decode(errors='replace'))}.")
-        targets, given = _targets(names), {self.path(path): path for path in paths}
+        targets, given = link_targets(names), {self.path(path): path for path in paths}
         found = {os.fsdecode(line[4]): line for line in _STATUS.finditer(lines)}
         return {
             given[name]: FileStatus(int(line[1], 16), int(line[2]), line[3].decode(), targets.get(name, ""))
@@ -96,7 +96,7 @@ class ContainerFiles(FileSystem):
     def names(self, folder: str, deep: bool = False) -> list[str]:
         top = self.path(folder)
         script = [_NAME, _WALK, f"closed={LOST_AND_FOUND} deep={'yes' if deep else ''}", f"walk {shlex.quote(top)}"]
-        names = [name.removeprefix(f"{top}/") for name in _targets(self.output(script, ["readlink"]))]
+        names = [name.removeprefix(f"{top}/") for name in link_targets(self.output(script, ["readlink"]))]
         return [name for name in names if not any(map(SCRATCH_NAME.fullmatch, name.split("/")))]
 
     def real_paths(self, paths: Sequence[str]) -> dict[str, str]:
@@ -223,6 +223,7 @@ def as_script(lines: Iterable[str]) -> bytes:
     return os.fsencode("\n".join(["{", "set -e", "export LC_ALL=C", *lines, "} </dev/null", ""]))
 
 
-def _targets(output: bytes) -> dict[str, str]:
+def link_targets(output: bytes) -> dict[str, str]:
+    """Read names, each followed by what readlink has printed for it, and all ended by NUL."""
     fields = os.fsdecode(output).split("\0")
     return {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...cluster.session import Session
-from ...errors import Failure, InvalidArguments
+from ...errors import InvalidArguments
 from ...health.check import health_of
 from ...kube.objects import POD, SERVICE, Object, Ref, dig, is_terminating, mappings
-from ..choose import NoPod, is_serving, none_ready, pods_for
+from ..choose import NoPod, is_serving, none_ready, not_found_as_no_pod, pods_for
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,12 @@ class Endpoint:
 
 def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
     """`port` is a number or a name, of the Service if `ref` is one. None stands for the only one."""
-    try:
+    with not_found_as_no_pod():
         found = session.client.get_existing(ref)
         if ref.resource == SERVICE:
             service_port = _port_in(mappings(found["spec"].get("ports")), "port", port, ref)
             port = str(service_port["targetPort"])
         pods = pods_for(session, ref, found)
-    except Failure as failure:
-        raise NoPod(failure.reason, failure.msg) if failure.reason == "NotFound" else failure from None
     running = [pod for pod in pods if dig(pod, "status", "phase") == "Running"]
     if ref.resource == POD and not running:
         raise NoPod("NoReadyPod", f"{ref} is not running: {health_of(found).message.rstrip('.')}.")
