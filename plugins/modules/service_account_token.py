@@ -41,7 +41,7 @@ options:
   long_lived:
     description:
       - Use a token that never expires. It is kept in a Secret, and is valid until that or the account is deleted.
-      - Going back to V(false) does not delete that Secret.
+      - Going back to V(false) fails until that Secret, or the file, has been deleted.
     type: bool
     default: false
   server:
@@ -86,7 +86,7 @@ from ..module_utils.accounts.tokens import Token, create_token_secret, request_t
 from ..module_utils.cluster.auth.kubeconfig_edit import Kubeconfig, edit_file, without_credentials
 from ..module_utils.connect import open_session, platform_of
 from ..module_utils.errors import Failure, InvalidArguments
-from ..module_utils.kube.objects import APIResource, Object
+from ..module_utils.kube.objects import SECRETS, APIResource, Object, Ref
 from ..module_utils.manifests.diffs import readable_diff
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import CHANGED_VALUE
@@ -148,15 +148,24 @@ class _Renewal:
         # The account is compared first, so that another cluster's token is never sent to this one.
         if stored.is_of(account) and not self._is_due(stored) and is_accepted(self._session, self._settings, stored):
             return stored
+        self._check_revoked(account, stored)
         token = request_token(self._session, self._ref, self._duration)
-        if stored.is_of(account) and stored.secret_name:
-            self._task.warn(
-                f"The file's old token never expires, and copies may be in use. To revoke it, delete the Secret "
-                f"{self._ref.namespace}/{stored.secret_name}."
-            )
         if token and token.lifetime <= (self._renew_before or 0):
             self._task.warn(f"The token is valid for {token.lifetime} s, within renew_before, so each run renews it.")
         return token
+
+    def _check_revoked(self, account: Object, stored: Token) -> None:
+        """A long-lived token would stay valid, and be forgotten. Others may share it, so it is not ours to revoke."""
+        if not (stored.is_of(account) and stored.secret_name):
+            return
+        secret = Ref(SECRETS, self._ref.namespace, stored.secret_name)
+        # The server goes on accepting a revoked token for some seconds.
+        if is_accepted(self._session, self._settings, stored) and self._session.client.get(secret, metadata_only=True):
+            raise Failure(
+                "Conflict",
+                f"The file's token never expires, and would stay valid. Delete {secret} to revoke it, and run again. "
+                "If others still need it, delete the file instead, or keep long_lived.",
+            )
 
     def _is_due(self, token: Token) -> bool:
         margin = token.lifetime / 3 if self._renew_before is None else self._renew_before

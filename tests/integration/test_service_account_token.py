@@ -80,7 +80,12 @@ def test_a_long_lived_token_is_found_again_and_is_revoked_with_its_secret(call, 
     kubectl("delete", "secret", results[1]["secret"])
     assert (call.one(lasting)["changed"], token_in(dest) != first) == (True, True)
     assert who(dest).endswith(":ci")
-    assert f"delete the Secret {kubectl.namespace}/{kubectl.names('secrets')[0]}" in call(token(dest)).warnings
+    (name,), second = kubectl.names("secrets"), token_in(dest)
+    refused = call.one(token(dest, fails=True))
+    assert (refused["reason"], refused["changed"], token_in(dest)) == ("Conflict", False, second)
+    assert f"Delete Secret {kubectl.namespace}/{name}" in refused["msg"]
+    kubectl("delete", "secret", name)
+    assert call.one(token(dest))["expires_at"]
 
 
 def test_the_address_and_ca_are_the_clusters_own(call, kubectl, proxy, dest):
