@@ -42,6 +42,7 @@ action_groups:
     - helm_repository
   netbird:
     - _netbird_expose
+    - netbird_dns_zone
     - netbird_group
     - netbird_info
     - netbird_nameserver

@@ -18,25 +18,49 @@
       # The file may have another cluster as its current context.
       context: "{{ hostvars[site_server].k3s_install_context | default('k3s') }}"
   tasks:
-    - name: Release the app and wait for it
-      windlass.cluster.k8s_apply:
+    - name: Look for routers that run beside the app
+      windlass.cluster.k8s_info:
+        kind: Deployment
         namespace: "{{ demo_namespace }}"
-        template: demo-app.yml.j2
-        set_name: web
-        prune: true
-      register: site_release
+        name: "{{ netbird_expose_name | default('netbird-router') }}"
+      register: site_routers
 
-    - name: Let the groups reach its Service
-      ansible.builtin.import_role:
-        name: windlass.cluster.netbird_expose
-      vars:
-        netbird_expose_namespace: "{{ demo_namespace }}"
-        netbird_expose_services: [web]
-        netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the groups that may reach the app.') }}"
-      # In check mode, the first run has made no Service.
-      when: not (ansible_check_mode and site_release.created | select('match', 'Service ') | list)
+    # Whoever may read Secrets in the routers' namespace can enrol a peer. Routers that exist stay where they are.
+    - name: Choose the routers' namespace
+      ansible.builtin.set_fact:
+        site_router_namespace: "{{ demo_namespace if site_routers.resources else demo_namespace ~ '-netbird' }}"
+
+    - name: Make the routers' own namespace
+      windlass.cluster.k8s_resource:
+        definition:
+          apiVersion: v1
+          kind: Namespace
+          metadata:
+            name: "{{ site_router_namespace }}"
+            labels: {pod-security.kubernetes.io/enforce: privileged}
+      when: site_router_namespace != demo_namespace
+
+    - name: Release the app, and close what was taken away even if that fails
+      block:
+        - name: Release the app and wait for it
+          windlass.cluster.k8s_apply:
+            namespace: "{{ demo_namespace }}"
+            template: demo-app.yml.j2
+            set_name: web
+            prune: true
+          register: site_release
+      always:
+        - name: Let the groups reach its Service
+          ansible.builtin.import_role:
+            name: windlass.cluster.netbird_expose
+          vars:
+            netbird_expose_namespace: "{{ site_router_namespace }}"
+            netbird_expose_services: ["{{ demo_namespace }}/web"]
+            netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the groups that may reach the app.') }}"
+          # In check mode, the first run has made no Service.
+          when: not (ansible_check_mode and site_release.created | default([]) | select('match', 'Service ') | list)
 
     - name: Show the app's address
       ansible.builtin.debug:
-        msg: "http://{{ netbird_expose_addresses[0].address }}/"
+        msg: "http://{{ netbird_expose_addresses[0].dns_name | default(netbird_expose_addresses[0].address) }}/"
       when: netbird_expose_addresses is defined

@@ -33,13 +33,43 @@ options:
     default: 30
 """
 
-    NAMED = r"""
+    CHANGES = r"""
+attributes:
+  check_mode: {description: "Predicts the change, and counts on what earlier tasks would have done.", support: full}
+  diff_mode: {description: "Shows the fields that differ, with names for ids.", support: full}
 options:
   state:
     description: Whether it exists.
     type: str
     default: present
     choices: [present, absent]
+notes:
+  - An option that is left out keeps its stored value.
+  - Other objects are given by exact name or by id. An unknown or ambiguous one fails the task before any write.
+"""
+
+    DESCRIBED = r"""
+options:
+  description:
+    description: Free text.
+    type: str
+"""
+
+    WITH_CLUSTER = r"""
+notes:
+  - Here O(validate_certs) and O(ca_cert) are NetBird's, also when they come from C(module_defaults).
+    The cluster's are O(verify_ssl) and O(ssl_ca_cert).
+options:
+  verify_ssl:
+    description: Whether to verify the cluster's API server.
+    type: bool
+  ssl_ca_cert:
+    description: The path of the CA certificates to verify the cluster's API server with.
+    type: path
+"""
+
+    NAMED = r"""
+options:
   name:
     description: Its exact name, or the id of one that exists.
     type: str

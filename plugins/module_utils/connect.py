@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 from .clouds.platform import ClusterGone, Platform
@@ -43,6 +44,14 @@ def open_session(task: Task, platform: Platform | None = None) -> Session:
     identifier = hashlib.sha256(transport.ca).hexdigest()[:8] if transport.ca else ""
     plan = task.plan.cluster(transport.connection.name, without_password(transport.server), identifier)
     return Session(client, Discovery(client), task.check_mode, task.warn, task.progress, plan)
+
+
+def open_beside_netbird(task: Task) -> Session:
+    """For a task in which validate_certs and ca_cert are NetBird's."""
+    params = {**task.params, "validate_certs": task.params["verify_ssl"], "ca_cert": task.params["ssl_ca_cert"]}
+    session = open_session(replace(task, params=params))
+    session.client.transport.ca_option = "ssl_ca_cert"
+    return session
 
 
 def open_unless_gone(task: Task, platform: Platform | None = None, state: str | None = None) -> Session | None:

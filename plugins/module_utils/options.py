@@ -47,11 +47,6 @@ def strings(given: dict[str, Any] | None, option: str) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in (given or {}).items()}
 
 
-def for_the_cluster(params: dict[str, Any]) -> dict[str, Any]:
-    """The connection's options among those of CLUSTER_AND_NETBIRD."""
-    return {**params, "validate_certs": params["verify_ssl"], "ca_cert": params["ssl_ca_cert"]}
-
-
 CONNECTION: Options = {
     "kubeconfig": {"type": "raw", **declare("path", "kubeconfig", "windlass_kubeconfig")},
     "context": {"type": "str", **declare("shown", variable="windlass_context")},

@@ -12,10 +12,9 @@ description:
   - Private to the role, and free to change. The role's variables describe its options.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.with_cluster
   - windlass.cluster.connection
 options:
-  verify_ssl: {description: Whether to verify the cluster's API server., type: bool}
-  ssl_ca_cert: {description: The CA certificates of the cluster's API server., type: path}
   namespace: {description: The default namespace., type: str}
   settings: {description: "The role's variables, without their prefix.", type: dict, required: true}
 """
@@ -29,18 +28,20 @@ EXAMPLES = r"""
 RETURN = ""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.connect import open_session
+from ..module_utils.clouds.platform import ClusterGone
+from ..module_utils.cluster.session import Session
+from ..module_utils.connect import open_beside_netbird
 from ..module_utils.errors import InvalidArguments
 from ..module_utils.netbird.check_mode import CheckMode
-from ..module_utils.netbird.expose import Exposure
+from ..module_utils.netbird.expose.exposure import ClusterSide, Exposure
+from ..module_utils.netbird.expose.identity import Identity
+from ..module_utils.netbird.expose.services import listed_services
 from ..module_utils.netbird.reconciler import Reconciler
+from ..module_utils.netbird.steps import Step, independent_steps
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.write.plan_entries import report_to_plan
-from ..module_utils.write.report import Report
 
 OPTIONS: dict[str, Any] = {
     **options.CLUSTER_AND_NETBIRD,
@@ -49,41 +50,82 @@ OPTIONS: dict[str, Any] = {
 _SETTINGS: options.Options = {
     **options.STATE,
     **options.WAIT_ONLY,
-    **{name: {"type": "str"} for name in ("name", "namespace", "cluster_id", "image", "management_url")},
+    **{name: {"type": "str"} for name in ("name", "namespace", "cluster_id", "image", "management_url", "zone")},
+    **{name: {"type": "int"} for name in ("replicas", "key_enrolments", "key_days")},
     "services": {"type": "list", "elements": "raw"},
     "groups": {"type": "list", "elements": "str"},
-    "replicas": {"type": "int"},
     "pod_template": {"type": "dict"},
 }
+_MAX_KEY_DAYS = 36500
 
 
 def run(task: Task) -> Result:
     params = options.validated("netbird_expose", _SETTINGS, task.params["settings"])
     params["namespace"] = params["namespace"] or task.params["namespace"]
-    _check(params)
-    reconciler = Reconciler.for_task(task)
-    check_mode, report = CheckMode(reconciler), Report({}, task.diff_mode)
-    session = open_session(replace(task, params=options.for_the_cluster(task.params)))
-    report_to_plan(task, session, report)
-    exposure = Exposure(session, reconciler, params, report)
-    try:
-        if params["state"] == "absent":
-            exposure.remove()
-            return {"services": [], **check_mode.result()}
-        return {**exposure.ensure(check_mode), **check_mode.result()}
-    finally:
-        task.partial_result.update(
-            {key: value for key, value in report.by_outcome().items() if key in ("changed", "diff")}
-        )
-
-
-def _check(params: dict[str, Any]) -> None:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", params["name"]):
         raise InvalidArguments("netbird_expose_name must be up to 40 lower-case letters, digits and -.")
     if params["state"] == "present" and params["services"] is None:
         raise InvalidArguments("Set netbird_expose_services to the Services that are to be reachable.")
+    reconciler = Reconciler.for_task(task)
+    check_mode = CheckMode(reconciler)
+    if params["state"] == "absent":
+        _remove(task, params, reconciler)
+        return {"services": [], **check_mode.result()}
+    with independent_steps() as step:
+        identity, cluster = _locate(task, params, reconciler, step)
+        if identity:
+            exposure = Exposure(reconciler, identity, params, task.warn)
+            exposure.close(listed_services(params["services"], identity.namespace, params["groups"]), cluster, step)
+    assert cluster, "Without it, a step has failed."
     if params["replicas"] < 1:
         raise InvalidArguments("netbird_expose_replicas must be at least 1.")
+    if params["key_enrolments"] < 0 or params["key_enrolments"] == 1 or not 0 <= params["key_days"] <= _MAX_KEY_DAYS:
+        raise InvalidArguments(
+            f"netbird_expose_key_enrolments must be at least 2, and netbird_expose_key_days at most {_MAX_KEY_DAYS}. "
+            "For no limit, give 0."
+        )
+    return {**exposure.open(cluster, check_mode), **check_mode.result()}
+
+
+def _remove(task: Task, params: dict[str, Any], reconciler: Reconciler) -> None:
+    """Either side alone closes the access, so each goes whatever becomes of the other."""
+    with independent_steps() as step:
+        identity, cluster = _locate(task, params, reconciler, step)
+        is_closed = False
+        with step():
+            if identity:
+                Exposure(reconciler, identity, params, task.warn).remove()
+                is_closed = True
+        if cluster:
+            cluster.peers.remove()
+            if is_closed:
+                cluster.addresses.release_all_but(())
+
+
+def _locate(
+    task: Task, params: dict[str, Any], reconciler: Reconciler, step: Step
+) -> tuple[Identity | None, ClusterSide | None]:
+    """Find the role's name in NetBird, and its side of the cluster if that answers. Both are None if it has nothing."""
+    name, namespace, cluster_id = params["name"], params["namespace"], params["cluster_id"]
+    session: Session | None = None
+    with step():
+        try:
+            session = open_beside_netbird(task)
+        except ClusterGone as gone:
+            if params["state"] == "present":
+                raise
+            task.warn(f"The routers count as absent. {gone.msg}")
+        else:
+            namespace = namespace or session.client.default_namespace
+            identity = (
+                Identity.given(name, namespace, cluster_id)
+                if cluster_id
+                else Identity.read(name, namespace, session.client)
+            )
+            return identity, ClusterSide.for_task(task, session, identity, params)
+    if cluster_id and namespace:
+        return Identity.given(name, namespace, cluster_id), None
+    return Identity.recall(name, namespace or "", session.client if session else None, reconciler.account), None
 
 
 MODULE = Module(run, OPTIONS)

@@ -9,17 +9,13 @@ short_description: Manage a NetBird group and its members
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Creates, changes or removes a group. A list that is left out keeps its stored members.
-  - NetBird refuses to delete a group that something uses, and the task then names it.
+  - Creates, changes or removes a group.
+  - NetBird refuses to delete a group that something uses, and the task then names it. Check mode sees the links
+    from the kinds that this collection manages.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
-attributes:
-  check_mode:
-    description:
-      - Predicts the change. It sees the links to a group from the kinds that this collection manages.
-    support: full
-  diff_mode: {description: "Shows the members that differ, by name.", support: full}
 options:
   peers:
     description: Peers, each by exact name or by id.

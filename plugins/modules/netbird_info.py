@@ -21,7 +21,7 @@ options:
     type: list
     elements: str
     default: [routes, groups, peers]
-    choices: [routes, groups, peers, networks, policies, setup_keys, nameservers]
+    choices: [routes, groups, peers, networks, policies, setup_keys, nameservers, dns_zones]
   name:
     description: Only those with exactly this name or id. A route's name is its C(network_id).
     type: str
@@ -44,12 +44,13 @@ networks: {description: With their resources and routers., returned: when gather
 policies: {description: The policies., returned: when gathered, type: list, elements: dict}
 setup_keys: {description: "The setup keys, without their values.", returned: when gathered, type: list, elements: dict}
 nameservers: {description: The nameserver groups., returned: when gathered, type: list, elements: dict}
+dns_zones: {description: With their records., returned: when gathered, type: list, elements: dict, version_added: 0.3.0}
 """
 
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.netbird import groups, nameservers, networks, peers, policies, routes, setup_keys
+from ..module_utils.netbird import dns_zones, groups, nameservers, networks, peers, policies, routes, setup_keys
 from ..module_utils.netbird.account import NetBirdAccount
 from ..module_utils.netbird.api import NetBirdClient
 from ..module_utils.task import Module, Result, Task
@@ -62,6 +63,7 @@ LISTS: dict[str, Any] = {
     "policies": (policies.POLICY, policies.shown),
     "setup_keys": (setup_keys.SETUP_KEY, setup_keys.shown),
     "nameservers": (nameservers.NAMESERVER, nameservers.shown),
+    "dns_zones": (dns_zones.ZONE, dns_zones.shown),
 }
 OPTIONS: dict[str, Any] = {
     **options.NETBIRD,

@@ -10,21 +10,16 @@ version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
   - Says which DNS servers the peers of some groups ask, for every name or for some domains.
-  - What is left out keeps its stored value.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
+  - windlass.cluster.netbird.described
   - windlass.cluster.netbird.named
-attributes:
-  check_mode: {description: Predicts the change., support: full}
-  diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  description:
-    description: Free text.
-    type: str
   nameservers:
     description:
       - One to three IP addresses, each with a port unless that is 53, as in V(10.0.0.2:5353) or V([fd00::2]:5353).
-      - They are stored in this order, but another order alone is no change.
+      - Peers try them in this order.
     type: list
     elements: str
   groups:

@@ -10,17 +10,15 @@ version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
   - A network's routers forward traffic to its resources, as far as a M(windlass.cluster.netbird_policy) allows.
-  - What is left out keeps its stored value. Deleting a network deletes its resources and routers.
+  - Deleting a network deletes its resources and routers.
+  - Resources are removed, disabled and taken out of groups before anything is added.
+  - The task fails if a resource would get an address that another network or route sends to the same peers.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
+  - windlass.cluster.netbird.described
   - windlass.cluster.netbird.named
-attributes:
-  check_mode: {description: Predicts the change., support: full}
-  diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  description:
-    description: Free text.
-    type: str
   resources:
     description: What can be reached through the network.
     type: list

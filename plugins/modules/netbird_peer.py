@@ -9,15 +9,13 @@ short_description: Change or remove a NetBird peer
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A peer is made by enrolling a machine, so a missing one fails the task. What is left out keeps its stored value.
+  - A peer is made by enrolling a machine, so a missing one fails the task.
   - Its groups are set with M(windlass.cluster.netbird_group).
   - A peer that a network router or a policy names is not deleted. NetBird would delete the whole policy with it.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
-attributes:
-  check_mode: {description: Predicts the change., support: full}
-  diff_mode: {description: Shows the fields that differ., support: full}
 options:
   new_name:
     description: Rename it. If no peer has O(name) any more, the peer of this name is meant.

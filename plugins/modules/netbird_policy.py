@@ -9,19 +9,18 @@ short_description: Manage a NetBird access policy
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Says which peers may reach which peers or network resources. What is left out keeps its stored value.
+  - Says which peers may reach which peers or network resources.
   - If NetBird stores a policy that allows more than was asked, the task deletes the new policy, or disables the
     existing one, and fails.
+  - The task refuses what NetBird would store and ignore. That is a network resource as the source, posture checks from
+    one peer to other peers, and V(netbird-ssh) or O(rules[].bidirectional) to a network resource. It also refuses to
+    open an address that another network or route sends to the same peers.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
+  - windlass.cluster.netbird.described
   - windlass.cluster.netbird.named
-attributes:
-  check_mode: {description: Predicts the change., support: full}
-  diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  description:
-    description: Free text.
-    type: str
   enabled:
     description: Whether it has any effect. A new one has.
     type: bool
@@ -32,13 +31,13 @@ options:
   rules:
     description:
       - Exactly one rule, since NetBird drops any other. TCP and UDP take a policy each.
-      - A new rule needs a source, a destination and a protocol. Each side takes groups, a resource or a peer, by name
-        or id.
+      - A new rule needs a source, a destination and a protocol. Each side takes groups or a peer, and the destination
+        also a network resource.
     type: list
     elements: dict
     suboptions:
       sources: {description: The groups that may connect., type: list, elements: str}
-      source_resource: {description: The network resource that may connect., type: str}
+      source_resource: {description: "Refused, since NetBird never lets a network resource connect.", type: str}
       source_peer: {description: The peer that may connect., type: str}
       destinations: {description: The groups that they may reach., type: list, elements: str}
       destination_resource: {description: The network resource that they may reach., type: str}
@@ -47,9 +46,17 @@ options:
       ports:
         description:
           - Ports such as V(443) and ranges such as V(8000-8100), or just V(all). A new TCP or UDP rule needs them.
-          - An empty list is refused, since NetBird would read it as every port.
+          - An empty list is refused, since NetBird would read it as every port. A new SSH rule has V(22).
         type: list
         elements: str
+      authorized_groups:
+        description:
+          - For V(netbird-ssh), the local users as whom each source group may log in. A new SSH rule needs it, and so
+            does a new source. V(['*']) is every local user, root included.
+          - A group that leaves O(rules[].sources) loses its logins. With O(rules[].source_peer), list the groups whose
+            members may log in from that peer.
+        type: dict
+        version_added: 0.3.0
       action: {description: What happens to that traffic. A new rule accepts it., type: str, choices: [accept, drop]}
       bidirectional: {description: Whether the destinations may connect back. By a new rule they may not., type: bool}
       enabled: {description: Whether the rule has any effect. A new one has., type: bool}
@@ -64,8 +71,9 @@ EXAMPLES = r"""
     rules:
       - sources: [developers]
         destinations: [gateways]
-        protocol: tcp
-        ports: [22]
+        protocol: netbird-ssh
+        authorized_groups:
+          developers: [deploy]
 
 - name: Switch it off, and keep its rule
   windlass.cluster.netbird_policy:
@@ -104,6 +112,7 @@ OPTIONS: dict[str, Any] = {
             **{f"{side}_{form}": {"type": "str"} for side in policies.SIDES for form in ("resource", "peer")},
             **{name: {"type": "str"} for name in ("name", "description")},
             **{name: {"type": "bool"} for name in ("bidirectional", "enabled")},
+            "authorized_groups": {"type": "dict", **options.SHOWN},
             "protocol": {"type": "str", "choices": policies.PROTOCOLS},
             "action": {"type": "str", "choices": ["accept", "drop"]},
         },
@@ -125,8 +134,12 @@ def run(task: Task) -> Result:
         return check_mode.result()
     for rule in params["rules"] or []:
         check_mode.assume(GROUPS, [*(rule["sources"] or []), *(rule["destinations"] or [])])
+        check_mode.assume(GROUPS, map(str, rule["authorized_groups"] or {}))
         check_mode.assume(RESOURCES, filter(None, (rule["source_resource"], rule["destination_resource"])))
-    return {"policy": policies.shown(policies.ensure(reconciler, params)), **check_mode.result()}
+    policy = policies.ensure(reconciler, params)
+    if policies.allows_every_login(policy):
+        task.warn(f"Policy {policy['name']} lets every NetBird user log in as any local user. Give authorized_groups.")
+    return {"policy": policies.shown(policy), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

@@ -9,23 +9,17 @@ short_description: Manage a NetBird network route
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Creates, changes or removes a route. Peers and groups are given by exact name or by id.
-  - An option that is left out keeps its stored value.
+  - Creates, changes or removes a route.
   - A route is identified by O(id), or else by O(network_id) with its O(peer) or O(peer_groups). So two tasks that
     differ in the peer make a high-availability pair, and a new O(network) edits the route. A second range needs its
     own O(network_id).
   - Where several routes still match, the destination decides, or else the task fails.
+  - With O(state=absent), a route is removed only if it also has the given O(network) or O(domains).
 extends_documentation_fragment:
   - windlass.cluster.netbird
-attributes:
-  check_mode: {description: Counts on the groups that earlier tasks would create., support: full}
-  diff_mode: {description: "Shows the fields that differ, with names for ids.", support: full}
+  - windlass.cluster.netbird.changes
+  - windlass.cluster.netbird.described
 options:
-  state:
-    description: With V(absent), a route is removed only if it also has the given O(network) or O(domains).
-    type: str
-    default: present
-    choices: [present, absent]
   id:
     description: The id of a route that exists.
     type: str
@@ -56,9 +50,6 @@ options:
     description: The groups by which policies gate the route. V([]) removes that gate.
     type: list
     elements: str
-  description:
-    description: Free text.
-    type: str
   metric:
     description: From 1 to 9999, and the lowest wins. A new route gets 9999.
     type: int
@@ -145,6 +136,9 @@ def run(task: Task) -> Result:
         return check_mode.result()
     check_mode.assume(GROUPS, [group for name in routes.GROUP_LISTS for group in desired.get(name, [])])
     route = routes.ensure(reconciler, params["id"], desired, params["exclusive"])
+    for option, needed in routes.unused(route).items():
+        if params[option]:
+            task.warn(f"{option} has no effect on route {route['network_id']}: NetBird uses it only for {needed}.")
     return {"route": routes.shown(route), **check_mode.result()}
 
 

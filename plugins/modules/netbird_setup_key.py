@@ -15,10 +15,8 @@ description:
   - Of several keys of one name, the valid one is meant. O(state=absent) removes its dead namesakes too.
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
-attributes:
-  check_mode: {description: Predicts the change., support: full}
-  diff_mode: {description: Shows the fields that differ., support: full}
 options:
   type:
     description: Whether it enrols one peer or many. A new key is V(one-off).

@@ -13,22 +13,14 @@ description:
     one's status, and carries its deletion to NetBird. Run it on a schedule.
   - A bad resource does not stop the others, and fails the task at the end.
   - The playbook C(windlass.cluster.netbird_crds) installs the CRDs.
-notes:
-  - Here O(validate_certs) and O(ca_cert) are NetBird's, also when they come from C(module_defaults).
-    The cluster's are O(verify_ssl) and O(ssl_ca_cert).
 extends_documentation_fragment:
   - windlass.cluster.netbird
+  - windlass.cluster.netbird.with_cluster
   - windlass.cluster.connection
 attributes:
   check_mode: {description: Writes to neither side., support: full}
   diff_mode: {description: Shows what differs in NetBird., support: full}
 options:
-  verify_ssl:
-    description: Whether to verify the cluster's API server.
-    type: bool
-  ssl_ca_cert:
-    description: The path of the CA certificates to verify the cluster's API server with.
-    type: path
   namespace:
     description: Only the resources in this namespace, instead of all.
     type: str
@@ -66,11 +58,10 @@ resources:
        message: NetBird has the group web., changed: true, ok: true}
 """
 
-from dataclasses import replace
 from typing import Any
 
 from ..module_utils import options
-from ..module_utils.connect import open_session
+from ..module_utils.connect import open_beside_netbird
 from ..module_utils.errors import Failure
 from ..module_utils.kube import selectors
 from ..module_utils.kube.objects import describe
@@ -92,7 +83,7 @@ def run(task: Task) -> Result:
     selector = selectors.for_labels(params["label_selectors"])
     sync_options = SyncOptions(params["namespace"], selector, params["adopt"], params["replace_finalizers"])
     reconciler = Reconciler.for_task(task)
-    sync = Sync(open_session(replace(task, params=options.for_the_cluster(params))), reconciler, sync_options)
+    sync = Sync(open_beside_netbird(task), reconciler, sync_options)
     try:
         sync.run()
     finally:

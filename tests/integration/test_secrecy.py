@@ -176,6 +176,7 @@ def test_no_module_shows_a_secret_whether_it_succeeds_or_fails(
         "netbird_setup_key": ({**mesh, "name": "key"}, {"auto_groups": ["nobody"]}),
         "netbird_peer": ({**mesh, "name": "gateway-1"}, {"name": "nobody"}),
         "netbird_nameserver": ({**mesh, "name": "none", "state": "absent"}, {"state": "present", "groups": ["nobody"]}),
+        "netbird_dns_zone": ({**mesh, "name": "a.example", "groups": ["team"]}, {"groups": ["nobody"]}),
         "netbird_info": (mesh, {"api_token": "{{ planted.netbird }}-revoked"}),
         "netbird_sync": ({**cluster, **mesh, "namespace": kubectl.namespace}, unreachable),
     }

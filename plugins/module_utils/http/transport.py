@@ -37,6 +37,8 @@ class NetworkError(Exception):
 class Transport(ABC):
     """A response is urllib3's, whichever library sent the request."""
 
+    ca_option = "ca_cert"
+
     def __init__(self, server: str, auth_headers: AuthHeaders, proxy: SplitResult | None = None) -> None:
         self.url = parse_address(server, "https", "The API server's address")
         self.server = self.url.geturl().rstrip("/")
@@ -86,7 +88,7 @@ class Transport(ABC):
         errors, cause = urllib3.exceptions, causes[-1]
         words = describe_error(causes[0])
         if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
-            advice = "Set ca_cert to the server's CA, and use an address that its certificate names."
+            advice = f"Set {self.ca_option} to the server's CA, and use an address that its certificate names."
             return Failure("TLSError", f"The certificate of {self.server} is not trusted: {words}. {advice}")
         if isinstance(cause, ssl.SSLError) and any(
             sign in words for sign in ("WRONG_VERSION", "CERTIFICATE", "UNKNOWN_CA")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import quote
 
 from ..errors import Failure
 from ..kube.objects import Object
@@ -23,6 +24,11 @@ class Collection:
     def plural(self) -> str:
         return re.sub("y$", "ie", self.noun) + "s"
 
+    def within(self, parent: Object) -> Collection:
+        """The part of the collection that belongs to one network or zone."""
+        head, _slash, tail = self.path.rpartition("/")
+        return replace(self, path=f"{head}/{quote(parent['id'], safe='')}/{tail}")
+
 
 ROUTES = Collection("routes", "route")
 GROUPS = Collection("groups", "group")
@@ -34,12 +40,15 @@ POLICIES = Collection("policies", "policy")
 POSTURE_CHECKS = Collection("posture-checks", "posture check")
 SETUP_KEYS = Collection("setup-keys", "setup key")
 NAMESERVERS = Collection("dns/nameservers", "nameserver group")
+ZONES = Collection("dns/zones", "DNS zone")
+RECORDS = Collection("dns/zones/records", "DNS record")
 
 
 class NetBirdAccount:
     def __init__(self, client: NetBirdClient) -> None:
         self.client = client
         self._known: dict[Collection, dict[str, Object]] = {}
+        self._deleted: dict[tuple[Collection, str], Object] = {}
 
     def all(self, collection: Collection) -> list[Object]:
         return sorted(self._by_id(collection).values(), key=lambda obj: obj["id"])
@@ -47,10 +56,14 @@ class NetBirdAccount:
     def get(self, collection: Collection, identifier: str) -> Object | None:
         return self._by_id(collection).get(identifier)
 
+    def named(self, collection: Collection, name: str) -> list[Object]:
+        found = [obj for obj in self._by_id(collection).values() if obj.get("name") == name]
+        return sorted(found, key=lambda obj: obj["id"])
+
     def find(self, collection: Collection, name_or_id: str) -> Object | None:
         if found := self.get(collection, name_or_id):
             return found
-        named = [obj for obj in self.all(collection) if obj.get("name") == name_or_id]
+        named = self.named(collection, name_or_id)
         if len(named) > 1:
             candidates = some([obj["id"] + (f" ({obj['ip']})" if "ip" in obj else "") for obj in named], 10)
             msg = f"NetBird has {len(named)} {collection.plural} named {name_or_id!r}. Give one's id: {candidates}."
@@ -75,7 +88,7 @@ class NetBirdAccount:
 
     def name(self, collection: Collection, identifier: str) -> str:
         """An object's name for a message or a diff, with its id if another object has the same name."""
-        name = (self.get(collection, identifier) or {}).get("name")
+        name = (self.get(collection, identifier) or self._deleted.get((collection, identifier), {})).get("name")
         if not name:
             return identifier
         is_shared = sum(obj.get("name") == name for obj in self._by_id(collection).values()) > 1
@@ -92,7 +105,7 @@ class NetBirdAccount:
         self._by_id(collection)[obj["id"]] = obj
 
     def drop(self, collection: Collection, identifier: str) -> None:
-        self._by_id(collection).pop(identifier, None)
+        self._deleted[collection, identifier] = self._by_id(collection).pop(identifier, {})
 
     def assume_empty(self, collection: Collection) -> None:
         self._known[collection] = {}

@@ -22,16 +22,23 @@ def normalized_network(text: str) -> str:
 
 
 def normalized_domain(name: str) -> str:
-    """The domain as the server spells it. Python's `idna` codec would map characters, which the server does not."""
+    """The domain as the server spells it in a route."""
+    labels = ascii_domain(name).split(".")
     with contextlib.suppress(UnicodeError):
-        labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
-        stored = ".".join(labels).lower()
-        if _DOMAIN.fullmatch(stored):
-            return ".".join(
-                label[4:].encode().decode("punycode") if label.startswith("xn--") else label
-                for label in stored.split(".")
-            )
-    raise InvalidArguments(f"{name!r} is not a domain such as db.example.com or *.example.com, with no final dot.")
+        return ".".join(label[4:].encode().decode("punycode") if label[:4] == "xn--" else label for label in labels)
+    raise _not_a_domain(name)
+
+
+def ascii_domain(name: str) -> str:
+    """The domain in punycode. Python's `idna` codec would map characters, which the server does not."""
+    labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
+    if not _DOMAIN.fullmatch(encoded := ".".join(labels).lower()):
+        raise _not_a_domain(name)
+    return encoded
+
+
+def _not_a_domain(name: str) -> InvalidArguments:
+    return InvalidArguments(f"{name!r} is not a domain such as db.example.com or *.example.com, with no final dot.")
 
 
 def normalized_ip(text: str) -> str:

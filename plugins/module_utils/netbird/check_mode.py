@@ -23,11 +23,11 @@ class CheckMode:
         self._account = reconciler.account
         self._required: dict[str, Failure] = {}
 
-    def assume(self, collection: Collection, names: Iterable[str]) -> None:
-        """That objects of these names exist."""
+    def assume(self, collection: Collection, names: Iterable[str], failure: Failure | None = None) -> None:
+        """That objects of these names exist. `failure` is that of the real run if they do not."""
         missing = [name for name in names if self._reconciler.check_mode and not self._account.find(collection, name)]
         self._required.update(
-            {f"{collection.noun} {name}": self._account.unknown(collection, name) for name in missing}
+            {f"{collection.noun} {name}": failure or self._account.unknown(collection, name) for name in missing}
         )
         for name in missing:
             self._account.remember(collection, {"id": f"{name} {PENDING_ID}", "name": name})

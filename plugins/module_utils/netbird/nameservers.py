@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from dataclasses import replace
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -25,10 +25,15 @@ def fields_of(group: Object) -> Object:
         "name": group["name"],
         "description": group.get("description") or "",
         **{name: bool(group.get(name)) for name in FLAGS},
-        "nameservers": sorted({_with_port(server) for server in group.get("nameservers") or []}),
+        "nameservers": _in_order(group.get("nameservers") or []),
         "groups": ids_of(group.get("groups")),
         "domains": sorted({_stored_domain(name) for name in group.get("domains") or []}),
     }
+
+
+def _in_order(servers: Iterable[Object]) -> list[str]:
+    """Peers try them in this order."""
+    return list(dict.fromkeys(map(_with_port, servers)))
 
 
 def _with_port(server: Object) -> str:
@@ -50,9 +55,13 @@ def _server(text: str) -> Object:
     return {"ip": normalized_ip(address), "ns_type": "udp", "port": port}
 
 
-def _predicted(fields: Object, _account: NetBirdAccount) -> Object:
+def _servers(fields: Object) -> list[Object]:
     servers = [address.rpartition(":") for address in fields["nameservers"]]
-    return {**fields, "nameservers": [{**_server(address), "port": int(port)} for address, _colon, port in servers]}
+    return [{**_server(address), "port": int(port)} for address, _colon, port in servers]
+
+
+def _predicted(fields: Object, _account: NetBirdAccount) -> Object:
+    return _body(fields, {})
 
 
 def _with_names(fields: Object, account: NetBirdAccount) -> Object:
@@ -60,7 +69,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
 
 
 def _body(fields: Object, stored: Object) -> Object:
-    return {**stored, **fields, "nameservers": stored.get("nameservers")}
+    return {**stored, **fields, "nameservers": _servers(fields)}
 
 
 NAMESERVER = ResourceSpec(NAMESERVERS, itemgetter("name"), fields_of, _body, _predicted, _with_names)
@@ -77,19 +86,16 @@ def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
     # Being primary and having domains exclude each other, so each replaces the other.
     replaced: Object = {"primary": False} if options["domains"] else {}
     replaced |= {"domains": [], "search_domains_enabled": False} if options["primary"] else {}
-    fields, spec = {**before, **replaced, **given(options, ("description", *FLAGS))}, NAMESERVER
+    fields = {**before, **replaced, **given(options, ("description", *FLAGS))}
     if options["groups"]:
         fields["groups"] = reconciler.account.ids(GROUPS, options["groups"])
     if options["domains"] is not None:
         fields["domains"] = sorted({normalized_domain(name.removesuffix(".")) for name in options["domains"]})
     if options["nameservers"]:
-        # Sent in the order given, which is the one in which peers try them.
-        servers = {_with_port(server): server for server in map(_server, options["nameservers"])}
-        fields["nameservers"] = sorted(servers)
-        spec = replace(spec, body=lambda fields, stored: {**stored, **fields, "nameservers": list(servers.values())})
+        fields["nameservers"] = _in_order(map(_server, options["nameservers"]))
     if not stored or fields != before:
         _check(fields)
-    return reconciler.put(spec, stored, fields)
+    return reconciler.put(NAMESERVER, stored, fields)
 
 
 def _check(fields: Object) -> None:

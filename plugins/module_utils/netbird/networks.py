@@ -5,22 +5,22 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any, Optional
-from urllib.parse import quote
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..kube.objects import Object
 from ..text import some
-from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, Collection, NetBirdAccount, ids_of
+from . import clashes
+from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, NetBirdAccount, ids_of
 from .addresses import resource_address
 from .links import holders
 from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given, refuse_empty
 from .routes import MAX_METRIC, check_metric
+from .steps import independent_steps
 
 # The stored object, if any, and its desired fields, or None if it is to go.
-Step = tuple[Optional[Object], Optional[Object]]
+PartStep = tuple[Optional[Object], Optional[Object]]
 
 _NEW_RESOURCE: Object = {"name": "", "description": "", "address": "", "enabled": True, "groups": []}
 _NEW_ROUTER: Object = {"peer": "", "peer_groups": [], "metric": MAX_METRIC, "masquerade": True, "enabled": True}
@@ -78,17 +78,13 @@ def _as_given(fields: Object, _account: NetBirdAccount) -> Object:
 NETWORK = ResourceSpec(NETWORKS, itemgetter("name"), _network_fields, _body, _as_given, _as_given)
 
 
-def _part(collection: Collection, network: Object) -> Collection:
-    return replace(collection, path=collection.path.replace("/", f"/{quote(network['id'], safe='')}/"))
-
-
 def shown(network: Object, account: NetBirdAccount) -> Object:
     """The network for a result: with its resources and routers in place of their ids, and no list null."""
-    resources = sorted(account.all(_part(RESOURCES, network)), key=itemgetter("name"))
+    resources = sorted(account.all(RESOURCES.within(network)), key=itemgetter("name"))
     return {
         **network,
         "resources": [{**resource, "groups": resource.get("groups") or []} for resource in resources],
-        "routers": [{**router, **_router_fields(router)} for router in account.all(_part(ROUTERS, network))],
+        "routers": [{**router, **_router_fields(router)} for router in account.all(ROUTERS.within(network))],
         "policies": ids_of(network.get("policies")),
     }
 
@@ -105,14 +101,14 @@ class Network:
 
     @property
     def resources(self) -> list[Object]:
-        return self._account.all(_part(RESOURCES, self.stored)) if self.stored else []
+        return self._account.all(RESOURCES.within(self.stored)) if self.stored else []
 
     @property
     def routers(self) -> list[Object]:
-        return self._account.all(_part(ROUTERS, self.stored)) if self.stored else []
+        return self._account.all(ROUTERS.within(self.stored)) if self.stored else []
 
     def ensure(self, options: dict[str, Any]) -> Object:
-        """Everything is checked before the first write. A new router comes before an old one goes."""
+        """All is checked before the first write. Resources close first. An old router goes after a new one."""
         resources = [self._plan_resource(item) for item in options.get("resources") or []]
         routers = [self._plan_router(item) for item in options.get("routers") or []]
         _refuse_repeats("resources", [fields["name"] for _stored, fields in resources if fields], resources)
@@ -121,30 +117,37 @@ class Network:
             if options.get("exclusive") and options.get(key) is not None:
                 listed = {stored["id"] for stored, _fields in plan if stored}
                 plan += [(obj, None) for obj in existing if obj["id"] not in listed]
+        self._refuse_clashes(resources)
+        self._close(resources)
         desired = {**_network_fields(self.stored or {"name": self._name}), **given(options, ["description"])}
         self.stored = self._reconciler.put(NETWORK, self.stored, desired)
         if self.stored["id"].endswith(PENDING_ID):
             for collection in (RESOURCES, ROUTERS):
-                self._account.assume_empty(_part(collection, self.stored))
-        for plan, put, remove in (
-            (routers, self._put_router, self.remove_router),
-            (resources, self._put_resource, self.remove_resource),
-        ):
-            for stored, fields in sorted(plan, key=lambda step: step[1] is None):
-                if fields:
-                    put(stored, fields)
-                elif stored:
-                    remove(stored)
+                self._account.assume_empty(collection.within(self.stored))
+        for stored, fields in sorted(routers, key=lambda step: step[1] is None):
+            if fields:
+                self._put_router(stored, fields)
+            elif stored:
+                self.remove_router(stored)
+        for stored, fields in resources:
+            if fields:
+                self.put_resource(stored and self.find_resource(stored["id"]), fields)
         return shown(self.stored, self._account)
 
     def remove(self) -> None:
         """Part by part: deleting the network alone would take even a resource that is in use."""
-        for resource in self.resources:
-            self.remove_resource(resource)
+        self._close([(resource, None) for resource in self.resources])
         for router in self.routers:
             self.remove_router(router)
         if self.stored:
             self._reconciler.delete(NETWORK, self.stored)
+
+    def find_resource(self, name_or_id: str) -> Object | None:
+        return self._account.find(RESOURCES.within(self.stored), name_or_id) if self.stored else None
+
+    def put_resource(self, stored: Object | None, changes: Object) -> Object:
+        fields = {**(_resource_fields(stored) if stored else _NEW_RESOURCE), **changes}
+        return self._reconciler.put(self._resource_spec, stored, fields)
 
     def remove_resource(self, resource: Object) -> None:
         self._reconciler.delete(self._resource_spec, resource)
@@ -157,23 +160,23 @@ class Network:
 
     @property
     def _resource_spec(self) -> ResourceSpec:
-        collection = _part(RESOURCES, self.stored or {})
+        collection = RESOURCES.within(self.stored or {})
         return ResourceSpec(
             collection, itemgetter("name"), _resource_fields, _body, _predicted_resource, _resource_with_names
         )
 
     @property
     def _router_spec(self) -> ResourceSpec:
-        collection = _part(ROUTERS, self.stored or {})
+        collection = ROUTERS.within(self.stored or {})
         return ResourceSpec(collection, self._router_label, _router_fields, _body, _as_given, _router_with_names)
 
     def _router_label(self, router: Object) -> str:
         return f"{' and '.join(_via(_router_with_names(_router_fields(router), self._account)))} in {self._name}"
 
-    def _plan_resource(self, item: dict[str, Any]) -> Step:
+    def _plan_resource(self, item: dict[str, Any]) -> PartStep:
         refuse_empty(item, "name")
         name = item["name"]
-        stored = self._account.find(_part(RESOURCES, self.stored), name) if self.stored else None
+        stored = self.find_resource(name)
         if item.get("state") == "absent":
             return stored, None
         fields = {**_NEW_RESOURCE, **given(item, _NEW_RESOURCE)}
@@ -191,7 +194,7 @@ class Network:
             fields["groups"] = self._account.ids(GROUPS, item["groups"])
         return stored, fields
 
-    def _plan_router(self, item: dict[str, Any]) -> Step:
+    def _plan_router(self, item: dict[str, Any]) -> PartStep:
         refuse_empty(item, "peer", "peer_groups")
         desired = given(item, _NEW_ROUTER)
         check_metric(desired)
@@ -218,8 +221,29 @@ class Network:
         fields = {**(_router_fields(stored) if stored else _NEW_ROUTER), **desired}
         return stored, None if item.get("state") == "absent" else fields
 
-    def _put_resource(self, stored: Object | None, fields: Object) -> None:
-        self._reconciler.put(self._resource_spec, stored, fields)
+    def _refuse_clashes(self, plan: list[PartStep]) -> None:
+        network = self.stored or {"id": PENDING_ID, "name": self._name}
+        changed = [
+            {**(fields or {}), "id": (stored or {}).get("id") or (fields or {})["name"], "network": network}
+            for stored, fields in plan
+            if (stored or fields) and fields != (stored and _resource_fields(stored))
+        ]
+        if any(resource.get("enabled") for resource in changed):
+            clashes.refuse_new(self._account, resources=changed)
+
+    def _close(self, plan: list[PartStep]) -> None:
+        """Remove the resources that are to go, disable others, and take them out of the groups that they leave."""
+        with independent_steps() as step:
+            for stored, fields in plan:
+                with step():
+                    if stored and not fields:
+                        self.remove_resource(stored)
+                    elif stored and fields:
+                        before = _resource_fields(stored)
+                        groups = [group for group in before["groups"] if group in fields["groups"]]
+                        self.put_resource(
+                            stored, {"enabled": before["enabled"] and fields["enabled"], "groups": groups}
+                        )
 
     def _put_router(self, stored: Object | None, fields: Object) -> None:
         # The server makes every new router enabled.
@@ -227,7 +251,7 @@ class Network:
         self._reconciler.put(self._router_spec, stored, fields)
 
 
-def _refuse_repeats(option: str, labels: list[str], plan: list[Step]) -> None:
+def _refuse_repeats(option: str, labels: list[str], plan: list[PartStep]) -> None:
     identifiers = [stored["id"] for stored, _fields in plan if stored]
     for label, count in Counter([*labels, *identifiers]).items():
         if count > 1:

@@ -8,6 +8,8 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
+from ..text import some
+from . import clashes
 from .account import GROUPS, PEERS, POLICIES, POSTURE_CHECKS, RESOURCES, NetBirdAccount, ids_of
 from .reconciler import PENDING_ID, NotStored, Reconciler, ResourceSpec, given, refuse_empty
 
@@ -15,6 +17,9 @@ PROTOCOLS = ["all", "tcp", "udp", "icmp", "netbird-ssh"]
 SIDES = ("source", "destination")
 ALL_PORTS = "all"
 MAX_PORT = 65535
+EVERY_USER = "*"
+_SSH = "netbird-ssh"
+_SSH_PORT = 22
 _WITH_PORTS = ("tcp", "udp")
 _CHECKS = "source_posture_checks"
 _SETTINGS = ("name", "description", "enabled", "action", "protocol", "bidirectional")
@@ -40,10 +45,13 @@ def _rule_fields(rule: Object) -> Object:
         **{f"{side}s": ids_of(rule.get(f"{side}s")) for side in SIDES},
         **{f"{side}Resource": _reference(rule.get(f"{side}Resource")) for side in SIDES},
         "ports": sorted(ranges),
-        "authorized_groups": {
-            group: sorted(users or []) for group, users in (rule.get("authorized_groups") or {}).items()
-        },
+        "authorized_groups": {group: _users(users) for group, users in (rule.get("authorized_groups") or {}).items()},
     }
+
+
+def _users(names: list[str] | None) -> list[str]:
+    """The server reads an empty list as every local user."""
+    return sorted(set(names)) if names and EVERY_USER not in names else [EVERY_USER]
 
 
 def _reference(target: Object | None) -> Object | None:
@@ -76,6 +84,14 @@ def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
         fields["rules"] = [_changed_rule(rule, options["rules"][0], account), *before["rules"][1:]]
     if not stored or fields != before:
         _check_writable(fields)
+    if not stored or _is_on(fields):
+        _refuse_unused(fields, before, options)
+    if fields != before and _is_on(fields) and _has_resources(fields["rules"][0], account):
+        clashes.refuse_new(account, policies=[{**fields, "id": stored["id"] if stored else PENDING_ID}])
+    return put(reconciler, stored, fields)
+
+
+def put(reconciler: Reconciler, stored: Object | None, fields: Object) -> Object:
     try:
         return reconciler.put(POLICY, stored, fields)
     except NotStored as failure:
@@ -90,8 +106,7 @@ def _changed_rule(rule: Object, options: dict[str, Any], account: NetBirdAccount
     for side in SIDES:
         groups, resource, peer = (options.get(f"{side}{form}") for form in ("s", "_resource", "_peer"))
         if groups or resource or peer:
-            # A dict is a resource that the caller has at hand.
-            target = account.require(RESOURCES, resource) if isinstance(resource, str) else resource
+            target = account.require(RESOURCES, resource) if resource else None
             target = {"id": account.require(PEERS, peer)["id"], "type": "peer"} if peer else target
             changed.update({f"{side}s": account.ids(GROUPS, groups or []), f"{side}Resource": _reference(target)})
     protocol = changed["protocol"]
@@ -102,10 +117,94 @@ def _changed_rule(rule: Object, options: dict[str, Any], account: NetBirdAccount
     elif protocol in _WITH_PORTS and rule["protocol"] not in (*_WITH_PORTS, "all"):
         raise InvalidArguments(f"Give the ports of the {protocol} rule. To open every one, give ports: all.")
     elif protocol != rule["protocol"] and protocol not in _WITH_PORTS:
-        changed["ports"] = []
-    if protocol != "netbird-ssh":
-        changed["authorized_groups"] = {}
-    return changed
+        # The server opens TCP for an SSH rule, and without ports all of it.
+        changed["ports"] = [(_SSH_PORT, _SSH_PORT)] if protocol == _SSH else []
+    return {**changed, "authorized_groups": _logins(changed, rule, options.get("authorized_groups"), account)}
+
+
+def _logins(rule: Object, before: Object, option: Object | None, account: NetBirdAccount) -> dict[str, list[str]]:
+    """The local users by group. The server reads them whatever the sources are, and takes none to mean all for all."""
+    if rule["protocol"] != _SSH:
+        if option is not None:
+            raise InvalidArguments(f"NetBird uses authorized_groups only with protocol: {_SSH}. Leave it out.")
+        return {}
+    sources, stored = rule["sources"], before["authorized_groups"]
+    if option is None and before["protocol"] == _SSH and not stored:
+        return {}
+    if option is None:
+        logins = {
+            group: users for group, users in stored.items() if group in sources or not sources + before["sources"]
+        }
+    else:
+        logins = {
+            account.require(GROUPS, str(group))["id"]: _given_users(group, users) for group, users in option.items()
+        }
+        if sources and (others := account.names(GROUPS, logins.keys() - sources)):
+            raise InvalidArguments(f"authorized_groups has {some(others)}, but sources does not. Make them agree.")
+    missing = account.names(GROUPS, set(sources) - logins.keys())
+    if missing or not logins:
+        raise InvalidArguments(
+            f"Say as which local users {some(missing) or 'which groups'} may log in, as in authorized_groups: "
+            f"{{{(missing or ['GROUP'])[0]}: [deploy]}}. ['{EVERY_USER}'] allows every one, root included."
+        )
+    return logins
+
+
+def _given_users(group: str, users: Any) -> list[str]:
+    names = [name.strip() for name in users.split(",")] if isinstance(users, str) else users
+    if not (names and isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)):
+        raise InvalidArguments(f"authorized_groups needs a list of local users for {group}, or ['{EVERY_USER}'].")
+    return _users(names)
+
+
+def _is_on(fields: Object) -> bool:
+    return bool(fields["enabled"]) and any(rule["enabled"] for rule in fields["rules"])
+
+
+def _is_resource(reference: Object | None) -> bool:
+    return reference is not None and reference["type"] != "peer"
+
+
+def _has_resources(rule: Object, account: NetBirdAccount) -> bool:
+    groups = [account.get(GROUPS, group) or {} for group in rule["destinations"]]
+    return _is_resource(rule["destinationResource"]) or any(group.get("resources") for group in groups)
+
+
+def _unused(fields: Object) -> dict[str, str]:
+    """What the server would store and never use, by the option that sets it."""
+    found = {}
+    for rule in fields["rules"][:1]:
+        reaches_resource = _is_resource(rule["destinationResource"])
+        if _is_resource(rule["sourceResource"]):
+            found["source_resource"] = "a network resource as a source. Give sources or source_peer."
+        if fields[_CHECKS] and rule["sourceResource"] and not reaches_resource:
+            found[_CHECKS] = "posture checks from one peer to other peers. Put the peer in a group, and give sources."
+        if reaches_resource and rule["protocol"] == _SSH:
+            found["protocol"] = f"{_SSH} to a network resource. Give protocol: tcp and its port."
+        if reaches_resource and rule["bidirectional"]:
+            found["bidirectional"] = (
+                "bidirectional with a network resource, which cannot connect back. Set it to false."
+            )
+    return found
+
+
+def _refuse_unused(fields: Object, before: Object, options: dict[str, Any]) -> None:
+    """What was in force before stands in the way only of a task that asks for it again."""
+    stated = {**options, **(options.get("rules") or [{}])[0]}
+    earlier = _unused(before) if _is_on(before) else {}
+    for option, problem in _unused(fields).items():
+        # The dashboard makes every rule bidirectional, and that alone misleads nobody.
+        if stated.get(option) or not (option in earlier or option == "bidirectional"):
+            raise InvalidArguments(
+                f"Policy {fields['name']} cannot have this {option}: NetBird stores and ignores {problem}"
+            )
+
+
+def allows_every_login(policy: Object) -> bool:
+    fields = fields_of(policy)
+    return _is_on(fields) and any(
+        rule["protocol"] == _SSH and not rule["authorized_groups"] for rule in fields["rules"]
+    )
 
 
 def _check_writable(fields: Object) -> None:
@@ -157,7 +256,10 @@ def _rule_body(rule: Object, stored: Object) -> Object:
     ports: Object = {"ports": [str(start) for start, _end in rule["ports"]], "port_ranges": []}
     if any(start != end for start, end in rule["ports"]):
         ports = {"ports": [], "port_ranges": [{"start": start, "end": end} for start, end in rule["ports"]]}
-    body = {**stored, **rule, **ports}
+    logins: Object = {
+        group: [] if users == [EVERY_USER] else users for group, users in rule["authorized_groups"].items()
+    }
+    body = {**stored, **rule, **ports, "authorized_groups": logins}
     return {key: value for key, value in body.items() if key not in (*rule, *ports) or key in _SETTINGS or value}
 
 
@@ -175,7 +277,9 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     shown[_CHECKS] = account.names(POSTURE_CHECKS, fields[_CHECKS])
     for rule in fields["rules"][:1]:
         ports = [str(start) if start == end else f"{start}-{end}" for start, end in rule["ports"]]
-        shown.update({f"rule {name}": rule[name] for name in (*_SETTINGS, "authorized_groups")})
+        shown.update({f"rule {name}": rule[name] for name in _SETTINGS})
+        logins = rule["authorized_groups"].items()
+        shown["rule authorized_groups"] = {account.name(GROUPS, group): users for group, users in logins}
         shown["rule ports"] = ports or (ALL_PORTS if rule["protocol"] in _WITH_PORTS else "")
         for side in SIDES:
             shown[f"rule {side}s"] = account.names(GROUPS, rule[f"{side}s"])

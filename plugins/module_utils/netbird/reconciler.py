@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -96,7 +96,7 @@ class Reconciler:
         self.check_mode = check_mode
         self.changes: list[NetBirdChange] = []
         self._unchanged: list[str] = []
-        self.lock = contextlib.ExitStack()
+        self._lock = contextlib.ExitStack()
 
     @classmethod
     def for_task(cls, task: Task) -> Reconciler:
@@ -104,23 +104,31 @@ class Reconciler:
         client = NetBirdClient.from_options(task.params)
         task.cleanup.callback(client.close)
         reconciler = cls(NetBirdAccount(client), task.check_mode)
-        if not task.check_mode:
-            task.cleanup.enter_context(reconciler.lock).enter_context(_write_lock(client.transport.server))
+        task.cleanup.callback(reconciler.unlock)
+        reconciler.lock()
         task.cleanup.callback(reconciler._report_to, task)
         return reconciler
+
+    def lock(self) -> None:
+        if not self.check_mode:
+            self._lock.enter_context(_write_lock(self.account.client.transport.server))
+
+    def unlock(self) -> None:
+        self._lock.close()
 
     def _report_to(self, task: Task) -> None:
         result = task.partial_result
         result["changed"] = result.get("changed", False) or bool(self.changes)
-        diffs = [change.diff(None) for change in self.changes]
-        if task.diff_mode and self.changes:
+        changes = _with_updates_merged(self.changes)
+        diffs = [change.diff(None) for change in changes]
+        if task.diff_mode and changes:
             try:
-                diffs = [change.diff(self.account) for change in self.changes]
+                diffs = [change.diff(self.account) for change in changes]
                 result["diff"] = [*diffs, *result.get("diff", [])]
             except Failure as failure:
                 task.warn(f"There is no diff. {failure.msg}")
         target = task.plan.target("NetBird", without_password(self.account.client.transport.server))
-        for change, diff in zip(self.changes, diffs):
+        for change, diff in zip(changes, diffs):
             change.add_to(target, diff, task.diff_mode)
         for title in sorted(set(self._unchanged) - {change.title for change in self.changes}):
             target.add_unchanged(title)
@@ -235,6 +243,22 @@ class Reconciler:
                     return found
                 if not may_go_on:
                     raise
+
+
+def _with_updates_merged(changes: list[NetBirdChange]) -> list[NetBirdChange]:
+    """Show an object that was narrowed and then widened as one update, unless it ends as it began."""
+    merged: list[NetBirdChange] = []
+    positions: dict[tuple[Collection, str], int] = {}
+    for change in changes:
+        if change.before and change.after:
+            position = positions.setdefault((change.spec.collection, change.before["id"]), len(merged))
+            if position < len(merged):
+                whole = replace(merged[position], after=change.after)
+                if change.spec.fields(whole.before or {}) != change.spec.fields(change.after):
+                    merged[position] = whole
+                    continue
+        merged.append(change)
+    return merged
 
 
 def in_use(described: str, holder: str) -> Failure:

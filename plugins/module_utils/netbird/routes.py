@@ -137,6 +137,15 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, **names, "peer": fields["peer"] and account.name(PEERS, fields["peer"])}
 
 
+def unused(route: Object) -> dict[str, str]:
+    """The flags that mean nothing for this route, each with the routes that it is for."""
+    fields = fields_of(route)
+    return {
+        **({} if fields["domains"] else {"keep_route": "domains"}),
+        **({} if fields["network"].endswith("/0") else {"skip_auto_apply": "an exit node"}),
+    }
+
+
 def shown(route: Object) -> Object:
     """The route for a result: every key is there, and no list is null."""
     return {**route, **fields_of(route)}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import hide, some
+from ..text import hide, parse_timestamp, some
 from .account import GROUPS, SETUP_KEYS, NetBirdAccount, ids_of
 from .groups import ALL
 from .reconciler import NotStored, Reconciler, ResourceSpec, given
@@ -56,6 +57,10 @@ def is_valid(key: Object) -> bool:
     return key.get("state") == "valid"
 
 
+def expiry(key: Object) -> datetime | None:
+    return None if key["expires"].startswith(_NEVER) else parse_timestamp(key["expires"])
+
+
 def named(account: NetBirdAccount, name_or_id: str) -> list[Object]:
     return [key for key in account.all(SETUP_KEYS) if name_or_id in (key["name"], key["id"])]
 
@@ -80,6 +85,9 @@ def ensure(reconciler: Reconciler, options: dict[str, Any], result: Object, warn
     """Fills in `result` as it goes, so that a new key's value is not lost to a later failure."""
     keys = named(reconciler.account, options["name"])
     stored = _single(keys)
+    if stored and options["revoked"]:
+        # First, so that no other option's failure leaves it valid.
+        stored = reconciler.put(SETUP_KEY, stored, {**fields_of(stored), "revoked": True})
     before = fields_of(stored or {"name": options["name"]})
     fields = {**before, **_desired(options, reconciler.account)}
     is_dead = stored is not None and not is_valid(stored)
@@ -89,7 +97,7 @@ def ensure(reconciler: Reconciler, options: dict[str, Any], result: Object, warn
     if not stored or (is_dead and replacing):
         if fields["type"] != before["type"] and options["usage_limit"] is None:
             fields["usage_limit"] = 0
-        lifetime = 0 if stored and stored["expires"].startswith(_NEVER) else _LIFETIME
+        lifetime = 0 if stored and not expiry(stored) else _LIFETIME
         lifetime = lifetime if options["expires_in"] is None else options["expires_in"]
         key = create(reconciler, _checked_limit({**fields, "revoked": False}), lifetime)
         result.update({} if reconciler.check_mode else {"key": key["key"]})

@@ -138,9 +138,15 @@ def _escaped(text: str) -> str:
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
+def _is_whole_probe(key: str, given: Object) -> bool:
+    """A probe has one handler, so one that brings its own cannot be merged with ours."""
+    has_handler = bool(given.keys() & {"exec", "grpc", "httpGet", "tcpSocket"})
+    return key == "readinessProbe" or (key == "livenessProbe" and has_handler)
+
+
 def merged_template(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
     """Ours with `pod_template` over it. Null removes, containers merge by name, variables are replaced by name."""
-    if isinstance(ours, dict) and isinstance(theirs, dict) and key != "readinessProbe":
+    if isinstance(ours, dict) and isinstance(theirs, dict) and not _is_whole_probe(key, theirs):
         merged = {name: merged_template(ours.get(name), value, container, name) for name, value in theirs.items()}
         return {name: value for name, value in {**ours, **merged}.items() if value is not None}
     if key not in ("containers", "env") or not ours or not isinstance(theirs, list):

@@ -8,7 +8,9 @@ argument_specs:
       - Runs routing peers in the cluster, and lets just the given groups reach just the given Services' ports.
       - It connects as the modules do, by their environment variables or by C(module_defaults) for the action groups
         C(windlass.cluster.k8s) and C(windlass.cluster.netbird).
-      - It sets C(netbird_expose_addresses) to a list with each Service's C(name), C(namespace), C(address) and C(ports).
+      - What a run takes away is closed first, also if the rest of the run fails or the cluster does not answer.
+      - It sets C(netbird_expose_addresses) to a list with each Service's C(name), C(namespace), C(address) and C(ports),
+        and with a zone its C(dns_name). C(netbird_expose_result) is the whole result.
     options:
       netbird_expose_state:
         description: With V(absent), remove all that the role made under this name and namespace.
@@ -20,6 +22,8 @@ argument_specs:
           - All the Services that are to be reachable. One that leaves the list is closed again.
           - Each is a name, C(namespace/name), or a dict with C(name) and any of C(namespace), C(groups), and C(ports) by
             number or name. By default all its ports are opened.
+          - The granted address is that of a mirror, a Service that the role makes with the same selector. With
+            C(mirror) set to V(false) in the dict it is the Service's own, as for one that has no selector.
         type: list
         elements: raw
       netbird_expose_groups:
@@ -34,6 +38,7 @@ argument_specs:
       netbird_expose_namespace:
         description:
           - Where the routers run, and the Services' default. It must exist, and allow privileged pods.
+          - Whoever may read its Secrets can enrol a peer, so give the routers a namespace of their own.
           - By default, the one of C(module_defaults) or of the kubeconfig's context.
         type: str
         default: ""
@@ -59,7 +64,26 @@ argument_specs:
         description: The management server as the pods reach it. By default, the address of NetBird's API.
         type: str
         default: ""
+      netbird_expose_zone:
+        description:
+          - The domain of a NetBird DNS zone, in which each Service gets the name C(SERVICE.NAMESPACE.ZONE).
+          - A missing zone is made, for the groups that may reach its Services.
+        type: str
+        default: ""
+        version_added: 0.3.0
+      netbird_expose_key_enrolments:
+        description:
+          - How many peers the setup key enrols for each replica. Every new pod takes one. With V(0) there is no limit.
+          - A run renews the key once half of them, or half of O(netbird_expose_key_days), are used up.
+        type: int
+        default: 25
+        version_added: 0.3.0
+      netbird_expose_key_days:
+        description: The days for which the setup key is valid. With V(0) it never expires.
+        type: int
+        default: 365
+        version_added: 0.3.0
       netbird_expose_timeout:
-        description: The seconds to wait for a router to enrol.
+        description: The seconds to wait for all routers to enrol.
         type: int
         default: 300

@@ -10,13 +10,19 @@ from tests.integration.netbird import stand_in
 from tests.integration.support.http_server import serving
 
 ROUTER = r"""#!/bin/sh -e
+is_registered() {
+    test -s /var/lib/netbird/peer && wget -qO- "$NB_MANAGEMENT_URL/peer/$(cat /var/lib/netbird/peer)"
+}
 case "$*" in
 up)
-    request="{\"key\": \"$NB_SETUP_KEY\", \"hostname\": \"$(hostname)\"}"
-    peer=$(wget -qO- --post-data "$request" "$NB_MANAGEMENT_URL/enrol")
-    echo "$peer" >/var/lib/netbird/peer
+    if ! is_registered; then
+        request="{\"key\": \"$NB_SETUP_KEY\", \"hostname\": \"$(hostname)\"}"
+        peer=$(wget -qO- --post-data "$request" "$NB_MANAGEMENT_URL/enrol")
+        echo "$peer" | tr -d '"' >/var/lib/netbird/peer
+    fi
     exec sleep 100000 ;;
-"status --check startup" | "status --check ready") test -e /var/lib/netbird/peer ;;
+"status --check startup") test -e /var/lib/netbird/peer ;;
+"status --check ready") is_registered ;;
 *) exit 2 ;;
 esac
 """
@@ -55,14 +61,14 @@ def account(request):
     else:
         found = Account(request.getfixturevalue("netbird").url, stand_in.TOKEN)
     yield found
-    for path in ("routes", "policies", "networks", "setup-keys", "dns/nameservers", "groups"):
+    for path in ("routes", "policies", "networks", "setup-keys", "dns/nameservers", "dns/zones", "groups"):
         for obj in found.own(path):
             found.call("DELETE", f"{path}/{obj['id']}")
 
 
 @pytest.fixture(scope="session")
 def router_image(registry, tmp_path_factory):
-    """In place of NetBird's client: it enrols with the key, and answers the probes. It makes no tunnel."""
+    """In place of NetBird's client: it enrols only when it starts, and answers the probes. It makes no tunnel."""
     folder, image = tmp_path_factory.mktemp("router"), f"{registry.host}/netbird:stand-in"
     (folder / "netbird").write_text(ROUTER)
     (folder / "netbird").chmod(0o755)

@@ -119,7 +119,12 @@ def test_a_nameserver_group(call, account):
     servers = ["10.0.0.3:5353", "FD00::0:1", "10.0.0.2"]
     results = call(
         nameserver(name=name, nameservers=servers, groups=[users], domains=["B.example.com.", "a.example.com"]),
-        nameserver(name=name, nameservers=["[fd00::1]:53", *servers[::-2]], domains=["a.example.com", "b.example.com"]),
+        nameserver(
+            name=name,
+            nameservers=[servers[0], "[fd00::1]:53", "10.0.0.2:53"],
+            domains=["a.example.com", "b.example.com"],
+        ),
+        nameserver(name=name, nameservers=servers[::-1]),
         nameserver(name=name, search_domains_enabled=True),
         nameserver(name=name, primary=True, diff=True),
         nameserver(name=name, primary=True, domains=[]),
@@ -128,11 +133,11 @@ def test_a_nameserver_group(call, account):
         nameserver(name=name, state="absent"),
         env=account.env,
     )
-    assert results.changed == [True, False, True, True, False, False, False, True]
-    assert results[3]["diff"][0]["after"] == {"primary": True, "domains": [], "search_domains_enabled": False}
-    stored = [(server["ip"], server["port"]) for server in results[5]["nameservers"][0]["nameservers"]]
-    assert stored == [("10.0.0.3", 5353), ("fd00::1", 53), ("10.0.0.2", 53)]
-    assert f"nameserver group: {name}" in results[6]["msg"]
+    assert results.changed == [True, False, True, True, True, False, False, False, True]
+    assert results[4]["diff"][0]["after"] == {"primary": True, "domains": [], "search_domains_enabled": False}
+    stored = [(server["ip"], server["port"]) for server in results[6]["nameservers"][0]["nameservers"]]
+    assert stored == [("10.0.0.2", 53), ("fd00::1", 53), ("10.0.0.3", 5353)]
+    assert f"nameserver group: {name}" in results[7]["msg"]
 
 
 def test_check_mode_counts_on_earlier_tasks_in_both_directions(call, account):

@@ -11,6 +11,8 @@ from tests.integration.support.playbook import action
 pytestmark = pytest.mark.netbird
 peer = action("netbird_peer")
 RULE = {"sources": ["developers"], "destinations": ["gateways"], "protocol": "tcp", "ports": [22]}
+SSH = {"protocol": "netbird-ssh", "authorized_groups": {"developers": ["deploy"]}}
+FROM_PEER = {"source_peer": "gateway-1", "protocol": "all"}
 DNS = {"name": "dns", "nameservers": ["10.0.0.2"], "groups": ["developers"], "primary": True}
 
 
@@ -20,6 +22,7 @@ def stored(netbird, path):
 
 def test_bad_input_fails_before_any_write(call, netbird):
     other = netbird.add("networks", name="other")
+    netbird.add("posture-checks", name="patched")
     netbird.add("networks/resources", name="taken", address="10.0.0.1/32", type="host", network=other)
 
     def resources(*items):
@@ -50,6 +53,22 @@ def test_bad_input_fails_before_any_write(call, netbird):
         *((rule(ports=ports), "from 1 to 65535") for ports in ([0], ["90-80"], [22, "all"], [""])),
         (rule(protocol="all"), "has no ports"),
         (rule(destinations=None, destination_resource="none"), "no network resource with the name"),
+        (rule(sources=None, source_resource="taken"), "ignores a network resource as a source"),
+        (rule(destinations=None, destination_resource="taken", bidirectional=True), "cannot connect back"),
+        (rule(**SSH, destinations=None, destination_resource="taken"), "netbird-ssh to a network resource"),
+        *(
+            (policy(name="new", rules=[{**FROM_PEER, **target}], source_posture_checks=["patched"]), "posture checks")
+            for target in ({"destination_peer": "gateway-2"}, {"destinations": ["gateways"]})
+        ),
+        (rule(protocol="netbird-ssh"), "Say as which local users developers may log in"),
+        (rule(protocol="netbird-ssh", sources=None, source_peer="gateway-1"), "Say as which local users"),
+        (rule(**SSH, sources=["developers", "gateways"]), "Say as which local users gateways may log in"),
+        (rule(**SSH, sources=["gateways"]), "has developers, but sources does not"),
+        (rule(authorized_groups=SSH["authorized_groups"]), "only with protocol: netbird-ssh"),
+        *(
+            (rule(protocol="netbird-ssh", authorized_groups={"developers": users}), "needs a list of local users")
+            for users in ([], None, "", [""], [1000], {"a": "b"})
+        ),
         (key(name="new", auto_groups=["All"]), "cannot have All"),
         (key(name="new", usage_limit=2), "type: reusable"),
         (key(name="new", expires_in=-1), "cannot be negative"),
@@ -185,3 +204,88 @@ def test_a_resource_in_use_stays_and_one_of_a_new_type_leaves_its_group(call, ne
     blocked = call.one(network(name="net", state="absent", fails=True), env=netbird.env)
     assert (blocked["reason"], "proxy shop.example.com" in blocked["msg"]) == ("InUse", True)
     assert len(stored(netbird, "networks")) == 1
+
+
+def test_a_group_that_leaves_an_ssh_rule_loses_its_logins(call, netbird):
+    developer, contractor, server = netbird.enrol("laptop"), netbird.enrol("guest"), netbird.peers[0]
+    netbird.store["groups"][netbird.developers]["peers"].append(developer)
+    netbird.add("groups", name="contractors", peers=[contractor], resources=[])
+    users = {"developers": "deploy, app", "contractors": ["*"]}
+    both = {**SSH, "sources": list(users), "destinations": ["gateways"], "authorized_groups": users}
+
+    def logins():
+        return [netbird.logins(peer, server) for peer in (developer, contractor)]
+
+    results = call(
+        *(policy(name="ssh", rules=[both], check_mode=check) for check in (True, False, False)), env=netbird.env
+    )
+    assert (results.changed, logins()) == ([True, True, False], [["app", "deploy"], ["*"]])
+    assert results[1]["policy"]["rules"][0]["ports"] == ["22"]
+    narrowed, moved = call(
+        policy(name="ssh", rules=[{"sources": ["developers"]}], diff=True),
+        policy(name="ssh", rules=[{"source_peer": "guest"}], fails=True),
+        env=netbird.env,
+    )
+    assert narrowed["diff"][0]["after"]["rule authorized_groups"] == {"developers": ["app", "deploy"]}
+    assert (moved["reason"], logins()) == ("InvalidArguments", [["app", "deploy"], []])
+    stored(netbird, "policies")[0]["rules"][0]["authorized_groups"] = {}
+    kept = call(policy(name="ssh", rules=[{"sources": ["developers"]}]), env=netbird.env)
+    assert (kept.changed, "log in as any local user" in kept.warnings) == ([False], True)
+
+
+def test_what_is_stored_in_vain_does_not_keep_a_policy_from_being_closed(call, netbird):
+    call(policy(name="old", rules=[{**FROM_PEER, "destinations": ["gateways"]}]), env=netbird.env)
+    stored(netbird, "policies")[0]["source_posture_checks"] = [netbird.add("posture-checks", name="patched")]
+    results = call(
+        policy(name="old", source_posture_checks=["patched"], fails=True),
+        policy(name="old", rules=[{"protocol": "icmp"}]),
+        policy(name="old", source_posture_checks=["patched"], enabled=False),
+        policy(name="old", enabled=True, fails=True),
+        env=netbird.env,
+    )
+    assert results.changed == [False, True, True, False]
+
+
+def test_two_networks_cannot_send_one_address_to_the_same_peer(call, netbird):
+    netbird.add("groups", name="first", peers=netbird.peers[:1], resources=[])
+
+    def site(name, address):
+        return network(name=name, resources=[{"name": name, "address": address}], routers=[{"peer": "gateway-2"}])
+
+    def access(name, *groups, ports=(80, 443), **keys):
+        rule = {"sources": list(groups), "destination_resource": name, "protocol": "tcp", "ports": list(ports)}
+        return policy(name=name, rules=[rule], **keys)
+
+    route = action("netbird_route")(network_id="old", network="10.0.0.3/32", peer="gateway-2", groups=["developers"])
+    call(site("berlin", "10.0.0.1"), site("paris", "10.0.0.1/32"), access("berlin", "gateways"), route, env=netbird.env)
+    results = call(
+        *(access("paris", group, fails=True) for group in ("gateways", "All", "first")),
+        access("paris", "developers"),
+        {**site("paris", "10.0.0.3"), "ignore_errors": True},
+        site("paris", "10.0.0.2"),
+        access("paris", "gateways"),
+        {**site("paris", "10.0.0.1"), "ignore_errors": True, "check_mode": True},
+        env=netbird.env,
+    )
+    assert results.reasons == [*["Conflict"] * 3, None, "Conflict", None, None, "Conflict"]
+    assert "network berlin and network paris would route 10.0.0.1/32 for gateway-1" in results[2]["msg"]
+    assert "route old" in results[4]["msg"]
+    stored(netbird, "networks/resources")[1]["address"] = "10.0.0.1/32"
+    assert call.one(access("paris", "gateways", ports=[443]), env=netbird.env)["changed"]
+
+
+def test_what_a_task_takes_away_goes_whatever_else_fails(call, netbird):
+    parts = [{"name": name, "address": f"10.0.0.{host}", "groups": ["gateways"]} for host, name in enumerate("abcd")]
+    call(network(name="net", resources=parts), key(name="key"), env=netbird.env)
+    stored(netbird, "networks/resources")[0]["proxied"] = "shop.example.com"
+    wanted = [{"name": "new", "address": "10.0.1.1"}, {"name": "c", "enabled": False}, {"name": "d", "groups": []}]
+    results = call(
+        network(name="net", resources=wanted, exclusive=True, fails=True),
+        key(name="key", revoked=True, auto_groups=["nobody"], fails=True),
+        env=netbird.env,
+    )
+    assert (results.reasons, results.changed) == (["InUse", "NotFound"], [True, True])
+    left = {resource["name"]: resource["enabled"] for resource in stored(netbird, "networks/resources")}
+    assert left == {"a": True, "c": False, "d": True}
+    assert len(netbird.store["groups"][netbird.gateways]["resources"]) == 2
+    assert stored(netbird, "setup-keys")[0]["revoked"]

@@ -10,7 +10,7 @@ import yaml
 
 from tests.integration.netbird.test_sync import run_playbook
 from tests.integration.support.http_server import serving
-from tests.integration.support.kubectl import eventually
+from tests.integration.support.kubectl import Kubectl, eventually
 from tests.integration.support.objects import secret
 from tests.integration.support.playbook import task
 from tests.lab.settings import CHECKOUT
@@ -59,7 +59,9 @@ def expose(play_in_worker, netbird, routers):
 
 
 @pytest.mark.main
-def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, netbird, routers, tmp_path):
+def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, netbird, routers, tmp_path, request):
+    home = Kubectl(kubectl.kubeconfig, f"{kubectl.namespace}-netbird")
+    request.addfinalizer(lambda: kubectl("delete", "namespace", home.namespace, "--wait=false", "--ignore-not-found"))
     config = {**kubectl.config(), "current-context": "another"}
     config["contexts"][0]["name"] = "k3s"
     (tmp_path / "site").write_text(json.dumps(config))
@@ -68,6 +70,7 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
         "site_kubeconfig": str(tmp_path / "site"),
         "site_namespace": kubectl.namespace,
         "site_groups": "developers",
+        "netbird_expose_zone": "k8s.example.com",
     }
 
     def site(*flags):
@@ -79,14 +82,16 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
     output = site()
     ((granted, protocol, (port,)),) = netbird.granted(netbird.member)
     host = granted.removesuffix("/32")
-    assert (f"http://{host}/" in output, "WARNING" in output, protocol, netbird.store["routes"]) == (
+    name = f"web.{kubectl.namespace}.k8s.example.com"
+    assert (netbird.resolve(netbird.member, name), kubectl.names("secrets")) == ([host], [])
+    assert (f"http://{name}/" in output, "WARNING" in output, protocol, netbird.store["routes"]) == (
         True,
         False,
         "tcp",
         {},
     )
     fetch = f"timeout 2 wget -qO- http://{host}:{port}/ || true"
-    assert eventually(lambda: kubectl.sh("deploy/netbird-router", fetch)) == "Hello from windlass"
+    assert eventually(lambda: home.sh("deploy/netbird-router", fetch)) == "Hello from windlass"
     assert netbird.granted(netbird.peers[0]) == []
 
 
@@ -180,10 +185,10 @@ def test_a_router_that_cannot_enrol_fails_the_run_with_its_log(expose, kubectl, 
     crashing = expose(["web"], fails=True)
     assert (crashing["reason"], "403 Forbidden" in crashing["msg"]) == ("CrashLoopBackOff", True)
     netbird.heal()
-    netbird.inject("/enrol", (200, {}), times=100)
+    netbird.inject("/enrol|/peer/", (200, {}), times=1000)
     kubectl("delete", "pods", "--all")
     kubectl("rollout", "status", "deploy/netbird-router")
-    assert "is a connected peer of the group" in expose(["web"], timeout=2, fails=True)["msg"]
+    assert expose(["web"], timeout=2, fails=True)["reason"] == "Timeout"
 
 
 def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, netbird):

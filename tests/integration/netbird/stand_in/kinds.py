@@ -24,8 +24,8 @@ class Kind:
     methods = ("GET", "POST", "PUT", "DELETE")
     status_of_a_missing_deletion = 404
 
-    def __init__(self, server, path, network):
-        self.server, self.store, self.path, self.network = server, server.store, path, network
+    def __init__(self, server, path, parent):
+        self.server, self.store, self.path, self.parent = server, server.store, path, parent
         self.objects = self.store[path]
 
     def handle(self, method, identifier, body):
@@ -158,17 +158,15 @@ class Networks(Kind):
 
 class Part(Kind):
     def handle(self, method, identifier, body):
-        require(self.network or (method, identifier) == ("GET", ""), 405, "method not allowed")
-        require(method == "GET" or self.network in self.store["networks"], 404, f"network: {self.network} not found")
-        is_elsewhere = identifier in self.objects and self.objects[identifier]["network"] != self.network
+        require(self.parent or (method, identifier) == ("GET", ""), 405, "method not allowed")
+        require(method == "GET" or self.parent in self.store["networks"], 404, f"network: {self.parent} not found")
+        is_elsewhere = identifier in self.objects and self.objects[identifier]["network"] != self.parent
         is_moved = method == "PUT" and isinstance(self, Resources)
         require(is_moved or not is_elsewhere, 500, "internal server error")
         return super().handle(method, identifier, body)
 
     def listed(self):
-        return [
-            self.shown(obj) for obj in reversed(self.objects.values()) if self.network in (None, obj.get("network"))
-        ]
+        return [self.shown(obj) for obj in reversed(self.objects.values()) if self.parent in (None, obj.get("network"))]
 
     def shown(self, obj):
         return {name: value for name, value in obj.items() if name not in ("network", "proxied")}
@@ -178,7 +176,7 @@ class Resources(Part):
     types = {**NAMED, "address": str, "enabled": bool, "groups": [str]}
 
     def listed(self):
-        return super().listed() or (None if self.network else [])
+        return super().listed() or (None if self.parent else [])
 
     def write(self, given, old):
         fields = with_zeros(given, self.types)
@@ -187,7 +185,7 @@ class Resources(Part):
         require(not is_taken, 422, f"resource with name {fields['name']} already exists")
         groups = fields.pop("groups")
         require(set(groups) <= set(self.store["groups"]), 404, "group not found")
-        saved = self.save({**fields, "address": address, "type": kind, "network": self.network}, old)
+        saved = self.save({**fields, "address": address, "type": kind, "network": self.parent}, old)
         self.leave_groups(saved, keeping=groups)
         for group in groups:
             members = self.store["groups"][group]["resources"]
@@ -228,7 +226,7 @@ class Routers(Part):
     def fields(self, given, old):
         fields = with_zeros(given, self.types)
         require(bool(fields["peer"]) != bool(fields["peer_groups"]), 400, "either peer or peer_groups must be provided")
-        return {**fields, "enabled": fields["enabled"] or not old, "network": self.network}
+        return {**fields, "enabled": fields["enabled"] or not old, "network": self.parent}
 
     def shown(self, obj):
         return {**super().shown(obj), "peer_groups": obj["peer_groups"] or None}
@@ -269,11 +267,13 @@ class Policies(Kind):
         require(all(port.isdigit() and 0 < int(port) < 2**16 for port in ports), 422, "valid port value is in 1..65535")
         require(not (ports and rule["protocol"] in ("all", "icmp")), 422, "for ALL or ICMP ports is not allowed")
         require(not old or rule["id"] in ("", *(found["id"] for found in old["rules"])), 422, "invalid rule id")
+        logins = rule["authorized_groups"] if rule["protocol"] == "netbird-ssh" else {}
+        require(not logins or set(rule["sources"]) <= set(logins), 422, "authorized group should be specified for each")
         known = {
             side: [group for group in rule[side] if group in self.store["groups"]]
             for side in ("sources", "destinations")
         }
-        return {**rule, **known, "id": rule["id"] if old else ""}
+        return {**rule, **known, "authorized_groups": logins, "id": rule["id"] if old else ""}
 
     def shown(self, obj):
         def shown_rule(rule):
@@ -378,6 +378,71 @@ class Nameservers(Kind):
         return {**obj, "domains": obj["domains"] or None}
 
 
+def is_ascii_domain(name, may_have_wildcard=False):
+    try:
+        stored_domain(name)
+    except Refusal:
+        return False
+    return name.isascii() and (may_have_wildcard or "*" not in name)
+
+
+class Zones(Kind):
+    types = {"name": str, "domain": str, "enabled": bool, "enable_search_domain": bool, "distribution_groups": [str]}
+
+    def fields(self, given, old):
+        fields = with_zeros({"enabled": True, **given}, self.types)
+        require(1 <= len(fields["name"]) <= 255, 422, "zone name is required")
+        require(is_ascii_domain(fields["domain"]), 422, "invalid zone domain format")
+        require(fields["distribution_groups"], 422, "at least one distribution group is required")
+        require(fields["domain"] != "netbird.cloud", 422, "zone domain netbird.cloud conflicts with peer dns domain")
+        require(not old or old["domain"] == fields["domain"], 422, "zone domain cannot be updated")
+        require(all(other["domain"] != fields["domain"] for other in self.others(old)), 409, "zone already exists")
+        require(set(fields["distribution_groups"]) <= set(self.store["groups"]), 422, "group not found")
+        return fields
+
+    def shown(self, obj):
+        return {**obj, "records": Records(self.server, "dns/zones/records", obj["id"]).listed()}
+
+    def delete(self, obj):
+        for record in self.shown(obj)["records"]:
+            del self.store["dns/zones/records"][record["id"]]
+
+
+class Records(Kind):
+    types = {"name": str, "type": str, "content": str, "ttl": int}
+
+    def handle(self, method, identifier, body):
+        require(self.parent, 404, "zone: records not found")
+        require(method == "GET" or self.parent in self.store["dns/zones"], 404, f"zone: {self.parent} not found")
+        require(self.objects.get(identifier, {}).get("zone") in (None, self.parent), 404, "dns record not found")
+        return super().handle(method, identifier, body)
+
+    def listed(self):
+        return [self.shown(obj) for obj in reversed(self.objects.values()) if obj["zone"] == self.parent]
+
+    def fields(self, given, old):
+        record, domain = with_zeros(given, self.types), self.store["dns/zones"][self.parent]["domain"]
+        require(is_ascii_domain(record["name"], may_have_wildcard=True), 422, "invalid record name format")
+        require(self.is_valid(record["type"], record["content"]) and record["ttl"] >= 0, 422, "invalid record")
+        require(f".{record['name']}".endswith(f".{domain}"), 422, "record name does not belong to zone")
+        for other in self.others(old):
+            if (other["zone"], other["name"]) == (self.parent, record["name"]):
+                is_same = all(other[key] == record[key] for key in ("type", "content"))
+                require(not is_same, 409, "identical record already exists")
+                require("CNAME" not in (other["type"], record["type"]), 422, "a record with that name already exists")
+        return {**record, "zone": self.parent}
+
+    def is_valid(self, kind, content):
+        try:
+            version = ipaddress.ip_address(content).version
+        except ValueError:
+            version = None
+        return {"A": version == 4, "AAAA": version == 6, "CNAME": is_ascii_domain(content)}.get(kind)
+
+    def shown(self, obj):
+        return {name: value for name, value in obj.items() if name != "zone"}
+
+
 KINDS = {
     "routes": Routes,
     "groups": Groups,
@@ -389,4 +454,6 @@ KINDS = {
     "posture-checks": PostureChecks,
     "setup-keys": SetupKeys,
     "dns/nameservers": Nameservers,
+    "dns/zones": Zones,
+    "dns/zones/records": Records,
 }

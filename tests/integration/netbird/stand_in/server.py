@@ -1,4 +1,4 @@
-"""Requests, faults and the store, and what a client would be granted."""
+"""Requests, faults and the store."""
 
 import itertools
 import json
@@ -6,6 +6,7 @@ import re
 import threading
 from urllib.parse import unquote
 
+from tests.integration.netbird.stand_in import clients
 from tests.integration.netbird.stand_in.kinds import KINDS
 from tests.integration.netbird.stand_in.validation import Refusal, require
 
@@ -65,50 +66,40 @@ class NetBird:
             return fault[1] if isinstance(fault[1], tuple) else None
 
     def granted(self, peer):
-        """The address, protocol and ports of each resource that the peer could reach through a connected router."""
-        groups, granted = self.store["groups"], []
-        own = {identifier for identifier, group in groups.items() if peer in group["peers"]}
-        for policy, resource in itertools.product(
-            self.store["policies"].values(), self.store["networks/resources"].values()
-        ):
-            rule = policy["rules"][0]
-            targets = [found["id"] for group in rule["destinations"] for found in groups[group]["resources"]]
-            is_target = resource["id"] in (*targets, rule["destinationResource"].get("id"))
-            routers = [
-                found
-                for router in self.store["networks/routers"].values()
-                if router["network"] == resource["network"] and router["enabled"] and router["masquerade"]
-                for found in (
-                    router["peer"],
-                    *(found for group in router["peer_groups"] for found in groups[group]["peers"]),
-                )
-                if self.store["peers"].get(found, {}).get("connected")
-            ]
-            is_on = policy["enabled"] and rule["enabled"] and resource["enabled"] and rule["action"] == "accept"
-            if is_on and is_target and routers and own & set(rule["sources"]):
-                ports = rule["ports"] or [f"{found['start']}-{found['end']}" for found in rule["port_ranges"]]
-                granted.append((resource["address"], rule["protocol"], ports))
-        return sorted(granted)
+        return clients.granted(self.store, peer)
+
+    def logins(self, peer, target):
+        return clients.logins(self.store, peer, target)
+
+    def resolve(self, peer, name):
+        return clients.resolve(self.store, peer, name)
+
+    def expire(self, peer):
+        """What happens to an ephemeral peer that has been away for ten minutes."""
+        KINDS["peers"](self, "peers", None).handle("DELETE", peer, None)
 
     def _answer(self, call):
         found = re.fullmatch(f"/api/({'|'.join(sorted(self.store, reverse=True))})(?:/([^/?|]+))?", call.target)
-        nested = re.fullmatch("/api/networks/([^/?|]+)/(resources|routers)(?:/([^/?|]+))?", call.target)
+        nested = re.fullmatch("/api/(networks|dns/zones)/([^/?|]+)/(re\\w+s|routers)(?:/([^/?|]+))?", call.target)
         try:
             if call.target == "/enrol":
-                return 200, self._enrol_by_key(**json.loads(call.body))
+                return 200, self.enrol_by_key(**json.loads(call.body))
+            if call.target.startswith("/peer/"):
+                require(call.target.removeprefix("/peer/") in self.store["peers"], 403, "peer is not registered")
+                return 200, {}
             if not (found or nested):
                 return 404, b"404 page not found\n"
             scheme, _space, token = call.headers.get("Authorization", "").partition(" ")
             require(scheme.lower() in ("token", "bearer") and re.fullmatch(r"nbp_\w{36}", token), 401, "token invalid")
             require(token == TOKEN, 404, "invalid token: pat: 0a1b not found")
-            network, path, identifier = (
-                (nested[1], f"networks/{nested[2]}", nested[3]) if nested else (None, *found.groups())
+            parent, path, identifier = (
+                (nested[2], f"{nested[1]}/{nested[3]}", nested[4]) if nested else (None, *found.groups())
             )
-            return 200, KINDS[path](self, path, network).handle(call.method, unquote(identifier or ""), call.body)
+            return 200, KINDS[path](self, path, parent).handle(call.method, unquote(identifier or ""), call.body)
         except Refusal as refusal:
             return refusal.args[0], {"message": refusal.args[1], "code": refusal.args[0]}
 
-    def _enrol_by_key(self, key, hostname):
+    def enrol_by_key(self, key, hostname):
         """In place of the gRPC call by which a real client does it."""
         keys = KINDS["setup-keys"](self, "setup-keys", None)
         stored = next((found for found in keys.objects.values() if found["key"] == key), None)
@@ -117,4 +108,4 @@ class NetBird:
         peer = self.enrol(hostname, ephemeral=stored["ephemeral"])
         for group in stored["auto_groups"]:
             self.store["groups"][group]["peers"].append(peer)
-        return {"id": peer}
+        return peer

@@ -1,0 +1,253 @@
+"""NetBird's DNS zones, with their records."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+from collections import defaultdict
+from operator import itemgetter
+from typing import Any, Optional
+
+from ..errors import Failure, InvalidArguments
+from ..kube.objects import Object
+from .account import GROUPS, RECORDS, ZONES, NetBirdAccount, ids_of
+from .addresses import ascii_domain, normalized_ip
+from .reconciler import NetBirdChange, Reconciler, ResourceSpec, given, refuse_empty
+
+# The stored record, if any, and its desired fields, or None if it is to go.
+RecordStep = tuple[Optional[Object], Optional[Object]]
+
+FLAGS = ("enabled", "enable_search_domain")
+TYPES = ["A", "AAAA", "CNAME"]
+DEFAULT_TTL = 300
+_MAX_TTL = 2**31 - 1
+_MAX_NAME_LENGTH = 255
+
+
+def fields_of(zone: Object) -> Object:
+    return {
+        "name": zone["name"],
+        "domain": zone["domain"],
+        **{name: bool(zone.get(name)) for name in FLAGS},
+        "distribution_groups": ids_of(zone.get("distribution_groups")),
+    }
+
+
+def _record_fields(record: Object) -> Object:
+    content = record["content"]
+    with contextlib.suppress(InvalidArguments):
+        content = content.lower() if record["type"] == "CNAME" else normalized_ip(content)
+    return {"name": record["name"].lower(), "type": record["type"], "content": content, "ttl": record.get("ttl") or 0}
+
+
+def _with_names(fields: Object, account: NetBirdAccount) -> Object:
+    return {**fields, "distribution_groups": account.names(GROUPS, fields["distribution_groups"])}
+
+
+def _as_given(fields: Object, _account: NetBirdAccount) -> Object:
+    return fields
+
+
+ZONE = ResourceSpec(
+    ZONES, itemgetter("name"), fields_of, lambda fields, stored: {**stored, **fields}, _as_given, _with_names
+)
+
+
+def domain_from(text: str) -> str:
+    """A zone's domain or a CNAME's target. The server takes only ASCII here, and no final dot."""
+    domain = ascii_domain(text.strip().lower().removesuffix("."))
+    if domain.startswith("*"):
+        raise InvalidArguments(f"{text!r} cannot have a *. Only a record's name can.")
+    return domain
+
+
+def with_domain(account: NetBirdAccount, text: str) -> Object | None:
+    with contextlib.suppress(InvalidArguments):
+        domain = domain_from(text)
+        return next((zone for zone in account.all(ZONES) if zone["domain"].lower() == domain), None)
+    return None
+
+
+def is_within(name: str, domain: str) -> bool:
+    return f".{name}".endswith(f".{domain.lower()}")
+
+
+def type_of(content: str) -> str:
+    with contextlib.suppress(ValueError):
+        return "A" if ipaddress.ip_address(content).version == 4 else "AAAA"
+    return "CNAME"
+
+
+def cannot_be_made(name: str) -> Failure:
+    return InvalidArguments(f"NetBird has no DNS zone {name}, and a new one needs a domain and distribution_groups.")
+
+
+def shown(zone: Object, records: list[Object] | None = None) -> Object:
+    """The zone for a result: no list is null, and its records are in order."""
+    records = (zone.get("records") or []) if records is None else records
+    return {**zone, **fields_of(zone), "records": sorted(records, key=itemgetter("name", "type", "content"))}
+
+
+class Zone:
+    """One zone, which need not exist yet."""
+
+    def __init__(self, reconciler: Reconciler, stored: Object | None) -> None:
+        self._reconciler = reconciler
+        self._account = reconciler.account
+        self.stored = stored
+
+    @property
+    def records(self) -> list[Object]:
+        stored = self._account.all(RECORDS.within(self.stored)) if self.stored else []
+        return [{**record, **_record_fields(record)} for record in stored]
+
+    def ensure(self, options: dict[str, Any]) -> Object:
+        """Everything is checked before the first write. Records go before others come, as a CNAME must be alone."""
+        fields = self._desired(options)
+        plan = self._plan_records(options, fields["domain"].lower())
+        for stored, desired in plan:
+            if stored and not desired:
+                self.remove_record(stored)
+        zone = self.put(fields)
+        for stored, desired in plan:
+            if desired:
+                self.put_record(stored, desired)
+        return shown(zone, self.records)
+
+    def assume(self, options: dict[str, Any]) -> None:
+        """Stand in for a zone that check mode has only pretended to make, with as much domain as this task shows."""
+        domain = options["domain"] or options["name"]
+        if not options["domain"] and "." not in domain:
+            full_names = [item["name"].rstrip(".") for item in options["records"] or [] if "." in item["name"]]
+            domain = full_names[0].rpartition(".")[2] if full_names else "invalid"
+        domain = domain_from(domain)
+        self.stored = {**self._account.require(ZONES, options["name"]), "domain": domain, "enabled": True}
+        self._account.assume_empty(RECORDS.within(self.stored))
+
+    def check_domain(self, domain: str | None) -> None:
+        if self.stored and domain and domain_from(domain) != self.stored["domain"].lower():
+            msg = f"The DNS zone {self.stored['name']} is for {self.stored['domain']}, not {domain}."
+            raise Failure("Conflict", f"{msg} NetBird cannot change a zone's domain.")
+
+    def put(self, fields: Object) -> Object:
+        is_new = self.stored is None
+        self.stored = self._reconciler.put(ZONE, self.stored, fields)
+        if is_new:
+            self._account.assume_empty(RECORDS.within(self.stored))
+        return self.stored
+
+    def remove(self) -> None:
+        if self.stored:
+            lost = [NetBirdChange(self._record_spec, record, None) for record in self.records]
+            self._reconciler.delete(ZONE, self.stored)
+            self._reconciler.changes += lost
+            self.stored = None
+
+    def put_record(self, stored: Object | None, changes: Object) -> None:
+        fields = {**(_record_fields(stored) if stored else {"ttl": DEFAULT_TTL}), **changes}
+        self._reconciler.put(self._record_spec, stored, fields)
+
+    def remove_record(self, record: Object) -> None:
+        self._reconciler.delete(self._record_spec, record)
+
+    @property
+    def _record_spec(self) -> ResourceSpec:
+        zone = self.stored or {}
+
+        def body(fields: Object, stored: Object) -> Object:
+            # The server compares the end of the name with the domain, capitals included.
+            return {**stored, **fields, "name": fields["name"][: -len(zone["domain"])] + zone["domain"]}
+
+        def label(record: Object) -> str:
+            return f"{record['name']} {record['type']}"
+
+        collection = RECORDS.within(zone)
+        return ResourceSpec(collection, label, _record_fields, body, _as_given, _as_given, distinguishing=("content",))
+
+    def _desired(self, options: dict[str, Any]) -> Object:
+        refuse_empty(options, "domain", "distribution_groups")
+        name, stored = options["name"], self.stored
+        if stored:
+            self.check_domain(options["domain"])
+        elif not (options["domain"] or "." in name) or not options["distribution_groups"]:
+            raise cannot_be_made(name)
+        elif len(name) > _MAX_NAME_LENGTH:
+            raise InvalidArguments(f"A DNS zone's name has at most {_MAX_NAME_LENGTH} characters.")
+        elif other := with_domain(self._account, options["domain"] or name):
+            msg = f"NetBird has the zone {other['name']} for {other['domain']} already."
+            raise Failure("Conflict", f"{msg} Give that name to change it.")
+        fields = fields_of(stored or {"name": name, "domain": domain_from(options["domain"] or name), "enabled": True})
+        if options["distribution_groups"]:
+            fields["distribution_groups"] = self._account.ids(GROUPS, options["distribution_groups"])
+        return {**fields, **given(options, FLAGS)}
+
+    def _plan_records(self, options: dict[str, Any], domain: str) -> list[RecordStep]:
+        """The listed records of a name and type are all of that name and type."""
+        if options["records"] is None:
+            return []
+        existing: dict[str, list[Object]] = defaultdict(list)
+        for record in self.records:
+            existing[record["name"]].append(record)
+        wanted: dict[str, list[Object]] = defaultdict(list)
+        unwanted: dict[str, list[Object]] = defaultdict(list)
+        for item in options["records"]:
+            record = _given_record(item, domain)
+            (wanted if item["state"] == "present" else unwanted)[record["name"]].append(record)
+        return [
+            step
+            for name in sorted({*existing, *wanted})
+            for step in _plan_name(name, existing[name], wanted[name], unwanted[name], options["exclusive"])
+        ]
+
+
+def _plan_name(
+    name: str, existing: list[Object], wanted: list[Object], unwanted: list[Object], exclusive: bool
+) -> list[RecordStep]:
+    def is_unwanted(record: Object) -> bool:
+        return any(all(item.get(key) in (None, record[key]) for key in ("type", "content")) for item in unwanted)
+
+    contents = [record["content"] for record in wanted]
+    if len(set(contents)) < len(contents) or any(map(is_unwanted, wanted)):
+        raise InvalidArguments(f"records has the same record of {name} more than once. Keep one of them.")
+    types = {record["type"] for record in wanted}
+    staying = [record for record in existing if not (exclusive or record["type"] in types or is_unwanted(record))]
+    if wanted and "CNAME" in types.union(record["type"] for record in staying) and len(wanted) + len(staying) > 1:
+        msg = f"{name} would have a CNAME beside another record, which NetBird refuses."
+        raise Failure("Conflict", f"{msg} Keep one, and list a stored one with its type and state: absent.")
+    same = {record["content"]: record for record in existing if record["content"] in contents}
+    spare = [record for record in existing if record not in staying and record not in same.values()]
+    plan: list[RecordStep] = []
+    for record in wanted:
+        stored = same.get(record["content"]) or next((old for old in spare if old["type"] == record["type"]), None)
+        spare = [old for old in spare if old is not stored]
+        plan.append((stored, record))
+    return [*plan, *((record, None) for record in spare)]
+
+
+def _given_record(item: dict[str, Any], domain: str) -> Object:
+    refuse_empty(item, "name", "content")
+    record = {**given(item, ("type", "ttl")), "name": _full_name(item["name"].strip(), domain)}
+    if not 0 <= record.get("ttl", 0) <= _MAX_TTL:
+        raise InvalidArguments(f"The ttl of {record['name']} must be from 0 to {_MAX_TTL} seconds.")
+    if item["content"] is None:
+        if item["state"] == "present":
+            raise InvalidArguments(f"The record {record['name']} needs its content: an IP address or another name.")
+        return record
+    content = item["content"].strip()
+    kind = type_of(content)
+    # The server would take a mistyped address for a name.
+    if record.setdefault("type", kind) != kind or (kind == "CNAME" and content.rpartition(".")[2].isdigit()):
+        expected = {"A": "an IPv4 address", "AAAA": "an IPv6 address"}.get(item["type"], "a name or an IP address")
+        raise InvalidArguments(f"The content of {record['name']} must be {expected} that fits its type: {content!r}.")
+    return {**record, "content": domain_from(content) if kind == "CNAME" else normalized_ip(content)}
+
+
+def _full_name(text: str, domain: str) -> str:
+    if text == "@":
+        return domain
+    name = ascii_domain(text.lower().removesuffix(".") if "." in text else f"{text.lower()}.{domain}")
+    if not is_within(name, domain):
+        raise InvalidArguments(
+            f"{text} is not in the zone {domain}. Give one label, @, or a name that ends in {domain}."
+        )
+    return name

@@ -1,0 +1,89 @@
+"""The name under which the role's objects are in NetBird, and how to find it when the cluster does not answer.
+
+Groups and setup keys have no field for a mark, so every object's name has a hash of where the routers run.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ...cluster.client import Client
+from ...errors import ApiError, Failure
+from ...kube.objects import NAMESPACE, Object, Ref
+from ...text import some
+from ..account import GROUPS, NETWORKS, NetBirdAccount
+
+DESCRIPTION = "Managed by the Ansible role windlass.cluster.netbird_expose."
+_SERVERS = "API servers: "
+# A cluster may be reached by several addresses, and a change between them should not be a change in NetBird.
+_MAX_SERVERS = 4
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    namespace: str
+    # What helps to find the name again. Both are empty if the user gave the cluster's ID.
+    cluster_id: str = ""
+    server: str = ""
+
+    @classmethod
+    def given(cls, name: str, namespace: str, cluster_id: str) -> Identity:
+        return cls(f"{name}-{short_hash(f'{cluster_id}/{namespace}')}", namespace)
+
+    @classmethod
+    def read(cls, name: str, namespace: str, client: Client) -> Identity:
+        try:
+            uid = client.get_existing(Ref(NAMESPACE, None, "kube-system"))["metadata"]["uid"]
+        except ApiError as error:
+            error.msg += " Its UID tells this cluster from others. Or set netbird_expose_cluster_id."
+            raise
+        return cls(cls.given(name, namespace, uid).name, namespace, uid, _fingerprint(client, namespace))
+
+    @classmethod
+    def recall(cls, name: str, namespace: str, client: Client | None, account: NetBirdAccount) -> Identity | None:
+        """Find it by the API server that an earlier run recorded. None if the account has nothing of this name."""
+        pattern = rf"{re.escape(name)}-[0-9a-f]{{8}}"
+        networks = {obj["name"]: obj for obj in account.all(NETWORKS) if re.fullmatch(pattern, obj["name"])}
+        ours = [key for key, obj in networks.items() if client and _fingerprint(client, namespace) in _servers(obj)]
+        if len(ours) == 1:
+            return cls(ours[0], namespace)
+        names = {*networks, *(group["name"] for group in account.all(GROUPS) if re.fullmatch(pattern, group["name"]))}
+        if not names:
+            return None
+        candidates = some([key + _place(networks.get(key, {})) for key in sorted(ours or names)], 10, "; ")
+        raise Failure(
+            "Ambiguous",
+            f"Nothing was closed, as only the cluster can tell which of these is its own: {candidates}. Run again with "
+            "its netbird_expose_cluster_id and netbird_expose_namespace, or remove the network with netbird_network.",
+        )
+
+    def description(self, network: Object | None) -> str:
+        if not self.server:
+            return DESCRIPTION
+        servers = list(dict.fromkeys([*_servers(network or {}), self.server]))[-_MAX_SERVERS:]
+        return f"{DESCRIPTION} Cluster ID {self.cluster_id}, namespace {self.namespace}. {_SERVERS}{' '.join(servers)}"
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _fingerprint(client: Client, namespace: str) -> str:
+    """Neither the address nor the CA tells clusters apart by itself. With a CA, a tunnel's port may vary."""
+    transport = client.transport
+    url, server_name = urlsplit(transport.server), transport.connection.cluster.get("tls-server-name")
+    authority = "".join((transport.ca or b"").decode(errors="replace").split()) or url.port
+    return short_hash(f"{url.hostname} {url.path} {server_name or ''} {authority} {namespace}")
+
+
+def _servers(network: Object) -> list[str]:
+    return str(network.get("description") or "").partition(_SERVERS)[2].split()
+
+
+def _place(network: Object) -> str:
+    found = re.search(r"Cluster (ID \S+, namespace [-a-z0-9]+)", network.get("description") or "")
+    return f" (cluster {found[1]})" if found else ""

@@ -1,0 +1,52 @@
+"""The routers' setup key, which is limited in uses and in time, and renewed while half of either is left."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from ...kube.objects import Object
+from .. import setup_keys
+from ..reconciler import Reconciler
+from ..steps import Step
+
+# NetBird's clock sets the expiry, and ours may be behind it.
+_CLOCK_SKEW = timedelta(hours=12)
+
+
+class RouterKeys:
+    def __init__(self, reconciler: Reconciler, name: str, params: dict[str, Any]) -> None:
+        self._reconciler = reconciler
+        self._name = name
+        self._usage_limit = params["key_enrolments"] * params["replicas"]
+        self._lifetime = timedelta(days=params["key_days"])
+
+    def valid(self, value: str) -> Object | None:
+        """The key with this value, if it can enrol a peer."""
+        keys = setup_keys.named(self._reconciler.account, self._name)
+        return next((key for key in keys if setup_keys.is_valid(key) and key["key"] == setup_keys.masked(value)), None)
+
+    def is_due(self, key: Object) -> bool:
+        limit, expiry = key.get("usage_limit") or 0, setup_keys.expiry(key)
+        if limit != self._usage_limit or 0 < limit < 2 * key.get("used_times", 0):
+            return True
+        if not (expiry and self._lifetime):
+            return bool(expiry or self._lifetime)
+        return not self._lifetime / 2 < expiry - datetime.now(timezone.utc) <= self._lifetime + _CLOCK_SKEW
+
+    def create(self, group: Object) -> Object:
+        wanted = {"name": self._name, "type": "reusable", "ephemeral": True, "auto_groups": [group["id"]]}
+        fields = setup_keys.fields_of({**wanted, "usage_limit": self._usage_limit})
+        return setup_keys.create(self._reconciler, fields, int(self._lifetime.total_seconds()))
+
+    def set_groups(self, key: Object, groups: list[str]) -> Object:
+        return self._reconciler.put(setup_keys.SETUP_KEY, key, setup_keys.fields_of({**key, "auto_groups": groups}))
+
+    def remove(self, key: Object) -> None:
+        self._reconciler.delete(setup_keys.SETUP_KEY, key)
+
+    def remove_all_but(self, kept: Object | None, step: Step) -> None:
+        for key in setup_keys.named(self._reconciler.account, self._name):
+            if not kept or key["id"] != kept["id"]:
+                with step():
+                    self.remove(key)

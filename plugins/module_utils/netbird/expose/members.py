@@ -1,0 +1,57 @@
+"""The members of the routers' group, each of which routes the network. A peer has the hostname of its pod."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from ...kube.objects import Object
+from .. import groups
+from ..account import GROUPS, PEERS, ids_of
+from ..reconciler import Reconciler
+
+
+class RouterGroup:
+    def __init__(self, reconciler: Reconciler, name: str, deployment: str) -> None:
+        self._reconciler = reconciler
+        self._account = reconciler.account
+        self._name = name
+        self._pod_name = re.compile(rf"{re.escape(deployment)}-[a-z0-9]{{1,10}}-[a-z0-9]{{5}}")
+
+    @property
+    def stored(self) -> Object | None:
+        return self._account.find(GROUPS, self._name)
+
+    def ensure(self) -> Object:
+        return self.stored or groups.put(self._reconciler, None, self._name, {}, "exact")
+
+    def members(self) -> list[Object]:
+        """As they are now. Check mode keeps what it has pretended."""
+        if not self._reconciler.check_mode:
+            self._account.forget(GROUPS)
+            self._account.forget(PEERS)
+        identifiers = ids_of((self.stored or {}).get("peers"))
+        return list(filter(None, (self._account.get(PEERS, identifier) for identifier in identifiers)))
+
+    def strangers(self, members: list[Object], pods: Collection[str] | None) -> list[Object]:
+        """Those that are not known to be one of the pods. Without the pods, those that cannot be.
+
+        Anyone with the key can enrol under a pod's name, so neither of two namesakes is trusted.
+        """
+        counts = Counter(peer["hostname"] for peer in members)
+        if pods is None:
+            return [peer for peer in members if self.is_foreign(peer, ())]
+        return [peer for peer in members if peer["hostname"] not in pods or counts[peer["hostname"]] > 1]
+
+    def is_foreign(self, stranger: Object, pods: Collection[str]) -> bool:
+        """Whether it is not just what a replaced pod has left behind."""
+        return stranger["hostname"] in pods or not self._pod_name.fullmatch(stranger["hostname"])
+
+    def expel(self, peers: list[Object]) -> None:
+        """Take them out of the group. They stay in the account, since they may be someone's machines."""
+        if not peers:
+            return
+        # The write replaces all members, and a pod may have enrolled meanwhile.
+        self.members()
+        groups.put(self._reconciler, self.stored, self._name, {"peers": {peer["id"] for peer in peers}}, "remove")
