@@ -18,30 +18,28 @@
       # The file may have another cluster as its current context.
       context: "{{ hostvars[site_server].k3s_install_context | default('k3s') }}"
   tasks:
-    - name: Look for routers that run beside the app
-      windlass.cluster.k8s_info:
-        kind: Deployment
-        namespace: "{{ demo_namespace }}"
-        name: "{{ netbird_expose_name | default('netbird-router') }}"
-      register: site_routers
-
-    # Whoever may read Secrets in the routers' namespace can enrol a peer. Routers that exist stay where they are.
-    - name: Choose the routers' namespace
-      ansible.builtin.set_fact:
-        site_router_namespace: "{{ demo_namespace if site_routers.resources else demo_namespace ~ '-netbird' }}"
-
-    - name: Make the routers' own namespace
-      windlass.cluster.k8s_resource:
-        definition:
-          apiVersion: v1
-          kind: Namespace
-          metadata:
-            name: "{{ site_router_namespace }}"
-            labels: {pod-security.kubernetes.io/enforce: privileged}
-      when: site_router_namespace != demo_namespace
-
     - name: Release the app, and close what was taken away even if that fails
+      vars:
+        # Whoever may read Secrets in the routers' namespace can enrol a peer. Routers that exist stay where they are.
+        site_router_namespace: "{{ demo_namespace ~ ('' if site_routers.resources | default([]) else '-netbird') }}"
       block:
+        - name: Look for routers that run beside the app
+          windlass.cluster.k8s_info:
+            kind: ConfigMap
+            namespace: "{{ demo_namespace }}"
+            name: applyset-netbird-expose-{{ netbird_expose_name | default('netbird-router') }}
+          register: site_routers
+
+        - name: Make the routers' own namespace
+          windlass.cluster.k8s_resource:
+            definition:
+              apiVersion: v1
+              kind: Namespace
+              metadata:
+                name: "{{ site_router_namespace }}"
+                labels: {pod-security.kubernetes.io/enforce: privileged}
+          when: site_router_namespace != demo_namespace
+
         - name: Release the app and wait for it
           windlass.cluster.k8s_apply:
             namespace: "{{ demo_namespace }}"

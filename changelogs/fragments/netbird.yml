@@ -20,9 +20,10 @@ breaking_changes:
     give ``{GROUP: ['*']}``. Give ``ports: [22]`` to a rule made earlier, which opens all of TCP.
   - >-
     netbird_policy - refuses what NetBird stores and ignores. Replace ``source_resource`` by ``sources``, put a peer in a
-    group to have posture checks, and leave out ``bidirectional`` with a resource.
+    group to have posture checks, and to a resource use ``tcp`` for SSH and leave out ``bidirectional``. To deny SSH, drop
+    ``tcp``.
   - >-
-    netbird_expose, netbird_policy and netbird_network - fail rather than send an address to peers that get it from another
+    The NetBird modules and netbird_expose fail rather than send an address to peers that get it from another
     network or route. Close it there first.
 security_fixes:
   - >-
@@ -30,9 +31,16 @@ security_fixes:
     granted address no longer goes to another Service, and a peer that is none of its pods no longer routes.
   - >-
     netbird_policy - a group that leaves an SSH rule's sources loses its logins.
+  - >-
+    netbird_policy, netbird_network and netbird_setup_key - what a task takes away is closed even if the task then fails.
+  - >-
+    netbird_expose - ``ports:`` or ``groups:`` with nothing after it means none, and no longer all ports or the default
+    groups.
 bugfixes:
   - >-
     netbird_expose - routers enrol again after an outage, and a run waits for all of them. Existing routers get their
     liveness probe when they next restart. To have it at once, delete their Secret and run the role.
   - >-
     netbird_nameserver - another order of ``nameservers`` is a change.
+  - >-
+    netbird_route - warns of ``keep_route`` and ``skip_auto_apply`` where NetBird does not use them.

@@ -45,7 +45,8 @@ options:
     choices: [present, absent]
 notes:
   - An option that is left out keeps its stored value.
-  - Other objects are given by exact name or by id. An unknown or ambiguous one fails the task before any write.
+  - Other objects are given by exact name or by id. An unknown or ambiguous one fails the task before it opens or
+    adds anything.
 """
 
     DESCRIBED = r"""

@@ -65,7 +65,7 @@ def run(task: Task) -> Result:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", params["name"]):
         raise InvalidArguments("netbird_expose_name must be up to 40 lower-case letters, digits and -.")
     if params["state"] == "present" and params["services"] is None:
-        raise InvalidArguments("Set netbird_expose_services to the Services that are to be reachable.")
+        raise InvalidArguments("Set netbird_expose_services to the Services that are to be reachable, or to [].")
     reconciler = Reconciler.for_task(task)
     check_mode = CheckMode(reconciler)
     if params["state"] == "absent":
@@ -75,7 +75,9 @@ def run(task: Task) -> Result:
         identity, cluster = _locate(task, params, reconciler, step)
         if identity:
             exposure = Exposure(reconciler, identity, params, task.warn)
-            exposure.close(listed_services(params["services"], identity.namespace, params["groups"]), cluster, step)
+            exposure.close(
+                listed_services(params["services"], identity.namespace, params["groups"] or []), cluster, step
+            )
     assert cluster, "Without it, a step has failed."
     if params["replicas"] < 1:
         raise InvalidArguments("netbird_expose_replicas must be at least 1.")
@@ -91,15 +93,11 @@ def _remove(task: Task, params: dict[str, Any], reconciler: Reconciler) -> None:
     """Either side alone closes the access, so each goes whatever becomes of the other."""
     with independent_steps() as step:
         identity, cluster = _locate(task, params, reconciler, step)
-        is_closed = False
         with step():
             if identity:
-                Exposure(reconciler, identity, params, task.warn).remove()
-                is_closed = True
+                Exposure(reconciler, identity, params, task.warn).remove(cluster)
         if cluster:
             cluster.peers.remove()
-            if is_closed:
-                cluster.addresses.release_all_but(())
 
 
 def _locate(
@@ -125,7 +123,10 @@ def _locate(
             return identity, ClusterSide.for_task(task, session, identity, params)
     if cluster_id and namespace:
         return Identity.given(name, namespace, cluster_id), None
-    return Identity.recall(name, namespace or "", session.client if session else None, reconciler.account), None
+    recalled = Identity.recall(name, namespace or "", session.client if session else None, reconciler.account)
+    if recalled:
+        task.warn(f"The cluster did not say who it is. By its address and CA, its network is {recalled.name}.")
+    return recalled, None
 
 
 MODULE = Module(run, OPTIONS)

@@ -10,7 +10,8 @@ version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
   - The peers of some groups resolve a zone's names themselves, with no DNS server. A name opens no access.
-  - O(name) may also be the domain of a zone that exists. Deleting a zone deletes its records.
+  - O(name) may also be the domain of a zone that exists. Deleting a zone deletes its records, so O(state=absent) fails
+    if O(records) lists only some of them.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -33,7 +34,7 @@ options:
   records:
     description:
       - The listed records of one name and type replace the stored ones of that name and type. For several addresses,
-        list the name several times.
+        list the name several times in one task.
       - Other records stay, unless O(exclusive) is set.
     type: list
     elements: dict
@@ -42,7 +43,7 @@ options:
         description: One label such as V(wiki) or V(*), V(@) for the domain itself, or a full name in the zone.
         type: str
         required: true
-      content: {description: "An IP address, or the full name that this one stands for.", type: str}
+      content: {description: "An IP address, or the name that this one stands for.", type: str}
       type: {description: "By default, the one that fits the content.", type: str, choices: [A, AAAA, CNAME]}
       ttl: {description: The seconds for which it may be cached. A new record has 300., type: int}
       state:
@@ -120,8 +121,11 @@ def run(task: Task) -> Result:
         reconciler, account.find(ZONES, params["name"]) or dns_zones.with_domain(account, params["name"])
     )
     if params["state"] == "absent":
-        zone.check_domain(params["domain"])
+        zone.check_removal(params)
         zone.remove()
+        return check_mode.result()
+    only_removes = params["records"] and all(record["state"] == "absent" for record in params["records"])
+    if only_removes and not (zone.stored or params["distribution_groups"]):
         return check_mode.result()
     check_mode.assume(GROUPS, params["distribution_groups"] or [])
     if task.check_mode and not (zone.stored or params["distribution_groups"]):

@@ -58,10 +58,10 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.netbird import groups
+from ..module_utils.netbird import clashes, groups
 from ..module_utils.netbird.account import GROUPS, RESOURCES
 from ..module_utils.netbird.check_mode import CheckMode
-from ..module_utils.netbird.links import holders_of_group
+from ..module_utils.netbird.links import holders_of_group, unnoticed_holders_of_group
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.task import Module, Result, Task
 
@@ -84,16 +84,16 @@ def run(task: Task) -> Result:
     stored = reconciler.account.find(GROUPS, params["name"])
     if params["state"] == "absent":
         if stored:
-            if task.check_mode:
-                check_mode.require_unlinked(
-                    groups.GROUP.describe(stored), stored, holders_of_group(reconciler.account, stored)
-                )
+            holders = holders_of_group if task.check_mode else unnoticed_holders_of_group
+            check_mode.require_unlinked(groups.GROUP.describe(stored), stored, holders(reconciler.account, stored))
             groups.remove(reconciler, stored)
         return check_mode.result()
     check_mode.assume(RESOURCES, [item for item in params["resources"] or [] if isinstance(item, str)])
     given = groups.members(reconciler.account, params["peers"], params["resources"])
     if not stored and params["mode"] == "remove":
         return {}
+    if stored and given.get("resources") and params["mode"] != "remove":
+        clashes.refuse_joining(reconciler, stored, [identifier for identifier, _type in given["resources"]])
     group = groups.put(reconciler, stored, (stored or params)["name"], given, params["mode"])
     return {"group": groups.shown(group), **check_mode.result()}
 

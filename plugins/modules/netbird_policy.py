@@ -15,6 +15,8 @@ description:
   - The task refuses what NetBird would store and ignore. That is a network resource as the source, posture checks from
     one peer to other peers, and V(netbird-ssh) or O(rules[].bidirectional) to a network resource. It also refuses to
     open an address that another network or route sends to the same peers.
+  - A task that is refused still closes the groups and ports that it no longer lists, unless one of its names is
+    unknown. O(enabled=false) takes effect even then.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -55,6 +57,7 @@ options:
             does a new source. V(['*']) is every local user, root included.
           - A group that leaves O(rules[].sources) loses its logins. With O(rules[].source_peer), list the groups whose
             members may log in from that peer.
+          - NetBird goes by the groups of a user, not by those of the user's peer.
         type: dict
         version_added: 0.3.0
       action: {description: What happens to that traffic. A new rule accepts it., type: str, choices: [accept, drop]}
@@ -92,7 +95,7 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.errors import InvalidArguments
-from ..module_utils.netbird import policies
+from ..module_utils.netbird import policies, policy_rules
 from ..module_utils.netbird.account import GROUPS, POLICIES, RESOURCES
 from ..module_utils.netbird.check_mode import CheckMode
 from ..module_utils.netbird.reconciler import Reconciler, refuse_empty
@@ -109,14 +112,14 @@ OPTIONS: dict[str, Any] = {
         **options.SHOWN,
         "options": {
             **{name: {"type": "list", "elements": "str"} for name in ("sources", "destinations", "ports")},
-            **{f"{side}_{form}": {"type": "str"} for side in policies.SIDES for form in ("resource", "peer")},
+            **{f"{side}_{form}": {"type": "str"} for side in policy_rules.SIDES for form in ("resource", "peer")},
             **{name: {"type": "str"} for name in ("name", "description")},
             **{name: {"type": "bool"} for name in ("bidirectional", "enabled")},
             "authorized_groups": {"type": "dict", **options.SHOWN},
-            "protocol": {"type": "str", "choices": policies.PROTOCOLS},
+            "protocol": {"type": "str", "choices": policy_rules.PROTOCOLS},
             "action": {"type": "str", "choices": ["accept", "drop"]},
         },
-        "mutually_exclusive": [(f"{side}s", f"{side}_resource", f"{side}_peer") for side in policies.SIDES],
+        "mutually_exclusive": [(f"{side}s", f"{side}_resource", f"{side}_peer") for side in policy_rules.SIDES],
     },
 }
 
@@ -137,8 +140,8 @@ def run(task: Task) -> Result:
         check_mode.assume(GROUPS, map(str, rule["authorized_groups"] or {}))
         check_mode.assume(RESOURCES, filter(None, (rule["source_resource"], rule["destination_resource"])))
     policy = policies.ensure(reconciler, params)
-    if policies.allows_every_login(policy):
-        task.warn(f"Policy {policy['name']} lets every NetBird user log in as any local user. Give authorized_groups.")
+    for warning in policies.ssh_warnings(policy):
+        task.warn(warning)
     return {"policy": policies.shown(policy), **check_mode.result()}
 
 

@@ -14,6 +14,8 @@ description:
     differ in the peer make a high-availability pair, and a new O(network) edits the route. A second range needs its
     own O(network_id).
   - Where several routes still match, the destination decides, or else the task fails.
+  - The task fails if a network sends the same address to the same peers. It warns of O(keep_route) without O(domains),
+    and of O(skip_auto_apply) without an exit node.
   - With O(state=absent), a route is removed only if it also has the given O(network) or O(domains).
 extends_documentation_fragment:
   - windlass.cluster.netbird

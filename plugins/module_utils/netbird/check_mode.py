@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 
 from ..errors import Failure
 from ..kube.objects import Object
-from .account import GROUPS, Collection, ids_of
+from .account import GROUPS, ZONES, Collection, ids_of
 from .links import references
 from .reconciler import PENDING_ID, Reconciler, in_use
 
 KEY = "_check_mode"
+_SOMETHING_CHANGED = "an object changed or gone"
 
 
 class CheckMode:
@@ -42,6 +43,8 @@ class CheckMode:
     def result(self) -> Object:
         if not self._reconciler.check_mode:
             return {}
+        if self._reconciler.obstacles:
+            self._required[_SOMETHING_CHANGED] = self._reconciler.obstacles[0]
         server = self._account.client.transport.server
         required = [
             [f"{server} {requirement}", failure.reason, failure.msg] for requirement, failure in self._required.items()
@@ -51,8 +54,12 @@ class CheckMode:
     def _provided(self) -> Iterator[str]:
         for change in self._reconciler.changes:
             before, after = change.before or {}, change.after or {}
+            if before:
+                yield _SOMETHING_CHANGED
             if after:
                 yield change.spec.describe(after)
+            if after and change.spec.collection == ZONES:
+                yield f"{ZONES.noun} {after['domain']}"
             if change.spec.collection == GROUPS:
                 freed = set(ids_of(before.get("resources"))) - set(ids_of(after.get("resources")))
                 yield from (f"{resource} without {before['id']}" for resource in freed)

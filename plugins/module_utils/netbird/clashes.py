@@ -6,14 +6,19 @@ import contextlib
 import ipaddress
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from ..errors import ApiError, Failure
 from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, ROUTES, Collection, NetBirdAccount, ids_of
 from .groups import ALL
+from .reconciler import Reconciler
+
+# Objects as they are about to be. A resource may have its network under `network`.
+Changed = Mapping[Collection, list[Object]]
 
 
 @dataclass(frozen=True)
@@ -21,36 +26,40 @@ class Offer:
     """An address that a network or a route sends to some groups and peers."""
 
     address: str
+    # The name of the resource or route.
+    name: str
     origin_id: str
     origin: str
     groups: frozenset[str]
     peers: frozenset[str] = frozenset()
 
 
-def offers(account: NetBirdAccount, resources: Iterable[Object] = (), policies: Iterable[Object] = ()) -> list[Offer]:
-    """What the account routes, as far as the token may read it, if it had these resources and policies.
+def offers(account: NetBirdAccount, changed: Changed) -> list[Offer]:
+    """What the account would route with the changed objects, as far as the token may read it."""
 
-    Each of the given resources has its network under `network`.
-    """
-    homes = {part: network for network in _readable(account, NETWORKS) for part in ids_of(network.get("resources"))}
-    stored = [{**resource, "network": homes.get(resource["id"])} for resource in _readable(account, RESOURCES)]
-    disabled = {router["id"] for router in _readable(account, ROUTERS) if not router.get("enabled")}
-    rules = _rules_by_destination(_latest(_readable(account, POLICIES), policies))
+    def latest(collection: Collection) -> list[Object]:
+        return list(
+            {obj["id"]: obj for obj in (*_readable(account, collection), *changed.get(collection, []))}.values()
+        )
+
+    homes = {part: network for network in latest(NETWORKS) for part in ids_of(network.get("resources"))}
+    disabled = {router["id"] for router in latest(ROUTERS) if not router.get("enabled")}
+    rules = _rules_by_destination(latest(POLICIES))
     found = []
-    for resource in _latest(stored, resources):
-        network = resource["network"] or resource
+    for resource in latest(RESOURCES):
+        network = resource.get("network") or homes.get(resource["id"]) or resource
         routers = set(ids_of(network.get("routers")))
         if resource.get("enabled") and not (routers and routers <= disabled):
             reaching = [rule for key in (resource["id"], *ids_of(resource.get("groups"))) for rule in rules[key]]
             groups = frozenset(group for rule in reaching for group in ids_of(rule.get("sources")))
             peers = frozenset(rule["sourceResource"]["id"] for rule in reaching if rule.get("sourceResource"))
-            origin = f"network {'' if resource['network'] else 'resource '}{network['name']}"
-            found.append(Offer(comparable(resource["address"]), network["id"], origin, groups, peers))
-    for route in _readable(account, ROUTES):
+            origin = f"network {'resource ' if network is resource else ''}{network['name']}"
+            found.append(Offer(comparable(resource["address"]), resource["name"], network["id"], origin, groups, peers))
+    for route in latest(ROUTES):
         name, groups = route["network_id"], frozenset(ids_of(route.get("groups")))
         for address in (route.get("domains") or [route["network"]]) if route.get("enabled") else []:
             # How routes share an address among themselves is their own matter, so they count as one origin.
-            found.append(Offer(comparable(address), ROUTES.path, f"route {name}", groups))
+            found.append(Offer(comparable(address), name, ROUTES.path, f"route {name}", groups))
     return found
 
 
@@ -73,15 +82,28 @@ def shared_clients(account: NetBirdAccount, one: Offer, other: Offer) -> list[st
     return account.names(GROUPS, groups) if groups else account.names(PEERS, peers(one) & peers(other))
 
 
-def refuse_new(account: NetBirdAccount, resources: Iterable[Object] = (), policies: Iterable[Object] = ()) -> None:
+def refuse_new(reconciler: Reconciler, changed: Changed) -> None:
     """Fail if these objects would add a clash. One that is there already must not keep access from being narrowed."""
-    after = dict(_clashes(account, offers(account, resources, policies)))
-    for key in sorted(after.keys() - dict(_clashes(account, offers(account)))) if after else []:
-        one, other = after[key]
-        raise Failure(
-            "Conflict",
-            f"Both {one.origin} and {other.origin} would route {one.address} for "
-            f"{some(shared_clients(account, one, other))}, and a client uses only one of them. Close the other first.",
+    account = reconciler.account
+    if not (changed.get(RESOURCES) or _readable(account, RESOURCES)):
+        return
+    after = dict(_clashes(account, offers(account, changed)))
+    if new := after and sorted(after.keys() - dict(_clashes(account, offers(account, {})))):
+        one, other = after[min(new)]
+        clients = some(shared_clients(account, one, other))
+        msg = (
+            f"Both {one.origin} and {other.origin} would route {one.address} for {clients}, and a client uses only one."
+        )
+        reconciler.refuse_unless_undone(Failure("Conflict", f"{msg} Close the other first."))
+
+
+def refuse_joining(reconciler: Reconciler, group: Object, resource_ids: list[str]) -> None:
+    """As `refuse_new`, for resources that join a group."""
+    joining = set(resource_ids) - set(ids_of(group.get("resources")))
+    if joining:
+        resources = [obj for obj in _readable(reconciler.account, RESOURCES) if obj["id"] in joining]
+        refuse_new(
+            reconciler, {RESOURCES: [{**obj, "groups": [*(obj.get("groups") or []), group]} for obj in resources]}
         )
 
 
@@ -107,14 +129,11 @@ def _rules_by_destination(policies: list[Object]) -> dict[str, list[Object]]:
     return rules
 
 
-def _latest(stored: list[Object], changed: Iterable[Object]) -> list[Object]:
-    return list({obj["id"]: obj for obj in (*stored, *changed)}.values())
-
-
 def _readable(account: NetBirdAccount, collection: Collection) -> list[Object]:
+    """None if the token may not read them, or the server is too old to have them."""
     try:
         return account.all(collection)
     except ApiError as error:
-        if error.reason != "Forbidden":
+        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND) or error.reason == "Unauthorized":
             raise
         return []

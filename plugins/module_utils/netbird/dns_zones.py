@@ -10,6 +10,7 @@ from typing import Any, Optional
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
+from ..text import some
 from .account import GROUPS, RECORDS, ZONES, NetBirdAccount, ids_of
 from .addresses import ascii_domain, normalized_ip
 from .reconciler import NetBirdChange, Reconciler, ResourceSpec, given, refuse_empty
@@ -105,10 +106,10 @@ class Zone:
         """Everything is checked before the first write. Records go before others come, as a CNAME must be alone."""
         fields = self._desired(options)
         plan = self._plan_records(options, fields["domain"].lower())
+        zone = self.put(fields)
         for stored, desired in plan:
             if stored and not desired:
                 self.remove_record(stored)
-        zone = self.put(fields)
         for stored, desired in plan:
             if desired:
                 self.put_record(stored, desired)
@@ -124,13 +125,36 @@ class Zone:
         self.stored = {**self._account.require(ZONES, options["name"]), "domain": domain, "enabled": True}
         self._account.assume_empty(RECORDS.within(self.stored))
 
-    def check_domain(self, domain: str | None) -> None:
+    def check_removal(self, options: dict[str, Any]) -> None:
+        """Fail where the task may mean something else than this zone with all its records."""
+        if not self.stored:
+            self._refuse_namesake(options["domain"])
+            return
+        self._check_domain(options["domain"])
+        if options["records"] is not None and not options["exclusive"]:
+            listed = {_full_name(item["name"].strip(), self.stored["domain"].lower()) for item in options["records"]}
+            if others := sorted({record["name"] for record in self.records} - listed):
+                raise InvalidArguments(
+                    f"state: absent deletes the whole zone, also {some(others)}. To remove only some records, give "
+                    "them state: absent. To delete the zone, leave records out."
+                )
+
+    def _refuse_namesake(self, domain: str | None) -> None:
+        if domain and (other := with_domain(self._account, domain)):
+            msg = f"NetBird has the zone {other['name']} for {other['domain']} already."
+            raise Failure("Conflict", f"{msg} Give that name to change it.")
+
+    def _check_domain(self, domain: str | None) -> None:
         if self.stored and domain and domain_from(domain) != self.stored["domain"].lower():
             msg = f"The DNS zone {self.stored['name']} is for {self.stored['domain']}, not {domain}."
             raise Failure("Conflict", f"{msg} NetBird cannot change a zone's domain.")
 
     def put(self, fields: Object) -> Object:
         is_new = self.stored is None
+        if self.stored and fields != fields_of(self.stored):
+            # A group that was deleted stays in the zone, and the server would refuse it.
+            groups = [group for group in fields["distribution_groups"] if self._account.get(GROUPS, group)]
+            fields = {**fields, "distribution_groups": groups}
         self.stored = self._reconciler.put(ZONE, self.stored, fields)
         if is_new:
             self._account.assume_empty(RECORDS.within(self.stored))
@@ -168,14 +192,13 @@ class Zone:
         refuse_empty(options, "domain", "distribution_groups")
         name, stored = options["name"], self.stored
         if stored:
-            self.check_domain(options["domain"])
+            self._check_domain(options["domain"])
         elif not (options["domain"] or "." in name) or not options["distribution_groups"]:
             raise cannot_be_made(name)
         elif len(name) > _MAX_NAME_LENGTH:
             raise InvalidArguments(f"A DNS zone's name has at most {_MAX_NAME_LENGTH} characters.")
-        elif other := with_domain(self._account, options["domain"] or name):
-            msg = f"NetBird has the zone {other['name']} for {other['domain']} already."
-            raise Failure("Conflict", f"{msg} Give that name to change it.")
+        else:
+            self._refuse_namesake(options["domain"])
         fields = fields_of(stored or {"name": name, "domain": domain_from(options["domain"] or name), "enabled": True})
         if options["distribution_groups"]:
             fields["distribution_groups"] = self._account.ids(GROUPS, options["distribution_groups"])
@@ -233,13 +256,25 @@ def _given_record(item: dict[str, Any], domain: str) -> Object:
         if item["state"] == "present":
             raise InvalidArguments(f"The record {record['name']} needs its content: an IP address or another name.")
         return record
-    content = item["content"].strip()
-    kind = type_of(content)
-    # The server would take a mistyped address for a name.
-    if record.setdefault("type", kind) != kind or (kind == "CNAME" and content.rpartition(".")[2].isdigit()):
-        expected = {"A": "an IPv4 address", "AAAA": "an IPv6 address"}.get(item["type"], "a name or an IP address")
-        raise InvalidArguments(f"The content of {record['name']} must be {expected} that fits its type: {content!r}.")
-    return {**record, "content": domain_from(content) if kind == "CNAME" else normalized_ip(content)}
+    kind, content = _content(item["content"].strip(), domain)
+    if not content or record.setdefault("type", kind) != kind or content == record["name"]:
+        expected = {"A": "an IPv4 address", "AAAA": "an IPv6 address", "CNAME": "another name"}
+        wanted = expected.get(item["type"], "one IP address or another name")
+        raise InvalidArguments(f"The content of {record['name']} must be {wanted}, not {item['content']!r}.")
+    return {**record, "content": content}
+
+
+def _content(text: str, domain: str) -> tuple[str, str | None]:
+    """Its type and its spelling, if it is valid. A network resource's address has a prefix length."""
+    address = text.removesuffix("/128" if ":" in text else "/32")
+    kind = type_of(address)
+    with contextlib.suppress(InvalidArguments):
+        if kind != "CNAME":
+            return kind, normalized_ip(address)
+        # The server would take a mistyped address for a name.
+        if not text.rpartition(".")[2].isdigit():
+            return kind, domain_from(text if "." in text else _full_name(text, domain))
+    return kind, None
 
 
 def _full_name(text: str, domain: str) -> str:

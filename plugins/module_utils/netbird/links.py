@@ -8,7 +8,18 @@ from typing import Any
 
 from ..errors import ApiError
 from ..kube.objects import Object
-from .account import NAMESERVERS, NETWORKS, POLICIES, RESOURCES, ROUTERS, ROUTES, SETUP_KEYS, Collection, NetBirdAccount
+from .account import (
+    NAMESERVERS,
+    NETWORKS,
+    POLICIES,
+    RESOURCES,
+    ROUTERS,
+    ROUTES,
+    SETUP_KEYS,
+    ZONES,
+    Collection,
+    NetBirdAccount,
+)
 
 
 def holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
@@ -18,6 +29,13 @@ def holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[s
     for collection in (ROUTES, NAMESERVERS, POLICIES, SETUP_KEYS, ROUTERS):
         with contextlib.suppress(ApiError):
             yield from holders(account, collection, group)
+    yield from unnoticed_holders_of_group(account, group)
+
+
+def unnoticed_holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
+    """The server lets a zone's group be deleted, and then refuses every change to that zone."""
+    with contextlib.suppress(ApiError):
+        yield from holders(account, ZONES, group)
 
 
 def holders(account: NetBirdAccount, collection: Collection, held: Object) -> Iterator[tuple[str, str]]:

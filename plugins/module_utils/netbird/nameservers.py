@@ -12,7 +12,7 @@ from ..errors import InvalidArguments
 from ..kube.objects import Object
 from .account import GROUPS, NAMESERVERS, NetBirdAccount, ids_of
 from .addresses import normalized_domain, normalized_ip
-from .policies import MAX_PORT
+from .policy_rules import MAX_PORT
 from .reconciler import Reconciler, ResourceSpec, given, refuse_empty
 
 FLAGS = ("enabled", "primary", "search_domains_enabled")

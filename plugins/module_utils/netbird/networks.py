@@ -108,7 +108,7 @@ class Network:
         return self._account.all(ROUTERS.within(self.stored)) if self.stored else []
 
     def ensure(self, options: dict[str, Any]) -> Object:
-        """All is checked before the first write. Resources close first. An old router goes after a new one."""
+        """The options are checked before any write, and what they take away is closed first."""
         resources = [self._plan_resource(item) for item in options.get("resources") or []]
         routers = [self._plan_router(item) for item in options.get("routers") or []]
         _refuse_repeats("resources", [fields["name"] for _stored, fields in resources if fields], resources)
@@ -117,21 +117,23 @@ class Network:
             if options.get("exclusive") and options.get(key) is not None:
                 listed = {stored["id"] for stored, _fields in plan if stored}
                 plan += [(obj, None) for obj in existing if obj["id"] not in listed]
-        self._refuse_clashes(resources)
         self._close(resources)
+        self._refuse_clashes(resources, routers)
         desired = {**_network_fields(self.stored or {"name": self._name}), **given(options, ["description"])}
         self.stored = self._reconciler.put(NETWORK, self.stored, desired)
         if self.stored["id"].endswith(PENDING_ID):
             for collection in (RESOURCES, ROUTERS):
                 self._account.assume_empty(collection.within(self.stored))
-        for stored, fields in sorted(routers, key=lambda step: step[1] is None):
-            if fields:
-                self._put_router(stored, fields)
-            elif stored:
-                self.remove_router(stored)
+        with independent_steps() as step:
+            with step():
+                self._set_routers(routers)
+            # A resource that gets a new address loses its old one, whatever has become of the routers.
+            for stored, fields in resources:
+                if stored and fields:
+                    self.put_resource(self.find_resource(stored["id"]), fields)
         for stored, fields in resources:
-            if fields:
-                self.put_resource(stored and self.find_resource(stored["id"]), fields)
+            if fields and not stored:
+                self.put_resource(None, fields)
         return shown(self.stored, self._account)
 
     def remove(self) -> None:
@@ -221,19 +223,22 @@ class Network:
         fields = {**(_router_fields(stored) if stored else _NEW_ROUTER), **desired}
         return stored, None if item.get("state") == "absent" else fields
 
-    def _refuse_clashes(self, plan: list[PartStep]) -> None:
+    def _refuse_clashes(self, resources: list[PartStep], routers: list[PartStep]) -> None:
         network = self.stored or {"id": PENDING_ID, "name": self._name}
+        enables_router = any(fields and fields["enabled"] and not (old and old["enabled"]) for old, fields in routers)
+        # A network counts as routing unless all the routers that it lists are disabled.
+        network = {**network, "routers": []} if enables_router else network
         changed = [
             {**(fields or {}), "id": (stored or {}).get("id") or (fields or {})["name"], "network": network}
-            for stored, fields in plan
+            for stored, fields in resources
             if (stored or fields) and fields != (stored and _resource_fields(stored))
         ]
-        if any(resource.get("enabled") for resource in changed):
-            clashes.refuse_new(self._account, resources=changed)
+        if (enables_router and self.resources) or any(resource.get("enabled") for resource in changed):
+            clashes.refuse_new(self._reconciler, {RESOURCES: changed, NETWORKS: [network]})
 
     def _close(self, plan: list[PartStep]) -> None:
         """Remove the resources that are to go, disable others, and take them out of the groups that they leave."""
-        with independent_steps() as step:
+        with independent_steps() as step, step():
             for stored, fields in plan:
                 with step():
                     if stored and not fields:
@@ -244,6 +249,14 @@ class Network:
                         self.put_resource(
                             stored, {"enabled": before["enabled"] and fields["enabled"], "groups": groups}
                         )
+
+    def _set_routers(self, plan: list[PartStep]) -> None:
+        """An old router goes after a new one has come."""
+        for stored, fields in sorted(plan, key=lambda step: step[1] is None):
+            if fields:
+                self._put_router(stored, fields)
+            elif stored:
+                self.remove_router(stored)
 
     def _put_router(self, stored: Object | None, fields: Object) -> None:
         # The server makes every new router enabled.

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import some
-from . import clashes
+from . import clashes, policy_rules
 from .account import GROUPS, PEERS, POLICIES, POSTURE_CHECKS, RESOURCES, NetBirdAccount, ids_of
-from .reconciler import PENDING_ID, NotStored, Reconciler, ResourceSpec, given, refuse_empty
+from .policy_rules import ALL_PORTS, EVERY_USER, SETTINGS, SIDES, SSH, WITH_PORTS
+from .reconciler import PENDING_ID, NotStored, Reconciler, ResourceSpec, given
 
-PROTOCOLS = ["all", "tcp", "udp", "icmp", "netbird-ssh"]
-SIDES = ("source", "destination")
-ALL_PORTS = "all"
-MAX_PORT = 65535
-EVERY_USER = "*"
-_SSH = "netbird-ssh"
-_SSH_PORT = 22
-_WITH_PORTS = ("tcp", "udp")
 _CHECKS = "source_posture_checks"
-_SETTINGS = ("name", "description", "enabled", "action", "protocol", "bidirectional")
 _NEW_RULE: Object = {"enabled": True, "action": "accept"}
 
 
@@ -32,63 +23,37 @@ def fields_of(policy: Object) -> Object:
         "description": policy.get("description") or "",
         "enabled": bool(policy.get("enabled")),
         _CHECKS: ids_of(policy.get(_CHECKS)),
-        "rules": [_rule_fields(rule) for rule in policy.get("rules") or []],
+        "rules": [policy_rules.fields_of(rule) for rule in policy.get("rules") or []],
     }
-
-
-def _rule_fields(rule: Object) -> Object:
-    ranges = {(int(port), int(port)) for port in rule.get("ports") or []}
-    ranges |= {(found["start"], found["end"]) for found in rule.get("port_ranges") or []}
-    return {
-        **{name: rule.get(name) or "" for name in ("name", "description", "action", "protocol")},
-        **{name: bool(rule.get(name)) for name in ("enabled", "bidirectional")},
-        **{f"{side}s": ids_of(rule.get(f"{side}s")) for side in SIDES},
-        **{f"{side}Resource": _reference(rule.get(f"{side}Resource")) for side in SIDES},
-        "ports": sorted(ranges),
-        "authorized_groups": {group: _users(users) for group, users in (rule.get("authorized_groups") or {}).items()},
-    }
-
-
-def _users(names: list[str] | None) -> list[str]:
-    """The server reads an empty list as every local user."""
-    return sorted(set(names)) if names and EVERY_USER not in names else [EVERY_USER]
-
-
-def _reference(target: Object | None) -> Object | None:
-    return {"id": target["id"], "type": target.get("type", PENDING_ID)} if target and target.get("id") else None
-
-
-def port_ranges(items: list[str]) -> list[tuple[int, int]]:
-    """None at all stands for every port, as it does on the server."""
-    if items == [ALL_PORTS]:
-        return []
-    ranges = set()
-    for item in items:
-        found = re.fullmatch(r" *([0-9]{1,5})(?: *- *([0-9]{1,5}))? *", item)
-        start, end = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-        if not 1 <= start <= end <= MAX_PORT:
-            raise InvalidArguments(f"ports must be like 443 or 8000-8100, from 1 to {MAX_PORT}, or just all: {item!r}.")
-        ranges.add((start, end))
-    return sorted(ranges)
 
 
 def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
+    stored = reconciler.account.find(POLICIES, options["name"])
+    try:
+        fields = _desired(reconciler, stored, options)
+    except Failure as failure:
+        if stored:
+            failure.msg += _take_away(reconciler, stored, options, failure.reason in ("InvalidArguments", "Conflict"))
+        raise
+    return put(reconciler, stored, fields)
+
+
+def _desired(reconciler: Reconciler, stored: Object | None, options: dict[str, Any]) -> Object:
     account = reconciler.account
-    stored = account.find(POLICIES, options["name"])
     before = fields_of(stored or {"name": options["name"], "enabled": True})
     fields = {**before, **given(options, ("description", "enabled"))}
     if options.get(_CHECKS) is not None:
         fields[_CHECKS] = account.ids(POSTURE_CHECKS, options[_CHECKS])
     if options.get("rules") is not None:
-        rule = before["rules"][0] if before["rules"] else _rule_fields({**_NEW_RULE, "name": before["name"]})
-        fields["rules"] = [_changed_rule(rule, options["rules"][0], account), *before["rules"][1:]]
+        rule = before["rules"][0] if before["rules"] else policy_rules.fields_of({**_NEW_RULE, "name": before["name"]})
+        fields["rules"] = [policy_rules.changed_by(rule, options["rules"][0], account), *before["rules"][1:]]
     if not stored or fields != before:
         _check_writable(fields)
     if not stored or _is_on(fields):
-        _refuse_unused(fields, before, options)
-    if fields != before and _is_on(fields) and _has_resources(fields["rules"][0], account):
-        clashes.refuse_new(account, policies=[{**fields, "id": stored["id"] if stored else PENDING_ID}])
-    return put(reconciler, stored, fields)
+        _refuse_unused(fields, before, options, account)
+    if fields != before and _is_on(fields) and policy_rules.reaches_resources(fields["rules"][0], account):
+        clashes.refuse_new(reconciler, {POLICIES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
+    return fields
 
 
 def put(reconciler: Reconciler, stored: Object | None, fields: Object) -> Object:
@@ -100,118 +65,54 @@ def put(reconciler: Reconciler, stored: Object | None, fields: Object) -> Object
         raise
 
 
-def _changed_rule(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object:
-    refuse_empty(options, "ports", *(f"{side}{form}" for side in SIDES for form in ("s", "_resource", "_peer")))
-    changed = {**rule, **given(options, _SETTINGS)}
-    for side in SIDES:
-        groups, resource, peer = (options.get(f"{side}{form}") for form in ("s", "_resource", "_peer"))
-        if groups or resource or peer:
-            target = account.require(RESOURCES, resource) if resource else None
-            target = {"id": account.require(PEERS, peer)["id"], "type": "peer"} if peer else target
-            changed.update({f"{side}s": account.ids(GROUPS, groups or []), f"{side}Resource": _reference(target)})
-    protocol = changed["protocol"]
-    if options.get("ports") is not None:
-        changed["ports"] = port_ranges(options["ports"])
-        if changed["ports"] and protocol in ("all", "icmp"):
-            raise InvalidArguments(f"protocol: {protocol} has no ports. Use tcp or udp.")
-    elif protocol in _WITH_PORTS and rule["protocol"] not in (*_WITH_PORTS, "all"):
-        raise InvalidArguments(f"Give the ports of the {protocol} rule. To open every one, give ports: all.")
-    elif protocol != rule["protocol"] and protocol not in _WITH_PORTS:
-        # The server opens TCP for an SSH rule, and without ports all of it.
-        changed["ports"] = [(_SSH_PORT, _SSH_PORT)] if protocol == _SSH else []
-    return {**changed, "authorized_groups": _logins(changed, rule, options.get("authorized_groups"), account)}
-
-
-def _logins(rule: Object, before: Object, option: Object | None, account: NetBirdAccount) -> dict[str, list[str]]:
-    """The local users by group. The server reads them whatever the sources are, and takes none to mean all for all."""
-    if rule["protocol"] != _SSH:
-        if option is not None:
-            raise InvalidArguments(f"NetBird uses authorized_groups only with protocol: {_SSH}. Leave it out.")
-        return {}
-    sources, stored = rule["sources"], before["authorized_groups"]
-    if option is None and before["protocol"] == _SSH and not stored:
-        return {}
-    if option is None:
-        logins = {
-            group: users for group, users in stored.items() if group in sources or not sources + before["sources"]
-        }
-    else:
-        logins = {
-            account.require(GROUPS, str(group))["id"]: _given_users(group, users) for group, users in option.items()
-        }
-        if sources and (others := account.names(GROUPS, logins.keys() - sources)):
-            raise InvalidArguments(f"authorized_groups has {some(others)}, but sources does not. Make them agree.")
-    missing = account.names(GROUPS, set(sources) - logins.keys())
-    if missing or not logins:
-        raise InvalidArguments(
-            f"Say as which local users {some(missing) or 'which groups'} may log in, as in authorized_groups: "
-            f"{{{(missing or ['GROUP'])[0]}: [deploy]}}. ['{EVERY_USER}'] allows every one, root included."
-        )
-    return logins
-
-
-def _given_users(group: str, users: Any) -> list[str]:
-    names = [name.strip() for name in users.split(",")] if isinstance(users, str) else users
-    if not (names and isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)):
-        raise InvalidArguments(f"authorized_groups needs a list of local users for {group}, or ['{EVERY_USER}'].")
-    return _users(names)
-
-
 def _is_on(fields: Object) -> bool:
     return bool(fields["enabled"]) and any(rule["enabled"] for rule in fields["rules"])
 
 
-def _is_resource(reference: Object | None) -> bool:
-    return reference is not None and reference["type"] != "peer"
-
-
-def _has_resources(rule: Object, account: NetBirdAccount) -> bool:
-    groups = [account.get(GROUPS, group) or {} for group in rule["destinations"]]
-    return _is_resource(rule["destinationResource"]) or any(group.get("resources") for group in groups)
-
-
-def _unused(fields: Object) -> dict[str, str]:
-    """What the server would store and never use, by the option that sets it."""
-    found = {}
-    for rule in fields["rules"][:1]:
-        reaches_resource = _is_resource(rule["destinationResource"])
-        if _is_resource(rule["sourceResource"]):
-            found["source_resource"] = "a network resource as a source. Give sources or source_peer."
-        if fields[_CHECKS] and rule["sourceResource"] and not reaches_resource:
-            found[_CHECKS] = "posture checks from one peer to other peers. Put the peer in a group, and give sources."
-        if reaches_resource and rule["protocol"] == _SSH:
-            found["protocol"] = f"{_SSH} to a network resource. Give protocol: tcp and its port."
-        if reaches_resource and rule["bidirectional"]:
-            found["bidirectional"] = (
-                "bidirectional with a network resource, which cannot connect back. Set it to false."
-            )
-    return found
-
-
-def _refuse_unused(fields: Object, before: Object, options: dict[str, Any]) -> None:
+def _refuse_unused(fields: Object, before: Object, options: dict[str, Any], account: NetBirdAccount) -> None:
     """What was in force before stands in the way only of a task that asks for it again."""
     stated = {**options, **(options.get("rules") or [{}])[0]}
-    earlier = _unused(before) if _is_on(before) else {}
-    for option, problem in _unused(fields).items():
+    earlier = policy_rules.unused(before["rules"][0], before[_CHECKS], account) if _is_on(before) else {}
+    for option, problem in policy_rules.unused(fields["rules"][0], fields[_CHECKS], account).items():
         # The dashboard makes every rule bidirectional, and that alone misleads nobody.
         if stated.get(option) or not (option in earlier or option == "bidirectional"):
-            raise InvalidArguments(
-                f"Policy {fields['name']} cannot have this {option}: NetBird stores and ignores {problem}"
-            )
+            raise InvalidArguments(f"Policy {fields['name']} is refused for its {option}: NetBird {problem}")
 
 
-def allows_every_login(policy: Object) -> bool:
+def _take_away(reconciler: Reconciler, stored: Object, options: dict[str, Any], names_are_known: bool) -> str:
+    """Close what a task that is refused no longer allows, and say so. A name that is unknown may be a mere typo."""
+    before, wanted = fields_of(stored), (options.get("rules") or [{}])[0]
+    if len(before["rules"]) != 1 or not _is_on(before):
+        return ""
+    rule = before["rules"][0]
+    narrowed = policy_rules.narrowed(rule, wanted, reconciler.account) if names_are_known else rule
+    if (
+        options.get("enabled") is False
+        or (wanted.get("enabled") is False and rule["action"] == "accept")
+        or not narrowed
+    ):
+        put(reconciler, stored, {**before, "enabled": False})
+        return " The policy is disabled, as the task takes all of it away. To have it back, give enabled: true."
+    if narrowed != rule:
+        put(reconciler, stored, {**before, "rules": [narrowed]})
+        return " What the task takes away is closed."
+    return ""
+
+
+def ssh_warnings(policy: Object) -> Iterator[str]:
     fields = fields_of(policy)
-    return _is_on(fields) and any(
-        rule["protocol"] == _SSH and not rule["authorized_groups"] for rule in fields["rules"]
-    )
+    for rule in fields["rules"] if _is_on(fields) else []:
+        if rule["protocol"] == SSH and not rule["authorized_groups"]:
+            yield f"Policy {fields['name']} lets every NetBird user log in as any local user. Give authorized_groups."
+        if rule["protocol"] == SSH and not rule["ports"]:
+            yield f"Policy {fields['name']} opens every TCP port beside SSH. Give ports: [22]."
 
 
 def _check_writable(fields: Object) -> None:
     if len(fields["rules"]) > 1:
         msg = f"Policy {fields['name']} has {len(fields['rules'])} rules, and a write would keep only the first."
         raise Failure("Conflict", f"{msg} Split it into policies of one rule each.")
-    rule = fields["rules"][0] if fields["rules"] else _rule_fields({})
+    rule = fields["rules"][0] if fields["rules"] else policy_rules.fields_of({})
     parts = {f"{side}s": rule[f"{side}s"] or rule[f"{side}Resource"] for side in SIDES} | {"protocol": rule["protocol"]}
     if missing := [name for name, value in parts.items() if not value]:
         raise InvalidArguments(f"Policy {fields['name']} needs a rule with {' and '.join(missing)}.")
@@ -260,7 +161,7 @@ def _rule_body(rule: Object, stored: Object) -> Object:
         group: [] if users == [EVERY_USER] else users for group, users in rule["authorized_groups"].items()
     }
     body = {**stored, **rule, **ports, "authorized_groups": logins}
-    return {key: value for key, value in body.items() if key not in (*rule, *ports) or key in _SETTINGS or value}
+    return {key: value for key, value in body.items() if key not in (*rule, *ports) or key in SETTINGS or value}
 
 
 def _predicted(fields: Object, account: NetBirdAccount) -> Object:
@@ -277,10 +178,10 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     shown[_CHECKS] = account.names(POSTURE_CHECKS, fields[_CHECKS])
     for rule in fields["rules"][:1]:
         ports = [str(start) if start == end else f"{start}-{end}" for start, end in rule["ports"]]
-        shown.update({f"rule {name}": rule[name] for name in _SETTINGS})
+        shown.update({f"rule {name}": rule[name] for name in SETTINGS})
         logins = rule["authorized_groups"].items()
         shown["rule authorized_groups"] = {account.name(GROUPS, group): users for group, users in logins}
-        shown["rule ports"] = ports or (ALL_PORTS if rule["protocol"] in _WITH_PORTS else "")
+        shown["rule ports"] = ports or (ALL_PORTS if rule["protocol"] in WITH_PORTS else "")
         for side in SIDES:
             shown[f"rule {side}s"] = account.names(GROUPS, rule[f"{side}s"])
             if target := rule[f"{side}Resource"]:

@@ -95,6 +95,7 @@ class Reconciler:
         self.account = account
         self.check_mode = check_mode
         self.changes: list[NetBirdChange] = []
+        self.obstacles: list[Failure] = []
         self._unchanged: list[str] = []
         self._lock = contextlib.ExitStack()
 
@@ -132,6 +133,12 @@ class Reconciler:
             change.add_to(target, diff, task.diff_mode)
         for title in sorted(set(self._unchanged) - {change.title for change in self.changes}):
             target.add_unchanged(title)
+
+    def refuse_unless_undone(self, failure: Failure) -> None:
+        """Fail because of what else the account has. In check mode, an earlier task may have changed that."""
+        if not self.check_mode:
+            raise failure
+        self.obstacles.append(failure)
 
     def put(self, spec: ResourceSpec, stored: Object | None, fields: Object) -> Object:
         if stored and spec.fields(stored) == fields:

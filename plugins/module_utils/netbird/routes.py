@@ -9,9 +9,10 @@ from typing import Any
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from ..text import some
+from . import clashes
 from .account import GROUPS, PEERS, ROUTES, NetBirdAccount
 from .addresses import normalized_domain, normalized_network
-from .reconciler import Reconciler, ResourceSpec, given, refuse_empty
+from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given, refuse_empty
 
 MAX_DOMAINS = 32
 MAX_NETWORK_ID_LENGTH = 40
@@ -188,6 +189,8 @@ def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_dele
     if staying := [_summary(other, account) for other in conflicting if other not in to_delete]:
         msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {some(staying)}."
         raise Failure("Conflict", f"{msg} NetBird refuses that: remove one, or replace it with exclusive: true.")
+    if not stored or fields != fields_of(stored):
+        clashes.refuse_new(reconciler, {ROUTES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
     for other in conflicting:
         reconciler.delete(ROUTE, other)
     route = reconciler.put(ROUTE, stored, fields)

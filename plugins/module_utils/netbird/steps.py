@@ -16,17 +16,30 @@ _MAX_OUTAGES = 3
 
 @contextlib.contextmanager
 def independent_steps() -> Iterator[Step]:
-    """Yield a context manager for one step. A step's failure is held back until the end, and then all are named."""
+    """Yield a context manager for one step. A step's failure is held back until the end, and then all are named.
+
+    Put a loop of steps in a step of its own. That one ends early if the server keeps failing, and the next goes on.
+    """
     failures: list[Failure] = []
+    # For each step that is under way, how many of the steps within it have met an outage.
+    outages: list[int] = []
 
     @contextlib.contextmanager
     def step() -> Iterator[None]:
+        outages.append(0)
         try:
-            yield
+            try:
+                yield
+            finally:
+                outages.pop()
         except Failure as failure:
-            if sum(isinstance(earlier, Unavailable) for earlier in (*failures, failure)) >= _MAX_OUTAGES:
-                raise
             failures.append(failure)
+            if outages and isinstance(failure, Unavailable):
+                outages[-1] += 1
+                if outages[-1] >= _MAX_OUTAGES:
+                    raise Unavailable(
+                        failure.reason, "More writes of this kind were not tried. Run it again."
+                    ) from None
 
     try:
         yield step

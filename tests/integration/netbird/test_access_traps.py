@@ -60,6 +60,7 @@ def test_bad_input_fails_before_any_write(call, netbird):
             (policy(name="new", rules=[{**FROM_PEER, **target}], source_posture_checks=["patched"]), "posture checks")
             for target in ({"destination_peer": "gateway-2"}, {"destinations": ["gateways"]})
         ),
+        (rule(**SSH, action="drop"), "even if it drops"),
         (rule(protocol="netbird-ssh"), "Say as which local users developers may log in"),
         (rule(protocol="netbird-ssh", sources=None, source_peer="gateway-1"), "Say as which local users"),
         (rule(**SSH, sources=["developers", "gateways"]), "Say as which local users gateways may log in"),
@@ -231,6 +232,27 @@ def test_a_group_that_leaves_an_ssh_rule_loses_its_logins(call, netbird):
     stored(netbird, "policies")[0]["rules"][0]["authorized_groups"] = {}
     kept = call(policy(name="ssh", rules=[{"sources": ["developers"]}]), env=netbird.env)
     assert (kept.changed, "log in as any local user" in kept.warnings) == ([False], True)
+    for start in ({}, {"authorized_groups": {}, "ports": []}):
+        for edit in ({"sources": ["developers"]}, {**both, "sources": ["developers"]}, {**both, **SSH}):
+            call(policy(name="ssh", rules=[both]), env=netbird.env)
+            stored(netbird, "policies")[0]["rules"][0].update(start)
+            result = call.one(policy(name="ssh", rules=[edit], fails=len(edit) > 1), env=netbird.env)
+            assert (result["changed"], bool(logins()[0]), logins()[1]) == (True, True, [])
+
+
+def test_a_refused_task_closes_what_it_takes_away_unless_a_name_is_unknown(call, netbird):
+    wide = {"sources": ["developers", "gateways"], "destination_resource": "db", "protocol": "tcp", "ports": ["80-90"]}
+    making = network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-2"}])
+    for keys, edit, left in (
+        ({}, {"bidirectional": True, "ports": [85, 443]}, ["85"]),
+        ({}, {"bidirectional": True, "sources": ["developers"]}, None),
+        ({}, {"bidirectional": True, "ports": [443]}, None),
+        ({}, {"sources": ["developers", "gatewasy"]}, ["80-90"]),
+        ({"enabled": False}, {"sources": ["nobody"]}, None),
+    ):
+        refused = policy(name="db", rules=[{**wide, **edit}], fails=True, **keys)
+        call(making, policy(name="db", rules=[wide], enabled=True), refused, env=netbird.env)
+        assert [ports for _address, _protocol, ports in netbird.granted(netbird.peers[0])] == ([left] if left else [])
 
 
 def test_what_is_stored_in_vain_does_not_keep_a_policy_from_being_closed(call, netbird):
@@ -272,6 +294,24 @@ def test_two_networks_cannot_send_one_address_to_the_same_peer(call, netbird):
     assert "route old" in results[4]["msg"]
     stored(netbird, "networks/resources")[1]["address"] = "10.0.0.1/32"
     assert call.one(access("paris", "gateways", ports=[443]), env=netbird.env)["changed"]
+    to_group = {"sources": ["gateways"], "destinations": ["servers"], "protocol": "all"}
+    standby = [network(name="paris", routers=[{"peer": "gateway-2", "enabled": on}]) for on in (False, True)]
+    ways = call(
+        standby[0],
+        {**standby[1], "ignore_errors": True},
+        policy(name="paris", state="absent"),
+        standby[1],
+        group(name="servers"),
+        policy(name="servers", rules=[to_group]),
+        group(name="servers", resources=["paris"], fails=True),
+        action("netbird_route")(network_id="new", network="10.0.0.1/32", peer="gateway-2", groups=["All"], fails=True),
+        env=netbird.env,
+    )
+    assert ways.reasons == [None, "Conflict", *[None] * 4, "Conflict", "Conflict"]
+    handover = access("paris", "gateways"), policy(name="berlin", state="absent")
+    for flags in (["--check"], []):
+        moved = call({**handover[0], "ignore_errors": True}, *handover[::-1], env=netbird.env, flags=flags)
+        assert moved.reasons == ["Conflict", None, None]
 
 
 def test_what_a_task_takes_away_goes_whatever_else_fails(call, netbird):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import yaml
 
+from plugins.module_utils.netbird.expose import mirrors
 from tests.integration.netbird.test_expose import address, key_in, service
 from tests.integration.support.kubectl import Kubectl, eventually
 from tests.integration.support.playbook import task
@@ -59,10 +60,16 @@ def is_free(kubectl, ip):
     return True
 
 
-def test_a_granted_address_goes_to_no_other_service(run, kubectl, netbird, request):
-    shop = Kubectl(kubectl.kubeconfig, f"{kubectl.namespace}-shop")
-    kubectl("create", "namespace", shop.namespace)
-    request.addfinalizer(lambda: kubectl("delete", "namespace", shop.namespace, "--wait=false", "--ignore-not-found"))
+@pytest.fixture
+def shop(kubectl):
+    """A second namespace."""
+    name = f"{kubectl.namespace}-shop"
+    kubectl("create", "namespace", name)
+    yield Kubectl(kubectl.kubeconfig, name)
+    kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found")
+
+
+def test_a_granted_address_goes_to_no_other_service(run, kubectl, netbird, shop):
     shop.create(app("web"))
     kubectl.create(service("db"), app("api"))
     listed = [f"{shop.namespace}/web", "db", "api"]
@@ -75,29 +82,45 @@ def test_a_granted_address_goes_to_no_other_service(run, kubectl, netbird, reque
     kubectl("delete", "namespace", shop.namespace)
     assert [is_free(kubectl, ip) for ip in (web, db, api)] == [False] * 3
     assert (run(listed[1:], fails=True)["reason"], granted(netbird)) == ("NotFound", [])
+    assert [is_free(kubectl, ip) for ip in (web, db, api)] == [True, True, False]
     kubectl.create(app("api", {"port": 8080}))
     run(["api"])
     assert granted(netbird) == [(api, "tcp", ["8080"])]
-    assert [is_free(kubectl, ip) for ip in (web, db)] == [True] * 2
+    kubectl.patch("service", "api", {"spec": {"selector": {"app": "other"}}})
+    assert (run(["api", "missing"], fails=True)["changed"], granted(netbird)) == (True, [])
+    run(["api"])
+    assert {found["spec"]["selector"]["app"] for found in kubectl.list("services")} == {"other"}
+    assert granted(netbird) == [(api, "tcp", ["8080"])]
     run([], state="absent")
     assert (is_free(kubectl, api), kubectl.names("services")) == (True, ["api"])
 
 
-def test_with_rights_in_one_namespace(run, kubectl, netbird):
+def test_with_rights_in_its_namespaces_alone(run, kubectl, netbird, shop):
     kubectl.create(app("web"), service("db"))
-    token = kubectl.account("robot", ("*", "*", "*"))
+    shop.create(app("api"))
+    token, api = kubectl.account("robot", ("*", "*", "*")), f"{shop.namespace}/api"
+    shop("create", "role", "robot", "--verb=get,list,create,patch,delete", "--resource=services")
+    shop("create", "rolebinding", "robot", "--role=robot", f"--serviceaccount={kubectl.namespace}:robot")
     config = {**kubectl.config(), "users": [{"name": kubectl.config()["users"][0]["name"], "user": {"token": token}}]}
     limited = {"cluster_id": "lab", "task_keys": {"kubeconfig": config}}
     refused = run(["web", "db"], fails=True, **limited)
     assert (refused["reason"], netbird.writes) == ("NotRoutable", [])
-    made = run(["web", {"name": "db", "mirror": False}], **limited)
-    assert (made["warnings"].count("cannot be reserved"), len(granted(netbird))) == (1, 2)
+    listed = ["web", {"name": "db", "mirror": False}, api]
+    made = run(listed, **limited)
+    assert (made["warnings"].count("cannot be reserved"), len(granted(netbird))) == (2, 3)
+    assert not run(listed, **limited)["changed"]
+    netbird.inject("PUT /api/networks/.*/resources", 403)
+    run([{"name": "web", "mirror": False}, api], fails=True, **limited)
+    assert not is_free(kubectl, addresses(made)[0])
+    kubectl("delete", "namespace", shop.namespace)
+    assert run(["web"], fails=True, **{**limited, "cluster_id": "renamed"})["reason"] == "NotOwned"
     assert run([], state="absent", **limited)["changed"]
+    assert kubectl.names("services") == ["db", "web"]
 
 
 def test_what_is_taken_away_is_closed_whatever_else_fails(run, kubectl, netbird, tmp_path):
     ports = [{"port": 80}, {"port": 81}, {"port": 82}, {"port": 53, "protocol": "UDP"}]
-    kubectl.create(app("web", *ports), app("admin"), app("old"))
+    kubectl.create(app("web", *ports), app("admin", *ports), app("old"))
     both = ["developers", "gateways"]
     web, _admin, _old = addresses(run(["web", "admin", "old"], groups=both))
     gone = kubectl.config()
@@ -110,6 +133,10 @@ def test_what_is_taken_away_is_closed_whatever_else_fails(run, kubectl, netbird,
         ({"services": [*narrowed, {"name": "old", "groups": ["nobody"]}]}, "NotFound"),
         ({"services": [*narrowed, {"name": "old", "groups": []}]}, "InvalidArguments"),
         ({"services": [*narrowed, {"name": "old", "ports": [8080]}]}, "InvalidArguments"),
+        ({"services": [*narrowed, {"name": "old", "ports": None}]}, "InvalidArguments"),
+        ({"services": [*narrowed, {"name": "old", "groups": None}]}, "InvalidArguments"),
+        ({"services": narrowed, "zone": "not a domain"}, "InvalidArguments"),
+        ({"services": narrowed, "zone": None, "pod_template": {"spec": {"hostname": "a"}}}, "InvalidArguments"),
         ({"services": narrowed, "replicas": 0}, "InvalidArguments"),
         ({"services": narrowed, "pod_template": {"spec": {"nonsense": 1}}}, "Invalid"),
         ({"services": narrowed, **away}, "Unreachable"),
@@ -119,10 +146,11 @@ def test_what_is_taken_away_is_closed_whatever_else_fails(run, kubectl, netbird,
         assert (result["reason"], result["changed"]) == (reason, True), result["msg"]
         assert (granted(netbird), granted(netbird, netbird.peers[0])) == ([(web, "tcp", ["80", "81"])], [])
     netbird.store.update(json.loads(everything))
-    netbird.inject("DELETE /api/policies", 403)
+    netbird.inject("DELETE /api/policies", 500, times=1000)
     kubectl.create(app("new"))
-    assert run([*narrowed, "new"], fails=True)["reason"] == "Forbidden"
+    assert "were not tried" in run([*narrowed, "new"], fails=True, task_keys={"request_timeout": 1})["msg"]
     assert granted(netbird) == [(web, "tcp", ["80", "81"])]
+    netbird.heal()
     unknown = run([], state="absent", task_keys={"kubeconfig": str(tmp_path / "none")}, fails=True)
     uid = kubectl.get("namespace", "kube-system")["metadata"]["uid"]
     assert (unknown["changed"], f"cluster ID {uid}, namespace {kubectl.namespace}" in unknown["msg"]) == (False, True)
@@ -147,12 +175,13 @@ def test_a_new_group_keeps_the_posture_checks_and_shows_as_one_change(run, kubec
 def test_only_its_pods_route_and_each_of_them_does(run, kubectl, netbird):
     kubectl.create(app("web"))
     pods = run(["web"], replicas=2)["routers"]
-    leaked, ours = key_in(kubectl), list(router_peers(netbird))
-    netbird.enrol_by_key(leaked, "other-machine")
+    ours = list(router_peers(netbird))
+    netbird.enrol_by_key(key_in(kubectl), "netbird-router-home-linux")
+    leaked = key_in(kubectl)
     router_peers(netbird).append(netbird.peers[0])
     cleaned = run(["web"], replicas=2)
     assert (sorted(router_peers(netbird)), cleaned["routers"]) == (sorted(ours), pods)
-    assert "gateway-1, other-machine" in cleaned["warnings"]
+    assert "gateway-1, netbird-router-home-linux" in cleaned["warnings"]
     assert [key["key"] for key in netbird.store["setup-keys"].values()] == [key_in(kubectl)] != [leaked]
     assert len(netbird.store["peers"]) == 6
     lost, copied = (netbird.store["peers"][peer]["hostname"] for peer in ours)
@@ -249,3 +278,46 @@ def test_names_follow_the_list_and_spare_what_others_made(run, call, kubectl, ne
     run([], state="absent")
     assert [zone["name"] for zone in netbird.store["dns/zones"].values()] == ["corp.example"]
     assert [record["content"] for record in netbird.store["dns/zones/records"].values()] == ["10.0.0.1"]
+
+
+def test_a_zone_and_a_record_that_others_use_too(run, call, kubectl, netbird):
+    kubectl.create(service("db"), service("own"))
+    db, own = (f"{name}.{kubectl.namespace}.{ZONE}" for name in ("db", "own"))
+    first, second = {"zone": ZONE}, {"zone": ZONE, "name": "second", "groups": ["gateways"]}
+    run(["db"], **first)
+    run(["db"], **second)
+    theirs = [{"name": own, "content": address(kubectl, "own")}]
+    call(task("netbird_dns_zone", name=ZONE, records=theirs), env=netbird.env)
+    run(["own"], **first)
+    assert netbird.resolve(netbird.peers[0], db) == [address(kubectl, "db")]
+    run([], state="absent", **first)
+    run([], state="absent", **second)
+    assert [record["name"] for record in netbird.store["dns/zones/records"].values()] == [own]
+    assert netbird.resolve(netbird.member, own) == [address(kubectl, "own")]
+
+
+def test_another_cluster_may_grant_the_address_that_a_mirrored_service_has_here(run, kubectl, netbird):
+    kubectl.create(app("web"))
+    other = netbird.add("networks", name="other")
+    fields = {"type": "host", "enabled": True, "network": other}
+    resource = netbird.add(
+        "networks/resources", name="db.shop (other-0123abcd)", address=f"{address(kubectl, 'web')}/32", **fields
+    )
+    rule = {"enabled": True, "action": "accept", "protocol": "all", "sources": [netbird.developers], "destinations": []}
+    rules = [{**rule, "sourceResource": {}, "destinationResource": {"id": resource, "type": "host"}}]
+    netbird.add("policies", name="db", enabled=True, source_posture_checks=[], rules=rules)
+    assert addresses(run(["web"])) == [granted(netbird)[0][0]]
+
+
+def test_a_new_mirror_is_made_again_if_another_network_has_its_address(run, kubectl, netbird, monkeypatch):
+    kubectl.create(app("web"))
+    seen = []
+
+    class FirstIsTaken:
+        def __contains__(self, ip):
+            seen.append(ip)
+            return len(seen) == 1
+
+    apply = mirrors.Mirrors.apply
+    monkeypatch.setattr(mirrors.Mirrors, "apply", lambda self, services, taken: apply(self, services, FirstIsTaken()))
+    assert addresses(run(["web"])) == [granted(netbird)[0][0]] == seen[1:]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ...errors import Failure
 from ...kube.objects import Object
 from ...text import some
 from .. import clashes, policies
-from ..account import GROUPS, POLICIES, ids_of
+from ..account import GROUPS, POLICIES, RESOURCES, ids_of
 from ..groups import ALL
 from ..links import references
 from ..networks import Network
@@ -22,6 +22,8 @@ from .identity import DESCRIPTION
 from .services import ExposedService, ListedService
 
 _PROTOCOLS = ("tcp", "udp")
+_SERVICE = r"([-a-z0-9]+\.[-a-z0-9]+)"
+_ANY_RESOURCE = re.compile(rf"{_SERVICE} \([-a-z0-9]+-[0-9a-f]{{8}}\)")
 _PORT_NAMES = "Named ports: "
 
 
@@ -31,14 +33,19 @@ class Grants:
         self._account = reconciler.account
         self._name = name
         self._warn = warn
-        self._own_name = re.compile(rf"([-a-z0-9]+\.[-a-z0-9]+)(?: tcp| udp)? \({re.escape(name)}\)")
+        self._own_name = re.compile(rf"{_SERVICE}(?: tcp| udp)? \({re.escape(name)}\)")
         self.network = Network(reconciler, name, warn)
-        self.names = names.ServiceNames(reconciler, zone, warn)
+        self.names = names.ServiceNames(reconciler, zone, self._is_own, warn)
 
     @property
     def addresses(self) -> set[str]:
-        """Those that a resource has, even a disabled one."""
-        return {names.address_of(resource) for resource in self.network.resources if self._is_own(resource)}
+        """Those that can be reached."""
+        return {names.address_of(obj) for obj in self.network.resources if self._is_own(obj) and obj.get("enabled")}
+
+    @property
+    def namespaces(self) -> set[str]:
+        """Those of the Services that have a resource."""
+        return {name.partition(".")[2] for name in map(self._service_of, self.network.resources) if name}
 
     def address(self, listed: ListedService) -> str | None:
         resource = self._resource(listed)
@@ -52,10 +59,11 @@ class Grants:
                 if self._service_of(policy) not in staying:
                     with step():
                         self._reconciler.delete(policies.POLICY, policy)
-        for service in services:
-            # What a name stands for is better known once the Service has been read.
-            has_names = not all(port.isdigit() for port in service.ports or [])
-            self.close_by_list(replace(service, ports=None) if has_names else service, step)
+        with step():
+            for service in services:
+                # What a name stands for is better known once the Service has been read.
+                has_names = not all(port.isdigit() for port in service.ports or [])
+                self.close_by_list(replace(service, ports=None) if has_names else service, step)
         with step():
             for resource in self.network.resources:
                 if self._service_of(resource) not in staying:
@@ -69,16 +77,22 @@ class Grants:
         """Close the groups and ports that the item does not have. A port's name is the one of the last run."""
         self._narrow(listed, lambda _protocol, port: listed.selects(port), step)
 
-    def close_changed(self, service: ExposedService, addresses: Collection[str | None], step: Step) -> None:
-        """Close the ports that the Service no longer has, and an address that is none of its `addresses`."""
+    def close_changed(self, service: ExposedService, step: Step) -> None:
+        """Close the ports that the Service no longer has, and an address that no longer leads to it."""
         listed, ports = service.listed, service.ports if service.cluster_ip else {}
         for protocol, policy in self._policies(listed, step):
-            if ports and protocol not in ports:
+            if ports and protocol not in ports and not policy.get("source_posture_checks"):
                 with step():
                     self._reconciler.delete(policies.POLICY, policy)
         self._narrow(listed, lambda protocol, port: port["port"] in ports.get(protocol, []), step)
         with step():
-            if (resource := self._resource(listed)) and not (ports and names.address_of(resource) in addresses):
+            resource = self._resource(listed)
+            if not resource or (ports and service.is_reached_at(names.address_of(resource))):
+                return
+            if ports and names.address_of(resource) == service.mirror_address:
+                # It is back once the mirror has the new selector, so its name can stay.
+                self.network.put_resource(resource, {"enabled": False})
+            else:
                 self._close_resource(resource, step, remove=False)
 
     def remove_network(self, group: Object | None, remove_group: Callable[[Object], None]) -> None:
@@ -96,26 +110,26 @@ class Grants:
     def other_offers(self) -> list[clashes.Offer]:
         """What the account routes besides the role's own resources."""
         own = [{**resource, "enabled": False, "network": None} for resource in self.network.resources]
-        return clashes.offers(self._account, resources=own)
+        return clashes.offers(self._account, {RESOURCES: own})
 
-    def check_name(self, listed: ListedService, addresses: Collection[str | None]) -> None:
-        self.names.check(listed, self._resource(listed), addresses)
+    def check_name(self, listed: ListedService, address: str | None) -> None:
+        self.names.check(listed, self._resource(listed), address)
 
     def check_routing(
         self, listed: ListedService, address: str | None, aliases: Iterable[str | None], others: list[clashes.Offer]
     ) -> None:
         """Fail if another network sends the address to the Service's groups, or one of its other addresses.
 
-        With one of those, the Service would stay open after it has left the list.
+        With one of those, the Service would stay open after it has left the list. They do not count where the role has
+        granted them for another Service, which is then in another cluster.
         """
-        hosts = {clashes.comparable(host) for host in (address, *aliases) if host}
+        own, hosts = clashes.comparable(address or ""), {clashes.comparable(host) for host in aliases if host}
         for other in others:
-            if other.address in hosts and (shared := self._shared_clients(listed, other)):
-                raise Failure(
-                    "Conflict",
-                    f"The {other.origin} already routes {other.address}, an address of {listed.ref}, for {shared}. "
-                    "Close it there first.",
-                )
+            granted = _ANY_RESOURCE.fullmatch(other.name)
+            is_alias = other.address in hosts and (not granted or granted[1] == listed.name)
+            if (other.address == own or is_alias) and (shared := self._shared_clients(listed, other)):
+                msg = f"The {other.origin} already routes {other.address}, an address of {listed.ref}, for {shared}."
+                self._reconciler.refuse_unless_undone(Failure("Conflict", f"{msg} Close it there first."))
             # A single address wins over a range, so the grant works. An exit node's range is meant to lose.
             if address and _is_in_range(address, other.address) and (shared := self._shared_clients(listed, other)):
                 self._warn(
@@ -128,7 +142,8 @@ class Grants:
         self.network.ensure({"description": description, "routers": [router]})
         for service, address in addresses:
             listed = service.listed
-            stored, dns_name = self._resource(listed), self.names.of(listed)
+            stored = self._resource(listed)
+            dns_name = self.names.to_claim(listed, stored)
             if stored and names.claimed_by(stored) != dns_name:
                 self.names.remove(stored)
             fields = {"name": self._resource_name(listed), "address": clashes.comparable(address), "enabled": True}
@@ -138,8 +153,8 @@ class Grants:
             self.names.put(listed, address)
         self._warn_of_other_policies([service.listed for service, _address in addresses])
 
-    def distribute_names(self) -> None:
-        self.names.distribute(self.network.resources, self._is_own)
+    def distribute_names(self, is_final: bool) -> None:
+        self.names.distribute(self.network.resources, is_final)
 
     def _service_of(self, obj: Object) -> str | None:
         found = self._own_name.fullmatch(obj["name"])
@@ -167,7 +182,7 @@ class Grants:
         return []
 
     def _shared_clients(self, listed: ListedService, other: clashes.Offer) -> str:
-        own = clashes.Offer("", "", "", frozenset(self._account.ids(GROUPS, listed.groups)))
+        own = clashes.Offer("", "", "", "", frozenset(self._account.ids(GROUPS, listed.groups)))
         return some(clashes.shared_clients(self._account, own, other))
 
     def _narrow(self, listed: ListedService, keeps: Callable[[str, Object], bool], step: Step) -> None:

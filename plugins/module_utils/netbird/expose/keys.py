@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from ...errors import Failure
 from ...kube.objects import Object
 from .. import setup_keys
+from ..account import SETUP_KEYS
 from ..reconciler import Reconciler
 from ..steps import Step
 
@@ -26,6 +29,14 @@ class RouterKeys:
         keys = setup_keys.named(self._reconciler.account, self._name)
         return next((key for key in keys if setup_keys.is_valid(key) and key["key"] == setup_keys.masked(value)), None)
 
+    def other_owner(self, value: str) -> str | None:
+        """The name of the network for which the role made this key, if that is another one."""
+        for key in self._reconciler.account.all(SETUP_KEYS):
+            is_namesake = key["name"] != self._name and key["name"].rpartition("-")[0] == self._name.rpartition("-")[0]
+            if value and is_namesake and key["key"] == setup_keys.masked(value):
+                return str(key["name"])
+        return None
+
     def is_due(self, key: Object) -> bool:
         limit, expiry = key.get("usage_limit") or 0, setup_keys.expiry(key)
         if limit != self._usage_limit or 0 < limit < 2 * key.get("used_times", 0):
@@ -43,7 +54,13 @@ class RouterKeys:
         return self._reconciler.put(setup_keys.SETUP_KEY, key, setup_keys.fields_of({**key, "auto_groups": groups}))
 
     def remove(self, key: Object) -> None:
-        self._reconciler.delete(setup_keys.SETUP_KEY, key)
+        try:
+            self._reconciler.delete(setup_keys.SETUP_KEY, key)
+        except Failure:
+            # The next run may no longer know that it has to go.
+            with contextlib.suppress(Failure):
+                self._reconciler.put(setup_keys.SETUP_KEY, key, setup_keys.fields_of({**key, "revoked": True}))
+            raise
 
     def remove_all_but(self, kept: Object | None, step: Step) -> None:
         for key in setup_keys.named(self._reconciler.account, self._name):

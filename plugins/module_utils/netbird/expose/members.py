@@ -11,13 +11,16 @@ from .. import groups
 from ..account import GROUPS, PEERS, ids_of
 from ..reconciler import Reconciler
 
+# The characters from which Kubernetes makes up the ends of a name.
+_SUFFIX = "[bcdfghjklmnpqrstvwxz24-9]"
+
 
 class RouterGroup:
     def __init__(self, reconciler: Reconciler, name: str, deployment: str) -> None:
         self._reconciler = reconciler
         self._account = reconciler.account
         self._name = name
-        self._pod_name = re.compile(rf"{re.escape(deployment)}-[a-z0-9]{{1,10}}-[a-z0-9]{{5}}")
+        self._pod_name = re.compile(rf"{re.escape(deployment)}-{_SUFFIX}{{1,10}}-{_SUFFIX}{{5}}")
 
     @property
     def stored(self) -> Object | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from functools import cached_property
 
-from ...errors import Failure
+from ...errors import Failure, InvalidArguments
 from ...kube.objects import Object
 from ...text import some
 from .. import dns_zones
@@ -36,28 +37,50 @@ def address_of(resource: Object) -> str:
 class ServiceNames:
     """`option` is netbird_expose_zone. A zone that the role made is shared by all its runs, under any name."""
 
-    def __init__(self, reconciler: Reconciler, option: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, reconciler: Reconciler, option: str, is_own: Callable[[Object], bool], warn: Callable[[str], None]
+    ) -> None:
         self._reconciler = reconciler
         self._account = reconciler.account
         self._option = option
+        self._is_own = is_own
         self._warn = warn
-        self._domain: str | None = None
         self._touched: set[str] = set()
 
+    @cached_property
+    def _domain(self) -> str | None:
+        if not self._option:
+            return None
+        if zone := dns_zones.with_domain(self._account, self._option) or self._account.find(ZONES, self._option):
+            return str(zone["domain"].lower())
+        try:
+            return dns_zones.domain_from(self._option)
+        except InvalidArguments:
+            raise InvalidArguments(f"netbird_expose_zone must be like k8s.example.com, not {self._option!r}.") from None
+
     def of(self, listed: ListedService) -> str | None:
-        if self._option and not self._domain:
-            zone = dns_zones.with_domain(self._account, self._option) or self._account.find(ZONES, self._option)
-            self._domain = zone["domain"].lower() if zone else dns_zones.domain_from(self._option)
         return self._domain and f"{listed.name}.{self._domain}"
 
-    def check(self, listed: ListedService, resource: Object | None, addresses: Collection[str | None]) -> None:
-        """Fail if someone else has the name for another address."""
+    def to_claim(self, listed: ListedService, resource: Object | None) -> str | None:
+        """The Service's name, unless someone made its record by other means. That one is then left alone."""
         name = self.of(listed)
-        records = self._records(self._zone(), name) if name else []
-        others = [record["content"] for record in records if record["content"] not in addresses]
+        is_free = name and (
+            claimed_by(resource) == name or self._claimants(name) or not self._records(self._zone(), name)
+        )
+        return name if is_free else None
+
+    def check(self, listed: ListedService, resource: Object | None, address: str | None) -> None:
+        """Fail if someone else has the name for another address."""
+        if not (name := self.of(listed)):
+            return
+        records = self._records(self._zone(), name)
+        others = [record["content"] for record in records if record["content"] != address]
+        if others and (claimants := [obj["name"] for obj in self._claimants(name)]):
+            msg = f"{name} is taken by the network resource {some(claimants)}."
+            raise Failure("Conflict", f"{msg} Give each cluster and netbird_expose_name its own netbird_expose_zone.")
         if others and not (claimed_by(resource) == name and len(records) == 1):
             msg = f"{name} is taken: it points to {some(others)}."
-            raise Failure("Conflict", f"{msg} Remove that record, or give each cluster its own netbird_expose_zone.")
+            raise Failure("Conflict", f"{msg} Remove that record, or choose another netbird_expose_zone.")
 
     def put(self, listed: ListedService, address: str) -> None:
         if not (name := self.of(listed)):
@@ -68,55 +91,75 @@ class ServiceNames:
             zone.put(dns_zones.fields_of({**wanted, "distribution_groups": self._account.ids(GROUPS, listed.groups)}))
         kind = "A" if address == PENDING_ID else dns_zones.type_of(address)
         zone.put_record(next(iter(self._records(zone, name)), None), {"name": name, "type": kind, "content": address})
-        self._touched.add(str(self._domain))
-        self._warn_if_unresolvable(zone.stored or {}, name, listed)
+        self._warn_if_unresolvable(zone, name, listed)
 
     def remove(self, resource: Object) -> None:
-        """Remove the record that the resource claims, and with its last record a zone that the role made."""
+        """Remove the record that only this resource claims, and with its last record a zone that the role made."""
         if not (name := claimed_by(resource)):
             return
-        zone = Zone(self._reconciler, dns_zones.with_domain(self._account, name.split(".", 2)[-1]))
-        for record in self._records(zone, name):
+        zone = self._zone(_domain_of(name))
+        self._touched.add(_domain_of(name))
+        for record in [] if self._claimants(name) else self._records(zone, name):
             if record["content"] == address_of(resource):
                 zone.remove_record(record)
-        if zone.stored and _is_made_by_the_role(zone.stored):
-            self._touched.add(zone.stored["domain"])
-            if not zone.records:
-                zone.remove()
+        # At once, since no later run would know of it.
+        if (
+            _domain_of(name) != self._option.lower().removesuffix(".")
+            and _is_made_by_the_role(zone)
+            and not zone.records
+        ):
+            zone.remove()
 
-    def distribute(self, own_resources: list[Object], is_own: Callable[[Object], bool]) -> None:
-        """Give each zone that the role made to the groups that may reach one of its Services."""
-        zones = [dns_zones.with_domain(self._account, domain) for domain in sorted(self._touched)]
-        for zone in filter(_is_made_by_the_role, filter(None, zones)):
-            resources = [*own_resources, *(obj for obj in self._account.all(RESOURCES) if not is_own(obj))]
-            named = {obj["id"] for obj in resources if (claimed_by(obj) or "").split(".", 2)[-1] == zone["domain"]}
+    def distribute(self, own_resources: list[Object], is_final: bool) -> None:
+        """Give each zone that the role made to the groups that may reach its Services. At last, an empty one goes."""
+        zones = [self._zone(domain) for domain in sorted({*self._touched, *filter(None, [self._domain])})]
+        for zone in filter(_is_made_by_the_role, zones):
+            stored, records = zone.stored or {}, {record["name"] for record in zone.records}
+            claims = {obj["id"]: claimed_by(obj) for obj in (*own_resources, *self._other_resources)}
             groups = [
                 group
                 for policy in self._account.all(POLICIES)
                 for rule in policy.get("rules") or []
-                if policy["enabled"] and (rule.get("destinationResource") or {}).get("id") in named
+                if policy["enabled"] and claims.get((rule.get("destinationResource") or {}).get("id")) in records
                 for group in ids_of(rule.get("sources"))
             ]
-            if groups:
-                Zone(self._reconciler, zone).put(dns_zones.fields_of({**zone, "distribution_groups": groups}))
+            if not records <= set(claims.values()):
+                # Who needs the records that someone has added is not known.
+                groups += stored["distribution_groups"]
+            if is_final and not records:
+                zone.remove()
+            elif groups:
+                zone.put(dns_zones.fields_of({**stored, "distribution_groups": groups}))
 
-    def _zone(self) -> Zone:
-        return Zone(self._reconciler, dns_zones.with_domain(self._account, str(self._domain)))
+    @cached_property
+    def _other_resources(self) -> list[Object]:
+        return [obj for obj in self._account.all(RESOURCES) if claimed_by(obj) and not self._is_own(obj)]
+
+    def _claimants(self, name: str) -> list[Object]:
+        return [obj for obj in self._other_resources if claimed_by(obj) == name]
+
+    def _zone(self, domain: str | None = None) -> Zone:
+        return Zone(self._reconciler, dns_zones.with_domain(self._account, domain or str(self._domain)))
 
     def _records(self, zone: Zone, name: str) -> list[Object]:
         return [record for record in zone.records if record["name"] == name]
 
-    def _warn_if_unresolvable(self, zone: Object, name: str, listed: ListedService) -> None:
+    def _warn_if_unresolvable(self, known: Zone, name: str, listed: ListedService) -> None:
+        zone = known.stored or {}
         served = ids_of(zone.get("distribution_groups"))
         missing = [group for group in self._account.ids(GROUPS, listed.groups) if group not in served]
         if not zone["enabled"]:
             self._warn(f"Nobody can resolve the names in the DNS zone {zone['name']}, as it is disabled.")
-        elif missing and not _is_made_by_the_role(zone) and ALL not in self._account.names(GROUPS, served):
+        elif missing and not _is_made_by_the_role(known) and ALL not in self._account.names(GROUPS, served):
             groups = some(self._account.names(GROUPS, missing))
             self._warn(
                 f"For {groups} to resolve {name}, add them to the distribution_groups of the zone {zone['name']}."
             )
 
 
-def _is_made_by_the_role(zone: Object) -> bool:
-    return bool(zone["name"] == zone["domain"] + _MADE_BY_THE_ROLE)
+def _domain_of(dns_name: str) -> str:
+    return dns_name.split(".", 2)[-1]
+
+
+def _is_made_by_the_role(zone: Zone) -> bool:
+    return bool(zone.stored and zone.stored["name"] == zone.stored["domain"] + _MADE_BY_THE_ROLE)

@@ -12,7 +12,7 @@ from ...apply.delete import Deleter
 from ...apply.options import declarative_options
 from ...apply.pipeline import Pipeline
 from ...cluster.session import Session
-from ...errors import Failure
+from ...errors import Failure, InvalidArguments
 from ...kube.objects import DEPLOYMENT, POD, SECRETS, Object, Ref, dig, is_terminating, mappings, uid_of
 from ...manifests.compare import same
 from ...manifests.config_hash import ANNOTATION
@@ -30,7 +30,7 @@ _KEY = "setup-key"
 
 
 class RoutingPeers:
-    """The role's ApplySet: the Deployment of NetBird's clients, the Secret with their key, and the mirrors."""
+    """The role's ApplySet: the Deployment of NetBird's clients, and the Secret with their key."""
 
     def __init__(self, session: Session, params: dict[str, Any], report: Report) -> None:
         self._session = session
@@ -46,13 +46,16 @@ class RoutingPeers:
             declarative_options(self._wait_options, wait=params["state"] == "absent"),
             namespace=self.deployment.namespace,
             set_name=f"netbird-expose-{params['name']}",
-            prune=True,
             foreground_deletion=True,
         )
         self._context = ApplyContext(session, choices, report)
 
-    def check_ownership(self) -> None:
-        """Fail if the routers' Secret or Deployment exists outside their ApplySet."""
+    def check(self) -> None:
+        """Fail if the pods' peers would not have their names, or their objects exist outside the ApplySet."""
+        if any(dig(self._params["pod_template"], "spec", key) for key in ("hostname", "hostNetwork")):
+            raise InvalidArguments(
+                "netbird_expose_pod_template cannot set hostname or hostNetwork: a router is known by its pod's name."
+            )
         for ref in (self._secret, self.deployment):
             if (live := self._session.client.get(ref)) and not self._context.is_member(live):
                 raise Failure("NotOwned", f"{ref} was not made by netbird_expose. Choose another netbird_expose_name.")
@@ -71,8 +74,8 @@ class RoutingPeers:
             if not is_terminating(pod) and dig(pod, "status", "phase") not in ("Failed", "Succeeded")
         }
 
-    def deploy(self, key: str, management_url: str, mirrors: list[Object], restart_for: str | None) -> None:
-        """Apply the Secret, the Deployment and the mirrors, and prune other mirrors.
+    def deploy(self, key: str, management_url: str, restart_for: str | None) -> None:
+        """Apply the Secret and the Deployment.
 
         A container reads the key whenever it starts, so a new one restarts the pods only with its id in `restart_for`.
         """
@@ -90,7 +93,7 @@ class RoutingPeers:
                     f"{self.deployment} gets its liveness probe when its pods are next replaced. To have that now, "
                     f"delete {self._secret} and run the role again."
                 )
-        objects = [{**secret, "metadata": deployment["metadata"]}, deployment, *mirrors]
+        objects = [{**secret, "metadata": deployment["metadata"]}, deployment]
         Pipeline(self._context).apply([Manifest("netbird_expose", obj) for obj in objects])
 
     def restart(self, pod: Object) -> None:
@@ -117,7 +120,7 @@ class RoutingPeers:
         if _has_liveness_probe(deployment["spec"]["template"]):
             return False
         session, report = replace(self._session, check_mode=True), Report({}, diff_mode=False)
-        context = ApplyContext(session, replace(self._context.options, prune=False), report)
+        context = ApplyContext(session, self._context.options, report)
         Pipeline(context).apply([Manifest("netbird_expose", deployment)])
         (change,) = report.changes
         return same(*(dig(obj, "spec", "template") for obj in (change.before, change.after)))

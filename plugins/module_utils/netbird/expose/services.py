@@ -40,10 +40,11 @@ class ListedService:
 
 @dataclass(frozen=True)
 class ExposedService:
-    """A listed Service as the cluster has it. `live` is None if it is gone."""
+    """A listed Service as the cluster has it. `live` is None if it is gone, and `mirror` if it has none yet."""
 
     listed: ListedService
     live: Object | None
+    mirror: Object | None
 
     @property
     def spec(self) -> Object:
@@ -53,6 +54,16 @@ class ExposedService:
     def cluster_ip(self) -> str | None:
         address: str = self.spec.get("clusterIP") or "None"
         return None if address == "None" else address
+
+    @property
+    def mirror_address(self) -> str | None:
+        return self.mirror["spec"].get("clusterIP") if self.mirror else None
+
+    def is_reached_at(self, address: str) -> bool:
+        """Whether the address leads to this Service's pods now, and is to go on doing so."""
+        is_faithful = self.mirror and self.mirror["spec"].get("selector") == self.spec.get("selector")
+        is_mirrored = is_faithful and self.listed.mirror is not False and address == self.mirror_address
+        return bool(self.cluster_ip and (is_mirrored or address == self.cluster_ip))
 
     @property
     def open_ports(self) -> list[Object]:
@@ -107,7 +118,9 @@ def _validated(item: Any) -> dict[str, Any]:
         item = {"name": name, **({"namespace": namespace} if slash else {})}
     if not isinstance(item, dict):
         raise InvalidArguments("Each of netbird_expose_services must be a name, namespace/name or a dict.")
-    return options.validated("netbird_expose_services", _OPTIONS, item)
+    # YAML reads a list whose last item was deleted as null, and that must not mean all ports or the default groups.
+    emptied: Object = {key: [] for key in ("ports", "groups") if key in item and item[key] is None}
+    return options.validated("netbird_expose_services", _OPTIONS, {**item, **emptied})
 
 
 def _names(port: Object) -> set[str]:

@@ -47,10 +47,13 @@ def granted(store, peer):
 
 
 def logins(store, peer, target):
-    """The local users as whom the peer's owner may log in to the target, over any path. The sources play no part."""
+    """The local users as whom the peer's owner may log in to the target, over any path.
+
+    The sources and the action play no part. The owner is taken to be in the groups that the peer is in.
+    """
     users = set()
-    for rule in accepting_rules(store):
-        if rule["protocol"] == "netbird-ssh" and is_on_side(store, rule, "destination", target):
+    for rule in (policy["rules"][0] for policy in store["policies"].values() if policy["enabled"]):
+        if rule["enabled"] and rule["protocol"] == "netbird-ssh" and is_on_side(store, rule, "destination", target):
             authorized = rule["authorized_groups"]
             lists = [authorized[group] for group in groups_of(store, peer) & set(authorized)] if authorized else [[]]
             users.update(*(names or ["*"] for names in lists))

@@ -1,0 +1,98 @@
+"""The Services that the role makes beside the listed ones, so that a granted address is its own.
+
+They are in no ApplySet, which would need the right to list Secrets and Deployments in every app's namespace.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ...apply.context import ApplyContext
+from ...apply.options import declarative_options
+from ...apply.pipeline import Pipeline
+from ...cluster.session import Session
+from ...kube.objects import SERVICE, Object, Ref, dig, is_terminating, uid_of
+from ...manifests.load import Manifest
+from ...wait.options import WaitOptions
+from ...write.report import Report
+from .identity import short_hash
+from .reservations import unless_forbidden
+from .services import ExposedService, ListedService
+
+_MIRROR_OF = "windlass.cluster/mirror-of"
+_OWNER = "windlass.cluster/netbird-expose"
+_COPIED = (
+    "selector",
+    "sessionAffinity",
+    "sessionAffinityConfig",
+    "publishNotReadyAddresses",
+    "internalTrafficPolicy",
+    "trafficDistribution",
+)
+_ALLOCATIONS = 5
+
+
+class Mirrors:
+    def __init__(self, session: Session, name: str, report: Report) -> None:
+        self._session = session
+        self._name = name
+        self._report = report
+        self._context = ApplyContext(session, declarative_options(WaitOptions(0, None), wait=False), report)
+        self._deleted: set[Ref] = set()
+
+    def ref(self, listed: ListedService) -> Ref:
+        name = f"{listed.ref.name[:46]}-netbird-{short_hash(f'{self._name}/{listed.ref.name}')}"
+        return Ref(SERVICE, listed.ref.namespace, name)
+
+    def get(self, listed: ListedService) -> Object | None:
+        mirror = self._session.client.get(self.ref(listed))
+        return None if mirror and is_terminating(mirror) else mirror
+
+    def all_addresses(self, listed: ListedService) -> list[str]:
+        """Those of the Service's mirrors, also of the ones that the role made under other names."""
+        mirrors = self._session.client.list(SERVICE, listed.ref.namespace, f"{_MIRROR_OF}={listed.ref.name}").objects
+        return [mirror["spec"].get("clusterIP", "") for mirror in mirrors]
+
+    def apply(self, services: list[ExposedService], taken: Collection[str]) -> dict[str, str | None]:
+        """Return each one's address, which check mode cannot know of a new mirror.
+
+        Clusters often have the same range. So a new mirror is made again if its address is `taken` by another network.
+        """
+        addresses = {service.listed.name: service.mirror_address for service in services}
+        for attempt in range(_ALLOCATIONS):
+            if services:
+                Pipeline(self._context).apply([Manifest("netbird_expose", self._manifest(item)) for item in services])
+            written = {change.ref: change.after for change in self._report.changes}
+            new = [] if self._session.check_mode else [service for service in services if not service.mirror]
+            for service in new:
+                addresses[service.listed.name] = dig(written[self.ref(service.listed)], "spec", "clusterIP")
+            services = [service for service in new if addresses[service.listed.name] in taken]
+            for service in services if attempt < _ALLOCATIONS - 1 else []:
+                self._delete(written[self.ref(service.listed)] or {})
+        return addresses
+
+    def remove_all_but(self, kept: list[ListedService], granted: Collection[str], namespaces: Collection[str]) -> None:
+        """A limited account has no rights in a namespace that is gone, and nothing is left there."""
+        staying = {*map(self.ref, kept), *self._deleted}
+        for namespace in sorted(namespaces):
+            listing = unless_forbidden(self._session.client.list, SERVICE, namespace, f"{_OWNER}={self._name}")
+            for mirror in listing.objects if listing else []:
+                if Ref.of(SERVICE, mirror) not in staying and mirror["spec"].get("clusterIP") not in granted:
+                    self._delete(mirror)
+                    self._deleted.add(Ref.of(SERVICE, mirror))
+
+    def _delete(self, mirror: Object) -> None:
+        ref = Ref.of(SERVICE, mirror)
+        self._report.add(self._context.writer.delete(ref, {}, lambda live: uid_of(live) == uid_of(mirror)))
+
+    def _manifest(self, service: ExposedService) -> Object:
+        """It has none of the Service's labels, by which monitors and pruning would select it."""
+        ref = self.ref(service.listed)
+        spec = {
+            **{key: service.spec[key] for key in _COPIED if key in service.spec},
+            "ipFamilies": service.spec["ipFamilies"][:1],
+            "ports": [{key: port[key] for key in port if key != "nodePort"} for port in service.open_ports],
+        }
+        labels = {_MIRROR_OF: service.listed.ref.name, _OWNER: self._name}
+        metadata = {"name": ref.name, "namespace": ref.namespace, "labels": labels}
+        return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
