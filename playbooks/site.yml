@@ -20,15 +20,26 @@
   tasks:
     - name: Release the app, and close what was taken away even if that fails
       vars:
-        # Whoever may read Secrets in the routers' namespace can enrol a peer. Routers that exist stay where they are.
-        site_router_namespace: "{{ demo_namespace ~ ('' if site_routers.resources | default([]) else '-netbird') }}"
+        site_cluster_id: "{{ netbird_expose_cluster_id | default('') or site_cluster.resources[0].metadata.uid | default('') }}"
+        site_network: "{{ netbird_expose_name | default('netbird-router') }}-{{ ((site_cluster_id ~ '/' ~ demo_namespace) | hash('sha256'))[:8] }}"
+        site_networks: "{{ site_netbird.networks | default([]) }}"
+        # Whoever may read Secrets in the routers' namespace can enrol a peer, so they get one of their own. But if NetBird
+        # has a network for routers beside the app, they stay there. Without the cluster, its description says so.
+        site_router_namespace: >-
+          {{ demo_namespace ~ ('' if (site_networks | selectattr('name', '==', site_network) if site_cluster_id
+             else site_networks | selectattr('description', 'contains', ', namespace ' ~ demo_namespace ~ '. ')) | list
+             else '-netbird') }}
       block:
-        - name: Look for routers that run beside the app
+        - name: Read NetBird's networks
+          windlass.cluster.netbird_info:
+            gather: networks
+          register: site_netbird
+
+        - name: Read the cluster's ID
           windlass.cluster.k8s_info:
-            kind: ConfigMap
-            namespace: "{{ demo_namespace }}"
-            name: applyset-netbird-expose-{{ netbird_expose_name | default('netbird-router') }}
-          register: site_routers
+            kind: Namespace
+            name: kube-system
+          register: site_cluster
 
         - name: Make the routers' own namespace
           windlass.cluster.k8s_resource:
@@ -61,4 +72,4 @@
     - name: Show the app's address
       ansible.builtin.debug:
         msg: "http://{{ netbird_expose_addresses[0].dns_name | default(netbird_expose_addresses[0].address) }}/"
-      when: netbird_expose_addresses is defined
+      when: netbird_expose_addresses | default([]) | length > 0

@@ -10,7 +10,8 @@ breaking_changes:
   - >-
     netbird_expose - a newly opened Service is reached at the address of a Service that the role makes, so take it from
     ``netbird_expose_addresses``. An address that is granted already stays if the role can reserve it, which takes
-    Kubernetes 1.33. Give a limited account the rights in docs/rbac.md.
+    Kubernetes 1.33. Otherwise, list a Service that has no selector with ``mirror: false``. Give a limited account the
+    rights in docs/rbac.md.
   - >-
     netbird_expose - the setup key is replaced by one that lasts 365 days and 25 enrolments for each replica, and each run
     renews it when due. Run the role on a schedule, or set ``netbird_expose_key_days`` and
@@ -32,7 +33,8 @@ security_fixes:
   - >-
     netbird_policy - a group that leaves an SSH rule's sources loses its logins.
   - >-
-    netbird_policy, netbird_network and netbird_setup_key - what a task takes away is closed even if the task then fails.
+    netbird_policy, netbird_network and netbird_setup_key - a task closes before it opens, so that a clash or a failed
+    write leaves less open.
   - >-
     netbird_expose - ``ports:`` or ``groups:`` with nothing after it means none, and no longer all ports or the default
     groups.

@@ -15,8 +15,8 @@ description:
   - The task refuses what NetBird would store and ignore. That is a network resource as the source, posture checks from
     one peer to other peers, and V(netbird-ssh) or O(rules[].bidirectional) to a network resource. It also refuses to
     open an address that another network or route sends to the same peers.
-  - A task that is refused still closes the groups and ports that it no longer lists, unless one of its names is
-    unknown. O(enabled=false) takes effect even then.
+  - A task that is refused still closes the groups, ports, local users and resource that it no longer lists, unless
+    one of its names is unknown. O(enabled=false) takes effect even then.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -140,7 +140,7 @@ def run(task: Task) -> Result:
         check_mode.assume(GROUPS, map(str, rule["authorized_groups"] or {}))
         check_mode.assume(RESOURCES, filter(None, (rule["source_resource"], rule["destination_resource"])))
     policy = policies.ensure(reconciler, params)
-    for warning in policies.ssh_warnings(policy):
+    for warning in policies.warnings(policy, params):
         task.warn(warning)
     return {"policy": policies.shown(policy), **check_mode.result()}
 

@@ -22,7 +22,7 @@ class Collection:
 
     @property
     def plural(self) -> str:
-        return re.sub("y$", "ie", self.noun) + "s"
+        return re.sub("(?<!e)y$", "ie", self.noun) + "s"
 
     def within(self, parent: Object) -> Collection:
         """The part of the collection that belongs to one network or zone."""

@@ -117,7 +117,7 @@ class Network:
             if options.get("exclusive") and options.get(key) is not None:
                 listed = {stored["id"] for stored, _fields in plan if stored}
                 plan += [(obj, None) for obj in existing if obj["id"] not in listed]
-        self._close(resources)
+        self._close(resources, routers)
         self._refuse_clashes(resources, routers)
         desired = {**_network_fields(self.stored or {"name": self._name}), **given(options, ["description"])}
         self.stored = self._reconciler.put(NETWORK, self.stored, desired)
@@ -138,7 +138,7 @@ class Network:
 
     def remove(self) -> None:
         """Part by part: deleting the network alone would take even a resource that is in use."""
-        self._close([(resource, None) for resource in self.resources])
+        self._close([(resource, None) for resource in self.resources], [])
         for router in self.routers:
             self.remove_router(router)
         if self.stored:
@@ -236,9 +236,18 @@ class Network:
         if (enables_router and self.resources) or any(resource.get("enabled") for resource in changed):
             clashes.refuse_new(self._reconciler, {RESOURCES: changed, NETWORKS: [network]})
 
-    def _close(self, plan: list[PartStep]) -> None:
-        """Remove the resources that are to go, disable others, and take them out of the groups that they leave."""
+    def _close(self, plan: list[PartStep], routers: list[PartStep]) -> None:
+        """Remove the resources that are to go, disable others, and take them out of the groups that they leave.
+
+        The routers that are to stop do so too, and leave their plan, unless another one comes that may replace them.
+        """
+        has_successor = any(fields and fields["enabled"] and not (old and old["enabled"]) for old, fields in routers)
+        stopping = [(old, new) for old, new in routers if old and not has_successor and not (new and new["enabled"])]
+        routers[:] = [router for router in routers if router not in stopping]
         with independent_steps() as step, step():
+            for router in stopping:
+                with step():
+                    self._set_routers([router])
             for stored, fields in plan:
                 with step():
                     if stored and not fields:

@@ -99,8 +99,10 @@ def _take_away(reconciler: Reconciler, stored: Object, options: dict[str, Any], 
     return ""
 
 
-def ssh_warnings(policy: Object) -> Iterator[str]:
+def warnings(policy: Object, options: dict[str, Any]) -> Iterator[str]:
     fields = fields_of(policy)
+    if options["rules"] and options["enabled"] is None and not fields["enabled"]:
+        yield f"Policy {fields['name']} is disabled, so its rule has no effect. Give enabled to say whether it should."
     for rule in fields["rules"] if _is_on(fields) else []:
         if rule["protocol"] == SSH and not rule["authorized_groups"]:
             yield f"Policy {fields['name']} lets every NetBird user log in as any local user. Give authorized_groups."

@@ -103,9 +103,7 @@ def _logins(rule: Object, before: Object, option: Object | None, account: NetBir
             group: users for group, users in stored.items() if group in sources or not sources + before["sources"]
         }
     else:
-        logins = {
-            account.require(GROUPS, str(group))["id"]: _given_users(group, users) for group, users in option.items()
-        }
+        logins = _given_logins(option, account)
         if sources and (others := account.names(GROUPS, logins.keys() - sources)):
             raise InvalidArguments(f"authorized_groups has {some(others)}, but sources does not. Make them agree.")
     missing = account.names(GROUPS, set(sources) - logins.keys())
@@ -115,6 +113,10 @@ def _logins(rule: Object, before: Object, option: Object | None, account: NetBir
             f"{{{(missing or ['GROUP'])[0]}: [deploy]}}. ['{EVERY_USER}'] allows every one, root included."
         )
     return logins
+
+
+def _given_logins(option: Object, account: NetBirdAccount) -> dict[str, list[str]]:
+    return {account.require(GROUPS, str(group))["id"]: _given_users(group, users) for group, users in option.items()}
 
 
 def _given_users(group: str, users: Any) -> list[str]:
@@ -132,27 +134,36 @@ def _logins_of(rule: Object) -> dict[str, list[str]]:
 
 
 def narrowed(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object | None:
-    """The rule with only those of its groups and ports that the options still have. None if nothing is left."""
+    """The rule with only the groups, resource, ports and users that the options still have. None if that is nothing.
+
+    An option that cannot be read takes nothing away.
+    """
     if rule["action"] != "accept":
         return rule
     kept = dict(rule)
-    lists = [(f"{side}s", options.get(f"{side}s")) for side in SIDES] + [("sources", options.get("authorized_groups"))]
-    for key, names in lists:
+    for key in ("sources", "destinations"):
         with contextlib.suppress(Failure):
-            if names and rule[key] and (names is options.get(key) or rule["protocol"] == SSH):
-                kept[key] = sorted(set(kept[key]) & set(account.ids(GROUPS, map(str, names))))
-    with contextlib.suppress(InvalidArguments):
+            if options.get(key):
+                kept[key] = sorted(set(rule[key]) & set(account.ids(GROUPS, options[key])))
+    with contextlib.suppress(Failure):
+        if name := options.get("destination_resource"):
+            is_same = account.require(RESOURCES, name)["id"] == (rule["destinationResource"] or {}).get("id")
+            kept.update({} if is_same else {"destinations": [], "destinationResource": None})
+    with contextlib.suppress(Failure):
         if rule["protocol"] in WITH_PORTS and (wanted := port_ranges(options.get("ports") or [])):
             pairs = itertools.product(rule["ports"] or [(1, MAX_PORT)], wanted)
             common = {(max(one[0], other[0]), min(one[1], other[1])) for one, other in pairs}
             kept["ports"] = sorted((start, end) for start, end in common if start <= end)
-    if any(rule[key] and not kept[key] for key in ("sources", "destinations", "ports")):
-        return None
-    if kept["sources"] != rule["sources"]:
-        kept["authorized_groups"] = {
-            group: users for group, users in _logins_of(rule).items() if group in kept["sources"]
-        }
-    return kept
+    logins = _logins_of(rule)
+    with contextlib.suppress(Failure):
+        for group, users in _given_logins(options.get("authorized_groups") or {}, account).items():
+            if group in logins and users != [EVERY_USER]:
+                logins[group] = [user for user in users if {user, EVERY_USER} & {*logins[group]}]
+    kept["sources"] = [group for group in kept["sources"] if logins.get(group) != []]
+    if kept["sources"] != rule["sources"] or (rule["sources"] and logins != _logins_of(rule)):
+        kept["authorized_groups"] = {group: logins[group] for group in kept["sources"] if group in logins}
+    is_emptied = any(rule[key] and not kept[key] for key in ("sources", "destinations", "destinationResource", "ports"))
+    return None if is_emptied else kept
 
 
 def _is_resource(reference: Object | None) -> bool:

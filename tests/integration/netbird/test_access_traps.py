@@ -233,26 +233,32 @@ def test_a_group_that_leaves_an_ssh_rule_loses_its_logins(call, netbird):
     kept = call(policy(name="ssh", rules=[{"sources": ["developers"]}]), env=netbird.env)
     assert (kept.changed, "log in as any local user" in kept.warnings) == ([False], True)
     for start in ({}, {"authorized_groups": {}, "ports": []}):
-        for edit in ({"sources": ["developers"]}, {**both, "sources": ["developers"]}, {**both, **SSH}):
+        for edit in ({"sources": ["developers"]}, {**both, "sources": ["developers"]}):
             call(policy(name="ssh", rules=[both]), env=netbird.env)
             stored(netbird, "policies")[0]["rules"][0].update(start)
             result = call.one(policy(name="ssh", rules=[edit], fails=len(edit) > 1), env=netbird.env)
             assert (result["changed"], bool(logins()[0]), logins()[1]) == (True, True, [])
+    incomplete = {"sources": ["developers", "contractors", "gateways"], "authorized_groups": {"developers": ["app"]}}
+    call(policy(name="ssh", rules=[both]), policy(name="ssh", rules=[incomplete], fails=True), env=netbird.env)
+    assert logins() == [["app"], ["*"]]
 
 
 def test_a_refused_task_closes_what_it_takes_away_unless_a_name_is_unknown(call, netbird):
     wide = {"sources": ["developers", "gateways"], "destination_resource": "db", "protocol": "tcp", "ports": ["80-90"]}
-    making = network(name="net", resources=[{"name": "db", "address": "10.0.0.1"}], routers=[{"peer": "gateway-2"}])
+    resources = [{"name": "db", "address": "10.0.0.1"}, {"name": "other", "address": "10.0.0.2"}]
+    making = network(name="net", resources=resources, routers=[{"peer": "gateway-2"}])
     for keys, edit, left in (
         ({}, {"bidirectional": True, "ports": [85, 443]}, ["85"]),
         ({}, {"bidirectional": True, "sources": ["developers"]}, None),
         ({}, {"bidirectional": True, "ports": [443]}, None),
+        ({}, {"bidirectional": True, "destination_resource": "other"}, None),
         ({}, {"sources": ["developers", "gatewasy"]}, ["80-90"]),
         ({"enabled": False}, {"sources": ["nobody"]}, None),
     ):
         refused = policy(name="db", rules=[{**wide, **edit}], fails=True, **keys)
         call(making, policy(name="db", rules=[wide], enabled=True), refused, env=netbird.env)
         assert [ports for _address, _protocol, ports in netbird.granted(netbird.peers[0])] == ([left] if left else [])
+    assert "is disabled, so its rule has no effect" in call(policy(name="db", rules=[wide]), env=netbird.env).warnings
 
 
 def test_what_is_stored_in_vain_does_not_keep_a_policy_from_being_closed(call, netbird):

@@ -95,25 +95,50 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
     assert netbird.granted(netbird.peers[0]) == []
 
 
+def test_the_site_playbook_keeps_routers_that_run_beside_the_app(expose, kubectl, netbird, routers, tmp_path):
+    kubectl.create(service("web", selector={"app": "web"}))
+    network = expose(["web"], groups=["developers", "gateways"])["network"]
+    config = kubectl.config()
+    config["contexts"][0]["name"] = config["current-context"] = "k3s"
+    (tmp_path / "hosts").write_text("localhost ansible_connection=local\n[server]\ngateway-1\n")
+    flags = f"--inventory={tmp_path}/hosts", "--limit=localhost"
+    given = {"site_kubeconfig": str(tmp_path / "site"), "site_namespace": kubectl.namespace, **routers}
+    kubectl("delete", "service/web")
+    (tmp_path / "site").write_text(json.dumps(config))
+    run_playbook("site", kubectl, netbird, *flags, site_groups="developers,gateways", **given)
+    assert [found["name"] for found in netbird.store["networks"].values()] == [network]
+    config["users"][0]["user"] = {"token": "revoked"}
+    (tmp_path / "site").write_text(json.dumps(config))
+    with pytest.raises(AssertionError, match="Unauthorized"):
+        run_playbook("site", kubectl, netbird, *flags, site_groups="developers", **given)
+    assert [len(netbird.granted(peer)) for peer in (netbird.member, netbird.peers[0])] == [1, 0]
+
+
 @pytest.mark.shipped_too
 def test_a_first_run_is_predicted_a_second_is_unchanged_and_absent_leaves_nothing(play, kubectl, netbird, routers):
     expose, before = Role(play, netbird, routers), copy.deepcopy(netbird.store)
-    kubectl.create(service("dns", {"port": 53}, {"port": 53, "protocol": "UDP"}, {"port": 9153}))
+    kubectl.create(
+        service("dns", {"port": 53}, {"port": 53, "protocol": "UDP"}, {"port": 9153}, selector={"app": "dns"})
+    )
     services = [{"name": "dns", "ports": [53]}]
     checked = expose(services, flags=["--check"])
     assert (netbird.writes, kubectl.names("secrets,deployments,configmaps")) == ([], [])
     made, again = expose(services), expose(services)
     assert [result["changed"] for result in (checked, made, again)] == [True, True, False]
     assert [diff["after_header"] for diff in checked["diff"]] == [diff["after_header"] for diff in made["diff"]]
-    ip = address(kubectl, "dns")
+    (mirror,) = kubectl.list("services", "--selector=windlass.cluster/mirror-of=dns")
+    ip = mirror["spec"]["clusterIP"]
     expected = [{"name": "dns", "namespace": kubectl.namespace, "address": ip, "ports": {"tcp": [53], "udp": [53]}}]
-    assert checked["addresses"] == made["addresses"] == expected
+    assert (made["addresses"], checked["addresses"]) == (
+        expected,
+        [{**expected[0], "address": "(known after creation)"}],
+    )
     assert netbird.granted(netbird.member) == [(f"{ip}/32", "tcp", ["53"]), (f"{ip}/32", "udp", ["53"])]
     assert made["routers"] == kubectl.names("pods")
     for text in (key_in(kubectl), base64.b64encode(key_in(kubectl).encode()).decode()):
         assert text not in json.dumps([made, again])
     removals = [expose([], state="absent", flags=flags)["changed"] for flags in (["--check"], [], [])]
-    assert (removals, kubectl.names("secrets,deployments,configmaps,pods")) == ([True, True, False], [])
+    assert (removals, kubectl.names("secrets,deployments,configmaps,pods,services")) == ([True, True, False], ["dns"])
     assert [len(before[path]) for path in (*MADE, "groups")] == counts(netbird)
 
 
@@ -192,7 +217,7 @@ def test_a_router_that_cannot_enrol_fails_the_run_with_its_log(expose, kubectl, 
 
 
 def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, netbird):
-    kubectl.create(service("web"))
+    kubectl.create(service("web", selector={"app": "web"}))
 
     def killed_until_done(**settings):
         """Each run is killed at the first write of a kind that no earlier run was killed at."""
@@ -213,14 +238,16 @@ def test_a_run_killed_after_any_write_is_finished_by_the_next(expose, kubectl, n
 
         with serving(answer) as url:
             while True:
-                running.append(expose.start(["web"], env={"NETBIRD_API_URL": url}, **settings))
+                running.append(expose.start(["web"], zone="k8s.example.com", env={"NETBIRD_API_URL": url}, **settings))
                 if running[-1].process.wait() == 0:
                     return len(running) - 1
                 assert killed.wait(10), running[-1].stderr
                 killed.clear()
 
-    assert killed_until_done() == 7
+    assert killed_until_done() == 9
     assert counts(netbird) == [1, 1, 1, 1, 1, 4]
-    assert netbird.granted(netbird.member) == [(f"{address(kubectl, 'web')}/32", "tcp", ["80"])]
-    assert killed_until_done(state="absent") == 6
+    (ip,) = netbird.resolve(netbird.member, f"web.{kubectl.namespace}.k8s.example.com")
+    assert netbird.granted(netbird.member) == [(f"{ip}/32", "tcp", ["80"])]
+    assert killed_until_done(state="absent") == 8
+    assert (netbird.store["dns/zones"], kubectl.names("services")) == ({}, ["web"])
     assert (counts(netbird), kubectl.names("secrets,deployments,configmaps")) == ([0, 0, 0, 0, 0, 3], [])

@@ -86,9 +86,11 @@ def test_a_granted_address_goes_to_no_other_service(run, kubectl, netbird, shop)
     kubectl.create(app("api", {"port": 8080}))
     run(["api"])
     assert granted(netbird) == [(api, "tcp", ["8080"])]
-    kubectl.patch("service", "api", {"spec": {"selector": {"app": "other"}}})
-    assert (run(["api", "missing"], fails=True)["changed"], granted(netbird)) == (True, [])
-    run(["api"])
+    for edit in ({"selector": {"app": "other"}}, {"ports": [{"name": "p0", "port": 8080, "targetPort": 9000}]}):
+        kubectl.patch("service", "api", {"spec": edit})
+        assert (run(["api", "missing"], fails=True)["changed"], granted(netbird)) == (True, [])
+        run(["api"])
+    assert not run(kubectl.names("services"))["changed"]
     assert {found["spec"]["selector"]["app"] for found in kubectl.list("services")} == {"other"}
     assert granted(netbird) == [(api, "tcp", ["8080"])]
     run([], state="absent")
@@ -113,6 +115,7 @@ def test_with_rights_in_its_namespaces_alone(run, kubectl, netbird, shop):
     run([{"name": "web", "mirror": False}, api], fails=True, **limited)
     assert not is_free(kubectl, addresses(made)[0])
     kubectl("delete", "namespace", shop.namespace)
+    assert (run([api], fails=True, **limited)["reason"], granted(netbird)) == ("Forbidden", [])
     assert run(["web"], fails=True, **{**limited, "cluster_id": "renamed"})["reason"] == "NotOwned"
     assert run([], state="absent", **limited)["changed"]
     assert kubectl.names("services") == ["db", "web"]

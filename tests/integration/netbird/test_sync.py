@@ -151,3 +151,8 @@ def test_a_run_cut_off_after_a_creation_orphans_nothing(sync, kubectl, netbird, 
     sync()
     assert [found["network_id"] for found in netbird.store["routes"].values()] == ["renamed"]
     assert reasons(kubectl) == {"lan": "RouteCreated"}
+
+
+def test_advice_on_the_clusters_certificate_names_the_clusters_option(call, access, netbird):
+    untrusted = task("netbird_sync", host=access.server, api_key="unused", verify_ssl=True, fails=True)
+    assert "Set ssl_ca_cert" in call.one(untrusted, env={**netbird.env, "KUBECONFIG": "/dev/null"})["msg"]

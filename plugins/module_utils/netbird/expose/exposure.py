@@ -25,7 +25,7 @@ from ..reconciler import PENDING_ID, Reconciler
 from ..steps import Step, independent_steps
 from .grants import Grants
 from .identity import Identity
-from .mirrors import Mirrors
+from .mirrors import Mirrors, is_mirror
 from .reservations import REQUIREMENTS, Reservations
 from .routers import RouterUpkeep
 from .routing_peers import RoutingPeers
@@ -84,7 +84,7 @@ class Exposure:
         self._reconciler = reconciler
         self._identity = identity
         self._warn = warn
-        zone = (params["zone"] or "").strip() if params["state"] == "present" else ""
+        zone = (params["zone"] or "").strip()
         self._grants = Grants(reconciler, identity.name, zone, warn)
         self._routers = RouterUpkeep(reconciler, identity.name, params, warn)
         self._services: list[ExposedService] = []
@@ -100,17 +100,23 @@ class Exposure:
         with step():
             for item, outcome in zip_longest(listed, found or []):
                 if isinstance(outcome, ExposedService):
-                    self._services.append(outcome)
+                    # A list that was read from the cluster has the mirrors too.
+                    self._services += [] if is_mirror(outcome) else [outcome]
                     self._grants.close_changed(outcome, step)
                     continue
-                self._grants.close_by_list(item, step)
+                if outcome and outcome.reason == "Forbidden":
+                    # That is what a limited account hears of a namespace that was deleted.
+                    outcome.msg += " Until then, it is closed."
+                    self._grants.close_changed(ExposedService(item, None, None), step)
+                else:
+                    self._grants.close_by_list(item, step)
                 if outcome:
                     with step():
                         raise outcome
         cluster = None if found is None else cluster
         self._routers.close(cluster.peers if cluster else None, step)
         with step():
-            self._grants.distribute_names(is_final=False)
+            self._grants.distribute_names(is_final=not any(service.cluster_ip for service in self._services))
         with step():
             if cluster:
                 live = [address for item in self._services for address in (item.cluster_ip, item.mirror_address)]
@@ -198,7 +204,9 @@ class Exposure:
             self._grants.check_routing(listed, address, aliases, others)
             # In check mode a new mirror has no address, and the Service's own stands in for it.
             holder = cluster.mirrors.ref(listed) if mirrors.get(listed.name) else listed.ref
-            is_reserved = cluster.reservations.reserve(holder, str(address or service.cluster_ip), listed.ref)
+            is_reserved = cluster.reservations.reserve(
+                holder, str(address or service.cluster_ip), listed.ref, is_stand_in=not address
+            )
             # A mirror in the routers' namespace does not outlive them.
             if not is_reserved and (listed.name not in mirrors or listed.ref.namespace != self._identity.namespace):
                 loss = f"the namespace {listed.ref.namespace}" if listed.name in mirrors else "it"

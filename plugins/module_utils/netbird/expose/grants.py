@@ -90,7 +90,7 @@ class Grants:
             if not resource or (ports and service.is_reached_at(names.address_of(resource))):
                 return
             if ports and names.address_of(resource) == service.mirror_address:
-                # It is back once the mirror has the new selector, so its name can stay.
+                # It is back once the mirror has been brought up to date, so its name can stay.
                 self.network.put_resource(resource, {"enabled": False})
             else:
                 self._close_resource(resource, step, remove=False)
@@ -144,7 +144,7 @@ class Grants:
             listed = service.listed
             stored = self._resource(listed)
             dns_name = self.names.to_claim(listed, stored)
-            if stored and names.claimed_by(stored) != dns_name:
+            if stored and (names.claimed_by(stored), names.address_of(stored)) != (dns_name, address):
                 self.names.remove(stored)
             fields = {"name": self._resource_name(listed), "address": clashes.comparable(address), "enabled": True}
             resource = self.network.put_resource(stored, {**fields, "description": names.description(dns_name)})

@@ -32,6 +32,10 @@ _COPIED = (
 _ALLOCATIONS = 5
 
 
+def is_mirror(service: ExposedService) -> bool:
+    return dig(service.live, "metadata", "labels", _MIRROR_OF) is not None
+
+
 class Mirrors:
     def __init__(self, session: Session, name: str, report: Report) -> None:
         self._session = session

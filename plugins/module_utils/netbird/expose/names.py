@@ -103,11 +103,7 @@ class ServiceNames:
             if record["content"] == address_of(resource):
                 zone.remove_record(record)
         # At once, since no later run would know of it.
-        if (
-            _domain_of(name) != self._option.lower().removesuffix(".")
-            and _is_made_by_the_role(zone)
-            and not zone.records
-        ):
+        if _is_made_by_the_role(zone) and not zone.records and _domain_of(name) != self._domain:
             zone.remove()
 
     def distribute(self, own_resources: list[Object], is_final: bool) -> None:

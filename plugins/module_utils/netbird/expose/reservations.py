@@ -39,9 +39,10 @@ class Reservations:
     def is_possible(self, holder: Ref, address: str) -> bool:
         return self._hold(Writer(self._session.client, dry_run=True), holder, address) is not None
 
-    def reserve(self, holder: Ref, address: str, listed: Ref) -> bool:
+    def reserve(self, holder: Ref, address: str, listed: Ref, is_stand_in: bool) -> bool:
         """Whether the address, which `holder` has, is now reserved."""
         is_new = self._hold(self._writer, holder, address)
+        is_new = None if is_new is None else is_new or is_stand_in
         if is_new:
             self._note_change()
         if is_new is not None:

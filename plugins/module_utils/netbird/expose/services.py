@@ -61,8 +61,16 @@ class ExposedService:
 
     def is_reached_at(self, address: str) -> bool:
         """Whether the address leads to this Service's pods now, and is to go on doing so."""
-        is_faithful = self.mirror and self.mirror["spec"].get("selector") == self.spec.get("selector")
-        is_mirrored = is_faithful and self.listed.mirror is not False and address == self.mirror_address
+
+        def targets(ports: list[Object]) -> Object:
+            return {f"{port['port']}/{port['protocol']}": port.get("targetPort") for port in ports}
+
+        mirror = self.mirror["spec"] if self.mirror and self.listed.mirror is not False else {}
+        old, new = targets(mirror.get("ports") or []), targets(self.open_ports)
+        is_faithful = mirror.get("selector") == self.spec.get("selector") and all(
+            old[key] == new[key] for key in old.keys() & new
+        )
+        is_mirrored = mirror and is_faithful and address == self.mirror_address
         return bool(self.cluster_ip and (is_mirrored or address == self.cluster_ip))
 
     @property
