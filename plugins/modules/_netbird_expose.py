@@ -28,7 +28,7 @@ EXAMPLES = r"""
 RETURN = ""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 from ..module_utils import options
 from ..module_utils.clouds.platform import ClusterGone
@@ -78,7 +78,6 @@ def run(task: Task) -> Result:
             exposure.close(
                 listed_services(params["services"], identity.namespace, params["groups"] or []), cluster, step
             )
-    assert cluster, "Without it, a step has failed."
     if params["replicas"] < 1:
         raise InvalidArguments("netbird_expose_replicas must be at least 1.")
     if params["key_enrolments"] < 0 or params["key_enrolments"] == 1 or not 0 <= params["key_days"] <= _MAX_KEY_DAYS:
@@ -86,7 +85,8 @@ def run(task: Task) -> Result:
             f"netbird_expose_key_enrolments must be at least 2, and netbird_expose_key_days at most {_MAX_KEY_DAYS}. "
             "For no limit, give 0."
         )
-    return {**exposure.open(cluster, check_mode), **check_mode.result()}
+    # Without the cluster, a step has failed.
+    return {**exposure.open(cast("ClusterSide", cluster), check_mode), **check_mode.result()}
 
 
 def _remove(task: Task, params: dict[str, Any], reconciler: Reconciler) -> None:
