@@ -1,6 +1,7 @@
 """The plan against what the cluster itself reports: etcd's members, the Nodes, the token and the certificates."""
 
 from datetime import datetime, timezone
+from unittest.mock import Mock
 
 import pytest
 from cryptography import x509
@@ -8,7 +9,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from plugins.module_utils.errors import Failure
+from plugins.module_utils.k3s import facts as host_facts
 from plugins.module_utils.k3s.layout import CONFIG
+from plugins.module_utils.k3s.supervisor import K3sSupervisor
 from plugins.module_utils.k3s.tokens import hash_of
 from plugins.plugin_utils.k3s import labels, rotation
 from plugins.plugin_utils.k3s.plan import plan_backup, plan_for
@@ -337,3 +340,10 @@ def test_a_remembered_name_holds_after_k3s_has_registered_another():
     with pytest.raises(Failure, match="its node is called old, and k3s would register it anew as s1"):
         plan(server("s1", {**facts, "nodes": {"old": node(), "s1": node()}}, drain=False))
     assert plan(server("s1", {**facts, "nodes": {"s1": node()}}, drain=False))["hosts"]["s1"]["node"] == "s1"
+
+
+def test_the_members_are_asked_for_again_while_etcd_elects_a_leader(monkeypatch):
+    replies = [Failure("CommandFailed", "HTTP 500"), [{"name": "s2"}], Failure("CommandFailed", "HTTP 404"), []]
+    monkeypatch.setattr(K3sSupervisor, "members", members := Mock(side_effect=replies))
+    assert [host_facts._members(None, has_etcd) for has_etcd in (True, False)] == [[{"name": "s2"}], []]
+    assert members.call_count == 3

@@ -14,6 +14,7 @@ import time
 from dataclasses import asdict, replace
 
 from ..errors import Failure
+from ..http.retry import Deadline
 from . import archive, datastore, network, preparation, selinux, service, snapshots, system, units
 from .layout import (
     CONFIG,
@@ -37,6 +38,7 @@ from .uninstall import mount_points
 _MADE_BY_RUNNING = ("server/db", "server/token", "agent/containerd", "agent/kubelet.kubeconfig", "storage", "data")
 _CERTIFICATES = ("server/tls/*.crt", "server/tls/etcd/*.crt", "server/tls/kube-*/*.crt", "agent/*.crt")
 SERVED = "the certificate of its port"
+_ELECTION_SECONDS = 12
 
 
 def gather(request: FactsRequest) -> HostFacts:
@@ -98,7 +100,7 @@ def gather(request: FactsRequest) -> HostFacts:
         "etcd_name": system.read_text(f"{layout.etcd}/name"),
         "etcd_written": _written(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
         "is_etcd_mounted": os.path.ismount(layout.etcd),
-        "etcd_members": _members(layout) if is_serving and kind != "sqlite" else None,
+        "etcd_members": _members(layout, has_etcd=kind == "etcd") if is_serving and kind != "sqlite" else None,
         "snapshots": snapshots.newest(layout, folders),
         "folders": folders,
         "backup": _backup(request["backup"], layout, is_stopped) if request.get("backup") else None,
@@ -146,9 +148,10 @@ def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> 
     return wanted if name == wanted.service else replace(wanted, service_name=name)
 
 
-def _members(layout: Layout) -> list[MemberFacts]:
+def _members(layout: Layout, has_etcd: bool) -> list[MemberFacts]:
+    """When its leader has just died, etcd does not answer until it has elected another. That is no loss of quorum."""
     with contextlib.suppress(Failure):
-        return K3sSupervisor(layout).members()
+        return system.retrying(K3sSupervisor(layout).members, Deadline(_ELECTION_SECONDS if has_etcd else 0))
     return []
 
 
