@@ -15,6 +15,7 @@ from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, ROUTES, Collection, NetBirdAccount, ids_of
 from .groups import ALL
+from .policy_rules import accepting
 from .reconciler import Reconciler
 
 # Objects as they are about to be. A resource may have its network under `network`.
@@ -119,13 +120,9 @@ def _clashes(account: NetBirdAccount, found: list[Offer]) -> Iterator[tuple[tupl
 
 def _rules_by_destination(policies: list[Object]) -> dict[str, list[Object]]:
     rules = defaultdict(list)
-    for policy in policies:
-        for rule in policy.get("rules") or []:
-            if policy.get("enabled") and rule.get("enabled") and rule.get("action") == "accept":
-                for key in ids_of(
-                    [*(rule.get("destinations") or []), *filter(None, [rule.get("destinationResource")])]
-                ):
-                    rules[key].append(rule)
+    for rule in (rule for policy in policies for rule in accepting(policy)):
+        for key in ids_of([*(rule.get("destinations") or []), *filter(None, [rule.get("destinationResource")])]):
+            rules[key].append(rule)
     return rules
 
 

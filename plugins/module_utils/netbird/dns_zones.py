@@ -6,17 +6,14 @@ import contextlib
 import ipaddress
 from collections import defaultdict
 from operator import itemgetter
-from typing import Any, Optional
+from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, RECORDS, ZONES, NetBirdAccount, ids_of
 from .addresses import ascii_domain, normalized_ip
-from .reconciler import NetBirdChange, Reconciler, ResourceSpec, given, refuse_empty
-
-# The stored record, if any, and its desired fields, or None if it is to go.
-RecordStep = tuple[Optional[Object], Optional[Object]]
+from .reconciler import NetBirdChange, PartStep, Reconciler, ResourceSpec, as_given, given, over_stored, refuse_empty
 
 FLAGS = ("enabled", "enable_search_domain")
 TYPES = ["A", "AAAA", "CNAME"]
@@ -45,13 +42,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, "distribution_groups": account.names(GROUPS, fields["distribution_groups"])}
 
 
-def _as_given(fields: Object, _account: NetBirdAccount) -> Object:
-    return fields
-
-
-ZONE = ResourceSpec(
-    ZONES, itemgetter("name"), fields_of, lambda fields, stored: {**stored, **fields}, _as_given, _with_names
-)
+ZONE = ResourceSpec(ZONES, itemgetter("name"), fields_of, over_stored, as_given, _with_names)
 
 
 def domain_from(text: str) -> str:
@@ -99,8 +90,14 @@ class Zone:
 
     @property
     def records(self) -> list[Object]:
-        stored = self._account.all(RECORDS.within(self.stored)) if self.stored else []
-        return [{**record, **_record_fields(record)} for record in stored]
+        return [{**record, **_record_fields(record)} for record in self._stored_records]
+
+    def records_named(self, name: str) -> list[Object]:
+        return [{**obj, **_record_fields(obj)} for obj in self._stored_records if obj["name"].lower() == name]
+
+    @property
+    def _stored_records(self) -> list[Object]:
+        return self._account.all(RECORDS.within(self.stored)) if self.stored else []
 
     def ensure(self, options: dict[str, Any]) -> Object:
         """Everything is checked before the first write. Records go before others come, as a CNAME must be alone."""
@@ -186,7 +183,7 @@ class Zone:
             return f"{record['name']} {record['type']}"
 
         collection = RECORDS.within(zone)
-        return ResourceSpec(collection, label, _record_fields, body, _as_given, _as_given, distinguishing=("content",))
+        return ResourceSpec(collection, label, _record_fields, body, as_given, as_given, distinguishing=("content",))
 
     def _desired(self, options: dict[str, Any]) -> Object:
         refuse_empty(options, "domain", "distribution_groups")
@@ -204,7 +201,7 @@ class Zone:
             fields["distribution_groups"] = self._account.ids(GROUPS, options["distribution_groups"])
         return {**fields, **given(options, FLAGS)}
 
-    def _plan_records(self, options: dict[str, Any], domain: str) -> list[RecordStep]:
+    def _plan_records(self, options: dict[str, Any], domain: str) -> list[PartStep]:
         """The listed records of a name and type are all of that name and type."""
         if options["records"] is None:
             return []
@@ -225,7 +222,7 @@ class Zone:
 
 def _plan_name(
     name: str, existing: list[Object], wanted: list[Object], unwanted: list[Object], exclusive: bool
-) -> list[RecordStep]:
+) -> list[PartStep]:
     def is_unwanted(record: Object) -> bool:
         return any(all(item.get(key) in (None, record[key]) for key in ("type", "content")) for item in unwanted)
 
@@ -239,7 +236,7 @@ def _plan_name(
         raise Failure("Conflict", f"{msg} Keep one, and list a stored one with its type and state: absent.")
     same = {record["content"]: record for record in existing if record["content"] in contents}
     spare = [record for record in existing if record not in staying and record not in same.values()]
-    plan: list[RecordStep] = []
+    plan: list[PartStep] = []
     for record in wanted:
         stored = same.get(record["content"]) or next((old for old in spare if old["type"] == record["type"]), None)
         spare = [old for old in spare if old is not stored]

@@ -6,7 +6,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, Optional
+from typing import Any
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..kube.objects import Object
@@ -15,12 +15,9 @@ from . import clashes
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, NetBirdAccount, ids_of
 from .addresses import resource_address
 from .links import holders
-from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given, refuse_empty
+from .reconciler import PENDING_ID, PartStep, Reconciler, ResourceSpec, as_given, given, over_stored, refuse_empty
 from .routes import MAX_METRIC, check_metric
 from .steps import independent_steps
-
-# The stored object, if any, and its desired fields, or None if it is to go.
-PartStep = tuple[Optional[Object], Optional[Object]]
 
 _NEW_RESOURCE: Object = {"name": "", "description": "", "address": "", "enabled": True, "groups": []}
 _NEW_ROUTER: Object = {"peer": "", "peer_groups": [], "metric": MAX_METRIC, "masquerade": True, "enabled": True}
@@ -47,10 +44,6 @@ def _router_fields(router: Object) -> Object:
     }
 
 
-def _body(fields: Object, stored: Object) -> Object:
-    return {**stored, **fields}
-
-
 def _predicted_resource(fields: Object, account: NetBirdAccount) -> Object:
     kind = {}
     with contextlib.suppress(InvalidArguments):
@@ -71,11 +64,7 @@ def _via(router: Object) -> list[str]:
     return [router["peer"]] if router.get("peer") else ids_of(router.get("peer_groups"))
 
 
-def _as_given(fields: Object, _account: NetBirdAccount) -> Object:
-    return fields
-
-
-NETWORK = ResourceSpec(NETWORKS, itemgetter("name"), _network_fields, _body, _as_given, _as_given)
+NETWORK = ResourceSpec(NETWORKS, itemgetter("name"), _network_fields, over_stored, as_given, as_given)
 
 
 def shown(network: Object, account: NetBirdAccount) -> Object:
@@ -117,7 +106,10 @@ class Network:
             if options.get("exclusive") and options.get(key) is not None:
                 listed = {stored["id"] for stored, _fields in plan if stored}
                 plan += [(obj, None) for obj in existing if obj["id"] not in listed]
-        self._close(resources, routers)
+        # A router that another may replace stops only once that one is there.
+        stopping = [] if _starts_a_router(routers) else [step for step in routers if _stops(*step)]
+        routers = [step for step in routers if step not in stopping]
+        self._close(resources, stopping)
         self._refuse_clashes(resources, routers)
         desired = {**_network_fields(self.stored or {"name": self._name}), **given(options, ["description"])}
         self.stored = self._reconciler.put(NETWORK, self.stored, desired)
@@ -164,13 +156,13 @@ class Network:
     def _resource_spec(self) -> ResourceSpec:
         collection = RESOURCES.within(self.stored or {})
         return ResourceSpec(
-            collection, itemgetter("name"), _resource_fields, _body, _predicted_resource, _resource_with_names
+            collection, itemgetter("name"), _resource_fields, over_stored, _predicted_resource, _resource_with_names
         )
 
     @property
     def _router_spec(self) -> ResourceSpec:
         collection = ROUTERS.within(self.stored or {})
-        return ResourceSpec(collection, self._router_label, _router_fields, _body, _as_given, _router_with_names)
+        return ResourceSpec(collection, self._router_label, _router_fields, over_stored, as_given, _router_with_names)
 
     def _router_label(self, router: Object) -> str:
         return f"{' and '.join(_via(_router_with_names(_router_fields(router), self._account)))} in {self._name}"
@@ -225,7 +217,7 @@ class Network:
 
     def _refuse_clashes(self, resources: list[PartStep], routers: list[PartStep]) -> None:
         network = self.stored or {"id": PENDING_ID, "name": self._name}
-        enables_router = any(fields and fields["enabled"] and not (old and old["enabled"]) for old, fields in routers)
+        enables_router = _starts_a_router(routers)
         # A network counts as routing unless all the routers that it lists are disabled.
         network = {**network, "routers": []} if enables_router else network
         changed = [
@@ -237,15 +229,9 @@ class Network:
             clashes.refuse_new(self._reconciler, {RESOURCES: changed, NETWORKS: [network]})
 
     def _close(self, plan: list[PartStep], routers: list[PartStep]) -> None:
-        """Remove the resources that are to go, disable others, and take them out of the groups that they leave.
-
-        The routers that are to stop do so too, and leave their plan, unless another one comes that may replace them.
-        """
-        has_successor = any(fields and fields["enabled"] and not (old and old["enabled"]) for old, fields in routers)
-        stopping = [(old, new) for old, new in routers if old and not has_successor and not (new and new["enabled"])]
-        routers[:] = [router for router in routers if router not in stopping]
+        """Stop these routers. Remove or disable resources, and take them out of the groups that they leave."""
         with independent_steps() as step, step():
-            for router in stopping:
+            for router in routers:
                 with step():
                     self._set_routers([router])
             for stored, fields in plan:
@@ -271,6 +257,14 @@ class Network:
         # The server makes every new router enabled.
         stored = stored or self._reconciler.put(self._router_spec, None, {**fields, "enabled": True})
         self._reconciler.put(self._router_spec, stored, fields)
+
+
+def _starts_a_router(plan: list[PartStep]) -> bool:
+    return any(fields and fields["enabled"] and not (stored and stored["enabled"]) for stored, fields in plan)
+
+
+def _stops(stored: Object | None, fields: Object | None) -> bool:
+    return bool(stored) and not (fields and fields["enabled"])
 
 
 def _refuse_repeats(option: str, labels: list[str], plan: list[PartStep]) -> None:

@@ -9,7 +9,7 @@ from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from .account import GROUPS, PEERS, NetBirdAccount
 from .addresses import normalized_ip
-from .reconciler import Reconciler, ResourceSpec, given
+from .reconciler import Reconciler, ResourceSpec, as_given, given
 
 EXPIRATIONS = ("login_expiration_enabled", "inactivity_expiration_enabled")
 FLAGS = ("ssh_enabled", "approval_required", *EXPIRATIONS)
@@ -27,9 +27,7 @@ def _body(fields: Object, stored: Object) -> Object:
     return {name: value for name, value in {**stored, **fields}.items() if name not in same}
 
 
-PEER = ResourceSpec(
-    PEERS, itemgetter("name"), fields_of, _body, lambda fields, _account: fields, lambda fields, _account: fields
-)
+PEER = ResourceSpec(PEERS, itemgetter("name"), fields_of, _body, as_given, as_given)
 
 
 def shown(peer: Object) -> Object:

@@ -37,6 +37,12 @@ def fields_of(rule: Object) -> Object:
     }
 
 
+def accepting(policy: Object) -> list[Object]:
+    """The rules by which the policy grants something."""
+    rules = (policy.get("rules") or []) if policy.get("enabled") else []
+    return [rule for rule in rules if rule.get("enabled") and rule.get("action") == "accept"]
+
+
 def _users(names: list[str] | None) -> list[str]:
     """The server reads an empty list as every local user."""
     return sorted(set(names)) if names and EVERY_USER not in names else [EVERY_USER]

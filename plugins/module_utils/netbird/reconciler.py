@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 from urllib.parse import quote
 
 from ..errors import ApiError, Failure, InvalidArguments, ReplyLost
@@ -25,6 +25,9 @@ from .api import NetBirdClient
 
 if TYPE_CHECKING:
     from ..task import Task
+
+# The stored object, if any, and its desired fields, or None if it is to go.
+PartStep = tuple[Optional[Object], Optional[Object]]
 
 PENDING_ID = "(known after creation)"
 LOCK_TIMEOUT = 600
@@ -50,6 +53,15 @@ class ResourceSpec:
 
     def describe(self, obj: Object) -> str:
         return f"{self.collection.noun} {self.label(obj)}"
+
+
+def over_stored(fields: Object, stored: Object) -> Object:
+    """The usual `body`. What a newer server has added goes back as it came."""
+    return {**stored, **fields}
+
+
+def as_given(fields: Object, _account: NetBirdAccount) -> Object:
+    return fields
 
 
 class NotStored(Failure):

@@ -182,14 +182,14 @@ def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_dele
     """Create or update a route from fields with ids. Of `to_delete`, only those that conflict with it go first."""
     account = reconciler.account
     fields = {**(fields_of(stored) if stored else _DEFAULTS), **resolved}
-    conflicting = []
-    if not stored or fields != fields_of(stored):
+    conflicting, differs = [], not stored or fields != fields_of(stored)
+    if differs:
         _check_complete(fields, account)
         conflicting = _conflicts_with(fields, [other for other in account.all(ROUTES) if other != stored], account)
     if staying := [_summary(other, account) for other in conflicting if other not in to_delete]:
         msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {some(staying)}."
         raise Failure("Conflict", f"{msg} NetBird refuses that: remove one, or replace it with exclusive: true.")
-    if not stored or fields != fields_of(stored):
+    if differs:
         clashes.refuse_new(reconciler, {ROUTES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
     for other in conflicting:
         reconciler.delete(ROUTE, other)

@@ -13,7 +13,7 @@ from ..kube.objects import Object
 from ..text import hide, parse_timestamp, some
 from .account import GROUPS, SETUP_KEYS, NetBirdAccount, ids_of
 from .groups import ALL
-from .reconciler import NotStored, Reconciler, ResourceSpec, given
+from .reconciler import NotStored, Reconciler, ResourceSpec, given, over_stored
 
 _LIFETIME = 86400
 _NEVER = "0001-"
@@ -39,9 +39,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, "auto_groups": account.names(GROUPS, fields["auto_groups"])}
 
 
-SETUP_KEY = ResourceSpec(
-    SETUP_KEYS, itemgetter("name"), fields_of, lambda fields, stored: {**stored, **fields}, _predicted, _with_names
-)
+SETUP_KEY = ResourceSpec(SETUP_KEYS, itemgetter("name"), fields_of, over_stored, _predicted, _with_names)
 
 
 def masked(value: str) -> str:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -18,7 +17,6 @@ from ...parallel import in_parallel
 from ...task import Task
 from ...write.plan_entries import report_to_plan
 from ...write.report import Report
-from .. import groups
 from ..account import GROUPS
 from ..check_mode import CheckMode
 from ..reconciler import PENDING_ID, Reconciler
@@ -81,7 +79,6 @@ class Exposure:
         self, reconciler: Reconciler, identity: Identity, params: dict[str, Any], warn: Callable[[str], None]
     ) -> None:
         self._account = reconciler.account
-        self._reconciler = reconciler
         self._identity = identity
         self._warn = warn
         zone = (params["zone"] or "").strip()
@@ -150,7 +147,7 @@ class Exposure:
                     cluster.let_go([], self._grants.addresses, self._namespaces)
             with step():
                 if not self._grants.namespaces:
-                    self._grants.remove_network(self._routers.group.stored, partial(groups.remove, self._reconciler))
+                    self._grants.remove_network(self._routers.group.stored)
 
     def _close_unlisted(self, listed: list[ListedService], step: Step) -> None:
         self._namespaces.update(str(item.ref.namespace) for item in listed)
@@ -197,10 +194,11 @@ class Exposure:
         """Return each Service with the address to grant, which no other network has and no other Service can get."""
         others, addresses = self._grants.other_offers() if self._services else [], []
         mirrors = cluster.mirrors.apply(mirrored, taken={other.address.partition("/")[0] for other in others})
+        all_mirrors = cluster.mirrors.all_addresses(self._services if others else [])
         for service in self._services:
             listed = service.listed
             address = mirrors.get(listed.name, service.cluster_ip)
-            aliases = [service.cluster_ip, *cluster.mirrors.all_addresses(listed)] if others else []
+            aliases = [service.cluster_ip, *all_mirrors.get(listed.ref, [])]
             self._grants.check_routing(listed, address, aliases, others)
             # In check mode a new mirror has no address, and the Service's own stands in for it.
             holder = cluster.mirrors.ref(listed) if mirrors.get(listed.name) else listed.ref

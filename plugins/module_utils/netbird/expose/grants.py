@@ -10,11 +10,12 @@ from dataclasses import replace
 from ...errors import Failure
 from ...kube.objects import Object
 from ...text import some
-from .. import clashes, policies
+from .. import clashes, groups, policies
 from ..account import GROUPS, POLICIES, RESOURCES, ids_of
 from ..groups import ALL
 from ..links import references
 from ..networks import Network
+from ..policy_rules import accepting
 from ..reconciler import Reconciler
 from ..steps import Step
 from . import names
@@ -95,13 +96,13 @@ class Grants:
             else:
                 self._close_resource(resource, step, remove=False)
 
-    def remove_network(self, group: Object | None, remove_group: Callable[[Object], None]) -> None:
+    def remove_network(self, group: Object | None) -> None:
         """The network goes last, as it records which cluster the other objects belong to."""
         for router in self.network.routers:
             if group and ids_of(router.get("peer_groups")) == [group["id"]]:
                 self.network.remove_router(router)
         if group:
-            remove_group(group)
+            groups.remove(self._reconciler, group)
         if self.network.resources or self.network.routers:
             self._warn(f"The network {self._name} stays, as someone has added resources or routers to it.")
         else:
@@ -109,7 +110,7 @@ class Grants:
 
     def other_offers(self) -> list[clashes.Offer]:
         """What the account routes besides the role's own resources."""
-        own = [{**resource, "enabled": False, "network": None} for resource in self.network.resources]
+        own = [{**resource, "enabled": False} for resource in self.network.resources]
         return clashes.offers(self._account, {RESOURCES: own})
 
     def check_name(self, listed: ListedService, address: str | None) -> None:
@@ -239,12 +240,12 @@ class Grants:
             )
 
 
-def _narrowed(policy: Object, protocol: str, groups: list[str], keeps: Callable[[str, Object], bool]) -> Object:
+def _narrowed(policy: Object, protocol: str, listed: list[str], keeps: Callable[[str, Object], bool]) -> Object:
     fields = policies.fields_of(policy)
     rule = fields["rules"][0]
     recorded = re.findall(r"(\S+)=([0-9]{1,5})\b", rule["description"].partition(_PORT_NAMES)[2])
     port_names = {int(number): name for name, number in recorded}
-    sources = [group for group in policy["rules"][0].get("sources") or [] if {group["id"], group["name"]} & {*groups}]
+    sources = [group for group in policy["rules"][0].get("sources") or [] if {group["id"], group["name"]} & {*listed}]
     ports = [
         (start, end)
         for start, end in rule["ports"]
@@ -261,9 +262,7 @@ def _is_in_range(address: str, offered: str) -> bool:
 
 
 def _joins_all_peers(policy: Object) -> bool:
-    return bool(policy["enabled"]) and any(
-        rule["enabled"]
-        and rule["action"] == "accept"
-        and all(ALL in [group["name"] for group in rule.get(side) or []] for side in ("sources", "destinations"))
-        for rule in policy.get("rules") or []
+    return any(
+        all(ALL in [group["name"] for group in rule.get(side) or []] for side in ("sources", "destinations"))
+        for rule in accepting(policy)
     )

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from ...kube.objects import Object
-from .. import groups
+from .. import account, groups
 from ..account import GROUPS, PEERS, ids_of
 from ..reconciler import Reconciler
 
@@ -30,10 +30,8 @@ class RouterGroup:
         return self.stored or groups.put(self._reconciler, None, self._name, {}, "exact")
 
     def members(self) -> list[Object]:
-        """As they are now. Check mode keeps what it has pretended."""
-        if not self._reconciler.check_mode:
-            self._account.forget(GROUPS)
-            self._account.forget(PEERS)
+        """As they are now."""
+        self._forget(GROUPS, PEERS)
         identifiers = ids_of((self.stored or {}).get("peers"))
         return list(filter(None, (self._account.get(PEERS, identifier) for identifier in identifiers)))
 
@@ -56,5 +54,11 @@ class RouterGroup:
         if not peers:
             return
         # The write replaces all members, and a pod may have enrolled meanwhile.
-        self.members()
+        self._forget(GROUPS)
         groups.put(self._reconciler, self.stored, self._name, {"peers": {peer["id"] for peer in peers}}, "remove")
+
+    def _forget(self, *collections: account.Collection) -> None:
+        """Check mode keeps what it has pretended."""
+        if not self._reconciler.check_mode:
+            for collection in collections:
+                self._account.forget(collection)

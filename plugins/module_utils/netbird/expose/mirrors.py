@@ -52,10 +52,17 @@ class Mirrors:
         mirror = self._session.client.get(self.ref(listed))
         return None if mirror and is_terminating(mirror) else mirror
 
-    def all_addresses(self, listed: ListedService) -> list[str]:
-        """Those of the Service's mirrors, also of the ones that the role made under other names."""
-        mirrors = self._session.client.list(SERVICE, listed.ref.namespace, f"{_MIRROR_OF}={listed.ref.name}").objects
-        return [mirror["spec"].get("clusterIP", "") for mirror in mirrors]
+    def all_addresses(self, services: list[ExposedService]) -> dict[Ref, list[str]]:
+        """By Service, the addresses of its mirrors, also of those that the role made under other names."""
+        addresses: dict[Ref, list[str]] = {service.listed.ref: [] for service in services}
+        for namespace in {ref.namespace for ref in addresses}:
+            for mirror in self._session.client.list(SERVICE, namespace, _MIRROR_OF).objects:
+                original = mirror["metadata"]["labels"][_MIRROR_OF]
+                if original:
+                    addresses.setdefault(Ref(SERVICE, namespace, original), []).append(
+                        mirror["spec"].get("clusterIP", "")
+                    )
+        return addresses
 
     def apply(self, services: list[ExposedService], taken: Collection[str]) -> dict[str, str | None]:
         """Return each one's address, which check mode cannot know of a new mirror.
@@ -63,16 +70,17 @@ class Mirrors:
         Clusters often have the same range. So a new mirror is made again if its address is `taken` by another network.
         """
         addresses = {service.listed.name: service.mirror_address for service in services}
-        for attempt in range(_ALLOCATIONS):
-            if services:
-                Pipeline(self._context).apply([Manifest("netbird_expose", self._manifest(item)) for item in services])
-            written = {change.ref: change.after for change in self._report.changes}
+        for attempts_left in reversed(range(_ALLOCATIONS)):
+            if not services:
+                break
+            Pipeline(self._context).apply([Manifest("netbird_expose", self._manifest(item)) for item in services])
+            written = {change.ref: change.after or {} for change in self._report.changes}
             new = [] if self._session.check_mode else [service for service in services if not service.mirror]
             for service in new:
-                addresses[service.listed.name] = dig(written[self.ref(service.listed)], "spec", "clusterIP")
-            services = [service for service in new if addresses[service.listed.name] in taken]
-            for service in services if attempt < _ALLOCATIONS - 1 else []:
-                self._delete(written[self.ref(service.listed)] or {})
+                addresses[service.listed.name] = written[self.ref(service.listed)]["spec"]["clusterIP"]
+            services = [service for service in new if addresses[service.listed.name] in taken and attempts_left]
+            for service in services:
+                self._delete(written[self.ref(service.listed)])
         return addresses
 
     def remove_all_but(self, kept: list[ListedService], granted: Collection[str], namespaces: Collection[str]) -> None:

@@ -65,7 +65,7 @@ class ServiceNames:
         """The Service's name, unless someone made its record by other means. That one is then left alone."""
         name = self.of(listed)
         is_free = name and (
-            claimed_by(resource) == name or self._claimants(name) or not self._records(self._zone(), name)
+            claimed_by(resource) == name or self._claimants(name) or not self._zone().records_named(name)
         )
         return name if is_free else None
 
@@ -73,7 +73,7 @@ class ServiceNames:
         """Fail if someone else has the name for another address."""
         if not (name := self.of(listed)):
             return
-        records = self._records(self._zone(), name)
+        records = self._zone().records_named(name)
         others = [record["content"] for record in records if record["content"] != address]
         if others and (claimants := [obj["name"] for obj in self._claimants(name)]):
             msg = f"{name} is taken by the network resource {some(claimants)}."
@@ -90,7 +90,7 @@ class ServiceNames:
             wanted = {"name": f"{self._domain}{_MADE_BY_THE_ROLE}", "domain": self._domain, "enabled": True}
             zone.put(dns_zones.fields_of({**wanted, "distribution_groups": self._account.ids(GROUPS, listed.groups)}))
         kind = "A" if address == PENDING_ID else dns_zones.type_of(address)
-        zone.put_record(next(iter(self._records(zone, name)), None), {"name": name, "type": kind, "content": address})
+        zone.put_record(next(iter(zone.records_named(name)), None), {"name": name, "type": kind, "content": address})
         self._warn_if_unresolvable(zone, name, listed)
 
     def remove(self, resource: Object) -> None:
@@ -99,7 +99,7 @@ class ServiceNames:
             return
         zone = self._zone(_domain_of(name))
         self._touched.add(_domain_of(name))
-        for record in [] if self._claimants(name) else self._records(zone, name):
+        for record in [] if self._claimants(name) else zone.records_named(name):
             if record["content"] == address_of(resource):
                 zone.remove_record(record)
         # At once, since no later run would know of it.
@@ -136,9 +136,6 @@ class ServiceNames:
 
     def _zone(self, domain: str | None = None) -> Zone:
         return Zone(self._reconciler, dns_zones.with_domain(self._account, domain or str(self._domain)))
-
-    def _records(self, zone: Zone, name: str) -> list[Object]:
-        return [record for record in zone.records if record["name"] == name]
 
     def _warn_if_unresolvable(self, known: Zone, name: str, listed: ListedService) -> None:
         zone = known.stored or {}

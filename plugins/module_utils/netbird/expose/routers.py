@@ -30,6 +30,7 @@ class RouterUpkeep:
         self.group = RouterGroup(reconciler, name, params["name"])
         # As the run found them.
         self._earlier_pods: Collection[str] = ()
+        self._stored_key = ""
         self._had_valid_key = False
 
     def close(self, peers: RoutingPeers | None, step: Step) -> None:
@@ -46,7 +47,8 @@ class RouterUpkeep:
         has_leaked, key = any(peer.get("ephemeral") for peer in foreign), None
         with step():
             if peers:
-                key = self._keys.valid(peers.stored_key())
+                self._stored_key = peers.stored_key()
+                key = self._keys.valid(self._stored_key)
                 self._had_valid_key = key is not None
                 self._keys.remove_all_but(key, step)
         with step():
@@ -66,7 +68,7 @@ class RouterUpkeep:
 
     def check(self, peers: RoutingPeers) -> None:
         peers.check()
-        if other := self._keys.other_owner(peers.stored_key()):
+        if other := self._keys.other_owner(self._stored_key):
             raise Failure(
                 "NotOwned",
                 f"{peers.deployment} routes the network {other}, which has another cluster ID and would stay open. Set "
@@ -75,7 +77,7 @@ class RouterUpkeep:
 
     def run(self, peers: RoutingPeers, group: Object) -> Object:
         """Apply the routers' objects, and return the key. One that is renewed goes when the Secret has the new one."""
-        value = peers.stored_key()
+        value = self._stored_key
         old = self._keys.valid(value)
         if old and not self._keys.is_due(old):
             key = self._keys.set_groups(old, [group["id"]])
