@@ -18,7 +18,8 @@ breaking_changes:
     ``netbird_expose_key_enrolments`` to 0.
   - >-
     netbird_policy - a new ``netbird-ssh`` rule needs ``authorized_groups``, and opens only port 22. For every local user,
-    give ``{GROUP: ['*']}``. Give ``ports: [22]`` to a rule made earlier, which opens all of TCP.
+    give ``{GROUP: ['*']}``. An earlier rule without ports opened all of TCP, and now gets port 22 from
+    a task that gives ``rules``. Open any other port that you need with a ``tcp`` policy first.
   - >-
     netbird_policy - refuses what NetBird stores and ignores. Replace ``source_resource`` by ``sources``, put a peer in a
     group to have posture checks, and to a resource use ``tcp`` for SSH and leave out ``bidirectional``. To deny SSH, drop

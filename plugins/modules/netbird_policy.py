@@ -48,7 +48,7 @@ options:
       ports:
         description:
           - Ports such as V(443) and ranges such as V(8000-8100), or just V(all). A new TCP or UDP rule needs them.
-          - An empty list is refused, since NetBird would read it as every port. A new SSH rule has V(22).
+          - An empty list is refused, since NetBird would read it as every port. An SSH rule without any gets V(22).
         type: list
         elements: str
       authorized_groups:

@@ -106,7 +106,7 @@ def warnings(policy: Object, options: dict[str, Any]) -> Iterator[str]:
     for rule in fields["rules"] if _is_on(fields) else []:
         if rule["protocol"] == SSH and not rule["authorized_groups"]:
             yield f"Policy {fields['name']} lets every NetBird user log in as any local user. Give authorized_groups."
-        if rule["protocol"] == SSH and not rule["ports"]:
+        if rule["protocol"] == SSH and not rule["ports"] and not options["rules"]:
             yield f"Policy {fields['name']} opens every TCP port beside SSH. Give ports: [22]."
 
 

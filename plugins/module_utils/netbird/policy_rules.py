@@ -87,7 +87,7 @@ def changed_by(rule: Object, options: dict[str, Any], account: NetBirdAccount) -
     if protocol == SSH and changed["action"] == "drop" and (options.get("protocol") or options.get("action")):
         raise InvalidArguments(f"NetBird grants the logins of a {SSH} rule even if it drops. Drop tcp to port 22.")
     changed["authorized_groups"] = _logins(changed, rule, options.get("authorized_groups"), account)
-    if protocol == SSH and changed != rule and not changed["ports"] and options.get("ports") is None:
+    if protocol == SSH and not changed["ports"] and options.get("ports") is None:
         # The server opens TCP for an SSH rule, and without ports all of it.
         changed["ports"] = [(_SSH_PORT, _SSH_PORT)]
     return changed

@@ -232,6 +232,10 @@ def test_a_group_that_leaves_an_ssh_rule_loses_its_logins(call, netbird):
     stored(netbird, "policies")[0]["rules"][0]["authorized_groups"] = {}
     kept = call(policy(name="ssh", rules=[{"sources": ["developers"]}]), env=netbird.env)
     assert (kept.changed, "log in as any local user" in kept.warnings) == ([False], True)
+    stored(netbird, "policies")[0]["rules"][0]["ports"] = []
+    same = policy(name="ssh", rules=[{"sources": ["developers"]}])
+    assert call(same, same, env=netbird.env).changed == [True, False]
+    assert stored(netbird, "policies")[0]["rules"][0]["ports"] == ["22"]
     for start in ({}, {"authorized_groups": {}, "ports": []}):
         for edit in ({"sources": ["developers"]}, {**both, "sources": ["developers"]}):
             call(policy(name="ssh", rules=[both]), env=netbird.env)

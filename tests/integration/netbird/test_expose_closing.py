@@ -126,8 +126,10 @@ def test_what_is_taken_away_is_closed_whatever_else_fails(run, kubectl, netbird,
     kubectl.create(app("web", *ports), app("admin", *ports), app("old"))
     both = ["developers", "gateways"]
     web, _admin, _old = addresses(run(["web", "admin", "old"], groups=both))
-    gone = kubectl.config()
-    gone["clusters"][0]["cluster"]["server"] = gone["clusters"][0]["cluster"]["server"].rpartition(":")[0] + ":1"
+    gone, neighbour = kubectl.config(), kubectl.config()
+    gone["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:1"
+    cluster = neighbour["clusters"][0]["cluster"]
+    cluster["server"] = cluster["server"].rpartition(":")[0] + ":1"
     away = {"task_keys": {"kubeconfig": gone, "request_timeout": 0.5}, "fails": True}
     narrowed = [{"name": "web", "ports": ["p0", 81]}]
     everything = json.dumps(netbird.store)
@@ -157,6 +159,8 @@ def test_what_is_taken_away_is_closed_whatever_else_fails(run, kubectl, netbird,
     unknown = run([], state="absent", task_keys={"kubeconfig": str(tmp_path / "none")}, fails=True)
     uid = kubectl.get("namespace", "kube-system")["metadata"]["uid"]
     assert (unknown["changed"], f"cluster ID {uid}, namespace {kubectl.namespace}" in unknown["msg"]) == (False, True)
+    other = run([], state="absent", task_keys={"kubeconfig": neighbour, "request_timeout": 0.5}, fails=True)
+    assert (other["changed"], "Nothing was closed" in other["msg"]) == (False, True)
     run([], state="absent", **away)
     assert [netbird.store[path] for path in ("policies", "networks", "setup-keys")] == [{}] * 3
     run([], state="absent")

@@ -64,7 +64,10 @@ class Identity:
     def description(self, network: Object | None) -> str:
         if not self.server:
             return DESCRIPTION
-        servers = list(dict.fromkeys([*_servers(network or {}), self.server]))[-_MAX_SERVERS:]
+        servers = _servers(network or {})
+        # A tunnel may have another port on each run, and that is no reason to write.
+        if not any(known.partition(":")[0] == self.server.partition(":")[0] for known in servers):
+            servers = [*servers, self.server][-_MAX_SERVERS:]
         return f"{DESCRIPTION} Cluster ID {self.cluster_id}, namespace {self.namespace}. {_SERVERS}{' '.join(servers)}"
 
 
@@ -73,11 +76,11 @@ def short_hash(text: str) -> str:
 
 
 def _fingerprint(client: Client, namespace: str) -> str:
-    """Neither the address nor the CA tells clusters apart by itself. With a CA, a tunnel's port may vary."""
+    """Neither the address nor the CA tells clusters apart by itself. Two may even differ only in their port."""
     transport = client.transport
     url, server_name = urlsplit(transport.server), transport.connection.cluster.get("tls-server-name")
-    authority = "".join((transport.ca or b"").decode(errors="replace").split()) or url.port
-    return short_hash(f"{url.hostname} {url.path} {server_name or ''} {authority} {namespace}")
+    authority = "".join((transport.ca or b"").decode(errors="replace").split())
+    return short_hash(f"{url.hostname} {url.path} {server_name or ''} {authority} {namespace}") + f":{url.port or ''}"
 
 
 def _servers(network: Object) -> list[str]:
