@@ -10,7 +10,7 @@ version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
   - Give exactly one of O(image), O(context) and O(main).
-  - The tag is a hash of the content and the platform. If the registry has that tag, nothing is built.
+  - The tag is a hash of the content and the platform. If that tag has the image already, nothing is built.
   - The registry is O(registry), or else that of the cloud's adapter in O(auth). The cluster itself is not called, and
     the other connection options are accepted only so that a play's C(module_defaults) fit.
 requirements:
@@ -37,7 +37,7 @@ options:
     type: str
   context:
     description:
-      - A folder to build. What its C(.dockerignore) leaves out is neither hashed nor built.
+      - A folder to build. What the ignore file that O(builder) reads leaves out is neither hashed nor built.
       - On a local connection it is also searched for in C(files/), like O(main) and O(requirements).
       - A path that starts with C(.) or C(..) is not searched for. It starts at the playbook's folder.
     type: path
@@ -213,16 +213,13 @@ def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | i
     target = images.checked_platform(params["platform"])
     if params["image"] is not None:
         return images.ImageMirror(references.checked(params["image"], "image"), target)
+    builder = tools.Builder((params["builder"],) if params["builder"] else tools.BUILDERS, params["build_timeout"])
     if params["main"] is not None:
         files = build_context.of_python_file(params, platform.entry_point)
     else:
-        files = build_context.of_folder(params["context"] or "", params["dockerfile"])
-    return images.ImageBuild(
-        files,
-        target or images.own_platform(),
-        options.strings(params["build_args"], "build_args"),
-        lambda: tools.Builder.find(params["builder"], params["build_timeout"]),
-    )
+        files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect)
+    arguments = options.strings(params["build_args"], "build_args")
+    return images.ImageBuild(files, target or images.own_platform(), arguments, builder)
 
 
 MODULE = Module(run, OPTIONS, RULES, libraries=())

@@ -226,6 +226,77 @@ def test_failures_name_their_cause(call, kubectl, registry, image):
     assert registry.tags(kubectl.namespace) == []
 
 
+def overwrite(registry, target, source):
+    registry.skopeo(
+        "copy", "--src-tls-verify=false", "--dest-tls-verify=false", f"docker://{source}", f"docker://{target}"
+    )
+
+
+def test_a_tag_that_was_overwritten_gets_its_image_back(call, kubectl, registry, image):
+    call.write("app/Dockerfile", "FROM scratch\nCOPY Dockerfile /\n")
+    source, variables = f"{registry.host}/{kubectl.namespace}/both:1", {**os.environ, **registry.env}
+    for command in (
+        ["build", "--platform=linux/arm/v6,linux/arm/v7", f"--manifest={kubectl.namespace}", call.folder / "app"],
+        ["manifest", "push", "--all", "--rm", "--tls-verify=false", kubectl.namespace, f"docker://{source}"],
+    ):
+        subprocess.run(["buildah", *command], env=variables, check=True, capture_output=True)
+    sources = [{"image": source}, {"image": source, "platform": "linux/arm/v7"}, {"context": "app"}]
+    first = call(*(image(**each) for each in sources))
+    older, other = call(image(image=source, platform="linux/arm/v6"), image(context="app", build_args={"A": 1}))
+    for result, foreign in zip(first, (other, older, other)):
+        overwrite(registry, f"{result['repository']}:{result['tag']}", foreign["image"])
+    predicted, restored, again = (
+        call(*(image(**each, check_mode=mode) for each in sources)) for mode in (True, False, False)
+    )
+    assert (predicted.changed, restored.changed, again.changed) == ([True] * 3, [True] * 3, [False] * 3)
+    for results in (predicted, restored, again):
+        assert [result["digest"] for result in results[:2]] == [result["digest"] for result in first[:2]]
+    assert other["digest"] != restored[2]["digest"] == again[2]["digest"]
+    assert restored[0]["actions"][0].endswith(f"in place of {other['digest']}")
+
+
+def test_an_image_that_an_earlier_release_built_is_kept(call, kubectl, registry, image):
+    call.write("app/Dockerfile", "FROM scratch\n")
+    os.chmod(call.write("app/page", "one"), 0o644)
+    call.write("app/.dockerignore", "*\n!page\n")
+    # The tag that 0.2.0 gives this folder. Its images have no label.
+    overwrite(registry, f"{registry.host}/{kubectl.namespace}:43d6d29fee6e85e719d0b7b3d1a5a5ac", registry.busybox)
+    result = call.one(image(context="app", platform="linux/amd64"))
+    assert (result["changed"], result["digest"]) == (False, registry.inspect(registry.busybox)["Digest"])
+
+
+def test_a_mirror_keeps_layers_that_are_not_compressed(call, kubectl, registry, image):
+    source = f"{registry.host}/{kubectl.namespace}/plain:1"
+    archive = f"docker-archive:{registry.folder}/busybox.tar"
+    registry.skopeo("copy", "--preserve-digests", archive, f"dir:{call.folder}/plain")
+    registry.skopeo(
+        "copy", "--preserve-digests", "--dest-tls-verify=false", f"dir:{call.folder}/plain", f"docker://{source}"
+    )
+    # In another registry, so that there is no layer to reuse.
+    with registries.running(call.folder) as other:
+        call.write("home/.config/containers/registries.conf", (registry.folder / "registries.conf").read_text())
+        variables = {**registry.env, "HOME": str(call.folder / "home")}
+        results = call(*[image(image=source, registry=other.url, environment=variables)] * 2)
+    assert results.changed == [True, False]
+    assert results[0]["digest"] == registry.inspect(source)["Digest"] != registry.inspect(registry.busybox)["Digest"]
+
+
+def test_a_failed_build_does_not_show_its_arguments(call, registry, image):
+    values = {
+        "TOKEN": "planted-token",
+        "KEY": "planted first\nplanted   second",
+        "ODD": 'planted"quote',
+        "LONG": "x9" * 300,
+    }
+    start = f"FROM {registry.busybox}\nARG {' '.join(values)}\n"
+    steps = ['RUN echo "$TOKEN $KEY" $KEY $LONG; no-such-program', "COPY $ODD /"]
+    build = functools.partial(image, context=".", build_args=values, fails=True)
+    results = call(*(build(dockerfile=f"{start}{step}\n") for step in steps))
+    assert results.reasons == ["BuildFailed"] * 2
+    assert "no-such-program: not found" in results[0]["msg"]
+    assert [word for word in ("planted", "x9x9") if word in json.dumps(results)] == []
+
+
 def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
     """Each repository's name says how the gateway before the registry treats its manifests."""
 
@@ -233,6 +304,11 @@ def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
         name = request.target.partition("/manifests/")[0].rpartition("/")[2] if "/manifests/" in request.target else ""
         if name in ("missing-page", "login-page"):
             return (404, b"<html>Image Not Found</html>") if name == "missing-page" else (200, b"<html>Log in</html>")
+        if name == "quay" and request.method != "PUT" and not registry.tags(f"{kubectl.namespace}/quay"):
+            message = "Tag 1 was deleted or has expired. To pull, revive via time machine"
+            return 404, {"errors": [{"code": "TAG_EXPIRED", "message": message}]}
+        if name == "stuck" and request.method == "PUT":
+            return 504, b""
         if name == "hub" and request.method != "PUT" and not registry.tags(f"{kubectl.namespace}/hub"):
             challenge = 'Bearer realm="http://127.0.0.1:1/token",error="insufficient_scope"'
             errors = [{"code": "UNAUTHORIZED", "message": "authentication required"}]
@@ -258,9 +334,14 @@ def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
             mirror(name="hub"),
             mirror(name="hub"),
             mirror(name="lost", request_timeout=5),
+            mirror(name="quay"),
         )
+        other = call.one(image(name="other", context=".", dockerfile="FROM scratch\nENV A=1\n"))
+        overwrite(registry, f"{registry.host}/{kubectl.namespace}/stuck:{results[2]['tag']}", other["image"])
+        stuck = call.one(mirror(name="stuck", request_timeout=1, fails=True))
+    assert (stuck["reason"], stuck["changed"]) == ("Unreachable", False)
     assert results.reasons[:2] == ["UnexpectedReply"] * 2
-    assert results.changed == [False, False, True, False, True]
+    assert results.changed == [False, False, True, False, True, True]
     assert results[4]["digest"] == results[2]["digest"] == registry.inspect(registry.busybox)["Digest"]
 
 

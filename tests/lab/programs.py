@@ -13,6 +13,7 @@ import rattler
 from tests.lab.settings import (
     CACHE,
     CHECKOUT,
+    DOCKER,
     HELM_VERSIONS,
     HOST_IMAGE,
     KUBERNETES_VERSION,
@@ -104,11 +105,17 @@ def install_host_image():
 
 
 def install_image_programs():
-    """The registry is only unpacked, because installing its package would start it as a service."""
     install_debian_packages(lacking(IMAGE_PACKAGES))
-    if REGISTRY.exists():
+    unpack_debian_package("docker-registry", REGISTRY.parents[2])
+    unpack_debian_package("docker.io", DOCKER)
+
+
+def unpack_debian_package(name, prefix):
+    """For a package that would start as a service if it were installed."""
+    if prefix.exists():
         return
     subprocess.run([*as_root("update the package lists"), "apt-get", "-qq", "update"], check=True)
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["apt-get", "-qq", "download", "docker-registry"], cwd=folder, check=True, capture_output=True)
-        subprocess.run(["dpkg-deb", "--extract", *Path(folder).glob("*.deb"), REGISTRY.parents[2]], check=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        subprocess.run(["apt-get", "-qq", "download", name], cwd=folder, check=True, capture_output=True)
+        subprocess.run(["dpkg-deb", "--extract", *Path(folder).glob("*.deb"), f"{folder}/files"], check=True)
+        Path(folder, "files").rename(prefix)

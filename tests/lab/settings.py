@@ -9,6 +9,7 @@ PROGRAMS = CACHE / "programs"
 POSTGRES = CACHE / "postgres"
 # Named after its recipe, so that a changed recipe makes a new image.
 HOST_IMAGE = CACHE / f"host-image-{zlib.crc32((CHECKOUT / 'tests/lab/make-host-image').read_bytes()):08x}.tar"
+DOCKER = CACHE / "docker"
 REGISTRY = CACHE / "registry/usr/bin/docker-registry"
 # The newest ansible-core runs on it.
 PYTHON_VERSION = "3.14"

@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils.errors import Failure
 from plugins.module_utils.workloads import build_context
-from plugins.module_utils.workloads.build_context import DockerIgnore
+from plugins.module_utils.workloads.dockerignore import BUILDAH, BUILDX, LEGACY_DOCKER, DockerIgnore
 
 DOCKERFILE = "FROM scratch\n"
 
@@ -28,6 +28,8 @@ DOCKERFILE = "FROM scratch\n"
         ("a**", ["a", "ab/c"], ["ba"]),
         ("*a" * 30 + "*b", ["a" * 99 + "b"], ["a" * 99]),
         ("**/a/" * 30 + "b", ["a/" * 99 + "b"], ["a/" * 99 + "c"]),
+        ("*a**" * 30 + "b", ["a" * 99 + "b"], ["a" * 99, "aaaa/" * 20 + "a"]),
+        ("*[^x]" * 30 + "b", ["a" * 99 + "b"], ["a" * 99]),
     ],
 )
 def test_dockerignore(rules, excluded, kept):
@@ -73,9 +75,9 @@ def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, m
     (root / ".dockerignore").write_text("ignored")
     (root / "a").write_text("one")
     (root / "a").chmod(0o644)
-    before = build_context.of_folder(str(root), DOCKERFILE).digest()
+    before = build_context.of_folder(str(root), DOCKERFILE, BUILDAH).digest()
     edit(root)
-    after = build_context.of_folder(str(root), DOCKERFILE)
+    after = build_context.of_folder(str(root), DOCKERFILE, BUILDAH)
     assert (after.digest() != before) == matters
     assert after.copy_to(tmp_path / "copy").digest() == after.digest()
 
@@ -83,14 +85,49 @@ def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, m
 def test_a_dockerfiles_own_ignore_file_comes_first(tmp_path):
     for name, text in {"web": DOCKERFILE, "web.dockerignore": "web*", ".dockerignore": "a", "a": ""}.items():
         (tmp_path / name).write_text(text)
-    assert build_context.of_folder(str(tmp_path), "web").paths == ["a"]
+    assert build_context.of_folder(str(tmp_path), "web", BUILDAH).paths == ["a"]
+
+
+def folder_with(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+    return str(root)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "files", "words"),
+    [
+        (BUILDX, {".containerignore": "*.key"}, "does not read it"),
+        (BUILDX, {"Dockerfile.containerignore": "*.key"}, "does not read it"),
+        (LEGACY_DOCKER, {"Dockerfile.dockerignore": "", ".dockerignore": "*.key"}, "goes by .*Dockerfile.dockerignore"),
+        (BUILDAH, {"Containerfile": "", "Containerfile.containerignore": "*.key", ".dockerignore": ""}, "goes by"),
+    ],
+)
+def test_a_file_that_an_unused_ignore_file_leaves_out_is_not_shipped(tmp_path, dialect, files, words):
+    folder = folder_with(tmp_path, {"Dockerfile": DOCKERFILE, "page": "", **files})
+    assert "page" in build_context.of_folder(folder, None, dialect).paths
+    (tmp_path / "tls.key").touch()
+    with pytest.raises(Failure, match=f"leaves out tls.key, but this build {words}"):
+        build_context.of_folder(folder, None, dialect)
+
+
+@pytest.mark.parametrize(("dialect", "differ"), [(BUILDAH, True), (BUILDX, False)])
+def test_patterns_count_where_the_builder_may_leave_out_more(tmp_path, dialect, differ):
+    def digest(patterns):
+        return build_context.of_folder(
+            folder_with(tmp_path, {"src/a.py": "", ".dockerignore": patterns}), DOCKERFILE, dialect
+        ).digest()
+
+    assert digest("*\n!src/*.py") == digest("*\n!src") == digest("")
+    assert (digest("*\n!**/*.py") != digest("")) == (digest("*\n! src") != digest("")) == differ
 
 
 def test_a_context_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(build_context.MAX_BYTES + 1)
     with pytest.raises(Failure, match="more than"):
-        build_context.of_folder(str(tmp_path), DOCKERFILE)
+        build_context.of_folder(str(tmp_path), DOCKERFILE, BUILDAH)
 
 
 def test_an_adapter_can_supply_the_entry_point(tmp_path):

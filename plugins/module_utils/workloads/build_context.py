@@ -1,4 +1,4 @@
-"""A build context, from a folder or from one Python file. The builder gets a copy of exactly what was hashed."""
+"""A build context, from a folder or from one Python file. The builder gets a copy of what was hashed."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..files import sha256
 from ..manifests import sources
+from ..text import printable, some
 from . import references
-from .dockerignore import DockerIgnore
+from .dockerignore import BUILDAH, BUILDX, IGNORE_FILES, LEGACY_DOCKER, Dialect, DockerIgnore
 
 MAX_FILES = 200_000
 MAX_BYTES = 4 * 2**30
-IGNORE_FILES = (".containerignore", ".dockerignore")
 BASE_IMAGE = "docker.io/library/python:3.13-slim"
 _ENTRY_FILE = "windlass_entry_point.py"
 # Checkouts under the usual umasks differ in these bits alone.
@@ -31,18 +31,25 @@ _SHARED_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 @dataclass(frozen=True)
 class BuildContext:
-    """A build's files: `paths` under `root`, each folder before what it holds, and `generated` ones by name."""
+    """A build's files: `paths` under `root`, each folder before what it holds, and `generated` ones by name.
+
+    The builder gets the patterns in `ignored` too, so it leaves out whatever it would by itself. If that may be some of
+    `paths`, the patterns decide what is in the image, and `hashes_ignored` is true.
+    """
 
     dockerfile: str
     root: Path = field(default_factory=Path)
     paths: list[str] = field(default_factory=list)
     generated: dict[str, bytes] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+    hashes_ignored: bool = False
 
     def digest(self) -> str:
         with _reading():
             found = [(path, *_hashed_attributes(self.root / path)) for path in self.paths]
         made = [(name, hashlib.sha256(content).hexdigest()) for name, content in sorted(self.generated.items())]
-        return hashlib.sha256(json.dumps([self.dockerfile, found, made]).encode()).hexdigest()
+        patterns = [self.ignored] if self.hashes_ignored else []
+        return hashlib.sha256(json.dumps([self.dockerfile, found, made, *patterns]).encode()).hexdigest()
 
     def copy_to(self, folder: Path) -> BuildContext:
         folder.mkdir()
@@ -52,23 +59,47 @@ class BuildContext:
         for name, content in self.generated.items():
             (folder / name).write_bytes(content)
             (folder / name).chmod(0o644)
-        return BuildContext(self.dockerfile, folder, self.paths, self.generated)
+        if self.ignored:
+            # The one name that every builder reads. The space keeps a pattern that starts with # from being a comment.
+            lines = [f" {line}" if line.startswith("#") else line for line in [*self.ignored, ".dockerignore"]]
+            (folder / ".dockerignore").write_bytes("\n".join(lines).encode())
+        return replace(self, root=folder)
 
 
-def of_folder(folder: str, dockerfile: str | None) -> BuildContext:
+def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildContext:
     root = Path(folder)
     if not folder or not root.is_dir():
         raise Failure("UnreadableSource", f"context must be a folder, and there is none at {folder!r}.")
-    candidates = [root / name for name in IGNORE_FILES]
     if dockerfile and ("\n" in dockerfile or dockerfile.upper().startswith("FROM ")):
-        text = dockerfile.replace("\r\n", "\n")
+        path, text = None, dockerfile.replace("\r\n", "\n")
     else:
         path = _dockerfile_in(root, dockerfile)
         text = _text_of(path)
-        candidates.insert(0, Path(f"{path}.dockerignore"))
-    ignore = next((DockerIgnore(_text_of(path), str(path)) for path in candidates if path.is_file()), DockerIgnore())
     with _reading():
-        return BuildContext(text, root, _selected(root, ignore))
+        # The legacy builder knows no ignore file of a Dockerfile's own, but whoever wrote one means it.
+        used = (BUILDX if dialect == LEGACY_DOCKER else dialect).ignore_file(root, path)
+        ignore = _patterns_in(used)
+        paths = _selected(root, ignore)
+        own_dockerfile = next(filter(Path.is_file, (root / name for name in dialect.dockerfiles)), path)
+        # What the builder would read if it were run by hand or, with no file to go by, what another builder would.
+        unused = dialect.ignore_file(root, path if dockerfile else own_dockerfile)
+        if (unused := unused or used or BUILDAH.ignore_file(root, path)) and unused != used:
+            _check_nothing_is_excluded(root, paths, unused, used)
+    hashes_ignored = not dialect.applies_every_exception and any(map(ignore.needs_every_exception, paths))
+    return BuildContext(text, root, paths, ignored=ignore.lines, hashes_ignored=hashes_ignored)
+
+
+def _patterns_in(ignore_file: Path | None) -> DockerIgnore:
+    return DockerIgnore(_text_of(ignore_file), str(ignore_file)) if ignore_file else DockerIgnore()
+
+
+def _check_nothing_is_excluded(root: Path, paths: list[str], unused: Path, used: Path | None) -> None:
+    if excluded := [path for path in filter(_patterns_in(unused).excludes, paths) if not (root / path).is_dir()]:
+        problem = f"{unused} leaves out {some([*map(printable, excluded)])}, but this build"
+        if used:
+            raise Failure("AmbiguousIgnoreFile", f"{problem} goes by {used}, which does not. Make the two agree.")
+        advice = f"Put the patterns into {root / '.dockerignore'}, or leave that empty to build with every file."
+        raise Failure("AmbiguousIgnoreFile", f"{problem} does not read it. {advice}")
 
 
 def _text_of(path: Path) -> str:
@@ -101,7 +132,7 @@ def _selected(root: Path, ignore: DockerIgnore) -> list[str]:
         prefix = folders.pop()
         for entry in list(os.scandir(root / prefix)):
             path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-            # The builder would apply an ignore file again, perhaps another one than we did.
+            # In the copy, their place is taken by the patterns that were chosen.
             is_wanted = path not in IGNORE_FILES and not ignore.excludes(path)
             if is_folder and (is_wanted or ignore.may_include_below(path)):
                 folders.append(f"{path}/")

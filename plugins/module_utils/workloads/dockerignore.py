@@ -1,71 +1,135 @@
-"""The patterns of a .dockerignore file, each as a regular expression."""
+"""Which ignore file a builder reads, and which paths its patterns leave out."""
 
 from __future__ import annotations
 
 import functools
 import posixpath
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import InvalidArguments
 
+IGNORE_FILES = (".containerignore", ".dockerignore")
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.")
-_WILDCARDS = {"**": "(?:.*?/)??", "**/": "(?:.*?/)??", "*": "[^/]*?", "?": "[^/]"}
+# Only buildx takes these as they are meant: a space after the !, ** before plain text, and the signs of an expression.
+_UNPORTABLE_EXCEPTION = re.compile(r"^!\s|\*\*[^/]|[+|(){}]|(?<!\[)\^")
+_CACHED_TRANSITIONS = 50_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Where a builder looks, in its order: beside the Dockerfile with `suffixes`, and then at the top for `names`."""
+
+    dockerfiles: tuple[str, ...]
+    suffixes: tuple[str, ...]
+    names: tuple[str, ...]
+    applies_every_exception: bool = False
+
+    def ignore_file(self, root: Path, dockerfile: Path | None) -> Path | None:
+        beside = [Path(f"{dockerfile}{suffix}") for suffix in self.suffixes if dockerfile]
+        return next(filter(Path.is_file, [*beside, *(root / name for name in self.names)]), None)
+
+
+BUILDAH = Dialect(("Containerfile", "Dockerfile"), (".dockerignore", ".containerignore"), IGNORE_FILES)
+BUILDX = Dialect(("Dockerfile",), (".dockerignore",), (".dockerignore",), applies_every_exception=True)
+EARLY_BUILDKIT = Dialect(("Dockerfile",), (".dockerignore",), (".dockerignore",))
+LEGACY_DOCKER = Dialect(("Dockerfile",), (), (".dockerignore",))
+
+
+class _State(NamedTuple):
+    """A place in a pattern. A character that it `takes` moves on by `advance` places, and `skips` need no character."""
+
+    takes: re.Pattern[str]
+    advance: int = 1
+    skips: tuple[int, ...] = ()
+
+
+_ANY, _SLASH, _IN_NAME = re.compile(".", re.DOTALL), re.compile("/"), re.compile("[^/]")
+_ANY_TEXT = _State(_ANY, 0, (1,))
+_FOLDERS = [_State(_ANY, 1, (2, 3)), _ANY_TEXT, _State(_SLASH)]
+_WILDCARDS = {"**": _FOLDERS, "**/": _FOLDERS, "*": [_State(_IN_NAME, 0, (1,))], "?": [_State(_IN_NAME)]}
+_MATCHED = _State(_ANY, 0)
 
 
 class DockerIgnore:
-    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything."""
+    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything.
+
+    All patterns run as one automaton, because a regular expression's time grows exponentially with its wildcards.
+    """
 
     def __init__(self, text: str = "", origin: str = ".dockerignore") -> None:
-        self._rules: list[tuple[re.Pattern[str], bool]] = []
-        self._exceptions: list[tuple[str, ...]] = []
-        for line in filter(None, (line.strip() for line in text.splitlines() if not line.startswith("#"))):
-            tokens = tuple(_TOKEN.findall(posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")))
+        self.lines = list(filter(None, (line.strip() for line in text.splitlines() if not line.startswith("#"))))
+        self._exceptions = [f"{_pattern(line)}/" for line in self.lines if line.startswith("!")]
+        self._states: list[_State] = []
+        self._line_of: list[str] = []
+        starts = []
+        for line in self.lines:
             try:
-                self._rules.append((_compiled(tokens), line.startswith("!")))
+                states = _states_of(_pattern(line))
             except re.error:
                 raise InvalidArguments(f"{origin}: {line} is not a valid pattern.") from None
-            self._exceptions += [tokens] if line.startswith("!") else []
+            starts.append(len(self._states))
+            self._states += states
+            self._line_of += [line] * len(states)
+        self._start = self._with_skips(starts)
+        self._next = functools.lru_cache(_CACHED_TRANSITIONS)(self._after_character)
 
     def excludes(self, path: str) -> bool:
-        """Whether the path is left out. The last rule that matches it, or a folder above it, decides."""
-        return next((not is_exception for rule, is_exception in reversed(self._rules) if rule.match(f"{path}/")), False)
+        line = self._deciding_line(path)
+        return bool(line) and not line.startswith("!")
 
     def may_include_below(self, folder: str) -> bool:
-        """Whether an exception could match something in the folder, judged by its part before any wildcard for /."""
-        for tokens in self._exceptions:
-            head = next(((*tokens[:at], "*") for at, token in enumerate(tokens) if _may_match_slash(token)), tokens)
-            slashes = [at for at, token in enumerate(head) if token == "/"][folder.count("/") :]
-            if _compiled(head[: slashes[0]] if slashes else head).match(f"{folder}/"):
-                return True
-        return False
+        """Whether an exception could match something in the folder."""
+        return any(self._line_of[at].startswith("!") for at in self._after(folder))
+
+    def needs_every_exception(self, path: str) -> bool:
+        """Whether an exception includes the path, and only buildx is sure to apply it.
+
+        The other builders enter an excluded folder only if an exception starts with its very name.
+        """
+        line = self._deciding_line(path) if self._exceptions else ""
+        if not line.startswith("!"):
+            return False
+        folders = [path[:at] for at, sign in enumerate(path) if sign == "/"]
+        unnamed = (name for name in folders if not any(text.startswith(f"{name}/") for text in self._exceptions))
+        return bool(_UNPORTABLE_EXCEPTION.search(line)) or any(map(self.excludes, unnamed))
+
+    def _deciding_line(self, path: str) -> str:
+        """The last line that matches the path, or a folder above it."""
+        matched = [at for at in self._after(path) if self._states[at] is _MATCHED]
+        return self._line_of[max(matched)] if matched else ""
+
+    def _after(self, path: str) -> frozenset[int]:
+        return functools.reduce(self._next, f"{path}/", self._start)
+
+    def _after_character(self, places: frozenset[int], character: str) -> frozenset[int]:
+        states = self._states
+        return self._with_skips(at + states[at].advance for at in places if states[at].takes.match(character))
+
+    def _with_skips(self, places: Iterable[int]) -> frozenset[int]:
+        found, pending = set(), list(places)
+        while pending:
+            if (at := pending.pop()) not in found:
+                found.add(at)
+                pending += [at + skip for skip in self._states[at].skips]
+        return frozenset(found)
 
 
-def _may_match_slash(token: str) -> bool:
-    """Whether the token is ** or a class such as [^x], which can stand for the slash between two names."""
-    return token.startswith("**") or bool(token.startswith("[") and re.match(token, "/"))
+def _pattern(line: str) -> str:
+    return posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
 
 
-@functools.cache
-def _compiled(tokens: tuple[str, ...]) -> re.Pattern[str]:
-    """Translate a pattern into an expression that matches a path with a final slash, and all that is below it."""
+def _states_of(pattern: str) -> list[_State]:
+    """Translate a pattern into states that match a path with a final slash, and all that is below it."""
     # For Docker, ** is any text only at the end, or at the start before plain text. Elsewhere it is whole folders.
-    is_suffix = re.fullmatch(r"\*\*[^*?\[\]\\]*", "".join(tokens))
-    parts: list[str] = []
-    # Where in `parts` the latest * and ** are.
-    last_star: int | None = None
-    last_folders: int | None = None
-    for at, token in enumerate(tokens):
-        # Where the next wildcard can make up for it, the first match of the one before is final. Otherwise the time
-        # would grow exponentially with their number. Python 3.9 has no atomic groups, so a lookahead stands in.
-        start = last_star if token == "*" else last_folders if token[:2] == "**" and tokens[at - 1][-1] == "/" else None
-        if start is not None:
-            parts[start:] = [f"(?=(?P<g{at}>{''.join(parts[start:])}))(?P=g{at})"]
-        if token == "*":
-            last_star = len(parts)
-        elif token.startswith("**"):
-            last_star, last_folders = None, len(parts)
-        elif _may_match_slash(token):
-            last_star = last_folders = None
-        is_any_text = token == "**" and (is_suffix or at == len(tokens) - 1)
-        parts.append(".*" if is_any_text else _WILDCARDS.get(token, token if token[0] == "[" else re.escape(token[-1])))
-    return re.compile(f"{''.join(parts)}/", re.DOTALL)
+    is_suffix = re.fullmatch(r"\*\*[^*?\[\]\\]*", pattern)
+    tokens, states = _TOKEN.findall(pattern), []
+    for number, token in enumerate(tokens, 1):
+        if token == "**" and (is_suffix or number == len(tokens)):
+            states.append(_ANY_TEXT)
+        else:
+            states += _WILDCARDS.get(token) or [_State(re.compile(token if token[0] == "[" else re.escape(token[-1])))]
+    return [*states, _State(_SLASH), _MATCHED]

@@ -1,4 +1,4 @@
-"""Put an image into a repository under a tag made from its content, unless that tag is there."""
+"""Put an image into a repository under a tag made from its content, unless that tag has it already."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 from ..clouds.change_log import ChangeLog
 from ..errors import Failure, InvalidArguments
+from ..kube.objects import Object, dig, mappings
 from . import references
 from .build_context import BuildContext
-from .tools import Builder, Skopeo
+from .tools import Builder, Recipe, Skopeo
 
+TAG_LABEL = "windlass.cluster/tag"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm/v7", "i686": "386"}
 
 
@@ -33,25 +35,28 @@ class Image:
 
 @dataclass(frozen=True)
 class ImageBuild:
+    """A build of a context. Two builds never have one digest, so a label says which tag an image was built for."""
+
     context: BuildContext
     platform: str
     arguments: dict[str, str]
-    find_builder: Callable[[], Builder]
+    builder: Builder
 
     def publish(self, skopeo: Skopeo, change_log: ChangeLog) -> Image:
-        content = self.context.digest()
+        content, repository = self.context.digest(), skopeo.repository.address
         tag = _tag(content, self.platform, self.arguments)
-        target = f"{skopeo.repository.address}:{tag}"
-        digest = skopeo.digest_if_any(target)
-        if digest is None:
-            builder = self.find_builder()
-            digest = change_log.change(
-                f"build and push {target}", lambda _action: self._make(builder, content, skopeo, target), "create"
-            )
-        return Image(skopeo.repository.address, tag, digest)
+        found = skopeo.digest_if_any(f"{repository}:{tag}")
+        if found:
+            labels = dig(skopeo.config(f"{repository}@{found}", self.platform), "config", "Labels") or {}
+            # What 0.1.0 and 0.2.0 built has no such label.
+            if labels.get(TAG_LABEL, tag) == tag:
+                return Image(repository, tag, found)
+        self.builder.require()
+        action = f"build and push {repository}:{tag}"
+        return Image(repository, tag, _put(change_log, action, found, lambda: self._make(skopeo, content, tag, found)))
 
-    def _make(self, builder: Builder, content: str, skopeo: Skopeo, target: str) -> str:
-        copy = self.context.copy_to(skopeo.temp_dir / "context")
+    def _make(self, skopeo: Skopeo, content: str, tag: str, replaced: str | None) -> str:
+        builder, copy = self.builder, self.context.copy_to(skopeo.temp_dir / "context")
         if copy.digest() != content:
             raise Failure("ContextChanged", f"Files in {self.context.root} changed while they were read. Run again.")
         dockerfile, archive = skopeo.temp_dir / "Dockerfile", skopeo.temp_dir / "image.tar"
@@ -59,8 +64,8 @@ class ImageBuild:
         text = " ".join([copy.dockerfile, *self.arguments.values()])
         if bases := references.mentioned(references.host(skopeo.repository.address), text):
             builder = builder.with_login(skopeo.login_file(), bases, self.platform, skopeo.verify)
-        builder.build(dockerfile, copy.root, self.platform, self.arguments, archive)
-        return skopeo.push(archive, target)
+        builder.build(Recipe(dockerfile, copy.root, self.platform, self.arguments, {TAG_LABEL: tag}), archive)
+        return skopeo.push(archive, f"{skopeo.repository.address}:{tag}", replaced)
 
 
 @dataclass(frozen=True)
@@ -72,17 +77,41 @@ class ImageMirror:
 
     def publish(self, skopeo: Skopeo, change_log: ChangeLog) -> Image:
         repository, reference = references.split(self.source)
-        original = skopeo.digest(reference)
+        original, manifest = skopeo.manifest(reference)
         pinned, tag = f"{repository}@{original}", _tag(original, self.platform)
         target = f"{skopeo.repository.address}:{tag}"
-        digest = skopeo.digest_if_any(target)
-        if digest is None:
-            # skopeo copies an image that has one platform, whichever was asked for.
-            if self.platform and not f"{self.platform}/".startswith(f"{skopeo.platform_of(pinned, self.platform)}/"):
-                raise Failure("NotFound", f"{self.source} has no image for {self.platform}.")
-            action = f"copy {pinned} to {target}"
-            digest = change_log.change(action, lambda _action: skopeo.mirror(pinned, target, self.platform), "create")
-        return Image(skopeo.repository.address, tag, digest or (None if self.platform else original))
+        wanted = _digests_for(self.platform, manifest) if self.platform and "manifests" in manifest else [original]
+        found = skopeo.digest_if_any(target)
+        if found in wanted:
+            return Image(skopeo.repository.address, tag, found)
+        # skopeo copies an image that has one platform, whichever was asked for.
+        if self.platform and not (wanted and _is_for(self.platform, skopeo.config(pinned, self.platform))):
+            raise Failure("NotFound", f"{self.source} has no image for {self.platform}.")
+        action = f"copy {pinned} to {target}"
+        digest = _put(change_log, action, found, lambda: skopeo.mirror(pinned, target, found, self.platform))
+        if digest and digest not in wanted:
+            advice = "Another writer may have moved the tag, or skopeo before 1.6 has converted the image."
+            raise Failure("RegistryError", f"{target} is {digest} after the copy, and not {wanted[0]}. {advice}")
+        return Image(skopeo.repository.address, tag, digest or (wanted[0] if len(wanted) == 1 else None))
+
+
+def _put(change_log: ChangeLog, action: str, replaced: str | None, write: Callable[[], str]) -> str | None:
+    """Write a tag. If another image has it, that stays in the repository under its digest, which the action names."""
+    if replaced:
+        return change_log.change(f"{action}, in place of {replaced}", lambda _action: write())
+    return change_log.change(action, lambda _action: write(), "create")
+
+
+def _digests_for(platform: str, index: Object) -> list[str]:
+    """The images of an index from which skopeo would pick. Without the variant that is asked for, it takes another."""
+    entries = [entry for entry in mappings(index["manifests"]) if _is_for(platform, entry.get("platform") or {})]
+    variant = "".join(platform.split("/")[2:])
+    exact = [entry for entry in entries if variant and entry["platform"].get("variant") == variant]
+    return [entry["digest"] for entry in exact or entries]
+
+
+def _is_for(platform: str, described: Object) -> bool:
+    return platform.split("/")[:2] == [described.get("os"), described.get("architecture")]
 
 
 def own_platform() -> str:

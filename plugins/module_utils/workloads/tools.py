@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ import re
 import shutil
 import subprocess
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from .. import programs
 from ..clouds.platform import Repository
 from ..errors import ExternalError, Failure, ReplyLost, unless_not_found
 from ..http.retry import Deadline
-from ..kube.objects import dig
-from ..text import clip, hide
-from . import references
+from ..kube.objects import Object, dig
+from ..text import clip, hide, mask
+from . import dockerignore, references
 
 BUILDERS = ("buildah", "podman", "docker")
 _CLEANUP_SECONDS = 60
@@ -32,7 +33,11 @@ _INSUFFICIENT_SCOPE = "requested access to the resource is denied"
 _SKOPEO_ERRORS = {
     "Unauthorized": ("unauthorized|authentication required|denied|forbidden", "Check the name and the login."),
     "UnexpectedReply": (r"parsing HTTP 404 response|StatusCode: 404", _CHECK_THE_ADDRESS),
-    "NotFound": ("manifest unknown|name unknown|(artifact|repository|image) not found", "Check the name and tag."),
+    # Quay says the last of a tag that it once had.
+    "NotFound": (
+        "manifest unknown|name unknown|(artifact|repository|image|unknown:) not found|was deleted or has expired",
+        "Check the name and tag.",
+    ),
     "TLSError": (
         "x509|HTTP response to HTTPS",
         "Trust its CA on this host. For plain HTTP, start registry with http://, or list a source in registries.conf.",
@@ -42,18 +47,44 @@ _SKOPEO_ERRORS = {
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """What a builder is told."""
+
+    dockerfile: Path
+    context: Path
+    platform: str
+    arguments: dict[str, str]
+    labels: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Builder:
-    program: str
+    """Builds a context into an archive, with buildah, podman or docker."""
+
+    candidates: tuple[str, ...]
     timeout: float
     variables: dict[str, str] = field(default_factory=dict)
 
-    @classmethod
-    def find(cls, wanted: str | None, timeout: float) -> Builder:
-        candidates = [wanted] if wanted else BUILDERS
-        program = next(filter(shutil.which, candidates), None)
-        if program is None:
-            raise _missing(" or ".join(candidates))
-        return cls(program, timeout)
+    @functools.cached_property
+    def program(self) -> str:
+        """The first candidate that is installed. That there is none matters only once something has to be built."""
+        return next(filter(shutil.which, self.candidates), self.candidates[0])
+
+    @functools.cached_property
+    def dialect(self) -> dockerignore.Dialect:
+        if self.program != "docker":
+            return dockerignore.BUILDAH
+        if not shutil.which("docker") or b"--load" in self._docker_usage:
+            return dockerignore.BUILDX
+        return dockerignore.EARLY_BUILDKIT if b"--secret" in self._docker_usage else dockerignore.LEGACY_DOCKER
+
+    @functools.cached_property
+    def _docker_usage(self) -> bytes:
+        return _run(["docker", "build", "--help"], self.timeout, "build_timeout", self.variables).stdout
+
+    def require(self) -> None:
+        if not shutil.which(self.program):
+            raise _missing(" or ".join(self.candidates))
 
     def with_login(self, login: Path | None, bases: list[str], platform: str, verify: bool) -> Builder:
         """A builder that can use the base images on the target's host, and still has the user's own logins."""
@@ -69,32 +100,31 @@ class Builder:
             _run(command, self.timeout, "build_timeout", {**variables, **builder.variables})
         return builder
 
-    def build(self, dockerfile: Path, context: Path, platform: str, arguments: dict[str, str], archive: Path) -> None:
+    def build(self, recipe: Recipe, archive: Path) -> None:
         name = f"localhost/windlass-build:{uuid.uuid4().hex}"
-        options = [f"--file={dockerfile}", f"--platform={platform}", f"--tag={name}"]
-        options += [f"--build-arg={key}={value}" for key, value in arguments.items()]
+        options = [f"--file={recipe.dockerfile}", f"--platform={recipe.platform}", f"--tag={name}"]
+        options += [f"--build-arg={key}={value}" for key, value in recipe.arguments.items()]
+        options += [f"--label={key}={value}" for key, value in recipe.labels.items()]
         if self.program != "docker":
             # In their own format, the others ignore SHELL and HEALTHCHECK.
             options.append("--format=docker")
-        elif b"--load" in _run(["docker", "build", "--help"], self.timeout, "build_timeout", self.variables).stdout:
+        elif b"--load" in self._docker_usage:
             # Most of buildx's drivers keep the image to themselves without it. The legacy builder refuses it.
             options.append("--load")
         is_buildah = self.program == "buildah"
         try:
-            self._run("build", *options, str(context))
-            self._run(
-                *(("push", name, f"docker-archive:{archive}") if is_buildah else ("save", "-o", str(archive), name))
-            )
+            self._run(["build", *options, str(recipe.context)], _spellings(recipe.arguments.values()))
+            self._run(["push", name, f"docker-archive:{archive}"] if is_buildah else ["save", "-o", str(archive), name])
         finally:
             # Where layers were cached, they stay for the next build.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 programs.run([self.program, "rmi", *([] if is_buildah else ["--no-prune"]), name], _CLEANUP_SECONDS)
 
-    def _run(self, *arguments: str) -> None:
+    def _run(self, arguments: list[str], hidden: Collection[str] = ()) -> None:
         done = _run([self.program, *arguments], self.timeout, "build_timeout", self.variables)
         if done.returncode:
             lines = [line for output in (done.stdout, done.stderr) for line in _text(output).splitlines()[-8:]]
-            tail = "".join(f"\n  {_shortened(line)}" for line in lines if line.strip())
+            tail = "".join(f"\n  {_shortened(mask(line, hidden))}" for line in lines if line.strip())
             raise Failure("BuildFailed", f"`{self.program} {arguments[0]}` failed. Its last lines:{tail}")
 
 
@@ -109,47 +139,51 @@ class Skopeo:
     copy_timeout: float
     warn: Callable[[str], None]
 
-    def digest(self, reference: str) -> str:
-        manifest = self._inspect(reference, "--raw")
+    def manifest(self, reference: str) -> tuple[str, Object]:
+        """The digest and the content of an image's manifest, or of the index of its platforms."""
+        raw = self._inspect(reference, "--raw")
         with contextlib.suppress(ValueError):
-            if dig(json.loads(manifest), "schemaVersion"):
-                return f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+            if dig(manifest := json.loads(raw), "schemaVersion"):
+                return f"sha256:{hashlib.sha256(raw).hexdigest()}", manifest
         raise Failure("UnexpectedReply", f"Cannot look up {reference}: the reply is no manifest. {_CHECK_THE_ADDRESS}")
 
     def digest_if_any(self, reference: str) -> str | None:
         """None if the tag is missing, or if only a push can tell whether its repository is missing or forbidden."""
         try:
-            return unless_not_found(lambda: self.digest(reference)) if self.repository.exists else None
+            return unless_not_found(lambda: self.manifest(reference)[0]) if self.repository.exists else None
         except ExternalError as error:
             if _INSUFFICIENT_SCOPE not in error.explanation:
                 raise
         self.warn(f"{self.repository.address} is taken to be new: the registry refuses to show it to this login.")
         return None
 
-    def platform_of(self, reference: str, preferred: str) -> str:
-        config = json.loads(self._inspect(reference, "--config", *_platform_options(preferred)))
-        return f"{config.get('os')}/{config.get('architecture')}"
+    def config(self, reference: str, platform: str) -> Object:
+        """An image's configuration. `platform` picks one from an index, and otherwise has no effect."""
+        return dict(json.loads(self._inspect(reference, "--config", *_platform_options(platform))))
 
-    def push(self, archive: Path, target: str) -> str:
-        return self._copy(f"push {target}", f"docker-archive:{archive}", target)
+    def push(self, archive: Path, target: str, replaced: str | None) -> str:
+        return self._copy(f"push {target}", f"docker-archive:{archive}", target, replaced)
 
-    def mirror(self, source: str, target: str, platform: str | None) -> str:
+    def mirror(self, source: str, target: str, replaced: str | None, platform: str | None) -> str:
         options = [*self._registry_options(source, "src-"), *(_platform_options(platform) if platform else ["--all"])]
-        return self._copy(f"copy {source} to {target}", f"docker://{source}", target, *options)
+        # Otherwise skopeo compresses layers and converts formats as it sees fit. It has the option from version 1.6.
+        if b"--preserve-digests" in _run(["skopeo", "copy", "--help"], self.request_timeout, "request_timeout").stdout:
+            options.append("--preserve-digests")
+        return self._copy(f"copy {source} to {target}", f"docker://{source}", target, replaced, *options)
 
     def _inspect(self, reference: str, *options: str) -> bytes:
         arguments = ["inspect", *options, *self._registry_options(reference, ""), f"docker://{reference}"]
         return self._run(f"look up {reference}", arguments, self.request_timeout, "request_timeout")
 
-    def _copy(self, action: str, source: str, target: str, *options: str) -> str:
+    def _copy(self, action: str, source: str, target: str, replaced: str | None, *options: str) -> str:
+        """Return the new digest. `replaced` is the one that the target has now."""
         written = self.temp_dir / "digest"
         arguments = ["copy", "--quiet", f"--digestfile={written}", *options, *self._registry_options(target, "dest-")]
         try:
             self._run(action, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
         except Failure as failure:
-            if failure.reason in ("Unreachable", "Timeout", "RegistryError") and (
-                digest := self._landed(target, failure)
-            ):
+            may_have_landed = failure.reason in ("Unreachable", "Timeout", "RegistryError")
+            if may_have_landed and (digest := self._landed(target, failure)) and digest != replaced:
                 return digest
             raise
         return written.read_text().strip()
@@ -236,6 +270,12 @@ def _run(
         return programs.run(command, timeout, variables)
     except subprocess.TimeoutExpired:
         raise Failure("Timeout", f"`{command[0]} {command[1]}` did not end in {timeout:g} s ({limit}).") from None
+
+
+def _spellings(values: Iterable[str]) -> set[str]:
+    """How a line of output can show the values: line by line, with their words as a shell joins them, or quoted."""
+    plain = {text.strip() for value in values for text in (value, *value.splitlines(), " ".join(value.split()))}
+    return plain | {json.dumps(text, ensure_ascii=False)[1:-1] for text in plain}
 
 
 def _shortened(line: str) -> str:

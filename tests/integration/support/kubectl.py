@@ -1,11 +1,15 @@
 """The tests' own view of the cluster, through kubectl, so that the product is never its own witness."""
 
 import contextlib
+import ipaddress
 import json
 import os
 import shutil
 import subprocess
 import time
+from urllib.parse import urlsplit
+
+import pytest
 
 from tests.lab.settings import CACHE, PROGRAMS
 
@@ -16,6 +20,13 @@ def eventually(probe, seconds=90):
         assert time.monotonic() < deadline, "what the test waited for did not happen"
         time.sleep(pause := min(pause * 2, 0.4))
     return outcome
+
+
+def address_for_the_lab(kubeconfig, server):
+    """This end of the link, where the lab's node and API server reach a server of the tests."""
+    if not kubeconfig.with_name("restart").exists():
+        pytest.skip("Only the project's own lab can reach a server of the tests.")
+    return str(ipaddress.ip_address(urlsplit(server).hostname) - 1)
 
 
 class Kubectl:

@@ -1,17 +1,15 @@
 """Real image registries, and the settings with which the builders run anywhere."""
 
 import contextlib
-import ipaddress
 import json
 import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 
-from tests.integration.support.kubectl import eventually
+from tests.integration.support.kubectl import address_for_the_lab, eventually
 from tests.lab import image
 from tests.lab.settings import REGISTRY
 
@@ -89,10 +87,7 @@ def running(folder, address="127.0.0.1", private=False):
 
 @contextlib.contextmanager
 def for_the_lab(folder, kubeconfig, server):
-    if not kubeconfig.with_name("restart").exists():
-        pytest.skip("Only the project's own lab can pull from a registry of the tests.")
-    this_end_of_the_link = ipaddress.ip_address(urlsplit(server).hostname) - 1
-    with running(folder, this_end_of_the_link) as registry:
+    with running(folder, address_for_the_lab(kubeconfig, server)) as registry:
         settings = kubeconfig.with_name("registries") / registry.host
         settings.mkdir(parents=True, exist_ok=True)
         (settings / "hosts.toml").write_text(f'server = "{registry.url}"\n[host."{registry.url}"]\n')
