@@ -40,7 +40,7 @@ from ..module_utils.netbird.expose.exposure import ClusterSide, Exposure
 from ..module_utils.netbird.expose.identity import Identity
 from ..module_utils.netbird.expose.services import listed_services
 from ..module_utils.netbird.reconciler import Reconciler
-from ..module_utils.netbird.steps import Step, independent_steps
+from ..module_utils.steps import Step, independent_steps
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {

@@ -75,6 +75,7 @@ options:
   identity:
     description:
       - What the pods may do in the cloud. It needs that cloud's adapter in O(auth). Leaving it out revokes it.
+      - On V(eks), a Deployment's pod that got no credentials is replaced, and a Job's fails the task.
       - For V(eks), C(managed_policies) is a list of ARNs and C(statements) a list of IAM policy statements.
       - For V(gke), C(roles) is a list of roles in the project, and C(service_account) the address of a service
         account to act as.
@@ -140,7 +141,7 @@ actions: {description: What was changed in the cloud., returned: always, type: l
 created: {description: Each new object in the form C(Deployment shop/web)., returned: always, type: list, elements: str}
 updated: {description: The changed and the recreated ones., returned: always, type: list, elements: str}
 unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
-pruned: {description: The deleted ones., returned: always, type: list, elements: str}
+pruned: {description: The deleted ones and the replaced pods., returned: always, type: list, elements: str}
 diagnosis:
   description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
   returned: when the wait fails

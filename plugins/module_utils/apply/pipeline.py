@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Optional
 
 from ..errors import Failure, InvalidManifest
@@ -31,11 +31,24 @@ from .rollback import Rollback
 Previews = dict[Optional[int], Change]
 
 
+@dataclass(frozen=True)
+class ExtraSteps:
+    """What a module does between the pipeline's steps, in check mode too."""
+
+    # Once the dry runs have passed.
+    before_writing: Callable[[], None] = lambda: None
+    # With the dry runs of the stage's objects.
+    before_stage: Callable[[list[Change]], None] = lambda _previews: None
+    # In place of the pipeline's own wait.
+    wait: Callable[[], None] | None = None
+
+
 class Pipeline:
     """Applies manifests as the context's options say, and adds each object's change to the context's report."""
 
-    def __init__(self, context: ApplyContext) -> None:
+    def __init__(self, context: ApplyContext, extra: ExtraSteps = ExtraSteps()) -> None:
         self._context = context
+        self._extra = extra
         self._session, self._options, self._report = context.session, context.options, context.report
         self._consumers = Consumers(context)
         self._hooks: list[Ref] = []
@@ -43,21 +56,20 @@ class Pipeline:
     def apply(
         self,
         manifests: list[Manifest],
-        before_writing: Callable[[], None] = lambda: None,
         gaps: SourceGaps = SourceGaps(),  # noqa: B008 - it is frozen
     ) -> None:
-        """Run all the steps. `before_writing` is called once the dry runs have passed, in check mode too."""
+        """Run all the steps."""
         context, options, check_mode = self._context, self._options, self._session.check_mode
         with context.using_apply_set():
             plan = self._plan(manifests)
             applier = Applier(context, plan)
             previews = self._preview(applier, plan) if options.dry_run_first or check_mode else {}
-            before_writing()
+            self._extra.before_writing()
             if options.restart_consumers:
                 self._consumers.mark(list(previews.values()) or self._preview_for_restarts(applier, plan))
             try:
                 self._write(applier, plan, previews)
-                context.wait(self._report.changes, options.goal, self._consumers.restart(self._report.changes))
+                (self._extra.wait or self._restart_and_wait)()
             except Failure as failure:
                 self._point_out_old_job(failure)
                 positions = {planned.ref: planned.position for planned in plan}
@@ -70,6 +82,9 @@ class Pipeline:
                 raise
             if context.apply_set and options.prune:
                 prune(context, context.apply_set, gaps, self._hooks)
+
+    def _restart_and_wait(self) -> None:
+        self._context.wait(self._report.changes, self._options.goal, self._consumers.restart(self._report.changes))
 
     def _plan(self, manifests: list[Manifest]) -> list[Planned]:
         """Resolve the manifests that the label selector lets through, and add the ApplySet label and config hashes."""
@@ -151,6 +166,7 @@ class Pipeline:
         # So that each preview is freed once its object is written.
         del coming
         for stage in in_stages(rest, keep_order=not self._options.staged):
+            self._extra.before_stage([previews[planned.position] for planned in stage if planned.position in previews])
             context.for_each(stage, write)
 
     def _add(self, planned: Planned, change: Change) -> None:

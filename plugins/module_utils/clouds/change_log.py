@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ..errors import Failure, InvalidArguments, ReplyLost
+from ..errors import ApiError, Failure, InvalidArguments, ReplyLost
 from ..http.retry import Deadline
 from ..plan import Action, PlanTarget
 
@@ -17,7 +17,10 @@ SHARED = "windlass-shared"
 
 @dataclass
 class ChangeLog:
-    """Makes and records each write. `tags` are the user's, for what is created."""
+    """Makes and records each write. `tags` are the user's, for what is created.
+
+    `before_changing_rights` is called before each real write that changes what pods may do.
+    """
 
     check_mode: bool
     timeout: float
@@ -25,6 +28,7 @@ class ChangeLog:
     tags: dict[str, str] = field(default_factory=dict)
     has_attempted_write: bool = False
     entries: dict[str, Action] = field(default_factory=dict)
+    before_changing_rights: Callable[[], None] = field(default=lambda: None)
 
     def __post_init__(self) -> None:
         if reserved := [key for key in self.tags if key.lower().startswith("windlass")]:
@@ -41,14 +45,28 @@ class ChangeLog:
         self.entries[action] = effect
         return outcome
 
-    def retry_on_conflict(self, step: Callable[[], Outcome]) -> Outcome:
-        """Repeat `step` after a lost reply or a conflict. It must read first, and write only what is missing."""
+    def change_rights(self, action: str, write: Callable[[str], Outcome], effect: Action = "update") -> Outcome | None:
+        if not self.check_mode:
+            self.before_changing_rights()
+        return self.change(action, write, effect)
+
+    def retry_on_conflict(
+        self, step: Callable[[], Outcome], may_be_lag: Callable[[ApiError], bool] = lambda _error: False
+    ) -> Outcome:
+        """Repeat `step` after a lost reply or a conflict. It must read first, and write only what is missing.
+
+        `may_be_lag` picks the errors of a server that has not heard of something new yet, which are repeated too.
+        """
         deadline = Deadline(self.timeout)
         while True:
             try:
                 return step()
             except Failure as failure:
-                if not (isinstance(failure, ReplyLost) or failure.reason == "Conflict") or not deadline.pause():
+                is_lag = isinstance(failure, ApiError) and may_be_lag(failure)
+                if not (is_lag or isinstance(failure, ReplyLost) or failure.reason == "Conflict"):
+                    raise
+                if not deadline.pause():
+                    failure.msg += f" Tried for {self.timeout:g} s (request_timeout)."
                     raise
 
     def missing_tags(self, present: dict[str, str]) -> dict[str, str]:

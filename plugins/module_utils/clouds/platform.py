@@ -10,6 +10,7 @@ from typing import Any
 from ..cluster.connection import Connection
 from ..cluster.settings import Settings
 from ..errors import Failure, InvalidArguments, ReplyLost
+from ..kube.objects import Object
 from .change_log import ChangeLog
 
 
@@ -33,7 +34,8 @@ class ServiceAccount:
 class CloudIdentity:
     """Who the pods will be, and what they need for it. Nothing is written before `grant` is called.
 
-    `propagation_delay` is the seconds that a changed grant takes to come into effect.
+    `propagation_delay` is the seconds that a changed grant takes to come into effect. Where a cloud puts the
+    credentials into a pod as it is admitted, `has_credentials` tells whether a pod got them.
     """
 
     principal: str
@@ -42,6 +44,7 @@ class CloudIdentity:
     annotations: dict[str, str] = field(default_factory=dict)
     node_selector: dict[str, str] = field(default_factory=dict)
     propagation_delay: float = 0
+    has_credentials: Callable[[Object], bool] | None = None
 
 
 @dataclass(frozen=True)

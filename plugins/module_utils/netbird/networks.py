@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import ApiError, Failure, InvalidArguments
 from ..kube.objects import Object
+from ..steps import independent_steps
 from ..text import some
 from . import clashes
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, NetBirdAccount, ids_of
@@ -17,7 +18,6 @@ from .addresses import resource_address
 from .links import holders
 from .reconciler import PENDING_ID, PartStep, Reconciler, ResourceSpec, as_given, given, over_stored, refuse_empty
 from .routes import MAX_METRIC, check_metric
-from .steps import independent_steps
 
 _NEW_RESOURCE: Object = {"name": "", "description": "", "address": "", "enabled": True, "groups": []}
 _NEW_ROUTER: Object = {"peer": "", "peer_groups": [], "metric": MAX_METRIC, "masquerade": True, "enabled": True}

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..apply.context import ApplyContext
 from ..apply.delete import Deleter
 from ..apply.options import declarative_options
-from ..apply.pipeline import Pipeline
+from ..apply.pipeline import ExtraSteps, Pipeline
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
-from ..errors import ApiError, Failure
+from ..errors import ApiError, Failure, InvalidArguments
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests.load import Manifest
 from ..parallel import in_parallel
 from ..wait.options import WaitOptions
-from ..write.report import Report
+from ..write.report import Change, Report
 from ..write.writer import Attempt
-from .manifests import IDENTITY, WorkloadManifests, kind_of
+from .identity_record import IdentityRecord
+from .manifests import IDENTITY, WorkloadManifests, kind_of, pod_template_in
+from .pod_credentials import PodCredentials
 
 _KINDS = {
     name: APIResource(api_version, name, f"{name.lower()}s", namespaced=True)
@@ -51,6 +55,7 @@ class App:
             foreground_deletion=params["wait"],
         )
         self._context = ApplyContext(session, choices, report)
+        self._record = IdentityRecord(session, self._account)
 
     def deploy(self) -> dict[str, Any]:
         """Apply the app's objects, grant or revoke its cloud identity, and return its principal and addresses."""
@@ -63,42 +68,75 @@ class App:
         objects = [manifests.service_account(), self._workload(manifests, live[kind])]
         if params["port"]:
             objects.append(manifests.service(self._load_balancer(live["Service"])))
-
-        def resolve_identity() -> None:
-            if identity:
-                self._grant(identity, kind)
-            elif _has_identity(live["ServiceAccount"]):
-                self._revoke_marked()
-            elif live["ServiceAccount"] is None:
-                revoke_if_any(self._platform, self._account, self._change_log, is_expected=False, is_quiet=True)
-
-        Pipeline(self._context).apply([Manifest("options", obj, inline=True) for obj in objects], resolve_identity)
+        if identity:
+            steps = self._granting(identity, kind)
+        else:
+            steps = ExtraSteps(partial(self._revoke, self._had_identity(live["ServiceAccount"]), is_quiet=True))
+        Pipeline(self._context, steps).apply([Manifest("options", obj, inline=True) for obj in objects])
         service = self._client.get(self._ref("Service")) if params["port"] else None
         return {"principal": identity and identity.principal, **self._addresses(service)}
 
     def remove(self) -> None:
         """Delete the app's objects, and then revoke its cloud identity."""
-        had_identity = _has_identity(self._client.get(self._ref("ServiceAccount")))
-        Deleter(self._context).delete([])
+        had_identity = self._had_identity(self._client.get(self._ref("ServiceAccount")))
         if had_identity:
-            self._revoke_marked()
-        else:
-            revoke_if_any(self._platform, self._account, self._change_log, self._params["identity"] is not None)
+            # A namespace that is being deleted takes no new object, and that must not keep the grant.
+            with contextlib.suppress(ApiError):
+                self._record.create()
+        is_expected = had_identity or self._params["identity"] is not None
+        try:
+            Deleter(self._context).delete([])
+        except Failure as failure:
+            # A pod that does not end loses its rights all the same. An app that may not be deleted keeps them.
+            if failure.reason == "Timeout":
+                self._revoke(is_expected)
+            raise
+        self._revoke(is_expected)
 
-    def _grant(self, identity: CloudIdentity, kind: str) -> None:
-        """Grant, and wait for a change to take effect. A Deployment's pod can try again, but a Job's runs once."""
-        identity.grant()
-        delay = identity.propagation_delay
-        if kind != "Deployment" and delay > 0 and self._change_log.entries and not self._change_log.check_mode:
+    def _granting(self, identity: CloudIdentity, kind: str) -> ExtraSteps:
+        check = identity.has_credentials
+        credentials = PodCredentials(self._context, self._ref(kind), check) if check else None
+
+        def grant() -> None:
+            self._change_log.before_changing_rights = self._record.create
+            identity.grant()
+
+        def before_stage(previews: list[Change]) -> None:
+            for preview in previews:
+                if preview.ref.kind == kind and not self._change_log.check_mode:
+                    self._await_grant(identity, preview, credentials)
+                    self._record.delete()
+
+        return ExtraSteps(grant, before_stage, credentials.wait if credentials else None)
+
+    def _await_grant(self, identity: CloudIdentity, preview: Change, credentials: PodCredentials | None) -> None:
+        """Wait for a changed grant to take effect. A Deployment's pod can try again, but a Job's runs once."""
+        workload, is_deployment = preview.after or {}, preview.ref.kind == "Deployment"
+        if not is_deployment:
+            self._await_propagation(identity)
+        may_start_pods = (preview.changed or self._record.exists) and dig(workload, "spec", "replicas") != 0
+        if credentials and may_start_pods and not credentials.await_admission(workload) and is_deployment:
+            self._await_propagation(identity)
+
+    def _await_propagation(self, identity: CloudIdentity) -> None:
+        if self._record.exists and (delay := identity.propagation_delay) > 0:
             self._progress(f"waiting {delay:g} s for the cloud to apply the grant (identity.propagation_delay)")
             time.sleep(delay)
 
-    def _revoke_marked(self) -> None:
-        if not self._platform.has_identities:
-            self._change_log.warn(
-                f"{self._account.name} had a cloud identity. To revoke it, use auth with state: absent."
+    def _revoke(self, is_expected: bool, is_quiet: bool = False) -> None:
+        revoke_if_any(self._platform, self._account, self._change_log, is_expected, is_quiet)
+        self._record.delete()
+
+    def _had_identity(self, service_account: Object | None) -> bool:
+        """Whether the cluster has a record of a grant. Only the cloud's adapter can revoke that."""
+        is_marked = dig(service_account, "metadata", "annotations", IDENTITY) is not None
+        if (is_marked or self._record.exists) and not self._platform.has_identities:
+            record = f"the annotation {IDENTITY} of {self._ref('ServiceAccount')}" if is_marked else self._record.ref
+            raise InvalidArguments(
+                f"{self._account.name} has a cloud identity, which would stay granted. To revoke it, give the cloud's "
+                f"adapter in auth. To keep the grant, first remove {record}."
             )
-        self._platform.revoke_identity(self._account, self._change_log)
+        return is_marked or self._record.exists
 
     def _ref(self, kind: str) -> Ref:
         return self._client.ref(_KINDS[kind], self._params["namespace"], self._params["name"])
@@ -113,7 +151,7 @@ class App:
     def _workload(self, manifests: WorkloadManifests, live: Object | None) -> Object:
         """The manifest to apply. Pods that lack the identity's node selector get it only with another change."""
         identity, replicas = manifests.identity, self._params["replicas"]
-        live_selector = dig(_pod_template(live), "spec", "nodeSelector") or {}
+        live_selector = dig(pod_template_in(live), "spec", "nodeSelector") or {}
         if live and identity and not identity.node_selector.items() <= live_selector.items():
             without = replace(manifests, identity=replace(identity, node_selector={})).workload(replicas)
             if self._keeps_pod_template(without, live):
@@ -130,7 +168,7 @@ class App:
             if error.reason != "Invalid":
                 raise
             return False
-        return _pod_template(applied) == _pod_template(live)
+        return pod_template_in(applied) == pod_template_in(live)
 
     def _load_balancer(self, live: Object | None) -> LoadBalancer:
         if self._params["service_type"] != "LoadBalancer":
@@ -155,7 +193,7 @@ class App:
 def revoke_if_any(
     platform: Platform, account: ServiceAccount, change_log: ChangeLog, is_expected: bool, is_quiet: bool = False
 ) -> None:
-    """Revoke what an interrupted run may have granted. A user without identities may be forbidden to look."""
+    """Revoke what the cloud has, also if the cluster has no record of it. Only then may a look be forbidden."""
     try:
         platform.revoke_identity(account, change_log)
     except ApiError as error:
@@ -163,12 +201,3 @@ def revoke_if_any(
             raise
         if not is_quiet:
             change_log.warn(f"If {account.name} had a cloud identity, it stays. {error.msg}")
-
-
-def _pod_template(workload: Object | None) -> Object | None:
-    template: Object | None = dig(dig(workload, "spec", "jobTemplate") or workload, "spec", "template")
-    return template
-
-
-def _has_identity(service_account: Object | None) -> bool:
-    return dig(service_account, "metadata", "annotations", IDENTITY) is not None

@@ -30,6 +30,10 @@ def kind_of(params: dict[str, Any]) -> str:
     return "Job" if params["schedule"] is None else "CronJob"
 
 
+def pod_template_in(workload: Object | None) -> Object:
+    return dig(dig(workload, "spec", "jobTemplate") or workload, "spec", "template") or {}
+
+
 @dataclass(frozen=True)
 class WorkloadManifests:
     params: dict[str, Any]

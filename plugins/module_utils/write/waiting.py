@@ -29,6 +29,7 @@ def wait_for_changes(
     wait_options: WaitOptions,
     changes: list[Change],
     restarted: Sequence[Change] = (),
+    on_round: Callable[[], None] = lambda: None,
 ) -> None:
     """The `restarted` workloads must be ready, whatever the goal. In check mode there is nothing to wait for."""
     report.duration = report.duration or 0
@@ -47,7 +48,8 @@ def wait_for_changes(
             [
                 Target(ref.resource, ref.namespace, ref.name, goal=wanted, uid=uid)
                 for ref, uid, wanted in targets.values()
-            ]
+            ],
+            on_round,
         )
     finally:
         report.duration += waiter.duration

@@ -1,4 +1,4 @@
-"""AWS: moto, plus what it lacks. That is Pod Identity, a cluster and a registry that exist, and checking a token."""
+"""AWS: moto, plus what it lacks: Pod Identity, IAM's limit and short pages, a real cluster and registry, and tokens."""
 
 import base64
 import calendar
@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 import botocore.session
 import yaml
 from botocore.validate import validate_parameters
+from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import create_backend_app
 
 from tests.integration.clouds.stand_in import Cloud
@@ -22,6 +23,7 @@ from tests.integration.support.manual import examples
 REGION, ACCOUNT = "eu-west-2", "123456789012"
 KEY_ID, SECRET_KEY, SESSION_TOKEN = "AKIDFORTHELAB", "planted-aws-secret", "planted-aws-session"
 _CODES = {403: "AccessDeniedException", 404: "ResourceNotFoundException", 409: "ResourceInUseException"}
+MAX_MANAGED_POLICIES = 10
 _moto = functools.cache(create_backend_app)
 
 
@@ -104,8 +106,10 @@ class Amazon(Cloud):
         code = _CODES.get(status, "Throttling" if status == 429 else "ServiceUnavailable")
         if _service(call) == "iam":
             code = "DeleteConflict" if (status, self.operation(call)) == (409, "DeleteRole") else code
-            error = f"<Error><Code>{code}</Code><Message>refused here</Message></Error>"
-            return status, f"<ErrorResponse>{error}</ErrorResponse>".encode()
+            if status == 404:
+                role = dict(parse_qsl(call.body.decode()))["RoleName"]
+                return _iam_error(status, "NoSuchEntity", f"The role with name {role} cannot be found.")
+            return _iam_error(status, code, "refused here")
         return status, {"__type": code, "message": "refused here"}, ("x-amzn-ErrorType", code)
 
     def answer(self, call, operation):
@@ -115,7 +119,11 @@ class Amazon(Cloud):
                 return self.refusal(call, reply)
             validate_parameters(reply, self.eks.meta.service_model.operation_model(operation).output_shape)
             return 200, reply
-        service = _service(call)
+        service, form = _service(call), dict(parse_qsl(call.body.decode()))
+        if operation in ("ListAttachedRolePolicies", "ListRolePolicies"):
+            return self._page(operation, form)
+        if operation == "AttachRolePolicy" and len(self.attached(form["RoleName"])) >= MAX_MANAGED_POLICIES:
+            return _iam_error(409, "LimitExceeded", f"Cannot exceed quota for PoliciesPerRole: {MAX_MANAGED_POLICIES}")
         host = "iam.amazonaws.com" if service == "iam" else f"{service}.{REGION}.amazonaws.com"
         headers = {name: value for name, value in call.headers.items() if name != "Host"}
         client = _moto(service).test_client()
@@ -124,6 +132,28 @@ class Amazon(Cloud):
             errors = [header for header in reply.headers if header[0].lower() == "x-amzn-errortype"]
             return reply.status_code, reply.data, *errors
         return 200, self._made_real(reply.text, operation)
+
+    def attached(self, role):
+        return sorted(_moto_role(role).managed_policies)
+
+    def policies(self, count):
+        document = json.dumps({"Version": "2012-10-17", "Statement": self.identity["statements"]})
+        names = [f"{self.name}-{number:02}" for number in range(count)]
+        return [self.iam.create_policy(PolicyName=name, PolicyDocument=document)["Policy"]["Arn"] for name in names]
+
+    def _page(self, operation, form):
+        """IAM may send fewer items than it has, and then says that the list is truncated. Here it sends one."""
+        role, start = _moto_role(form["RoleName"]), int(form.get("Marker", 0))
+        if role is None:
+            return _iam_error(404, "NoSuchEntity", f"The role with name {form['RoleName']} cannot be found.")
+        if operation == "ListRolePolicies":
+            key, items = "PolicyNames", sorted(role.policies)
+        else:
+            key, items = "AttachedPolicies", [f"<PolicyArn>{arn}</PolicyArn>" for arn in sorted(role.managed_policies)]
+        members = "".join(f"<member>{item}</member>" for item in items[start : start + 1])
+        more = f"<IsTruncated>true</IsTruncated><Marker>{start + 1}</Marker>" if items[start + 1 :] else ""
+        result = f"<{key}>{members}</{key}>{more or '<IsTruncated>false</IsTruncated>'}"
+        return 200, f"<Response><{operation}Result>{result}</{operation}Result></Response>".encode()
 
     def _made_real(self, text, operation):
         if self.registry:
@@ -146,6 +176,8 @@ class Amazon(Cloud):
         account = {key: {**dict(parse_qsl(target.query)), **body}.get(key) for key in ("namespace", "serviceAccount")}
         same = [found for found in self.associations.values() if account.items() <= found.items()]
         if operation == "ListPodIdentityAssociations":
+            if "nextToken" not in target.query:
+                return {"associations": [], "nextToken": "more"}
             return {"associations": [{"associationId": found["associationId"], **account} for found in same]}
         if operation == "CreatePodIdentityAssociation":
             number = f"a-{uuid.uuid4().hex[:17]}"
@@ -173,6 +205,17 @@ def presigned(token):
     assert "=" not in encoded
     url = urlsplit(base64.urlsafe_b64decode(f"{encoded}==").decode())
     return url.netloc, dict(parse_qsl(url.query))
+
+
+def _iam_error(status, code, message):
+    return (
+        status,
+        f"<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>".encode(),
+    )
+
+
+def _moto_role(name):
+    return next((role for role in iam_backends[ACCOUNT]["aws"].roles.values() if role.name == name), None)
 
 
 def _service(call):

@@ -7,7 +7,9 @@ import pytest
 
 from tests.integration.clouds.amazon import Amazon
 from tests.integration.clouds.google import Google
+from tests.integration.clouds.webhook import installed
 from tests.integration.support.http_server import serving
+from tests.integration.support.kubectl import address_for_the_lab
 from tests.integration.support.proxy import FaultProxy, Tunnel
 from tests.k3s.stand_in import certificates
 
@@ -51,6 +53,12 @@ def _served(kind):
 
 
 amazon, google = _served(Amazon), _served(Google)
+
+
+@pytest.fixture
+def webhook(amazon, kubectl, admin, access):
+    with installed(amazon, kubectl, address_for_the_lab(admin.kubeconfig, access.server)) as running:
+        yield running
 
 
 @pytest.fixture(params=["amazon", "google"])

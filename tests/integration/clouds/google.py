@@ -18,7 +18,14 @@ from tests.integration.support.manual import examples
 
 PROJECT, NUMBER, ZONE, REGION = "harbour", "4711", "europe-west2-b", "europe-west2"
 ROBOTS = [f"robot-{number}@{PROJECT}.iam.gserviceaccount.com" for number in (1, 2)]
-_ROLES = "pubsub.viewer storage.objectViewer iam.workloadIdentityUser serviceusage.serviceUsageViewer"
+_POOL = rf"{PROJECT}\.svc\.id\.goog"
+# The forms in the description of Binding.members. A subject has at most 127 bytes.
+_MEMBER = re.compile(
+    rf"(user|serviceAccount):[^@]+@[^@]+|deleted:serviceAccount:.+\?uid=\d+|serviceAccount:{_POOL}\[[^/]+/[^/]+\]"
+    rf"|principal://iam\.googleapis\.com/projects/{NUMBER}/locations/global/workloadIdentityPools/{_POOL}"
+    r"/subject/(?=.{1,127}$)ns/[^/]+/sa/[^/]+"
+)
+_ROLES = "owner viewer pubsub.viewer storage.objectViewer iam.workloadIdentityUser serviceusage.serviceUsageViewer"
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 
@@ -109,6 +116,8 @@ class Google(Cloud):
             reply = self._resources(verb[1], name, query, body or {})
         if isinstance(reply, int):
             return self.refusal(call, reply)
+        if isinstance(reply, tuple):
+            return reply
         descriptions.check(api, method["response"], reply)
         return 200, reply
 
@@ -132,15 +141,45 @@ class Google(Cloud):
         assert policy["version"] == 3
         if policy["etag"] != self.policies[name]["etag"]:
             return 409
-        conditional = [binding["role"] for binding in policy["bindings"] if "condition" in binding]
-        if any(role.removeprefix("roles/") not in _ROLES.split() for role in conditional):
+        if any(binding["role"].removeprefix("roles/") not in _ROLES.split() for binding in policy["bindings"]):
             return 400
+        for member in (member for binding in policy["bindings"] for member in binding["members"]):
+            assert _MEMBER.fullmatch(member), member
+            email = member.removeprefix("serviceAccount:")
+            if email in ROBOTS and email not in self.policies:
+                return self.refusal(None, 400, f"Service account {email} does not exist.")
+        assert all(binding["members"] for binding in policy["bindings"])
         self.policies[name] = {**policy, "etag": _etag()}
         return self.policies[name]
 
-    def bind(self, resource, role, member):
-        self.policies[resource]["bindings"].append({"role": role, "members": [member]})
+    def bind(self, resource, role, member, **condition):
+        """Google keeps one binding for each role and condition, and a member once in it."""
+        bindings = self.policies[resource]["bindings"]
+        found = next(
+            (each for each in bindings if (each["role"], each.get("condition", {})) == (role, condition)), None
+        )
+        if found is None:
+            bindings.append(found := {"role": role, "members": [], **({"condition": condition} if condition else {})})
+        found["members"] = sorted({*found["members"], member})
         self.policies[resource]["etag"] = _etag()
+
+    def delete_account(self, email):
+        del self.policies[email]
+        renamed = {f"serviceAccount:{email}": f"deleted:serviceAccount:{email}?uid=123"}
+        for binding in self.policies[PROJECT]["bindings"]:
+            binding["members"] = [renamed.get(member, member) for member in binding["members"]]
+
+    def create_account(self, email):
+        self.policies[email] = {"etag": _etag(), "bindings": []}
+
+    def conditions(self):
+        """With any in a policy, `gcloud add-iam-policy-binding` fails in a script unless it has --condition."""
+        bindings = [binding for policy in self.policies.values() for binding in policy["bindings"]]
+        return [binding["condition"]["title"] for binding in bindings if "condition" in binding]
+
+    def rights(self):
+        """The grants without the principals that no pod can be: Kubernetes allows no dot in a namespace's name."""
+        return [grant for grant in self.grants() if not re.search(r"/subject/ns/[^/]*\.", grant[2])]
 
     def _artifacts(self, verb, name, query, body):
         if verb == "operations.get":

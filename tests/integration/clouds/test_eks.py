@@ -1,9 +1,10 @@
 import json
 import subprocess
 
+import botocore.session
 import pytest
 
-from tests.integration.clouds.amazon import ACCOUNT, KEY_ID, REGION, SECRET_KEY, presigned
+from tests.integration.clouds.amazon import ACCOUNT, KEY_ID, MAX_MANAGED_POLICIES, REGION, SECRET_KEY, presigned
 from tests.lab import environment
 
 pytestmark = pytest.mark.clouds
@@ -65,11 +66,7 @@ def test_mistakes_name_their_cause(call, amazon):
 
 def test_the_role_has_exactly_what_was_asked_for(call, kubectl, amazon):
     iam, (statement,) = amazon.iam, amazon.identity["statements"]
-    document = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
-    first, second = (
-        iam.create_policy(PolicyName=f"{amazon.name}-{number}", PolicyDocument=document)["Policy"]["Arn"]
-        for number in (1, 2)
-    )
+    first, second = amazon.policies(2)
     results = call(
         amazon.app(identity={"managed_policies": [first], "statements": [statement]}),
         amazon.app(identity={"managed_policies": [first], "statements": [{**statement, "Action": ["s3:GetObject"]}]}),
@@ -122,3 +119,69 @@ def test_a_role_is_deleted_once_iam_sees_that_its_policies_are_gone(call, amazon
     amazon.inject("DeleteRole$", 409, times=2)
     assert call(amazon.app(identity=amazon.identity), amazon.app(state="absent")).changed == [True, True]
     assert amazon.grants() == []
+
+
+def role_in(result):
+    return result["principal"].rpartition("/")[2]
+
+
+def test_policies_are_swapped_at_the_limit_and_across_pages(call, amazon):
+    policies = amazon.policies(MAX_MANAGED_POLICIES + 2)
+    first, swapped = (amazon.app(identity={"managed_policies": part}) for part in (policies[:-2], policies[2:]))
+    results = call(first, first, swapped, swapped)
+    assert results.changed == [True, False, True, False]
+    assert amazon.attached(role_in(results[0])) == policies[2:]
+    call(amazon.app(state="absent"))
+    assert amazon.grants() == []
+
+
+def test_a_misspelt_policy_fails_at_once_and_takes_nothing_away(call, amazon):
+    (policy,) = amazon.policies(1)
+    role = role_in(call.one(amazon.app(identity={"managed_policies": [policy]})))
+    amazon.calls.clear()
+    result = call.one(amazon.app(identity={"managed_policies": [f"{policy}x"]}, fails=True))
+    assert (result["reason"], amazon.calls.count("AttachRolePolicy")) == ("NotFound", 1)
+    assert result["msg"].endswith(f"still has {policy}.")
+    assert amazon.attached(role) == [policy]
+
+
+def test_a_refused_removal_does_not_hold_back_the_others(call, amazon):
+    policies = amazon.policies(2)
+    role = role_in(call.one(amazon.app(identity={"managed_policies": policies, **amazon.identity})))
+    amazon.inject("DeletePodIdentityAssociation", 403)
+    amazon.inject("DetachRolePolicy", 403)
+    result = call.one(amazon.app(fails=True))
+    assert (result["reason"], result["changed"], len(result["msg"].splitlines())) == ("Forbidden", True, 2)
+    assert (amazon.attached(role), amazon.iam.list_role_policies(RoleName=role)["PolicyNames"]) == (policies[:1], [])
+    call(amazon.app())
+    assert amazon.grants() == []
+
+
+def test_a_new_role_is_waited_for(call, amazon):
+    amazon.inject("AttachRolePolicy", 404)
+    amazon.inject("GetRole$", None)
+    amazon.inject("GetRole$", 404)
+    for operation in ("ListAttachedRolePolicies", "PutRolePolicy"):
+        amazon.inject(operation, 404)
+    app = amazon.app(identity={"managed_policies": amazon.policies(1), **amazon.identity})
+    assert call(app, app).changed == [True, False]
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [{"targetRoleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"}, {"disableSessionTags": True}],
+    ids=["target role", "no session tags"],
+)
+def test_an_association_is_restored_even_if_botocore_does_not_know_the_setting(call, amazon, drift):
+    model = botocore.session.Session().get_service_data("eks")
+    del model["shapes"]["PodIdentityAssociation"]["members"]["targetRoleArn"]
+    call.write("models/eks/2017-11-01/service-2.json", json.dumps(model))
+    app = {"identity": {}, "environment": {**amazon.env, "AWS_DATA_PATH": str(call.folder / "models")}}
+    call(amazon.app(**app))
+    (association,) = amazon.associations.values()
+    association.update(drift, tags={**association["tags"], "cost": "shop"})
+    results = call(amazon.app(**app, check_mode=True), amazon.app(**app), amazon.app(**app))
+    assert results.changed == [True, True, False]
+    assert results[0]["actions"] == results[1]["actions"]
+    (restored,) = amazon.associations.values()
+    assert (restored.keys() & drift.keys(), restored["tags"]) == (set(), association["tags"])

@@ -5,8 +5,10 @@ import math
 
 import pytest
 
+from tests.integration.clouds.amazon import Amazon
 from tests.integration.support import registries
 from tests.integration.support.helm import HelmCli, write_chart
+from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import task
 
@@ -16,6 +18,15 @@ pytestmark = pytest.mark.clouds
 @pytest.fixture
 def app(cloud):
     return functools.partial(cloud.app, identity=cloud.identity)
+
+
+@pytest.fixture
+def job(request, cloud, app):
+    """A Job whose grant takes 3 s."""
+    if isinstance(cloud, Amazon):
+        request.getfixturevalue("webhook")
+    identity = {**cloud.identity, "propagation_delay": 3}
+    return functools.partial(app, kind="Job", replicas=None, command="true", identity=identity, wait=False)
 
 
 def test_the_life_of_an_identity(play_locally, kubectl, cloud, app):
@@ -149,13 +160,59 @@ def test_a_gateways_answer_is_neither_absence_nor_success(call, cloud, app):
     assert results.changed == [False, False, False, True, False]
 
 
-def test_a_job_starts_once_its_grant_is_in_effect(call, kubectl, cloud, app):
-    delayed = functools.partial(app, identity={**cloud.identity, "propagation_delay": 3}, wait=False)
-    job = functools.partial(delayed, name="report", kind="Job", replicas=None, command="true")
-    results = call(delayed(), job(check_mode=True), job(), job())
+def test_a_job_starts_once_its_grant_is_in_effect(call, kubectl, cloud, app, job):
+    results = call(app(name="api"), job(check_mode=True), job(), job())
     assert results.changed == [True, True, True, False]
-    assert cloud.is_in_effect_for(kubectl.get("job", "report"), propagation=3)
+    assert cloud.is_in_effect_for(kubectl.get("job", "web"), propagation=3)
     assert results.stderr.count("for the cloud to apply") == 1
+    assert kubectl.names("configmaps") == ["applyset-workload-api", "applyset-workload-web"]
+
+
+@pytest.mark.parametrize("has_identity_next", [True, False])
+def test_the_run_after_one_that_was_killed_in_the_wait(call, play_in_worker, kubectl, cloud, job, has_identity_next):
+    call(job(identity=None))
+    running = play_in_worker.start(job(identity={**cloud.identity, "propagation_delay": 600}), env=cloud.env)
+    eventually(lambda: "for the cloud to apply" in running.stderr or running.process.poll())
+    running.kill()
+    assert cloud.grants()
+    if has_identity_next:
+        results = call(job())
+        assert (results[0]["actions"], results.stderr.count("waiting 3 s for the cloud")) == ([], 1)
+    else:
+        cloud.inject(cloud.identity_reads, 403, times=math.inf)
+        results = call(job(identity=None, fails=True), job(identity=None, auth=None, fails=True))
+        cloud.reset()
+        assert results.reasons == ["Forbidden", "InvalidArguments"]
+        assert call.one(job(identity=None))["actions"]
+        assert cloud.grants() == []
+    assert kubectl.names("configmaps") == ["applyset-workload-web"]
+
+
+def test_a_grant_without_a_record_in_the_cluster_is_revoked_too(call, kubectl, cloud, app):
+    call(app())
+    kubectl("annotate", "sa", "web", "windlass.cluster/identity-")
+    assert call.one(app(identity=None))["actions"]
+    assert cloud.grants() == []
+
+
+def test_no_removal_succeeds_while_the_grant_stays(call, kubectl, cloud, app):
+    call(app())
+    results = call(*(app(state=state, identity=None, auth=None, fails=True) for state in ("present", "absent")))
+    assert (results.changed, kubectl.names("deployments")) == ([False, False], ["web"])
+    assert "give the cloud's adapter" in results[0]["msg"]
+    cloud.inject(cloud.identity_reads, 403, times=math.inf)
+    assert call(*[app(state="absent", identity=None, fails=True)] * 2).reasons == ["Forbidden"] * 2
+    cloud.reset()
+    call(app(state="absent", identity=None))
+    assert cloud.grants() == kubectl.names("configmaps") == []
+
+
+def test_an_object_that_does_not_go_does_not_keep_the_grant(call, kubectl, cloud, app):
+    call(app())
+    kubectl.patch("deployment", "web", {"metadata": {"finalizers": ["example.com/hold"]}})
+    result = call.one(app(state="absent", wait_timeout=1, fails=True))
+    kubectl.patch("deployment", "web", {"metadata": {"finalizers": None}})
+    assert (result["reason"], cloud.grants()) == ("Timeout", [])
 
 
 def test_helm_reaches_the_cluster_and_the_environments_host_gets_no_token(call, kubectl, cloud, proxy, tmp_path):

@@ -1,9 +1,10 @@
 import functools
+import hashlib
 import math
 
 import pytest
 
-from tests.integration.clouds.google import NUMBER, PROJECT, ROBOTS
+from tests.integration.clouds.google import NUMBER, PROJECT, ROBOTS, ZONE
 from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import task
@@ -31,7 +32,7 @@ def test_only_our_own_grants_are_revoked(call, kubectl, google):
     google.inject("setIamPolicy", lambda: google.bind(PROJECT, "roles/owner", "user:meanwhile@example.com"))
     assert call.one(google.app(identity={"roles": [VIEWER, READER]}))["principal"] == principal
     theirs = [(PROJECT, "roles/owner", "user:meanwhile@example.com"), (PROJECT, VIEWER, principal)]
-    assert google.grants() == [*theirs, (PROJECT, VIEWER, principal), (PROJECT, READER, principal)]
+    assert (google.rights(), google.conditions()) == ([*theirs, (PROJECT, READER, principal)], [])
     call(google.app(state="absent"))
     assert google.grants() == theirs
 
@@ -39,16 +40,65 @@ def test_only_our_own_grants_are_revoked(call, kubectl, google):
 def test_workloads_share_and_change_service_accounts(call, kubectl, google):
     first, second = ({"roles": [VIEWER], "service_account": robot} for robot in ROBOTS)
     call(google.app(identity=first), google.app(name="api", identity=first), google.app(identity=second))
-    users = [(resource, member) for resource, _role, member in google.grants() if resource != PROJECT]
+    users = [(resource, member) for resource, _role, member in google.rights() if resource != PROJECT]
     assert users == [
         (robot, f"serviceAccount:{PROJECT}.svc.id.goog[{kubectl.namespace}/{name}]")
         for robot, name in zip(ROBOTS, ("api", "web"))
     ]
     assert kubectl.get("sa", "web")["metadata"]["annotations"]["iam.gke.io/gcp-service-account"] == ROBOTS[1]
-    del google.policies[ROBOTS[1]]
+    google.delete_account(ROBOTS[1])
     call(google.app(state="absent"))
     assert (PROJECT, VIEWER, f"serviceAccount:{ROBOTS[0]}") in google.grants()
-    assert ROBOTS[1] not in str(google.grants())
+    assert "robot-2" not in str(google.grants())
+    call(google.app(name="api", state="absent"))
+    assert google.grants() == []
+
+
+def test_a_grant_to_a_new_account_of_the_same_name_is_not_ours(call, google):
+    member = f"serviceAccount:{ROBOTS[0]}"
+    app = google.app(identity={"roles": [VIEWER, READER], "service_account": ROBOTS[0]})
+    call(app)
+    google.delete_account(ROBOTS[0])
+    google.create_account(ROBOTS[0])
+    google.bind(PROJECT, VIEWER, member)
+    assert call(app, app).changed == [True, False]
+    assert [grant[1:] for grant in google.rights() if grant[0] == PROJECT] == [(VIEWER, member), (READER, member)]
+    call(google.app(state="absent"))
+    assert google.grants() == [(PROJECT, VIEWER, member)]
+
+
+@pytest.mark.parametrize("next_state", ["present", "absent"])
+def test_the_conditional_bindings_of_earlier_releases_are_migrated(call, kubectl, google, next_state):
+    job = functools.partial(google.app, kind="Job", replicas=None, command="true", wait=False)
+    call(job(identity={**google.identity, "propagation_delay": 0}))
+    rights, member = google.rights(), f"serviceAccount:{ROBOTS[0]}"
+    parts = f"{PROJECT}/{ZONE}/{google.name}/{kubectl.namespace}/web"
+    mark = {"title": f"windlass-{hashlib.sha256(parts.encode()).hexdigest()[:16]}", "description": "web"}
+    always, never = (f'request.time {sign} timestamp("2000-01-01T00:00:00Z")' for sign in "><")
+    for policy in google.policies.values():
+        policy["bindings"] = []
+    for grant in rights:
+        google.bind(*grant, **mark, expression=always)
+    google.bind(PROJECT, "roles/serviceusage.serviceUsageViewer", member, **mark, expression=never)
+    google.bind(PROJECT, READER, member, title="theirs", expression=always)
+    task = functools.partial(job, identity=google.identity, state=next_state)
+    results = call(task(check_mode=True), task(), task())
+    assert results.changed == [True, True, False]
+    assert results[0]["actions"] == results[1]["actions"]
+    assert google.conditions() == ["theirs"]
+    if next_state == "present":
+        assert (results[1]["updated"], "for the cloud to apply" in results.stderr) == ([], False)
+        assert google.rights() == sorted([*rights, (PROJECT, READER, member)])
+        call(task(state="absent"))
+    assert google.grants() == [(PROJECT, READER, member)]
+
+
+def test_a_new_service_account_is_waited_for(call, google):
+    del google.policies[ROBOTS[0]]
+    google.inject("serviceAccounts.getIamPolicy", None, times=2)
+    google.inject("serviceAccounts.getIamPolicy", lambda: google.create_account(ROBOTS[0]))
+    google.inject("projects.setIamPolicy", google.refusal(None, 400, f"Service account {ROBOTS[0]} does not exist."), 2)
+    assert call(*[google.app(identity=google.identity)] * 2).changed == [True, False]
 
 
 def test_the_users_annotations_win(call, kubectl, google):
@@ -76,11 +126,10 @@ def test_mistakes_name_their_cause(call, google):
         "does not exist": google.info(auth={**google.auth, "cluster": "other"}, fails=True),
         "was not found": with_key("/nowhere"),
         "not a valid json": with_key(call.write("broken.json", "{")),
-        "basic role": google.app(identity={"roles": ["roles/editor"]}, fails=True),
         "full names": google.app(identity={"roles": ["pubsub.viewer"]}, fails=True),
         "grant roles/none": google.app(identity={"roles": ["roles/none"]}, fails=True),
         "account's address": google.app(identity={"service_account": "a/../b"}, fails=True),
-        f"policy of {missing}": google.app(identity={"service_account": missing}, fails=True),
+        f"policy of {missing}": google.app(identity={"service_account": missing}, request_timeout=2, fails=True),
     }
     for words, result in zip(cases, call(*cases.values())):
         assert words in result["msg"]
@@ -91,15 +140,13 @@ def test_mistakes_name_their_cause(call, google):
 
 
 def test_a_forbidden_service_account_is_not_taken_for_a_missing_one(call, google):
-    google.inject("serviceAccounts.getIamPolicy", None, times=2)
+    call(google.app(identity=google.identity))
     google.inject("serviceAccounts.getIamPolicy", 403, times=math.inf)
-    results = call(
-        google.app(identity={"service_account": f"nobody@{PROJECT}.iam.gserviceaccount.com"}, fails=True),
-        google.app(identity=google.identity),
-        google.app(state="absent", fails=True),
-    )
-    assert results.reasons == ["NotFound", None, "Forbidden"]
-    assert {resource for resource, _role, _member in google.grants()} == {PROJECT, ROBOTS[0]}
+    assert call(*[google.app(state="absent", fails=True)] * 2).reasons == ["Forbidden"] * 2
+    assert [resource for resource, _role, _member in google.rights()] == [ROBOTS[0]]
+    google.reset()
+    call(google.app(state="absent"))
+    assert google.grants() == []
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "Job"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -48,6 +49,7 @@ class Aws:
             raise InvalidArguments("auth needs region, because neither the AWS profile nor AWS_REGION gives one.")
         self._session.set_config_variable("region", self.region)
         self._session.set_config_variable("sts_regional_endpoints", "regional")
+        self._session.register("after-call.eks.DescribePodIdentityAssociation", _keep_unknown_fields)
 
     def client(self, service: str) -> Any:
         if service not in self._clients:
@@ -60,6 +62,18 @@ class Aws:
 
     def read(self, action: str, operation: str, **arguments: Any) -> Reply:
         return self._call(action, operation, arguments, writes=False)
+
+    def read_pages(self, action: str, operation: str, key: str, **arguments: Any) -> list[Any]:
+        """The items under `key` on every page. A page may be short, or even empty, and still not be the last."""
+        items, token = [], "Marker" if operation.startswith("iam.") else "nextToken"
+        while True:
+            page = self.read(action, operation, **arguments)
+            items += page[key]
+            if not page.get(token):
+                return items
+            if page[token] == arguments.get(token):
+                raise unexpected_reply(action, writes=False)
+            arguments[token] = page[token]
 
     def find(self, action: str, operation: str, **arguments: Any) -> Reply | None:
         return unless_not_found(lambda: self.read(action, operation, **arguments))
@@ -136,7 +150,13 @@ def _api_error(response: Reply, action: str) -> ApiError:
     # The lines after the first can quote the signed request, with its session token.
     message = (error.get("Message") or "").strip().partition("\n")[0]
     msg = f"Cannot {action}: AWS answered {code}: {clip(message)}".rstrip(".: ") + "."
-    return ApiError(reasons[0] if reasons else "Invalid", msg, status, message)
+    return ApiError(reasons[0] if reasons else "Invalid", msg, status, message, error)
+
+
+def _keep_unknown_fields(http_response: Any, parsed: Reply, **_context: Any) -> None:
+    """botocore drops the fields that are newer than itself, and some of those change whom a pod acts as."""
+    if "association" in parsed:
+        parsed["association"] = {**json.loads(http_response.content)["association"], **parsed["association"]}
 
 
 def tag_list(tags: dict[str, str]) -> list[dict[str, str]]:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import json
-import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ...errors import ApiError, Failure, InvalidArguments
+from ...kube.objects import Object, dig, mappings
 from ...options import validated
 from ...plan import Action
+from ...steps import independent_steps
+from ...text import some
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount, fingerprint
 from .aws import OWNER_TAG, Aws, Reply, tag_list, tags_in
 
 INLINE_POLICY = "windlass"
-# A pod that is admitted before the association has spread gets no credentials, for as long as it lives.
-ASSOCIATION_SECONDS = 5
+_TOKEN_VOLUME, _CREDENTIALS_VARIABLE = "eks-pod-identity-token", "AWS_CONTAINER_CREDENTIALS_FULL_URI"
 _IDENTITY_OPTIONS: dict[str, Any] = {
     "managed_policies": {"type": "list", "elements": "str", "default": []},
     "statements": {"type": "list", "elements": "dict", "default": []},
@@ -44,22 +47,31 @@ class PodIdentity:
         role_arn = f"arn:{partition}:iam::{aws_account}:role/{self._name}"
 
         def grant() -> None:
-            was_associated = self._own_association(role_arn) is not None
+            self._own_association(role_arn)
+            self._retry(lambda: self._ensure_role(cluster_arn, set(policies), desired["statements"] or []), policies)
+            # EKS takes some seconds to see a new role.
             self._change_log.retry_on_conflict(
-                lambda: self._ensure_role(cluster_arn, set(policies), desired["statements"])
+                lambda: self._ensure_association(role_arn),
+                lambda error: error.reason == "Invalid" and "role" in error.explanation.lower(),
             )
-            self._change_log.retry_on_conflict(lambda: self._ensure_association(role_arn))
-            if not (was_associated or self._change_log.check_mode):
-                time.sleep(ASSOCIATION_SECONDS)
 
         variables = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self._aws.region)
-        return CloudIdentity(role_arn, grant, variables, propagation_delay=desired["propagation_delay"] or 0)
+        delay = desired["propagation_delay"] or 0
+        return CloudIdentity(role_arn, grant, variables, propagation_delay=delay, has_credentials=_has_credentials)
 
     def revoke(self, with_association: bool) -> None:
         """Delete the association and the role. A deleted cluster has no associations left."""
-        if with_association:
-            self._change_log.retry_on_conflict(self._remove_association)
-        self._change_log.retry_on_conflict(self._remove_role)
+        with independent_steps() as step:
+            if with_association:
+                with step():
+                    self._change_log.retry_on_conflict(self._remove_association)
+            self._retry(self._remove_role, [])
+
+    def _retry(self, step: Callable[[], None], policies: list[str]) -> None:
+        """Repeat a step on the role while IAM does not know it everywhere. A missing policy is a mistake instead."""
+        self._change_log.retry_on_conflict(
+            step, lambda error: error.reason == "NotFound" and not any(arn in error.explanation for arn in policies)
+        )
 
     def _ensure_role(self, cluster_arn: str, policies: set[str], statements: list[Reply]) -> None:
         role, trust = self._role(), _document([self._trust_statement(cluster_arn)])
@@ -75,28 +87,54 @@ class PodIdentity:
                 action = f"restore the trust policy of {self._title}"
                 self._change(action, "update_assume_role_policy", PolicyDocument=json.dumps(trust))
             if missing := self._change_log.missing_tags(tags_in(role.get("Tags"))):
-                self._change(f"tag {self._title}", "tag_role", Tags=tag_list(missing))
+                tag = self._aws.writing("iam.tag_role", RoleName=self._name, Tags=tag_list(missing))
+                self._change_log.change(f"tag {self._title}", tag)
         self._set_permissions(role is not None, policies, statements)
 
     def _set_permissions(self, exists: bool, policies: set[str], statements: list[Reply]) -> None:
         """Give the role exactly these. It is ours alone, so whatever else it has goes."""
-        attached = self._read("list_attached_role_policies")["AttachedPolicies"] if exists else []
+        attached = self._list("list_attached_role_policies", "AttachedPolicies") if exists else []
         present = {policy["PolicyArn"] for policy in attached}
-        inline = self._read("list_role_policies")["PolicyNames"] if exists else []
-        stored = self._read("get_role_policy", PolicyName=INLINE_POLICY) if INLINE_POLICY in inline else {}
-        # Additions first, so that a refused one takes nothing from the running pods.
-        for policy in sorted(policies - present):
-            self._change(f"attach {policy} to {self._title}", "attach_role_policy", PolicyArn=policy)
-        if statements and _normalized(stored.get("PolicyDocument")) != _normalized(_document(statements)):
+        inline = self._list("list_role_policies", "PolicyNames") if exists else []
+        additions = [
+            partial(self._change, f"attach {policy} to {self._title}", "attach_role_policy", PolicyArn=policy)
+            for policy in sorted(policies - present)
+        ]
+        if statements and not (INLINE_POLICY in inline and self._has_statements(statements)):
             action, document = f"set the statements of {self._title}", json.dumps(_document(statements))
-            self._change(action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
-        for policy in sorted(present - policies):
-            self._change(f"detach {policy} from {self._title}", "detach_role_policy", "delete", PolicyArn=policy)
-        for name in inline:
-            if name != INLINE_POLICY or not statements:
-                self._change(
-                    f"delete the inline policy {name} of {self._title}", "delete_role_policy", "delete", PolicyName=name
-                )
+            put = partial(self._change, action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
+            additions.append(put)
+        surplus = sorted(present - policies), [name for name in inline if name != INLINE_POLICY or not statements]
+        # Additions come first, so that a misspelt one takes nothing from the running pods.
+        for add in additions:
+            try:
+                add()
+            except ApiError as error:
+                if not any(surplus):
+                    raise
+                if dig(error.body, "Code") != "LimitExceeded":
+                    error.msg += f" So the role still has {some([*surplus[0], *surplus[1]])}."
+                    raise
+                self._remove_policies(*surplus)
+                surplus = [], []
+                add()
+        self._remove_policies(*surplus)
+
+    def _has_statements(self, statements: list[Reply]) -> bool:
+        action = f"read the statements of {self._title}"
+        stored = self._aws.read(action, "iam.get_role_policy", RoleName=self._name, PolicyName=INLINE_POLICY)
+        return _normalized(stored["PolicyDocument"]) == _normalized(_document(statements))
+
+    def _remove_policies(self, attached: list[str], inline: list[str]) -> None:
+        with independent_steps() as step, step():
+            for policy in attached:
+                with step():
+                    action = f"detach {policy} from {self._title}"
+                    self._change(action, "detach_role_policy", "delete", PolicyArn=policy)
+            for name in inline:
+                with step():
+                    action = f"delete the inline policy {name} of {self._title}"
+                    self._change(action, "delete_role_policy", "delete", PolicyName=name)
 
     def _remove_role(self) -> None:
         role = self._role()
@@ -107,30 +145,32 @@ class PodIdentity:
             self._change(f"delete {self._title}", "delete_role", "delete")
 
     def _ensure_association(self, role_arn: str) -> None:
-        if association := self._own_association(role_arn):
+        association = self._own_association(role_arn)
+        if association and (settings := _foreign_settings(association)):
+            # An update cannot name the settings that are newer than botocore.
+            self._delete_association(association, f", which was given {' and '.join(settings)}")
+        elif association:
             if missing := self._change_log.missing_tags(association.get("tags") or {}):
                 tag = self._aws.writing("eks.tag_resource", resourceArn=association["associationArn"], tags=missing)
                 self._change_log.change(f"tag the association of {self._subject}", tag)
             return
+        kept = {key: value for key, value in (dig(association, "tags") or {}).items() if not key.startswith("aws:")}
         create = self._aws.writing(
             "eks.create_pod_identity_association",
             **self._address(),
             roleArn=role_arn,
-            tags={**self._change_log.tags, OWNER_TAG: self._owner},
+            tags={**kept, **self._change_log.tags, OWNER_TAG: self._owner},
         )
-        try:
-            self._change_log.change(f"associate {self._subject} with {self._title}", create, "create")
-        except ApiError as error:
-            # EKS takes some seconds to see a new role.
-            if error.reason == "Invalid" and "role" in error.explanation.lower():
-                error.reason = "Conflict"
-            raise
+        self._change_log.change_rights(f"associate {self._subject} with {self._title}", create, "create")
 
     def _remove_association(self) -> None:
         association = self._association()
         if association and association["roleArn"].endswith(f":role/{self._name}"):
-            delete = self._aws.writing("eks.delete_pod_identity_association", **self._reference(association))
-            self._change_log.change(f"delete the association of {self._subject}", delete, "delete")
+            self._delete_association(association)
+
+    def _delete_association(self, association: Reply, cause: str = "") -> None:
+        delete = self._aws.writing("eks.delete_pod_identity_association", **self._reference(association))
+        self._change_log.change_rights(f"delete the association of {self._subject}{cause}", delete, "delete")
 
     def _own_association(self, role_arn: str) -> Reply | None:
         association = self._association()
@@ -141,9 +181,11 @@ class PodIdentity:
 
     def _association(self) -> Reply | None:
         action = f"look up the association of {self._subject}"
-        for summary in self._aws.read(action, "eks.list_pod_identity_associations", **self._address())["associations"]:
-            found = self._aws.find(action, "eks.describe_pod_identity_association", **self._reference(summary))
-            return found and found["association"]
+        listed = self._aws.read_pages(action, "eks.list_pod_identity_associations", "associations", **self._address())
+        for summary in listed:
+            # The list may still have one that was just deleted.
+            if found := self._aws.find(action, "eks.describe_pod_identity_association", **self._reference(summary)):
+                return dict(found["association"])
         return None
 
     def _address(self) -> dict[str, str]:
@@ -174,11 +216,25 @@ class PodIdentity:
     def _is_ours(self, role: Reply) -> bool:
         return tags_in(role.get("Tags")).get(OWNER_TAG) == self._owner
 
-    def _read(self, method: str, **arguments: Any) -> Reply:
-        return self._aws.read(f"read the policies of {self._title}", f"iam.{method}", RoleName=self._name, **arguments)
+    def _list(self, method: str, key: str) -> list[Any]:
+        return self._aws.read_pages(f"read the policies of {self._title}", f"iam.{method}", key, RoleName=self._name)
 
     def _change(self, action: str, method: str, effect: Action = "update", **arguments: Any) -> None:
-        self._change_log.change(action, self._aws.writing(f"iam.{method}", RoleName=self._name, **arguments), effect)
+        write = self._aws.writing(f"iam.{method}", RoleName=self._name, **arguments)
+        self._change_log.change_rights(action, write, effect)
+
+
+def _foreign_settings(association: Reply) -> list[str]:
+    """The settings with which pods act as another role, or cannot meet our trust policy."""
+    settings = [name for name in ("targetRoleArn", "disableSessionTags", "policy") if association.get(name)]
+    return settings + (["workloadIdentityConfig"] if dig(association, "workloadIdentityConfig", "enabled") else [])
+
+
+def _has_credentials(pod: Object) -> bool:
+    """Whether EKS's webhook changed the pod. It skips the containers that the pod asks it to, but not the volume."""
+    volumes = [volume.get("name") for volume in mappings(dig(pod, "spec", "volumes"))]
+    variables = [item.get("name") for each in pod["spec"]["containers"] for item in mappings(each.get("env"))]
+    return _TOKEN_VOLUME in volumes or _CREDENTIALS_VARIABLE in variables
 
 
 def _document(statements: list[Reply]) -> Reply:

@@ -39,9 +39,9 @@ class ClusterId:
     def region(self) -> str:
         return re.sub(r"-[a-z]$", "", self.location)
 
-    def owner_id(self, *names: str) -> str:
-        """The value that marks a binding or a repository as this cluster's."""
-        return f"windlass-{fingerprint(self.project, self.location, self.cluster, *names)}"
+    def hash_of(self, *names: str) -> str:
+        """The hash that marks a grant or a repository as this cluster's."""
+        return fingerprint(self.project, self.location, self.cluster, *names)
 
     def __str__(self) -> str:
         return f"The GKE cluster {self.cluster} in {self.project}, {self.location}"
@@ -113,12 +113,9 @@ class Gke(Platform):
         return found
 
     def _workload_identity(self, account: ServiceAccount, change_log: ChangeLog) -> WorkloadIdentity:
-        condition = {
-            "title": self._cluster_id.owner_id(account.namespace, account.name),
-            "description": f"{self._cluster_id.cluster}/{account.namespace}/{account.name}",
-        }
-        projects, iam = self._api("cloudresourcemanager"), self._api("iam")
-        return WorkloadIdentity(projects, iam, self._cluster_id.project, account, condition, change_log)
+        cluster_id, projects, iam = self._cluster_id, self._api("cloudresourcemanager"), self._api("iam")
+        owner = cluster_id.hash_of(account.namespace, account.name)
+        return WorkloadIdentity(projects, iam, cluster_id.project, account, owner, change_log)
 
     def _api(self, name: str) -> GoogleClient:
         return GoogleClient(name, self._credentials, self.settings.request_timeout)
@@ -132,7 +129,7 @@ class ArtifactRegistry:
         self._name = name
         self._change_log = change_log
         self._id = repository_id(name)
-        self._owner = cluster_id.owner_id(name)
+        self._owner = f"windlass-{cluster_id.hash_of(name)}"
         self._collection = f"/v1/projects/{cluster_id.project}/locations/{cluster_id.region}/repositories"
         self._path = f"{self._collection}/{self._id}"
         self._default_uri = f"{cluster_id.region}-docker.pkg.dev/{cluster_id.project.replace(':', '/')}/{self._id}"

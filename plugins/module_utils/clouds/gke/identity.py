@@ -1,31 +1,25 @@
-"""IAM role bindings for one ServiceAccount. docs/clouds.md has the stored format.
-
-Each of our bindings has a condition that always holds, and whose title names the workload. So the record of a grant
-is the grant itself: it is written in the same request, it outlives the cluster, and nobody else's equal grant is
-ever mistaken for it.
-"""
+"""IAM role bindings for one ServiceAccount: in the project, and on the service account that it acts as."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ...errors import ApiError, Failure, InvalidArguments, unless_not_found
+from ...errors import ApiError, InvalidArguments, unless_not_found
 from ...http.client import Request
-from ...kube.objects import dig
 from ...options import validated
+from ...plan import Action
+from ...steps import Step, independent_steps
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount, unexpected_reply
 from .api import GoogleClient, Reply
+from .policy import Grant, Policy, Wanted
 
-ALWAYS, NEVER = (f'request.time {sign} timestamp("2000-01-01T00:00:00Z")' for sign in "><")
-# Bound under NEVER, it grants nothing, and records in the project which service account has a binding of ours.
-MARKER_ROLE = "roles/serviceusage.serviceUsageViewer"
 IMPERSONATION_ROLE = "roles/iam.workloadIdentityUser"
 _ACCOUNTS = "/v1/projects/-/serviceAccounts/"
-_BASIC_ROLES = ("roles/owner", "roles/editor", "roles/viewer")
 _EMAIL = re.compile(r"[-a-z0-9]+@[-a-z0-9.]+\.gserviceaccount\.com")
 _PROJECT_IN_EMAIL = re.compile(r"@([-a-z0-9]+)\.iam\.gserviceaccount\.com$")
 _IDENTITY_OPTIONS: dict[str, Any] = {
@@ -35,21 +29,18 @@ _IDENTITY_OPTIONS: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True, order=True)
-class Binding:
-    role: str
-    member: str
-    expression: str = ALWAYS
+@dataclass
+class _Resource:
+    """A project or a service account, with its policy as it was last read or written."""
 
-    @property
-    def marked_account(self) -> str | None:
-        """The service account that a marker names. A deleted one's member starts with `deleted:` instead."""
-        is_marker = self.expression == NEVER and self.member.startswith("serviceAccount:")
-        return self.member.partition(":")[2] if is_marker else None
+    api: GoogleClient
+    path: str
+    title: str
+    policy: Policy
 
 
 class WorkloadIdentity:
-    """`condition` has the title and the description of this ServiceAccount's bindings."""
+    """`owner` is the hash in this ServiceAccount's marks."""
 
     def __init__(
         self,
@@ -57,7 +48,7 @@ class WorkloadIdentity:
         iam: GoogleClient,
         project: str,
         account: ServiceAccount,
-        condition: dict[str, str],
+        owner: str,
         change_log: ChangeLog,
     ) -> None:
         self._projects = projects
@@ -65,80 +56,94 @@ class WorkloadIdentity:
         self._project = project
         self._account = account
         self._change_log = change_log
-        self._condition = condition
+        self._owner = owner
 
     def plan(self, desired: dict[str, Any], pool: str) -> CloudIdentity:
         desired = validated("identity", _IDENTITY_OPTIONS, desired)
         roles, email = desired["roles"] or [], desired["service_account"]
         for role in roles:
-            if role in _BASIC_ROLES:
-                raise InvalidArguments(f"identity.roles: the basic role {role} cannot be marked as ours. Use another.")
             if not re.fullmatch(r"((projects|organizations)/[^/]+/)?roles/[\w.]+", role):
                 raise InvalidArguments(f"identity.roles takes full names such as roles/pubsub.viewer, not {role!r}.")
         if email is not None and not _EMAIL.fullmatch(email):
             raise InvalidArguments(f"identity.service_account must be a service account's address, not {email!r}.")
-        member = f"serviceAccount:{email}" if email else self._federated_principal(pool)
-        wanted = {Binding(role, member) for role in roles} | ({Binding(MARKER_ROLE, member, NEVER)} if email else set())
-        user = f"serviceAccount:{pool}[{self._account.namespace}/{self._account.name}]"
+        namespace, name, subjects = self._account.namespace, self._account.name, self._subjects(pool)
+        member = f"serviceAccount:{email}" if email else f"{subjects}/ns/{namespace}/sa/{name}"
+        in_project = Wanted(frozenset(Grant(role, member) for role in roles), email, subjects)
+        impersonation = Grant(IMPERSONATION_ROLE, f"serviceAccount:{pool}[{namespace}/{name}]")
+        grant = partial(self._grant, in_project, Wanted(frozenset([impersonation]), subjects=subjects))
         return CloudIdentity(
             member,
-            lambda: self._reconcile(wanted, {email: {Binding(IMPERSONATION_ROLE, user)}} if email else {}),
+            lambda: self._change_log.retry_on_conflict(grant, partial(_says_missing, email)),
             {"GOOGLE_CLOUD_PROJECT": self._project},
             {"iam.gke.io/gcp-service-account": email} if email else {},
             propagation_delay=desired["propagation_delay"] or 0,
         )
 
     def revoke(self) -> None:
-        self._reconcile(set(), {})
+        def revoke() -> None:
+            project = self._read_project()
+            with independent_steps() as step:
+                self._leave_other_accounts(project, Wanted(), step)
 
-    def _reconcile(self, in_project: set[Binding], on_accounts: dict[str, set[Binding]]) -> None:
-        """Make these our only bindings. A marker is written before the binding it points to, and goes after it."""
+        self._change_log.retry_on_conflict(revoke)
 
-        def reconcile() -> None:
-            policy = self._project_policy()
-            found = {email: self._account_policy(email) for email in on_accounts}
-            for old in sorted({binding.marked_account or "" for binding in self._ours(policy)} - {"", *on_accounts}):
-                if left := unless_not_found(partial(self._account_policy, old)):
-                    self._set(self._iam, _ACCOUNTS + old, old, left, set())
-            self._set(self._projects, f"/v3/projects/{self._project}", f"project {self._project}", policy, in_project)
-            for email, bindings in on_accounts.items():
-                self._set(self._iam, _ACCOUNTS + email, email, found[email], bindings)
+    def _grant(self, in_project: Wanted, on_account: Wanted) -> None:
+        """The note of a service account is written before the grant on it."""
+        project, email = self._read_project(), in_project.account
+        if email:
+            account = self._read_account(email)
+            self._set(project, in_project, project.policy.noted_accounts - {email})
+            self._set(account, on_account)
+        with independent_steps() as step:
+            self._leave_other_accounts(project, in_project, step)
 
-        self._change_log.retry_on_conflict(reconcile)
+    def _leave_other_accounts(self, project: _Resource, in_project: Wanted, step: Step) -> None:
+        """Revoke on each noted service account that is not wanted, and then drop the notes of those that are done."""
+        still_noted = project.policy.noted_accounts - {in_project.account}
+        for email in sorted(still_noted):
+            with step():
+                if account := unless_not_found(partial(self._read_account, email)):
+                    self._set(account, Wanted())
+                still_noted.remove(email)
+        self._set(project, in_project, still_noted)
 
-    def _set(self, api: GoogleClient, path: str, resource: str, policy: Reply, wanted: set[Binding]) -> None:
-        present = self._ours(policy)
-        if present == wanted:
+    def _set(self, resource: _Resource, wanted: Wanted, still_noted: Collection[str] = ()) -> None:
+        old, new = resource.policy, resource.policy.with_only(wanted, still_noted)
+        if not new.differs_from(old):
             return
-        bindings = [binding for binding in policy.get("bindings") or [] if not self._is_ours(binding)]
-        bindings += [
-            {"role": new.role, "members": [new.member], "condition": {**self._condition, "expression": new.expression}}
-            for new in sorted(wanted)
-        ]
+        granted, revoked = new.grants - old.grants, old.grants - new.grants
+        steps = [f"grant {grant.role}" for grant in sorted(granted)]
+        steps += [f"revoke {grant.role}" for grant in sorted(revoked)]
+        steps += [f"drop our condition from {grant.role}" for grant in sorted(old.conditional_grants & new.grants)]
+        effect: Action = "delete" if revoked else "create" if granted else "update"
+        change = self._change_log.change_rights if granted or revoked else self._change_log.change
         # The etag makes the write fail if anyone has written since our read.
-        body = {"policy": {"version": 3, "etag": policy["etag"], "bindings": bindings}}
-        steps = [f"grant {_described(binding)}" for binding in sorted(wanted - present)]
-        steps += [f"revoke {_described(binding)}" for binding in sorted(present - wanted)]
-        self._change_log.change(
-            f"{', '.join(steps)} on {resource}",
-            lambda action: call(api, Request("POST", f"{path}:setIamPolicy", action, body=body), "etag"),
-            "delete" if present - wanted else "create",
+        path, body = f"{resource.path}:setIamPolicy", {"policy": new.reply}
+        written = change(
+            f"{', '.join(steps) or self._bookkeeping(old, new)} on {resource.title}",
+            lambda action: call(resource.api, Request("POST", path, action, body=body), "etag"),
+            effect,
         )
+        resource.policy = replace(new, reply=written or new.reply)
 
-    def _project_policy(self) -> Reply:
-        project, body = self._project, {"options": {"requestedPolicyVersion": 3}}
-        action = f"read the policy of project {project}"
-        request = Request("POST", f"/v3/projects/{project}:getIamPolicy", action, body=body, only_reads=True)
-        return call(self._projects, request, "etag")
+    def _bookkeeping(self, old: Policy, new: Policy) -> str:
+        verb = "add" if new.entries - old.entries else "remove"
+        return f"{verb} marks of {self._account.namespace}/{self._account.name}"
 
-    def _account_policy(self, email: str) -> Reply:
+    def _read_project(self) -> _Resource:
+        path, title = f"/v3/projects/{self._project}", f"project {self._project}"
+        body = {"options": {"requestedPolicyVersion": 3}}
+        request = Request("POST", f"{path}:getIamPolicy", f"read the policy of {title}", body=body, only_reads=True)
+        return _Resource(self._projects, path, title, Policy(call(self._projects, request, "etag"), self._owner))
+
+    def _read_account(self, email: str) -> _Resource:
         action, query = f"read the policy of {email}", {"options.requestedPolicyVersion": 3}
         request = Request("POST", f"{_ACCOUNTS}{email}:getIamPolicy", action, query, only_reads=True)
         try:
-            return call(self._iam, request, "etag")
+            return _Resource(self._iam, _ACCOUNTS + email, email, Policy(call(self._iam, request, "etag"), self._owner))
         except ApiError as error:
             if error.reason == "Forbidden" and self._is_missing(email):
-                raise Failure("NotFound", f"Cannot {action}: there is no such service account.") from None
+                error.reason, error.msg = "NotFound", f"Cannot {action}: there is no such service account."
             raise
 
     def _is_missing(self, email: str) -> bool:
@@ -150,21 +155,10 @@ class WorkloadIdentity:
                 return error.reason == "NotFound"
         return False
 
-    def _federated_principal(self, pool: str) -> str:
+    def _subjects(self, pool: str) -> str:
         request = Request("GET", f"/v3/projects/{self._project}", f"look up project {self._project}")
         numbered = call(self._projects, request, "name")["name"]
-        subject = f"subject/ns/{self._account.namespace}/sa/{self._account.name}"
-        return f"principal://iam.googleapis.com/{numbered}/locations/global/workloadIdentityPools/{pool}/{subject}"
-
-    def _is_ours(self, binding: Reply) -> bool:
-        return bool(dig(binding, "condition", "title") == self._condition["title"])
-
-    def _ours(self, policy: Reply) -> set[Binding]:
-        return {
-            Binding(binding["role"], member, binding["condition"]["expression"])
-            for binding in filter(self._is_ours, policy.get("bindings") or [])
-            for member in binding["members"]
-        }
+        return f"principal://iam.googleapis.com/{numbered}/locations/global/workloadIdentityPools/{pool}/subject"
 
 
 def call(api: GoogleClient, request: Request, *keys: str) -> Reply:
@@ -175,5 +169,7 @@ def call(api: GoogleClient, request: Request, *keys: str) -> Reply:
     return reply
 
 
-def _described(binding: Binding) -> str:
-    return f"a note of {binding.member}" if binding.expression == NEVER else binding.role
+def _says_missing(email: str | None, error: ApiError) -> bool:
+    """Whether Google does not know the service account. Of a new one it says so for a while, and each API by itself."""
+    is_refused_member = error.reason == "Invalid" and f"{email} does not exist" in error.explanation
+    return bool(email) and (is_refused_member or error.reason == "NotFound")

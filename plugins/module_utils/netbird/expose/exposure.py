@@ -14,13 +14,13 @@ from ...cluster.session import Session
 from ...errors import Failure, InvalidArguments, Unavailable
 from ...kube.objects import Object
 from ...parallel import in_parallel
+from ...steps import Step, independent_steps
 from ...task import Task
 from ...write.plan_entries import report_to_plan
 from ...write.report import Report
 from ..account import GROUPS
 from ..check_mode import CheckMode
 from ..reconciler import PENDING_ID, Reconciler
-from ..steps import Step, independent_steps
 from .grants import Grants
 from .identity import Identity
 from .mirrors import Mirrors, is_mirror

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ...errors import Failure
 from ...kube.objects import Object
+from ...steps import Step
 from ...text import some
 from .. import clashes, groups, policies
 from ..account import GROUPS, POLICIES, RESOURCES, ids_of
@@ -17,7 +18,6 @@ from ..links import references
 from ..networks import Network
 from ..policy_rules import accepting
 from ..reconciler import Reconciler
-from ..steps import Step
 from . import names
 from .identity import DESCRIPTION
 from .services import ExposedService, ListedService

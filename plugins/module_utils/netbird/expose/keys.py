@@ -8,10 +8,10 @@ from typing import Any
 
 from ...errors import Failure
 from ...kube.objects import Object
+from ...steps import Step
 from .. import setup_keys
 from ..account import SETUP_KEYS
 from ..reconciler import Reconciler
-from ..steps import Step
 
 # NetBird's clock sets the expiry, and ours may be behind it.
 _CLOCK_SKEW = timedelta(hours=12)

@@ -9,10 +9,10 @@ from typing import Any
 from ...errors import Failure
 from ...http.retry import Deadline
 from ...kube.objects import Object
+from ...steps import Step
 from ...text import some
 from ..account import ids_of
 from ..reconciler import PENDING_ID, Reconciler
-from ..steps import Step
 from .keys import RouterKeys
 from .members import RouterGroup
 from .routing_peers import RoutingPeers, has_started

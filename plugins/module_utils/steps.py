@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
-from ..errors import Failure, Unavailable
-from ..text import some
+from .errors import Failure, Unavailable
+from .text import some
 
 Step = Callable[[], AbstractContextManager[None]]
 # Each of them has used up the whole request_timeout.

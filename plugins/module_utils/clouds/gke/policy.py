@@ -1,0 +1,159 @@
+"""One workload's grants in an IAM policy, and the marks that record them. docs/clouds.md has the stored format.
+
+A mark is one more principal of the granted role: a ServiceAccount in a namespace whose name has a dot, which Kubernetes
+never allows. So it is written in the same request as the grant, outlives the cluster, and gives nobody anything.
+A condition could record a grant too, but one condition makes gcloud refuse every other script's change to the policy.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...kube.objects import dig
+from ..platform import fingerprint
+from .api import Reply
+
+# A mark in this role names a service account whose own policy has a grant of ours.
+NOTE_ROLE = "roles/serviceusage.serviceUsageViewer"
+_MARK = re.compile(r"principal://.*/subject/ns/windlass\.(?P<owner>[0-9a-f]{16})/sa/(?P<name>[-a-z0-9.]+)")
+_DELETED = re.compile(r"deleted:(serviceAccount:.+)\?uid=\d+")
+# The condition of a note in format version 1.
+_NEVER = 'request.time < timestamp("2000-01-01T00:00:00Z")'
+
+
+class Grant(NamedTuple):
+    role: str
+    member: str
+
+
+class _OwnerMark(NamedTuple):
+    """`name` is the hash of the member that has the role or, in a note, an address with a dot for its @."""
+
+    entry: Grant
+    owner: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A workload's grants, and the service account to note. `subjects` is how a principal of the pool begins."""
+
+    grants: frozenset[Grant] = frozenset()
+    account: str | None = None
+    subjects: str = ""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A policy as Google sent it, seen by the workload whose hash is `owner`."""
+
+    reply: Reply
+    owner: str
+
+    @property
+    def entries(self) -> set[Grant]:
+        """Each role and member without a condition, marks included."""
+        return _entries([binding for binding in self._bindings if not binding.get("condition")])
+
+    @property
+    def grants(self) -> set[Grant]:
+        """The grants that are in force and no marks. Those with someone else's condition are left out."""
+        return {entry for entry in self.entries if not _MARK.fullmatch(entry.member)} | self.conditional_grants
+
+    @property
+    def conditional_grants(self) -> set[Grant]:
+        """Our grants in format version 1, where the title of a condition that always holds was the mark."""
+        return _entries([each for each in self._bindings if self._has_our_title(each) and not _is_note(each)])
+
+    @property
+    def noted_accounts(self) -> set[str]:
+        notes = [binding for binding in self._bindings if self._has_our_title(binding)]
+        marked = {_account_of(mark) for mark in self._marks if mark.owner == self.owner}
+        return {account for account in (*marked, *map(_account_in, notes)) if account}
+
+    def differs_from(self, other: Policy) -> bool:
+        return (self.entries, self._conditional) != (other.entries, other._conditional)
+
+    def with_only(self, wanted: Wanted, still_noted: Collection[str] = ()) -> Policy:
+        """The policy in which the workload has just what is wanted, and its notes of the accounts in `still_noted`.
+
+        A grant without a mark is someone else's, and is neither marked nor revoked. Others go with their last mark.
+        """
+        entries = self.entries
+        marks: dict[tuple[str, str], set[_OwnerMark]] = defaultdict(set)
+        for mark in self._marks:
+            marks[mark.entry.role, mark.name].add(mark)
+
+        def marks_of(grant: Grant) -> set[_OwnerMark]:
+            return marks[grant.role, fingerprint(grant.member)]
+
+        for entry in self.entries:
+            if deleted := _DELETED.fullmatch(entry.member):
+                # The marks are of the deleted account, and must not claim a grant to a new one of its name.
+                grant = Grant(entry.role, deleted[1])
+                is_replaced = grant in wanted.grants and (marks_of(grant) or grant not in entries)
+                if is_replaced or any(mark.owner == self.owner for mark in marks_of(grant)):
+                    entries -= {entry, *(mark.entry for mark in marks_of(grant))}
+                    marks_of(grant).clear()
+        for grant in self.entries - wanted.grants:
+            if {mark.owner for mark in marks_of(grant)} == {self.owner}:
+                entries.remove(grant)
+        entries -= {
+            mark.entry for mark in self._marks if mark.owner == self.owner and _account_of(mark) not in still_noted
+        }
+        for grant in wanted.grants:
+            if marks_of(grant) or grant not in entries:
+                entries |= {grant, self._mark(wanted, grant.role, fingerprint(grant.member))}
+        if wanted.account:
+            entries.add(self._mark(wanted, NOTE_ROLE, wanted.account.replace("@", ".")))
+        kept = [each for each in self._conditional if not self._has_our_title(each) or _account_in(each) in still_noted]
+        return Policy({"version": 3, "etag": self.reply["etag"], "bindings": _bindings_of(entries) + kept}, self.owner)
+
+    def _mark(self, wanted: Wanted, role: str, name: str) -> Grant:
+        return Grant(role, f"{wanted.subjects}/ns/windlass.{self.owner}/sa/{name}")
+
+    @property
+    def _marks(self) -> list[_OwnerMark]:
+        return [
+            _OwnerMark(entry, *found.groups()) for entry in self.entries if (found := _MARK.fullmatch(entry.member))
+        ]
+
+    @property
+    def _bindings(self) -> list[Reply]:
+        return self.reply.get("bindings") or []
+
+    @property
+    def _conditional(self) -> list[Reply]:
+        return [binding for binding in self._bindings if binding.get("condition")]
+
+    def _has_our_title(self, binding: Reply) -> bool:
+        return bool(dig(binding, "condition", "title") == f"windlass-{self.owner}")
+
+
+def _entries(bindings: list[Reply]) -> set[Grant]:
+    return {Grant(binding["role"], member) for binding in bindings for member in binding.get("members") or []}
+
+
+def _bindings_of(entries: set[Grant]) -> list[Reply]:
+    members = defaultdict(list)
+    for role, member in sorted(entries):
+        members[role].append(member)
+    return [{"role": role, "members": listed} for role, listed in members.items()]
+
+
+def _account_of(mark: _OwnerMark) -> str | None:
+    return mark.name.replace(".", "@", 1) if "." in mark.name else None
+
+
+def _is_note(binding: Reply) -> bool:
+    return bool(binding["condition"]["expression"] == _NEVER)
+
+
+def _account_in(binding: Reply) -> str | None:
+    """The service account that a conditional note names. A deleted one's member starts with `deleted:` instead."""
+    kind, _colon, account = binding["members"][0].partition(":")
+    return account if _is_note(binding) and kind == "serviceAccount" else None

@@ -1,0 +1,47 @@
+"""The record, in the cluster, that a workload's cloud identity is being changed. docs/clouds.md has its format."""
+
+from __future__ import annotations
+
+from ..clouds.platform import ServiceAccount
+from ..cluster.session import Session
+from ..errors import Failure
+from ..kube.objects import CONFIG_MAP, Object, Ref, dig
+from ..manifests.ownership import FIELD_MANAGER
+from ..write.writer import Attempt, Writer
+from .manifests import SELECTOR
+
+
+class IdentityRecord:
+    """A ConfigMap that exists from before a change in the cloud until that is complete and has taken effect.
+
+    It tells the run after an interrupted one that there may be a grant to revoke, or one to wait for. The
+    ServiceAccount cannot, because it is written after the grant and deleted before the revocation.
+    """
+
+    def __init__(self, session: Session, account: ServiceAccount) -> None:
+        self._client = session.client
+        self._check_mode = session.check_mode
+        self._labels = {SELECTOR: account.name}
+        self.ref = Ref(CONFIG_MAP, account.namespace, f"windlass-identity-{account.name}")
+        self.exists = self._is_ours(self._client.get(self.ref))
+
+    def create(self) -> None:
+        metadata = {"name": self.ref.name, "labels": self._labels}
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+
+        def create(attempt: Attempt) -> Object:
+            if attempt.live and not self._is_ours(attempt.live):
+                raise Failure("NotOwned", f"{self.ref} was not made by workload. Delete it, or choose another name.")
+            return attempt.live or attempt.create(body, fieldManager=FIELD_MANAGER)
+
+        if not (self.exists or self._check_mode):
+            Writer(self._client, dry_run=False).retry_on_conflict(self.ref, create)
+            self.exists = True
+
+    def delete(self) -> None:
+        if self.exists and not self._check_mode:
+            Writer(self._client, dry_run=False).delete(self.ref, {}, self._is_ours)
+            self.exists = False
+
+    def _is_ours(self, live: Object | None) -> bool:
+        return self._labels.items() <= (dig(live, "metadata", "labels") or {}).items()
