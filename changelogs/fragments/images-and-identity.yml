@@ -1,8 +1,13 @@
 breaking_changes:
   - >-
-    container_image - uses the ignore file that the builder would, and leaves out what the builder would. With docker,
-    move the patterns of ``.containerignore`` to ``.dockerignore``. Except with buildx, an exception must name its
-    excluded folder, as in ``!src/*.py``. A folder whose image would differ is built again.
+    container_image - uses the ignore file that the builder would. A ``.containerignore`` no longer counts for docker, or
+    beside a ``Dockerfile.containerignore``, so first copy its patterns to the file that does. Check mode names the
+    files that would newly ship, and with no such file the task fails with ``AmbiguousIgnoreFile``.
+  - >-
+    container_image - except with buildx, an exception must name its excluded folder, as in ``!src/*.py``, and a sign
+    such as ``+`` needs a backslash. A folder with other such patterns is built again.
+  - >-
+    container_image - a mirror is not converted, so a registry that refuses OCI images needs a source in Docker's format.
   - >-
     workload - fails rather than drop the record of an identity that it cannot revoke. Give the cloud's adapter in
     ``auth``.
@@ -12,6 +17,7 @@ breaking_changes:
   - >-
     workload - on GKE, grants have no condition, so other scripts' ``gcloud ... add-iam-policy-binding`` works again once
     every workload has run. Do not manage a converted workload with an earlier release, which would not revoke them.
+    A grant that another tool repeats after ours now goes with the workload; to hand it over, see docs/clouds.md.
 minor_changes:
   - workload - on GKE, ``identity.roles`` takes ``roles/viewer`` and ``roles/editor``.
 security_fixes:
@@ -22,7 +28,7 @@ security_fixes:
   - container_image - a mirror whose tag was overwritten is copied again, instead of returning the other image.
   - >-
     workload - revokes what an interrupted run granted, and policies beyond IAM's first page. An association that was
-    given ``targetRoleArn`` or ``disableSessionTags`` is restored.
+    given another role, ``targetRoleArn`` or ``disableSessionTags`` is restored.
 bugfixes:
   - container_image - a tag that Quay calls deleted or expired is pushed again.
   - >-

@@ -195,7 +195,7 @@ def run(task: Task) -> Result:
 
 
 def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -> Result:
-    params, source = task.params, _source(task.params, platform)
+    params, source = task.params, _source(task, platform)
     tools.require_skopeo()
     registry, login = params["registry"], (params["registry_username"], params["registry_password"])
     if registry is None:
@@ -209,7 +209,8 @@ def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -
     return {"image": image.reference, **asdict(image)}
 
 
-def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | images.ImageMirror:
+def _source(task: Task, platform: Platform) -> images.ImageBuild | images.ImageMirror:
+    params = task.params
     target = images.checked_platform(params["platform"])
     if params["image"] is not None:
         return images.ImageMirror(references.checked(params["image"], "image"), target)
@@ -217,7 +218,7 @@ def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | i
     if params["main"] is not None:
         files = build_context.of_python_file(params, platform.entry_point)
     else:
-        files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect)
+        files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect, task.warn)
     arguments = options.strings(params["build_args"], "build_args")
     return images.ImageBuild(files, target or images.own_platform(), arguments, builder)
 

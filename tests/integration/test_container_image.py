@@ -276,8 +276,13 @@ def test_a_mirror_keeps_layers_that_are_not_compressed(call, kubectl, registry, 
     with registries.running(call.folder) as other:
         call.write("home/.config/containers/registries.conf", (registry.folder / "registries.conf").read_text())
         variables = {**registry.env, "HOME": str(call.folder / "home")}
-        results = call(*[image(image=source, registry=other.url, environment=variables)] * 2)
-    assert results.changed == [True, False]
+        mirror = image(image=source, registry=other.url, environment=variables)
+        results = call(mirror, mirror)
+        # As earlier releases mirrored it, with its layer compressed.
+        overwrite(registry, f"{results[0]['repository']}:{results[0]['tag']}", registry.busybox)
+        results += call(mirror)
+    assert results.changed == [True, False, False]
+    assert results[2]["digest"] != results[0]["digest"]
     assert results[0]["digest"] == registry.inspect(source)["Digest"] != registry.inspect(registry.busybox)["Digest"]
 
 
@@ -285,11 +290,11 @@ def test_a_failed_build_does_not_show_its_arguments(call, registry, image):
     values = {
         "TOKEN": "planted-token",
         "KEY": "planted first\nplanted   second",
-        "ODD": 'planted"quote',
+        "ODD": "planted\"one planted'two",
         "LONG": "x9" * 300,
     }
     start = f"FROM {registry.busybox}\nARG {' '.join(values)}\n"
-    steps = ['RUN echo "$TOKEN $KEY" $KEY $LONG; no-such-program', "COPY $ODD /"]
+    steps = ['RUN ls $KEY; set -x; echo "$TOKEN $ODD" $LONG; no-such-program', "COPY $ODD /"]
     build = functools.partial(image, context=".", build_args=values, fails=True)
     results = call(*(build(dockerfile=f"{start}{step}\n") for step in steps))
     assert results.reasons == ["BuildFailed"] * 2
@@ -307,6 +312,8 @@ def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
         if name == "quay" and request.method != "PUT" and not registry.tags(f"{kubectl.namespace}/quay"):
             message = "Tag 1 was deleted or has expired. To pull, revive via time machine"
             return 404, {"errors": [{"code": "TAG_EXPIRED", "message": message}]}
+        if "/push-only/blobs/sha256" in request.target and request.method == "GET":
+            return 403, {"errors": [{"code": "DENIED", "message": "not authorized to download"}]}
         if name == "stuck" and request.method == "PUT":
             return 504, b""
         if name == "hub" and request.method != "PUT" and not registry.tags(f"{kubectl.namespace}/hub"):
@@ -339,6 +346,11 @@ def test_only_a_registrys_own_answer_counts(call, kubectl, registry, image):
         other = call.one(image(name="other", context=".", dockerfile="FROM scratch\nENV A=1\n"))
         overwrite(registry, f"{registry.host}/{kubectl.namespace}/stuck:{results[2]['tag']}", other["image"])
         stuck = call.one(mirror(name="stuck", request_timeout=1, fails=True))
+        build = image(
+            name="push-only", registry=f"{url}/{kubectl.namespace}", context=".", dockerfile="FROM scratch\nENV A=1\n"
+        )
+        call.write(".dockerignore", "*")
+        assert call(build, build).changed == [True, False]
     assert (stuck["reason"], stuck["changed"]) == ("Unreachable", False)
     assert results.reasons[:2] == ["UnexpectedReply"] * 2
     assert results.changed == [False, False, True, False, True, True]

@@ -19,7 +19,7 @@ SHARED = "windlass-shared"
 class ChangeLog:
     """Makes and records each write. `tags` are the user's, for what is created.
 
-    `before_changing_rights` is called before each real write that changes what pods may do.
+    `before_changing_rights` is called before each real write that changes what pods may do, with whether it grants.
     """
 
     check_mode: bool
@@ -28,7 +28,7 @@ class ChangeLog:
     tags: dict[str, str] = field(default_factory=dict)
     has_attempted_write: bool = False
     entries: dict[str, Action] = field(default_factory=dict)
-    before_changing_rights: Callable[[], None] = field(default=lambda: None)
+    before_changing_rights: Callable[[bool], None] = field(default=lambda _grants: None)
 
     def __post_init__(self) -> None:
         if reserved := [key for key in self.tags if key.lower().startswith("windlass")]:
@@ -45,9 +45,11 @@ class ChangeLog:
         self.entries[action] = effect
         return outcome
 
-    def change_rights(self, action: str, write: Callable[[str], Outcome], effect: Action = "update") -> Outcome | None:
+    def change_rights(
+        self, action: str, write: Callable[[str], Outcome], effect: Action, grants: bool
+    ) -> Outcome | None:
         if not self.check_mode:
-            self.before_changing_rights()
+            self.before_changing_rights(grants)
         return self.change(action, write, effect)
 
     def retry_on_conflict(

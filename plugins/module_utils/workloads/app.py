@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..apply.context import ApplyContext
@@ -15,7 +13,7 @@ from ..apply.pipeline import ExtraSteps, Pipeline
 from ..clouds.change_log import ChangeLog
 from ..clouds.platform import CloudIdentity, LoadBalancer, Platform, ServiceAccount
 from ..cluster.session import Session
-from ..errors import ApiError, Failure, InvalidArguments
+from ..errors import ApiError, Failure, InvalidArguments, Unavailable
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, Ref, dig
 from ..manifests.load import Manifest
@@ -68,11 +66,15 @@ class App:
         objects = [manifests.service_account(), self._workload(manifests, live[kind])]
         if params["port"]:
             objects.append(manifests.service(self._load_balancer(live["Service"])))
-        if identity:
-            steps = self._granting(identity, kind)
-        else:
-            steps = ExtraSteps(partial(self._revoke, self._had_identity(live["ServiceAccount"]), is_quiet=True))
-        Pipeline(self._context, steps).apply([Manifest("options", obj, inline=True) for obj in objects])
+        check = identity and identity.has_credentials
+        credentials = PodCredentials(self._context, self._ref(kind), check) if check else None
+        steps = self._granting(identity, kind, credentials) if identity else self._revoking(live["ServiceAccount"])
+        try:
+            Pipeline(self._context, steps).apply([Manifest("options", obj, inline=True) for obj in objects])
+        finally:
+            # Only now, because the pipeline takes what is in the report for members of the set.
+            for change in credentials.replaced if credentials else []:
+                self._context.report.add(change)
         service = self._client.get(self._ref("Service")) if params["port"] else None
         return {"principal": identity and identity.principal, **self._addresses(service)}
 
@@ -80,9 +82,7 @@ class App:
         """Delete the app's objects, and then revoke its cloud identity."""
         had_identity = self._had_identity(self._client.get(self._ref("ServiceAccount")))
         if had_identity:
-            # A namespace that is being deleted takes no new object, and that must not keep the grant.
-            with contextlib.suppress(ApiError):
-                self._record.create()
+            self._record.open(is_required=False)
         is_expected = had_identity or self._params["identity"] is not None
         try:
             Deleter(self._context).delete([])
@@ -93,19 +93,16 @@ class App:
             raise
         self._revoke(is_expected)
 
-    def _granting(self, identity: CloudIdentity, kind: str) -> ExtraSteps:
-        check = identity.has_credentials
-        credentials = PodCredentials(self._context, self._ref(kind), check) if check else None
-
+    def _granting(self, identity: CloudIdentity, kind: str, credentials: PodCredentials | None) -> ExtraSteps:
         def grant() -> None:
-            self._change_log.before_changing_rights = self._record.create
+            self._change_log.before_changing_rights = self._record.open
             identity.grant()
 
         def before_stage(previews: list[Change]) -> None:
             for preview in previews:
                 if preview.ref.kind == kind and not self._change_log.check_mode:
                     self._await_grant(identity, preview, credentials)
-                    self._record.delete()
+                    self._record.close()
 
         return ExtraSteps(grant, before_stage, credentials.wait if credentials else None)
 
@@ -114,29 +111,48 @@ class App:
         workload, is_deployment = preview.after or {}, preview.ref.kind == "Deployment"
         if not is_deployment:
             self._await_propagation(identity)
-        may_start_pods = (preview.changed or self._record.exists) and dig(workload, "spec", "replicas") != 0
+        may_start_pods = (preview.changed or self._record.is_open) and dig(workload, "spec", "replicas") != 0
         if credentials and may_start_pods and not credentials.await_admission(workload) and is_deployment:
             self._await_propagation(identity)
 
     def _await_propagation(self, identity: CloudIdentity) -> None:
-        if self._record.exists and (delay := identity.propagation_delay) > 0:
+        if self._record.is_open and (delay := identity.propagation_delay) > 0:
             self._progress(f"waiting {delay:g} s for the cloud to apply the grant (identity.propagation_delay)")
             time.sleep(delay)
 
+    def _revoking(self, service_account: Object | None) -> ExtraSteps:
+        had_identity = self._had_identity(service_account)
+
+        def revoke() -> None:
+            try:
+                self._revoke(had_identity, is_quiet=True)
+            except Unavailable as outage:
+                # New pods would get an old grant. An app that is known to have none needs no cloud to be updated.
+                if had_identity or not service_account or self._change_log.has_attempted_write:
+                    raise
+                self._change_log.warn(
+                    f"The cluster has no record of a grant, and the cloud was not asked. {outage.msg}"
+                )
+
+        return ExtraSteps(revoke)
+
     def _revoke(self, is_expected: bool, is_quiet: bool = False) -> None:
         revoke_if_any(self._platform, self._account, self._change_log, is_expected, is_quiet)
-        self._record.delete()
+        self._record.close()
 
     def _had_identity(self, service_account: Object | None) -> bool:
         """Whether the cluster has a record of a grant. Only the cloud's adapter can revoke that."""
         is_marked = dig(service_account, "metadata", "annotations", IDENTITY) is not None
-        if (is_marked or self._record.exists) and not self._platform.has_identities:
+        if (is_marked or self._record.is_open) and not self._platform.has_identities:
             record = f"the annotation {IDENTITY} of {self._ref('ServiceAccount')}" if is_marked else self._record.ref
             raise InvalidArguments(
                 f"{self._account.name} has a cloud identity, which would stay granted. To revoke it, give the cloud's "
                 f"adapter in auth. To keep the grant, first remove {record}."
             )
-        return is_marked or self._record.exists
+        if is_marked:
+            # With `host`, the cluster answers even if auth misspells its name, under which there is nothing to revoke.
+            self._platform.check_existence()
+        return is_marked or self._record.is_open
 
     def _ref(self, kind: str) -> Ref:
         return self._client.ref(_KINDS[kind], self._params["namespace"], self._params["name"])

@@ -66,7 +66,7 @@ class BuildContext:
         return replace(self, root=folder)
 
 
-def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildContext:
+def of_folder(folder: str, dockerfile: str | None, dialect: Dialect, warn: Callable[[str], None]) -> BuildContext:
     root = Path(folder)
     if not folder or not root.is_dir():
         raise Failure("UnreadableSource", f"context must be a folder, and there is none at {folder!r}.")
@@ -80,12 +80,16 @@ def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildCon
         used = (BUILDX if dialect == LEGACY_DOCKER else dialect).ignore_file(root, path)
         ignore = _patterns_in(used)
         paths = _selected(root, ignore)
-        own_dockerfile = next(filter(Path.is_file, (root / name for name in dialect.dockerfiles)), path)
-        # What the builder would read if it were run by hand or, with no file to go by, what another builder would.
-        unused = dialect.ignore_file(root, path if dockerfile else own_dockerfile)
-        if (unused := unused or used or BUILDAH.ignore_file(root, path)) and unused != used:
-            _check_nothing_is_excluded(root, paths, unused, used)
-    hashes_ignored = not dialect.applies_every_exception and any(map(ignore.needs_every_exception, paths))
+        own = path if dockerfile else next(filter(Path.is_file, map(root.joinpath, dialect.dockerfiles)), path)
+        by_hand = dialect.ignore_file(root, own)
+        if by_hand != used and (problem := _left_out_by(by_hand, root, paths)):
+            if own == path:
+                cause = f"Docker's legacy builder reads only that file. Add its patterns to {used}."
+            else:
+                cause = f"The builder reads it for {own}, which it prefers to {path}. Set dockerfile to one of them."
+            raise Failure("AmbiguousIgnoreFile", f"{problem}. {cause}")
+        _check_unread_files(root, path, used, paths, warn)
+    hashes_ignored = not dialect.follows_the_documented_rules and ignore.may_leave_out_more(paths)
     return BuildContext(text, root, paths, ignored=ignore.lines, hashes_ignored=hashes_ignored)
 
 
@@ -93,13 +97,26 @@ def _patterns_in(ignore_file: Path | None) -> DockerIgnore:
     return DockerIgnore(_text_of(ignore_file), str(ignore_file)) if ignore_file else DockerIgnore()
 
 
-def _check_nothing_is_excluded(root: Path, paths: list[str], unused: Path, used: Path | None) -> None:
-    if excluded := [path for path in filter(_patterns_in(unused).excludes, paths) if not (root / path).is_dir()]:
-        problem = f"{unused} leaves out {some([*map(printable, excluded)])}, but this build"
-        if used:
-            raise Failure("AmbiguousIgnoreFile", f"{problem} goes by {used}, which does not. Make the two agree.")
-        advice = f"Put the patterns into {root / '.dockerignore'}, or leave that empty to build with every file."
-        raise Failure("AmbiguousIgnoreFile", f"{problem} does not read it. {advice}")
+def _check_unread_files(
+    root: Path, dockerfile: Path | None, used: Path | None, paths: list[str], warn: Callable[[str], None]
+) -> None:
+    """A folder may have a file for each builder on purpose. One that has none for this builder was not meant for it."""
+    for unread in dict.fromkeys([BUILDAH.ignore_file(root, dockerfile), root / ".containerignore"]):
+        if unread != used and (problem := _left_out_by(unread, root, paths)):
+            if not used:
+                advice = f"Put the patterns into {root / '.dockerignore'}, or leave that empty to ship every file."
+                raise Failure("AmbiguousIgnoreFile", f"{problem}, but docker does not read it. {advice}")
+            warn(f"{problem}, but the builder goes by {used}, which does not.")
+
+
+def _left_out_by(ignore_file: Path | None, root: Path, paths: list[str]) -> str | None:
+    """Say which of the files an ignore file would leave out, if any."""
+    if not (ignore_file and ignore_file.is_file()):
+        return None
+    files = [
+        printable(path) for path in filter(_patterns_in(ignore_file).excludes, paths) if not (root / path).is_dir()
+    ]
+    return f"{ignore_file} leaves out {some(files)}" if files else None
 
 
 def _text_of(path: Path) -> str:

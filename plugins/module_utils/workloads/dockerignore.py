@@ -14,8 +14,9 @@ from ..errors import InvalidArguments
 
 IGNORE_FILES = (".containerignore", ".dockerignore")
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.")
-# Only buildx takes these as they are meant: a space after the !, ** before plain text, and the signs of an expression.
-_UNPORTABLE_EXCEPTION = re.compile(r"^!\s|\*\*[^/]|[+|(){}]|(?<!\[)\^")
+# Only buildx takes these as they are meant: signs of a regular expression, a space after !, and ** before plain text.
+_EXPRESSION_SIGN = re.compile(r"[+|(){}]|(?<!\[)\^")
+_UNPORTABLE_EXCEPTION = re.compile(r"^!\s|\*\*[^/]")
 _CACHED_TRANSITIONS = 50_000
 
 
@@ -26,7 +27,7 @@ class Dialect:
     dockerfiles: tuple[str, ...]
     suffixes: tuple[str, ...]
     names: tuple[str, ...]
-    applies_every_exception: bool = False
+    follows_the_documented_rules: bool = False
 
     def ignore_file(self, root: Path, dockerfile: Path | None) -> Path | None:
         beside = [Path(f"{dockerfile}{suffix}") for suffix in self.suffixes if dockerfile]
@@ -34,7 +35,7 @@ class Dialect:
 
 
 BUILDAH = Dialect(("Containerfile", "Dockerfile"), (".dockerignore", ".containerignore"), IGNORE_FILES)
-BUILDX = Dialect(("Dockerfile",), (".dockerignore",), (".dockerignore",), applies_every_exception=True)
+BUILDX = Dialect(("Dockerfile",), (".dockerignore",), (".dockerignore",), follows_the_documented_rules=True)
 EARLY_BUILDKIT = Dialect(("Dockerfile",), (".dockerignore",), (".dockerignore",))
 LEGACY_DOCKER = Dialect(("Dockerfile",), (), (".dockerignore",))
 
@@ -85,7 +86,11 @@ class DockerIgnore:
         """Whether an exception could match something in the folder."""
         return any(self._line_of[at].startswith("!") for at in self._after(folder))
 
-    def needs_every_exception(self, path: str) -> bool:
+    def may_leave_out_more(self, paths: list[str]) -> bool:
+        """Whether a builder other than buildx may leave out some of the paths that the documented rules include."""
+        return any(map(_EXPRESSION_SIGN.search, self.lines)) or any(map(self._has_weak_exception, paths))
+
+    def _has_weak_exception(self, path: str) -> bool:
         """Whether an exception includes the path, and only buildx is sure to apply it.
 
         The other builders enter an excluded folder only if an exception starts with its very name.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from ..clouds.platform import ServiceAccount
 from ..cluster.session import Session
-from ..errors import Failure
+from ..errors import ApiError, Failure
 from ..kube.objects import CONFIG_MAP, Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
 from ..write.writer import Attempt, Writer
@@ -23,9 +25,10 @@ class IdentityRecord:
         self._check_mode = session.check_mode
         self._labels = {SELECTOR: account.name}
         self.ref = Ref(CONFIG_MAP, account.namespace, f"windlass-identity-{account.name}")
-        self.exists = self._is_ours(self._client.get(self.ref))
+        self.is_open = self._is_stored = self._is_ours(self._client.get(self.ref))
 
-    def create(self) -> None:
+    def open(self, is_required: bool) -> None:
+        """A revocation does not require the record: a full quota or a namespace's deletion must not keep a grant."""
         metadata = {"name": self.ref.name, "labels": self._labels}
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
 
@@ -34,14 +37,16 @@ class IdentityRecord:
                 raise Failure("NotOwned", f"{self.ref} was not made by workload. Delete it, or choose another name.")
             return attempt.live or attempt.create(body, fieldManager=FIELD_MANAGER)
 
-        if not (self.exists or self._check_mode):
-            Writer(self._client, dry_run=False).retry_on_conflict(self.ref, create)
-            self.exists = True
+        self.is_open = True
+        if not (self._is_stored or self._check_mode):
+            with contextlib.suppress(*([] if is_required else [ApiError])):
+                Writer(self._client, dry_run=False).retry_on_conflict(self.ref, create)
+                self._is_stored = True
 
-    def delete(self) -> None:
-        if self.exists and not self._check_mode:
+    def close(self) -> None:
+        if self._is_stored and not self._check_mode:
             Writer(self._client, dry_run=False).delete(self.ref, {}, self._is_ours)
-            self.exists = False
+        self.is_open = self._is_stored = False
 
     def _is_ours(self, live: Object | None) -> bool:
         return self._labels.items() <= (dig(live, "metadata", "labels") or {}).items()

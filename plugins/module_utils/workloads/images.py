@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..clouds.change_log import ChangeLog
-from ..errors import Failure, InvalidArguments
+from ..errors import Failure, InvalidArguments, unless_not_found
 from ..kube.objects import Object, dig, mappings
 from . import references
 from .build_context import BuildContext
@@ -46,14 +46,26 @@ class ImageBuild:
         content, repository = self.context.digest(), skopeo.repository.address
         tag = _tag(content, self.platform, self.arguments)
         found = skopeo.digest_if_any(f"{repository}:{tag}")
-        if found:
-            labels = dig(skopeo.config(f"{repository}@{found}", self.platform), "config", "Labels") or {}
-            # What 0.1.0 and 0.2.0 built has no such label.
-            if labels.get(TAG_LABEL, tag) == tag:
-                return Image(repository, tag, found)
+        if found and not self._is_another(skopeo, found, tag):
+            return Image(repository, tag, found)
         self.builder.require()
         action = f"build and push {repository}:{tag}"
         return Image(repository, tag, _put(change_log, action, found, lambda: self._make(skopeo, content, tag, found)))
+
+    def _is_another(self, skopeo: Skopeo, digest: str, tag: str) -> bool:
+        """Whether an image shows that it was not built for the tag. What 0.1.0 and 0.2.0 built has no label."""
+        reference = f"{skopeo.repository.address}@{digest}"
+        try:
+            labels = dig(skopeo.config(reference, self.platform), "config", "Labels") or {}
+        except Failure as failure:
+            # The right to push need not include the right to pull.
+            if failure.reason == "Unauthorized":
+                skopeo.warn(f"This login cannot pull {reference}, so its tag is taken to be right.")
+                return False
+            if failure.reason == "RegistryError" and "manifests" in skopeo.manifest(reference)[1]:
+                return True
+            raise
+        return bool(labels.get(TAG_LABEL, tag) != tag)
 
     def _make(self, skopeo: Skopeo, content: str, tag: str, replaced: str | None) -> str:
         builder, copy = self.builder, self.context.copy_to(skopeo.temp_dir / "context")
@@ -82,7 +94,7 @@ class ImageMirror:
         target = f"{skopeo.repository.address}:{tag}"
         wanted = _digests_for(self.platform, manifest) if self.platform and "manifests" in manifest else [original]
         found = skopeo.digest_if_any(target)
-        if found in wanted:
+        if found and (found in wanted or self._is_recompressed(skopeo, found, wanted)):
             return Image(skopeo.repository.address, tag, found)
         # skopeo copies an image that has one platform, whichever was asked for.
         if self.platform and not (wanted and _is_for(self.platform, skopeo.config(pinned, self.platform))):
@@ -93,6 +105,11 @@ class ImageMirror:
             advice = "Another writer may have moved the tag, or skopeo before 1.6 has converted the image."
             raise Failure("RegistryError", f"{target} is {digest} after the copy, and not {wanted[0]}. {advice}")
         return Image(skopeo.repository.address, tag, digest or (wanted[0] if len(wanted) == 1 else None))
+
+    def _is_recompressed(self, skopeo: Skopeo, found: str, wanted: list[str]) -> bool:
+        """Whether it is a wanted image under another digest. 0.1.0 and 0.2.0 let skopeo compress its layers."""
+        ids = unless_not_found(lambda: skopeo.image_ids(skopeo.repository.address, found))
+        return any(skopeo.image_ids(references.split(self.source)[0], digest) == ids for digest in wanted)
 
 
 def _put(change_log: ChangeLog, action: str, replaced: str | None, write: Callable[[], str]) -> str | None:

@@ -7,13 +7,17 @@ gets credentials, and may act as its node instead.
 from __future__ import annotations
 
 import contextlib
+import math
+import time
 from collections.abc import Callable
 
 from ..apply.context import ApplyContext
-from ..errors import ApiError, Failure, Unavailable
+from ..errors import ApiError, Failure, Unavailable, unless_not_found
 from ..health.revisions import current_replica_set
 from ..health.status import condition
+from ..http.client import Request
 from ..http.retry import Deadline
+from ..kube.messages import BLOCKED_BY_BUDGET
 from ..kube.objects import (
     POD,
     REPLICA_SET,
@@ -27,6 +31,7 @@ from ..kube.objects import (
     uid_of,
 )
 from ..text import some
+from ..write import rollout
 from ..write.report import Change
 from ..write.waiting import wait_for_changes
 from ..write.writer import Attempt
@@ -34,16 +39,24 @@ from .manifests import IDENTITY, SELECTOR, pod_template_in
 
 ADMISSION_SECONDS = 60
 POLL_SECONDS = 1
+# How often in a row replacing pods may leave no fewer of them without credentials.
+MAX_SETBACKS = 2
+_ADVICE = "Check the cluster's pod identity webhook, and run again."
 
 
 class PodCredentials:
+    """Checks one workload's pods. `replaced` has those that it has replaced, or in check mode would."""
+
     def __init__(self, context: ApplyContext, ref: Ref, has_credentials: Callable[[Object], bool]) -> None:
         self._context = context
         self._session = context.session
         self._ref = ref
         self._has_credentials = has_credentials
         self._next_look = Deadline(0)
+        self._workload: Object = {}
         self._lacking: list[Object] = []
+        self._fewest_lacking, self._setbacks = math.inf, 0
+        self.replaced: list[Change] = []
 
     def await_admission(self, workload: Object) -> bool:
         """Wait until a dry run of the workload's pod gets credentials. False if the cluster refuses that dry run."""
@@ -62,44 +75,44 @@ class PodCredentials:
                 problem = (
                     f"After {deadline.seconds:g} s, the cluster still gives no credentials to a pod of {self._ref}"
                 )
-                raise Failure("IdentityUnavailable", f"{problem}. Check its pod identity webhook, and run again.")
+                raise Failure("IdentityUnavailable", f"{problem}. {_ADVICE}")
 
     def wait(self) -> None:
         """Wait as the options say, and meanwhile replace a Deployment's pods that lack credentials."""
-        context, changes = self._context, self._context.report.changes
+        context, changes, options = self._context, self._context.report.changes, self._context.options
         change = next(change for change in changes if change.ref == self._ref)
-        if self._session.check_mode:
-            self._look(change)
-            return
-        wait_options = context.options.wait_options
-        deadline = Deadline(wait_options.timeout)
+        self._workload, deadline = change.after or {}, Deadline(options.wait_options.timeout)
+        # A Job that changes gets new pods.
+        if not (self._session.check_mode and change.changed and self._ref.kind == "Job"):
+            self._look()
 
         def on_round() -> None:
             # The waiter outlasts an outage, and the last look is still to come.
             with contextlib.suppress(Unavailable):
                 if not self._next_look.remaining:
-                    self._look(change)
+                    self._look()
 
-        self._look(change)
         # Pods are replaced one by one, so that takes a wait even if the task asks for none.
-        is_waiting = context.options.wait or bool(self._lacking)
+        is_waiting = not self._session.check_mode and (options.wait or bool(self._lacking))
         while is_waiting:
+            replaced_before = len(self.replaced)
             try:
                 wait_for_changes(
-                    self._session, context.report, context.options.goal, wait_options, changes, (), on_round
+                    self._session, context.report, options.goal, options.wait_options, changes, (), on_round
                 )
             except Failure as failure:
                 if self._lacking and failure.reason != "IdentityUnavailable":
-                    failure.msg += f"\n{self._problem(self._lacking)}"
+                    failure.msg += f"\n{self._problem()}"
                 raise
-            self._look(change)
-            is_waiting = bool(self._lacking)
-            if is_waiting and not deadline.pause():
-                raise Failure("IdentityUnavailable", f"{self._problem(self._lacking)} Run again to replace more.")
+            self._look()
+            is_waiting = bool(self._lacking) or len(self.replaced) > replaced_before
+            if self._lacking and not deadline.pause():
+                raise Failure(
+                    "IdentityUnavailable", f"{self._problem()} There was no time to replace all (wait_timeout)."
+                )
 
-    def _look(self, change: Change) -> None:
-        self._next_look = Deadline(POLL_SECONDS)
-        workload = change.after or {}
+    def _look(self) -> None:
+        self._next_look, workload = Deadline(POLL_SECONDS), self._workload
         if self._ref.kind == "CronJob" or dig(workload, "spec", "replicas") == 0 or not uid_of(workload):
             return
         # Pods from before the identity are on their way out.
@@ -108,32 +121,66 @@ class PodCredentials:
         pods = [pod for pod in pods if not is_terminating(pod)]
         lacking = [pod for pod in pods if not self._has_credentials(pod)]
         if self._ref.kind == "Job":
-            self._check_job(change, [pod for pod in lacking if controller_of(pod).get("uid") == uid_of(workload)])
-        else:
-            self._replace(workload, [pod for pod in pods if not has_ended(pod)], lacking)
-
-    def _check_job(self, change: Change, lacking: list[Object]) -> None:
-        """Whether a Job that has started is safe to repeat is not for us to guess."""
-        if change.changed and self._session.check_mode:
+            self._lacking = [pod for pod in lacking if _is_of(pod, workload)]
+            # Whether a Job that has started is safe to repeat is not for us to guess.
+            if self._lacking:
+                advice = (
+                    f"To run it again, delete {self._ref}. To accept what it did, delete the pod once it has ended."
+                )
+                raise Failure("IdentityUnavailable", f"{self._problem()} {advice}")
             return
-        if any(change.changed or dig(pod, "status", "phase") != "Succeeded" for pod in lacking):
-            advice = f"It may have done a part of its work. To run it again, delete {self._ref}."
-            raise Failure("IdentityUnavailable", f"{self._problem(lacking)} {advice}")
-
-    def _replace(self, deployment: Object, pods: list[Object], lacking: list[Object]) -> None:
-        """Delete the current pods that lack credentials. Ready ones go one at a time, and only while all are ready."""
-        owned = [each for each in self._list(REPLICA_SET) if _is_of(each, deployment)] if lacking else []
-        current = current_replica_set(deployment, owned)
+        owned = [each for each in self._list(REPLICA_SET) if _is_of(each, workload)] if lacking else []
+        current = current_replica_set(workload, owned)
         self._lacking = [pod for pod in lacking if current and _is_of(pod, current) and not has_ended(pod)]
+        # A ready pod goes only while all are ready, so one at a time.
         due = [pod for pod in self._lacking if self._session.check_mode or not condition(pod, "Ready")]
         if current and not due and sum(bool(condition(pod, "Ready")) for pod in pods) >= current["spec"]["replicas"]:
             due = self._lacking[:1]
         if due and not self._session.check_mode:
-            self.await_admission(deployment)
+            self._await_a_chance()
         for pod in due:
-            ref = self._pod_ref(pod["metadata"]["name"])
+            self._replace(pod)
+
+    def _await_a_chance(self) -> None:
+        """Wait until new pods are likely to get credentials. Fail if they keep getting none, and leave them running."""
+        self._setbacks = 0 if len(self._lacking) < self._fewest_lacking else self._setbacks + 1
+        self._fewest_lacking = min(self._fewest_lacking, len(self._lacking))
+        if self._setbacks > MAX_SETBACKS:
+            raise Failure("IdentityUnavailable", f"{self._problem()} Replacing them did not help. {_ADVICE}")
+        time.sleep(self._setbacks * POLL_SECONDS)
+        self.await_admission(self._workload)
+
+    def _replace(self, pod: Object) -> None:
+        """Replace a pod without an outage: the only one by a rollout, and another ready one within its budget."""
+        ref, writer = self._pod_ref(pod["metadata"]["name"]), self._context.writer
+        if not self._session.check_mode:
             self._session.progress(f"replacing {ref}, which was admitted without credentials")
-            self._context.report.add(self._context.writer.delete(ref, {}))
+            if not condition(pod, "Ready"):
+                writer.delete(ref, {})
+            elif self._workload["spec"]["replicas"] == 1:
+                self._workload = rollout.act(writer, self._ref, self._workload, "restarted").after or {}
+            else:
+                self._evict(ref)
+        self.replaced.append(Change(ref, "delete", pod, None))
+
+    def _evict(self, ref: Ref) -> None:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": ref.name, "namespace": ref.namespace},
+        }
+        client, deadline = self._session.client, Deadline(self._session.client.request_timeout)
+        while True:
+            try:
+                unless_not_found(
+                    lambda: client.json(Request("POST", f"{ref.path}/eviction", f"evict {ref}", body=body))
+                )
+                return
+            except ApiError as error:
+                # A budget counts the last replacement a moment after that is ready.
+                if not (BLOCKED_BY_BUDGET.search(error.explanation) and deadline.pause()):
+                    advice = f"To replace all of them, restart {self._ref}."
+                    raise Failure("IdentityUnavailable", f"{self._problem()} {error.msg} {advice}") from None
 
     def _list(self, resource: APIResource) -> list[Object]:
         return self._session.client.list(resource, self._ref.namespace, f"{SELECTOR}={self._ref.name}").objects
@@ -141,8 +188,8 @@ class PodCredentials:
     def _pod_ref(self, name: str) -> Ref:
         return Ref(POD, self._ref.namespace, name)
 
-    def _problem(self, lacking: list[Object]) -> str:
-        names = some([pod["metadata"]["name"] for pod in lacking])
+    def _problem(self) -> str:
+        names = some([pod["metadata"]["name"] for pod in self._lacking])
         return f"The cluster admitted pods of {self._ref} without cloud credentials: {names}."
 
 

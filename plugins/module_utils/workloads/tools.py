@@ -42,6 +42,7 @@ _SKOPEO_ERRORS = {
         "x509|HTTP response to HTTPS",
         "Trust its CA on this host. For plain HTTP, start registry with http://, or list a source in registries.conf.",
     ),
+    "RegistryError": ("manifest invalid", "If the registry refuses the image's format, convert the source first."),
     "Unreachable": (r"refused|reset|timeout|\bEOF\b|too ?many ?requests|(status|code|from registry):? (429|5\d\d)", ""),
 }
 
@@ -161,6 +162,13 @@ class Skopeo:
         """An image's configuration. `platform` picks one from an index, and otherwise has no effect."""
         return dict(json.loads(self._inspect(reference, "--config", *_platform_options(platform))))
 
+    def image_ids(self, repository: str, digest: str) -> set[str]:
+        """The digests of the configurations of an image, or of all in an index. Compression does not change them."""
+        manifest = self.manifest(f"{repository}@{digest}")[1]
+        if "manifests" not in manifest:
+            return {dig(manifest, "config", "digest") or digest}
+        return {found for entry in manifest["manifests"] for found in self.image_ids(repository, entry["digest"])}
+
     def push(self, archive: Path, target: str, replaced: str | None) -> str:
         return self._copy(f"push {target}", f"docker-archive:{archive}", target, replaced)
 
@@ -273,8 +281,8 @@ def _run(
 
 
 def _spellings(values: Iterable[str]) -> set[str]:
-    """How a line of output can show the values: line by line, with their words as a shell joins them, or quoted."""
-    plain = {text.strip() for value in values for text in (value, *value.splitlines(), " ".join(value.split()))}
+    """How a line of output can show the values: whole, in the pieces that a shell makes of them, or quoted."""
+    plain = {text for value in values for text in (value, *value.splitlines(), *re.split(r"[\s'\"]+", value))}
     return plain | {json.dumps(text, ensure_ascii=False)[1:-1] for text in plain}
 
 

@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 
 import botocore.session
@@ -169,8 +170,12 @@ def test_a_new_role_is_waited_for(call, amazon):
 
 @pytest.mark.parametrize(
     "drift",
-    [{"targetRoleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"}, {"disableSessionTags": True}],
-    ids=["target role", "no session tags"],
+    [
+        {"targetRoleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"},
+        {"disableSessionTags": True},
+        {"roleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"},
+    ],
+    ids=["target role", "no session tags", "role"],
 )
 def test_an_association_is_restored_even_if_botocore_does_not_know_the_setting(call, amazon, drift):
     model = botocore.session.Session().get_service_data("eks")
@@ -184,4 +189,18 @@ def test_an_association_is_restored_even_if_botocore_does_not_know_the_setting(c
     assert results.changed == [True, True, False]
     assert results[0]["actions"] == results[1]["actions"]
     (restored,) = amazon.associations.values()
-    assert (restored.keys() & drift.keys(), restored["tags"]) == (set(), association["tags"])
+    assert (drift.items() <= restored.items(), restored["tags"]) == (False, association["tags"])
+    restored.update(drift)
+    call(amazon.app(state="absent"))
+    assert amazon.grants() == []
+
+
+def test_only_a_grant_needs_its_record(call, kubectl, amazon):
+    policies = amazon.policies(2)
+    role = role_in(call.one(amazon.app(identity={"managed_policies": policies})))
+    amazon.door.inject("POST .*/configmaps", 403, times=math.inf)
+    call(
+        amazon.app(identity={"managed_policies": policies[:1]}),
+        amazon.app(identity={"managed_policies": policies}, fails=True),
+    )
+    assert amazon.attached(role) == policies[:1]

@@ -112,6 +112,20 @@ def test_an_app_without_identity_needs_no_rights_to_it(call, cloud, app):
     assert results.changed == [True, True, False]
 
 
+def test_an_app_that_has_no_identity_is_updated_while_the_cloud_is_down(call, cloud, app):
+    call(app(identity=None))
+    cloud.inject(cloud.identity_reads, 503, times=math.inf)
+    plain = functools.partial(app, identity=None, request_timeout=2)
+    assert call(plain(env={"A": 1}), plain(name="new", fails=True)).changed == [True, False]
+
+
+def test_a_misspelt_cluster_does_not_pass_for_a_revocation(call, cloud, app):
+    call(app())
+    given = {"host": cloud.door.url, "ca_cert": cloud.door.ca_file, "auth": {**cloud.auth, "cluster": "other"}}
+    cloud.door.admits = lambda _token: True
+    assert call.one(app(identity=None, **given, fails=True))["reason"] == "ClusterGone"
+
+
 def test_a_given_endpoint_and_ca_need_no_right_in_the_cloud(call, kubectl, cloud):
     cloud.inject(cloud.cluster_lookup, 403, times=math.inf)
     given = {"host": cloud.door.url, "ca_cert": cloud.door.ca_file, "namespace": kubectl.namespace}

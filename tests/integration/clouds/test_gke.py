@@ -54,6 +54,28 @@ def test_workloads_share_and_change_service_accounts(call, kubectl, google):
     assert google.grants() == []
 
 
+def test_a_refused_change_of_service_account_takes_nothing_away(call, google):
+    first, second = (google.app(identity={"roles": [VIEWER], "service_account": robot}) for robot in ROBOTS)
+    call(first)
+    rights = google.rights()
+    google.inject("serviceAccounts.setIamPolicy", 403)
+    call(google.app(identity={"roles": [VIEWER], "service_account": ROBOTS[1]}, fails=True))
+    assert set(rights) < set(google.rights())
+    assert f"revoke {VIEWER} from {ROBOTS[0]} on project {PROJECT}" in call.one(second)["actions"]
+    assert "robot-1" not in str(google.grants())
+
+
+def test_an_equal_grant_in_a_binding_of_its_own_stays(call, google):
+    call(google.app(identity=google.identity))
+    member = f"serviceAccount:{ROBOTS[0]}"
+    google.policies[PROJECT]["bindings"].append({"role": VIEWER, "members": [member]})
+    call(
+        google.app(name="api", identity={"roles": [READER]}),
+        *(google.app(name=name, state="absent") for name in ("web", "api")),
+    )
+    assert google.grants() == [(PROJECT, VIEWER, member)]
+
+
 def test_a_grant_to_a_new_account_of_the_same_name_is_not_ours(call, google):
     member = f"serviceAccount:{ROBOTS[0]}"
     app = google.app(identity={"roles": [VIEWER, READER], "service_account": ROBOTS[0]})
@@ -126,6 +148,7 @@ def test_mistakes_name_their_cause(call, google):
         "does not exist": google.info(auth={**google.auth, "cluster": "other"}, fails=True),
         "was not found": with_key("/nowhere"),
         "not a valid json": with_key(call.write("broken.json", "{")),
+        "roles/owner": google.app(identity={"roles": ["roles/owner"]}, fails=True),
         "full names": google.app(identity={"roles": ["pubsub.viewer"]}, fails=True),
         "grant roles/none": google.app(identity={"roles": ["roles/none"]}, fails=True),
         "account's address": google.app(identity={"service_account": "a/../b"}, fails=True),

@@ -37,22 +37,28 @@ def test_pods_from_while_the_association_was_gone_are_replaced_one_by_one(call, 
     amazon.associations.clear()
     kubectl("scale", "deployment/web", "--replicas=3")
     eventually(lambda: kubectl.get("deployment", "web")["status"].get("readyReplicas") == 3)
-    ready_at_deletions = []
-
-    def count_ready(token):
-        if amazon.door.seen("DELETE .*/pods/")[len(ready_at_deletions) :]:
-            found = [pod for pod in kubectl.list("pods") if pod["status"]["phase"] == "Running"]
-            ready_at_deletions.append(len(found))
-        return amazon.admits(token)
-
     predicted = call.one(app(replicas=3, check_mode=True))
-    amazon.door.requests.clear()
-    amazon.door.admits = count_ready
-    restored = call.one(app(replicas=3, wait=False))
-    assert (len(restored["pruned"]), restored["pruned"]) == (2, predicted["pruned"])
+    kubectl("create", "pdb", "web", "--selector=windlass.cluster/workload=web", "--min-available=3")
+    eventually(lambda: kubectl.get("pdb", "web")["status"].get("currentHealthy") == 3)
+    assert "disruption budget" in call.one(app(replicas=3, request_timeout=2, fails=True))["msg"]
+    kubectl.patch("pdb", "web", {"spec": {"minAvailable": 2}})
+    restored, again = call(app(replicas=3, wait=False), app(replicas=3))
+    assert (len(restored["pruned"]), restored["pruned"], again["changed"]) == (2, predicted["pruned"], False)
     assert list(pods(kubectl).values()) == [True] * 3
     assert sound in pods(kubectl)
-    assert min(ready_at_deletions) >= 2
+    assert amazon.door.seen("DELETE .*/pods/") == []
+
+
+def test_an_only_pod_runs_until_its_replacement_is_ready(call, kubectl, amazon, webhook, app):
+    call(app(replicas=0))
+    webhook.missed_pods = 1
+    kubectl("scale", "deployment/web", "--replicas=1")
+    kubectl("rollout", "status", "deployment/web")
+    (old,) = pods(kubectl)
+    replaced, again = call(app(replicas=1), app(replicas=1))
+    assert (replaced["pruned"], again["changed"]) == ([f"Pod {kubectl.namespace}/{old}"], False)
+    assert list(pods(kubectl).values()) == [True]
+    assert amazon.door.seen("DELETE .*/pods/|/eviction") == []
 
 
 def test_pods_from_before_the_identity_are_left_to_the_rollout(call, kubectl, app):
@@ -66,9 +72,12 @@ def test_a_webhook_that_never_knows_fails_the_task_before_any_pod(call, kubectl,
     assert kubectl.names("deployments") == []
 
 
-def test_a_webhook_that_misses_every_pod_fails_the_task(call, webhook, app):
+def test_a_webhook_that_misses_every_pod_fails_the_task_and_leaves_the_pods(call, kubectl, webhook, app):
     webhook.missed_pods = math.inf
-    assert "without cloud credentials: web-" in call.one(app(wait_timeout=3, fails=True))["msg"]
+    result = call.one(app(fails=True))
+    assert (result["reason"], "Replacing them did not help" in result["msg"]) == ("IdentityUnavailable", True)
+    assert len(result["pruned"]) <= 6
+    assert len(pods(kubectl)) == 2
 
 
 def test_without_a_dry_run_the_delay_is_waited_out(call, kubectl, amazon, webhook, app):
@@ -86,3 +95,13 @@ def test_a_job_without_credentials_fails_at_once_and_is_not_run_again(call, kube
     assert (results.changed, list(pods(kubectl).values())) == ([True, False, True], [False])
     kubectl("delete", "job", "web")
     assert call.one(job(command="true"))["created"] == [f"Job {kubectl.namespace}/web"]
+
+
+def test_a_job_that_succeeded_without_credentials_fails_until_it_is_accepted(call, kubectl, webhook, app):
+    webhook.missed_pods = 1
+    job = functools.partial(app, kind="Job", replicas=None, command="true")
+    call(job(fails=True))
+    kubectl("wait", "--for=condition=Complete", "job/web", "--timeout=90s")
+    call(job(fails=True))
+    kubectl("delete", "pod", *pods(kubectl))
+    assert not call.one(job())["changed"]

@@ -47,7 +47,7 @@ class PodIdentity:
         role_arn = f"arn:{partition}:iam::{aws_account}:role/{self._name}"
 
         def grant() -> None:
-            self._own_association(role_arn)
+            self._own_association()
             self._retry(lambda: self._ensure_role(cluster_arn, set(policies), desired["statements"] or []), policies)
             # EKS takes some seconds to see a new role.
             self._change_log.retry_on_conflict(
@@ -104,37 +104,27 @@ class PodIdentity:
             action, document = f"set the statements of {self._title}", json.dumps(_document(statements))
             put = partial(self._change, action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
             additions.append(put)
-        surplus = sorted(present - policies), [name for name in inline if name != INLINE_POLICY or not statements]
+        removals: dict[str, Callable[[], None]] = {
+            policy: partial(
+                self._change, f"detach {policy} from {self._title}", "detach_role_policy", "delete", PolicyArn=policy
+            )
+            for policy in sorted(present - policies)
+        }
+        for name in (name for name in inline if name != INLINE_POLICY or not statements):
+            action = f"delete the inline policy {name} of {self._title}"
+            removals[name] = partial(self._change, action, "delete_role_policy", "delete", PolicyName=name)
         # Additions come first, so that a misspelt one takes nothing from the running pods.
         for add in additions:
-            try:
-                add()
-            except ApiError as error:
-                if not any(surplus):
-                    raise
-                if dig(error.body, "Code") != "LimitExceeded":
-                    error.msg += f" So the role still has {some([*surplus[0], *surplus[1]])}."
-                    raise
-                self._remove_policies(*surplus)
-                surplus = [], []
-                add()
-        self._remove_policies(*surplus)
+            _add_making_room(add, removals)
+        with independent_steps() as step, step():
+            for remove in removals.values():
+                with step():
+                    remove()
 
     def _has_statements(self, statements: list[Reply]) -> bool:
         action = f"read the statements of {self._title}"
         stored = self._aws.read(action, "iam.get_role_policy", RoleName=self._name, PolicyName=INLINE_POLICY)
         return _normalized(stored["PolicyDocument"]) == _normalized(_document(statements))
-
-    def _remove_policies(self, attached: list[str], inline: list[str]) -> None:
-        with independent_steps() as step, step():
-            for policy in attached:
-                with step():
-                    action = f"detach {policy} from {self._title}"
-                    self._change(action, "detach_role_policy", "delete", PolicyArn=policy)
-            for name in inline:
-                with step():
-                    action = f"delete the inline policy {name} of {self._title}"
-                    self._change(action, "delete_role_policy", "delete", PolicyName=name)
 
     def _remove_role(self) -> None:
         role = self._role()
@@ -145,8 +135,8 @@ class PodIdentity:
             self._change(f"delete {self._title}", "delete_role", "delete")
 
     def _ensure_association(self, role_arn: str) -> None:
-        association = self._own_association(role_arn)
-        if association and (settings := _foreign_settings(association)):
+        association = self._own_association()
+        if association and (settings := _foreign_settings(association, role_arn)):
             # An update cannot name the settings that are newer than botocore.
             self._delete_association(association, f", which was given {' and '.join(settings)}")
         elif association:
@@ -161,20 +151,26 @@ class PodIdentity:
             roleArn=role_arn,
             tags={**kept, **self._change_log.tags, OWNER_TAG: self._owner},
         )
-        self._change_log.change_rights(f"associate {self._subject} with {self._title}", create, "create")
+        self._change_log.change_rights(f"associate {self._subject} with {self._title}", create, "create", grants=True)
 
     def _remove_association(self) -> None:
         association = self._association()
-        if association and association["roleArn"].endswith(f":role/{self._name}"):
+        if association and self._made(association):
             self._delete_association(association)
 
     def _delete_association(self, association: Reply, cause: str = "") -> None:
         delete = self._aws.writing("eks.delete_pod_identity_association", **self._reference(association))
-        self._change_log.change_rights(f"delete the association of {self._subject}{cause}", delete, "delete")
+        self._change_log.change_rights(
+            f"delete the association of {self._subject}{cause}", delete, "delete", grants=False
+        )
 
-    def _own_association(self, role_arn: str) -> Reply | None:
+    def _made(self, association: Reply) -> bool:
+        has_our_tag = dig(association, "tags", OWNER_TAG) == self._owner
+        return bool(has_our_tag or association["roleArn"].endswith(f":role/{self._name}"))
+
+    def _own_association(self) -> Reply | None:
         association = self._association()
-        if association and association["roleArn"] != role_arn:
+        if association and not self._made(association):
             problem = f"{self._subject} is already associated with {association['roleArn']}"
             raise Failure("NotOwned", f"{problem}. Delete that association, or leave identity out to keep it.")
         return association
@@ -221,12 +217,28 @@ class PodIdentity:
 
     def _change(self, action: str, method: str, effect: Action = "update", **arguments: Any) -> None:
         write = self._aws.writing(f"iam.{method}", RoleName=self._name, **arguments)
-        self._change_log.change_rights(action, write, effect)
+        self._change_log.change_rights(action, write, effect, grants=effect != "delete")
 
 
-def _foreign_settings(association: Reply) -> list[str]:
+def _add_making_room(add: Callable[[], None], removals: dict[str, Callable[[], None]]) -> None:
+    """Add a policy. At IAM's limit, make as many of the removals first as that takes, and drop them from `removals`."""
+    while True:
+        try:
+            add()
+            return
+        except ApiError as error:
+            if not removals:
+                raise
+            if dig(error.body, "Code") != "LimitExceeded":
+                error.msg += f" So the role still has {some(list(removals))}."
+                raise
+        removals.pop(next(iter(removals)))()
+
+
+def _foreign_settings(association: Reply, role_arn: str) -> list[str]:
     """The settings with which pods act as another role, or cannot meet our trust policy."""
     settings = [name for name in ("targetRoleArn", "disableSessionTags", "policy") if association.get(name)]
+    settings += ["another roleArn"] if association["roleArn"] != role_arn else []
     return settings + (["workloadIdentityConfig"] if dig(association, "workloadIdentityConfig", "enabled") else [])
 
 

@@ -11,7 +11,6 @@ from typing import Any
 from ...errors import ApiError, InvalidArguments, unless_not_found
 from ...http.client import Request
 from ...options import validated
-from ...plan import Action
 from ...steps import Step, independent_steps
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount, unexpected_reply
@@ -62,6 +61,10 @@ class WorkloadIdentity:
         desired = validated("identity", _IDENTITY_OPTIONS, desired)
         roles, email = desired["roles"] or [], desired["service_account"]
         for role in roles:
+            if role == "roles/owner":
+                raise InvalidArguments(
+                    "identity.roles: Google gives roles/owner to no principal of a pool. Use another."
+                )
             if not re.fullmatch(r"((projects|organizations)/[^/]+/)?roles/[\w.]+", role):
                 raise InvalidArguments(f"identity.roles takes full names such as roles/pubsub.viewer, not {role!r}.")
         if email is not None and not _EMAIL.fullmatch(email):
@@ -88,11 +91,14 @@ class WorkloadIdentity:
         self._change_log.retry_on_conflict(revoke)
 
     def _grant(self, in_project: Wanted, on_account: Wanted) -> None:
-        """The note of a service account is written before the grant on it."""
+        """A service account is noted before the grant on it. Until that is made, the pods keep what they have."""
         project, email = self._read_project(), in_project.account
         if email:
-            account = self._read_account(email)
-            self._set(project, in_project, project.policy.noted_accounts - {email})
+            account, policy = self._read_account(email), project.policy
+            if email not in policy.noted_accounts:
+                self._set(
+                    project, replace(in_project, grants=in_project.grants | policy.own_grants), policy.noted_accounts
+                )
             self._set(account, on_account)
         with independent_steps() as step:
             self._leave_other_accounts(project, in_project, step)
@@ -112,18 +118,20 @@ class WorkloadIdentity:
         if not new.differs_from(old):
             return
         granted, revoked = new.grants - old.grants, old.grants - new.grants
-        steps = [f"grant {grant.role}" for grant in sorted(granted)]
-        steps += [f"revoke {grant.role}" for grant in sorted(revoked)]
+        steps = [f"grant {grant.role}{_account_after('to', grant)}" for grant in sorted(granted)]
+        steps += [f"revoke {grant.role}{_account_after('from', grant)}" for grant in sorted(revoked)]
         steps += [f"drop our condition from {grant.role}" for grant in sorted(old.conditional_grants & new.grants)]
-        effect: Action = "delete" if revoked else "create" if granted else "update"
-        change = self._change_log.change_rights if granted or revoked else self._change_log.change
-        # The etag makes the write fail if anyone has written since our read.
-        path, body = f"{resource.path}:setIamPolicy", {"policy": new.reply}
-        written = change(
-            f"{', '.join(steps) or self._bookkeeping(old, new)} on {resource.title}",
-            lambda action: call(resource.api, Request("POST", path, action, body=body), "etag"),
-            effect,
-        )
+        action = f"{', '.join(steps) or self._bookkeeping(old, new)} on {resource.title}"
+
+        def write(action: str) -> Reply:
+            # The etag makes the write fail if anyone has written since our read.
+            request = Request("POST", f"{resource.path}:setIamPolicy", action, body={"policy": new.reply})
+            return call(resource.api, request, "etag")
+
+        if granted or revoked:
+            written = self._change_log.change_rights(action, write, "delete" if revoked else "create", bool(granted))
+        else:
+            written = self._change_log.change(action, write)
         resource.policy = replace(new, reply=written or new.reply)
 
     def _bookkeeping(self, old: Policy, new: Policy) -> str:
@@ -167,6 +175,11 @@ def call(api: GoogleClient, request: Request, *keys: str) -> Reply:
     if reply.keys().isdisjoint(keys):
         raise unexpected_reply(request.action, request.writes)
     return reply
+
+
+def _account_after(preposition: str, grant: Grant) -> str:
+    """Name the member unless it is the workload's own ServiceAccount."""
+    return f" {preposition} {grant.member.removeprefix('serviceAccount:')}" if "@" in grant.member else ""
 
 
 def _says_missing(email: str | None, error: ApiError) -> bool:

@@ -8,7 +8,7 @@ A condition could record a grant too, but one condition makes gcloud refuse ever
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -65,6 +65,13 @@ class Policy:
         return {entry for entry in self.entries if not _MARK.fullmatch(entry.member)} | self.conditional_grants
 
     @property
+    def own_grants(self) -> set[Grant]:
+        marked = {(mark.entry.role, mark.name) for mark in self._marks if mark.owner == self.owner}
+        return {
+            grant for grant in self.entries if (grant.role, fingerprint(grant.member)) in marked
+        } | self.conditional_grants
+
+    @property
     def conditional_grants(self) -> set[Grant]:
         """Our grants in format version 1, where the title of a condition that always holds was the mark."""
         return _entries([each for each in self._bindings if self._has_our_title(each) and not _is_note(each)])
@@ -91,6 +98,10 @@ class Policy:
         def marks_of(grant: Grant) -> set[_OwnerMark]:
             return marks[grant.role, fingerprint(grant.member)]
 
+        for grant in self._repeated:
+            # Someone else has granted it too, in a binding of their own. This write merges the two.
+            entries -= {mark.entry for mark in marks_of(grant)}
+            marks_of(grant).clear()
         for entry in self.entries:
             if deleted := _DELETED.fullmatch(entry.member):
                 # The marks are of the deleted account, and must not claim a grant to a new one of its name.
@@ -121,6 +132,12 @@ class Policy:
         return [
             _OwnerMark(entry, *found.groups()) for entry in self.entries if (found := _MARK.fullmatch(entry.member))
         ]
+
+    @property
+    def _repeated(self) -> list[Grant]:
+        plain = [binding for binding in self._bindings if not binding.get("condition")]
+        counts = Counter(entry for binding in plain for entry in _entries([binding]))
+        return [entry for entry, count in counts.items() if count > 1]
 
     @property
     def _bindings(self) -> list[Reply]:
