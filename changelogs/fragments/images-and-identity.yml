@@ -28,7 +28,7 @@ security_fixes:
   - container_image - a mirror whose tag was overwritten is copied again, instead of returning the other image.
   - >-
     workload - revokes what an interrupted run granted, and policies beyond IAM's first page. An association that was
-    given another role, ``targetRoleArn`` or ``disableSessionTags`` is restored.
+    given ``targetRoleArn`` or ``disableSessionTags`` is restored.
 bugfixes:
   - container_image - a tag that Quay calls deleted or expired is pushed again.
   - >-

@@ -73,7 +73,7 @@ class App:
             Pipeline(self._context, steps).apply([Manifest("options", obj, inline=True) for obj in objects])
         finally:
             # Only now, because the pipeline takes what is in the report for members of the set.
-            for change in credentials.replaced if credentials else []:
+            for change in credentials.deleted if credentials else []:
                 self._context.report.add(change)
         service = self._client.get(self._ref("Service")) if params["port"] else None
         return {"principal": identity and identity.principal, **self._addresses(service)}
@@ -97,6 +97,8 @@ class App:
         def grant() -> None:
             self._change_log.before_changing_rights = self._record.open
             identity.grant()
+            # Another run, such as that of the next host, may have made the grant a moment ago.
+            self._record.read()
 
         def before_stage(previews: list[Change]) -> None:
             for preview in previews:
@@ -130,9 +132,7 @@ class App:
                 # New pods would get an old grant. An app that is known to have none needs no cloud to be updated.
                 if had_identity or not service_account or self._change_log.has_attempted_write:
                     raise
-                self._change_log.warn(
-                    f"The cluster has no record of a grant, and the cloud was not asked. {outage.msg}"
-                )
+                self._change_log.warn(f"If {self._account.name} has a grant without a record, it stays. {outage.msg}")
 
         return ExtraSteps(revoke)
 

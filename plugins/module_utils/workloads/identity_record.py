@@ -25,7 +25,12 @@ class IdentityRecord:
         self._check_mode = session.check_mode
         self._labels = {SELECTOR: account.name}
         self.ref = Ref(CONFIG_MAP, account.namespace, f"windlass-identity-{account.name}")
-        self.is_open = self._is_stored = self._is_ours(self._client.get(self.ref))
+        self.is_open = self._is_stored = False
+        self.read()
+
+    def read(self) -> None:
+        self._is_stored = self._is_ours(self._client.get(self.ref))
+        self.is_open |= self._is_stored
 
     def open(self, is_required: bool) -> None:
         """A revocation does not require the record: a full quota or a namespace's deletion must not keep a grant."""

@@ -7,7 +7,6 @@ gets credentials, and may act as its node instead.
 from __future__ import annotations
 
 import contextlib
-import math
 import time
 from collections.abc import Callable
 
@@ -39,13 +38,13 @@ from .manifests import IDENTITY, SELECTOR, pod_template_in
 
 ADMISSION_SECONDS = 60
 POLL_SECONDS = 1
-# How often in a row replacing pods may leave no fewer of them without credentials.
-MAX_SETBACKS = 2
+# After this many rounds in a row in which no replacement got credentials, the pods are left as they are.
+MAX_SETBACKS = 3
 _ADVICE = "Check the cluster's pod identity webhook, and run again."
 
 
 class PodCredentials:
-    """Checks one workload's pods. `replaced` has those that it has replaced, or in check mode would."""
+    """Checks one workload's pods. `deleted` has those that it has deleted or evicted, or in check mode would."""
 
     def __init__(self, context: ApplyContext, ref: Ref, has_credentials: Callable[[Object], bool]) -> None:
         self._context = context
@@ -55,8 +54,9 @@ class PodCredentials:
         self._next_look = Deadline(0)
         self._workload: Object = {}
         self._lacking: list[Object] = []
-        self._fewest_lacking, self._setbacks = math.inf, 0
-        self.replaced: list[Change] = []
+        self._seen: set[str | None] = set()
+        self._replacements = self._setbacks = 0
+        self.deleted: list[Change] = []
 
     def await_admission(self, workload: Object) -> bool:
         """Wait until a dry run of the workload's pod gets credentials. False if the cluster refuses that dry run."""
@@ -95,7 +95,7 @@ class PodCredentials:
         # Pods are replaced one by one, so that takes a wait even if the task asks for none.
         is_waiting = not self._session.check_mode and (options.wait or bool(self._lacking))
         while is_waiting:
-            replaced_before = len(self.replaced)
+            replaced_before = self._replacements
             try:
                 wait_for_changes(
                     self._session, context.report, options.goal, options.wait_options, changes, (), on_round
@@ -105,7 +105,7 @@ class PodCredentials:
                     failure.msg += f"\n{self._problem()}"
                 raise
             self._look()
-            is_waiting = bool(self._lacking) or len(self.replaced) > replaced_before
+            is_waiting = bool(self._lacking) or self._replacements > replaced_before
             if self._lacking and not deadline.pause():
                 raise Failure(
                     "IdentityUnavailable", f"{self._problem()} There was no time to replace all (wait_timeout)."
@@ -115,53 +115,67 @@ class PodCredentials:
         self._next_look, workload = Deadline(POLL_SECONDS), self._workload
         if self._ref.kind == "CronJob" or dig(workload, "spec", "replicas") == 0 or not uid_of(workload):
             return
-        # Pods from before the identity are on their way out.
-        principal = dig(pod_template_in(workload), "metadata", "annotations", IDENTITY)
-        pods = [pod for pod in self._list(POD) if dig(pod, "metadata", "annotations", IDENTITY) == principal]
-        pods = [pod for pod in pods if not is_terminating(pod)]
-        lacking = [pod for pod in pods if not self._has_credentials(pod)]
         if self._ref.kind == "Job":
-            self._lacking = [pod for pod in lacking if _is_of(pod, workload)]
-            # Whether a Job that has started is safe to repeat is not for us to guess.
-            if self._lacking:
-                advice = (
-                    f"To run it again, delete {self._ref}. To accept what it did, delete the pod once it has ended."
-                )
-                raise Failure("IdentityUnavailable", f"{self._problem()} {advice}")
+            self._check_job()
             return
-        owned = [each for each in self._list(REPLICA_SET) if _is_of(each, workload)] if lacking else []
-        current = current_replica_set(workload, owned)
-        self._lacking = [pod for pod in lacking if current and _is_of(pod, current) and not has_ended(pod)]
-        # A ready pod goes only while all are ready, so one at a time.
-        due = [pod for pod in self._lacking if self._session.check_mode or not condition(pod, "Ready")]
-        if current and not due and sum(bool(condition(pod, "Ready")) for pod in pods) >= current["spec"]["replicas"]:
-            due = self._lacking[:1]
+        due = self._due()
         if due and not self._session.check_mode:
-            self._await_a_chance()
+            if self._setbacks >= MAX_SETBACKS:
+                raise Failure("IdentityUnavailable", f"{self._problem()} Replacing them did not help. {_ADVICE}")
+            time.sleep(self._setbacks * POLL_SECONDS)
+            self.await_admission(workload)
+            # That can take long enough for a pod to become ready.
+            due = self._due()
         for pod in due:
             self._replace(pod)
 
-    def _await_a_chance(self) -> None:
-        """Wait until new pods are likely to get credentials. Fail if they keep getting none, and leave them running."""
-        self._setbacks = 0 if len(self._lacking) < self._fewest_lacking else self._setbacks + 1
-        self._fewest_lacking = min(self._fewest_lacking, len(self._lacking))
-        if self._setbacks > MAX_SETBACKS:
-            raise Failure("IdentityUnavailable", f"{self._problem()} Replacing them did not help. {_ADVICE}")
-        time.sleep(self._setbacks * POLL_SECONDS)
-        self.await_admission(self._workload)
+    def _pods(self) -> list[Object]:
+        """The pods that are meant to have the identity. Those from before it are on their way out."""
+        principal = dig(pod_template_in(self._workload), "metadata", "annotations", IDENTITY)
+        pods = [pod for pod in self._list(POD) if dig(pod, "metadata", "annotations", IDENTITY) == principal]
+        return [pod for pod in pods if not is_terminating(pod)]
+
+    def _check_job(self) -> None:
+        """Whether a Job that has started is safe to repeat is not for us to guess."""
+        self._lacking = [pod for pod in self._pods() if _is_of(pod, self._workload) and not self._has_credentials(pod)]
+        if self._lacking:
+            advice = f"To run it again, delete {self._ref}. To accept what it did, delete the pod once it has ended."
+            raise Failure("IdentityUnavailable", f"{self._problem()} {advice}")
+
+    def _due(self) -> list[Object]:
+        """The Deployment's pods to replace now. Those of an older template are left to the rollout."""
+        pods = [pod for pod in self._pods() if not has_ended(pod)]
+        pods = [pod for pod in pods if controller_of(pod).get("kind") == REPLICA_SET.kind]
+        self._lacking = [pod for pod in pods if not self._has_credentials(pod)]
+        if self._replacements and (new := [pod for pod in pods if uid_of(pod) not in self._seen]):
+            self._setbacks = 0 if any(map(self._has_credentials, new)) else self._setbacks + 1
+        self._seen.update(map(uid_of, pods))
+        owned = [each for each in self._list(REPLICA_SET) if _is_of(each, self._workload)] if self._lacking else []
+        current = current_replica_set(self._workload, owned)
+        if current is None:
+            return []
+        lacking = [pod for pod in self._lacking if _is_of(pod, current)]
+        if unready := [pod for pod in lacking if self._session.check_mode or not _is_ready(pod)]:
+            return unready
+        # A ready pod goes only while all are ready, so one at a time.
+        return lacking[:1] if sum(map(_is_ready, pods)) >= current["spec"]["replicas"] else []
 
     def _replace(self, pod: Object) -> None:
         """Replace a pod without an outage: the only one by a rollout, and another ready one within its budget."""
         ref, writer = self._pod_ref(pod["metadata"]["name"]), self._context.writer
         if not self._session.check_mode:
             self._session.progress(f"replacing {ref}, which was admitted without credentials")
-            if not condition(pod, "Ready"):
-                writer.delete(ref, {})
-            elif self._workload["spec"]["replicas"] == 1:
-                self._workload = rollout.act(writer, self._ref, self._workload, "restarted").after or {}
-            else:
+        self._replacements += 1
+        if _is_ready(pod) and self._workload["spec"]["replicas"] == 1:
+            restart = rollout.act(writer, self._ref, self._workload, "restarted")
+            self._workload = restart.after or {}
+            self._context.report.amend(restart)
+        elif _is_ready(pod):
+            if not self._session.check_mode:
                 self._evict(ref)
-        self.replaced.append(Change(ref, "delete", pod, None))
+            self.deleted.append(Change(ref, "delete", pod, None))
+        elif (deletion := writer.delete(ref, {}, lambda live: not _is_ready(live))).changed:
+            self.deleted.append(deletion)
 
     def _evict(self, ref: Ref) -> None:
         body = {
@@ -191,6 +205,10 @@ class PodCredentials:
     def _problem(self) -> str:
         names = some([pod["metadata"]["name"] for pod in self._lacking])
         return f"The cluster admitted pods of {self._ref} without cloud credentials: {names}."
+
+
+def _is_ready(pod: Object) -> bool:
+    return condition(pod, "Ready") is not None
 
 
 def _is_of(obj: Object, controller: Object) -> bool:

@@ -111,6 +111,12 @@ class Report:
         hide(secret_values(change.before) | secret_values(change.after))
         self._entries[position or self.next_position()] = change
 
+    def amend(self, later: Change) -> None:
+        """Make a second write of an object a part of its change."""
+        for position, entry in self._entries.items():
+            if isinstance(entry, Change) and entry.ref == later.ref:
+                self._entries[position] = replace(entry, after=later.after)
+
     def skip(self, position: int, msg: str, **keys: Any) -> None:
         self._entries[position] = {"changed": False, "result": {}, "msg": mask(msg), **keys}
 

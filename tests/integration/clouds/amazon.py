@@ -108,8 +108,8 @@ class Amazon(Cloud):
             code = "DeleteConflict" if (status, self.operation(call)) == (409, "DeleteRole") else code
             if status == 404:
                 role = dict(parse_qsl(call.body.decode()))["RoleName"]
-                return _iam_error(status, "NoSuchEntity", f"The role with name {role} cannot be found.")
-            return _iam_error(status, code, "refused here")
+                return iam_error(status, "NoSuchEntity", f"The role with name {role} cannot be found.")
+            return iam_error(status, code, "refused here")
         return status, {"__type": code, "message": "refused here"}, ("x-amzn-ErrorType", code)
 
     def answer(self, call, operation):
@@ -123,7 +123,7 @@ class Amazon(Cloud):
         if operation in ("ListAttachedRolePolicies", "ListRolePolicies"):
             return self._page(operation, form)
         if operation == "AttachRolePolicy" and len(self.attached(form["RoleName"])) >= MAX_MANAGED_POLICIES:
-            return _iam_error(409, "LimitExceeded", f"Cannot exceed quota for PoliciesPerRole: {MAX_MANAGED_POLICIES}")
+            return iam_error(409, "LimitExceeded", f"Cannot exceed quota for PoliciesPerRole: {MAX_MANAGED_POLICIES}")
         host = "iam.amazonaws.com" if service == "iam" else f"{service}.{REGION}.amazonaws.com"
         headers = {name: value for name, value in call.headers.items() if name != "Host"}
         client = _moto(service).test_client()
@@ -145,7 +145,7 @@ class Amazon(Cloud):
         """IAM may send fewer items than it has, and then says that the list is truncated. Here it sends one."""
         role, start = _moto_role(form["RoleName"]), int(form.get("Marker", 0))
         if role is None:
-            return _iam_error(404, "NoSuchEntity", f"The role with name {form['RoleName']} cannot be found.")
+            return iam_error(404, "NoSuchEntity", f"The role with name {form['RoleName']} cannot be found.")
         if operation == "ListRolePolicies":
             key, items = "PolicyNames", sorted(role.policies)
         else:
@@ -207,7 +207,7 @@ def presigned(token):
     return url.netloc, dict(parse_qsl(url.query))
 
 
-def _iam_error(status, code, message):
+def iam_error(status, code, message):
     return (
         status,
         f"<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>".encode(),

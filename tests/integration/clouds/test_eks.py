@@ -5,7 +5,15 @@ import subprocess
 import botocore.session
 import pytest
 
-from tests.integration.clouds.amazon import ACCOUNT, KEY_ID, MAX_MANAGED_POLICIES, REGION, SECRET_KEY, presigned
+from tests.integration.clouds.amazon import (
+    ACCOUNT,
+    KEY_ID,
+    MAX_MANAGED_POLICIES,
+    REGION,
+    SECRET_KEY,
+    iam_error,
+    presigned,
+)
 from tests.lab import environment
 
 pytestmark = pytest.mark.clouds
@@ -173,9 +181,8 @@ def test_a_new_role_is_waited_for(call, amazon):
     [
         {"targetRoleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"},
         {"disableSessionTags": True},
-        {"roleArn": f"arn:aws:iam::{ACCOUNT}:role/admin"},
     ],
-    ids=["target role", "no session tags", "role"],
+    ids=["target role", "no session tags"],
 )
 def test_an_association_is_restored_even_if_botocore_does_not_know_the_setting(call, amazon, drift):
     model = botocore.session.Session().get_service_data("eks")
@@ -190,9 +197,23 @@ def test_an_association_is_restored_even_if_botocore_does_not_know_the_setting(c
     assert results[0]["actions"] == results[1]["actions"]
     (restored,) = amazon.associations.values()
     assert (drift.items() <= restored.items(), restored["tags"]) == (False, association["tags"])
-    restored.update(drift)
-    call(amazon.app(state="absent"))
-    assert amazon.grants() == []
+
+
+def test_an_association_that_was_given_another_role_is_someone_elses(call, amazon):
+    call(amazon.app(identity={}))
+    (association,) = amazon.associations.values()
+    association["roleArn"] = f"arn:aws:iam::{ACCOUNT}:role/theirs"
+    results = call(amazon.app(identity={}, fails=True), amazon.app())
+    assert (results.reasons, amazon.grants()) == (["NotOwned", None], [association["associationId"]])
+    assert "role/theirs, so it is kept" in results.stderr
+
+
+def test_statements_that_are_too_large_take_no_managed_policy_away(call, amazon):
+    policies = amazon.policies(2)
+    role = role_in(call.one(amazon.app(identity={"managed_policies": policies})))
+    amazon.inject("PutRolePolicy", iam_error(409, "LimitExceeded", "Maximum policy size exceeded"), times=math.inf)
+    call(amazon.app(identity=amazon.identity, fails=True))
+    assert amazon.attached(role) == policies
 
 
 def test_only_a_grant_needs_its_record(call, kubectl, amazon):

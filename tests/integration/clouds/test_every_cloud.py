@@ -112,7 +112,7 @@ def test_an_app_without_identity_needs_no_rights_to_it(call, cloud, app):
     assert results.changed == [True, True, False]
 
 
-def test_an_app_that_has_no_identity_is_updated_while_the_cloud_is_down(call, cloud, app):
+def test_an_app_that_has_no_identity_is_updated_while_iam_is_down(call, cloud, app):
     call(app(identity=None))
     cloud.inject(cloud.identity_reads, 503, times=math.inf)
     plain = functools.partial(app, identity=None, request_timeout=2)
@@ -200,6 +200,14 @@ def test_the_run_after_one_that_was_killed_in_the_wait(call, play_in_worker, kub
         assert call.one(job(identity=None))["actions"]
         assert cloud.grants() == []
     assert kubectl.names("configmaps") == ["applyset-workload-web"]
+
+
+def test_a_job_waits_for_the_grant_of_a_run_beside_it(call, kubectl, cloud, app, job):
+    call(app())
+    record = config_map("windlass-identity-web", labels={"windlass.cluster/workload": "web"})
+    cloud.inject(cloud.identity_reads, lambda: kubectl.create(record))
+    results = call(job())
+    assert (results[0]["actions"], results.stderr.count("waiting 3 s")) == ([], 1)
 
 
 def test_a_grant_without_a_record_in_the_cluster_is_revoked_too(call, kubectl, cloud, app):

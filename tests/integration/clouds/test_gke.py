@@ -54,6 +54,14 @@ def test_workloads_share_and_change_service_accounts(call, kubectl, google):
     assert google.grants() == []
 
 
+def test_a_job_waits_for_a_grant_that_another_workload_has_just_made(call, google):
+    identity = {"service_account": ROBOTS[0], "propagation_delay": 0}
+    job = functools.partial(google.app, kind="Job", replicas=None, command="true", wait=False)
+    call(job(identity=identity))
+    identity = {**identity, "roles": [VIEWER], "propagation_delay": 1}
+    assert call(google.app(name="api", identity=identity), job(identity=identity)).stderr.count("waiting 1 s") == 1
+
+
 def test_a_refused_change_of_service_account_takes_nothing_away(call, google):
     first, second = (google.app(identity={"roles": [VIEWER], "service_account": robot}) for robot in ROBOTS)
     call(first)

@@ -1,7 +1,9 @@
 """On EKS, a pod has its credentials or the task fails."""
 
 import functools
+import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -54,11 +56,48 @@ def test_an_only_pod_runs_until_its_replacement_is_ready(call, kubectl, amazon, 
     webhook.missed_pods = 1
     kubectl("scale", "deployment/web", "--replicas=1")
     kubectl("rollout", "status", "deployment/web")
-    (old,) = pods(kubectl)
     replaced, again = call(app(replicas=1), app(replicas=1))
-    assert (replaced["pruned"], again["changed"]) == ([f"Pod {kubectl.namespace}/{old}"], False)
+    assert (replaced["updated"], again["changed"]) == ([f"Deployment {kubectl.namespace}/web"], False)
     assert list(pods(kubectl).values()) == [True]
     assert amazon.door.seen("DELETE .*/pods/|/eviction") == []
+
+
+def test_a_pod_that_a_stuck_rollout_leaves_running_still_fails_the_task(call, kubectl, webhook, app):
+    call(app(replicas=0))
+    webhook.missed_pods = 1
+    kubectl("scale", "deployment/web", "--replicas=1")
+    kubectl("rollout", "status", "deployment/web")
+    (old,) = pods(kubectl)
+    result = call.one(app(replicas=1, image="127.0.0.1:1/nope", wait=False, wait_timeout=2, fails=True))
+    assert (result["msg"].endswith(f"without cloud credentials: {old}."), result["pruned"]) == (True, [])
+
+
+def test_a_pod_that_becomes_ready_while_the_webhook_is_down_is_not_deleted(call, kubectl, amazon, webhook, app):
+    probe = {"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1}
+    start = "sh -c 'sleep 2; touch /tmp/ready; sleep 1000'"
+    template = {"spec": {**QUICK["spec"], "containers": [{"readinessProbe": probe}]}}
+    slow = functools.partial(app, command=start, pod_template=template)
+    call(slow(replicas=0))
+    webhook.missed_pods, webhook.missed_dry_runs = 1, math.inf
+    kubectl("patch", "deployment", "web", "--patch", '{"spec": {"replicas": 1}}')
+    eventually(lambda: pods(kubectl))
+
+    def recover():
+        kubectl("rollout", "status", "deployment/web")
+        webhook.missed_dry_runs = 0
+
+    with ThreadPoolExecutor() as pool:
+        recovery = pool.submit(recover)
+        assert call.one(slow(replicas=None))["pruned"] == []
+        recovery.result()
+    assert list(pods(kubectl).values()) == [True]
+
+
+def test_misses_that_have_nothing_to_do_with_each_other_do_not_add_up(call, kubectl, webhook, app):
+    call(app(replicas=4))
+    webhook.misses_pod = itertools.cycle([True, False])
+    assert len(call.one(app(replicas=4, env={"A": 1}))["pruned"]) >= 3
+    assert list(pods(kubectl).values()) == [True] * 4
 
 
 def test_pods_from_before_the_identity_are_left_to_the_rollout(call, kubectl, app):
@@ -77,7 +116,7 @@ def test_a_webhook_that_misses_every_pod_fails_the_task_and_leaves_the_pods(call
     result = call.one(app(fails=True))
     assert (result["reason"], "Replacing them did not help" in result["msg"]) == ("IdentityUnavailable", True)
     assert len(result["pruned"]) <= 6
-    assert len(pods(kubectl)) == 2
+    eventually(lambda: len(pods(kubectl)) == 2)
 
 
 def test_without_a_dry_run_the_delay_is_waited_out(call, kubectl, amazon, webhook, app):

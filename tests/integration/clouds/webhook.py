@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import ssl
 
@@ -17,11 +18,13 @@ class Webhook:
     """It gives a pod the token's volume if its ServiceAccount is associated.
 
     It lets the next `missed_dry_runs` and `missed_pods` of those pass unchanged, as one that lags or fails does.
+    After that, `misses_pod` says it for each.
     """
 
     def __init__(self, amazon):
         self._amazon = amazon
         self.missed_dry_runs = self.missed_pods = 0
+        self.misses_pod = itertools.repeat(False)
         self.was_called = False
 
     def __call__(self, call):
@@ -39,7 +42,7 @@ class Webhook:
         counter = "missed_dry_runs" if is_dry_run else "missed_pods"
         left = getattr(self, counter)
         setattr(self, counter, max(left - 1, 0))
-        return left > 0
+        return left > 0 or (not is_dry_run and next(self.misses_pod))
 
 
 @contextlib.contextmanager

@@ -96,30 +96,35 @@ class PodIdentity:
         attached = self._list("list_attached_role_policies", "AttachedPolicies") if exists else []
         present = {policy["PolicyArn"] for policy in attached}
         inline = self._list("list_role_policies", "PolicyNames") if exists else []
-        additions = [
-            partial(self._change, f"attach {policy} to {self._title}", "attach_role_policy", PolicyArn=policy)
-            for policy in sorted(policies - present)
-        ]
-        if statements and not (INLINE_POLICY in inline and self._has_statements(statements)):
-            action, document = f"set the statements of {self._title}", json.dumps(_document(statements))
-            put = partial(self._change, action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
-            additions.append(put)
-        removals: dict[str, Callable[[], None]] = {
-            policy: partial(
-                self._change, f"detach {policy} from {self._title}", "detach_role_policy", "delete", PolicyArn=policy
-            )
-            for policy in sorted(present - policies)
-        }
-        for name in (name for name in inline if name != INLINE_POLICY or not statements):
-            action = f"delete the inline policy {name} of {self._title}"
-            removals[name] = partial(self._change, action, "delete_role_policy", "delete", PolicyName=name)
+        detachments = {arn: partial(self._detach, arn) for arn in sorted(present - policies)}
+        surplus = [name for name in inline if name != INLINE_POLICY or not statements]
+        deletions = {name: partial(self._delete_inline, name) for name in surplus}
         # Additions come first, so that a misspelt one takes nothing from the running pods.
-        for add in additions:
-            _add_making_room(add, removals)
+        try:
+            for arn in sorted(policies - present):
+                attach = partial(self._change, f"attach {arn} to {self._title}", "attach_role_policy", PolicyArn=arn)
+                _add_making_room(attach, detachments)
+            if statements and not (INLINE_POLICY in inline and self._has_statements(statements)):
+                _add_making_room(partial(self._put_statements, statements), deletions)
+        except ApiError as error:
+            if detachments or deletions:
+                error.msg += f" So the role still has {some([*detachments, *deletions])}."
+            raise
         with independent_steps() as step, step():
-            for remove in removals.values():
+            for remove in (*detachments.values(), *deletions.values()):
                 with step():
                     remove()
+
+    def _detach(self, arn: str) -> None:
+        self._change(f"detach {arn} from {self._title}", "detach_role_policy", "delete", PolicyArn=arn)
+
+    def _delete_inline(self, name: str) -> None:
+        action = f"delete the inline policy {name} of {self._title}"
+        self._change(action, "delete_role_policy", "delete", PolicyName=name)
+
+    def _put_statements(self, statements: list[Reply]) -> None:
+        action, document = f"set the statements of {self._title}", json.dumps(_document(statements))
+        self._change(action, "put_role_policy", PolicyName=INLINE_POLICY, PolicyDocument=document)
 
     def _has_statements(self, statements: list[Reply]) -> bool:
         action = f"read the statements of {self._title}"
@@ -136,7 +141,7 @@ class PodIdentity:
 
     def _ensure_association(self, role_arn: str) -> None:
         association = self._own_association()
-        if association and (settings := _foreign_settings(association, role_arn)):
+        if association and (settings := _foreign_settings(association)):
             # An update cannot name the settings that are newer than botocore.
             self._delete_association(association, f", which was given {' and '.join(settings)}")
         elif association:
@@ -155,8 +160,13 @@ class PodIdentity:
 
     def _remove_association(self) -> None:
         association = self._association()
-        if association and self._made(association):
+        if association and self._has_our_role(association):
             self._delete_association(association)
+        elif association and dig(association, "tags", OWNER_TAG) == self._owner:
+            problem = (
+                f"Someone gave the association of {self._subject} the role {association['roleArn']}, so it is kept"
+            )
+            self._change_log.warn(f"{problem}. Delete it, or remove its tag {OWNER_TAG}.")
 
     def _delete_association(self, association: Reply, cause: str = "") -> None:
         delete = self._aws.writing("eks.delete_pod_identity_association", **self._reference(association))
@@ -164,13 +174,12 @@ class PodIdentity:
             f"delete the association of {self._subject}{cause}", delete, "delete", grants=False
         )
 
-    def _made(self, association: Reply) -> bool:
-        has_our_tag = dig(association, "tags", OWNER_TAG) == self._owner
-        return bool(has_our_tag or association["roleArn"].endswith(f":role/{self._name}"))
+    def _has_our_role(self, association: Reply) -> bool:
+        return bool(association["roleArn"].endswith(f":role/{self._name}"))
 
     def _own_association(self) -> Reply | None:
         association = self._association()
-        if association and not self._made(association):
+        if association and not self._has_our_role(association):
             problem = f"{self._subject} is already associated with {association['roleArn']}"
             raise Failure("NotOwned", f"{problem}. Delete that association, or leave identity out to keep it.")
         return association
@@ -220,25 +229,21 @@ class PodIdentity:
         self._change_log.change_rights(action, write, effect, grants=effect != "delete")
 
 
-def _add_making_room(add: Callable[[], None], removals: dict[str, Callable[[], None]]) -> None:
+def _add_making_room(add: Callable[[], None], removals: dict[str, partial[None]]) -> None:
     """Add a policy. At IAM's limit, make as many of the removals first as that takes, and drop them from `removals`."""
     while True:
         try:
             add()
             return
         except ApiError as error:
-            if not removals:
-                raise
-            if dig(error.body, "Code") != "LimitExceeded":
-                error.msg += f" So the role still has {some(list(removals))}."
+            if not (removals and dig(error.body, "Code") == "LimitExceeded"):
                 raise
         removals.pop(next(iter(removals)))()
 
 
-def _foreign_settings(association: Reply, role_arn: str) -> list[str]:
+def _foreign_settings(association: Reply) -> list[str]:
     """The settings with which pods act as another role, or cannot meet our trust policy."""
     settings = [name for name in ("targetRoleArn", "disableSessionTags", "policy") if association.get(name)]
-    settings += ["another roleArn"] if association["roleArn"] != role_arn else []
     return settings + (["workloadIdentityConfig"] if dig(association, "workloadIdentityConfig", "enabled") else [])
 
 

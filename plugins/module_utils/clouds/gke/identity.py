@@ -128,8 +128,9 @@ class WorkloadIdentity:
             request = Request("POST", f"{resource.path}:setIamPolicy", action, body={"policy": new.reply})
             return call(resource.api, request, "etag")
 
-        if granted or revoked:
-            written = self._change_log.change_rights(action, write, "delete" if revoked else "create", bool(granted))
+        # A grant that another workload has just made takes as long to come into effect as one of ours.
+        if (gained := new.own_grants - old.own_grants) or revoked:
+            written = self._change_log.change_rights(action, write, "delete" if revoked else "create", bool(gained))
         else:
             written = self._change_log.change(action, write)
         resource.policy = replace(new, reply=written or new.reply)
