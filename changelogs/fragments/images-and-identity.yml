@@ -1,13 +1,14 @@
 breaking_changes:
   - >-
-    container_image - uses the ignore file that the builder would. A ``.containerignore`` no longer counts for docker, or
-    beside a ``Dockerfile.containerignore``, so first copy its patterns to the file that does. Check mode names the
-    files that would newly ship, and with no such file the task fails with ``AmbiguousIgnoreFile``.
+    container_image - uses the ignore file that the builder would. A ``.containerignore`` no longer counts for docker,
+    or beside a ``Dockerfile.containerignore``, so copy its patterns to the file that does before you upgrade. Check
+    mode warns of the files that would newly ship. If docker has no file to go by, the task fails.
   - >-
-    container_image - except with buildx, an exception must name its excluded folder, as in ``!src/*.py``, and a sign
-    such as ``+`` needs a backslash. A folder with other such patterns is built again.
+    container_image - reads patterns as the builder does. Except with buildx, an exception must name its excluded
+    folder, as in ``!src/*.py``, and a sign such as ``+`` needs a backslash. A folder that this may affect is built
+    again.
   - >-
-    container_image - a mirror is not converted, so a registry that refuses OCI images needs a source in Docker's format.
+    container_image - a mirror is not converted. For a registry that refuses OCI images, convert the source first.
   - >-
     workload - fails rather than drop the record of an identity that it cannot revoke. Give the cloud's adapter in
     ``auth``.
@@ -15,9 +16,9 @@ breaking_changes:
     workload - on EKS, checks that pods got their credentials, and replaces a Deployment's that did not. Give a limited
     account the rights on pods in docs/rbac.md.
   - >-
-    workload - on GKE, grants have no condition, so other scripts' ``gcloud ... add-iam-policy-binding`` works again once
-    every workload has run. Do not manage a converted workload with an earlier release, which would not revoke them.
-    A grant that another tool repeats after ours now goes with the workload; to hand it over, see docs/clouds.md.
+    workload - on GKE, grants have no condition, so other scripts' ``gcloud ... add-iam-policy-binding`` works again
+    once every workload has run. After that, an earlier release would not revoke them. A grant that another tool
+    repeats after ours now goes with the workload; to hand it over, see docs/clouds.md.
 minor_changes:
   - workload - on GKE, ``identity.roles`` takes ``roles/viewer`` and ``roles/editor``.
 security_fixes:

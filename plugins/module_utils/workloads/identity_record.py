@@ -6,7 +6,7 @@ import contextlib
 
 from ..clouds.platform import ServiceAccount
 from ..cluster.session import Session
-from ..errors import ApiError, Failure
+from ..errors import Failure
 from ..kube.objects import CONFIG_MAP, Object, Ref, dig
 from ..manifests.ownership import FIELD_MANAGER
 from ..write.writer import Attempt, Writer
@@ -44,7 +44,7 @@ class IdentityRecord:
 
         self.is_open = True
         if not (self._is_stored or self._check_mode):
-            with contextlib.suppress(*([] if is_required else [ApiError])):
+            with contextlib.suppress(*([] if is_required else [Failure])):
                 Writer(self._client, dry_run=False).retry_on_conflict(self.ref, create)
                 self._is_stored = True
 
