@@ -154,6 +154,10 @@ def controller_of(obj: Object) -> Object:
     return next((owner for owner in mappings(dig(obj, "metadata", "ownerReferences")) if owner.get("controller")), {})
 
 
+def is_controlled_by(obj: Object, controller: Object | None) -> bool:
+    return controller_of(obj).get("uid") == uid_of(controller)
+
+
 def has_ended(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 

@@ -11,7 +11,6 @@ from http import HTTPStatus
 from ..cluster.session import Session
 from ..errors import ApiError, Failure, ReplyLost
 from ..health.status import condition, count
-from ..http.client import Request
 from ..http.retry import Deadline
 from ..kube import selectors
 from ..kube.messages import BLOCKED_BY_BUDGET
@@ -34,6 +33,7 @@ from ..wait.goals import Gone
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
+from ..write.eviction import eviction_of
 from ..write.writer import Attempt, Writer
 
 DEFAULT_SECONDS = 300
@@ -68,11 +68,6 @@ class Blocked:
     pod: str
     cause: str
     may_pass: bool = False
-
-
-class _Eviction(Request):
-    def had_no_effect(self, error: ApiError) -> bool:
-        return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def set_unschedulable(writer: Writer, ref: Ref, unschedulable: bool) -> bool:
@@ -190,12 +185,8 @@ class Drain:
             if self._writer.delete(ref, options, lambda live: uid_of(live) == uid_of(pod)).changed:
                 self.moved.append(_name(pod))
             return None
-        # With the UID, sending it again cannot evict a later pod of the same name.
-        options.update(preconditions={"uid": uid_of(pod)}, dryRun=["All"] if self._session.check_mode else [])
-        metadata = {"name": ref.name, "namespace": ref.namespace}
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
         try:
-            self._client.json(_Eviction("POST", f"{ref.path}/eviction", f"evict {ref}", body=body))
+            self._client.json(eviction_of(pod, {**options, "dryRun": ["All"] if self._session.check_mode else []}))
         except (ApiError, ReplyLost) as error:
             if isinstance(error, ApiError) and BLOCKED_BY_BUDGET.search(error.explanation):
                 return self._explained(pod, error)

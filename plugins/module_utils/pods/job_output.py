@@ -16,7 +16,7 @@ from ..http.client import Request
 from ..http.transport import NetworkError
 from ..kube import selectors
 from ..kube.messages import LOG_IS_GONE
-from ..kube.objects import POD, Object, Ref, controller_of, dig, uid_of
+from ..kube.objects import POD, Object, Ref, dig, is_controlled_by
 from ..parallel import in_background
 from ..text import MAX_LINES, clip, count_lines, first_lines, parse_timestamp
 from ..wait.pod_secrets import PodSecrets
@@ -152,9 +152,7 @@ class JobOutput:
             return False
 
     def _note(self, pods: list[Object]) -> None:
-        self._pods.update(
-            {pod["metadata"]["name"]: pod for pod in pods if controller_of(pod).get("uid") == uid_of(self._job)}
-        )
+        self._pods.update({pod["metadata"]["name"]: pod for pod in pods if is_controlled_by(pod, self._job)})
 
     def _start(self, pod: Object, container: ContainerStatus, run: _Run) -> None:
         transport, content = self._session.client.transport, run.content

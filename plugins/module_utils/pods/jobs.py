@@ -14,7 +14,7 @@ from ..health.containers import containers_of, is_sidecar
 from ..health.status import count
 from ..http.retry import Deadline
 from ..kube import selectors
-from ..kube.objects import CRON_JOB, POD, Object, controller_of, dig, is_terminating, uid_of
+from ..kube.objects import CRON_JOB, POD, Object, dig, is_controlled_by, is_terminating, uid_of
 from ..manifests.fields import ItemPath, item_at, with_item
 from ..manifests.ownership import FIELD_MANAGER
 from ..options import FAIL_FAST
@@ -136,7 +136,7 @@ class JobRun:
         return any(
             container.running if container.init else container.has_run
             for pod in self._client.list(POD, self._ref.namespace, selectors.of_workload(job)).objects
-            if controller_of(pod).get("uid") == uid_of(job)
+            if is_controlled_by(pod, job)
             for container in containers_of(pod)
             if not is_sidecar(pod, container)
         )

@@ -12,7 +12,7 @@ from ..errors import ApiError, Failure, InvalidArguments
 from ..health.check import health_of
 from ..health.rollouts import REVISION, ROLLING_KINDS, counts
 from ..kube import selectors
-from ..kube.objects import CONTROLLER_REVISION, REPLICA_SET, APIResource, Object, controller_of, dig
+from ..kube.objects import CONTROLLER_REVISION, REPLICA_SET, APIResource, Object, dig, is_controlled_by
 from .waiter import Waiter
 
 
@@ -29,11 +29,7 @@ def revisions_of(client: Client, workload: Object) -> dict[int, Object]:
     """The revisions by number. Found by owner, since those of another workload may match the selector."""
     resource = REPLICA_SET if workload["kind"] == "Deployment" else CONTROLLER_REVISION
     candidates = client.list(resource, workload["metadata"]["namespace"], selectors.of_workload(workload)).objects
-    return {
-        number_of(found): found
-        for found in candidates
-        if controller_of(found).get("uid") == workload["metadata"]["uid"]
-    }
+    return {number_of(found): found for found in candidates if is_controlled_by(found, workload)}
 
 
 def number_of(obj: Object) -> int:

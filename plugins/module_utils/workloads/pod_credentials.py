@@ -13,8 +13,6 @@ from collections.abc import Callable
 from ..apply.context import ApplyContext
 from ..errors import ApiError, Failure, Unavailable, unless_not_found
 from ..health.revisions import current_replica_set
-from ..health.status import condition
-from ..http.client import Request
 from ..http.retry import Deadline
 from ..kube.messages import BLOCKED_BY_BUDGET
 from ..kube.objects import (
@@ -26,11 +24,14 @@ from ..kube.objects import (
     controller_of,
     dig,
     has_ended,
+    is_controlled_by,
     is_terminating,
     uid_of,
 )
+from ..pods.choose import is_serving
 from ..text import some
 from ..write import rollout
+from ..write.eviction import eviction_of
 from ..write.report import Change
 from ..write.waiting import wait_for_changes
 from ..write.writer import Attempt
@@ -137,7 +138,9 @@ class PodCredentials:
 
     def _check_job(self) -> None:
         """Whether a Job that has started is safe to repeat is not for us to guess."""
-        self._lacking = [pod for pod in self._pods() if _is_of(pod, self._workload) and not self._has_credentials(pod)]
+        self._lacking = [
+            pod for pod in self._pods() if is_controlled_by(pod, self._workload) and not self._has_credentials(pod)
+        ]
         if self._lacking:
             advice = f"To run it again, delete {self._ref}. To accept what it did, delete the pod once it has ended."
             raise Failure("IdentityUnavailable", f"{self._problem()} {advice}")
@@ -150,15 +153,19 @@ class PodCredentials:
         if self._replacements and (new := [pod for pod in pods if uid_of(pod) not in self._seen]):
             self._setbacks = 0 if any(map(self._has_credentials, new)) else self._setbacks + 1
         self._seen.update(map(uid_of, pods))
-        owned = [each for each in self._list(REPLICA_SET) if _is_of(each, self._workload)] if self._lacking else []
+        owned = (
+            [each for each in self._list(REPLICA_SET) if is_controlled_by(each, self._workload)]
+            if self._lacking
+            else []
+        )
         current = current_replica_set(self._workload, owned)
         if current is None:
             return []
-        lacking = [pod for pod in self._lacking if _is_of(pod, current)]
-        if unready := [pod for pod in lacking if self._session.check_mode or not _is_ready(pod)]:
+        lacking = [pod for pod in self._lacking if is_controlled_by(pod, current)]
+        if unready := [pod for pod in lacking if self._session.check_mode or not is_serving(pod)]:
             return unready
         # A ready pod goes only while all are ready, so one at a time.
-        return lacking[:1] if sum(map(_is_ready, pods)) >= current["spec"]["replicas"] else []
+        return lacking[:1] if sum(map(is_serving, pods)) >= current["spec"]["replicas"] else []
 
     def _replace(self, pod: Object) -> None:
         """Replace a pod without an outage: the only one by a rollout, and another ready one within its budget."""
@@ -166,29 +173,22 @@ class PodCredentials:
         if not self._session.check_mode:
             self._session.progress(f"replacing {ref}, which was admitted without credentials")
         self._replacements += 1
-        if _is_ready(pod) and self._workload["spec"]["replicas"] == 1:
+        if is_serving(pod) and self._workload["spec"]["replicas"] == 1:
             restart = rollout.act(writer, self._ref, self._workload, "restarted")
             self._workload = restart.after or {}
             self._context.report.amend(restart)
-        elif _is_ready(pod):
+        elif is_serving(pod):
             if not self._session.check_mode:
-                self._evict(ref)
+                self._evict(pod)
             self.deleted.append(Change(ref, "delete", pod, None))
-        elif (deletion := writer.delete(ref, {}, lambda live: not _is_ready(live))).changed:
+        elif (deletion := writer.delete(ref, {}, lambda live: not is_serving(live))).changed:
             self.deleted.append(deletion)
 
-    def _evict(self, ref: Ref) -> None:
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": ref.name, "namespace": ref.namespace},
-        }
+    def _evict(self, pod: Object) -> None:
         client, deadline = self._session.client, Deadline(self._session.client.request_timeout)
         while True:
             try:
-                unless_not_found(
-                    lambda: client.json(Request("POST", f"{ref.path}/eviction", f"evict {ref}", body=body))
-                )
+                unless_not_found(lambda: client.json(eviction_of(pod, {})))
                 return
             except ApiError as error:
                 # A budget counts the last replacement a moment after that is ready.
@@ -205,11 +205,3 @@ class PodCredentials:
     def _problem(self) -> str:
         names = some([pod["metadata"]["name"] for pod in self._lacking])
         return f"The cluster admitted pods of {self._ref} without cloud credentials: {names}."
-
-
-def _is_ready(pod: Object) -> bool:
-    return condition(pod, "Ready") is not None
-
-
-def _is_of(obj: Object, controller: Object) -> bool:
-    return controller_of(obj).get("uid") == uid_of(controller)

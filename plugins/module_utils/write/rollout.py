@@ -10,7 +10,7 @@ from ..health.revisions import pod_template_of, revision_label
 from ..health.status import condition, count, staleness
 from ..http.retry import Deadline
 from ..kube import selectors
-from ..kube.objects import POD, Object, Ref, controller_of, dig, is_terminating
+from ..kube.objects import POD, Object, Ref, dig, is_controlled_by, is_terminating
 from ..wait.rollouts import revisions_of
 from .report import Change
 from .strategies import Patch
@@ -74,7 +74,7 @@ def release_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None
 
     def is_stuck(pod: Object) -> bool:
         return (
-            controller_of(pod).get("uid") == workload["metadata"]["uid"]
+            is_controlled_by(pod, workload)
             and revision_label(pod) != desired
             and int(pod["metadata"]["name"].rpartition("-")[2]) >= first_updated
             and not (condition(pod, "Ready") or is_terminating(pod))

@@ -1,0 +1,23 @@
+"""The request that deletes a pod within its disruption budget."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+
+from ..errors import ApiError
+from ..http.client import Request
+from ..kube.objects import POD, Object, Ref, uid_of
+
+
+class _Eviction(Request):
+    def had_no_effect(self, error: ApiError) -> bool:
+        return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def eviction_of(pod: Object, delete_options: Object) -> Request:
+    ref = Ref.of(POD, pod)
+    # With the UID, sending it again cannot evict a later pod of the same name.
+    options = {**delete_options, "preconditions": {"uid": uid_of(pod)}}
+    metadata = {"name": ref.name, "namespace": ref.namespace}
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+    return _Eviction("POST", f"{ref.path}/eviction", f"evict {ref}", body=body)
