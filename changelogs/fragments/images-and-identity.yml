@@ -1,8 +1,8 @@
 breaking_changes:
   - >-
     container_image - uses the ignore file that the builder would. A ``.containerignore`` no longer counts for docker,
-    or beside a ``Dockerfile.containerignore``, so copy its patterns to the file that does before you upgrade. Check
-    mode warns of the files that would newly ship. If docker has no file to go by, the task fails.
+    or beside a ``Dockerfile.containerignore``, and the task fails rather than ship what it leaves out. Copy its
+    patterns to the file that does count.
   - >-
     container_image - reads patterns as the builder does. Except with buildx, an exception must name its excluded
     folder, as in ``!src/*.py``, and a sign such as ``+`` needs a backslash. A folder that this may affect is built

@@ -195,7 +195,7 @@ def run(task: Task) -> Result:
 
 
 def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -> Result:
-    params, source = task.params, _source(task, platform)
+    params, source = task.params, _source(task.params, platform)
     tools.require_skopeo()
     registry, login = params["registry"], (params["registry_username"], params["registry_password"])
     if registry is None:
@@ -209,8 +209,7 @@ def _publish(task: Task, name: str, platform: Platform, change_log: ChangeLog) -
     return {"image": image.reference, **asdict(image)}
 
 
-def _source(task: Task, platform: Platform) -> images.ImageBuild | images.ImageMirror:
-    params = task.params
+def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | images.ImageMirror:
     target = images.checked_platform(params["platform"])
     if params["image"] is not None:
         return images.ImageMirror(references.checked(params["image"], "image"), target)
@@ -218,7 +217,7 @@ def _source(task: Task, platform: Platform) -> images.ImageBuild | images.ImageM
     if params["main"] is not None:
         files = build_context.of_python_file(params, platform.entry_point)
     else:
-        files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect, task.warn)
+        files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect)
     arguments = options.strings(params["build_args"], "build_args")
     return images.ImageBuild(files, target or images.own_platform(), arguments, builder)
 

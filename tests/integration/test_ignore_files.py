@@ -17,6 +17,13 @@ TOP = {".containerignore": "c", ".dockerignore": "d"}
 FOLDERS = {
     "both at the top": {"Dockerfile": RECIPE, **TOP},
     "one beside": {"Dockerfile": RECIPE, "Dockerfile.containerignore": "a", **TOP},
+    "docker's leaves out more": {"Dockerfile": RECIPE, **TOP, ".dockerignore": "c\nd"},
+    "the one beside leaves out more": {
+        "Dockerfile": RECIPE,
+        "Dockerfile.containerignore": "a\nc",
+        ".containerignore": "c",
+        ".dockerignore": "a\nc\nd",
+    },
     "two beside": {"Dockerfile": RECIPE, "Dockerfile.containerignore": "a", "Dockerfile.dockerignore": "b\nd", **TOP},
     "an empty one": {"Dockerfile": RECIPE, **TOP, ".containerignore": ""},
     "as saved on Windows": {"Dockerfile": RECIPE, ".dockerignore": "\ufeffa\r\n b \r\n# c\r\n/keys/\r\n"},
@@ -56,6 +63,8 @@ def test_an_image_has_the_files_that_the_builder_would_give_it(call, kubectl, re
     save = ["push", name, f"docker-archive:{archive}"] if program == "buildah" else ["save", "-o", archive, name]
     where = {"name": kubectl.namespace, "registry": registry.url, "builder": program, "environment": variables}
     ours, theirs = {}, {}
+    # There the builder would ship c, which the .containerignore that it does not read leaves out.
+    refused = ["one beside", *(["both at the top"] if program == "docker" else [])]
     for number, (title, files) in enumerate(FOLDERS.items()):
         for path, text in {**dict.fromkeys(FILES, ""), **files}.items():
             call.write(f"{number}/{path}", text)
@@ -63,7 +72,10 @@ def test_an_image_has_the_files_that_the_builder_would_give_it(call, kubectl, re
         for command in (["build", "--tag", name, folder], save):
             subprocess.run([program, *command], env={**os.environ, **variables}, check=True, capture_output=True)
         theirs[title] = files_in(archive) & FILES
-        built = call.one(task("container_image", context=str(folder), **where))
+        built = call.one(task("container_image", context=str(folder), fails=title in refused, **where))
+        if title in refused:
+            assert (built["reason"], built["changed"], "c" in theirs.pop(title)) == ("AmbiguousIgnoreFile", False, True)
+            continue
         registry.skopeo("copy", "--src-tls-verify=false", f"docker://{built['image']}", f"docker-archive:{archive}")
         found = files_in(archive)
         assert ".dockerignore" not in found

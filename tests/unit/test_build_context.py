@@ -75,9 +75,9 @@ def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, m
     (root / ".dockerignore").write_text("ignored")
     (root / "a").write_text("one")
     (root / "a").chmod(0o644)
-    before = build_context.of_folder(str(root), DOCKERFILE, BUILDAH, pytest.fail).digest()
+    before = build_context.of_folder(str(root), DOCKERFILE, BUILDAH).digest()
     edit(root)
-    after = build_context.of_folder(str(root), DOCKERFILE, BUILDAH, pytest.fail)
+    after = build_context.of_folder(str(root), DOCKERFILE, BUILDAH)
     assert (after.digest() != before) == matters
     assert after.copy_to(tmp_path / "copy").digest() == after.digest()
 
@@ -85,7 +85,7 @@ def test_only_content_changes_the_hash_and_a_copy_has_the_same(tmp_path, edit, m
 def test_a_dockerfiles_own_ignore_file_comes_first(tmp_path):
     for name, text in {"web": DOCKERFILE, "web.dockerignore": "web*", ".dockerignore": "a", "a": ""}.items():
         (tmp_path / name).write_text(text)
-    assert build_context.of_folder(str(tmp_path), "web", BUILDAH, pytest.fail).paths == ["a"]
+    assert build_context.of_folder(str(tmp_path), "web", BUILDAH).paths == ["a"]
 
 
 def folder_with(root, files):
@@ -110,25 +110,26 @@ def folder_with(root, files):
 )
 def test_a_file_that_an_unused_ignore_file_leaves_out_is_not_shipped(tmp_path, dialect, files, words):
     folder = folder_with(tmp_path, {"Dockerfile": DOCKERFILE, "page": "", **files})
-    assert "page" in build_context.of_folder(folder, None, dialect, pytest.fail).paths
+    assert "page" in build_context.of_folder(folder, None, dialect).paths
     (tmp_path / "tls.key").touch()
     with pytest.raises(Failure, match=f"leaves out tls.key.*{words}"):
-        build_context.of_folder(folder, None, dialect, pytest.fail)
+        build_context.of_folder(folder, None, dialect)
 
 
 @pytest.mark.parametrize(("dialect", "used"), [(BUILDX, ".dockerignore"), (BUILDAH, "Dockerfile.containerignore")])
-def test_a_file_that_only_another_builder_leaves_out_is_named(tmp_path, dialect, used):
+def test_a_file_that_only_another_builder_leaves_out_ships_only_when_asked_for(tmp_path, dialect, used):
     folder = folder_with(tmp_path, {"Dockerfile": DOCKERFILE, ".containerignore": "*.key", used: "", "tls.key": ""})
-    warnings = []
-    assert "tls.key" in build_context.of_folder(folder, None, dialect, warnings.append).paths
-    assert [f"leaves out tls.key, but the builder goes by {tmp_path / used}" in line for line in warnings] == [True]
+    with pytest.raises(Failure, match=f"leaves out tls.key, but .* Put its patterns into {tmp_path / used}"):
+        build_context.of_folder(folder, None, dialect)
+    (tmp_path / "Dockerfile.dockerignore").touch()
+    assert "tls.key" in build_context.of_folder(folder, None, dialect).paths
 
 
 @pytest.mark.parametrize(("dialect", "differ"), [(BUILDAH, True), (BUILDX, False)])
 def test_patterns_count_where_the_builder_may_leave_out_more(tmp_path, dialect, differ):
     def digest(patterns):
         return build_context.of_folder(
-            folder_with(tmp_path, {"src/a.py": "", ".dockerignore": patterns}), DOCKERFILE, dialect, pytest.fail
+            folder_with(tmp_path, {"src/a.py": "", ".dockerignore": patterns}), DOCKERFILE, dialect
         ).digest()
 
     assert digest("*\n!src/*.py") == digest("*\n!src") == digest("")
@@ -139,7 +140,7 @@ def test_a_context_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(build_context.MAX_BYTES + 1)
     with pytest.raises(Failure, match="more than"):
-        build_context.of_folder(str(tmp_path), DOCKERFILE, BUILDAH, pytest.fail)
+        build_context.of_folder(str(tmp_path), DOCKERFILE, BUILDAH)
 
 
 def test_an_adapter_can_supply_the_entry_point(tmp_path):

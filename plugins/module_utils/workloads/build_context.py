@@ -66,7 +66,7 @@ class BuildContext:
         return replace(self, root=folder)
 
 
-def of_folder(folder: str, dockerfile: str | None, dialect: Dialect, warn: Callable[[str], None]) -> BuildContext:
+def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildContext:
     root = Path(folder)
     if not folder or not root.is_dir():
         raise Failure("UnreadableSource", f"context must be a folder, and there is none at {folder!r}.")
@@ -88,7 +88,7 @@ def of_folder(folder: str, dockerfile: str | None, dialect: Dialect, warn: Calla
             else:
                 cause = f"The builder reads it for {own}, which it prefers to {path}. Set dockerfile to one of them."
             raise Failure("AmbiguousIgnoreFile", f"{problem}. {cause}")
-        _check_unread_files(root, path, used, paths, warn)
+        _check_unread_files(root, path, used, paths)
     hashes_ignored = not dialect.follows_the_documented_rules and ignore.may_leave_out_more(paths)
     return BuildContext(text, root, paths, ignored=ignore.lines, hashes_ignored=hashes_ignored)
 
@@ -97,16 +97,18 @@ def _patterns_in(ignore_file: Path | None) -> DockerIgnore:
     return DockerIgnore(_text_of(ignore_file), str(ignore_file)) if ignore_file else DockerIgnore()
 
 
-def _check_unread_files(
-    root: Path, dockerfile: Path | None, used: Path | None, paths: list[str], warn: Callable[[str], None]
-) -> None:
-    """A folder may have a file for each builder on purpose. One that has none for this builder was not meant for it."""
+def _check_unread_files(root: Path, dockerfile: Path | None, used: Path | None, paths: list[str]) -> None:
+    """Refuse to ship what an unread .containerignore leaves out, since a push cannot be taken back."""
+    # Every builder reads this one first, so it settles what the others dispute.
+    decisive = Path(f"{dockerfile}.dockerignore") if dockerfile else None
+    if decisive and used == decisive:
+        return
     for unread in dict.fromkeys([BUILDAH.ignore_file(root, dockerfile), root / ".containerignore"]):
         if unread != used and (problem := _left_out_by(unread, root, paths)):
-            if not used:
-                advice = f"Put the patterns into {root / '.dockerignore'}, or leave that empty to ship every file."
-                raise Failure("AmbiguousIgnoreFile", f"{problem}, but docker does not read it. {advice}")
-            warn(f"{problem}, but the builder goes by {used}, which does not.")
+            advice = f"Put its patterns into {used or root / '.dockerignore'}."
+            if decisive:
+                advice += f" To ship those files, write the patterns that you want into {decisive}."
+            raise Failure("AmbiguousIgnoreFile", f"{problem}, but the builder does not read it. {advice}")
 
 
 def _left_out_by(ignore_file: Path | None, root: Path, paths: list[str]) -> str | None:
