@@ -47,7 +47,7 @@ class PodIdentity:
         role_arn = f"arn:{partition}:iam::{aws_account}:role/{self._name}"
 
         def grant() -> None:
-            self._own_association()
+            self._own_association(role_arn)
             self._retry(lambda: self._ensure_role(cluster_arn, set(policies), desired["statements"] or []), policies)
             # EKS takes some seconds to see a new role.
             self._change_log.retry_on_conflict(
@@ -140,7 +140,7 @@ class PodIdentity:
             self._change(f"delete {self._title}", "delete_role", "delete")
 
     def _ensure_association(self, role_arn: str) -> None:
-        association = self._own_association()
+        association = self._own_association(role_arn)
         if association and (settings := _foreign_settings(association)):
             # An update cannot name the settings that are newer than botocore.
             self._delete_association(association, f", which was given {' and '.join(settings)}")
@@ -160,7 +160,7 @@ class PodIdentity:
 
     def _remove_association(self) -> None:
         association = self._association()
-        if association and self._has_our_role(association):
+        if association and association["roleArn"].endswith(f":role/{self._name}"):
             self._delete_association(association)
         elif association and dig(association, "tags", OWNER_TAG) == self._owner:
             problem = (
@@ -174,12 +174,9 @@ class PodIdentity:
             f"delete the association of {self._subject}{cause}", delete, "delete", grants=False
         )
 
-    def _has_our_role(self, association: Reply) -> bool:
-        return bool(association["roleArn"].endswith(f":role/{self._name}"))
-
-    def _own_association(self) -> Reply | None:
+    def _own_association(self, role_arn: str) -> Reply | None:
         association = self._association()
-        if association and not self._has_our_role(association):
+        if association and association["roleArn"] != role_arn:
             problem = f"{self._subject} is already associated with {association['roleArn']}"
             raise Failure("NotOwned", f"{problem}. Delete that association, or leave identity out to keep it.")
         return association
