@@ -12,6 +12,7 @@
     demo_namespace: "{{ site_namespace | default('windlass-site') }}"
     site_server: "{{ groups | windlass.cluster._k3s_hosts(hostvars) | first }}"
     demo_image: docker.io/library/busybox:stable
+    windlass_ssh_tunnel: false
   module_defaults:
     group/windlass.cluster.k8s:
       kubeconfig: "{{ site_kubeconfig | default('~/.kube/windlass-site') }}"

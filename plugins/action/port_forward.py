@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import shlex
 import signal
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -38,16 +39,20 @@ class ActionModule(TaskAction):
         return {**arguments, "_run_id": run_id()}
 
     def _hold(self, pipe: str, controller: int) -> None:
-        """Hold the forwarder's pipe open through the task's connection, for as long as Ansible's main process runs."""
+        """Hold the forwarder's pipe open, on the machine where it runs, for as long as Ansible's main process runs."""
 
         def watch() -> None:
             while _is_running(controller):
                 time.sleep(0.1)
             os.killpg(0, signal.SIGKILL)
 
-        self._display.verbosity = 0
+        compat.stop_logging()
         threading.Thread(target=watch, daemon=True).start()
-        compat.run_on_host(self, _HOLD.format(shlex.quote(pipe)))
+        script = _HOLD.format(shlex.quote(pipe))
+        if self._has_tunnel:
+            subprocess.run(["sh", "-c", script], check=False)
+        else:
+            compat.run_on_host(self, script)
 
 
 def _is_running(process: int) -> bool:

@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from .clouds.platform import ClusterGone, Platform
+from .cluster.client import Client
 from .cluster.discovery import Discovery
 from .cluster.session import Session, client_for
 from .cluster.settings import Settings
-from .errors import ApiError, InvalidArguments
+from .errors import ApiError, Failure, InvalidArguments
 from .task import Task
 from .text import without_password
 
 AUTH_TYPES = ("eks", "exec", "gke", "in_cluster")
+_SECONDS_TO_ANSWER = 3
 
 
 def platform_of(options: dict[str, Any]) -> Platform:
@@ -37,13 +39,25 @@ def platform_of(options: dict[str, Any]) -> Platform:
 
 def open_session(task: Task, platform: Platform | None = None) -> Session:
     platform = platform or platform_of(task.params)
-    client = client_for(platform.settings, task.warn, platform.connect())
+    client = client_for(platform.settings, task.warn, platform.connect(), task.tunnel)
+    if platform.has_earlier_endpoint and not _answers(client):
+        platform.forget_endpoint()
+        client = client_for(platform.settings, task.warn, platform.connect(), task.tunnel)
     task.cleanup.callback(client.close)
     transport = client.transport
     # On its own server, every k3s cluster has the same context and address. Only the CA differs.
     identifier = hashlib.sha256(transport.ca).hexdigest()[:8] if transport.ca else ""
     plan = task.plan.cluster(transport.connection.name, without_password(transport.server), identifier)
     return Session(client, Discovery(client), task.check_mode, task.warn, task.progress, plan)
+
+
+def _answers(client: Client) -> bool:
+    try:
+        client.with_timeout(min(client.request_timeout, _SECONDS_TO_ANSWER)).server_version()
+    except Failure:
+        client.close()
+        return False
+    return True
 
 
 def open_beside_netbird(task: Task) -> Session:

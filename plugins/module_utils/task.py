@@ -15,6 +15,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from .errors import Failure
 from .libraries import FOR_CLUSTERS, require
+from .machine import RemoteMachine
 from .options import declared
 from .plan import TaskPlan
 from .signals import unwinding_on_signals
@@ -38,6 +39,8 @@ class Task:
     is_shipped: bool = False
     no_log: bool = False
     plan: TaskPlan = field(default_factory=TaskPlan)
+    # With `windlass_ssh_tunnel`, the host that has the kubeconfig and from which the API server is reached.
+    tunnel: RemoteMachine | None = None
 
     def note_change(self) -> None:
         self.partial_result["changed"] = True

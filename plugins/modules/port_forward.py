@@ -120,7 +120,7 @@ def run(task: Task) -> Result:
 def _start(task: Task) -> Result:
     params, session = task.params, open_session(task)
     ref = ref_of(session, params["namespace"], params["name"])
-    login = key_of(params["_run_id"], [params[name] for name in options.CONNECTION])
+    login = key_of(params["_run_id"], [params[name] for name in options.CONNECTION], task.tunnel and task.tunnel.key)
     spellings = [params["port"]] if params["port"] else []
     try:
         endpoint = choose_endpoint(session, ref, params["port"])
@@ -168,7 +168,7 @@ def _stop(task: Task) -> Result:
 
 
 def _target(session: Session, ref: Ref) -> dict[str, Any]:
-    server = key_of(session.client.transport.server)
+    server = session.client.transport.server_key
     return {"server": server, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
 
 

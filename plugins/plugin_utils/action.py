@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.errors import UnsupportedError
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -26,8 +27,9 @@ from ..module_utils.plan import TaskPlan
 from ..module_utils.run_cache import key_of
 from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
 from . import compat
-from .arguments import as_plain_data, environment_with, with_connection_variables
+from .arguments import as_plain_data, environment_with, wants_tunnel, with_connection_variables
 from .controller_files import ControllerFiles
+from .ssh.host import SshHost
 
 # OpenSSL sets itself up on first use, which every worker would otherwise do again.
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -42,6 +44,7 @@ class TaskAction(ActionBase):
     module: Module
     _supports_check_mode = True
     _supports_async = True
+    _has_tunnel = False
 
     def __init_subclass__(cls) -> None:
         """Import the module's libraries now, before the fork, and not again in every worker."""
@@ -54,20 +57,18 @@ class TaskAction(ActionBase):
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         variables = task_vars or {}
         result: Result = super().run(tmp, variables)
-        in_worker = self._runs_in_worker(variables)
-        files = ControllerFiles(
-            self._loader, self._templar, variables, self._task.get_search_path(), local=in_worker or self._is_local()
-        )
-        arguments = with_connection_variables(
-            as_plain_data(self._task.args), self.module.options, variables, self._templar
-        )
         try:
-            arguments = self._adjusted(files.prepared(arguments, self.module.options), files)
+            self._has_tunnel = self._uses_tunnel(variables)
+            in_worker = self._has_tunnel or self._runs_in_worker(variables)
+            is_local = in_worker or self._is_local()
+            files = ControllerFiles(self._loader, self._templar, variables, self._task.get_search_path(), is_local)
+            arguments = with_connection_variables(
+                as_plain_data(self._task.args), self.module.options, variables, self._templar
+            )
+            arguments = self._adjusted(files.prepared(arguments, self.module.options, self._has_tunnel), files)
         except Failure as failure:
             return {**result, **self._failed(failure.reason, failure.msg)}
-        if in_worker:
-            return {**result, **self._call(arguments, variables)}
-        return {**result, **self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val)}
+        return {**result, **(self._call if in_worker else self._ship)(arguments, variables)}
 
     def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         """For what only one module needs."""
@@ -81,6 +82,20 @@ class TaskAction(ActionBase):
 
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")
+
+    def _uses_tunnel(self, variables: dict[str, Any]) -> bool:
+        """Without the tunnel, a task that asks for one would take other paths, and perhaps another cluster."""
+        if not wants_tunnel(variables, self._templar):
+            return False
+        if self._is_local() and "kubernetes" not in self.module.libraries:
+            return False
+        advice = "Set windlass_ssh_tunnel: false in the task's vars, if it is to run there with that machine's files."
+        if (transport := self._connection.transport) != "ssh":
+            msg = f"windlass_ssh_tunnel needs the connection ssh, and this task's is {transport}. {advice}"
+            raise Failure("TunnelFailed", msg)
+        if self._task.async_val:
+            raise Failure("TunnelFailed", f"windlass_ssh_tunnel does not go with async, which needs the host. {advice}")
+        return True
 
     def _runs_in_worker(self, variables: dict[str, Any]) -> bool:
         if self._task.async_val:
@@ -99,6 +114,16 @@ class TaskAction(ActionBase):
         )
         return wanted.startswith("auto") or (os.path.isabs(wanted) and _resolved(wanted) == _resolved(sys.executable))
 
+    def _ship(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
+        result: Result = self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val)
+        lacks_helm = result.get("reason") == "MissingProgram" and "binary_path" in self.module.options
+        if self._connection.transport == "ssh" and (lacks_helm or result.get("reason") == "MissingLibrary"):
+            result["msg"] += (
+                " Or set the variable windlass_ssh_tunnel: true, with which the task runs on the controller and the "
+                "host needs nothing installed."
+            )
+        return result
+
     def _call(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
         def progress(line: str) -> None:
             # On stdout it would corrupt the JSON callback's output.
@@ -108,8 +133,14 @@ class TaskAction(ActionBase):
         warnings: list[str] = []
         modes = bool(self._task.check_mode), bool(self._task.diff)
         task = Task(arguments, *modes, warnings.append, progress, no_log=bool(self._task.no_log))
-        with self._as_a_module_would_run():
+        wanted = {name: str(value) for name, value in as_plain_data(compat.task_environment(self)).items()}
+        with contextlib.ExitStack() as stack:
+            if self._has_tunnel:
+                task.tunnel = stack.enter_context(contextlib.closing(SshHost(self, self._connection, wanted)))
+            stack.enter_context(self._as_a_module_would_run(wanted))
             result = self._validated_and_run(task)
+        if result.pop("unreachable", False) and not result["changed"]:
+            raise AnsibleConnectionFailure(result["msg"])
         if warnings:
             result["warnings"] = warnings
         if not compat.injects_invocation(variables):
@@ -134,12 +165,14 @@ class TaskAction(ActionBase):
         return compat.without_no_log_values(result, validation)
 
     @contextlib.contextmanager
-    def _as_a_module_would_run(self) -> Iterator[None]:
+    def _as_a_module_would_run(self, wanted: dict[str, str]) -> Iterator[None]:
         """With the task's `environment:` and in the playbook's folder. Neither may reach the next loop item."""
-        wanted, folder = as_plain_data(compat.task_environment(self)), os.getcwd()
+        folder = os.getcwd()
+        # These are about the controller's cluster. Through a tunnel, its credentials would go to the host's.
+        ambient = [name for name in os.environ if name.startswith("K8S_AUTH_") and self._has_tunnel]
         try:
             os.chdir(self._loader.get_basedir())
-            with environment_with({name: str(value) for name, value in wanted.items()}):
+            with environment_with(wanted, without=ambient):
                 yield
         finally:
             os.chdir(folder)

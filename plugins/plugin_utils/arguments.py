@@ -9,7 +9,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ..module_utils.cluster.settings import has_own_identity
+from ..module_utils.errors import InvalidArguments
 from ..module_utils.options import Options, declared
 from . import compat
 
@@ -38,10 +41,21 @@ def with_connection_variables(
     return {**arguments, **given}
 
 
+def wants_tunnel(variables: dict[str, Any], templar: Any) -> bool:
+    """Whether the variable `windlass_ssh_tunnel` is true."""
+    value = as_plain_data(templar.template(variables.get("windlass_ssh_tunnel")))
+    try:
+        return not (value is None or compat.is_omitted(value, variables)) and bool(boolean(value))
+    except TypeError:
+        raise InvalidArguments("windlass_ssh_tunnel must be true or false.") from None
+
+
 @contextlib.contextmanager
-def environment_with(variables: Mapping[str, str]) -> Iterator[None]:
+def environment_with(variables: Mapping[str, str], without: Iterable[str] = ()) -> Iterator[None]:
     before = dict(os.environ)
     try:
+        for name in without:
+            del os.environ[name]
         os.environ.update(variables)
         yield
     finally:

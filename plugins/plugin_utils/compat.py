@@ -5,11 +5,13 @@ The attributes that Ansible documents for plugin authors, such as `_task`, `_loa
 
 from __future__ import annotations
 
+import os
 from importlib.util import find_spec
 from typing import Any
 
 from ansible import constants, template
 from ansible.module_utils.common import parameters
+from ansible.utils.display import Display
 
 
 def without_no_log_values(result: dict[str, Any], validation: Any) -> dict[str, Any]:
@@ -46,9 +48,27 @@ def parts_of(outcome: Any) -> tuple[Any, str, Any]:
     return outcome._task, outcome._host.get_name(), outcome._result
 
 
-def run_on_host(action: Any, command: str) -> None:
-    """Run a shell command where the task's module would run, as the same user."""
-    action._low_level_execute_command(command)
+def run_on_host(action: Any, command: str, become: bool = True, stdin: str = "") -> dict[str, Any]:
+    """Run a shell command where the task's module would run, and return its `rc`, `stdout` and `stderr`."""
+    return dict(action._low_level_execute_command(command, sudoable=become, in_data=stdin.encode() or None))
+
+
+def ssh_command(connection: Any) -> list[str]:
+    """The program and the options with which the `ssh` connection reaches its host. It also sets `connection.host`."""
+    connection.host = connection.get_option("host") or connection._play_context.remote_addr
+    program = connection.get_option("ssh_executable")
+    command = list(map(os.fsdecode, connection._build_command(program, "ssh")))
+    if command[0] == "sshpass" != program:
+        # Before 2.19, a password puts that first, with a pipe for it.
+        for descriptor in connection.sshpass_pipe:
+            os.close(descriptor)
+    return command[command.index(program) :]
+
+
+def stop_logging() -> None:
+    """For the rest of this process. With -vvv or ANSIBLE_DEBUG, a connection logs all that a command prints."""
+    display = Display()
+    display.verbosity = display.log_verbosity = constants.DEFAULT_DEBUG = 0
 
 
 def is_omitted(value: Any, variables: dict[str, Any]) -> bool:

@@ -30,10 +30,11 @@ class ControllerFiles:
         self._variables = variables
         self.are_local = local
 
-    def prepared(self, arguments: dict[str, Any], options: Options) -> dict[str, Any]:
+    def prepared(self, arguments: dict[str, Any], options: Options, has_tunnel: bool = False) -> dict[str, Any]:
         """Return the arguments with the files that the options declare found, decrypted or rendered.
 
         Templates are always the controller's. On another host, the other files are paths there and stay as they are.
+        Through a tunnel, only the kubeconfig is.
         """
         given = {name: kind for name, kind in declared(options, "file").items() if arguments.get(name) is not None}
         # Templates first, because a vaulted manifest joins them.
@@ -49,7 +50,7 @@ class ControllerFiles:
             elif not (self.are_local and value):
                 continue
             elif kind == "kubeconfig":
-                arguments[name] = self._kubeconfig(value)
+                arguments[name] = value if has_tunnel else self._kubeconfig(value)
             elif kind == "manifest_tree":
                 arguments[name] = [self._tree(item, arguments) for item in items]
             elif isinstance(value, str) and not sources.is_url(value):

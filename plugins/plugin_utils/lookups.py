@@ -13,13 +13,14 @@ from ansible.utils.display import Display
 
 from ..module_utils import libraries, options
 from ..module_utils.cluster.session import Session
+from ..module_utils.cluster.settings import has_own_identity
 from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube.objects import APIResource, Object, Ref
 from ..module_utils.task import Task
 from ..module_utils.text import mask, some
 from . import compat
-from .arguments import as_plain_data, with_connection_variables
+from .arguments import as_plain_data, wants_tunnel, with_connection_variables
 from .controller_files import ControllerFiles
 
 
@@ -51,7 +52,15 @@ class ClusterLookup(ControllerLookup):
         spec = {**options.CONNECTION, **own_options}
         with self._files(variables) as files:
             libraries.require(libraries.FOR_CLUSTERS)
-            given = with_connection_variables(options_in(given, variables), spec, variables or {}, self._templar)
+            given = options_in(given, variables)
+            names_its_cluster = given.get("kubeconfig") or has_own_identity(given)
+            if wants_tunnel(variables or {}, self._templar) and not names_its_cluster:
+                raise Failure(
+                    "TunnelFailed",
+                    "A lookup has no connection to the host, so it cannot use windlass_ssh_tunnel. Read the object "
+                    "with the module k8s_info, or give the lookup a kubeconfig of the controller.",
+                )
+            given = with_connection_variables(given, spec, variables or {}, self._templar)
             given = files.prepared(given, spec)
             params = options.validated("Bad options for the lookup", spec, given)
             task = Task(params, check_mode=False, diff_mode=False, warn=Display().warning)

@@ -18,9 +18,10 @@ from tests.integration.support.playbook import Player
 from tests.integration.support.proxy import FaultProxy
 from tests.lab.environment import CONTROLLER_PYTHON
 
-WAYS = ("worker", "shipped", "ssh")
+WAYS = ("worker", "shipped", "tunnel", "ssh")
 IN_WORKER = {"ansible_connection": "local", "ansible_python_interpreter": CONTROLLER_PYTHON}
 SHIPPED = {"ansible_connection": "local", "windlass_in_worker": False}
+TUNNELLED = {"windlass_ssh_tunnel": True}
 
 
 @pytest.fixture(scope="session")
@@ -79,8 +80,9 @@ def ssh_host():
 @pytest.fixture
 def player(request, kubectl, tmp_path):
     def on(path):
-        if path == "ssh":
-            return Player(tmp_path, kubectl.kubeconfig, request.getfixturevalue("ssh_host"))
+        if path in ("ssh", "tunnel"):
+            variables = {**request.getfixturevalue("ssh_host"), **(TUNNELLED if path == "tunnel" else {})}
+            return Player(tmp_path, kubectl.kubeconfig, variables)
         return Player(tmp_path, kubectl.kubeconfig, IN_WORKER if path == "worker" else SHIPPED)
 
     return on

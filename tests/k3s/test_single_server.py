@@ -72,6 +72,29 @@ def test_a_bare_host_becomes_a_server_that_the_next_play_can_use(hosts):
     assert site.shell("s1", STARTED_AT) == started_at
 
 
+def test_tasks_reach_a_server_through_the_tunnel_with_nothing_installed_there(hosts):
+    site = hosts("s1")
+    tunnel = {"windlass_ssh_tunnel": True, "windlass_kubeconfig": "/etc/rancher/k3s/k3s.yaml"}
+    nodes = {"windlass.cluster.k8s_info": {"kind": "nodes"}}
+    failing = {**nodes, "ignore_errors": True}
+    tasks = [
+        {**nodes, "register": "tunnelled"},
+        {**failing, "become": False, "register": "as_deploy"},
+        {**failing, "vars": {"windlass_ssh_tunnel": False}, "register": "shipped"},
+        {
+            "ansible.builtin.assert": {
+                "that": [
+                    "tunnelled.resources[0].metadata.name == 's1'",
+                    "'Permission denied' in as_deploy.msg and 'become: true' in as_deploy.msg",
+                    "shipped.reason == 'MissingLibrary' and 'windlass_ssh_tunnel: true' in shipped.msg",
+                ]
+            }
+        },
+    ]
+    play = {"hosts": "all", "become": True, "gather_facts": False, "vars": tunnel, "tasks": tasks}
+    assert site.play(playbook=[{**play, "roles": ["windlass.cluster.k3s_install"]}]).changed == {"s1"}
+
+
 @pytest.mark.core
 def test_check_mode_predicts_and_no_secret_shows(hosts):
     site = hosts("s1")

@@ -60,6 +60,7 @@ def lint_workflows():
 
 
 def bench(*arguments):
+    programs.install_debian_packages(programs.lacking({**programs.TEST_PACKAGES, "sudo": "sudo"}))
     programs.install_helm()
     python = versions.WITH_KUBERNETES_CORE.install()
     with cluster.given_or_started() as kubeconfig:

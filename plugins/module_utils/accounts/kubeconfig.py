@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from .tokens import Token
 
 # The name of the context's extension that marks a file as ours. kubectl keeps it when it edits the file.
 _MARK = "windlass.cluster/service-account-token"
+_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|::1?")
 
 
 def cluster_entry(session: Session, account: Ref, server: str | None) -> dict[str, Any]:
@@ -30,7 +32,9 @@ def cluster_entry(session: Session, account: Ref, server: str | None) -> dict[st
         url = parse_address(server, "https", "server", ("https",))
     else:
         # Plain HTTP leads to a proxy, such as kubectl's, that sends credentials of its own.
-        url = urlsplit(f"https://{_advertised_address(session)}") if is_plain else transport.url
+        # Through a tunnel, loopback is another machine's than that of the file.
+        is_unusable = is_plain or (transport.connection.tunnel and _LOOPBACK.fullmatch(str(transport.url.hostname)))
+        url = urlsplit(f"https://{_advertised_address(session)}") if is_unusable else transport.url
     entry = {"server": url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/")}
     if url == transport.url and own.get("tls-server-name"):
         entry["tls-server-name"] = own["tls-server-name"]
@@ -45,7 +49,8 @@ def is_accepted(session: Session, settings: Settings, token: Token) -> bool:
     """Whether the server takes the token by itself, without the task's certificate, token or impersonation."""
     alone = Settings(api_key=token.text, request_timeout=settings.request_timeout)
     route = replace(alone, no_proxy=settings.no_proxy, proxy_headers=settings.proxy_headers)
-    client = client_for(route, session.warn, Connection(session.client.transport.connection.cluster))
+    own = session.client.transport.connection
+    client = client_for(route, session.warn, Connection(own.cluster), own.tunnel)
     try:
         client.send(Request("GET", "/api", "try the token"))
     except ApiError as error:

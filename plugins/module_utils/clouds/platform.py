@@ -66,6 +66,8 @@ class Platform:
     """A cluster with no cloud around it. A cloud's adapter overrides what it offers."""
 
     has_identities = False
+    # Whether `connect` gave an endpoint that another task has looked up. The cluster may have been replaced since.
+    has_earlier_endpoint = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -73,6 +75,9 @@ class Platform:
     def connect(self) -> Connection | None:
         """None leaves it to the kubeconfig and the other connection options."""
         return None
+
+    def forget_endpoint(self) -> None:
+        """Have the next `connect` ask the cloud."""
 
     def check_existence(self) -> None:
         """Raise ClusterGone if the cloud says so."""

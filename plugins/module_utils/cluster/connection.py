@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import Failure
 from ..http.tls import read_credentials
 from ..http.transport import AuthHeaders
+from ..machine import RemoteMachine
 from ..text import hide
 
 
@@ -19,7 +20,8 @@ from ..text import hide
 class Connection:
     """`cluster` and `user` are as in a kubeconfig. `auth_headers` is for a token that has to be renewed.
 
-    `name` is what people call the cluster: its context, or its name in a cloud.
+    `name` is what people call the cluster: its context, or its name in a cloud. With a `tunnel`, the server's address
+    is the one that that machine has for it.
     """
 
     cluster: dict[str, Any]
@@ -27,6 +29,7 @@ class Connection:
     auth_headers: AuthHeaders | None = None
     namespace: str = "default"
     name: str = ""
+    tunnel: RemoteMachine | None = None
 
 
 def bearer(token: str) -> dict[str, str]:

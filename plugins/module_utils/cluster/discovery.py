@@ -48,7 +48,7 @@ class Discovery:
         if resource := self._stable.get((text, api_version)):
             return resource
         transport = self._client.transport
-        key = run_cache.key_of(transport.server, transport.connection.cluster, text, api_version)
+        key = run_cache.key_of(transport.server_key, transport.connection.cluster, text, api_version)
         if fields := run_cache.get(key):
             resource = APIResource(**{**fields, **{name: tuple(fields[name]) for name in ("short_names", "verbs")}})
         elif _is_stable(text, resource := self._look_up(text, api_version)):

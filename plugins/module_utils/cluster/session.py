@@ -10,8 +10,9 @@ from pathlib import Path
 from ..errors import Failure
 from ..http.tls import read_credentials
 from ..libraries import kubernetes
+from ..machine import Machine, RemoteMachine
 from ..plan import PlanTarget
-from .auth import exec_plugin, kubeconfig
+from .auth import exec_plugin, kubeconfig, kubeconfig_files
 from .client import Client
 from .connection import Connection, token_from_file
 from .discovery import Discovery
@@ -33,23 +34,30 @@ class Session:
     plan: PlanTarget
 
 
-def client_for(settings: Settings, warn: Callable[[str], None], from_cloud: Connection | None = None) -> Client:
-    connection = _overridden(from_cloud or _connection(settings, warn), settings)
+def client_for(
+    settings: Settings,
+    warn: Callable[[str], None],
+    from_cloud: Connection | None = None,
+    tunnel: RemoteMachine | None = None,
+) -> Client:
+    connection = replace(_overridden(from_cloud or _connection(settings, warn, tunnel), settings), tunnel=tunnel)
     transport = ClusterTransport(connection, settings.no_proxy, settings.proxy_headers)
     return Client(transport, settings.request_timeout, connection.namespace, warn)
 
 
-def _connection(settings: Settings, warn: Callable[[str], None]) -> Connection:
+def _connection(settings: Settings, warn: Callable[[str], None], tunnel: RemoteMachine | None) -> Connection:
     if settings.auth is not None:
         return exec_plugin.connect(settings) if settings.auth["type"] == "exec" else _in_cluster()
     if settings.host and settings.has_credentials:
         return Connection({})
-    if not (settings.kubeconfig or settings.context or os.environ.get("KUBECONFIG")):
-        if os.environ.get("KUBERNETES_SERVICE_HOST") and os.path.exists(SERVICE_ACCOUNT / "token"):
+    machine = tunnel or Machine()
+    given = settings.kubeconfig or machine.kubeconfig_variable()
+    if not (given or settings.context):
+        if not tunnel and os.environ.get("KUBERNETES_SERVICE_HOST") and os.path.exists(SERVICE_ACCOUNT / "token"):
             return _in_cluster()
-        if settings.host and not kubeconfig.DEFAULT_PATH.expanduser().exists():
+        if settings.host and kubeconfig_files.read(kubeconfig.DEFAULT_PATH, machine) is None:
             return Connection({})
-    return kubeconfig.connect(settings, warn)
+    return kubeconfig.connect(given or kubeconfig.DEFAULT_PATH, machine, settings, warn)
 
 
 def _in_cluster() -> Connection:

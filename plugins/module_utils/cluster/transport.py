@@ -12,15 +12,12 @@ from ..http.no_proxy import bypasses_proxy
 from ..http.tls import load_client_certificate, read_credentials, tls_context
 from ..http.transport import AuthHeaders, Transport, as_header, basic_auth, parse_address, parse_proxy
 from ..libraries import kubernetes, require, urllib3
+from ..run_cache import key_of
 from ..text import hide
+from .auth.kubeconfig_files import PEM_FILES
 from .connection import Connection, bearer
 
 KEPT_CONNECTIONS = 32
-_FILES = {
-    "certificate-authority": "CA certificate",
-    "client-certificate": "client certificate",
-    "client-key": "client key",
-}
 
 
 class ClusterTransport(Transport):
@@ -31,13 +28,19 @@ class ClusterTransport(Transport):
         proxy_url, is_direct = connection.cluster.get("proxy-url"), bypasses_proxy(url, (no_proxy or "").split(","))
         proxy = parse_proxy(str(proxy_url)) if proxy_url and not is_direct else None
         given = {**connection.cluster, **connection.user}
-        ca, certificate, key = (_pem(given, *entry) for entry in _FILES.items())
+        ca, certificate, key = (_pem(given, *entry) for entry in PEM_FILES.items())
         configuration = _configuration(given, url.geturl())
         super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
         self.connection = connection
         self.ca = ca
+        # Through a tunnel, one address may be that of many servers.
+        self.server_key = key_of(self.server, connection.tunnel and connection.tunnel.network_key)
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
+        if connection.tunnel:
+            if proxy and proxy.scheme.startswith("socks"):
+                raise InvalidArguments("windlass_ssh_tunnel does not go with a SOCKS proxy, only with an HTTP one.")
+            connection.tunnel.route(self._pool)
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
         if url.scheme == "https":
             context = tls_context(ca, configuration.verify_ssl)

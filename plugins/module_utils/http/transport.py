@@ -135,9 +135,7 @@ class RequestsTransport(Transport):
         ).raw
 
 
-def requests_session(
-    ca: bytes | None = None, verify: bool = True, session: requests.Session | None = None
-) -> requests.Session:
+def requests_session(ca: bytes | None = None, verify: bool = True) -> requests.Session:
     """A session that trusts `ca` or else the system's CAs, and that takes no login from ~/.netrc."""
     context = tls_context(ca, verify)
 
@@ -152,7 +150,7 @@ def requests_session(
             """Leave certifi's CAs out of the context."""
             conn.cert_reqs, conn.ca_certs = context.verify_mode, None
 
-    session = session or requests.Session()
+    session = requests.Session()
     session.mount("https://", Adapter())
     session.verify, session.auth = verify, lambda request: request
     return session

@@ -13,7 +13,7 @@ from ..http.retry import Deadline
 from ..kube.objects import dig
 from . import network, system
 from .layout import KUBECONFIG, Layout
-from .schema import HostPlan, LabelsAndTaints, Machine, NodeFacts
+from .schema import HostPlan, LabelsAndTaints, MachineIdentity, NodeFacts
 
 # On a Node that we cordoned, so that even a later run uncordons it, and never one that somebody else cordoned.
 CORDONED = "windlass.cluster/cordoned"
@@ -129,7 +129,7 @@ def label_and_taint_changes(node: NodeFacts, wanted: LabelsAndTaints) -> dict[st
     return {verb: arguments for verb, arguments in changes.items() if arguments}
 
 
-def this_machine() -> Machine:
+def this_machine() -> MachineIdentity:
     return {
         "machine_id": system.read_text("/etc/machine-id"),
         "boot_id": system.read_text("/proc/sys/kernel/random/boot_id"),
@@ -137,7 +137,7 @@ def this_machine() -> Machine:
     }
 
 
-def runs_on(node: NodeFacts, machine: Machine) -> bool:
+def runs_on(node: NodeFacts, machine: MachineIdentity) -> bool:
     """Whether a Node is this machine's, from this boot or an earlier one. Clones share a machine ID, but no address."""
     theirs = node["machine"]
     is_alike = theirs["machine_id"] == machine["machine_id"] and set(theirs["addresses"]) & set(machine["addresses"])

@@ -99,7 +99,7 @@ class FileFacts(TypedDict, total=False):
     sha256: str | None  # instead of the content, for an image bundle
 
 
-class Machine(TypedDict):
+class MachineIdentity(TypedDict):
     """What a kubelet reports of the machine that it runs on."""
 
     machine_id: str
@@ -115,7 +115,7 @@ class NodeFacts(TypedDict):
     taints: list[str]  # as kubectl writes them
     is_server: bool
     member: str | None  # its name in etcd
-    machine: Machine
+    machine: MachineIdentity
 
 
 class MemberFacts(TypedDict):
@@ -155,7 +155,7 @@ class PreparationFacts(TypedDict):
 class HostFacts(TypedDict):
     machine: str
     hostname: str
-    identity: Machine
+    identity: MachineIdentity
     now: float
     addresses: list[str]  # the default one of each IP version
     interfaces: dict[str, list[str]]  # each one's addresses, with their prefix lengths
@@ -251,7 +251,7 @@ class Departure(TypedDict):
     """What leaves the cluster. A Node goes only if it is this machine's or, without a machine, if it is dead."""
 
     nodes: list[str]
-    machine: Machine | None
+    machine: MachineIdentity | None
     member: str | None
 
 

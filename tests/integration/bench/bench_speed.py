@@ -17,6 +17,7 @@ from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.objects import config_map, container, pod, pod_spec
 from tests.integration.support.playbook import task
 from tests.integration.support.proxy import Distant
+from tests.lab import environment
 from tests.lab.image import IMAGE
 
 OURS, RIVAL = "windlass.cluster", "kubernetes.core"
@@ -58,6 +59,26 @@ def test_tasks_that_change_nothing(stopwatch, kubectl, tmp_path):
         "debug": steadied(lambda: stopwatch.playbook([task("ansible.builtin.debug", msg="nothing")] * 50)),
     }
     show("One of 50 tasks that change nothing", medians(contenders), OURS, count=50)
+
+
+def test_tasks_that_change_nothing_on_an_ssh_host(kubectl, ssh_host, tmp_path):
+    """The host is this machine, with the controller's Python, and its user becomes root through sudo."""
+    kubectl.apply(config_map())
+    python = {"ansible_python_interpreter": environment.CONTROLLER_PYTHON}
+    stopwatch = Stopwatch(kubectl, tmp_path, {**ssh_host, **python})
+
+    def twenty(module, **variables):
+        one = task(module, definition=config_map(), namespace=kubectl.namespace, kubeconfig=str(kubectl.kubeconfig))
+        return lambda: stopwatch.playbook([one] * 20, **variables)
+
+    contenders = {
+        f"{OURS}, tunnel": steadied(twenty("k8s", windlass_ssh_tunnel=True)),
+        f"{OURS}, shipped": twenty("k8s"),
+        RIVAL: twenty(f"{RIVAL}.k8s"),
+    }
+    costs = medians(contenders)
+    for against in list(contenders)[:2]:
+        show("One of 20 tasks that change nothing, on an SSH host", costs, against, count=20)
 
 
 def test_tasks_that_change_nothing_in_a_distant_cluster(stopwatch, kubectl, access, tmp_path):

@@ -33,9 +33,11 @@ class Cost:
 
 
 class Stopwatch:
-    def __init__(self, kubectl, folder):
+    def __init__(self, kubectl, folder, host=None):
+        """`host` has the variables of an SSH host, on which the tasks then run."""
         self._kubectl = kubectl
         self._folder = folder
+        self._host = host
         self._start = 0
         self._start = statistics.median(self.playbook([]).seconds for _round in range(5))
 
@@ -43,9 +45,14 @@ class Stopwatch:
         """Without the time that an empty playbook takes."""
         playbook, figures = self._folder / "bench.yml", self._folder / "figures.json"
         play = {"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": tasks}
+        inventory = []
+        if self._host:
+            inventory = ["--inventory", self._folder / "inventory.json"]
+            inventory[1].write_text(json.dumps({"all": {"hosts": {"server": self._host}}}))
+            play |= {"hosts": "server", "become": True}
         playbook.write_text(yaml.safe_dump([play]))
         done = subprocess.run(
-            [sys.executable, "-c", _MEASURE, figures, "ansible-playbook", playbook],
+            [sys.executable, "-c", _MEASURE, figures, "ansible-playbook", *inventory, playbook],
             env=environment.for_ansible(self._kubectl.kubeconfig),
             capture_output=True,
             text=True,

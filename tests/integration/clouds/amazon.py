@@ -52,6 +52,15 @@ class Amazon(Cloud):
             "AWS_SHARED_CREDENTIALS_FILE": str(self.folder / "aws-credentials"),
         }
 
+    def count_logins(self):
+        """From now on, the profile's keys come from a program, and last an hour."""
+        keys = {"Version": 1, "AccessKeyId": KEY_ID, "SecretAccessKey": SECRET_KEY, "SessionToken": SESSION_TOKEN}
+        keys["Expiration"] = time.strftime("%FT%TZ", time.gmtime(time.time() + 3600))
+        (self.folder / "login.sh").write_text(f"echo >> {self.folder}/logins; echo '{json.dumps(keys)}'")
+        (self.folder / "aws-config").write_text(f"[profile deploy]\ncredential_process = sh {self.folder}/login.sh\n")
+        (self.folder / "aws-credentials").unlink()
+        return lambda: len((self.folder / "logins").read_text())
+
     def delete_cluster(self):
         self.eks.delete_cluster(name=self.name)
         self.associations.clear()

@@ -65,6 +65,9 @@ class Google(Cloud):
             "CLOUDSDK_CONFIG": str(self.folder / "gcloud"),
         }
 
+    def count_logins(self):
+        return lambda: self.calls.count("token")
+
     def delete_cluster(self):
         self.cluster = None
 

@@ -42,6 +42,26 @@ def test_the_life_of_an_identity(play_locally, kubectl, cloud, app):
     assert cloud.grants() == kubectl.names("deployments") == []
 
 
+@pytest.mark.core
+def test_a_run_logs_in_and_looks_up_the_endpoint_once(play_in_worker, cloud, app):
+    logins = cloud.count_logins()
+    play_in_worker(cloud.info(), cloud.info(), cloud.info(), hosts=4)
+    assert logins() == 1
+    assert sum(name.endswith(cloud.cluster_lookup) for name in cloud.calls) == 1
+    play_in_worker(cloud.info(), app(), app(state="absent"), cloud.info(environment={**cloud.env, "LOGIN": "2"}))
+    assert logins() == 3
+
+
+def test_a_cluster_that_goes_during_a_run_is_looked_up_again(call, cloud):
+    def delete():
+        cloud.delete_cluster()
+        cloud.door.inject("", "reset", times=math.inf)
+
+    cloud.door.inject("limit=7", delete)
+    results = call(cloud.info(), cloud.action("k8s_info")(kind="ns", limit=7), cloud.info(fails=True))
+    assert results.reasons[-1] == "ClusterGone"
+
+
 def test_leaving_the_identity_out_revokes_it(call, cloud, app):
     assert call(app(), app(identity=None), app(identity=None)).changed == [True, True, False]
     assert cloud.grants() == []

@@ -16,7 +16,7 @@ def forwarding(player, *forwards, then=(), **options):
     ports = " ".join(f"{{{{ forward{number}.port }}}}" for number in range(len(forwards)))
     run = player.start(
         *(task("port_forward", **forward, register=f"forward{number}") for number, forward in enumerate(forwards)),
-        task("ansible.builtin.copy", content=f"ports {ports}", dest=str(told), check_mode=False),
+        task("ansible.builtin.raw", _raw_params=f"echo ports {ports} > {told}~; mv {told}~ {told}", check_mode=False),
         task("ansible.builtin.raw", _raw_params=f"until test -e {done}; do sleep 0.1; done", check_mode=False),
         *then,
         **options,

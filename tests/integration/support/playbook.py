@@ -148,6 +148,10 @@ class Running:
             )
 
     @property
+    def stdout(self):
+        return (self._files / "stdout").read_text()
+
+    @property
     def stderr(self):
         return (self._files / "stderr").read_text()
 
@@ -174,7 +178,7 @@ class Running:
         finally:
             self.process.kill()
         results = Results()
-        results.stdout, results.stderr = (self._files / "stdout").read_text(), self.stderr
+        results.stdout, results.stderr = self.stdout, self.stderr
         assert self.process.returncode == status, results.errors
         results.extend(map(json.loads, (self._files / "results").read_text().splitlines()))
         assert "UnexpectedError" not in results.reasons, results.errors

@@ -18,9 +18,19 @@ def _accepts(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def home_of(variables):
+    return Path(variables["ansible_ssh_private_key_file"]).parent
+
+
+def end_shared_connection(variables, how="exit"):
+    """With "stop", the sessions that use it go on."""
+    command = ["ssh", "-F", os.devnull, "-S", home_of(variables) / "control", "-O", how, "127.0.0.1"]
+    subprocess.run(command, capture_output=True, check=False)
+
+
 @contextlib.contextmanager
-def running():
-    """Yields the inventory variables of a host behind it."""
+def running(*more_settings):
+    """Yields the inventory variables of a host behind it. Its home folder has its key, and its `log`."""
     # Not under pytest's folder, whose path is too long for a control socket.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -31,6 +41,7 @@ def running():
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
         settings = [
+            *more_settings,
             f"ListenAddress=127.0.0.1:{port}",
             f"HostKey={folder}/host",
             f"AuthorizedKeysFile={folder}/user.pub",
@@ -43,17 +54,18 @@ def running():
         command = [shutil.which("sshd", path=SYSTEM_PATH), "-D", "-f", os.devnull, "-E", folder / "log"]
         (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
         client = f"-F {os.devnull} -o UserKnownHostsFile={folder}/known -o ControlPath={folder}/control"
+        variables = {
+            "ansible_host": "127.0.0.1",
+            "ansible_port": port,
+            "ansible_user": getpass.getuser(),
+            "ansible_ssh_private_key_file": str(folder / "user"),
+            "ansible_ssh_args": f"{client} -o ControlMaster=auto -o ControlPersist=60",
+            "ansible_remote_tmp": str(folder / "remote"),
+        }
         with subprocess.Popen([*command, *(f"-o{setting}" for setting in settings)]) as server:
             try:
                 eventually(lambda: _accepts(port), seconds=20)
-                yield {
-                    "ansible_host": "127.0.0.1",
-                    "ansible_port": port,
-                    "ansible_user": getpass.getuser(),
-                    "ansible_ssh_private_key_file": str(folder / "user"),
-                    "ansible_ssh_args": f"{client} -o ControlMaster=auto -o ControlPersist=60",
-                    "ansible_remote_tmp": str(folder / "remote"),
-                }
+                yield variables
             finally:
-                subprocess.run(["ssh", *client.split(), "-O", "exit", "127.0.0.1"], capture_output=True, check=False)
+                end_shared_connection(variables)
                 server.terminate()

@@ -7,13 +7,15 @@ import functools
 import re
 from typing import Any
 
-from ...cluster.connection import Connection, renewed_token
+from ...cluster.auth.logins import SharedLogin, login_key
+from ...cluster.connection import bearer
 from ...cluster.settings import Settings
 from ...errors import Failure, InvalidArguments
 from ...kube.objects import dig
 from ...options import validated
 from ..change_log import ChangeLog
-from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Platform, Repository, ServiceAccount
+from ..cloud import Cloud
+from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Repository, ServiceAccount
 from .aws import OWNER_TAG, Aws, Reply, tag_list, tags_in
 from .identity import PodIdentity
 
@@ -22,29 +24,15 @@ TOKEN_SECONDS = 300
 _AUTH_OPTIONS: dict[str, Any] = {"type": {}, "cluster": {"required": True}, "region": {}, "profile": {}}
 
 
-class Eks(Platform):
-    has_identities = True
-
+class Eks(Cloud):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         auth = validated("auth", _AUTH_OPTIONS, settings.auth)
         self._name: str = auth["cluster"]
         if not re.fullmatch(r"[0-9A-Za-z][-\w]*", self._name or ""):
             raise InvalidArguments(f"auth.cluster must be an EKS cluster's name, and {self._name!r} is not.")
-        self._aws = Aws(auth["region"], auth["profile"] or None, settings.request_timeout)
-        self._title = f"The EKS cluster {self._name} in {self._aws.region}"
-
-    def connect(self) -> Connection:
-        token = renewed_token(self._token, TOKEN_SECONDS)
-        if self.settings.locates_the_server:
-            return Connection({}, auth_headers=token)
-        endpoint, ca = self._cluster.get("endpoint"), dig(self._cluster, "certificateAuthority", "data")
-        if not (endpoint and ca):
-            raise Failure("Unreachable", f"{self._title} has no endpoint yet: it is {self._cluster.get('status')}.")
-        return Connection({"server": endpoint, "certificate-authority-data": ca}, auth_headers=token, name=self._name)
-
-    def check_existence(self) -> None:
-        _ = self._cluster
+        self._auth = auth
+        self._token = SharedLogin(login_key(["token", settings.auth]), self._new_token, settings.request_timeout)
 
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
         return PodIdentity(self._aws, self._name, account, change_log).plan(desired, self._cluster["arn"])
@@ -63,6 +51,24 @@ class Eks(Platform):
         is_auto_mode = dig(self._cluster, "kubernetesNetworkConfig", "elasticLoadBalancing", "enabled")
         return LoadBalancer("eks.amazonaws.com/nlb" if is_auto_mode else None)
 
+    @functools.cached_property
+    def _aws(self) -> Aws:
+        """Made late, because a task that finds the token and the endpoint in the run's cache needs no botocore."""
+        return Aws(self._auth["region"], self._auth["profile"] or None, self.settings.request_timeout)
+
+    @property
+    def _title(self) -> str:
+        return f"The EKS cluster {self._name} in {self._aws.region}"
+
+    def _endpoint(self) -> tuple[dict[str, Any], str]:
+        endpoint, ca = self._cluster.get("endpoint"), dig(self._cluster, "certificateAuthority", "data")
+        if not (endpoint and ca):
+            raise Failure("Unreachable", f"{self._title} has no endpoint yet: it is {self._cluster.get('status')}.")
+        return {"server": endpoint, "certificate-authority-data": ca}, self._name
+
+    def _auth_headers(self, rejected: bool) -> dict[str, str]:
+        return bearer(self._token.current(rejected))
+
     @property
     def _cluster(self) -> Reply:
         if self._described is None or self._described["status"] == "DELETING":
@@ -74,8 +80,10 @@ class Eks(Platform):
         found = self._aws.find(f"look up the EKS cluster {self._name}", "eks.describe_cluster", name=self._name)
         return found and found["cluster"]
 
-    def _token(self) -> str:
+    def _new_token(self, rejected: bool) -> tuple[str, float]:
         """A presigned GetCallerIdentity URL, which the cluster sends to STS to learn who we are."""
+        if rejected:
+            self._aws.keys.forget()
 
         def name_the_cluster(request: Any, **_context: Any) -> None:
             request.headers["x-k8s-aws-id"] = self._name
@@ -86,7 +94,7 @@ class Eks(Platform):
             return str(sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET"))
 
         url = self._aws.locally(f"sign a token for the EKS cluster {self._name}", presign)
-        return f"k8s-aws-v1.{base64.urlsafe_b64encode(url.encode()).decode().rstrip('=')}"
+        return f"k8s-aws-v1.{base64.urlsafe_b64encode(url.encode()).decode().rstrip('=')}", TOKEN_SECONDS
 
 
 class Ecr:

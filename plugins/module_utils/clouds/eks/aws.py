@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+from ...cluster.auth.logins import SharedLogin, login_key, seconds_to_keep
 from ...errors import ApiError, Failure, InvalidArguments, unless_not_found
 from ...http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from ...libraries import optional
@@ -20,6 +22,8 @@ Outcome = TypeVar("Outcome")
 Reply = dict[str, Any]
 
 OWNER_TAG = "windlass.cluster/owner"
+# A token that they sign is used for five minutes.
+_SECONDS_LEFT_OF_KEYS = 600
 _REASONS = {
     "TooManyRequests": "Throttl|TooManyRequests|RequestLimitExceeded",
     "Unauthorized": "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|Signature",
@@ -33,23 +37,52 @@ class Aws:
     """An `operation` is a service and a method, as in "iam.get_role". An `action` completes "Cannot ..."."""
 
     def __init__(self, region: str | None, profile: str | None, timeout: float) -> None:
-        self._errors, self._config, self._parsers, sessions = (
-            optional(f"botocore.{part}", "botocore") for part in ("exceptions", "config", "parsers", "session")
+        self._errors, self._config, self._parsers, self._credentials, self._sessions = (
+            optional(f"botocore.{part}", "botocore")
+            for part in ("exceptions", "config", "parsers", "credentials", "session")
         )
-        self._timeout = timeout
+        self._timeout, self._profile = timeout, profile
         self._clients: dict[str, Any] = {}
-        self._session = sessions.Session(profile=profile)
         # botocore reads only AWS_DEFAULT_REGION, and AWS's other tools prefer this one.
         self.region: str = (
             region
             or os.environ.get("AWS_REGION")
-            or self.locally("read AWS's settings", lambda: self._session.get_config_variable("region"))
+            or self.locally(
+                "read AWS's settings", lambda: self._sessions.Session(profile=profile).get_config_variable("region")
+            )
         )
         if not self.region:
             raise InvalidArguments("auth needs region, because neither the AWS profile nor AWS_REGION gives one.")
-        self._session.set_config_variable("region", self.region)
-        self._session.set_config_variable("sts_regional_endpoints", "regional")
+        self.keys = SharedLogin(login_key(["keys", self.region, profile]), self._log_in, timeout)
+        self._session = self._new_session()
+        self._session.register_component("credential_provider", self)
         self._session.register("after-call.eks.DescribePodIdentityAssociation", _keep_unknown_fields)
+
+    def load_credentials(self) -> Any:
+        """Called by botocore. Keys that seem about to expire make it ask for each request, and `keys` decides."""
+
+        def current() -> dict[str, str]:
+            return {**self.keys.current(), "expiry_time": time.strftime("%FT%TZ", time.gmtime(time.time() + 60))}
+
+        return self._credentials.DeferredRefreshableCredentials(current, "windlass")
+
+    def _new_session(self) -> Any:
+        session = self._sessions.Session(profile=self._profile)
+        session.set_config_variable("region", self.region)
+        session.set_config_variable("sts_regional_endpoints", "regional")
+        return session
+
+    def _log_in(self, _rejected: bool) -> tuple[dict[str, str], float]:
+        """Get keys from AWS's usual chain, which may run a program, assume a role or use single sign-on."""
+        if not (found := self._new_session().get_credentials()):
+            raise self._errors.NoCredentialsError
+        keys, lifetime = found.get_frozen_credentials(), None
+        if isinstance(found, self._credentials.RefreshableCredentials):
+            # botocore does not tell when they expire, only whether that is within a given time.
+            lifetime = 0
+            for step in (2**power for power in range(16, -1, -1)):
+                lifetime += 0 if found.refresh_needed(lifetime + step) else step
+        return keys._asdict(), seconds_to_keep(lifetime, margin=_SECONDS_LEFT_OF_KEYS)
 
     def client(self, service: str) -> Any:
         if service not in self._clients:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...cluster.connection import Connection
+from ...cluster.connection import bearer
 from ...cluster.settings import Settings
 from ...errors import Failure, InvalidArguments, unless_not_found
 from ...http.client import Request
@@ -17,7 +17,8 @@ from ...kube.objects import dig
 from ...options import validated
 from ...text import clip
 from ..change_log import ChangeLog
-from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Platform, Repository, ServiceAccount, fingerprint
+from ..cloud import Cloud
+from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Repository, ServiceAccount, fingerprint
 from .api import GoogleClient, Reply
 from .credentials import Credentials
 from .identity import WorkloadIdentity, call
@@ -47,9 +48,7 @@ class ClusterId:
         return f"The GKE cluster {self.cluster} in {self.project}, {self.location}"
 
 
-class Gke(Platform):
-    has_identities = True
-
+class Gke(Cloud):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         auth = validated("auth", _AUTH_OPTIONS, settings.auth)
@@ -58,25 +57,6 @@ class Gke(Platform):
                 raise InvalidArguments(f"auth.{name} must be a plain name in lower case, and {auth[name]!r} is not.")
         self._cluster_id = ClusterId(*(auth[name] for name in _NAMES))
         self._credentials = Credentials(settings.request_timeout)
-
-    def connect(self) -> Connection:
-        token, host = self._credentials.for_cluster, self.settings.host
-        if self.settings.locates_the_server:
-            return Connection({}, auth_headers=token)
-        endpoints = self._cluster.get("controlPlaneEndpointsConfig")
-        if dig(endpoints, "ipEndpointsConfig", "enabled") is False:
-            host = host or dig(endpoints, "dnsEndpointConfig", "endpoint")
-        host, ca = host or self._cluster.get("endpoint"), dig(self._cluster, "masterAuth", "clusterCaCertificate")
-        if not (host and ca):
-            raise Failure(
-                "Unreachable", f"{self._cluster_id} has no endpoint yet: it is {self._cluster.get('status')}."
-            )
-        has_public_certificate = re.search(r"\.gke\.goog(:443)?/?$", host)
-        cluster = {"server": host, "certificate-authority-data": None if has_public_certificate else ca}
-        return Connection(cluster, auth_headers=token, name=self._cluster.get("name", ""))
-
-    def check_existence(self) -> None:
-        _ = self._cluster
 
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
         pool = dig(self._cluster, "workloadIdentityConfig", "workloadPool")
@@ -101,6 +81,23 @@ class Gke(Platform):
 
     def load_balancer(self) -> LoadBalancer:
         return LoadBalancer(annotations={"cloud.google.com/l4-rbs": "enabled"})
+
+    def _endpoint(self) -> tuple[dict[str, Any], str]:
+        host = self.settings.host
+        endpoints = self._cluster.get("controlPlaneEndpointsConfig")
+        if dig(endpoints, "ipEndpointsConfig", "enabled") is False:
+            host = host or dig(endpoints, "dnsEndpointConfig", "endpoint")
+        host, ca = host or self._cluster.get("endpoint"), dig(self._cluster, "masterAuth", "clusterCaCertificate")
+        if not (host and ca):
+            raise Failure(
+                "Unreachable", f"{self._cluster_id} has no endpoint yet: it is {self._cluster.get('status')}."
+            )
+        has_public_certificate = re.search(r"\.gke\.goog(:443)?/?$", host)
+        cluster = {"server": host, "certificate-authority-data": None if has_public_certificate else ca}
+        return cluster, self._cluster.get("name", "")
+
+    def _auth_headers(self, rejected: bool) -> dict[str, str]:
+        return bearer(self._credentials.token(rejected))
 
     @functools.cached_property
     def _cluster(self) -> Reply:

@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import ApiError, unless_not_found
 from ...http.client import HttpClient, Request, Response
 from ...http.retry import RETRYABLE_STATUSES
-from ...http.transport import RequestsTransport
+from ...http.transport import RequestsTransport, requests_session
 from ...kube.objects import dig
 from ...text import clip
 from .credentials import Credentials
@@ -32,7 +32,7 @@ class GoogleClient(HttpClient):
 
     def __init__(self, name: str, credentials: Credentials, timeout: float) -> None:
         url = os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{name.upper()}") or f"https://{name}.googleapis.com"
-        super().__init__(RequestsTransport(url, credentials.before_request, credentials.session()), timeout)
+        super().__init__(RequestsTransport(url, credentials.headers, requests_session()), timeout)
 
     def call(self, request: Request) -> Reply:
         return dict(self.parse(request, lambda reply: isinstance(reply, dict)))

@@ -3,66 +3,63 @@
 from __future__ import annotations
 
 import functools
-import threading
+from datetime import datetime, timezone
 from typing import Any
 
-from ...cluster.connection import bearer
+from ...cluster.auth.logins import SharedLogin, login_key, seconds_to_keep
 from ...errors import Failure
 from ...http.retry import Deadline, TransientError, retry
-from ...http.transport import requests_session
-from ...libraries import optional, requests
+from ...libraries import optional
 from ...parallel import within
 from ...text import clip, hide
 
 # With the second, the cluster knows a service account by its address, which is what role bindings name.
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
+# The push of an image cannot change its token.
+_SECONDS_LEFT_OF_A_TOKEN = 1800
 
 
 class Credentials:
+    """The token that the tasks of a run share. Only the one that logs in imports google-auth."""
+
     def __init__(self, timeout: float) -> None:
-        self._auth, self._errors, self._transport = (
+        self._timeout = timeout
+        self._login = SharedLogin(login_key("google"), self._log_in, timeout)
+
+    def token(self, rejected: bool = False) -> str:
+        return self.headers(rejected)["authorization"].removeprefix("Bearer ")
+
+    def headers(self, rejected: bool) -> dict[str, str]:
+        """Return the headers for Google's APIs: the token, and the project whose quota is used."""
+        headers = self._login.current(rejected)
+        hide([headers["authorization"].removeprefix("Bearer ")])
+        return headers
+
+    def _log_in(self, _rejected: bool) -> tuple[dict[str, str], float]:
+        auth, errors, transport = (
             optional(f"google.auth{part}", "'google-auth[requests]'")
             for part in ("", ".exceptions", ".transport.requests")
         )
-        self._send = functools.partial(self._transport.Request(), timeout=timeout / 3)
-        self._timeout = timeout
-        self._lock = threading.Lock()
-        self._found: Any = None
+        send, deadline = functools.partial(transport.Request(), timeout=self._timeout / 3), Deadline(self._timeout)
 
-    def token(self, rejected: bool = False) -> str:
-        with self._lock:
-            if rejected or self._found is None or not self._found.valid:
-                self._renew()
-            hide([self._found.token])
-            return str(self._found.token)
+        def refreshed() -> Any:
+            credentials = auth.default(scopes=_SCOPES, request=send)[0]
+            credentials.refresh(send)
+            return credentials
 
-    def for_cluster(self, rejected: bool) -> dict[str, str]:
-        return bearer(self.token(rejected))
-
-    def session(self) -> requests.Session:
-        """A session that signs requests to Google's APIs. `before_request` renews its token, within our deadline."""
-        self.token()
-        return requests_session(session=self._transport.AuthorizedSession(self._found, max_refresh_attempts=0))
-
-    def before_request(self, rejected: bool) -> dict[str, str]:
-        self.token(rejected)
-        return {}
-
-    def _renew(self) -> None:
-        deadline = Deadline(self._timeout)
-
-        def attempt() -> None:
+        def attempt() -> Any:
             try:
-                within(deadline.remaining, self._refresh)
-            except (self._errors.GoogleAuthError, TimeoutError, ValueError) as error:
+                return within(deadline.remaining, refreshed)
+            except (errors.GoogleAuthError, TimeoutError, ValueError) as error:
                 words = clip(str(error.args[0] if error.args else "no reply")).rstrip(".")
                 msg = f"Cannot get a token from Google: {words}."
-                if isinstance(error, (self._errors.TransportError, TimeoutError)) or getattr(error, "retryable", False):
+                if isinstance(error, (errors.TransportError, TimeoutError)) or getattr(error, "retryable", False):
                     raise TransientError(Failure("Unreachable", msg)) from None
                 raise Failure("InvalidCredentials", f"{msg} Check GOOGLE_APPLICATION_CREDENTIALS, or log in.") from None
 
-        retry(attempt, deadline)
-
-    def _refresh(self) -> None:
-        self._found = self._found or self._auth.default(scopes=_SCOPES, request=self._send)[0]
-        self._found.refresh(self._send)
+        found = retry(attempt, deadline)
+        headers: dict[str, str] = {}
+        found.apply(headers)
+        now = datetime.now(timezone.utc)
+        lifetime = found.expiry and (found.expiry.replace(tzinfo=timezone.utc) - now).total_seconds()
+        return headers, seconds_to_keep(lifetime, margin=_SECONDS_LEFT_OF_A_TOKEN)

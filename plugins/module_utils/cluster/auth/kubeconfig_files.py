@@ -10,10 +10,15 @@ from typing import Any
 
 from ...errors import InvalidKubeconfig
 from ...libraries import yaml, yaml_loader
+from ...machine import Machine, RemoteMachine
 from ...text import invisible_mistake, is_path, some
 
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
-_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+PEM_FILES = {
+    "certificate-authority": "CA certificate",
+    "client-certificate": "client certificate",
+    "client-key": "client key",
+}
 
 
 @dataclass(repr=False)
@@ -40,23 +45,29 @@ class MergedKubeconfig:
         return self.entries[noun, str(name)]
 
 
-def merge(given: Any) -> MergedKubeconfig:
-    merged = MergedKubeconfig()
+def merge(given: Any, machine: Machine | None = None) -> MergedKubeconfig:
+    """Merge what a `kubeconfig` option stands for. Its paths are those of `machine`, by default this one."""
+    merged, machine = MergedKubeconfig(), machine or Machine()
     sources = split(given)
     for source in sources:
         if isinstance(source, dict):
             merged.add(_checked(source, "The given kubeconfig"), None)
-        elif os.path.exists(path := Path(source).expanduser()):
-            try:
-                merged.add(parse(path.read_bytes(), path), path)
-            except OSError as error:
-                raise InvalidKubeconfig(f"Cannot read the kubeconfig {path}: {error.strerror}.") from None
+        elif (content := read(source, machine)) is not None:
+            merged.add(parse(content, path := machine.path(source)), path)
     if not merged.origins:
-        raise InvalidKubeconfig(
-            f"There is no kubeconfig at {some(sources)} on the host that runs this task. "
-            "Set kubeconfig, or host and api_key."
-        )
+        advice = "Set kubeconfig, or host and api_key."
+        if isinstance(machine, RemoteMachine):
+            advice = "With windlass_ssh_tunnel, it is the host's. Give one of the controller as text, with a lookup."
+        raise InvalidKubeconfig(f"There is no kubeconfig at {some(sources)} on {machine.name}. {advice}")
     return merged
+
+
+def read(given: str, machine: Machine) -> bytes | None:
+    """Return the content of a kubeconfig file, or None if there is no such file."""
+    try:
+        return machine.read(path := machine.path(given))
+    except OSError as error:
+        raise InvalidKubeconfig(f"Cannot read the kubeconfig {path}: {error.strerror}.") from None
 
 
 def split(given: Any) -> list[Any]:
@@ -108,7 +119,7 @@ def _checked(config: Any, origin: str) -> dict[str, Any]:
 
 
 def _anchor_paths(entry: dict[str, Any], folder: Path) -> None:
-    for key in _FILE_KEYS:
+    for key in (*PEM_FILES, "tokenFile"):
         if entry.get(key):
             entry[key] = str(folder / str(entry[key]))
     plugin = entry.get("exec")

@@ -1,0 +1,157 @@
+"""Open sockets from an SSH host, each through `ssh -W` over the connection that Ansible already has."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from http.client import HTTPException
+from typing import Any
+
+from ...module_utils.errors import Failure
+from ...module_utils.http.transport import NetworkError
+from .shell import HostShell, HostUnreachable, last_words
+
+# They come first, and so win. A channel must not become the shared connection, which would end with it.
+_OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO")
+_SECONDS_TO_EXIT = 1
+_REFUSED_OVER_SHARED_CONNECTION = "open refused by peer"
+_LOGIN_REFUSED = re.compile(r"Permission denied \(|Host key verification failed")
+_OPEN_FAILED = re.compile(r"open failed: (?P<kind>[a-z ]+)(: (?P<cause>[^\r\n]*))?")
+_NO_SUCH_NAME = re.compile(r"Name or service not known|does not resolve|nodename nor servname|No address associated")
+
+
+class _Channel:
+    """One ssh process. `socket` is our end of its input and output."""
+
+    def __init__(self, shell: HostShell, address: str) -> None:
+        self.address = address
+        self.socket, other_end = socket.socketpair()
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        program, *options = shell.ssh_command
+        with other_end:
+            self.process = subprocess.Popen(
+                [program, *_OPTIONS, *options, "-W", address, "--", shell.name],
+                stdin=other_end.fileno(),
+                stdout=other_end.fileno(),
+                stderr=self._complaints,
+                env=shell.environment,
+                cwd=shell.folder,
+                # After Ctrl-C, a task may still need the cluster to clean up.
+                start_new_session=True,
+            )
+
+    def error(self) -> str:
+        """Return what ssh has printed, if it has failed."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if self.process.wait(_SECONDS_TO_EXIT):
+                self._complaints.seek(0)
+                return self._complaints.read().decode(errors="replace")
+        return ""
+
+
+class Channels:
+    """The channels of one task."""
+
+    def __init__(self, shell: HostShell) -> None:
+        self._shell = shell
+        self._open: list[_Channel] = []
+        self._was_reached = False
+        self._refusals: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def route(self, pool_manager: Any) -> None:
+        """Make a pool manager of urllib3 open each of its connections through a channel."""
+        pool_manager.pool_classes_by_scheme = {
+            scheme: type(pool.__name__, (pool,), {"ConnectionCls": self._through_channels(pool.ConnectionCls)})
+            for scheme, pool in pool_manager.pool_classes_by_scheme.items()
+        }
+
+    def close(self) -> None:
+        for channel in self._open:
+            channel.process.kill()
+            channel.process.wait()
+
+    def _through_channels(self, base: Any) -> type:
+        """Return a subclass of one of urllib3's connections. It replaces the method that its SOCKS support does."""
+        start, explaining_errors = self._start, self._explaining_errors
+
+        class ChannelConnection(base):
+            channel: _Channel | None = None
+
+            def _new_conn(self) -> socket.socket:
+                self.channel = start(self.host, self.port)
+                self.channel.socket.settimeout(self.timeout)
+                return self.channel.socket
+
+            def connect(self) -> None:
+                with explaining_errors(lambda: self.channel, is_connecting=True):
+                    super().connect()
+
+            def getresponse(self) -> Any:
+                with explaining_errors(lambda: self.channel, is_connecting=False):
+                    return super().getresponse()
+
+        return ChannelConnection
+
+    def _start(self, host: str, port: int) -> _Channel:
+        host = host.strip("[]")
+        # ssh would expand the controller's variables in it, and take a path for a Unix socket.
+        if not re.fullmatch(r"[\w.:-]+", host, re.ASCII):
+            raise Failure("TunnelFailed", f"{host!r} is neither a host's name nor an IP address.")
+        with self._lock:
+            self._open = [channel for channel in self._open if channel.process.poll() is None]
+            try:
+                if not self._open:
+                    self._shell.log_in()
+            except HostUnreachable as failure:
+                if not self._was_reached:
+                    raise
+                raise NetworkError(f"no SSH connection ({last_words(failure.msg)})", sent=False) from None
+            self._was_reached = True
+            self._open.append(channel := _Channel(self._shell, f"[{host}]:{port}"))
+        return channel
+
+    @contextlib.contextmanager
+    def _explaining_errors(self, channel_of: Callable[[], _Channel | None], is_connecting: bool) -> Iterator[None]:
+        """The socket only shows that it was closed. ssh knows why, and whether the server was reached at all."""
+        try:
+            yield
+        except (OSError, HTTPException) as error:
+            channel = None if isinstance(error, socket.timeout) else channel_of()
+            if channel and (words := channel.error()):
+                self._raise_unless_opened(channel.address, words)
+                if is_connecting:
+                    raise NetworkError(f"no SSH connection ({last_words(words)})", sent=False) from None
+            raise
+
+    def _raise_unless_opened(self, address: str, words: str) -> None:
+        name, shown = self._shell.name, re.sub(r"^\[([^:]*)\]", r"\1", address)
+        if _LOGIN_REFUSED.search(words):
+            raise Failure(
+                "TunnelFailed",
+                f"ssh cannot log in to {name} without a prompt: {last_words(words)}. With a password or a passphrase, "
+                "windlass_ssh_tunnel needs ControlMaster and ControlPersist, which are in Ansible's default ssh_args.",
+            )
+        is_refused = _REFUSED_OVER_SHARED_CONNECTION in words
+        if is_refused:
+            with self._lock:
+                if address not in self._refusals:
+                    self._refusals[address] = self._shell.forwarding_error(address)
+            words = self._refusals[address]
+        found = _OPEN_FAILED.search(words)
+        if found and found["kind"] == "administratively prohibited":
+            raise Failure(
+                "TunnelFailed",
+                f"{name} forbids forwarding to {shown}, which windlass_ssh_tunnel needs. Allow it with "
+                "AllowTcpForwarding and PermitOpen in sshd_config, and check the key's options in authorized_keys.",
+            )
+        if found and _NO_SUCH_NAME.search(found[0]):
+            raise Failure("Unreachable", f"{name} cannot resolve {shown}: {found['cause']}. Check the address.")
+        if found or is_refused:
+            cause = found["cause"] or found["kind"] if found else "a refusal to forward, or to connect"
+            raise NetworkError(f"{cause.rstrip('.')}, through {name},", sent=False)

@@ -1,0 +1,90 @@
+"""An SSH host's files, read once for a run. Each task asks the host only whether they have changed."""
+
+from __future__ import annotations
+
+import base64
+import errno
+import shlex
+import threading
+from typing import Optional, TypedDict
+
+from ...module_utils import run_cache
+from .shell import HostShell, last_words
+
+MAX_BYTES = 2**24
+_UNSEEN = "unseen"
+# It prints one line for each file, which changes with the file. BSD's stat has other options.
+STAMPS = (
+    'stamps() { for f; do { stat -L -c "%d %i %s %y %z" -- "$f" || cksum <"$f"; } 2>/dev/null'
+    f" || echo {_UNSEEN}; done; }}"
+)
+
+
+class _File(TypedDict):
+    stamp: str
+    content: Optional[str]  # noqa: UP045 - in base64, or None if it is missing
+
+
+class _Known(TypedDict):
+    files: dict[str, _File]
+    # Whether the login user cannot see one of them, not even its size and times.
+    needs_become: bool
+
+
+class HostFiles:
+    """Reads files with the task's `become`, and keeps them in the run's memory under `key`."""
+
+    def __init__(self, shell: HostShell, key: str) -> None:
+        self._shell, self._key = shell, run_cache.key_of("files", key)
+        self._known: _Known = run_cache.get(self._key) or _Known(files={}, needs_become=False)
+        self._read: set[str] = set()
+        self._lock = threading.Lock()
+
+    def read(self, path: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file. Any other error is an OSError."""
+        with self._lock:
+            # One check serves all the files of a kubeconfig. A second reading is for a renewed token.
+            if self._known["files"] and (path in self._read or not self._read):
+                self._check()
+            if path not in self._known["files"]:
+                self._known["files"][path] = self._fetch(path)
+                run_cache.put(self._key, self._known)
+            self._read.add(path)
+            content = self._known["files"][path]["content"]
+        return None if content is None else base64.b64decode(content)
+
+    def _check(self) -> None:
+        if not self._are_unchanged():
+            self._known["files"] = {}
+            run_cache.put(self._key, self._known)
+
+    def _are_unchanged(self) -> bool:
+        """The login user asks if it can, because `become` is slow and is logged."""
+        shell, known = self._shell, self._known
+        stamps = [file["stamp"] for file in known["files"].values()]
+        # On one line, since the login shell may be one that cannot quote a line break.
+        script = f'{STAMPS}; [ "$(echo $(stamps {shlex.join(known["files"])}))" = {shlex.quote(" ".join(stamps))} ]'
+        if known["needs_become"] or _UNSEEN in stamps:
+            return shell.succeeds(script, become=True)
+        if shell.succeeds(script, become=False):
+            return True
+        if not (shell.has_become and shell.succeeds(script, become=True)):
+            return False
+        known["needs_become"] = True
+        run_cache.put(self._key, known)
+        return True
+
+    def _fetch(self, path: str) -> _File:
+        """The stamp is taken first, so that the next check sees a write that came during the reading."""
+        word = shlex.quote(path)
+        done = self._shell.run(f"{STAMPS}; echo $(stamps {word}); LC_ALL=C head -c {MAX_BYTES + 1} -- {word}")
+        stamp, _newline, content = done.stdout.partition(b"\n")
+        if len(content) > MAX_BYTES:
+            raise OSError(errno.EFBIG, f"it is larger than {MAX_BYTES // 2**20} MiB")
+        if not done.returncode:
+            return {"stamp": stamp.decode(errors="replace"), "content": base64.b64encode(content).decode()}
+        cause = last_words(done.stderr.decode(errors="replace")).rpartition(": ")[2]
+        if cause in ("No such file or directory", "Not a directory"):
+            return {"stamp": _UNSEEN, "content": None}
+        advice = "" if self._shell.has_become or cause != "Permission denied" else ". Set become: true"
+        raise OSError(errno.EIO, f"{cause} on {self._shell.name}{advice}")

@@ -1,0 +1,137 @@
+"""Run a shell script on a task's SSH host, through Ansible's own connection and `become`. It needs no Python there."""
+
+from __future__ import annotations
+
+import base64
+import json
+import multiprocessing
+import os
+import re
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils.errors import Failure
+from ...module_utils.http.retry import Deadline
+from ...module_utils.run_cache import key_of
+from ...module_utils.text import clip
+from .. import compat
+
+COMMAND_SECONDS = 60
+_SECONDS_STILL_CONNECTED = 1
+_MARK = "@windlass@"
+# A terminal would mix the two outputs and change their line ends, and a login script may print text of its own.
+_ENCODED = (
+    "base64 </dev/null >/dev/null || exit; echo {mark}; "
+    "{{ complaint=$( {{ {{ ( {script} ) 3>&-; printf '\\n%d' $?; }} | base64 >&3; }} 2>&1 ); }} 3>&1; "
+    'echo {mark}; printf %s "$complaint" | base64; echo {mark}'
+)
+
+
+class HostUnreachable(Failure):
+    """Ansible could not connect to the host."""
+
+    def __init__(self, msg: str) -> None:
+        super().__init__("Unreachable", msg, unreachable=True)
+
+
+class HostShell:
+    """The host of one task. `ssh_command` is what Ansible would start to reach it, up to the host's name."""
+
+    def __init__(self, action: Any, connection: Any) -> None:
+        self._action, self._connection = action, connection
+        # The task's `environment:` and the playbook's folder are not for ssh, and both are about to be set.
+        self.environment, self.folder = dict(os.environ), os.getcwd()
+        self.ssh_command = compat.ssh_command(connection)
+        self.name = str(connection.host)
+        become = connection.become
+        names = ("become_user", "become_exe", "become_flags", "become_pass")
+        self._recently_reached = Deadline(0)
+        self.has_become = bool(become)
+        self.user_key = key_of(become and [become.name, *map(action.get_become_option, names)])
+
+    def log_in(self) -> None:
+        """Have Ansible reach the host, unless it just has. That opens its shared connection, also with a password."""
+        if not self._recently_reached.remaining:
+            self.succeeds(":", become=False)
+
+    def succeeds(self, script: str, become: bool) -> bool:
+        """Whether a script's exit code is 0."""
+        return not self._in_child(lambda: compat.run_on_host(self._action, script, become), COMMAND_SECONDS)["rc"]
+
+    def run(self, script: str, stdin: str = "", seconds: float = COMMAND_SECONDS) -> subprocess.CompletedProcess[bytes]:
+        """Run a script with the task's `become`. The host's users can see the script, but not its input."""
+        command = _ENCODED.format(script=script, mark=_MARK)
+        done = self._in_child(lambda: compat.run_on_host(self._action, command, stdin=stdin), seconds)
+        preamble, *parts = done["stdout"].split(_MARK)
+        try:
+            output, complaint, _rest = parts[-3:]
+            content, _newline, code = base64.b64decode(output).rpartition(b"\n")
+            return subprocess.CompletedProcess(script, int(code), content, base64.b64decode(complaint))
+        except ValueError:
+            words = last_words(f"{preamble}\n{done['stderr']}") or f"its shell exited with {done['rc']}"
+            raise Failure("TunnelFailed", f"Cannot run a command on {self.name}: {words}.") from None
+
+    def forwarding_error(self, address: str) -> str:
+        """Return what ssh says to a forward over a new connection. Over a shared one, it gives no cause."""
+
+        def forward() -> dict[str, Any]:
+            own = self._connection.get_option("ssh_args") or ""
+            self._connection.set_option(
+                "ssh_args", f"-o ControlPath=none -o LogLevel=INFO -W {shlex.quote(address)} {own}"
+            )
+            self._connection.set_option("reconnection_retries", 0)
+            return compat.run_on_host(self._action, ":", become=False, stdin="\n")
+
+        try:
+            return str(self._in_child(forward, COMMAND_SECONDS)["stderr"])
+        except Failure as failure:
+            return failure.msg
+
+    def _in_child(self, command: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
+        """Call Ansible in a forked process, which has its own environment and logging, and can be stopped in time."""
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        if not (child := os.fork()):
+            try:
+                writer.send_bytes(json.dumps(self._outcome_of(command)).encode())
+            finally:
+                os._exit(0)
+        try:
+            writer.close()
+            if not reader.poll(seconds):
+                raise HostUnreachable(f"A command on {self.name} did not end in {seconds:g} s.")
+            outcome: dict[str, Any] = json.loads(reader.recv_bytes())
+        finally:
+            reader.close()
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+        if "unreachable" in outcome:
+            raise HostUnreachable(outcome["unreachable"])
+        if "error" in outcome:
+            raise Failure("TunnelFailed", f"Cannot run a command on {self.name}: {outcome['error'].rstrip('.')}.")
+        self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
+        return outcome
+
+    def _outcome_of(self, command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        try:
+            os.environ.clear()
+            os.environ.update(self.environment)
+            os.chdir(self.folder)
+            compat.stop_logging()
+            done = command()
+        except AnsibleConnectionFailure as error:
+            return {"unreachable": error.message.strip()}
+        except Exception as error:  # noqa: BLE001 - raised again in the worker
+            return {"error": str(error)}
+        return {key: done[key] for key in ("rc", "stdout", "stderr")}
+
+
+def last_words(output: str) -> str:
+    """Return the end of what ssh or a command has printed, without ssh's own chatter."""
+    lines = [line.strip() for line in output.splitlines()]
+    kept = [line for line in lines if line and not re.match(r"debug\d:|(Shared c|C)onnection to \S+ closed\.$", line)]
+    return clip(" ".join(kept[-3:]), keep_end=True).rstrip(".")
