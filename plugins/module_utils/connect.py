@@ -23,7 +23,6 @@ def platform_of(options: dict[str, Any]) -> Platform:
     """It reads and sends nothing until it is used."""
     settings = Settings.from_options(options)
     auth_type = None if settings.auth is None else str(settings.auth.get("type"))
-    # Imported late, because Ansible compiles what a shipped task imports anew on each run.
     if auth_type == "eks":
         from .clouds.eks.adapter import Eks
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+# Nearly every other file imports this one first.
+from . import shipping  # noqa: F401
+
 Outcome = TypeVar("Outcome")
 
 

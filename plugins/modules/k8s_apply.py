@@ -134,7 +134,7 @@ from ..module_utils.apply.context import ApplyContext
 from ..module_utils.apply.delete import Deleter
 from ..module_utils.apply.options import declarative_options
 from ..module_utils.apply.pipeline import Pipeline
-from ..module_utils.apply.prune import SourceGaps
+from ..module_utils.apply.plan import SourceGaps
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.errors import Failure, InvalidArguments, InvalidManifest
 from ..module_utils.kube.messages import APPLY_CONFLICT, IMMUTABLE

@@ -175,7 +175,6 @@ from typing import Any
 
 from ..module_utils import options
 from ..module_utils.apply.context import ApplyContext
-from ..module_utils.apply.delete import Deleter
 from ..module_utils.apply.options import ApplyOptions, imperative_options
 from ..module_utils.apply.pipeline import Pipeline
 from ..module_utils.connect import open_unless_gone
@@ -245,7 +244,12 @@ def run(task: Task) -> Result:
     context = ApplyContext(session, choices, report)
     try:
         with report.brief_on_failure():
-            (Deleter(context).delete if params["state"] == "absent" else Pipeline(context).apply)(manifests)
+            if params["state"] == "absent":
+                from ..module_utils.apply.delete import Deleter
+
+                Deleter(context).delete(manifests)
+            else:
+                Pipeline(context).apply(manifests)
     finally:
         task.partial_result = report.by_object()
         if len(manifests) == 1 and report.size > 1:

@@ -115,7 +115,8 @@ from typing import Any
 from ..module_utils import options
 from ..module_utils.connect import open_unless_gone
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.wait.options import TARGET_OPTIONS, WaitOptions, targets_from
+from ..module_utils.wait.options import WaitOptions
+from ..module_utils.wait.target_options import TARGET_OPTIONS, targets_from
 from ..module_utils.wait.waiter import Waiter
 from ..module_utils.write.report import View
 

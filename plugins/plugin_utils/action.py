@@ -6,10 +6,8 @@ Each module has its own small subclass, which imports it. Ansible loads that onc
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import os
-import ssl
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -29,10 +27,8 @@ from ..module_utils.task import Module, Result, Task, failed, invalid_arguments
 from . import compat
 from .arguments import as_plain_data, environment_with, wants_tunnel, with_connection_variables
 from .controller_files import ControllerFiles
+from .preload import preload
 from .ssh.host import SshHost
-
-# OpenSSL sets itself up on first use, which every worker would otherwise do again.
-ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def run_id() -> str:
@@ -47,12 +43,9 @@ class TaskAction(ActionBase):
     _has_tunnel = False
 
     def __init_subclass__(cls) -> None:
-        """Import the module's libraries now, before the fork, and not again in every worker."""
         super().__init_subclass__()
         if hasattr(cls, "module"):
-            libraries.missing(cls.module.libraries)
-            # Or a worker's first collection would touch, and so copy, all of that memory.
-            gc.freeze()
+            preload(cls.module)
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         variables = task_vars or {}

@@ -8,6 +8,7 @@ from importlib import import_module
 from importlib.util import resolve_name
 
 from plugins.module_utils.options import declared
+from plugins.plugin_utils.preload import LATE_IMPORTS
 from tests.lab.settings import CHECKOUT
 
 TREES = {
@@ -88,6 +89,15 @@ def test_imports_point_down_the_table_of_layers():
         if layers[imported.split(".")[2]] < layers[module.split(".")[2]]
     ]
     assert upwards == []
+
+
+def test_what_a_function_imports_is_loaded_before_the_workers_are_forked():
+    late = {}
+    for module, function in nodes(ast.FunctionDef):
+        for node in (node for node in ast.walk(function) if isinstance(node, ast.ImportFrom) and node.level):
+            name = resolve_name("." * node.level + (node.module or node.names[0].name), module.rpartition(".")[0])
+            late.setdefault(module.removeprefix("plugins."), set()).add(name.removeprefix("plugins.module_utils."))
+    assert late == {module: set(names) for module, names in LATE_IMPORTS.items()}
 
 
 def test_only_compat_uses_private_attributes_or_tests_ansibles_version():

@@ -18,10 +18,10 @@ from ..manifests.compare import contains, without_bookkeeping
 from ..manifests.marks import is_create_only
 from ..manifests.ownership import HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from ..write.dry_run import describe_prerequisite, lacks_prerequisite, validate_in_default_namespace
+from ..write.new_kinds import once_served
 from ..write.report import RECREATE, Change
 from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.strategies import try_creating
-from ..write.waiting import once_served
 from ..write.writer import Attempt, Writer
 from .apply_set import PART_OF, as_member, set_of
 from .context import ApplyContext
@@ -39,7 +39,7 @@ class Applier:
     def __init__(self, context: ApplyContext, plan: list[Planned]) -> None:
         self._session, self._options, self._writer = context.session, context.options, context.writer
         self._client = context.session.client
-        self._guard = context.guard
+        self._context = context
         self._strategy = context.options.strategy
         self._planned_names = {(planned.ref.kind, planned.ref.namespace, planned.ref.name) for planned in plan}
         if context.options.new_namespace:
@@ -222,7 +222,7 @@ class Applier:
         is_immutable = isinstance(failure, ApiError) and IMMUTABLE.search(failure.explanation)
         is_being_recreated = failure.reason == "Terminating" and planned.ref.kind == "Job"
         would_help = self._options.recreate_immutable and (is_immutable or is_being_recreated)
-        if live and would_help and not self._guard.why_not_recreated(planned, live):
+        if live and would_help and not self._context.guard.why_not_recreated(planned, live):
             return Recreator(self._writer, self._session.warn).preview(planned.ref, planned.obj, live)
         if isinstance(failure, ApiError):
             self._add_advice(failure, planned, live)
@@ -233,7 +233,7 @@ class Applier:
         advice = next((text for sign, text in self._options.advice.items() if sign.search(error.explanation)), "")
         is_invalid = error.status == HTTPStatus.UNPROCESSABLE_ENTITY and INVALID_FIELD.search(error.explanation)
         if live and IMMUTABLE.search(error.explanation):
-            if reason := self._guard.why_not_recreated(planned, live):
+            if reason := self._context.guard.why_not_recreated(planned, live):
                 advice = f"It is never recreated, because {reason}."
         elif live and is_invalid and self._options.clash_advice:
             with contextlib.suppress(Failure):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ..cluster.session import Session
 from ..errors import Failure, InvalidArguments, InvalidManifest
@@ -11,12 +13,13 @@ from ..kube.objects import Object, Ref
 from ..parallel import in_parallel
 from ..wait.goals import Goal
 from ..write.report import Change, Report, error_of
-from ..write.waiting import wait_for_changes
 from ..write.writer import Writer
 from .apply_set import ApplySet
-from .guard import DeletionGuard
 from .options import ApplyOptions
 from .plan import Planned, is_namespace_of
+
+if TYPE_CHECKING:
+    from .guard import DeletionGuard
 
 
 class ApplyContext:
@@ -28,10 +31,15 @@ class ApplyContext:
         self.report = report
         self.writer = Writer(session.client, session.check_mode)
         self.apply_set = None if options.set_name is None else ApplySet(session, options.namespace, options.set_name)
-        self.guard = DeletionGuard(session, options, self.apply_set)
         self.restarted: list[Ref] = []
         if options.restart_consumers:
             report.restarted = self.restarted
+
+    @functools.cached_property
+    def guard(self) -> DeletionGuard:
+        from .guard import DeletionGuard
+
+        return DeletionGuard(self.session, self.options, self.apply_set)
 
     def is_member(self, obj: Object) -> bool:
         """Whether a live object belongs to this task's ApplySet."""
@@ -81,9 +89,12 @@ class ApplyContext:
 
     def wait(self, changes: list[Change], goal: Goal, restarted: Sequence[Change] = ()) -> None:
         """If the options say so, wait until the objects reach the goal and the restarted workloads are ready."""
+        if not self.options.wait:
+            return
+        from ..write.waiting import wait_for_changes
+
         try:
-            if self.options.wait:
-                wait_for_changes(self.session, self.report, goal, self.options.wait_options, changes, restarted)
+            wait_for_changes(self.session, self.report, goal, self.options.wait_options, changes, restarted)
         except Failure as failure:
             if not self.options.continue_on_error:
                 raise

@@ -8,24 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Optional
 
 from ..errors import Failure, InvalidManifest
-from ..health.check import health_of
 from ..kube import selectors
 from ..kube.objects import CRD, Ref, describe, dig, uid_of
 from ..manifests import config_hash
 from ..manifests.config_hash import CONFIGS, ROLLING
 from ..manifests.load import Manifest
 from ..manifests.marks import skipped_hook
-from ..wait.diagnosis import ObjectFailed
+from ..write.new_kinds import wait_until_established
 from ..write.report import Change
 from ..write.scale import is_job
-from ..write.waiting import wait_until_established
 from .applier import Applier
 from .apply_set import as_member
 from .consumers import Consumers
 from .context import ApplyContext
-from .plan import Planned, Planner, in_stages
-from .prune import SourceGaps, prune
-from .rollback import Rollback
+from .plan import Planned, Planner, SourceGaps, in_stages
 
 # The dry runs' outcomes, by position in the report.
 Previews = dict[Optional[int], Change]
@@ -76,11 +72,15 @@ class Pipeline:
                 for change in context.writer.interrupted:
                     self._report.add(change, positions[change.ref])
                 if options.rollback_on_failure and not check_mode:
+                    from .rollback import Rollback
+
                     Rollback(context, self._consumers).run(failure)
                 if not check_mode:
                     self._consumers.save_marks(self._report.changes)
                 raise
             if context.apply_set and options.prune:
+                from .prune import prune
+
                 prune(context, context.apply_set, gaps, self._hooks)
 
     def _restart_and_wait(self) -> None:
@@ -179,6 +179,9 @@ class Pipeline:
 
     def _point_out_old_job(self, failure: Failure) -> None:
         """If the wait failed on a Job that had failed before this task, say so in the message."""
+        from ..health.check import health_of
+        from ..wait.diagnosis import ObjectFailed
+
         failed = uid_of(failure.obj) if isinstance(failure, ObjectFailed) else None
         for ref, before in ((change.ref, change.before) for change in self._report.changes if is_job(change.ref)):
             if before and uid_of(before) == failed and health_of(before).state == "failed":

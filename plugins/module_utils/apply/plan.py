@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..cluster.discovery import defined_by
@@ -45,6 +45,14 @@ class Planned:
     location: str | None = None
     position: int | None = None
     served: bool = True
+
+
+@dataclass(frozen=True)
+class SourceGaps:
+    """What may be missing from a source: the parts that gave no objects, and the files that were not read."""
+
+    empty: Sequence[str] = ()
+    left_out: Sequence[str] = ()
 
 
 class Planner:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from ..errors import Failure
 from ..kube.objects import Ref, uid_of
@@ -12,15 +11,7 @@ from ..text import some
 from .apply_set import ApplySet, overtaken
 from .context import ApplyContext
 from .delete import Deleter
-from .plan import Planned
-
-
-@dataclass(frozen=True)
-class SourceGaps:
-    """What may be missing from a source: the parts that gave no objects, and the files that were not read."""
-
-    empty: Sequence[str] = ()
-    left_out: Sequence[str] = ()
+from .plan import Planned, SourceGaps
 
 
 def prune(context: ApplyContext, apply_set: ApplySet, gaps: SourceGaps, hooks: Collection[Ref]) -> None:

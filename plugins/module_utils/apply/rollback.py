@@ -15,9 +15,9 @@ from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
 from ..text import mask, some
 from ..wait.goals import Gone, Ready
+from ..write.new_kinds import once_served
 from ..write.report import RECREATE, Change
 from ..write.rollout import release_stuck_pods
-from ..write.waiting import once_served
 from .consumers import Consumers
 from .context import ApplyContext
 from .delete import Deleter

@@ -8,6 +8,7 @@ from ..kube.objects import Object, dig
 from .status import HealthStatus, condition, count, from_condition, progressing, ready
 
 ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 REVISION = "deployment.kubernetes.io/revision"
 DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
 

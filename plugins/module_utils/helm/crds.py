@@ -15,9 +15,9 @@ from ..manifests.compare import contains, same
 from ..manifests.ownership import HELM_MANAGER
 from ..parallel import in_parallel
 from ..text import some
+from ..write.new_kinds import SCHEMA_LAG_SECONDS
 from ..write.report import Report
 from ..write.server_side import ServerSideApply
-from ..write.waiting import SCHEMA_LAG_SECONDS
 from ..write.writer import Attempt, Writer
 from .chart_files import Chart
 from .commands import ReleaseCommands

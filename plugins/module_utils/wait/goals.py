@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Union
 
 from ..errors import InvalidArguments
-from ..health.check import health_of
 from ..health.containers import FATAL_REASONS, ContainerStatus
 from ..health.status import (
     HealthStatus,
@@ -44,6 +43,8 @@ class Ready:
     expects_success = True
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        from ..health.check import health_of
+
         return health_of(obj)
 
 
@@ -66,7 +67,7 @@ class Gone:
     expects_success = False
 
     def evaluate(self, obj: Object) -> HealthStatus:
-        health = health_of(obj)
+        health = Ready().evaluate(obj)
         return health if health.state == "terminating" else progressing("Exists", "it exists, and is not being deleted")
 
 
@@ -174,5 +175,5 @@ def _equal(found: str, wanted: str) -> bool:
 
 
 def _unless_failed(goal: Goal, obj: Object, unmet: HealthStatus) -> HealthStatus:
-    health = health_of(obj)
+    health = Ready().evaluate(obj)
     return health if goal.expects_success and health.state == "failed" else unmet

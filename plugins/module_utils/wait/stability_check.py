@@ -10,9 +10,8 @@ from ..health.rollouts import counts
 from ..health.status import condition, seconds
 from ..kube.objects import Object, dig, mappings
 from .budgets import Budgets
+from .options import SHORTEST_RUN
 
-# How long a new container without a probe must run, and by how much a restarted one must outlast its previous run.
-SHORTEST_RUN = 5
 LONGEST_CHECK = 15
 # A container's start is recorded in whole seconds.
 _ROUNDING = 1

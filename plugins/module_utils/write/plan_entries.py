@@ -8,17 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from ..cluster.session import Session
-from ..health.rollouts import replaces_pods
+from ..health.rollouts import RESTARTED_AT, replaces_pods
 from ..kube.objects import CRD, Object, Ref, dig, uid_of
 from ..manifests import config_hash
 from ..manifests.compare import content, same
-from ..manifests.field_lines import field_lines
 from ..manifests.fields import FieldPath, value_at, without_fields
 from ..plan import Action
 from ..task import Task
 from ..text import some
 from .report import HIDDEN_CHANGE, RECREATE, Change, Report
-from .rollout import RESTARTED_AT
 from .stale_pods import Readers, readers_of
 
 _FOR_CONFIG = "This is for a ConfigMap or Secret that it uses."
@@ -119,6 +117,8 @@ class _Entries:
         self._target.add(action, str(ref), fields, remarks, **keys, **users)
 
     def _fields(self, change: Change) -> list[str]:
+        from ..manifests.field_lines import field_lines
+
         old, new = self._view.sides(change)
         sides = content(change.before), content(change.after)
         if any(not same(*(value_at(side, path) for side in sides)) for path in self._view.hidden_fields):

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from ..cluster.client import Client
 from ..errors import Failure, InvalidArguments
 from ..health.revisions import pod_template_of, revision_label
+from ..health.rollouts import RESTARTED_AT
 from ..health.status import condition, count, staleness
 from ..http.retry import Deadline
 from ..kube import selectors
@@ -16,7 +17,6 @@ from .report import Change
 from .strategies import Patch
 from .writer import Writer
 
-RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
 # A rollback gives the reused ReplicaSet a new number, and lists its old ones here.
 _EARLIER_NUMBERS = "deployment.kubernetes.io/revision-history"

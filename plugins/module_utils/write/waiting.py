@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from http import HTTPStatus
 
-from ..cluster.client import Client
 from ..cluster.session import Session
-from ..errors import ApiError, Failure
-from ..health.check import health_of
 from ..health.revisions import has_pods
-from ..http.retry import Deadline
-from ..kube.messages import MISSING_PREREQUISITE
-from ..kube.objects import CRD, Object, Ref, is_built_in, is_terminating
+from ..kube.objects import Object
 from ..wait.goals import Goal, Gone, Ready
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
 from ..wait.waiter import Waiter
 from .report import Change, Report
-
-SCHEMA_LAG_SECONDS = 1
 
 
 def wait_for_changes(
@@ -66,35 +58,3 @@ def _needs_watching(session: Session, change: Change, obj: Object, goal: Goal) -
         return False
     # A write's reply holds the status from before it, and only some controllers mark that as stale.
     return health.state != "ready" or has_pods(obj) or (change.changed and "status" in obj)
-
-
-def wait_until_established(client: Client, change: Change) -> None:
-    """A CRD's resources can be written only once it is established."""
-    deadline, crd = Deadline(client.request_timeout), change.after if change.ref.kind == CRD else None
-    while crd and not is_terminating(crd):
-        health = health_of(crd)
-        if health.state == "ready":
-            return
-        if health.state == "failed" or not deadline.pause():
-            raise Failure(health.reason, f"{change.ref} is not established: {health.message}")
-        crd = client.get(change.ref)
-
-
-def once_served(client: Client, ref: Ref, has_new_crd: bool, write: Callable[[], Change]) -> Change:
-    """Repeat a write until its CRD is served, which takes a moment also when another run has just made it."""
-    deadline = Deadline(client.request_timeout)
-    while True:
-        try:
-            return write()
-        except ApiError as error:
-            is_custom = has_new_crd or not is_built_in(ref.group)
-            lacks_kind = (
-                is_custom
-                and error.status == HTTPStatus.NOT_FOUND
-                and not MISSING_PREREQUISITE.search(error.explanation)
-            )
-            has_old_schema = (
-                has_new_crd and error.reason in ("BadRequest", "Invalid") and deadline.elapsed < SCHEMA_LAG_SECONDS
-            )
-            if not ((lacks_kind or has_old_schema) and deadline.pause()):
-                raise

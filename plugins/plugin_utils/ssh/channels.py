@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterator
 from http.client import HTTPException
 from typing import Any
 
+from ...module_utils import run_cache
 from ...module_utils.errors import Failure
 from ...module_utils.http.transport import NetworkError
-from .shell import HostShell, HostUnreachable, last_words
+from .shell import ONLY_IF_CONNECTED, HostShell, HostUnreachable, last_words
 
-# They come first, and so win. A channel must not become the shared connection, which would end with it.
-_OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO")
 _SECONDS_TO_EXIT = 1
 _REFUSED_OVER_SHARED_CONNECTION = "open refused by peer"
 _LOGIN_REFUSED = re.compile(r"Permission denied \(|Host key verification failed")
@@ -28,21 +27,13 @@ _NO_SUCH_NAME = re.compile(r"Name or service not known|does not resolve|nodename
 class _Channel:
     """One ssh process. `socket` is our end of its input and output."""
 
-    def __init__(self, shell: HostShell, address: str) -> None:
+    def __init__(self, shell: HostShell, address: str, options: list[str]) -> None:
         self.address = address
         self.socket, other_end = socket.socketpair()
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-        program, *options = shell.ssh_command
         with other_end:
-            self.process = subprocess.Popen(
-                [program, *_OPTIONS, *options, "-W", address, "--", shell.name],
-                stdin=other_end.fileno(),
-                stdout=other_end.fileno(),
-                stderr=self._complaints,
-                env=shell.environment,
-                cwd=shell.folder,
-                # After Ctrl-C, a task may still need the cluster to clean up.
-                start_new_session=True,
+            self.process = shell.start_ssh(
+                options, ["-W", address, "--", shell.name], other_end.fileno(), self._complaints
             )
 
     def error(self) -> str:
@@ -60,6 +51,9 @@ class Channels:
     def __init__(self, shell: HostShell) -> None:
         self._shell = shell
         self._open: list[_Channel] = []
+        self._ahead: _Channel | None = None
+        self._address_key = run_cache.key_of("last address", shell.key)
+        self._last_address: str | None = run_cache.get(self._address_key)
         self._was_reached = False
         self._refusals: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -71,8 +65,14 @@ class Channels:
             for scheme, pool in pool_manager.pool_classes_by_scheme.items()
         }
 
+    def open_ahead(self) -> None:
+        """Open a channel to where the last task went, while this one still asks about its kubeconfig."""
+        with self._lock:
+            if self._last_address and not (self._ahead or self._was_reached):
+                self._ahead = _Channel(self._shell, self._last_address, ONLY_IF_CONNECTED)
+
     def close(self) -> None:
-        for channel in self._open:
+        for channel in filter(None, (*self._open, self._ahead)):
             channel.process.kill()
             channel.process.wait()
 
@@ -103,18 +103,30 @@ class Channels:
         # ssh would expand the controller's variables in it, and take a path for a Unix socket.
         if not re.fullmatch(r"[\w.:-]+", host, re.ASCII):
             raise Failure("TunnelFailed", f"{host!r} is neither a host's name nor an IP address.")
+        address = f"[{host}]:{port}"
         with self._lock:
             self._open = [channel for channel in self._open if channel.process.poll() is None]
-            try:
-                if not self._open:
-                    self._shell.log_in()
-            except HostUnreachable as failure:
-                if not self._was_reached:
-                    raise
-                raise NetworkError(f"no SSH connection ({last_words(failure.msg)})", sent=False) from None
-            self._was_reached = True
-            self._open.append(channel := _Channel(self._shell, f"[{host}]:{port}"))
+            if not self._open:
+                self._log_in()
+            if self._ahead and self._ahead.address == address and self._ahead.process.poll() is None:
+                channel, self._ahead = self._ahead, None
+            else:
+                channel = _Channel(self._shell, address, [])
+            self._open.append(channel)
+            if address != self._last_address:
+                run_cache.put(self._address_key, address)
+                self._last_address = address
         return channel
+
+    def _log_in(self) -> None:
+        """A host that is down at a task's start is unreachable to Ansible. Later, the request is tried again."""
+        try:
+            self._shell.log_in()
+        except HostUnreachable as failure:
+            if not self._was_reached:
+                raise
+            raise NetworkError(f"no SSH connection ({last_words(failure.msg)})", sent=False) from None
+        self._was_reached = True
 
     @contextlib.contextmanager
     def _explaining_errors(self, channel_of: Callable[[], _Channel | None], is_connecting: bool) -> Iterator[None]:

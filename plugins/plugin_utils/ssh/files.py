@@ -32,10 +32,10 @@ class _Known(TypedDict):
 
 
 class HostFiles:
-    """Reads files with the task's `become`, and keeps them in the run's memory under `key`."""
+    """Reads files with the task's `become`, and keeps them in the run's memory."""
 
-    def __init__(self, shell: HostShell, key: str) -> None:
-        self._shell, self._key = shell, run_cache.key_of("files", key)
+    def __init__(self, shell: HostShell) -> None:
+        self._shell, self._key = shell, run_cache.key_of("files", shell.key)
         self._known: _Known = run_cache.get(self._key) or _Known(files={}, needs_become=False)
         self._read: set[str] = set()
         self._lock = threading.Lock()

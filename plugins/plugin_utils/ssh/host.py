@@ -31,10 +31,8 @@ class SshHost(RemoteMachine):
     def __init__(self, action: Any, connection: Any, variables: Mapping[str, str]) -> None:
         self._shell = shell = HostShell(action, connection)
         self._variables = variables
-        self.name = shell.name
-        self.network_key = run_cache.key_of(shell.name, shell.ssh_command)
-        self.key = run_cache.key_of(self.network_key, shell.user_key)
-        self._files = HostFiles(shell, self.key)
+        self.name, self.network_key, self.key = shell.name, shell.network_key, shell.key
+        self._files = HostFiles(shell)
         self._channels = Channels(shell)
 
     def close(self) -> None:
@@ -64,6 +62,7 @@ class SshHost(RemoteMachine):
     def read(self, path: Path) -> bytes | None:
         if "\0" in str(path):
             raise OSError(errno.EINVAL, "it has a NUL in its name")
+        self._channels.open_ahead()
         return self._files.read(str(path))
 
     def run(

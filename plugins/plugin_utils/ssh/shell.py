@@ -17,12 +17,17 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ...module_utils.errors import Failure
 from ...module_utils.http.retry import Deadline
+from ...module_utils.parallel import within
 from ...module_utils.run_cache import key_of
 from ...module_utils.text import clip
 from .. import compat
 
 COMMAND_SECONDS = 60
 _SECONDS_STILL_CONNECTED = 1
+# Our ssh must not become the shared connection, which would end with it.
+_OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO")
+# With these, ssh fails at once unless there is a shared connection.
+ONLY_IF_CONNECTED = ["-o", "ProxyCommand=false"]
 _MARK = "@windlass@"
 # A terminal would mix the two outputs and change their line ends, and a login script may print text of its own.
 _ENCODED = (
@@ -40,19 +45,20 @@ class HostUnreachable(Failure):
 
 
 class HostShell:
-    """The host of one task. `ssh_command` is what Ansible would start to reach it, up to the host's name."""
+    """The host of one task. `network_key` stands for the way to it, and `key` for that and the become user."""
 
     def __init__(self, action: Any, connection: Any) -> None:
         self._action, self._connection = action, connection
         # The task's `environment:` and the playbook's folder are not for ssh, and both are about to be set.
-        self.environment, self.folder = dict(os.environ), os.getcwd()
-        self.ssh_command = compat.ssh_command(connection)
+        self._environment, self._folder = dict(os.environ), os.getcwd()
+        self._ssh_command = compat.ssh_command(connection)
         self.name = str(connection.host)
         become = connection.become
         names = ("become_user", "become_exe", "become_flags", "become_pass")
         self._recently_reached = Deadline(0)
         self.has_become = bool(become)
-        self.user_key = key_of(become and [become.name, *map(action.get_become_option, names)])
+        self.network_key = key_of(self.name, self._ssh_command)
+        self.key = key_of(self.network_key, become and [become.name, *map(action.get_become_option, names)])
 
     def log_in(self) -> None:
         """Have Ansible reach the host, unless it just has. That opens its shared connection, also with a password."""
@@ -61,7 +67,30 @@ class HostShell:
 
     def succeeds(self, script: str, become: bool) -> bool:
         """Whether a script's exit code is 0."""
+        if not (become and self.has_become):
+            # Over a shared connection that is open, plain ssh takes half of Ansible's time.
+            command = ["--", self.name, f"/bin/sh -c {shlex.quote(script)}"]
+            null = subprocess.DEVNULL
+            with self.start_ssh(ONLY_IF_CONNECTED, command, null, null) as process:
+                code = _exit_code(process)
+            if code in (0, 1):
+                self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
+                return not code
         return not self._in_child(lambda: compat.run_on_host(self._action, script, become), COMMAND_SECONDS)["rc"]
+
+    def start_ssh(self, options: list[str], rest: list[str], stream: int, stderr: Any) -> subprocess.Popen[bytes]:
+        """Start ssh with Ansible's options, after ours, which so win. `stream` is its input and its output."""
+        program, *ansibles = self._ssh_command
+        return subprocess.Popen(
+            [program, *_OPTIONS, *options, *ansibles, *rest],
+            stdin=stream,
+            stdout=stream,
+            stderr=stderr,
+            env=self._environment,
+            cwd=self._folder,
+            # After Ctrl-C, a task may still need the cluster to clean up.
+            start_new_session=True,
+        )
 
     def run(self, script: str, stdin: str = "", seconds: float = COMMAND_SECONDS) -> subprocess.CompletedProcess[bytes]:
         """Run a script with the task's `become`. The host's users can see the script, but not its input."""
@@ -119,8 +148,8 @@ class HostShell:
     def _outcome_of(self, command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         try:
             os.environ.clear()
-            os.environ.update(self.environment)
-            os.chdir(self.folder)
+            os.environ.update(self._environment)
+            os.chdir(self._folder)
             compat.stop_logging()
             done = command()
         except AnsibleConnectionFailure as error:
@@ -128,6 +157,16 @@ class HostShell:
         except Exception as error:  # noqa: BLE001 - raised again in the worker
             return {"error": str(error)}
         return {key: done[key] for key in ("rc", "stdout", "stderr")}
+
+
+def _exit_code(process: subprocess.Popen[bytes]) -> int | None:
+    """None if time is up. Popen's own time limit would look only now and then."""
+    try:
+        return within(COMMAND_SECONDS, process.wait)
+    except TimeoutError:
+        return None
+    finally:
+        process.kill()
 
 
 def last_words(output: str) -> str:

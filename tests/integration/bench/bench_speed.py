@@ -67,18 +67,18 @@ def test_tasks_that_change_nothing_on_an_ssh_host(kubectl, ssh_host, tmp_path):
     python = {"ansible_python_interpreter": environment.CONTROLLER_PYTHON}
     stopwatch = Stopwatch(kubectl, tmp_path, {**ssh_host, **python})
 
-    def twenty(module, **variables):
+    def fifty(module, **variables):
         one = task(module, definition=config_map(), namespace=kubectl.namespace, kubeconfig=str(kubectl.kubeconfig))
-        return lambda: stopwatch.playbook([one] * 20, **variables)
+        return lambda: stopwatch.playbook([one] * 50, **variables)
 
     contenders = {
-        f"{OURS}, tunnel": steadied(twenty("k8s", windlass_ssh_tunnel=True)),
-        f"{OURS}, shipped": twenty("k8s"),
-        RIVAL: twenty(f"{RIVAL}.k8s"),
+        f"{OURS}, tunnel": steadied(fifty("k8s", windlass_ssh_tunnel=True)),
+        f"{OURS}, shipped": fifty("k8s"),
+        RIVAL: fifty(f"{RIVAL}.k8s"),
     }
     costs = medians(contenders)
     for against in list(contenders)[:2]:
-        show("One of 20 tasks that change nothing, on an SSH host", costs, against, count=20)
+        show("One of 50 tasks that change nothing, on an SSH host", costs, against, count=50)
 
 
 def test_tasks_that_change_nothing_in_a_distant_cluster(stopwatch, kubectl, access, tmp_path):
