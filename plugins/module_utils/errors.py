@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 # Nearly every other file imports this one first.
-from . import shipping  # noqa: F401
+from . import importing  # noqa: F401
 
 Outcome = TypeVar("Outcome")
 

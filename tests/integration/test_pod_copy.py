@@ -220,6 +220,21 @@ def replace_tool(kubectl, name, script):
     kubectl.sh("debian", f"rm {path}; printf '#!/bin/sh\\n%s' {shlex.quote(script)} > {path}; chmod +x {path}")
 
 
+def test_a_file_that_is_checked_as_it_arrives_is_verified_too(call, kubectl, debian):
+    content = random.Random(1).randbytes(2**20) * 64
+    call.write("folder/large", content)
+    call.write("folder/small", "beside it")
+    whole = copy(pod="debian", local_path="folder/", remote_path="/tmp/folder")
+    replace_tool(kubectl, "md5sum", 'echo >> /sums; exec /bin/md5sum "$@"')
+    assert call(whole, whole).changed == [True, False]
+    assert kubectl.sh("debian", "wc -l < /sums; rm -r /tmp/folder /tools/sleep") == "2\n"
+    assert call(whole, whole).changed == [True, False]
+    kubectl.sh("debian", "rm -r /tmp/folder; ln -s /bin/sleep /tools")
+    replace_tool(kubectl, "tar", '/bin/tar "$@" && echo more >> "$6"/0/large')
+    assert "what arrived is not what was sent" in call.one({**whole, "ignore_errors": True})["msg"]
+    assert kubectl.sh("debian", "ls -A /tmp") == ""
+
+
 def test_a_cut_or_garbled_copy_leaves_the_old_file(call, kubectl, debian, proxy):
     kubectl.sh("debian", "echo old > /tmp/kept")
     # It stalls so that the cut comes half way, or else garbles what it has unpacked.

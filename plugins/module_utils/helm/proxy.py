@@ -10,6 +10,7 @@ import contextlib
 import functools
 import json
 import secrets
+import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
@@ -91,11 +92,11 @@ def proxy_to(client: Client, *middlewares: Middleware) -> Iterator[dict[str, str
     for middleware in reversed(middlewares):
         send = functools.partial(middleware, send)
     with _ProxyServer(send, f"/{token}") as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=server.serve_until_stopped, daemon=True).start()
         try:
             yield {"HELM_KUBEAPISERVER": f"http://127.0.0.1:{server.server_address[1]}/{token}"}
         finally:
-            server.shutdown()
+            server.stop()
 
 
 def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
@@ -126,10 +127,22 @@ def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
 
 class _ProxyServer(ThreadingHTTPServer):
     request_queue_size = 128
+    _is_stopped = False
 
     def __init__(self, send: Send, prefix: str) -> None:
         self.send, self.prefix = send, prefix
         super().__init__(("127.0.0.1", 0), _ProxyHandler)
+
+    def serve_until_stopped(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            while not self._is_stopped:
+                self.handle_request()
+
+    def stop(self) -> None:
+        """Wake the server's thread with a connection. `shutdown` would wait for its next poll."""
+        self._is_stopped = True
+        with contextlib.suppress(OSError):
+            socket.create_connection(self.socket.getsockname()).close()
 
     def server_bind(self) -> None:
         """Without the look-up of its own name, which can take seconds."""

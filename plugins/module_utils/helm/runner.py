@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import re
 import shlex
 import shutil
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import programs
+from .. import programs, run_cache
 from ..errors import ExternalError, Failure
 from ..locks import locked
 from ..task import Task
@@ -58,7 +59,11 @@ class Helm:
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
-        words = self.run("read Helm's version", ["version", "--short"]).stdout
+        """Asked once for a run. A shim may choose the version by the folder or a variable."""
+        found = os.stat(self._path)
+        key = run_cache.key_of(self._path, found.st_ino, found.st_ctime_ns, dict(os.environ), os.getcwd())
+        if (words := run_cache.get(key)) is None:
+            run_cache.put(key, words := self.run("read Helm's version", ["version", "--short"]).stdout)
         return tuple(map(int, re.findall(r"\d+", words)[:2]))
 
     def require(self, version: tuple[int, int], needed_by: str) -> None:

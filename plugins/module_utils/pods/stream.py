@@ -16,6 +16,7 @@ from ..text import clip
 from .web_socket import CHUNK, V4, V5, WebSocket, upgrade
 
 STDIN, STDOUT, STDERR, STATUS, CLOSE = 0, 1, 2, 3, 255
+_CHUNKS_PER_ROUND = 16
 
 
 class ExecRequest(Request):
@@ -63,8 +64,10 @@ class Stream:
                 connection.read()
                 if connection.has_stalled:
                     break
-                connection.flush()
-                if self._stdin and connection.takes_data:
+                for _chunk in range(_CHUNKS_PER_ROUND):
+                    connection.flush()
+                    if not (self._stdin and connection.takes_data):
+                        break
                     self._send_input(connection, self._stdin.read(CHUNK))
                 connection.wait(0.2)
         return self._exit_code(subject, "was cut" if connection.has_ended else "stalled")

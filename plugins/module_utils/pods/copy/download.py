@@ -24,6 +24,7 @@ _SIZE_SAMPLES = 8
 # With it between the others, one cat sends thousands of files, and no size has to be trusted.
 _SEPARATOR_FILE = "/proc/$$/cmdline"
 _LONGEST_SEPARATOR = 4096
+_FRAMES_PER_WRITE = 16
 
 
 @dataclass
@@ -126,17 +127,29 @@ class _Splitter(io.BytesIO):
         self._token = token
         self._separator = self._held = b""
         self._rest = Capture()
+        self._batch: list[bytes] = []
         for file in files:
             with open(file.path, "wb"):
                 pass
 
     def write(self, data: Any) -> int:
-        held = self._held + data
+        self._batch.append(data)
+        if len(self._batch) == _FRAMES_PER_WRITE:
+            self._split()
+        return len(data)
+
+    def rest(self) -> bytes:
+        """Write what is left of the files, and return what came after the last one."""
+        self._split()
+        return self._rest.getvalue() + self._held
+
+    def _split(self) -> None:
+        held, self._batch = b"".join([self._held, *self._batch]), []
         if not self._separator:
             start, token, rest = held.partition(self._token)
             if not token:
                 self._held = held[-_LONGEST_SEPARATOR:]
-                return len(data)
+                return
             self._separator, held = start + token, rest
         *ended, unended = held.split(self._separator)
         for part in ended:
@@ -145,11 +158,6 @@ class _Splitter(io.BytesIO):
         # The next separator may have begun.
         self._append(unended[: -len(self._separator)])
         self._held = unended[-len(self._separator) :]
-        return len(data)
-
-    def rest(self) -> bytes:
-        """What came after the last file."""
-        return self._rest.getvalue() + self._held
 
     def _append(self, data: bytes) -> None:
         if not self._files:

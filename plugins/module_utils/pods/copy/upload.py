@@ -21,12 +21,22 @@ from .plan import CopyPlan
 
 _PROGRAMS = ["tar", "md5sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
 _VERIFIED = "verified"
+_DAMAGED = '{ echo "what arrived is not what was sent" >&2; exit 1; }'
+# A checksum takes a third as long as the transfer. From this size on, the largest file's is taken as the file grows.
+_FOLLOWED_FROM = 2**26
 _RECEIVE = f"""
-s=$1
+s=$1 largest=$2
 {needing(_PROGRAMS)}
 mkdir -m 700 "$s" || exit
 trap 'rm -rf "$s"' EXIT
-tar -x -o -f - -C "$s" && . "$s/finish"
+unpacking() {{ [ -d "$s/unpacking" ] && kill -0 $$ && sleep 0.1; }} 2>/dev/null
+follow() {{
+  while [ ! -e "$s/$largest" ] && unpacking; do :; done
+  {{ while cat && unpacking; do :; done; cat; }} <"$s/$largest" | md5sum
+}} 2>/dev/null
+mkdir "$s/unpacking" || exit
+followed=$([ -z "$largest" ] || follow & tar -x -o -f - -C "$s"; code=$?; rm -r "$s/unpacking"; wait; exit $code) &&
+. "$s/finish"
 """
 
 
@@ -35,7 +45,7 @@ def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_cha
     archive, output = _Archive(plan, source, container), Capture()
     stdin = GeneratedInput(archive.generate, archive.size)
     try:
-        container.run(["-c", _RECEIVE, "sh", archive.scratch], stdin, output, Capture())
+        container.run(["-c", _RECEIVE, "sh", archive.scratch, archive.followed], stdin, output, Capture())
     except Failure as failure:
         may_have_finished = archive.is_sent and failure.reason in ("StreamLost", "Timeout")
         if may_have_finished or _VERIFIED.encode() in output.getvalue():
@@ -61,36 +71,47 @@ class _Archive:
             for number, paths in enumerate(self._by_folder.values())
             for path in paths
         }
+        # Its name travels in a URL, and so must be text.
+        large = [path for path, status in plan.files.items() if status.size >= _FOLLOWED_FROM and path.isprintable()]
+        self._largest = max(large, key=lambda path: plan.files[path].size, default=None)
+        self.followed = self._staged[self._largest] if self._largest else ""
         self.is_sent = False
 
     def size(self) -> int:
         sizes = {self._staged[path]: status.size for path, status in self._plan.files.items()}
-        sizes["finish"] = len(self._script("0" * 32))
+        sizes["finish"] = len(self._script("0" * 32, "0" * 32))
         members = (len(_header(name, size)) + size + len(padding(size)) for name, size in sizes.items())
         return sum(members) + len(END_OF_ARCHIVE)
 
     def generate(self) -> Iterator[bytes]:
-        digest, self.is_sent = transfer_digest(), False
+        of_others, of_largest, self.is_sent = transfer_digest(), transfer_digest(), False
         for path, status in self._plan.files.items():
+            digest = of_largest if path == self._largest else of_others
             yield _header(self._staged[path], status.size)
             for chunk in self._source.read(self._plan.sources[path], status):
                 digest.update(chunk)
                 yield chunk
             yield padding(status.size)
-        script = self._script(digest.hexdigest())
+        script = self._script(of_others.hexdigest(), of_largest.hexdigest())
         yield _header("finish", len(script))
         self.is_sent = True
         yield from (script[start : start + CHUNK] for start in range(0, len(script), CHUNK))
         yield padding(len(script)) + END_OF_ARCHIVE
 
-    def _script(self, checksum: str) -> bytes:
+    def _script(self, checksum: str, checksum_of_largest: str) -> bytes:
         """The script that verifies the unpacked files and renames them into place."""
         plan, scratch, batches, word = self._plan, self._scratch, self._container.batches, self._container.word
         staged = {f"{scratch}/{self._staged[path]}": status for path, status in plan.files.items()}
         # A rename is atomic only within one mount, so the files first go to their destination's.
         beside = {folder: posixpath.join(folder, f"{self._name}.new") for folder in self._by_folder}
-        lines = ["sum=$({ :", *(f"cat{words}" for words in batches(staged)), "} | md5sum)"]
-        lines.append(f'[ "$sum" = "{checksum}  -" ] || {{ echo "what arrived is not what was sent" >&2; exit 1; }}')
+        others = [path for path in staged if path != f"{scratch}/{self.followed}"]
+        lines = ["sum=$({ :", *(f"cat{words}" for words in batches(others)), "} | md5sum)"]
+        lines.append(f'[ "$sum" = "{checksum}  -" ] || {_DAMAGED}')
+        if self.followed:
+            # Following ends early in an image without a `sleep` that takes fractions.
+            again = f"$(md5sum < {word(posixpath.join(scratch, self.followed))})"
+            tests = [f'[ "{found}" = "{checksum_of_largest}  -" ]' for found in ("$followed", again)]
+            lines.append(" || ".join([*tests, _DAMAGED]))
         lines += self._attributes(staged)
         numbered = [f"{scratch}/{number}" for number in range(len(beside))]
         lines += (f"mkdir -p{words}" for words in batches(numbered))

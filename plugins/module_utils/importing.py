@@ -1,4 +1,7 @@
-"""Make a shipped module start and end sooner. Importing this does it, and does nothing in Ansible's worker."""
+"""Have Python compile the rest of `module_utils` less often, since that is most of the time that a task takes to start.
+
+Importing this file does it.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,9 @@ import gc
 import os
 import sys
 import zipimport
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
 
 
 class _SourceImporter(zipimport.zipimporter):
@@ -17,7 +23,18 @@ class _SourceImporter(zipimport.zipimporter):
         return os.path.join(name, "__init__.py") if self.is_package(fullname) else f"{name}.py"
 
 
-def _speed_up(archive: str) -> None:
+class _CachingFinder:
+    """For the controller. It has Python keep bytecode as for any package, which Ansible's own loader does not."""
+
+    @staticmethod
+    def find_spec(name: str, folders: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
+        if not (name.startswith(f"{__package__}.") and folders):
+            return None
+        path = os.path.join(folders[0], f"{name.rpartition('.')[2]}.py")
+        return spec_from_file_location(name, path) if os.path.isfile(path) else None
+
+
+def _speed_up_shipped(archive: str) -> None:
     def importer_for(path: str) -> _SourceImporter:
         if not path.startswith(archive):
             raise ImportError(path)
@@ -32,4 +49,6 @@ def _speed_up(archive: str) -> None:
 
 
 if isinstance(_loader := sys.modules[__name__].__loader__, zipimport.zipimporter):
-    _speed_up(_loader.archive)
+    _speed_up_shipped(_loader.archive)
+elif not isinstance(_loader, SourceFileLoader):
+    sys.meta_path.insert(0, _CachingFinder)
