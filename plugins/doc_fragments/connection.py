@@ -13,6 +13,9 @@ notes:
     with the option's name or alias in upper case. The option wins.
   - The Ansible variables C(windlass_kubeconfig) and C(windlass_context) come between the option and the environment,
     for modules and lookups alike.
+  - With the variable C(windlass_ssh_tunnel), a task for an SSH host runs on the controller and reaches the API server
+    through that host, which then needs nothing installed. The kubeconfig is the host's, and every other path is the
+    controller's.
   - C(K8S_AUTH_HOST) and its credentials and TLS settings are ignored if the task names another cluster.
   - With no connection option, the files in C(KUBECONFIG) are used, or else the pod's service account, or else
     C(~/.kube/config).

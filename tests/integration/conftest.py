@@ -90,17 +90,18 @@ def player(request, kubectl, tmp_path):
 
 def pytest_generate_tests(metafunc):
     given, marker = os.environ.get("LAB_WAYS"), metafunc.definition.get_closest_marker
-    fixtures = {"play": WAYS, "play_locally": WAYS[:2]}
+    ways = tuple(way for way in WAYS if way != "tunnel" or not marker("no_tunnel"))
+    fixtures = {"play": ways, "play_locally": WAYS[:2]}
     if given and marker("ways"):
-        fixtures["call"] = marker("ways").args or WAYS
+        fixtures["call"] = marker("ways").args or ways
     for fixture, possible in fixtures.items():
         if fixture in metafunc.fixturenames:
             # A test that cannot run over SSH is shipped locally instead.
             wanted = [way if way in possible else possible[-1] for way in (given or "worker").split(",")]
             if marker("shipped_too") and marker("core"):
                 wanted.append("worker" if set(wanted) & set(possible[1:]) else possible[-1])
-            ways = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]
-            metafunc.parametrize(fixture, ways, indirect=True)
+            chosen = [pytest.param(way, marks=pytest.mark.ways) for way in possible if way in wanted]
+            metafunc.parametrize(fixture, chosen, indirect=True)
 
 
 @pytest.fixture

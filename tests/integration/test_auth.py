@@ -225,6 +225,7 @@ def test_no_key_stays_on_disk_and_the_kubeconfig_is_untouched(play, kubectl, acc
 
 
 @pytest.mark.ways
+@pytest.mark.no_tunnel
 def test_a_socks_proxy_carries_requests_and_commands(call, kubectl, access):
     kubectl.create(pod())
     socks = Socks(access.server)
@@ -259,6 +260,7 @@ def test_the_tasks_cluster_wins_over_the_one_in_the_environment(play, kubectl, a
     assert proxy.requests == []
 
 
+@pytest.mark.no_tunnel
 def test_modules_and_lookups_follow_the_option_then_the_variable_then_the_environment(play, kubectl, access):
     names = ("option", "variable", "environment")
     tokens = {name: kubectl.account(name, *([("", "configmaps", "get")] * (name == "variable"))) for name in names}

@@ -25,6 +25,7 @@ def only_created(obj, value="true"):
 
 
 @pytest.mark.main
+@pytest.mark.no_tunnel
 def test_a_password_is_generated_once_and_never_shown(play, kubectl):
     read = "{{ lookup('windlass.cluster.secret', 'db', key='password') | length }}"
     results = play(

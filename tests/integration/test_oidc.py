@@ -51,6 +51,7 @@ def kubeconfig(access, issuer, tmp_path):
 
 
 @pytest.mark.ways
+@pytest.mark.no_tunnel
 def test_a_rejected_token_is_renewed_and_saved_only_on_request(call, issuer, kubeconfig):
     results = call(
         whoami(kubeconfig=kubeconfig("untouched", "lasting", **{"client-secret": "a+b/c:d"})),

@@ -74,7 +74,7 @@ def test_a_bare_host_becomes_a_server_that_the_next_play_can_use(hosts):
 
 def test_tasks_reach_a_server_through_the_tunnel_with_nothing_installed_there(hosts):
     site = hosts("s1")
-    tunnel = {"windlass_ssh_tunnel": True, "windlass_kubeconfig": "/etc/rancher/k3s/k3s.yaml"}
+    (play,) = yaml.safe_load(examples("ssh.md")[0])
     nodes = {"windlass.cluster.k8s_info": {"kind": "nodes"}}
     failing = {**nodes, "ignore_errors": True}
     tasks = [
@@ -91,8 +91,8 @@ def test_tasks_reach_a_server_through_the_tunnel_with_nothing_installed_there(ho
             }
         },
     ]
-    play = {"hosts": "all", "become": True, "gather_facts": False, "vars": tunnel, "tasks": tasks}
-    assert site.play(playbook=[{**play, "roles": ["windlass.cluster.k3s_install"]}]).changed == {"s1"}
+    play |= {"roles": ["windlass.cluster.k3s_install"], "tasks": play["tasks"] + tasks}
+    assert site.play(playbook=[play]).changed == {"s1"}
 
 
 @pytest.mark.core

@@ -1,4 +1,4 @@
-"""What an adapter can offer. Only `connect` is required; the rest is for clusters with a cloud around them."""
+"""What an adapter can offer. Most of it is for clusters with a cloud around them."""
 
 from __future__ import annotations
 
