@@ -1,4 +1,5 @@
 import os
+import shlex
 import stat
 from pathlib import Path
 
@@ -93,6 +94,22 @@ def test_tasks_reach_a_server_through_the_tunnel_with_nothing_installed_there(ho
     ]
     play |= {"roles": ["windlass.cluster.k3s_install"], "tasks": play["tasks"] + tasks}
     assert site.play(playbook=[play]).changed == {"s1"}
+
+    rules = "deploy ALL=(ALL) ALL\nDefaults requiretty, !fqdn, timestamp_timeout=0"
+    site.shell("s1", f"echo deploy:planted-login | chpasswd; echo '{rules}' > /etc/sudoers.d/deploy")
+    passwords = {"ansible_password": "planted-login", "ansible_become_password": "planted-login"}
+    unshared = shlex.join(["-oControlPath=none", "-oPubkeyAuthentication=no", *site.ssh])
+    shared = shlex.join(["-oControlPath=./by-password", "-oControlPersist=1", "-oPubkeyAuthentication=no", *site.ssh])
+    tasks = [
+        nodes,
+        {"ansible.builtin.pause": {"seconds": 2}},
+        nodes,
+        {**failing, "vars": {"ansible_ssh_args": unshared}, "register": "unshared"},
+        {**failing, "vars": {"ansible_become_password": "wrong"}, "register": "wrong"},
+        {"ansible.builtin.assert": {"that": ["'ControlPersist' in unshared.msg", "'sudo password' in wrong.msg"]}},
+    ]
+    play |= {"roles": [], "tasks": tasks, "vars": {**play["vars"], **passwords, "ansible_ssh_args": shared}}
+    assert "planted" not in site.play(playbook=[play]).output
 
 
 @pytest.mark.core

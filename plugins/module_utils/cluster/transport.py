@@ -37,10 +37,6 @@ class ClusterTransport(Transport):
         self.server_key = key_of(self.server, connection.tunnel and connection.tunnel.network_key)
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
-        if connection.tunnel:
-            if proxy and proxy.scheme.startswith("socks"):
-                raise InvalidArguments("windlass_ssh_tunnel does not go with a SOCKS proxy, only with an HTTP one.")
-            connection.tunnel.route(self._pool)
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
         if url.scheme == "https":
             context = tls_context(ca, configuration.verify_ssl)
@@ -48,6 +44,10 @@ class ClusterTransport(Transport):
                 load_client_certificate(context, certificate, key or certificate)
             server_name = connection.cluster.get("tls-server-name")
             self._pool.connection_pool_kw.update(ssl_context=context, server_hostname=server_name)
+        if connection.tunnel:
+            if proxy and proxy.scheme.startswith("socks"):
+                raise InvalidArguments("windlass_ssh_tunnel does not go with a SOCKS proxy, only with an HTTP one.")
+            connection.tunnel.route(self._pool)
 
     def close(self) -> None:
         self._pool.clear()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import socket
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -60,6 +61,9 @@ class Channels:
 
     def route(self, pool_manager: Any) -> None:
         """Make a pool manager of urllib3 open each of its connections through a channel."""
+        if context := pool_manager.connection_pool_kw.get("ssl_context"):
+            # OpenSSL would answer a plain end with an alert, which only a TCP socket still takes.
+            context.options |= getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
         pool_manager.pool_classes_by_scheme = {
             scheme: type(pool.__name__, (pool,), {"ConnectionCls": self._through_channels(pool.ConnectionCls)})
             for scheme, pool in pool_manager.pool_classes_by_scheme.items()
