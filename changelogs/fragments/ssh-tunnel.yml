@@ -4,5 +4,5 @@ major_changes:
     and through its connection. The host needs no Python package and no Helm.
 minor_changes:
   - >-
-    With ``auth`` of type ``eks`` or ``gke``, a run logs in and looks up the endpoint once, instead of in each task.
+    With ``auth`` of type ``eks`` or ``gke``, a run logs in once, instead of in each task.
   - Shipped tasks, unchanged Helm releases and large copies are faster.

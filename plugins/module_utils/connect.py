@@ -53,8 +53,11 @@ def open_session(task: Task, platform: Platform | None = None) -> Session:
 def _answers(client: Client) -> bool:
     try:
         client.with_timeout(min(client.request_timeout, _SECONDS_TO_ANSWER)).server_version()
-    except Failure:
+    except Failure as failure:
         client.close()
+        # The token has been renewed in vain, and another try would only log in once more.
+        if failure.reason == "Unauthorized":
+            raise
         return False
     return True
 

@@ -50,7 +50,8 @@ class Machine:
         """Return a value that is another once the program, or one of the files, has changed."""
         variables = {**os.environ, **variables}
         patterns = [
-            glob.escape(variables.get(file.variable) or os.path.expanduser(file.default)) + file.pattern
+            glob.escape(os.path.expanduser(os.path.expandvars(variables.get(file.variable) or file.default)))
+            + file.pattern
             for file in files
         ]
         paths = [shutil.which(program) or "", *(path for item in patterns for path in sorted(glob.glob(item)))]

@@ -40,6 +40,7 @@ class TaskAction(ActionBase):
     module: Module
     _supports_check_mode = True
     _supports_async = True
+    stays_on_the_host = False
     _has_tunnel = False
 
     def __init_subclass__(cls) -> None:
@@ -78,7 +79,7 @@ class TaskAction(ActionBase):
 
     def _uses_tunnel(self, variables: dict[str, Any]) -> bool:
         """Without the tunnel, a task that asks for one would take other paths, and perhaps another cluster."""
-        if not wants_tunnel(variables, self._templar):
+        if self.stays_on_the_host or not wants_tunnel(variables, self._templar):
             return False
         if self._is_local() and "kubernetes" not in self.module.libraries:
             return False
@@ -109,13 +110,22 @@ class TaskAction(ActionBase):
 
     def _ship(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
         result: Result = self._execute_module(None, arguments, task_vars=variables, wrap_async=self._task.async_val)
-        lacks_helm = result.get("reason") == "MissingProgram" and "binary_path" in self.module.options
-        if self._connection.transport == "ssh" and (lacks_helm or result.get("reason") == "MissingLibrary"):
+        if self._connection.transport == "ssh" and self._lacks_software(result) and not self.stays_on_the_host:
             result["msg"] += (
-                " Or set the variable windlass_ssh_tunnel: true, with which the task runs on the controller and the "
-                "host needs nothing installed."
+                " Or set windlass_ssh_tunnel: true in the vars of the play or the task, which then runs on the "
+                "controller and needs nothing installed on the host."
             )
         return result
+
+    def _lacks_software(self, result: Result) -> bool:
+        """Whether the machine that ran the task lacks a library or Helm. Any other program may be a container's."""
+        lacks_helm = result.get("reason") == "MissingProgram" and "binary_path" in self.module.options
+        return lacks_helm or result.get("reason") == "MissingLibrary"
+
+    def _may_lack_a_file(self, result: Result) -> bool:
+        reasons = ("UnreadableSource", "LocalFile", "ChartNotFound", "InvalidCredentials")
+        is_copy = "local_path" in self.module.options
+        return result.get("reason") in reasons or (is_copy and result.get("reason") == "NotFound")
 
     def _call(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
         def progress(line: str) -> None:
@@ -134,6 +144,11 @@ class TaskAction(ActionBase):
             result = self._validated_and_run(task)
         if result.pop("unreachable", False) and not result["changed"]:
             raise AnsibleConnectionFailure(result["msg"])
+        if self._has_tunnel and (self._lacks_software(result) or self._may_lack_a_file(result)):
+            result["msg"] += (
+                " With windlass_ssh_tunnel, the task runs on the controller, and only the kubeconfig and what it names "
+                "are the host's."
+            )
         if warnings:
             result["warnings"] = warnings
         if not compat.injects_invocation(variables):

@@ -4,7 +4,9 @@ import base64
 import contextlib
 import json
 import os
+import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from tests.integration.support.kubectl import eventually
 from tests.integration.support.objects import config_map, container, pod, pod_spec
 from tests.integration.support.playbook import Player, task
 from tests.integration.support.proxy import Distant, Tunnel
+from tests.lab import environment
 
 pytestmark = pytest.mark.client
 # The host is this machine. So that only the become user has these files, its sudo starts in a folder of its own.
@@ -128,6 +131,11 @@ def test_a_rewritten_kubeconfig_is_noticed(host, kubectl, folder):
     assert "on 127.0.0.1. With windlass_ssh_tunnel" in results[-1]["msg"]
 
 
+def test_many_forks_read_it_once(host):
+    host(listing(), hosts=8)
+    assert sum("head -c" in line for line in host.sudo_log) == 1
+
+
 def test_a_kubeconfig_that_appears_later_is_found(host, kubectl):
     read = listing(kubeconfig=f"{PRIVATE}/later")
     results = host({**read, "ignore_errors": True}, on_host("cp config later"), read)
@@ -197,8 +205,9 @@ echo '{"status": {"token": "of-the-plugin"}}'
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./plugin", "args": ["a b"], "env": own}
     host.store(cluster={"server": proxy.url}, user={"exec": plugin})
     proxy.admits = lambda token: token == "of-the-plugin"
-    read = listing(environment={"PROFILE": "deploy"})
-    results = host(read, read, on_host("mkdir .aws; touch .aws/credentials"), read, flags=["-vvv"])
+    variables = {"PROFILE": "deploy", "AWS_CONFIG_FILE": "~/aws"}
+    read = listing(environment=variables, vars={"ansible_ssh_extra_args": "-tt"})
+    results = host(read, read, on_host("touch aws"), read, flags=["-vvv"])
     assert (tmp_path / "admin/launches").read_text().splitlines() == ["host-as-admin deploy a b planted '$(x)"] * 2
     assert "planted" not in results.output + "".join(host.sudo_log)
 
@@ -241,8 +250,16 @@ def test_the_hosts_own_variables_choose_its_kubeconfig_or_stop_the_task(kubectl,
         del host.host_variables["windlass_kubeconfig"]
         sudo = Path(host.write("sudo-2", SUDO.format(folder=tmp_path).replace("export", "export K8S_AUTH_HOST=other")))
         sudo.chmod(0o755)
-        results = host(listing(), listing(vars={"ansible_become_exe": str(sudo)}, fails=True), environment={})
-    assert namespace_of(results[0]) == kubectl.namespace
+        other = host.store("other/config", namespace="default")
+        results = host(
+            listing(),
+            listing(vars={"ansible_become_exe": str(sudo)}, fails=True),
+            listing(kubeconfig="~/config", environment={"HOME": os.path.dirname(other)}),
+            on_host(f"sed -i 's,^export,export KUBECONFIG={other},' {tmp_path}/sudo"),
+            listing(),
+            environment={},
+        )
+    assert [namespace_of(results[number]) for number in (0, 2, 4)] == [kubectl.namespace, "default", "default"]
     assert "sets K8S_AUTH_HOST" in results[1]["msg"]
 
 
@@ -250,6 +267,7 @@ def test_the_hosts_own_variables_choose_its_kubeconfig_or_stop_the_task(kubectl,
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_a_host_that_forbids_forwarding_fails_at_once(kubectl, proxy, tmp_path, is_shared):
     with sshd.running("AllowTcpForwarding=no") as variables:
+        variables["ansible_ssh_common_args"] = "-q"
         if not is_shared:
             variables["ansible_ssh_args"] = f"-o ControlPath=none {variables['ansible_ssh_args']}"
         host = Host(tmp_path, kubectl, variables)
@@ -278,9 +296,9 @@ def test_a_jump_host_a_proxy_and_relative_paths_in_ssh_options_are_used(host, ku
         host.write(
             "start/ssh.cfg",
             f"Host jump\nHostName 127.0.0.1\nPort {jump['ansible_port']}\nIdentityFile {home}/user\n"
-            f"UserKnownHostsFile {home}/known\nHost 127.0.0.1\nProxyJump jump\nUserKnownHostsFile {own}/known\n",
+            f"UserKnownHostsFile {home}/known\nHost 127.0.0.1\nUserKnownHostsFile {own}/known\n",
         )
-        host.host_variables["ansible_ssh_args"] = "-F ssh.cfg"
+        host.host_variables["ansible_ssh_args"] = "-F ssh.cfg -J jump"
         cluster = json.loads(host.config())["clusters"][0]["cluster"]
         host.store(cluster={**cluster, "proxy-url": proxy.url})
         read = listing(environment={"PATH": "/nowhere"})
@@ -292,16 +310,30 @@ def test_a_jump_host_a_proxy_and_relative_paths_in_ssh_options_are_used(host, ku
     assert proxy.requests
 
 
-def test_a_wait_outlasts_the_loss_of_the_ssh_connection(kubectl, tmp_path):
-    with sshd.running() as variables:
-        kubectl.apply(config_map())
-        running = Host(tmp_path, kubectl, variables).start(
-            task("wait_ready", kind="cm", name="settings", state="absent")
-        )
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_wait_outlasts_the_loss_of_the_ssh_connection(kubectl, tmp_path, is_silent):
+    kubectl.apply(config_map())
+    wait = task("wait_ready", kind="cm", name="settings", state="absent", request_timeout=3, wait_timeout=90)
+    with sshd.running() as variables, contextlib.ExitStack() as stack:
+        running = Host(tmp_path, kubectl, {**variables, "ansible_ssh_timeout": 3}).start(wait, listing())
         eventually(lambda: "[host0]" in running.stderr)
-        sshd.end_shared_connection(variables)
+        if is_silent:
+            for process in sshd.connections(variables):
+                os.kill(process, signal.SIGSTOP)
+                stack.callback(os.kill, process, signal.SIGKILL)
+        else:
+            sshd.end_shared_connection(variables)
         kubectl("delete", "cm", "settings")
-        assert running.results().reasons == [None]
+        assert running.results().reasons == [None, None]
+
+
+def test_no_ssh_outlives_a_task_that_times_out(host, proxy):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["20"]}
+    host.store(cluster={"server": proxy.url}, user={"exec": plugin})
+    mark = f"ServerAliveInterval={os.getpid()}"
+    read = listing(keywords={"timeout": 4}, vars={"ansible_ssh_common_args": f"-o {mark}"}, fails=True)
+    host(read, wrapper=["setsid", "--wait"])
+    assert subprocess.run(["pgrep", "-f", f"^ssh .*{mark}"], check=False).returncode == 1
 
 
 @pytest.mark.core
@@ -322,14 +354,30 @@ def test_what_cannot_go_through_the_tunnel_fails_clearly(host, kubectl, netbird)
     results = host(
         listing(vars=local, fails=True),
         task("k8s_info", kind="cm", keywords={"async": 10}, fails=True),
-        task("kubeconfig", path=f"{PRIVATE}/config", current_context="other", fails=True),
         listing(vars={"windlass_ssh_tunnel": "perhaps"}, fails=True),
         task("netbird_info", gather="groups", environment=netbird.env, vars=local),
         task("ansible.builtin.debug", msg=lookup % f", kubeconfig='{kubectl.kubeconfig}'"),
         task("ansible.builtin.debug", msg=lookup % "", fails=True),
     )
-    assert results.reasons[:5] == [*["TunnelFailed"] * 3, "InvalidArguments", None]
-    assert all("windlass_ssh_tunnel" in results[number]["msg"] for number in (0, 1, 2, 3, 6))
+    assert results.reasons[:4] == [*["TunnelFailed"] * 2, "InvalidArguments", None]
+    assert all("windlass_ssh_tunnel" in results[number]["msg"] for number in (0, 1, 2, 5))
+
+
+def test_the_module_kubeconfig_edits_the_hosts_file(host):
+    context = json.loads(host.config())["contexts"][0]
+    edited = {**context, "context": {"namespace": "default"}}
+    python = {"ansible_python_interpreter": environment.CONTROLLER_PYTHON}
+    results = host(listing(), task("kubeconfig", path="~/config", contexts=[edited], vars=python), listing())
+    assert namespace_of(results[2]) == "default"
+
+
+def test_what_the_controller_lacks_is_said_to_be_the_controllers(host, solo):
+    results = host(
+        task("k8s_apply", src="none.yml", fails=True),
+        task("pod_copy", pod="solo", local_path="none", remote_path="/tmp/none", fails=True),
+        task("helm_info", name="store", namespace="default", binary_path="/none", fails=True),
+    )
+    assert all("the task runs on the controller" in result["msg"] for result in results)
 
 
 def test_a_shipped_task_that_lacks_helm_names_the_variable(player):

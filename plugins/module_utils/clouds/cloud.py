@@ -1,8 +1,7 @@
-"""What the clouds' adapters share: the cluster's endpoint is looked up once for a run."""
+"""The base of the clouds' adapters, with which the tasks of a run share the cluster's endpoint."""
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,6 +9,9 @@ from ..cluster.auth.logins import SharedLogin, login_key
 from ..cluster.connection import Connection
 from ..cluster.settings import Settings
 from .platform import Platform
+
+# A cluster that is being deleted goes on answering for minutes.
+_ENDPOINT_SECONDS = 60
 
 
 class Cloud(Platform, ABC):
@@ -38,7 +40,7 @@ class Cloud(Platform, ABC):
 
     def _look_up(self, _rejected: bool) -> tuple[tuple[dict[str, Any], str], float]:
         self.has_earlier_endpoint = False
-        return self._endpoint(), math.inf
+        return self._endpoint(), _ENDPOINT_SECONDS
 
     @property
     @abstractmethod

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import re
 import shlex
 import shutil
@@ -22,6 +21,8 @@ from ..text import HIDDEN, clip, mask
 from .masks import OutputMask
 
 COMMAND_SECONDS = 600
+# Helm itself has some 50 MB.
+_LARGEST_SHIM = 10**7
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,13 @@ class Helm:
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
-        """Asked once for a run. A shim may choose the version by the folder or a variable."""
-        found = os.stat(self._path)
-        key = run_cache.key_of(self._path, found.st_ino, found.st_ctime_ns, dict(os.environ), os.getcwd())
+        """Asked once for a run, unless the program is a shim, which may start another Helm each time."""
+        program = Path(self._path).resolve()
+        key = run_cache.key_of(program, program.stat().st_ino, program.stat().st_ctime_ns)
         if (words := run_cache.get(key)) is None:
-            run_cache.put(key, words := self.run("read Helm's version", ["version", "--short"]).stdout)
+            words = self.run("read Helm's version", ["version", "--short"]).stdout
+            if program.name.startswith("helm") and program.stat().st_size > _LARGEST_SHIM:
+                run_cache.put(key, words)
         return tuple(map(int, re.findall(r"\d+", words)[:2]))
 
     def require(self, version: tuple[int, int], needed_by: str) -> None:

@@ -42,7 +42,7 @@ class _Channel:
         with contextlib.suppress(subprocess.TimeoutExpired):
             if self.process.wait(_SECONDS_TO_EXIT):
                 self._complaints.seek(0)
-                return self._complaints.read().decode(errors="replace")
+                return self._complaints.read().decode(errors="replace") or "ssh has failed"
         return ""
 
 
@@ -55,7 +55,7 @@ class Channels:
         self._ahead: _Channel | None = None
         self._address_key = run_cache.key_of("last address", shell.key)
         self._last_address: str | None = run_cache.get(self._address_key)
-        self._was_reached = False
+        self._was_reached = self._met_silence = False
         self._refusals: dict[str, str] = {}
         self._lock = threading.Lock()
 
@@ -110,7 +110,7 @@ class Channels:
         address = f"[{host}]:{port}"
         with self._lock:
             self._open = [channel for channel in self._open if channel.process.poll() is None]
-            if not self._open:
+            if self._met_silence or not self._open:
                 self._log_in()
             if self._ahead and self._ahead.address == address and self._ahead.process.poll() is None:
                 channel, self._ahead = self._ahead, None
@@ -125,21 +125,25 @@ class Channels:
     def _log_in(self) -> None:
         """A host that is down at a task's start is unreachable to Ansible. Later, the request is tried again."""
         try:
-            self._shell.log_in()
+            self._shell.log_in(is_in_doubt=self._met_silence)
         except HostUnreachable as failure:
             if not self._was_reached:
                 raise
             raise NetworkError(f"no SSH connection ({last_words(failure.msg)})", sent=False) from None
-        self._was_reached = True
+        self._was_reached, self._met_silence = True, False
 
     @contextlib.contextmanager
     def _explaining_errors(self, channel_of: Callable[[], _Channel | None], is_connecting: bool) -> Iterator[None]:
         """The socket only shows that it was closed. ssh knows why, and whether the server was reached at all."""
         try:
             yield
-        except (OSError, HTTPException) as error:
-            channel = None if isinstance(error, socket.timeout) else channel_of()
-            if channel and (words := channel.error()):
+        except socket.timeout:
+            self._met_silence = True
+            if channel := channel_of():
+                channel.process.kill()
+            raise
+        except (OSError, HTTPException):
+            if (channel := channel_of()) and (words := channel.error()):
                 self._raise_unless_opened(channel.address, words)
                 if is_connecting:
                     raise NetworkError(f"no SSH connection ({last_words(words)})", sent=False) from None

@@ -9,7 +9,7 @@ import threading
 from typing import Optional, TypedDict
 
 from ...module_utils import run_cache
-from .shell import HostShell, last_words
+from .shell import COMMAND_SECONDS, HostShell, last_words
 
 MAX_BYTES = 2**24
 _UNSEEN = "unseen"
@@ -36,27 +36,38 @@ class HostFiles:
 
     def __init__(self, shell: HostShell) -> None:
         self._shell, self._key = shell, run_cache.key_of("files", shell.key)
-        self._known: _Known = run_cache.get(self._key) or _Known(files={}, needs_become=False)
-        self._read: set[str] = set()
+        self._known = self._shared()
+        # One check serves all the files of a kubeconfig. A second reading is for a renewed token, and checks again.
+        self._checked: set[str] = set()
         self._lock = threading.Lock()
 
     def read(self, path: str) -> bytes | None:
         """Return a file's content, or None if there is no such file. Any other error is an OSError."""
         with self._lock:
-            # One check serves all the files of a kubeconfig. A second reading is for a renewed token.
-            if self._known["files"] and (path in self._read or not self._read):
-                self._check()
-            if path not in self._known["files"]:
-                self._known["files"][path] = self._fetch(path)
-                run_cache.put(self._key, self._known)
-            self._read.add(path)
+            if not (path in self._checked or (path in self._known["files"] and self._check())):
+                self._load(path)
+            self._checked.discard(path)
             content = self._known["files"][path]["content"]
         return None if content is None else base64.b64decode(content)
 
-    def _check(self) -> None:
-        if not self._are_unchanged():
-            self._known["files"] = {}
-            run_cache.put(self._key, self._known)
+    def _shared(self) -> _Known:
+        return run_cache.get(self._key) or _Known(files={}, needs_become=False)
+
+    def _load(self, path: str) -> None:
+        """Read a file that is new or has changed, unless another worker has just done that."""
+        # Before the lock, so that the workers for a host that is down do not fail one after another.
+        self._shell.log_in()
+        with run_cache.one_at_a_time(self._key, COMMAND_SECONDS):
+            self._known = self._shared()
+            if not (self._known["files"] and self._check()):
+                self._known["files"], self._checked = {}, set()
+            if path not in self._known["files"]:
+                self._known["files"][path] = self._fetch(path)
+                run_cache.put(self._key, self._known)
+
+    def _check(self) -> bool:
+        self._checked = set(self._known["files"] if self._are_unchanged() else ())
+        return bool(self._checked)
 
     def _are_unchanged(self) -> bool:
         """The login user asks if it can, because `become` is slow and is logged."""

@@ -21,6 +21,7 @@ from .shell import HostShell
 
 _SECONDS_FOR_SSH = 10
 _NOT_FOUND, _TIMED_OUT = 127, 124
+_EXPANDED = 'expanded() { case $1 in "~/"*) set -- "$HOME/${1#??}";; esac; printf %s "$1"; }'
 # Only names, and only ours.
 _OWN_VARIABLES = r"env | sed -n 's/^\(K8S_AUTH_[A-Z_]*\)=..*/\1/p'"
 
@@ -43,20 +44,25 @@ class SshHost(RemoteMachine):
 
     def kubeconfig_variable(self) -> str | None:
         """Return the task's KUBECONFIG, or else the host's. The host's other variables might name another cluster."""
-        path, _nul, names = self._printed(f"printf '%s\\0' \"$KUBECONFIG\"; {_OWN_VARIABLES}").partition("\0")
+        if "KUBECONFIG" in self._variables:
+            return self._variables["KUBECONFIG"]
+        # For each task, because an earlier one may have set it.
+        output = self._shell.run(f"printf '%s\\0' \"$KUBECONFIG\"; {_OWN_VARIABLES}").stdout
+        path, _nul, names = os.fsdecode(output).partition("\0")
         if unread := [name for name in names.split() if name not in self._variables]:
             raise Failure(
                 "TunnelFailed",
                 f"{self.name} sets {some(unread)}, which a task with windlass_ssh_tunnel does not read. "
                 "Set windlass_kubeconfig, and give the rest as options.",
             )
-        return self._variables.get("KUBECONFIG", path)
+        return path
 
     def path(self, given: str) -> Path:
         if given.startswith("/"):
             return Path(given)
         home = re.match(r"~[\w.-]*(?=/|$)", given, re.ASCII)
-        start = self._printed(f"printf %s {home[0]}" if home else 'printf %s "$PWD"')
+        start = self._variables.get("HOME") if home and home[0] == "~" else None
+        start = start or self._printed(f"printf %s {home[0]}" if home else 'printf %s "$PWD"')
         return Path(start, given[home.end() :].lstrip("/") if home else given)
 
     def read(self, path: Path) -> bytes | None:
@@ -79,8 +85,11 @@ class SshHost(RemoteMachine):
         return done
 
     def change_times(self, program: str, files: Iterable[SettingsFile], variables: Mapping[str, str]) -> object:
-        words = [f'"${{{file.variable}:-{file.default.replace("~", "$HOME")}}}"{file.pattern}' for file in files]
-        script = f'{STAMPS}; stamps "$(command -v {shlex.quote(program)})" {" ".join(words)}'
+        words = [
+            f'"$(expanded "${{{file.variable}:-{file.default.replace("~", "$HOME")}}}")"{file.pattern}'
+            for file in files
+        ]
+        script = f'{STAMPS}; {_EXPANDED}; stamps "$(command -v {shlex.quote(program)})" {" ".join(words)}'
         return self._with_variables(script, variables, _SECONDS_FOR_SSH).stdout.decode(errors="replace")
 
     def _with_variables(

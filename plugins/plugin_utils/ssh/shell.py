@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import multiprocessing
 import os
@@ -25,7 +26,7 @@ from .. import compat
 COMMAND_SECONDS = 60
 _SECONDS_STILL_CONNECTED = 1
 # Our ssh must not become the shared connection, which would end with it.
-_OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO")
+_OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO", "-o", "PermitLocalCommand=no")
 # With these, ssh fails at once unless there is a shared connection.
 ONLY_IF_CONNECTED = ["-o", "ProxyCommand=false"]
 _MARK = "@windlass@"
@@ -51,7 +52,7 @@ class HostShell:
         self._action, self._connection = action, connection
         # The task's `environment:` and the playbook's folder are not for ssh, and both are about to be set.
         self._environment, self._folder = dict(os.environ), os.getcwd()
-        self._ssh_command = compat.ssh_command(connection)
+        self._ssh_command = _compatible(compat.ssh_command(connection))
         self.name = str(connection.host)
         become = connection.become
         names = ("become_user", "become_exe", "become_flags", "become_pass")
@@ -60,23 +61,34 @@ class HostShell:
         self.network_key = key_of(self.name, self._ssh_command)
         self.key = key_of(self.network_key, become and [become.name, *map(action.get_become_option, names)])
 
-    def log_in(self) -> None:
+    def log_in(self, is_in_doubt: bool = False) -> None:
         """Have Ansible reach the host, unless it just has. That opens its shared connection, also with a password."""
-        if not self._recently_reached.remaining:
+        if is_in_doubt or not self._recently_reached.remaining:
             self.succeeds(":", become=False)
 
     def succeeds(self, script: str, become: bool) -> bool:
         """Whether a script's exit code is 0."""
         if not (become and self.has_become):
             # Over a shared connection that is open, plain ssh takes half of Ansible's time.
-            command = ["--", self.name, f"/bin/sh -c {shlex.quote(script)}"]
-            null = subprocess.DEVNULL
-            with self.start_ssh(ONLY_IF_CONNECTED, command, null, null) as process:
-                code = _exit_code(process)
+            code = self._exit_code(["--", self.name, f"/bin/sh -c {shlex.quote(script)}"])
             if code in (0, 1):
                 self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
                 return not code
+            if code is None:
+                # A NAT or a VPN has dropped it. Whatever still uses it goes on, and the next login opens another.
+                self._exit_code(["-O", "stop", "--", self.name])
         return not self._in_child(lambda: compat.run_on_host(self._action, script, become), COMMAND_SECONDS)["rc"]
+
+    def _exit_code(self, arguments: list[str]) -> int | None:
+        """Run ssh over the shared connection. None means that it took longer than Ansible's `timeout`."""
+        with self.start_ssh(ONLY_IF_CONNECTED, arguments, subprocess.DEVNULL, subprocess.DEVNULL) as process:
+            try:
+                # Popen's own time limit would look only now and then.
+                return within(self._connection.get_option("timeout"), process.wait)
+            except TimeoutError:
+                return None
+            finally:
+                process.kill()
 
     def start_ssh(self, options: list[str], rest: list[str], stream: int, stderr: Any) -> subprocess.Popen[bytes]:
         """Start ssh with Ansible's options, after ours, which so win. `stream` is its input and its output."""
@@ -95,7 +107,13 @@ class HostShell:
     def run(self, script: str, stdin: str = "", seconds: float = COMMAND_SECONDS) -> subprocess.CompletedProcess[bytes]:
         """Run a script with the task's `become`. The host's users can see the script, but not its input."""
         command = _ENCODED.format(script=script, mark=_MARK)
-        done = self._in_child(lambda: compat.run_on_host(self._action, command, stdin=stdin), seconds)
+
+        def run() -> dict[str, Any]:
+            # A terminal that the user's options force would show the input, and never end it.
+            self._add_options(after="-T" if stdin else "")
+            return compat.run_on_host(self._action, command, stdin=stdin)
+
+        done = self._in_child(run, seconds)
         preamble, *parts = done["stdout"].split(_MARK)
         try:
             output, complaint, _rest = parts[-3:]
@@ -109,10 +127,7 @@ class HostShell:
         """Return what ssh says to a forward over a new connection. Over a shared one, it gives no cause."""
 
         def forward() -> dict[str, Any]:
-            own = self._connection.get_option("ssh_args") or ""
-            self._connection.set_option(
-                "ssh_args", f"-o ControlPath=none -o LogLevel=INFO -W {shlex.quote(address)} {own}"
-            )
+            self._add_options(f"-o ControlPath=none -W {shlex.quote(address)}", after="-v")
             self._connection.set_option("reconnection_retries", 0)
             return compat.run_on_host(self._action, ":", become=False, stdin="\n")
 
@@ -120,6 +135,12 @@ class HostShell:
             return str(self._in_child(forward, COMMAND_SECONDS)["stderr"])
         except Failure as failure:
             return failure.msg
+
+    def _add_options(self, before: str = "", after: str = "") -> None:
+        """Only for the forked process. Of ssh's options with -o the first wins, and of its flags the last."""
+        first, last = (self._connection.get_option(name) or "" for name in ("ssh_args", "ssh_extra_args"))
+        self._connection.set_option("ssh_args", f"{before} {first}")
+        self._connection.set_option("ssh_extra_args", f"{last} {after}")
 
     def _in_child(self, command: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
         """Call Ansible in a forked process, which has its own environment and logging, and can be stopped in time."""
@@ -129,13 +150,18 @@ class HostShell:
                 writer.send_bytes(json.dumps(self._outcome_of(command)).encode())
             finally:
                 os._exit(0)
+        outcome: dict[str, Any] = {}
         try:
             writer.close()
             if not reader.poll(seconds):
                 raise HostUnreachable(f"A command on {self.name} did not end in {seconds:g} s.")
-            outcome: dict[str, Any] = json.loads(reader.recv_bytes())
+            outcome.update(json.loads(reader.recv_bytes()))
         finally:
             reader.close()
+            # After a success, the group may hold the jump host's ssh, which the shared connection needs.
+            if not outcome:
+                with contextlib.suppress(OSError):
+                    os.killpg(child, signal.SIGKILL)
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
         if "unreachable" in outcome:
@@ -147,6 +173,9 @@ class HostShell:
 
     def _outcome_of(self, command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         try:
+            # Before 2.19 a worker has the terminal, at which ssh may ask only from Ansible's own process group.
+            if not _has_terminal():
+                os.setpgid(0, 0)
             os.environ.clear()
             os.environ.update(self._environment)
             os.chdir(self._folder)
@@ -159,14 +188,20 @@ class HostShell:
         return {key: done[key] for key in ("rc", "stdout", "stderr")}
 
 
-def _exit_code(process: subprocess.Popen[bytes]) -> int | None:
-    """None if time is up. Popen's own time limit would look only now and then."""
-    try:
-        return within(COMMAND_SECONDS, process.wait)
-    except TimeoutError:
-        return None
-    finally:
-        process.kill()
+def _has_terminal() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
+        return True
+    return False
+
+
+def _compatible(command: list[str]) -> list[str]:
+    """Return ssh's command line without -q, which hides every cause, and -J, which forbids a ProxyCommand."""
+    words = [word for word in command if word != "-q"]
+    for position in reversed(range(len(words))):
+        if words[position].startswith("-J"):
+            end = position + (2 if words[position] == "-J" else 1)
+            words[position:end] = ["-o", f"ProxyJump={''.join(words[position:end])[2:]}"]
+    return words
 
 
 def last_words(output: str) -> str:

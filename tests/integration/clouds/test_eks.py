@@ -14,6 +14,7 @@ from tests.integration.clouds.amazon import (
     iam_error,
     presigned,
 )
+from tests.integration.support.playbook import task
 from tests.lab import environment
 
 pytestmark = pytest.mark.clouds
@@ -46,6 +47,33 @@ def test_a_rejected_token_is_signed_again_with_fresh_credentials(call, amazon):
     amazon.door.admits = admits
     assert call.one(amazon.info(auth={"type": "eks", "cluster": amazon.name, "profile": "brief"}))["resources"]
     assert len(set(amazon.tokens)) > 1
+
+
+def test_keys_that_aws_rejects_are_renewed(call, amazon):
+    logins = amazon.count_logins()
+    expired = (
+        403,
+        {"__type": "ExpiredTokenException", "message": "Ended."},
+        ("x-amzn-ErrorType", "ExpiredTokenException"),
+    )
+    amazon.inject(amazon.cluster_lookup, expired)
+    assert (call.one(amazon.info())["exists"], logins()) == (True, 2)
+
+
+def test_a_changed_file_of_keys_is_noticed_also_if_it_is_named_from_the_home_folder(play_in_worker, amazon, tmp_path):
+    variables = {**amazon.env, "HOME": str(tmp_path), "AWS_SHARED_CREDENTIALS_FILE": "~/aws-credentials"}
+    emptying = task("ansible.builtin.raw", _raw_params=f"echo '[deploy]' > {tmp_path}/aws-credentials")
+    results = play_in_worker(
+        amazon.info(environment=variables), emptying, amazon.info(environment=variables, fails=True)
+    )
+    assert results.reasons[2] == "InvalidCredentials"
+
+
+def test_the_forks_that_wait_for_a_login_share_its_failure(play_in_worker, amazon, tmp_path):
+    logins = amazon.count_logins()
+    (tmp_path / "login.sh").write_text(f"echo >> {tmp_path}/logins; sleep 5; echo Log in first >&2; exit 1")
+    results = play_in_worker(amazon.info(fails=True), hosts=4)
+    assert (logins(), ["Log in first" in result["msg"] for result in results]) == (1, [True] * 4)
 
 
 def test_mistakes_name_their_cause(call, amazon):

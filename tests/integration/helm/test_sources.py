@@ -1,12 +1,13 @@
 """Repositories, registries, downloads, rendering and plugins."""
 
+import os
 import subprocess
 
 import pytest
 import yaml
 
 from tests.integration.support import registries
-from tests.integration.support.helm import LOGIN, write_chart
+from tests.integration.support.helm import LOGIN, HelmCli, write_chart
 from tests.integration.support.manual import example
 from tests.integration.support.playbook import action, task
 from tests.integration.test_secrecy import assert_hidden
@@ -170,3 +171,11 @@ def test_the_manuals_play_for_cilium_with_a_chart_of_that_name(run_play, helm, k
             *play["tasks"], module_defaults=play["module_defaults"], env={"KUBECONFIG": "/nowhere"}
         )
     assert released["status"]["chart"] == "cilium-1.18.2"
+
+
+def test_a_shim_is_asked_for_its_version_in_each_task(call, kubectl, release, tmp_path):
+    old, new = (HelmCli(major, kubectl, tmp_path) for major in (3, 4))
+    script = f'[ -e $0.new ] && exec {new.program} "$@"; touch $0.new; exec {old.program} "$@"'
+    os.chmod(shim := call.write("bin/helm", f"#!/bin/sh\n{script}\n"), 0o755)
+    needs_helm_4 = {"binary_path": shim, "force_conflicts": True, "environment": new.env}
+    assert call(release(**needs_helm_4, fails=True), release(**needs_helm_4)).reasons == ["MissingProgram", None]

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.integration.support.kubectl import eventually
+from tests.integration.support.playbook import descendants
 from tests.lab.programs import SYSTEM_PATH
 
 
@@ -20,6 +21,11 @@ def _accepts(port):
 
 def home_of(variables):
     return Path(variables["ansible_ssh_private_key_file"]).parent
+
+
+def connections(variables):
+    """The processes that serve the open connections."""
+    return descendants(int((home_of(variables) / "pid").read_text()))
 
 
 def end_shared_connection(variables, how="exit"):
@@ -48,7 +54,7 @@ def running(*more_settings):
             f"SetEnv=HOME={folder}",
             "Subsystem=sftp internal-sftp",
             "PasswordAuthentication=no",
-            "PidFile=none",
+            f"PidFile={folder}/pid",
             "StrictModes=no",
         ]
         command = [shutil.which("sshd", path=SYSTEM_PATH), "-D", "-f", os.devnull, "-E", folder / "log"]

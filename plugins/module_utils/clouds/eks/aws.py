@@ -74,9 +74,13 @@ class Aws:
 
     def _log_in(self, _rejected: bool) -> tuple[dict[str, str], float]:
         """Get keys from AWS's usual chain, which may run a program, assume a role or use single sign-on."""
-        if not (found := self._new_session().get_credentials()):
-            raise self._errors.NoCredentialsError
-        keys, lifetime = found.get_frozen_credentials(), None
+
+        def log_in() -> tuple[Any, Any]:
+            if not (found := self._new_session().get_credentials()):
+                raise self._errors.NoCredentialsError
+            return found, found.get_frozen_credentials()
+
+        (found, keys), lifetime = self.locally("log in to AWS", log_in), None
         if isinstance(found, self._credentials.RefreshableCredentials):
             # botocore does not tell when they expire, only whether that is within a given time.
             lifetime = 0
@@ -144,6 +148,13 @@ class Aws:
                 raise unexpected_reply(action, writes)
             return reply
 
+        try:
+            return self._retried(action, call, writes)
+        except ApiError as error:
+            if error.reason != "Unauthorized":
+                raise
+        # An earlier task's keys may have ended before their time. A rejected call has had no effect.
+        self.keys.forget()
         return self._retried(action, call, writes)
 
     def _retried(self, action: str, call: Callable[[], Outcome], writes: bool) -> Outcome:

@@ -57,6 +57,7 @@ def merge(given: Any, machine: Machine | None = None) -> MergedKubeconfig:
     if not merged.origins:
         advice = "Set kubeconfig, or host and api_key."
         if isinstance(machine, RemoteMachine):
+            sources = [str(machine.path(source)) for source in sources]
             advice = "With windlass_ssh_tunnel, it is the host's. Give one of the controller as text, with a lookup."
         raise InvalidKubeconfig(f"There is no kubeconfig at {some(sources)} on {machine.name}. {advice}")
     return merged

@@ -9,7 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypedDict, TypeVar
 
 from ... import run_cache
+from ...errors import Failure
 from ...machine import Machine, SettingsFile
+from ...text import mask
 
 Credential = TypeVar("Credential")
 
@@ -73,9 +75,10 @@ class SharedLogin(Generic[Credential]):
 
         with self._lock:
             if not (entry := if_good(self._entry)):
+                waiting_since = time.time()
                 with run_cache.one_at_a_time(self._key, self._timeout):
                     if not (entry := if_good(run_cache.get(self._key))):
-                        run_cache.put(self._key, entry := self._new_entry(rejected))
+                        run_cache.put(self._key, entry := self._new_entry(rejected, waiting_since))
             self._entry, self._last_used.made_at = entry, entry["made_at"]
             credential: Credential = entry["credential"]
             return credential
@@ -85,7 +88,16 @@ class SharedLogin(Generic[Credential]):
             self._entry = None
             run_cache.put(self._key, None)
 
-    def _new_entry(self, rejected: bool) -> _Entry:
-        credential, seconds = self._log_in(rejected)
+    def _new_entry(self, rejected: bool, waiting_since: float) -> _Entry:
+        """The workers that have waited for a login share its failure, instead of repeating it one after another."""
+        key = run_cache.key_of(self._key, "failure")
+        if (last := run_cache.get(key)) and last["at"] > waiting_since:
+            raise Failure(last["reason"], last["msg"], **last["details"])
+        try:
+            credential, seconds = self._log_in(rejected)
+        except Failure as failure:
+            words = {"reason": failure.reason, "msg": mask(failure.msg), "details": failure.details}
+            run_cache.put(key, {**words, "at": time.time()})
+            raise
         now = time.time()
         return {"credential": credential, "made_at": now, "renew_at": now + seconds}
