@@ -124,7 +124,8 @@ class TaskAction(ActionBase):
 
     def _may_lack_a_file(self, result: Result) -> bool:
         reasons = ("UnreadableSource", "LocalFile", "ChartNotFound", "InvalidCredentials")
-        is_copy = "local_path" in self.module.options
+        # A copy names its pod once it has found that.
+        is_copy = "local_path" in self.module.options and "pod" in result
         return result.get("reason") in reasons or (is_copy and result.get("reason") == "NotFound")
 
     def _call(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
@@ -146,8 +147,8 @@ class TaskAction(ActionBase):
             raise AnsibleConnectionFailure(result["msg"])
         if self._has_tunnel and (self._lacks_software(result) or self._may_lack_a_file(result)):
             result["msg"] += (
-                " With windlass_ssh_tunnel, the task runs on the controller, and only the kubeconfig and what it names "
-                "are the host's."
+                " With windlass_ssh_tunnel, the task runs on the controller, with its `environment:`. Only the "
+                "kubeconfig and what it names are the host's."
             )
         if warnings:
             result["warnings"] = warnings

@@ -327,12 +327,24 @@ def test_a_wait_outlasts_the_loss_of_the_ssh_connection(kubectl, tmp_path, is_si
         assert running.results().reasons == [None, None]
 
 
+def test_a_task_gets_past_a_connection_that_fell_silent_before_it_but_keeps_a_slow_one(kubectl, tmp_path):
+    slow = f'ForceCommand=[ ! -e {tmp_path}/slow ] || sleep 3; eval "$SSH_ORIGINAL_COMMAND"'
+    with sshd.running(slow, "LogLevel=VERBOSE") as variables, contextlib.ExitStack() as stack:
+        host, log = Host(tmp_path, kubectl, {**variables, "ansible_ssh_timeout": 2}), sshd.home_of(variables) / "log"
+        host(listing(), on_host(f"touch {tmp_path}/slow"), listing(), on_host(f"rm {tmp_path}/slow"))
+        assert log.read_text().count("Accepted publickey") == 1
+        for process in sshd.connections(variables):
+            os.kill(process, signal.SIGSTOP)
+            stack.callback(os.kill, process, signal.SIGKILL)
+        assert host.one(listing())["resources"]
+
+
 def test_no_ssh_outlives_a_task_that_times_out(host, proxy):
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["20"]}
     host.store(cluster={"server": proxy.url}, user={"exec": plugin})
     mark = f"ServerAliveInterval={os.getpid()}"
     read = listing(keywords={"timeout": 4}, vars={"ansible_ssh_common_args": f"-o {mark}"}, fails=True)
-    host(read, wrapper=["setsid", "--wait"])
+    host(read)
     assert subprocess.run(["pgrep", "-f", f"^ssh .*{mark}"], check=False).returncode == 1
 
 

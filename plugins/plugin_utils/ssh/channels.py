@@ -112,8 +112,9 @@ class Channels:
             self._open = [channel for channel in self._open if channel.process.poll() is None]
             if self._met_silence or not self._open:
                 self._log_in()
-            if self._ahead and self._ahead.address == address and self._ahead.process.poll() is None:
-                channel, self._ahead = self._ahead, None
+            ahead = None if self._shell.was_silent else self._ahead
+            if ahead and ahead.address == address and ahead.process.poll() is None:
+                channel, self._ahead = ahead, None
             else:
                 channel = _Channel(self._shell, address, [])
             self._open.append(channel)

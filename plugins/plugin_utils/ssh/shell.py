@@ -12,6 +12,7 @@ import shlex
 import signal
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
@@ -25,6 +26,7 @@ from .. import compat
 
 COMMAND_SECONDS = 60
 _SECONDS_STILL_CONNECTED = 1
+_SECONDS_TO_REFUSE = 3
 # Our ssh must not become the shared connection, which would end with it.
 _OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO", "-o", "PermitLocalCommand=no")
 # With these, ssh fails at once unless there is a shared connection.
@@ -57,6 +59,7 @@ class HostShell:
         become = connection.become
         names = ("become_user", "become_exe", "become_flags", "become_pass")
         self._recently_reached = Deadline(0)
+        self.was_silent = False
         self.has_become = bool(become)
         self.network_key = key_of(self.name, self._ssh_command)
         self.key = key_of(self.network_key, become and [become.name, *map(action.get_become_option, names)])
@@ -68,23 +71,31 @@ class HostShell:
 
     def succeeds(self, script: str, become: bool) -> bool:
         """Whether a script's exit code is 0."""
-        if not (become and self.has_become):
-            # Over a shared connection that is open, plain ssh takes half of Ansible's time.
-            code = self._exit_code(["--", self.name, f"/bin/sh -c {shlex.quote(script)}"])
-            if code in (0, 1):
-                self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
-                return not code
-            if code is None:
-                # A NAT or a VPN has dropped it. Whatever still uses it goes on, and the next login opens another.
-                self._exit_code(["-O", "stop", "--", self.name])
+        if become and self.has_become:
+            self.log_in()
+        elif (code := self._run_if_connected(script)) in (0, 1):
+            return not code
         return not self._in_child(lambda: compat.run_on_host(self._action, script, become), COMMAND_SECONDS)["rc"]
 
-    def _exit_code(self, arguments: list[str]) -> int | None:
-        """Run ssh over the shared connection. None means that it took longer than Ansible's `timeout`."""
+    def _run_if_connected(self, script: str) -> int | None:
+        """Try plain ssh over the shared connection, which takes half of Ansible's time. Give up one that is silent."""
+        command = ["--", self.name, f"/bin/sh -c {shlex.quote(script)}"]
+        code = self._exit_code(command, self._connection.get_option("timeout"))
+        if code in (0, 1):
+            self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
+        # A host that is only slow refuses an unknown subsystem at once.
+        elif code is None and self._exit_code(["-s", "--", self.name, "windlass"], _SECONDS_TO_REFUSE) is None:
+            # Whatever still uses it goes on, and the next login opens another.
+            self._exit_code(["-O", "stop", "--", self.name], _SECONDS_TO_REFUSE)
+            self.was_silent = True
+        return code
+
+    def _exit_code(self, arguments: list[str], seconds: float) -> int | None:
+        """Run ssh over the shared connection. None means that time was up."""
         with self.start_ssh(ONLY_IF_CONNECTED, arguments, subprocess.DEVNULL, subprocess.DEVNULL) as process:
             try:
                 # Popen's own time limit would look only now and then.
-                return within(self._connection.get_option("timeout"), process.wait)
+                return within(seconds, process.wait)
             except TimeoutError:
                 return None
             finally:
@@ -113,6 +124,7 @@ class HostShell:
             self._add_options(after="-T" if stdin else "")
             return compat.run_on_host(self._action, command, stdin=stdin)
 
+        self.log_in()
         done = self._in_child(run, seconds)
         preamble, *parts = done["stdout"].split(_MARK)
         try:
@@ -158,11 +170,9 @@ class HostShell:
             outcome.update(json.loads(reader.recv_bytes()))
         finally:
             reader.close()
-            # After a success, the group may hold the jump host's ssh, which the shared connection needs.
-            if not outcome:
-                with contextlib.suppress(OSError):
-                    os.killpg(child, signal.SIGKILL)
-            os.kill(child, signal.SIGKILL)
+            for process in (child, *([] if outcome else _children_of(child))):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGKILL)
             os.waitpid(child, 0)
         if "unreachable" in outcome:
             raise HostUnreachable(outcome["unreachable"])
@@ -173,9 +183,6 @@ class HostShell:
 
     def _outcome_of(self, command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         try:
-            # Before 2.19 a worker has the terminal, at which ssh may ask only from Ansible's own process group.
-            if not _has_terminal():
-                os.setpgid(0, 0)
             os.environ.clear()
             os.environ.update(self._environment)
             os.chdir(self._folder)
@@ -188,10 +195,11 @@ class HostShell:
         return {key: done[key] for key in ("rc", "stdout", "stderr")}
 
 
-def _has_terminal() -> bool:
-    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
-        return True
-    return False
+def _children_of(process: int) -> list[int]:
+    """A process group would be simpler, but only Ansible's own may ask at the terminal, as for a new host's key."""
+    with contextlib.suppress(OSError):
+        return list(map(int, Path(f"/proc/{process}/task/{process}/children").read_text().split()))
+    return []
 
 
 def _compatible(command: list[str]) -> list[str]:

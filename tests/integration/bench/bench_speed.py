@@ -206,10 +206,10 @@ def test_an_unchanged_helm_release(stopwatch, kubectl, tmp_path):
     helm, chart = HelmCli(4, kubectl, tmp_path), write_chart(tmp_path / "store")
     options = {"name": "store", "namespace": kubectl.namespace, "chart_ref": str(chart), "environment": helm.env}
     stopwatch.playbook([task("helm", **options)], changed=1)
-    contenders = {
-        name: functools.partial(stopwatch.playbook, [task(f"{name}.helm", **options)] * 5) for name in (OURS, RIVAL)
-    }
-    show("One of 5 tasks for an unchanged Helm release", medians(contenders), OURS, count=5)
+    for count in (5, 25):
+        tasks = {name: [task(f"{name}.helm", **options)] * count for name in (OURS, RIVAL)}
+        costs = medians({name: functools.partial(stopwatch.playbook, tasks[name]) for name in tasks})
+        show(f"One of {count} tasks for an unchanged Helm release", costs, OURS, count=count)
 
 
 def test_ten_times_the_objects(stopwatch, kubectl, manifests):

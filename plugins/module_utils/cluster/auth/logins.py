@@ -90,7 +90,7 @@ class SharedLogin(Generic[Credential]):
 
     def _new_entry(self, rejected: bool, waiting_since: float) -> _Entry:
         """The workers that have waited for a login share its failure, instead of repeating it one after another."""
-        key = run_cache.key_of(self._key, "failure")
+        key = run_cache.key_of(self._key, "failure", self._timeout)
         if (last := run_cache.get(key)) and last["at"] > waiting_since:
             raise Failure(last["reason"], last["msg"], **last["details"])
         try:
