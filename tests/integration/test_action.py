@@ -125,3 +125,17 @@ def test_netbird_needs_only_requests(player, netbird, tmp_path):
     )
     assert (results[0]["changed"], results[1]["reason"]) == (True, "MissingLibrary")
     assert "pip install kubernetes PyYAML" in results[1]["msg"]
+
+
+def test_a_shipped_task_loads_the_waiter_and_the_health_rules_only_to_wait(player, tmp_path):
+    play, log = player("shipped"), tmp_path / "imports"
+    script = f'#!/bin/sh\nexec {CONTROLLER_PYTHON} -X importtime "$@" 2>>{log}'
+    os.chmod(python := play.write("python", script), 0o755)
+
+    def loaded(**options):
+        log.write_text("")
+        play(k8s(definition=config_map(), vars={"ansible_python_interpreter": python}, **options))
+        return [name for name in ("write.writer", "wait.waiter", "health.built_in") if name in log.read_text()]
+
+    assert loaded() == ["write.writer"]
+    assert loaded(wait=True) == ["write.writer", "wait.waiter", "health.built_in"]
