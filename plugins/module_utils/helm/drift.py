@@ -52,10 +52,13 @@ _EXPECTED = "expected"
 
 @dataclass
 class Findings:
-    """`fields` are those to set back, and `left` has what stays, as text. `excused` objects are rightly gone."""
+    """`fields` has the live value of each one to set back, and `left` has what stays, as text.
+
+    `excused` objects are rightly gone.
+    """
 
     changes: list[Change] = field(default_factory=list)
-    fields: set[tuple[Ref, str]] = field(default_factory=set)
+    fields: dict[tuple[Ref, str], object] = field(default_factory=dict)
     missing: Objects = field(default_factory=dict)
     left: dict[Ref, list[str]] = field(default_factory=dict)
     excused: set[Ref] = field(default_factory=set)
@@ -93,6 +96,7 @@ class Drift:
         with contextlib.suppress(TypeError, ValueError):
             self._hook_changes.update(json.loads(dig(revision.record, "metadata", "annotations", HOOK_CHANGES)))
         self._before_hooks: Findings | None = None
+        self._earlier_fields: dict[tuple[Ref, str], object] = {}
 
     def check_coverage(self) -> None:
         """Warn of what cannot be compared, and of a rule that protects nothing."""
@@ -122,7 +126,7 @@ class Drift:
 
     def note_hook_changes(self, earlier: Findings) -> None:
         """Record what differs now that Helm has run the hooks, and did not `earlier`. Later, that cannot be told."""
-        self._before_hooks = earlier
+        self._before_hooks, self._earlier_fields = earlier, earlier.fields
         self.correct(None)
         self._before_hooks = None
         if self._hook_changes:
@@ -233,7 +237,7 @@ class Drift:
             chosen = []
             for change in wanted[:_MOST_SINGLE_TRIALS]:
                 chosen += [change] if is_possible([*chosen, change]) else []
-        findings.fields.update((ref, str(change)) for change in chosen)
+        findings.fields.update({(ref, str(change)): change.live for change in chosen})
         for change in all_but(chosen):
             findings.leave(ref, change, reasons.get(change) or refusal or "it goes with another field that stays")
         return write(attempt, all_but(chosen)) if chosen else live
@@ -255,7 +259,10 @@ class Drift:
         began, ended = self._revision.period
         times = [entry.get("time", "") for entry in _others(change)]
         is_during_hooks = self._revision.ran_post_hooks and any(began <= moment < ended for moment in times)
-        return _HOOK if self._is_hook_change(ref, str(change)) or is_during_hooks else None
+        # The times are in whole seconds, so an edit just before Helm began may seem to be later.
+        key = (ref, str(change))
+        is_earlier = key in self._earlier_fields and self._earlier_fields[key] == change.live
+        return _HOOK if self._is_hook_change(*key) or (is_during_hooks and not is_earlier) else None
 
     def _reason_to_keep_replicas(self, ref: Ref) -> str | None:
         try:

@@ -3,6 +3,7 @@
 import base64
 import json
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -213,12 +214,20 @@ def test_an_upgrade_sets_back_a_custom_resource_and_leaves_its_operators_field(
 ):
     """Helm 3 sends a custom resource only what the chart has changed."""
     kubectl.define(definition(group))
-    widget, hook = custom(group, size="chart", mode="chart", extra="chart"), as_hook(job(), "post-upgrade")
+    widget, hook = (
+        custom(group, size="chart", mode="chart", extra="chart"),
+        as_hook(job(script="sleep 4"), "post-upgrade"),
+    )
     chart = with_objects(tmp_path / "app", widget, hook, config_map(a="{{ .Values.a }}"))
     options = {"chart_ref": str(chart), **({"server_side": "false"} if helm.major == 4 else {})}
     run(release(**options))
     kubectl.patch(f"widgets.{group}", "one", {"spec": {"size": "edited", "extra": None}})
     kubectl.patch(f"widgets.{group}", "one", {"spec": {"mode": "tuned"}}, "--field-manager=operator")
+    # These times are in whole seconds, so an edit just before the upgrade may seem to have been made during it.
+    entries = kubectl.get(f"widgets.{group}", "one")["metadata"]["managedFields"]
+    soon = time.strftime("%FT%TZ", time.gmtime(time.time() + 4))
+    entries = [{**entry, "time": soon} if entry["manager"] == "kubectl-patch" else entry for entry in entries]
+    kubectl.patch(f"widgets.{group}", "one", {"metadata": {"managedFields": entries}})
     options["values"] = {"a": "new"}
     planned, real, again = run(release(**options, check_mode=True), release(**options), release(**options))
     assert (actions(planned), kinds(real["updated"]), again["changed"]) == (
