@@ -95,7 +95,7 @@ class Drift:
         self._hook_changes: dict[str, list[str]] = {}
         with contextlib.suppress(TypeError, ValueError):
             self._hook_changes.update(json.loads(dig(revision.record, "metadata", "annotations", HOOK_CHANGES)))
-        self._before_hooks: Findings | None = None
+        self._is_noting_hook_changes = False
         self._earlier_fields: dict[tuple[Ref, str], object] = {}
 
     def check_coverage(self) -> None:
@@ -126,9 +126,9 @@ class Drift:
 
     def note_hook_changes(self, earlier: Findings) -> None:
         """Record what differs now that Helm has run the hooks, and did not `earlier`. Later, that cannot be told."""
-        self._before_hooks, self._earlier_fields = earlier, earlier.fields
+        self._is_noting_hook_changes, self._earlier_fields = True, earlier.fields
         self.correct(None)
-        self._before_hooks = None
+        self._is_noting_hook_changes = False
         if self._hook_changes:
             self._storage.annotate(self._revision, HOOK_CHANGES, json.dumps(self._hook_changes))
 
@@ -271,7 +271,7 @@ class Drift:
             return "autoscalers may not be listed"
 
     def _is_hook_change(self, ref: Ref, path: str) -> bool:
-        if self._before_hooks and (ref, path) not in self._before_hooks.fields:
+        if self._is_noting_hook_changes and (ref, path) not in self._earlier_fields:
             self._hook_changes.setdefault(str(ref), []).append(path)
         return path in self._hook_changes.get(str(ref), ())
 

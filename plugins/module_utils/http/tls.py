@@ -66,10 +66,15 @@ def _path_to(content: bytes) -> Iterator[str]:
         yield f"/dev/fd/{reading}"
 
 
-def read_credentials(path: str | Path, role: str) -> bytes:
-    """The content of a certificate, key or token file."""
+def check_is_path(path: str | Path, role: str) -> None:
+    """Refuse a certificate, key or token in place of its file's path, which a message would show."""
     if "-----BEGIN" in str(path) or not is_path(str(path)):
         raise Failure("InvalidCredentials", f"The {role} must be the path of a file, not the PEM text itself.")
+
+
+def read_credentials(path: str | Path, role: str) -> bytes:
+    """The content of a certificate, key or token file."""
+    check_is_path(path, role)
     try:
         return Path(path).expanduser().read_bytes()
     except OSError as error:

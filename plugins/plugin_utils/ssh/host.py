@@ -85,10 +85,7 @@ class SshHost(RemoteMachine):
         return done
 
     def change_times(self, program: str, files: Iterable[SettingsFile], variables: Mapping[str, str]) -> object:
-        words = [
-            f'"$(expanded "${{{file.variable}:-{file.default.replace("~", "$HOME")}}}")"{file.pattern}'
-            for file in files
-        ]
+        words = [f'"$(expanded "${{{file.variable}:-{file.default}}}")"{file.pattern}' for file in files]
         script = f'{STAMPS}; {_EXPANDED}; stamps "$(command -v {shlex.quote(program)})" {" ".join(words)}'
         return self._with_variables(script, variables, _SECONDS_FOR_SSH).stdout.decode(errors="replace")
 

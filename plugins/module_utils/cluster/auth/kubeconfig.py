@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import Failure, InvalidKubeconfig
+from ...http.tls import check_is_path
 from ...http.transport import AuthHeaders
 from ...kube.objects import dig
 from ...machine import Machine, RemoteMachine
-from ...text import is_path
 from ..connection import Connection, bearer, renewed_token, token_from_file
 from ..settings import Settings
 from .exec_plugin import ExecPlugin
@@ -55,8 +55,7 @@ def _on_remote_machine(connection: Connection, machine: RemoteMachine, settings:
     """Return a connection that names no file, so that another machine's kubeconfig has no say over this one."""
 
     def read(path: Any, role: str) -> bytes:
-        if "-----BEGIN" in str(path) or not is_path(str(path)):
-            raise Failure("InvalidCredentials", f"The {role} must be the path of a file, not its content.")
+        check_is_path(path, role)
         try:
             if (content := machine.read(machine.path(str(path)))) is not None:
                 return content
