@@ -7,19 +7,21 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   _terms:
-    description: The names of the objects.
+    description: The names of the objects to read.
     type: list
     elements: str
   name:
-    description: Another way to give a name.
+    description: The name of an object to read, as an alternative to passing the name as a term.
     type: str
   namespace:
-    description: The namespace. By default the context's.
+    description: The namespace of the objects. Defaults to the namespace of the kubeconfig context.
     type: str
   key:
-    description: The one key to give the value of.
+    description: Return only the value of this key, instead of a dict of all keys and values.
     type: str
   default:
-    description: What to give if the object or the key does not exist, which is otherwise an error.
+    description:
+      - The value to return if the object or the key does not exist. Without this option, a missing object or key is an
+        error.
     type: raw
 """

@@ -8,10 +8,11 @@ class ModuleDocFragment:
 options:
   debug_image:
     description:
-      - An image with the tools that the container lacks, such as V(docker.io/library/busybox:stable). The work is then
-        done by an ephemeral container that sees the container's processes and files, and runs as its user.
-      - Kubernetes cannot remove such a container, so it stays in the pod, and later tasks use it again. Adding it
-        counts as a change.
+      - Do the work in an ephemeral container with this image, such as V(docker.io/library/busybox:stable). Use it when
+        the target container lacks the tools that the task needs.
+      - The ephemeral container sees the target container's processes and files, and runs as the same user.
+      - Adding the ephemeral container counts as a change. Kubernetes cannot remove it, so it stays in the pod, and
+        later tasks reuse it.
     type: str
     version_added: 0.3.0
 """

@@ -8,12 +8,12 @@ class ModuleDocFragment:
 options:
   hidden_fields:
     description:
-      - Fields to leave out of results and diffs, such as V(metadata.managedFields), V(spec.containers[0].env) or
-        V(metadata.annotations[example.com/key]). A change to one still counts as a change.
+      - The fields to leave out of results and diffs, such as V(metadata.managedFields), V(spec.containers[0].env) or
+        V(metadata.annotations[example.com/key]). A change to a hidden field still counts as a change.
     type: list
     elements: str
   show_secrets:
-    description: Show the values of Secrets in results and diffs.
+    description: Show the values of Secrets in results and diffs, instead of hiding them.
     type: bool
     default: false
 """

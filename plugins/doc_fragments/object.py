@@ -7,16 +7,20 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   kind:
-    description: The kind as kubectl takes it, such as V(Deployment), V(deploy) or V(widgets.example.com).
+    description:
+      - The kind of object, in a form that kubectl accepts, such as V(Deployment), V(deploy) or V(widgets.example.com).
     type: str
   api_version:
-    description: The group and version, such as V(apps/v1). By default the one that the cluster prefers for the kind.
+    description:
+      - The API group and version of the kind, such as V(apps/v1). Defaults to the version that the cluster prefers.
     type: str
     aliases: [api, version]
   name:
-    description: The object's name.
+    description: The name of the object.
     type: str
   namespace:
-    description: The object's namespace. For a named object, by default the context's.
+    description:
+      - The namespace of the object. For an object that is given by name, it defaults to the namespace of the kubeconfig
+        context.
     type: str
 """

@@ -5,61 +5,74 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: cluster_health
-short_description: Find what is unhealthy, and why
+short_description: Find what is unhealthy in a cluster, and why
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Reads the cluster, a namespace or what labels select, and reports each cause once, under its top owner.
-  - It covers workloads, Jobs, pods, nodes, volumes, APIServices, Helm releases, custom resources that say they have
-    failed, and deletions that are stuck. It also finds the Services, Ingresses and webhooks that reach nothing, and the
-    autoscalers that cannot scale. Built-in kinds that have no health, such as Roles, are not read.
-  - A rollout in normal progress is no problem. Nor is a failed Job after which another of its CronJob has ended.
-  - With O(namespace), the built-in role C(view) is enough. If Secrets or a custom kind may not be listed, RV(notes)
-    says what was not checked. Any other kind that cannot be read makes the outcome unhealthy.
+  - Checks the whole cluster, one namespace, or the objects that match label selectors. Each cause is reported once,
+    under the top-level owner of the affected objects, such as the Deployment of a crashing pod.
+  - The checks cover workloads, Jobs, pods, nodes, volumes, APIServices, Helm releases, custom resources that report a
+    failure, and stuck deletions. They also find Services, Ingresses and webhooks that reach no backend, and autoscalers
+    that cannot scale. Built-in kinds that have no health, such as Roles, are not read.
+  - A rollout that is progressing normally does not count as a problem. Nor does a failed Job, if a later Job of the
+    same CronJob has ended.
+  - With O(namespace), the built-in ClusterRole C(view) grants enough permissions. If RBAC forbids listing Secrets or a
+    custom kind, RV(notes) says what was not checked. If any other kind cannot be read, RV(healthy) is false.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
 attributes:
-  check_mode: {description: Reads as usual but does not wait., support: full}
+  check_mode:
+    description: Runs the checks as usual, but does not wait.
+    support: full
   diff_mode: {description: Changes nothing., support: N/A, details: There is nothing to show.}
 options:
   namespace:
-    description: Look only at the objects in this namespace. By default at the whole cluster.
+    description: Check only the objects in this namespace. By default, the whole cluster is checked.
     type: str
   label_selectors:
     description:
-      - Look only at the objects that match all of these, or whose owner or pod template does. A Service also matches
-        by its selector, and an autoscaler by its target.
-      - A term such as V(gate!=skip) leaves out an object if it or any of those has that label.
+      - Check only the objects that match all of these label selectors. An object also matches if its owner or its pod
+        template does. A Service also matches by its selector, and an autoscaler by its target.
+      - A negative selector such as V(gate!=skip) leaves an object out if the label is on the object itself, or on its
+        owner, pod template, selector or target.
     type: list
     elements: str
   exclude_kinds:
-    description: Kinds not to read, as kubectl takes them. What depends on them is not checked either.
+    description:
+      - The kinds to skip, in a form that kubectl accepts. They are not read, and the checks that depend on them are
+        skipped too.
     type: list
     elements: str
     default: []
   problem_after:
-    description: How long what is normal for a while may last.
+    description: How long a normally temporary state may last before it counts as a problem.
     type: dict
     suboptions:
       starting:
         description:
-          - Seconds of not being ready without a known cause, and of a custom resource's unmet condition.
-          - Also the time for an autoscaler to get metrics, for cert-manager to issue a TLS Secret, and for a Job's
-            sidecar to end.
+          - How many seconds an object may be not ready without a known cause, and a custom resource may have an unmet
+            condition.
+          - This is also the time allowed for an autoscaler to get metrics, for cert-manager to issue a TLS Secret, and
+            for a Job's sidecar to end.
         type: float
         default: 300
-      deleting: {description: Seconds of being deleted after any grace period., type: float, default: 60}
+      deleting:
+        description: How many seconds a deletion may take, after any grace period has ended.
+        type: float
+        default: 60
   fail_on_problems:
-    description: Fail unless it is healthy.
+    description: Fail the task if RV(healthy) is false.
     type: bool
     default: false
   wait:
-    description: Look again until it is healthy and RV(in_progress) is empty, and fail if that does not come.
+    description:
+      - Repeat the checks until RV(healthy) is true and RV(in_progress) is empty. The task fails if that does not happen
+        within O(wait_timeout).
     type: bool
     default: false
   wait_timeout:
-    description: The seconds to wait.
+    description: How many seconds to keep checking with O(wait=true).
     type: int
     default: 600
     aliases: [timeout]
@@ -71,11 +84,11 @@ EXAMPLES = r"""
     namespace: shop
   register: health
 
-- name: Show it
+- name: Print the health report
   ansible.builtin.debug:
     msg: "{{ health.report.splitlines() }}"
 
-- name: Go on only once an app is healthy
+- name: Wait until an app is healthy
   windlass.cluster.cluster_health:
     namespace: shop
     label_selectors: [app=web]
@@ -83,43 +96,68 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-healthy: {description: Whether RV(problems) and RV(unreadable) are empty., returned: always, type: bool}
-report: {description: The outcome in a few lines., returned: success, type: str}
+healthy:
+  description: Whether the checked objects are healthy, which means that RV(problems) and RV(unreadable) are both empty.
+  returned: always
+  type: bool
+report:
+  description: A readable summary of the findings, in a few lines.
+  returned: success
+  type: str
 problems:
-  description: What is wrong.
+  description: The problems that were found, grouped by the top-level owner of the affected objects.
   returned: always
   type: list
   elements: dict
   contains:
-    kind: {description: The top owner's kind. A release of Helm is a V(HelmRelease)., type: str}
-    name: {description: Its name., type: str}
-    namespace: {description: Its namespace or null., type: str}
-    reason: {description: The cause in one word., type: str}
-    message: {description: The cause in a sentence., type: str}
+    kind: {description: The kind of the top-level owner. A Helm release has the kind V(HelmRelease)., type: str}
+    name: {description: The name of the top-level owner., type: str}
+    namespace:
+      description: The namespace of the top-level owner, or null if it has none.
+      type: str
+    reason:
+      description: The cause of the problem, as one word.
+      type: str
+    message:
+      description: The cause of the problem, as a sentence.
+      type: str
     diagnosis:
-      description: For up to two pods, the log and events as in M(windlass.cluster.wait_ready).
+      description: The logs and events of up to two affected pods, in the format of M(windlass.cluster.wait_ready).
       type: list
       elements: dict
 notes:
   description:
-    - What is worth knowing and never affects RV(healthy), such as a PodDisruptionBudget that would block a drain.
-    - A kind that was not checked has a note without a name, whatever O(label_selectors) is.
+    - Findings that are worth knowing but never affect RV(healthy), such as a PodDisruptionBudget that would block a
+      drain.
+    - Each kind that was not checked gets a note without a name, regardless of O(label_selectors).
   returned: always
   type: list
   elements: dict
   contains:
-    kind: {description: The top owner's kind or the kind that was not checked., type: str}
-    name: {description: Its name or null., type: str}
-    namespace: {description: Its namespace., type: str}
-    reason: {description: The note in one word., type: str}
-    message: {description: The note in a sentence., type: str}
+    kind:
+      description: The kind of the top-level owner that the note is about, or the kind that was not checked.
+      type: str
+    name:
+      description: The name of the top-level owner, or null for a kind that was not checked.
+      type: str
+    namespace: {description: The namespace that the note is about., type: str}
+    reason:
+      description: The finding, as one word.
+      type: str
+    message:
+      description: The finding, as a sentence.
+      type: str
 in_progress:
-  description: The workloads that are not ready and have no problem, and what is still within its time for starting.
+  description:
+    - The workloads that are not ready yet but have no problem, and other objects that are still within the time that
+      O(problem_after.starting) allows.
   returned: always
   type: list
   elements: str
 unreadable:
-  description: Each C(kind) or API version whose failed read makes it unhealthy, with the C(reason) and C(message).
+  description:
+    - The failed reads that make RV(healthy) false. Each item has C(kind), which is the kind or API version that could
+      not be read, and the C(reason) and C(message) of the failure.
   returned: always
   type: list
   elements: dict
@@ -158,6 +196,7 @@ _SHORTEST_PAUSE = 2
 
 
 def run(task: Task) -> Result:
+    """Check the cluster's health, and fail if `wait` or `fail_on_problems` requires a healthy outcome."""
     params = task.params
     if min(params["wait_timeout"], *params["problem_after"].values()) < 0:
         raise InvalidArguments("wait_timeout and problem_after cannot be negative.")
@@ -166,7 +205,7 @@ def run(task: Task) -> Result:
     waits = params["wait"] and not task.check_mode
     outcome = _assess(open_session(task), params, Deadline(params["wait_timeout"] if waits else 0))
     task.partial_result = {key: getattr(outcome, key) for key in NOT_READ}
-    if waits and not (_is_settled(outcome) or _is_refused(outcome)):
+    if waits and not (_is_settled(outcome) or _has_forbidden_read(outcome)):
         raise Failure("Timeout", f"Gave up after {params['wait_timeout']} s (wait_timeout). {outcome.report}")
     if (waits or params["fail_on_problems"]) and not outcome.healthy:
         raise Failure("Unhealthy", outcome.report)
@@ -184,11 +223,11 @@ def _assess(session: Session, params: dict[str, Any], deadline: Deadline) -> Ass
             if not deadline.remaining:
                 raise
         else:
-            if not deadline.remaining or _is_settled(outcome) or _is_refused(outcome):
+            if not deadline.remaining or _is_settled(outcome) or _has_forbidden_read(outcome):
                 return outcome
             if reported != (reported := outcome.report.splitlines()[1]):
                 session.progress(f"{deadline.elapsed:.0f}s {reported}")
-        # Every look lists everything, so the API server gets at least as long again without one.
+        # Each assessment lists every kind, so spare the API server by pausing at least as long as it took.
         time.sleep(min(max(look.elapsed, _SHORTEST_PAUSE), deadline.remaining))
 
 
@@ -196,8 +235,8 @@ def _is_settled(outcome: Assessment) -> bool:
     return outcome.healthy and not outcome.in_progress
 
 
-def _is_refused(outcome: Assessment) -> bool:
-    """Whether RBAC forbade a list that the outcome needs, which no wait can mend."""
+def _has_forbidden_read(outcome: Assessment) -> bool:
+    """Return whether RBAC forbade a list that the assessment needs, in which case waiting cannot help."""
     return any(entry["reason"] == "Forbidden" for entry in outcome.unreadable)
 
 

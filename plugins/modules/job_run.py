@@ -9,46 +9,59 @@ short_description: Run a Job once, and return its exit code and output
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Creates a Job, prints its output as it comes, and waits for its end. It fails if the Job does, with the cause.
-  - The Job stays in the cluster as the record of its run. If one with the same name and spec has succeeded, nothing
-    is run and its output is returned. If it is still running, it is joined.
-  - Specs are compared as the server would store them, with its defaults, whichever tool made the Job.
-  - One that has failed, or has another spec, is deleted and run again. One that is under way is never deleted for
-    that, also between two of its pods. The new Job waits for its end.
-  - C(ttlSecondsAfterFinished) is set only after the Job has ended and its log has been read. A success is first
-    recorded in the ConfigMap C(windlass-job-NAME), so the Job does not run again once it has been removed.
+  - Creates a Job, prints its output as it arrives, and waits until the Job ends. If the Job fails, the task fails and
+    reports the cause.
+  - The Job stays in the cluster as the record that it ran. If a Job with the same name and spec has already succeeded,
+    the task runs nothing and returns that Job's output. If that Job is still running, the task joins it, which means
+    that it follows the Job to its end.
+  - Specs are compared as the API server would store them, with defaults filled in, whichever tool created the existing
+    Job.
+  - If the existing Job has failed or has a different spec, it is deleted and a new Job runs. A Job that is under way is
+    never deleted for this reason, even between two of its pods. The task waits for it to end before it starts the new
+    Job.
+  - C(ttlSecondsAfterFinished) is set only after the Job has ended and its log has been read. Before that, a success is
+    recorded in the ConfigMap C(windlass-job-NAME), so that the Job does not run again after Kubernetes has removed it.
 notes:
-  - A Job goes on after O(wait_timeout), and the next run joins it.
-  - Output is printed only by a task that runs in Ansible's worker, and not under C(no_log).
+  - If O(wait_timeout) expires, the Job keeps running, and the next run of the task joins it.
+  - The Job's output is printed as it arrives only if the task runs in Ansible's worker process on the controller, and
+    never with C(no_log).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.manifests
   - windlass.cluster.wait.fail_fast
 attributes:
-  check_mode: {description: Says whether the Job would run and validates it., support: full}
+  check_mode:
+    description: Reports whether the Job would run, and validates it.
+    support: full
   diff_mode: {description: Shows the Job that is created., support: full}
 options:
   template:
-    description: A template of the Job, as in M(windlass.cluster.k8s_resource).
+    description: A Jinja template of the Job's manifest, in the form that M(windlass.cluster.k8s_resource) accepts.
     type: raw
   from_cronjob:
-    description: The CronJob whose Job to run now.
+    description: The name of a CronJob from whose Job template to create the Job, instead of from a manifest.
     type: str
   name:
-    description: The Job's name, if its manifest has none. With O(from_cronjob), by default C(NAME-manual).
+    description:
+      - The name of the Job, if its manifest has none. With O(from_cronjob), it defaults to the CronJob's name followed
+        by C(-manual).
     type: str
   namespace:
-    description: Its namespace, if its manifest has none. By default the context's.
+    description:
+      - The namespace of the Job, if its manifest has none. Defaults to the namespace of the kubeconfig context.
     type: str
   rerun:
     description:
-      - V(always) also runs a Job again that has succeeded, and waits for a running one instead of joining it.
-      - By default V(always) with O(from_cronjob), and otherwise V(if_needed).
+      - When to run the Job if it has been run before.
+      - V(if_needed) skips a Job with the same spec that has succeeded, and joins one that is still running.
+      - V(always) runs the Job again even if it has succeeded. If the Job is still running, the task waits for it to end
+        and then starts a new one.
+      - The default is V(always) with O(from_cronjob), and V(if_needed) otherwise.
     type: str
     choices: [if_needed, always]
   wait_timeout:
-    description: The seconds to wait in all.
+    description: How many seconds to wait in total, including any wait for an earlier Job to end.
     type: int
     default: 600
     aliases: [timeout]
@@ -75,30 +88,44 @@ EXAMPLES = r"""
 
 RETURN = r"""
 rc:
-  description: The exit code of the container that failed, or else 0. It is 255 if the Job failed without one.
+  description:
+    - The exit code of the container that failed, or 0 if the Job succeeded. It is 255 if the Job failed without an exit
+      code.
   returned: always
   type: int
 stdout:
   description:
-    - That container's log, or the default container's, from the newest pod. It includes the error output.
+    - The log of the container that failed, or else of the default container, from the Job's newest pod. It includes
+      standard error.
   returned: always
   type: str
 stdout_incomplete:
   description:
-    - Why RV(stdout) is not the whole output, or may not be, such as a rotated log or a deleted pod.
-    - It is also a warning. It is empty if the output is whole.
+    - The reason why RV(stdout) is or may be incomplete, such as a rotated log or a deleted pod. It is empty if the
+      output is complete.
+    - The task also reports this reason as a warning.
   returned: always
   type: str
   version_added: 0.3.0
-stdout_lines: {description: Its lines., returned: always, type: list, elements: str}
-stdout_base64: {description: Its exact bytes., returned: if it is not UTF-8, type: str}
+stdout_lines:
+  description: The log in RV(stdout), split into lines.
+  returned: always
+  type: list
+  elements: str
+stdout_base64:
+  description: The exact bytes of the log in RV(stdout), encoded as base64.
+  returned: when the log is not valid UTF-8
+  type: str
 action:
-  description: V(ran), V(joined) or V(skipped), or V(none) if the task failed before any of them.
+  description:
+    - What the task did. V(ran) means that it started the Job, V(joined) that it followed a Job that was already
+      running, and V(skipped) that the Job had already succeeded. V(none) means that the task failed before any of
+      these.
   returned: always
   type: str
-name: {description: The Job's name., returned: once it is known, type: str}
+name: {description: The name of the Job., returned: once the Job's name is known, type: str}
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description: The problems of the Job's pods, with logs and events, in the format of M(windlass.cluster.wait_ready).
   returned: always
   type: list
   elements: dict
@@ -142,6 +169,7 @@ NOT_RUN: Result = {
 
 
 def run(task: Task) -> Result:
+    """Start, join or skip the Job, and report its exit code and output, also if it fails."""
     params, wait_options, session = task.params, WaitOptions.from_options(task.params), open_session(task)
     manifest = _manifest(session, params)
     if manifest is None:
@@ -150,7 +178,7 @@ def run(task: Task) -> Result:
     if planned.ref.resource != JOB:
         raise InvalidArguments(f"job_run takes a Job, and {manifest.origin} is a {planned.ref.kind}.")
     runs_on_demand = params["from_cronjob"] is not None and params["rerun"] != "if_needed"
-    # No later run has a generated name, so none could use the record.
+    # A generated name differs in every run, so no later run could use a record of this Job's success.
     has_name = bool(dig(manifest.obj, "metadata", "name"))
     job = JobRun(session, planned, wait_options, remembers=has_name and not runs_on_demand)
     try:
@@ -178,7 +206,10 @@ def _add_to_plan(session: Session, ref: Ref, job: JobRun) -> None:
 
 
 def _manifest(session: Session, params: dict[str, Any]) -> load.Manifest | None:
-    """None in check mode, for a CronJob that an earlier task may only have pretended to create."""
+    """Return the Job's manifest, from the task's options or from the CronJob.
+
+    Return None in check mode if the CronJob does not exist, because an earlier task may create it in a real run.
+    """
     if params["from_cronjob"] is None:
         manifests = load.manifests_of({**params, "kind": "Job", "api_version": None})
         if len(manifests) != 1:

@@ -9,18 +9,19 @@ short_description: Send any request to the Kubernetes API
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - For what the other modules do not cover, such as subresources and C(/version). The reply comes back verbatim.
-  - Any method but V(GET), V(HEAD) and V(OPTIONS) is a write, and reports a change.
-  - A status of 300 or more fails, and the result has the reply's body. A write whose reply is lost fails too, and is
-    not sent again.
-  - A path through the C(proxy) of a Service, pod or node reaches the app itself. A request that the app has answered
-    is never sent again.
+  - Sends one HTTP request to the API server, and returns the response verbatim. Use it for what the other modules do
+    not cover, such as subresources and C(/version).
+  - Any method other than V(GET), V(HEAD) and V(OPTIONS) counts as a write, and reports a change.
+  - A response with a status of 300 or higher fails the task, and the result includes the response body. If the response
+    to a write is lost, the task fails too, and the request is not sent again.
+  - A path through the C(proxy) subresource of a Service, pod or node reaches the app behind it. A request that the app
+    has answered is never sent again.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.connection.ignored_namespace
 attributes:
-  check_mode: {description: Sends reads. Reports a write as changed without sending it., support: full}
+  check_mode: {description: Sends read requests. Reports a write as changed without sending it., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   method:
@@ -29,28 +30,30 @@ options:
     default: GET
   path:
     description:
-      - The path on the API server.
-      - One with C(.) or C(..) or an empty segment is refused, as is a write to one that ends in C(/), so that an
-        empty variable cannot turn an object into its collection. An app's path, after C(/proxy), may end in C(/).
+      - The path to request from the API server, such as V(/version).
+      - A path is refused if one of its segments is empty, C(.) or C(..). A write to a path that ends in C(/) is refused
+        too. This keeps an empty variable from turning the path of an object into the path of its whole collection.
+      - An app's own path, after C(/proxy), may end in C(/).
     type: str
     required: true
   query:
-    description: Query parameters. A list repeats its parameter.
+    description: The query parameters. If a value is a list, the parameter is repeated for each item.
     type: dict
   headers:
     description:
-      - Further headers of the request. Their values are hidden in the result.
-      - C(Authorization) is refused, because the API server takes it for itself and never passes it on. For such an app,
-        use M(windlass.cluster.port_forward).
+      - Additional HTTP headers to send. Their values are hidden in the result.
+      - C(Authorization) is refused, because the API server consumes that header and never passes it on. To reach an app
+        that needs it, use M(windlass.cluster.port_forward).
     type: dict
     version_added: 0.3.0
   body:
-    description: A dict or list is sent as JSON, text as it is.
+    description: The request body. A dict or list is sent as JSON, and text is sent unchanged.
     type: raw
   content_type:
     description:
-      - The type of O(body). By default C(application/json), except for V(PATCH), where a list is
-        C(application/json-patch+json) and anything else C(application/merge-patch+json).
+      - The C(Content-Type) of O(body).
+      - The default is C(application/json), except for V(PATCH). There it is C(application/json-patch+json) if the body
+        is a list, and C(application/merge-patch+json) otherwise.
     type: str
 """
 
@@ -60,7 +63,7 @@ EXAMPLES = r"""
     path: /version
   register: version
 
-- name: Ask whether these credentials may delete pods
+- name: Check whether the current credentials may delete pods
   windlass.cluster.k8s_api:
     method: POST
     path: /apis/authorization.k8s.io/v1/selfsubjectaccessreviews
@@ -72,24 +75,26 @@ EXAMPLES = r"""
 
 RETURN = r"""
 status:
-  description: The HTTP status.
+  description: The HTTP status code of the response.
   returned: when the server answered
   type: int
 json:
-  description: The reply, also that of an error. The API server's error about a Secret is left out, as it may quote one.
-  returned: when it is JSON
+  description:
+    - The response body, parsed as JSON, also for an error response. An error from the API server about a Secret is left
+      out, because it may quote the Secret's values.
+  returned: when the response body is JSON
   type: raw
 content:
-  description: The reply.
-  returned: when it is not JSON
+  description: The response body, as text.
+  returned: when the response body is not JSON
   type: str
 location:
-  description: Where the app redirects to.
-  returned: when an app answers with a redirect
+  description: The C(Location) header of the response, which says where the app redirects to.
+  returned: when an app behind the C(proxy) subresource answers with a redirect
   type: str
 content_base64:
-  description: The reply's exact bytes.
-  returned: when it is not UTF-8
+  description: The exact bytes of the response body, encoded as base64.
+  returned: when the response body is not valid UTF-8
   type: str
 """
 
@@ -124,7 +129,7 @@ OPTIONS: dict[str, Any] = {
     "body": {"type": "raw", **options.PAYLOAD},
     "content_type": {"type": "str"},
 }
-_TO_AN_APP = re.compile(r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/proxy(/|\?|$)")
+_PROXY_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/proxy(/|\?|$)")
 _HEADER_NAME = re.compile(r"[-\w!#$%&'*+.^`|~]+", re.ASCII)
 _REFUSED_HEADERS = {
     "Authorization": "the API server takes it for itself. Reach the app with port_forward instead",
@@ -134,18 +139,24 @@ _REFUSED_HEADERS = {
 
 @dataclass(frozen=True)
 class _RawRequest(Request):
+    """A request that the user wrote, whose errors carry the response body."""
+
     warn: Callable[[str], None] = lambda _warning: None
 
     @property
     def is_about_secrets(self) -> bool:
+        """Whether the path has the segment `secrets`, so that the bodies may hold a Secret's values."""
         return "secrets" in self.path.split("/")
 
     def had_no_effect(self, error: ApiError) -> bool:
         return error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
     def on_error(self, error: ApiError, response: Response) -> None:
-        """Add the body to the error. Only the API server answers with a Status, so any other body is the app's."""
-        if not (_TO_AN_APP.match(self.path) and not error.body):
+        """Add the response body to the error, and raise the error at once if a proxied app answered.
+
+        Only the API server answers with a Status object, so any other body on a proxy path is the app's.
+        """
+        if not (_PROXY_PATH.match(self.path) and not error.body):
             error.details.update({} if self.is_about_secrets else masked(_body(response, self.warn)))
             return
         error.details.update(_body(response, self.warn))
@@ -159,6 +170,7 @@ class _RawRequest(Request):
 
 
 def run(task: Task) -> Result:
+    """Send the request and return the response. In check mode, report a write without sending it."""
     request = _request(task)
     is_write = request.method not in READ_METHODS
     if request.is_about_secrets:
@@ -174,7 +186,7 @@ def run(task: Task) -> Result:
         msg = f"{lost.msg} The request may have taken effect, so it is not sent again."
         raise Failure(lost.reason, msg, **lost.details, changed=True) from None
     except ApiError as error:
-        # The API server has no Status for a path that it does not know.
+        # For an unknown path, the API server's 404 has no Status object.
         if error.reason == "UnexpectedReply" and session.client.api_resources("v1"):
             raise Failure("NotFound", f"Cannot {request.action}: the server answered 404.", **error.details) from None
         raise
@@ -184,7 +196,10 @@ def run(task: Task) -> Result:
 
 
 def _add_to_plan(session: Session, request: Request) -> None:
-    """Of the query, only what says how far a request reaches is shown. The rest may hold an app's token."""
+    """Add the write to the task's plan.
+
+    Only the selectors and `dryRun` are shown, because other query parameters may hold an app's token.
+    """
     query = [*parse_qsl(request.path.partition("?")[2]), *(request.query or {}).items()]
     fields = [f"{name}: {value}" for name, value in query if name in ("labelSelector", "fieldSelector", "dryRun")]
     session.plan.add("delete" if request.method == "DELETE" else "run", request.action, fields, is_command=True)
@@ -203,7 +218,7 @@ def _request(task: Task) -> _RawRequest:
     if method not in METHODS:
         raise InvalidArguments(f"method must be one of {', '.join(METHODS)}.")
     path, mark, inline_query = params["path"].partition("?")
-    segments = unquote(path.removesuffix("/") if method in READ_METHODS or _TO_AN_APP.match(path) else path).split("/")
+    segments = unquote(path.removesuffix("/") if method in READ_METHODS or _PROXY_PATH.match(path) else path).split("/")
     if not path.startswith("/") or any(part.strip() in ("", ".", "..") for part in segments[1:]):
         raise InvalidArguments(f"path must start with / and have no empty, . or .. segment: {path}")
     for name, value in (*parse_qsl(inline_query, keep_blank_values=True), *query.items()):
@@ -226,7 +241,7 @@ def _request(task: Task) -> _RawRequest:
 
 
 def _headers(given: dict[str, Any] | None) -> dict[str, str]:
-    """Return the headers in the client's own spelling, so that each replaces the default of its name."""
+    """Validate the headers, and return them with title-case names, so that they replace the client's defaults."""
     headers = {name.title(): value.strip() for name, value in options.strings(given, "headers").items()}
     for name, value in headers.items():
         # Checked here because the HTTP library's own complaint would quote the value.

@@ -9,11 +9,16 @@ short_description: Make the cluster match a set of manifests
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Applies manifests as one release, by server-side apply. Fields that left the source go, drift in the others is
-    corrected, and fields that only others set stay.
-  - Everything is dry-run before the first write, then written in stages, then waited for together.
-  - With O(set_name) the cluster records what belongs to the release, so that O(prune) can delete what left it.
-  - 'A manifest with the annotation C(windlass.cluster/create-only: "true") is created, but never updated.'
+  - Applies a set of manifests with server-side apply. The manifests come from O(src), O(template) and
+    O(resource_definition), which together are called the source.
+  - A field that you remove from the source is removed from the object, and drift in the source's fields is corrected.
+    Fields that only other field managers set are left alone.
+  - Every object is dry-run before the first write. The objects are then written in stages by kind, and the task waits
+    for all of them together.
+  - With O(set_name), the objects are recorded in the cluster as an ApplySet, so that O(prune) can delete the objects
+    that you remove from the source.
+  - >-
+    An object whose manifest has the annotation C(windlass.cluster/create-only: "true") is created, but never updated.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -23,70 +28,91 @@ extends_documentation_fragment:
   - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
-  check_mode: {description: Gives the plan even on an empty cluster., support: full}
-  diff_mode: {description: Shows for each object the fields that differ., support: full}
+  check_mode:
+    description: Predicts the changes, even on an empty cluster.
+    support: full
+  diff_mode: {description: Shows the fields that differ in each object., support: full}
 options:
   src:
     description:
-      - Files, folders, globs or URLs. A folder gives all its C(.yml), C(.yaml) and C(.json) files, at any depth.
-      - A folder with a kustomization is built with the program C(kustomize) or C(kubectl).
-      - On a local connection they are also searched for in C(files/), and may be vaulted. Otherwise they are paths
-        on the host.
+      - The files, folders, globs or URLs to read manifests from. For a folder, all its C(.yml), C(.yaml) and C(.json)
+        files are read, at any depth.
+      - A folder that contains a kustomization is built with the program C(kustomize) or C(kubectl).
+      - On a local connection, paths are also searched for in C(files/), and the files may be encrypted with Ansible
+        Vault. On any other connection, the paths are on the managed host.
     type: raw
   template:
-    description: Templates, as in M(windlass.cluster.k8s_resource). They add to O(src) and O(resource_definition).
+    description:
+      - Jinja templates of manifests, in the form that M(windlass.cluster.k8s_resource) accepts. Their objects are
+        applied together with those of O(src) and O(resource_definition).
     type: raw
   resource_definition:
-    description: An object, a list of objects, or YAML or JSON text.
+    description: Manifests given inline, as an object, a list of objects, or YAML or JSON text.
     type: raw
     aliases: [definition, inline]
   namespace:
-    description: The namespace of the objects that name none, and of the set's record. By default the context's.
+    description:
+      - The namespace for objects whose manifests name none, and for the ApplySet parent, which is the ConfigMap that
+        records the ApplySet. Defaults to the namespace of the kubeconfig context.
     type: str
   state:
-    description: V(absent) deletes the set's members, or without O(set_name) the objects in the source.
+    description:
+      - Whether the objects should exist.
+      - V(absent) deletes the members of the ApplySet O(set_name). Without O(set_name), it deletes the objects in the
+        source.
     type: str
     choices: [present, absent]
     default: present
   set_name:
-    description: The name under which the objects are recorded as one set.
+    description: The name of the ApplySet that records these objects as its members. O(prune) requires it.
     type: str
   prune:
-    description: Once the rest is ready, delete the set's members that are no longer in the source.
+    description:
+      - Delete the members of the ApplySet O(set_name) that are no longer in the source, once the applied objects are
+        ready.
     type: bool
     default: false
   prune_data:
     description:
-      - Let pruning, O(state=absent) and a rollback delete Namespaces, CustomResourceDefinitions, volumes, PVCs,
-        VolumeSnapshots, what would take one of the last two with it, and Secrets of M(windlass.cluster.k8s_secret).
+      - Allow pruning, O(state=absent) and a rollback to delete objects that may hold data. Otherwise these objects are
+        kept.
+      - They are Namespaces, CustomResourceDefinitions, PersistentVolumes, PersistentVolumeClaims, VolumeSnapshots, any
+        object whose deletion would also delete a claim or a snapshot, and Secrets with keys from
+        M(windlass.cluster.k8s_secret).
     type: bool
     default: false
   force_conflicts:
-    description: Take back fields of the source that someone else has changed. V(false) fails instead.
+    description:
+      - Take back ownership of fields in the source that another field manager has changed. With V(false), such a
+        conflict fails the task.
     type: bool
     default: true
   recreate_immutable:
-    description: Delete and create an object whose immutable field changed, unless it may hold data.
+    description:
+      - Delete and recreate an object if the source changes one of its immutable fields. An object that may hold data is
+        never recreated.
     type: bool
     default: false
   restart_on_config_change:
     description:
-      - Roll the workloads that use a ConfigMap or Secret of the source when its content changes there.
-      - This annotates their pod templates, so turning it on or off rolls them once.
+      - Restart the workloads in the source when the source changes the content of a ConfigMap or Secret that they use.
+      - This works through an annotation on their pod templates, so turning the option on or off restarts them once.
     type: bool
     default: false
   rollback_on_failure:
-    description: If a write or the wait fails, restore what this run changed and remove what it made. It still fails.
+    description:
+      - If a write or the wait fails, restore the objects that this run changed and delete the objects that it created.
+        The task still fails.
     type: bool
     default: false
   wait:
-    description: Wait until every object is ready, and every deleted one gone.
+    description: Wait until every applied object is ready and every deleted object is gone.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Release an app, and undo it if it does not come up
+- name: Deploy an app, and roll back if it does not become ready
   windlass.cluster.k8s_apply:
     namespace: shop
     src: manifests
@@ -96,7 +122,7 @@ EXAMPLES = r"""
     restart_on_config_change: true
     rollback_on_failure: true
 
-- name: Remove it, except for what holds data
+- name: Delete the app, except for the objects that hold data
   windlass.cluster.k8s_apply:
     namespace: shop
     set_name: web
@@ -104,22 +130,50 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-created: {description: Each new object in the form C(Deployment shop/web)., returned: always, type: list, elements: str}
-updated: {description: The changed and the recreated ones., returned: always, type: list, elements: str}
-unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
-pruned: {description: The deleted ones., returned: always, type: list, elements: str}
-kept: {description: Those that were spared. A warning says why., returned: always, type: list, elements: str}
+created:
+  description: The objects that were created, each in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+updated:
+  description: The objects that were changed or recreated, each in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+unchanged:
+  description: The objects that already matched their manifests, each in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+pruned:
+  description: The objects that were deleted by O(prune) or O(state=absent), each in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+kept:
+  description:
+    - The objects that were due to be deleted but were kept, each in the form C(Deployment shop/web). A warning gives
+      the reason for each.
+  returned: always
+  type: list
+  elements: str
 rolled_back:
-  description: The lists C(restored), C(removed) and C(problems).
+  description:
+    - The outcome of O(rollback_on_failure). C(restored) lists the objects that were restored, C(removed) the new
+      objects that were deleted, and C(problems) what could not be undone or did not recover.
   returned: after a rollback
   type: dict
 restarted:
-  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  description:
+    - The workloads that O(restart_consumers) restarted, or would restart in check mode, each in the form
+      C(Deployment shop/web).
   returned: with O(restart_consumers)
   type: list
   elements: str
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description:
+    - The problems that kept pods from becoming ready, with logs and events, in the format of
+      M(windlass.cluster.wait_ready).
   returned: when the wait fails
   type: list
   elements: dict
@@ -167,7 +221,7 @@ OPTIONS: dict[str, Any] = {
     "wait": {"type": "bool", "default": True},
 }
 _ADVICE = {IMMUTABLE: "recreate_immutable does that.", APPLY_CONFLICT: "Set force_conflicts to take those fields over."}
-_CHOICES = (
+_PIPELINE_OPTIONS = (
     "namespace",
     "set_name",
     "prune",
@@ -192,7 +246,7 @@ def run(task: Task) -> Result:
         advice=_ADVICE,
         data_advice=", and prune_data is not set",
         keep_unchecked=True,
-        **{name: params[name] for name in _CHOICES},
+        **{name: params[name] for name in _PIPELINE_OPTIONS},
     )
     session = open_unless_gone(task)
     if session is None:
@@ -201,10 +255,10 @@ def run(task: Task) -> Result:
     try:
         context = ApplyContext(session, choices, report)
         if absent:
-            Deleter(context).delete(_named(manifests, skip_generated=True))
+            Deleter(context).delete(_named_manifests(manifests, skip_generated=True))
         elif not all(skipped_hook(manifest.obj) for manifest in manifests):
             gaps = SourceGaps([name for name in sources if not sources[name]], left_out)
-            Pipeline(context).apply(_named(manifests), gaps=gaps)
+            Pipeline(context).apply(_named_manifests(manifests), gaps=gaps)
         elif params["prune"]:
             msg = "The source has no objects to apply, so nothing is pruned. To remove the set, use state: absent."
             raise Failure("EmptySource", msg)
@@ -215,8 +269,12 @@ def run(task: Task) -> Result:
     return {}
 
 
-def _named(manifests: list[load.Manifest], skip_generated: bool = False) -> list[load.Manifest]:
-    """Refuse a manifest without a name. One with generateName was never applied, so a deletion can skip it."""
+def _named_manifests(manifests: list[load.Manifest], skip_generated: bool = False) -> list[load.Manifest]:
+    """Return the manifests that have a name, and raise InvalidManifest for one that lacks it.
+
+    A skipped hook needs no name. With `skip_generated`, neither does a manifest with generateName: it was never
+    applied, so a deletion can ignore it.
+    """
     for manifest in manifests:
         metadata = manifest.obj["metadata"]
         is_never_applied = (skip_generated and metadata.get("generateName")) or skipped_hook(manifest.obj)
@@ -235,7 +293,7 @@ def _sources(task: Task) -> tuple[dict[str, list[load.Manifest]], list[str]]:
     templates = [item for item in texts if not item.get("in_src")]
     decrypted = {os.path.abspath(item["path"]): item["text"] for item in texts if item.get("in_src")}
     tree = trees.read([str(path) for path in paths], params["request_timeout"], decrypted)
-    # A template may render to nothing on purpose. An empty file is as likely the trace of a command that failed.
+    # A template may render to nothing on purpose, but an empty file may well be the output of a failed command.
     if empty := [*tree.empty, *(item["file"] for item in templates if item["is_blank"])]:
         if params["prune"] and params["state"] == "present":
             advice = "Fill it, or take it out of the source."

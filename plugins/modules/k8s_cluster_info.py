@@ -9,8 +9,8 @@ short_description: Read a cluster's version and kinds
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Says which server the options lead to, its version, and the kinds that it serves.
-  - An API group that does not answer is left out, with a warning.
+  - Returns which API server the connection options select, the server's version, and the kinds that it serves.
+  - An API group that does not respond is left out of the result, with a warning.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -20,17 +20,17 @@ attributes:
   diff_mode: {description: Changes nothing., support: N/A, details: There is nothing to show.}
 options:
   invalidate_cache:
-    description: Has no effect, because this module always asks the server.
+    description: Has no effect, because this module always queries the API server.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Find out whether cert-manager is installed
+- name: Read the API versions and kinds that the cluster serves
   windlass.cluster.k8s_cluster_info:
   register: cluster
 
-- name: Say so
+- name: Print whether cert-manager is installed
   ansible.builtin.debug:
     msg: "{{ 'cert-manager.io/v1' in cluster.apis }}"
 """
@@ -38,18 +38,21 @@ EXAMPLES = r"""
 RETURN = r"""
 apis:
   description:
-    - By API version and then by kind, C(name), C(singular_name), C(short_names), C(categories), C(namespaced) and
-      C(preferred).
+    - The kinds that the cluster serves, keyed by API version and then by kind.
+    - Each kind has C(name), C(singular_name), C(short_names), C(categories), C(namespaced) and C(preferred).
   returned: always
   type: dict
 version:
-  description: The server's version in C(server.kubernetes), and that of the C(kubernetes) package in C(client).
+  description:
+    - The version of the API server in C(server.kubernetes), and the version of the Python package C(kubernetes) in
+      C(client).
   returned: always
   type: dict
 connection:
   description:
-    - C(host), C(proxy), C(verify_ssl), C(username) and C(password), which is hidden.
-    - C(ssl_ca_cert) and C(cert_file) are paths, or null for what a kubeconfig embeds.
+    - The connection settings that were used, in the keys C(host), C(proxy), C(verify_ssl), C(ssl_ca_cert),
+      C(cert_file), C(username) and C(password). The password is hidden.
+    - C(ssl_ca_cert) and C(cert_file) are paths. They are null for a certificate that is embedded in the kubeconfig.
   returned: success
   type: dict
 """
@@ -75,6 +78,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Return the kinds that the cluster serves, its version, and the connection settings without passwords."""
     session = open_session(task)
     client, transport = session.client, session.client.transport
     cluster, user = transport.connection.cluster, transport.connection.user

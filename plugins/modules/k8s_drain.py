@@ -9,41 +9,66 @@ short_description: Cordon, drain or uncordon a node
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Draining cordons the node, evicts its pods, and waits until they are gone.
-  - As with kubectl, mirror pods stay, and pods of a DaemonSet, without a controller or with an C(emptyDir) each need
-    an option. Without it the task fails before it changes anything.
-  - An eviction that a PodDisruptionBudget refuses is tried again until the time is up, and the budget is shown. If it
-    would refuse even with all pods healthy, and no O(delete_options.wait_timeout) is given, that time is a minute.
-    After a failure the node stays cordoned.
+  - Drains a node, or only cordons or uncordons it. Draining cordons the node, evicts its pods, and waits until they are
+    gone.
+  - As with C(kubectl drain), mirror pods stay. DaemonSet pods, pods without a controller and pods with an C(emptyDir)
+    volume each need an option in O(delete_options). If that option is not set, the task fails before it changes
+    anything.
+  - If a PodDisruptionBudget refuses an eviction, the task reports the budget and retries until the drain times out. If
+    the budget would refuse even with all its pods healthy, and O(delete_options.wait_timeout) is not set, the task
+    gives up after one minute.
+  - If the drain fails, the node stays cordoned.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.connection.ignored_namespace
 attributes:
-  check_mode: {description: Lists what would move and block. Fails if a pod needs an option., support: full}
+  check_mode:
+    description:
+      - Lists the pods that would be evicted and the pods that would block the drain. Fails if a pod needs an option in
+        O(delete_options) that is not set.
+    support: full
   diff_mode: {description: Shows no diff., support: none}
 options:
-  name: {description: The node., type: str, required: true}
-  state: {description: What to do., type: str, choices: [cordon, drain, uncordon], default: drain}
+  name: {description: The name of the node., type: str, required: true}
+  state:
+    description:
+      - What to do with the node. V(cordon) marks it unschedulable, V(drain) also evicts its pods, and V(uncordon) marks
+        it schedulable again.
+    type: str
+    choices: [cordon, drain, uncordon]
+    default: drain
   pod_selectors:
-    description: Evict only the pods whose labels match all of these.
+    description: Evict only the pods that match all of these label selectors.
     type: list
     elements: str
     aliases: [label_selectors]
   delete_options:
-    description: How to drain.
+    description: The settings for O(state=drain).
     type: dict
     default: {}
     suboptions:
-      ignore_daemonsets: {description: Leave the pods of DaemonSets where they are., type: bool, default: false}
+      ignore_daemonsets:
+        description: Leave DaemonSet pods on the node, instead of failing.
+        type: bool
+        default: false
       force: {description: Also evict pods that no controller will replace., type: bool, default: false}
-      delete_emptydir_data: {description: Also evict pods with an C(emptyDir)., type: bool, default: false}
-      disable_eviction: {description: Delete the pods whatever their budgets say., type: bool, default: false}
-      terminate_grace_period: {description: The seconds that a pod gets to stop. By default its own., type: int}
+      delete_emptydir_data:
+        description: Also evict pods that have an C(emptyDir) volume, whose data is then lost.
+        type: bool
+        default: false
+      disable_eviction:
+        description: Delete the pods instead of evicting them, which bypasses their PodDisruptionBudgets.
+        type: bool
+        default: false
+      terminate_grace_period:
+        description: How many seconds each pod gets to stop. Defaults to the pod's own grace period.
+        type: int
       wait_timeout:
         description:
-          - The seconds for the whole drain. V(0) is a day.
-          - By default 300, and the pods of a node that is not ready are evicted but not waited for.
+          - The time limit in seconds for the whole drain. V(0) means one day.
+          - If this is not set, the limit is 300 seconds, and on a node that is not ready the task evicts the pods
+            without waiting until they are gone.
         type: int
       wait_sleep: {description: Has no effect., type: int, default: 5}
 """
@@ -56,21 +81,21 @@ EXAMPLES = r"""
       ignore_daemonsets: true
       delete_emptydir_data: true
 
-- name: Let it take pods again
+- name: Make the node schedulable again
   windlass.cluster.k8s_drain:
     name: worker-1
     state: uncordon
 """
 
 RETURN = r"""
-result: {description: What was done., returned: success, type: str}
+result: {description: A message that says what was done to the node., returned: success, type: str}
 pods:
-  description: The pods that were evicted, or would be, as C(namespace/name).
+  description: The pods that were evicted, or would be in check mode, each as C(namespace/name).
   returned: always
   type: list
   elements: str
 blocked:
-  description: Each C(pod) that may not go, with the C(cause).
+  description: The pods that block the drain. Each item has C(pod), as C(namespace/name), and C(cause).
   returned: always
   type: list
   elements: dict
@@ -113,6 +138,7 @@ NO_PODS: Result = {"pods": [], "blocked": []}
 
 
 def run(task: Task) -> Result:
+    """Cordon, uncordon or drain the node. A drain reports its evicted and blocking pods, also if it fails."""
     params, node = task.params, Ref(NODE, None, task.params["name"])
     labels, choices = selectors.for_labels(params["pod_selectors"]), DrainOptions(**params["delete_options"])
     if min(choices.wait_timeout or 0, choices.terminate_grace_period or 0) < 0:
@@ -120,8 +146,8 @@ def run(task: Task) -> Result:
     session = open_session(task)
     if params["state"] != "drain":
         changed = set_unschedulable(Writer(session.client, task.check_mode), node, params["state"] == "cordon")
-        _plan_node(session, node, changed, params["state"] == "cordon")
-        return {**NO_PODS, "changed": changed, "result": _marked(params, changed)}
+        _add_node_to_plan(session, node, changed, params["state"] == "cordon")
+        return {**NO_PODS, "changed": changed, "result": _cordon_message(params, changed)}
     drain = Drain(session, node, labels, choices)
     try:
         drain.run()
@@ -131,22 +157,22 @@ def run(task: Task) -> Result:
             changed=drain.cordoned or bool(drain.moved), pods=sorted(drain.moved), blocked=blocked
         )
         if drain.cordoned:
-            _plan_node(session, node, changed=True, unschedulable=True)
+            _add_node_to_plan(session, node, changed=True, unschedulable=True)
         for pod in sorted(drain.moved):
             session.plan.add("delete", f"Pod {pod}")
         for found in drain.blocked:
             session.plan.add("not_checked", f"Pod {found.pod}", notes=[f"It blocks the drain: {found.cause}"])
     moved = f" {len(drain.moved)} Pod(s) {'would be ' if task.check_mode else ''}deleted from node."
-    return {"result": _marked(params, drain.cordoned) + (moved if drain.moved else "")}
+    return {"result": _cordon_message(params, drain.cordoned) + (moved if drain.moved else "")}
 
 
-def _plan_node(session: Session, node: Ref, changed: bool, unschedulable: bool) -> None:
+def _add_node_to_plan(session: Session, node: Ref, changed: bool, unschedulable: bool) -> None:
     field = f"spec.unschedulable: {'false → true' if unschedulable else 'true → false'}"
     session.plan.add_outcome(changed, "update", str(node), [field])
 
 
-def _marked(params: dict[str, Any], changed: bool) -> str:
-    """In kubernetes.core's words, which conditions search."""
+def _cordon_message(params: dict[str, Any], changed: bool) -> str:
+    """Return the message about the node's state, in kubernetes.core's wording because playbooks search for it."""
     mark = "schedulable" if params["state"] == "uncordon" else "unschedulable"
     return f"node {params['name']} {'' if changed else 'already '}marked {mark}."
 

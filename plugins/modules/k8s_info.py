@@ -9,10 +9,10 @@ short_description: Read Kubernetes objects
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Reads one object by name, or lists a kind. A list without O(namespace) spans all namespaces.
-  - An object that does not exist gives an empty list, and so does a kind that is not installed. A misspelt kind,
-    a bad selector or a refused read fails.
-  - Objects come back as the server has them, Secrets included.
+  - Reads one object by name, or lists the objects of a kind. Without O(namespace), a list covers all namespaces.
+  - The result is an empty list if the object does not exist or its kind is not installed. The task fails for a misspelt
+    kind, an invalid selector or a read that the API server refuses.
+  - Objects are returned as the API server has them, including the values of Secrets.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -21,21 +21,23 @@ extends_documentation_fragment:
   - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
-  check_mode: {description: Reads as usual but does not wait., support: full}
+  check_mode:
+    description: Reads as usual, but does not wait.
+    support: full
   diff_mode: {description: Changes nothing., support: N/A, details: There is nothing to show.}
 options:
   kind:
     required: true
   label_selectors:
-    description: Only objects whose labels match all of these, such as V(app=web).
+    description: Return only the objects that match all of these label selectors, such as V(app=web).
     type: list
     elements: str
   field_selectors:
-    description: Only objects whose fields match all of these, such as V(status.phase=Running).
+    description: Return only the objects that match all of these field selectors, such as V(status.phase=Running).
     type: list
     elements: str
   hidden_fields:
-    description: Fields to leave out of the result, such as V(metadata.managedFields).
+    description: The fields to leave out of the result, such as V(metadata.managedFields).
     type: list
     elements: str
   metadata_only:
@@ -46,11 +48,11 @@ options:
     description: Return at most this many objects.
     type: int
   summary:
-    description: Return short RV(summaries) instead of whole objects.
+    description: Return a short summary of each object in RV(summaries), instead of the whole objects in RV(resources).
     type: bool
     default: false
   events:
-    description: Add to each object or summary a list C(events), in time order.
+    description: Add the key C(events) to each object or summary. It lists the object's events in time order.
     type: bool
     default: false
 """
@@ -70,7 +72,7 @@ EXAMPLES = r"""
     label_selectors: [app=web]
     field_selectors: [status.phase=Running]
 
-- name: See how the Deployments are doing, and what happened to them
+- name: Summarise the health of the Deployments, with their events
   windlass.cluster.k8s_info:
     kind: deploy
     namespace: shop
@@ -80,30 +82,34 @@ EXAMPLES = r"""
 
 RETURN = r"""
 resources:
-  description: The objects found. It is empty in a failed task, so that C(until) can go on retrying.
+  description:
+    - The objects that were found. If the task fails, this is an empty list, so that an C(until) loop can keep retrying.
   returned: without O(summary)
   type: list
   elements: dict
 summaries:
   description:
-    - Each object's C(kind), C(name), C(namespace) and C(health), as from P(windlass.cluster.health#filter).
+    - A summary of each object that was found, with its C(kind), C(name), C(namespace) and C(health). C(health) is the
+      result of the P(windlass.cluster.health#filter) filter.
     - A pod also has C(phase), C(restarts) and C(node).
-    - A node has C(ready), C(roles), C(version), C(capacity) and C(allocatable).
-    - A Service has C(type), C(cluster_ip) and C(endpoints), its ready addresses.
-    - A workload has the counts C(desired), C(updated), C(ready) and C(available).
+    - A node also has C(ready), C(roles), C(version), C(capacity) and C(allocatable).
+    - A Service also has C(type), C(cluster_ip) and C(endpoints), which lists its ready addresses.
+    - A workload also has the pod counts C(desired), C(updated), C(ready) and C(available).
   returned: with O(summary)
   type: list
   elements: dict
 phases:
-  description: How many of the pods are in each phase.
+  description: The number of pods in each phase, keyed by phase.
   returned: with O(summary), when pods were found
   type: dict
 exists:
-  description: Whether any was found.
+  description: Whether at least one object was found.
   returned: always
   type: bool
 api_found:
-  description: Whether the cluster has the kind. A near miss of one that it has fails, with the reason V(UnknownKind).
+  description:
+    - Whether the cluster serves the kind. If O(kind) looks like a misspelling of a kind that the cluster serves, the
+      task fails with the reason V(UnknownKind).
   returned: always
   type: bool
 """
@@ -166,7 +172,7 @@ def run(task: Task) -> Result:
     except NotInstalled as missing:
         return {"resources": [], "exists": False, "api_found": False, "msg": missing.msg}
     except Failure as failure:
-        # Again, because a wait also ends by time-out when the kind never came.
+        # Resolve the kind again for api_found, because a wait also times out if the kind was never installed.
         if not isinstance(failure, Unavailable):
             with contextlib.suppress(Failure):
                 failure.details["api_found"] = bool(session.discovery.resolve(query.kind, query.api_version))

@@ -9,11 +9,13 @@ short_description: Apply a JSON patch to a Kubernetes object
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Applies RFC 6902 operations to an object that exists.
-  - So that a second run changes nothing, a C(remove) of what is not there is skipped, and so is an C(add) to a list
-    that has that item at that index, or anywhere for C(-). Insertions in a row, such as a flag and its value, are
-    made or skipped together, except for appended mappings.
-  - A C(remove) by index, or a C(move), is not safe to repeat. Put a C(test) before it.
+  - Applies JSON Patch (RFC 6902) operations to an existing object.
+  - Operations that are already done are skipped, so that a second run changes nothing. A C(remove) is skipped if its
+    path does not exist. An C(add) to a list is skipped if the list already has the item at that index or, for the index
+    C(-), anywhere.
+  - Consecutive C(add) operations on one list, such as a flag and its value, are applied or skipped together. The
+    exception is appended mappings, which are each considered separately.
+  - A C(move), or a C(remove) by list index, is not safe to repeat. Put a C(test) operation before it.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -31,14 +33,16 @@ options:
   name:
     required: true
   patch:
-    description: The operations, each with C(op) and C(path), and C(value) or C(from).
+    description:
+      - The JSON Patch operations to apply. Each has C(op) and C(path), and C(value) or C(from) if the operation needs
+        it.
     type: list
     elements: dict
     required: true
 """
 
 EXAMPLES = r"""
-- name: Add one key and remove another
+- name: Add one key to a ConfigMap and remove another
   windlass.cluster.k8s_json_patch:
     kind: ConfigMap
     namespace: shop
@@ -49,11 +53,17 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-result: {description: The object after the task., returned: success, type: dict}
-objects: {description: A list of that one object., returned: success, type: list, elements: dict}
-duration: {description: The seconds spent waiting., returned: with O(wait), type: int}
-status: {description: The HTTP status., returned: when the server refuses the patch, type: int}
-error: {description: The same as RV(status)., returned: with RV(status), type: int}
+result: {description: The patched object., returned: success, type: dict}
+objects: {description: A list whose only item is the patched object., returned: success, type: list, elements: dict}
+duration: {description: How many seconds the task waited., returned: with O(wait), type: int}
+status:
+  description: The HTTP status code with which the API server refused the patch.
+  returned: when the server refuses the patch
+  type: int
+error:
+  description: The HTTP status code with which the API server refused the patch. It is the same as RV(status).
+  returned: when the server refuses the patch
+  type: int
 """
 
 from typing import Any
@@ -85,6 +95,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Apply the JSON patch to the object, and wait for the object if asked to."""
     params = task.params
     json_patch.check(params["patch"])
     refuse_masks(params["patch"], "patch")

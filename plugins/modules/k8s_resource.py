@@ -9,12 +9,13 @@ short_description: Create, patch, replace or delete Kubernetes objects
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes objects exist with the given fields, and leaves the fields that you do not name alone.
-  - Also answers to C(windlass.cluster.k8s), and takes the options of C(kubernetes.core.k8s).
-  - All manifests are parsed and their kinds resolved before the first write. Namespaces and
-    CustomResourceDefinitions are written first, so one task can hold them and what depends on them.
-  - Check mode uses the server's dry run. Where that is impossible because the namespace or the CRD does not
-    exist yet, the manifest itself is the plan.
+  - Creates, updates or deletes objects. By default, an update sets the fields that you give and leaves all other fields
+    alone.
+  - The module is also available as C(windlass.cluster.k8s), and accepts the options of C(kubernetes.core.k8s).
+  - All manifests are parsed and their kinds resolved before the first write. Namespaces and CustomResourceDefinitions
+    are written first, so one task can create them together with the objects that depend on them.
+  - Check mode uses the API server's dry run. If a dry run is impossible because the namespace or the
+    CustomResourceDefinition does not exist yet, the manifest itself is reported as the predicted object.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -31,72 +32,101 @@ attributes:
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
   state:
-    description: V(patched) updates an object that exists, and only warns about one that does not.
+    description:
+      - Whether the objects should exist. V(present) creates or updates them, and V(absent) deletes them.
+      - V(patched) updates the objects that exist, and only warns about those that do not.
     type: str
     choices: [present, absent, patched]
     default: present
   create_only:
     description:
-      - Create the objects that are missing, and leave those that exist exactly as they are.
-      - 'The annotation C(windlass.cluster/create-only: "true") in a manifest does that for one object.'
+      - Create the objects that are missing, and leave existing objects unchanged.
+      - >-
+        To do this for a single object, give its manifest the annotation C(windlass.cluster/create-only: "true").
     type: bool
     default: false
     version_added: 0.3.0
   template:
     description:
-      - A Jinja template of manifests, or a list of them, found in C(templates/) and rendered on the controller.
-      - Each is a path, or a dict with C(path) and any of C(trim_blocks) (true), C(lstrip_blocks) (false),
-        C(newline_sequence), and the C(_start_string) and C(_end_string) of C(variable), C(block) and C(comment).
+      - A Jinja template of manifests, or a list of templates. Templates are searched for in C(templates/) and rendered
+        on the controller.
+      - >-
+        Give each template as a path, or as a dict with C(path) and any of these Jinja settings: C(trim_blocks) (true by
+        default), C(lstrip_blocks) (false by default), C(newline_sequence), C(variable_start_string),
+        C(variable_end_string), C(block_start_string), C(block_end_string), C(comment_start_string) and
+        C(comment_end_string).
     type: raw
   server_side_apply:
-    description: With O(apply), let the server do the merge and track who owns each field.
+    description:
+      - Use server-side apply, in which the API server merges the manifest and tracks who owns each field. Has an effect
+        only with O(apply=true).
     type: dict
     suboptions:
-      field_manager: {description: The name under which the fields are owned., type: str, required: true}
-      force_conflicts: {description: Take over fields that another manager owns., type: bool, default: false}
+      field_manager:
+        description: The name of the field manager that owns the applied fields.
+        type: str
+        required: true
+      force_conflicts: {description: Take over fields that another field manager owns., type: bool, default: false}
   validate:
-    description: The server validates every manifest, and by default an unknown field fails the task.
+    description:
+      - How to treat unknown fields in a manifest. The API server validates every manifest, and by default an unknown
+        field fails the task.
     type: dict
     suboptions:
-      fail_on_error: {description: V(false) turns an unknown field into a warning., type: bool}
-      strict: {description: V(false) drops unknown fields silently., type: bool, default: true}
-      version: {description: Refused. The cluster's own version is the one validated against., type: str}
+      fail_on_error:
+        description: Whether an unknown field fails the task. With V(false), it only causes a warning.
+        type: bool
+      strict:
+        description: Whether to check for unknown fields. With V(false), they are dropped silently.
+        type: bool
+        default: true
+      version:
+        description:
+          - Not supported, and setting it fails the task. Manifests are always validated against the cluster's own
+            version.
+        type: str
   append_hash:
-    description: Append a hash of its content to the name of a ConfigMap or Secret.
+    description: Append a hash of the content to the name of each ConfigMap or Secret.
     type: bool
     default: false
   generate_name:
-    description: Create a new object, named with this prefix and five random characters.
+    description: Create a new object whose name is this prefix followed by five random characters.
     type: str
   label_selectors:
     description:
-      - Act only on the manifests whose labels match all of these.
-      - With O(state=absent) the live objects' labels count. Without a name it then deletes every match, and needs
-        an explicit O(namespace).
+      - Act only on the manifests that match all of these label selectors.
+      - With O(state=absent), the selectors are matched against the live objects instead. If no name is given, every
+        matching object is deleted, and O(namespace) must be set explicitly.
     type: list
     elements: str
   delete_all:
-    description: With O(state=absent) and no name, delete every object of O(kind) in the explicit O(namespace).
+    description:
+      - Delete every object of O(kind) in O(namespace), which must be set explicitly. Applies only with O(state=absent)
+        and no name.
     type: bool
     default: false
     aliases: [all]
   delete_options:
-    description: How to delete.
+    description: The options to send with each deletion for O(state=absent).
     type: dict
     suboptions:
       propagationPolicy:
-        description: What becomes of the object's dependents. V(Background) if not given.
+        description:
+          - How the dependents of a deleted object are treated, as with C(kubectl delete --cascade). Defaults to
+            V(Background).
         type: str
         choices: [Foreground, Background, Orphan]
-      gracePeriodSeconds: {description: How long a pod may take to stop., type: int}
+      gracePeriodSeconds: {description: How many seconds a deleted pod gets to stop., type: int}
       preconditions:
-        description: Fail unless the object still has these.
+        description: The values that the object must still have to be deleted. If one differs, the task fails.
         type: dict
         suboptions:
-          resourceVersion: {description: The version., type: str}
-          uid: {description: The UID., type: str}
+          resourceVersion: {description: The C(resourceVersion) that the object must have., type: str}
+          uid: {description: The UID that the object must have., type: str}
   continue_on_error:
-    description: Go on after an object fails. The failure becomes a warning and that object's C(error).
+    description:
+      - Continue with the remaining objects after one fails. The failure is reported as a warning, and under C(error) in
+        that object's result.
     type: bool
     default: false
 """
@@ -130,41 +160,48 @@ EXAMPLES = r"""
 
 RETURN = r"""
 objects:
-  description: The objects after the task, in the order given. A deleted one is shown as it last was.
-  returned: success, and after a failure for those already done
+  description:
+    - The objects as they are after the task, in the order given. A deleted object is shown as it was before the
+      deletion.
+  returned: success, and after a failure for the objects that were already done
   type: list
   elements: dict
 result:
   description:
-    - For one object, that object.
-    - For several deleted by O(label_selectors) or O(delete_all), the list of them.
-    - Otherwise a dict whose C(results) has C(changed), C(method) and C(result) for each.
+    - The outcome, in a form that depends on the number of objects. For a single object, it is that object.
+    - For several objects that O(label_selectors) or O(delete_all) deleted, it is the list of those objects.
+    - Otherwise it is a dict whose key C(results) lists C(changed), C(method) and C(result) for each object.
   returned: success
   type: raw
 method:
-  description: One of V(create), V(update), V(replace), V(apply) and V(delete).
-  returned: for one object
+  description:
+    - The operation that was used on the object, which is V(create), V(update), V(replace), V(apply) or V(delete).
+  returned: when the task has a single object
   type: str
 duration:
-  description: The seconds spent waiting.
+  description: How many seconds the task waited.
   returned: with O(wait)
   type: int
 error:
-  description: The C(msg) and C(reason) of a failure.
-  returned: with O(continue_on_error), for one object or for the wait
+  description: The failure that O(continue_on_error) let pass, with its C(msg) and C(reason).
+  returned: with O(continue_on_error), when the task's single object or the wait failed
   type: dict
 kept:
-  description: The objects that O(state=absent) spared, because an annotation asks to keep them.
-  returned: if there are any
+  description: The objects that O(state=absent) did not delete, because an annotation marks them to be kept.
+  returned: when objects were kept
   type: list
   elements: str
 restarted:
-  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  description:
+    - The workloads that O(restart_consumers) restarted, or would restart in check mode, each in the form
+      C(Deployment shop/web).
   returned: with O(restart_consumers)
   type: list
   elements: str
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description:
+    - The problems that kept pods from becoming ready, with logs and events, in the format of
+      M(windlass.cluster.wait_ready).
   returned: when a wait fails
   type: list
   elements: dict
@@ -235,7 +272,7 @@ EXCLUSIVE = [("resource_definition", "src", "template"), ("merge_type", "apply")
 
 def run(task: Task) -> Result:
     """Write or delete the manifests' objects, in the order given."""
-    params, choices = task.params, _choices(task)
+    params, choices = task.params, _apply_options(task)
     report, manifests = Report(params, task.diff_mode), manifests_of(params)
     session = open_unless_gone(task)
     if session is None:
@@ -257,7 +294,7 @@ def run(task: Task) -> Result:
     return {}
 
 
-def _choices(task: Task) -> ApplyOptions:
+def _apply_options(task: Task) -> ApplyOptions:
     """Translate the task's options into the pipeline's."""
     params = task.params
     if params["create_only"] and params["state"] == "patched":
@@ -275,13 +312,15 @@ def _choices(task: Task) -> ApplyOptions:
         restart_consumers=params["restart_consumers"],
         continue_on_error=params["continue_on_error"],
         delete_all=params["delete_all"],
-        delete_options=_given(params["delete_options"] or {}),
+        delete_options=_without_nulls(params["delete_options"] or {}),
     )
 
 
-def _given(values: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: _given(value) if isinstance(value, dict) else value for key, value in values.items() if value is not None
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value is not None
     }
 
 

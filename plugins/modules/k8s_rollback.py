@@ -9,10 +9,11 @@ short_description: Undo the last rollout of workloads
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Returns a Deployment, StatefulSet or DaemonSet, or all that the selectors match, to the revision before the
-    current one. Every run does so again, and none waits.
-  - One that does not exist or has no earlier revision is a warning.
-  - M(windlass.cluster.rollout) can return to a given revision, and waits for the outcome.
+  - Rolls a Deployment, StatefulSet or DaemonSet back to the revision before the current one. Select one workload by
+    name, or several with selectors.
+  - The module is not idempotent, so every run rolls back again. It does not wait for the rollout.
+  - A workload that does not exist or has no earlier revision only causes a warning.
+  - To roll back to a specific revision, or to wait for the outcome, use M(windlass.cluster.rollout).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -24,12 +25,12 @@ options:
   kind:
     default: Deployment
   label_selectors:
-    description: Only those in the namespace whose labels match all of these.
+    description: Roll back only the workloads in the namespace that match all of these label selectors.
     type: list
     elements: str
     default: []
   field_selectors:
-    description: Only those in the namespace whose fields match all of these.
+    description: Roll back only the workloads in the namespace that match all of these field selectors.
     type: list
     elements: str
     default: []
@@ -45,7 +46,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 rollback_info:
-  description: For each workload, C(changed), C(method), and in C(resources) the object after the task.
+  description:
+    - The outcome for each workload. Each item has C(changed), C(method), and C(resources), which is the workload as it
+      is after the task.
   returned: always
   type: list
   elements: dict
@@ -76,6 +79,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Roll each selected workload back to its previous revision, and warn about a workload that has none."""
     params, result = task.params, task.partial_result
     labels = selectors.for_labels(params["label_selectors"])
     fields = selectors.joined(params["field_selectors"], "field_selectors")

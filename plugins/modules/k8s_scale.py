@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_scale
-short_description: Set the number of replicas
+short_description: Set the number of replicas of a workload
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Scales a Deployment, StatefulSet, ReplicaSet or anything else with a scale subresource, and waits for it.
-  - For a Job it sets the parallelism, and does not wait.
+  - Scales a Deployment, StatefulSet, ReplicaSet or any other object that has a scale subresource, and waits until it is
+    ready.
+  - For a Job, the module sets C(spec.parallelism) and does not wait.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -20,36 +21,44 @@ extends_documentation_fragment:
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the change and does not wait., support: full}
-  diff_mode: {description: Shows the old and the new number., support: full}
+  diff_mode: {description: Shows the old and the new number of replicas., support: full}
 options:
   replicas:
-    description: The number wanted.
+    description: The desired number of replicas.
     type: int
     required: true
   current_replicas:
-    description: Fail unless the object has this number, or already the wanted one.
+    description:
+      - Scale the object only if it currently has this many replicas, and fail otherwise. The check is skipped if the
+        object already has the number in O(replicas).
     type: int
   resource_version:
-    description: Fail unless the object has this version, or already the wanted number.
+    description:
+      - Scale the object only if it has this C(resourceVersion), and fail otherwise. The check is skipped if the object
+        already has the number in O(replicas).
     type: str
   label_selectors:
-    description: Without a name, scale every object of O(kind) in the namespace that matches all of these.
+    description:
+      - Scale every object of O(kind) in the namespace that matches all of these label selectors, instead of one object
+        by name.
     type: list
     elements: str
   continue_on_error:
-    description: Go on after an object cannot be scaled. The failure becomes a warning and an item of RV(errors).
+    description:
+      - Continue with the remaining objects if one cannot be scaled. The failure is reported as a warning and in
+        RV(errors).
     type: bool
     default: false
   wait:
-    description: Wait until the objects are ready at their new size.
+    description: Wait until the objects are ready with the new number of replicas.
     type: bool
     default: true
   wait_timeout:
-    description: The seconds to wait for all of them together.
+    description: How many seconds to wait in total, for all objects together.
     type: int
     default: 20
   wait_sleep:
-    description: Has no effect, because a wait watches and does not poll.
+    description: Has no effect, because the module watches the objects instead of polling them.
     type: int
     default: 5
 """
@@ -65,19 +74,26 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-objects: {description: The objects after the task., returned: success, type: list, elements: dict}
-result: {description: The object., returned: for one object, type: dict}
+objects:
+  description: The scaled objects, as they are after the task.
+  returned: success
+  type: list
+  elements: dict
+result:
+  description: The scaled object, as it is after the task.
+  returned: when the task selects exactly one object
+  type: dict
 results:
-  description: C(changed) and C(result) for each object.
-  returned: unless there is exactly one
+  description: The outcome for each object. Each item has C(changed), and the object in C(result).
+  returned: when the task selects no object or several
   type: list
   elements: dict
 errors:
-  description: The messages of the failures.
+  description: The messages of the failures that O(continue_on_error) let pass.
   returned: with O(continue_on_error)
   type: list
   elements: str
-duration: {description: The seconds spent waiting., returned: with O(wait), type: int}
+duration: {description: How many seconds the task waited., returned: with O(wait), type: int}
 """
 
 from typing import Any
@@ -116,6 +132,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Scale each selected object, and wait for all except Jobs if asked to."""
     params = task.params
     scaling = Scaling(params["replicas"], params["current_replicas"], params["resource_version"])
     wait_options, session = WaitOptions.from_options(params), open_session(task)

@@ -5,14 +5,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_secret
-short_description: Keep a Secret whose passwords are generated once
+short_description: Manage a Secret whose passwords are generated only once
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - Sets the keys in O(values), and gives each key in O(generate) a random value if the Secret lacks it. All other keys
-    stay. The Secret itself is the only state.
-  - Hosts that run the task at once agree on one value.
-  - No value is in the result or the diff. Read them with the P(windlass.cluster.secret#lookup) lookup.
+  - Creates or updates a Secret. It sets the keys in O(values), and gives each key in O(generate) a random value if the
+    Secret does not have that key yet. All other keys are left alone.
+  - The module stores nothing outside the Secret. Hosts that run the task at the same time all end up with the same
+    generated value.
+  - The result and the diff never contain the Secret's values. Read them with the P(windlass.cluster.secret#lookup)
+    lookup.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -25,53 +27,59 @@ attributes:
   diff_mode: {description: Shows which keys differ., support: full}
 options:
   name:
-    description: The Secret's name.
+    description: The name of the Secret.
     type: str
     required: true
   namespace:
-    description: Its namespace. By default the context's.
+    description: The namespace of the Secret. Defaults to the namespace of the kubeconfig context.
     type: str
   values:
-    description: The keys to set, each with its text. Put a number in quotes.
+    description: The keys to set, each with its value as plain text. A value must be a string, so put numbers in quotes.
     type: dict
     default: {}
   generate:
     description:
-      - The keys to generate. Each has a dict, which may be empty, with C(length) and C(characters).
-      - By default a value has 32 characters, which are ASCII letters and digits.
-      - A key that exists keeps its value, also if its settings have changed. An empty one fails the task.
+      - The keys to give random values. Each key maps to a dict, which may be empty, with the value's C(length) and the
+        C(characters) to choose from.
+      - By default, a value consists of 32 ASCII letters and digits.
+      - A key that already exists keeps its value, even if you change its settings. If the existing value is empty, the
+        task fails.
     type: dict
     default: {}
   rotate:
-    description: The keys of O(generate) to generate again.
+    description:
+      - The keys of O(generate) to give new random values, even if they already exist. O(rotation_id) controls how often
+        this happens.
     type: list
     elements: str
     default: []
   rotation_id:
     description:
-      - A key in O(rotate) is generated again only once for each ID. With a text such as
-        V(2027-spring), O(rotate) can stay in the playbook.
-      - By default the task has a new ID in each run, which all its hosts and retries share.
+      - An ID for the rotation. Each key in O(rotate) gets a new value only once for each ID. With a fixed ID such as
+        V(2027-spring), you can leave O(rotate) in the playbook.
+      - By default, the task gets a new ID in each playbook run, so every run rotates the keys. All hosts and retries of
+        the task share that ID.
     type: str
   type:
-    description: The Secret's type, such as V(kubernetes.io/basic-auth). A new one is V(Opaque) by default.
+    description:
+      - The type of the Secret, such as V(kubernetes.io/basic-auth). A new Secret has the type V(Opaque) by default.
     type: str
   labels:
-    description: Labels to set.
+    description: The labels to set on the Secret.
     type: dict
     default: {}
   annotations:
-    description: Annotations to set.
+    description: The annotations to set on the Secret.
     type: dict
     default: {}
   wait:
-    description: With O(restart_consumers), wait until the restarted workloads are ready.
+    description: Wait until the workloads that O(restart_consumers) restarted are ready.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Give the database a password, once
+- name: Generate a database password, unless it already exists
   windlass.cluster.k8s_secret:
     name: db
     namespace: shop
@@ -79,7 +87,7 @@ EXAMPLES = r"""
     generate:
       password: {length: 32}
 
-- name: Replace that password, and restart what uses it
+- name: Rotate the password, and restart the workloads that use the Secret
   windlass.cluster.k8s_secret:
     name: db
     namespace: shop
@@ -90,15 +98,27 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-generated: {description: The keys that this task generated or rotated., returned: always, type: list, elements: str}
-updated: {description: The keys of O(values) that it added or changed., returned: always, type: list, elements: str}
+generated:
+  description: The names of the keys that this task generated or rotated.
+  returned: always
+  type: list
+  elements: str
+updated:
+  description: The names of the keys in O(values) that this task added or changed.
+  returned: always
+  type: list
+  elements: str
 restarted:
-  description: The workloads that were restarted, or would be, in the form C(Deployment shop/web).
+  description:
+    - The workloads that O(restart_consumers) restarted, or would restart in check mode, each in the form
+      C(Deployment shop/web).
   returned: with O(restart_consumers)
   type: list
   elements: str
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description:
+    - The problems that kept pods from becoming ready, with logs and events, in the format of
+      M(windlass.cluster.wait_ready).
   returned: when the wait fails
   type: list
   elements: dict
@@ -143,21 +163,21 @@ _GENERATE_OPTIONS: options.Options = {
     "length": {"type": "int", "default": 32},
     "characters": {"type": "str", "default": string.ascii_letters + string.digits},
 }
-_LONGEST = 65536
+_MAX_LENGTH = 65536
 
 
 def run(task: Task) -> Result:
     """Write the Secret through the pipeline, and report the names of the keys that changed."""
     params = {**task.params, **{name: task.params[name] or {} for name in ("values", "generate", "rotate")}}
-    _check(params)
-    new_values = {key: _generated(key, settings) for key, settings in params["generate"].items()}
+    _check_options(params)
+    new_values = {key: _random_value(key, settings) for key, settings in params["generate"].items()}
     session, report = open_session(task), Report(params, task.diff_mode)
     report_to_plan(task, session, report)
     ref = session.client.ref(SECRETS, params["namespace"], params["name"])
-    # A user's name is often the namespace's too.
+    # A user name in the Secret often equals the namespace, which must not be masked in messages.
     keep_readable([f"{ref.namespace}/"])
     try:
-        Pipeline(ApplyContext(session, _choices(params), report)).apply([_manifest(ref, params, new_values)])
+        Pipeline(ApplyContext(session, _apply_options(params), report)).apply([_manifest(ref, params, new_values)])
     except ApiError as error:
         if IMMUTABLE.search(error.explanation):
             error.msg += " Save its values first: they cannot be generated again."
@@ -178,7 +198,7 @@ def run(task: Task) -> Result:
     return {}
 
 
-def _check(params: dict[str, Any]) -> None:
+def _check_options(params: dict[str, Any]) -> None:
     values, generate = params["values"], params["generate"]
     if both := sorted(values.keys() & generate.keys()):
         raise InvalidArguments(f"{some(both)} is in both values and generate. Keep it in one of them.")
@@ -186,18 +206,18 @@ def _check(params: dict[str, Any]) -> None:
         raise InvalidArguments(f"rotate has {some([repr(key) for key in unknown])}, which is not a key of generate.")
     if params["rotate"] and not params["rotation_id"]:
         raise InvalidArguments("rotation_id is empty. Give it a value, or leave it out to rotate in each run.")
-    # YAML reads 0123 as 83 and 1.10 as 1.1, so such a value may no longer be what was typed.
+    # YAML reads 0123 as 83 and 1.10 as 1.1, so such a value may differ from what was typed.
     if not_text := [key for key, value in values.items() if not isinstance(value, str)]:
         raise InvalidArguments(f"values: {some(not_text)} must be text. Put it in quotes, or use the filter string.")
 
 
-def _generated(key: str, given: Any) -> str:
+def _random_value(key: str, given: Any) -> str:
     if not (given is None or isinstance(given, dict)):
         raise InvalidArguments(f"generate: {key} must be a dict, such as {{length: 32}}.")
     settings = options.validated(f"generate: {key}", _GENERATE_OPTIONS, given or {})
     length, characters = settings["length"] or 0, sorted(set(settings["characters"] or ""))
-    if not (0 < length <= _LONGEST and len(characters) > 1):
-        raise InvalidArguments(f"generate: {key} needs a length from 1 to {_LONGEST:,}, and two characters or more.")
+    if not (0 < length <= _MAX_LENGTH and len(characters) > 1):
+        raise InvalidArguments(f"generate: {key} needs a length from 1 to {_MAX_LENGTH:,}, and two characters or more.")
     return "".join(secrets.choice(characters) for _position in range(length))
 
 
@@ -214,7 +234,7 @@ def _manifest(ref: Ref, params: dict[str, Any], new_values: dict[str, str]) -> M
     return Manifest("values", secret, inline=True)
 
 
-def _choices(params: dict[str, Any]) -> ApplyOptions:
+def _apply_options(params: dict[str, Any]) -> ApplyOptions:
     strategy = GenerateOnce(
         generated=frozenset(params["generate"]),
         rotate=frozenset(params["rotate"]),

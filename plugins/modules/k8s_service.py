@@ -9,7 +9,10 @@ short_description: Manage a Service
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - M(windlass.cluster.k8s_resource) for one Service, with options for its main fields. They win over a definition.
+  - Creates, updates or deletes one Service, as M(windlass.cluster.k8s_resource) does, with options for the Service's
+    main fields.
+  - O(name), O(namespace), O(type), O(ports) and O(selector) take precedence over the manifest in O(resource_definition)
+    or O(src).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -19,12 +22,19 @@ attributes:
   check_mode: {description: Predicts the change and writes nothing., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
-  name: {description: The Service's name., type: str, required: true}
-  namespace: {description: Its namespace. By default the definition's or the context's., type: str}
-  state: {description: Whether it should exist., type: str, choices: [present, absent], default: present}
-  type: {description: Its type., type: str, choices: [NodePort, ClusterIP, LoadBalancer, ExternalName]}
-  ports: {description: Its ports as in a manifest., type: list, elements: dict}
-  selector: {description: The labels of its pods., type: dict}
+  name: {description: The name of the Service., type: str, required: true}
+  namespace:
+    description:
+      - The namespace of the Service. Defaults to the namespace in the manifest, or else to that of the kubeconfig
+        context.
+    type: str
+  state: {description: Whether the Service should exist., type: str, choices: [present, absent], default: present}
+  type: {description: The type of the Service., type: str, choices: [NodePort, ClusterIP, LoadBalancer, ExternalName]}
+  ports:
+    description: The ports of the Service, written as in C(spec.ports) of a manifest.
+    type: list
+    elements: dict
+  selector: {description: The labels that select the pods to which the Service sends traffic., type: dict}
 """
 
 EXAMPLES = r"""
@@ -38,8 +48,15 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-result: {description: The Service. A deleted one is shown as it last was., returned: always, type: dict}
-method: {description: "One of V(create), V(update), V(replace), V(apply) and V(delete).", returned: success, type: str}
+result:
+  description: The Service as it is after the task. A deleted Service is shown as it was before the deletion.
+  returned: always
+  type: dict
+method:
+  description:
+    - The operation that was used on the Service, which is V(create), V(update), V(replace), V(apply) or V(delete).
+  returned: success
+  type: str
 """
 
 from dataclasses import replace
@@ -87,7 +104,7 @@ def run(task: Task) -> Result:
 
 
 def _manifest(params: dict[str, Any]) -> Manifest:
-    """Return the Service's manifest, with the task's name, type, ports and selector laid over it."""
+    """Return the Service's manifest, overridden by the task's name, namespace, type, ports and selector."""
     given = manifests_of({**params, "kind": "Service", "api_version": "v1"})
     if [manifest.obj["kind"] for manifest in given] != ["Service"] or not isinstance(
         given[0].obj.get("spec") or {}, dict

@@ -9,44 +9,53 @@ short_description: Add or remove a node's taints
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A taint is known by its key and effect. Those that are not given stay, also if they are added at the same moment.
-  - A node holds one value for each key and effect, so two different ones are refused.
+  - Adds taints to a node, or removes them. A taint is identified by its key and effect.
+  - Unless you set O(replace), the node's other taints are kept, even if someone adds them while the task runs.
+  - A node can have only one value for each key and effect, so the task fails if O(taints) gives two different values.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.connection.ignored_namespace
 attributes:
   check_mode: {description: Predicts the change and writes nothing., support: full}
-  diff_mode: {description: Shows the taints., support: full}
+  diff_mode: {description: Shows the node's taints before and after., support: full}
 options:
-  name: {description: The node., type: str, required: true}
-  state: {description: Whether the node should have them., type: str, choices: [present, absent], default: present}
+  name: {description: The name of the node., type: str, required: true}
+  state:
+    description: Whether the node should have the taints in O(taints).
+    type: str
+    choices: [present, absent]
+    default: present
   taints:
-    description: The taints.
+    description: The taints to add or remove.
     type: list
     elements: dict
     required: true
     suboptions:
-      key: {description: The key., type: str, required: true}
-      value: {description: The value. It does not count for O(state=absent)., type: str}
+      key: {description: The key of the taint., type: str, required: true}
+      value: {description: The value of the taint. It is ignored with O(state=absent)., type: str}
       effect:
-        description: The effect. For O(state=absent), leave it out to remove every taint with the key.
+        description:
+          - The effect of the taint. It is required with O(state=present). With O(state=absent), leave it out to remove
+            every taint that has the key.
         type: str
         choices: [NoSchedule, NoExecute, PreferNoSchedule]
   replace:
-    description: Remove all other taints, except those under C(node.kubernetes.io) that Kubernetes sets itself.
+    description:
+      - With O(state=present), remove all taints that are not in O(taints). The taints that Kubernetes sets itself,
+        under C(node.kubernetes.io) and C(node.cloudprovider.kubernetes.io), are kept.
     type: bool
     default: false
 """
 
 EXAMPLES = r"""
-- name: Keep a node for the pods that tolerate it
+- name: Reserve a node for the pods that tolerate a taint
   windlass.cluster.k8s_taint:
     name: worker-1
     taints:
       - {key: dedicated, value: gpu, effect: NoSchedule}
 
-- name: Open it to all again
+- name: Remove the taint from the node
   windlass.cluster.k8s_taint:
     name: worker-1
     state: absent
@@ -55,7 +64,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-result: {description: The Node after the task., returned: always, type: dict}
+result: {description: The Node as it is after the task., returned: always, type: dict}
 """
 
 from typing import Any
@@ -92,6 +101,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Add or remove the node's taints, and note in the plan if a NoExecute taint may evict pods."""
     params, ref = task.params, Ref(NODE, None, task.params["name"])
     taints = [{field: text for field, text in taint.items() if text} for taint in params["taints"]]
     for field in ("key", "effect") if params["state"] == "present" else ("key",):

@@ -9,19 +9,25 @@ short_description: Add, change and remove the entries of a kubeconfig file
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Edits clusters, users and contexts by name, and keeps all the others. It reaches no cluster.
-  - The file is replaced by a rename, and only if something differs. That drops its comments, as kubectl does. It
-    keeps its mode, and a new one gets 0600.
+  - Edits the clusters, users and contexts of a kubeconfig file by name, and keeps all other entries. The module does
+    not connect to a cluster.
+  - The file is written only if its content changes, and is replaced atomically by a rename. Writing drops the file's
+    comments, as kubectl does.
+  - An existing file keeps its mode, and a new file gets the mode 0600.
 attributes:
   check_mode: {description: Predicts the change., support: full}
   diff_mode: {description: Shows the fields that differ., support: full}
 options:
   path:
-    description: The file, on the host that runs the task. It need not exist, unless O(dest) would then lose entries.
+    description:
+      - The path of the kubeconfig file to edit, on the host that runs the task.
+      - The file need not exist. However, if it is missing and O(dest) would lose entries as a result, the task fails.
     type: path
     required: true
   dest:
-    description: Write the outcome to this file instead. In another folder, relative paths in it are made absolute.
+    description:
+      - Write the edited kubeconfig to this file instead of O(path), replacing what this file contains.
+      - If this file is in another folder than O(path), relative paths in the kubeconfig are made absolute.
     type: path
   clusters:
     description: The clusters to add, change or remove.
@@ -29,10 +35,15 @@ options:
     elements: dict
     default: []
     suboptions:
-      name: {description: The entry's name., type: str, required: true}
-      cluster: {description: "Its fields as in a kubeconfig, such as C(server).", type: dict}
+      name: {description: The name of the cluster entry., type: str, required: true}
+      cluster:
+        description: The fields of the cluster as in a kubeconfig, such as C(server).
+        type: dict
       behavior: &behavior
-        description: What becomes of an entry of this name. V(merge) keeps the fields that are not given.
+        description:
+          - What to do with an existing entry of this name. V(merge) sets the given fields and keeps the others,
+            V(replace) replaces the whole entry, V(keep) leaves it unchanged, and V(remove) deletes it.
+          - If there is no such entry, every choice except V(remove) adds it.
         type: str
         choices: [merge, replace, keep, remove]
         default: merge
@@ -42,8 +53,10 @@ options:
     elements: dict
     default: []
     suboptions:
-      name: {description: The entry's name., type: str, required: true}
-      user: {description: "Its fields as in a kubeconfig, such as C(token) or C(exec).", type: dict}
+      name: {description: The name of the user entry., type: str, required: true}
+      user:
+        description: The fields of the user as in a kubeconfig, such as C(token) or C(exec).
+        type: dict
       behavior: *behavior
   contexts:
     description: The contexts to add, change or remove.
@@ -51,14 +64,16 @@ options:
     elements: dict
     default: []
     suboptions:
-      name: {description: The entry's name., type: str, required: true}
-      context: {description: "Its fields as in a kubeconfig, such as C(cluster), C(user) and C(namespace).", type: dict}
+      name: {description: The name of the context entry., type: str, required: true}
+      context:
+        description: The fields of the context as in a kubeconfig, such as C(cluster), C(user) and C(namespace).
+        type: dict
       behavior: *behavior
   current_context:
-    description: The context to make the current one.
+    description: The name of the context to set as the kubeconfig's C(current-context).
     type: str
   preferences:
-    description: Preferences to set.
+    description: The keys to set in the kubeconfig's C(preferences) section.
     type: dict
     default: {}
   show_secrets:
@@ -68,7 +83,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Add a cluster, and make it the current one
+- name: Add a cluster, a user and a context, and switch to that context
   windlass.cluster.kubeconfig:
     path: "{{ playbook_dir }}/team.kubeconfig"
     clusters:
@@ -84,8 +99,14 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-kubeconfig: {description: The whole kubeconfig after the task., returned: success, type: dict}
-dest: {description: The file that holds it., returned: success, type: str}
+kubeconfig:
+  description: The whole kubeconfig as it is after the task. Credentials are hidden unless O(show_secrets=true).
+  returned: success
+  type: dict
+dest:
+  description: The path of the resulting kubeconfig file, which is O(dest) or else O(path).
+  returned: success
+  type: str
 """
 
 import json
@@ -126,7 +147,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
-    """Edit the file, and return it without its credentials."""
+    """Edit the kubeconfig file and return its content, with credentials hidden unless `show_secrets` is set."""
     params, destination = task.params, task.params["dest"] or task.params["path"]
     if not params["path"] or params["dest"] == "":
         raise InvalidArguments("path and dest cannot be empty.")
@@ -150,7 +171,7 @@ def run(task: Task) -> Result:
 
 
 def _as_json(config: Kubeconfig) -> Kubeconfig:
-    """YAML makes dates of some text."""
+    """Return the kubeconfig with JSON types only, because the YAML parser turns some strings into dates."""
     return dict(json.loads(json.dumps(config, default=str)))
 
 

@@ -5,20 +5,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: migrate_playbooks
-short_description: Change playbooks and roles from kubernetes.core to this collection
+short_description: Migrate playbooks and roles from kubernetes.core to this collection
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - Changes the full and the short names of modules, lookups, the filter, the connection plugin and the action groups,
-    and the entries of C(collections). Comments and layout stay. It reaches no cluster.
-  - It reads YAML and INI files, templates, and files without a suffix. It leaves out hidden folders, links, installed
-    collections, virtualenvs and vaulted files.
+  - Edits files in place so that they use this collection instead of kubernetes.core. It replaces the fully qualified
+    and short names of modules, lookups, the filter, the connection plugin and the action groups, and the entries of the
+    C(collections) keyword.
+  - Comments and layout are preserved. The module does not connect to a cluster.
+  - It reads YAML and INI files, templates, and files without a suffix. It skips hidden folders, symbolic links,
+    installed collections, virtualenvs and files that are encrypted with Ansible Vault.
 attributes:
   check_mode: {description: Lists the files that would change., support: full}
   diff_mode: {description: Shows the changed lines., support: full}
 options:
   path:
-    description: A file, or a folder to go through at any depth, on the host that runs the task.
+    description:
+      - The file to migrate, or a folder whose files to migrate at any depth. The path is on the host that runs the
+        task.
     type: path
     required: true
 """
@@ -31,9 +35,15 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-files: {description: The files that were changed., returned: always, type: list, elements: str}
+files:
+  description: The paths of the files that were changed, or would be in check mode.
+  returned: always
+  type: list
+  elements: str
 remaining:
-  description: The places that a person has to look at, each with its file and its line or the cause.
+  description:
+    - The places that you need to check or migrate yourself. Each item names a file, and either a line number or the
+      reason why the file was not fully migrated.
   returned: always
   type: list
   elements: str
@@ -84,7 +94,7 @@ def run(task: Task) -> Result:
 
 
 def _files(top: Path, remaining: list[str]) -> Iterator[Path]:
-    """Yield the project's own files, and add its links to `remaining`."""
+    """Yield the project's own files, and add each symbolic link that leads out of `top` to `remaining`."""
     if top.is_file():
         yield top
     for folder, folders, names in os.walk(top):
@@ -104,9 +114,9 @@ def _folders(path: Path, top: Path) -> tuple[str, ...]:
 
 
 def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -> tuple[str, str]:
-    """Return the file's text before and after, and add what it still needs to `remaining`.
+    """Return the file's text before and after migration, and add what is left to do by hand to `remaining`.
 
-    Without `folders`, which say whether the file may hold tasks, its short names stay.
+    `folders` shows whether the file may hold tasks. If it is empty, short module names are not changed.
     """
     content = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
     if content.startswith(VAULT_HEADER):
@@ -130,7 +140,7 @@ def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -
 
 
 def _diff(path: Path, old: str, new: str) -> Result:
-    """Only the changed lines, since their neighbours may hold secrets."""
+    """Return a diff of the changed lines without context, because neighbouring lines may hold secrets."""
     pairs = enumerate(zip(old.splitlines(), new.splitlines()), 1)
     lines = [f"@@ line {number} @@\n-{before}\n+{after}\n" for number, (before, after) in pairs if before != after]
     return {"prepared": printable(f"--- {path}\n{''.join(lines)}")}

@@ -9,10 +9,11 @@ short_description: Restart, undo, pause or resume a rollout
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - What C(kubectl rollout) does to a Deployment, StatefulSet or DaemonSet, and then waits as
-    M(windlass.cluster.rollout_status) does.
-  - A StatefulSet never replaces a pod that is not ready. So after a rollback, such pods of other revisions are
-    deleted, except below a partition or with C(OnDelete).
+  - Restarts, rolls back, pauses or resumes a Deployment, StatefulSet or DaemonSet, as C(kubectl rollout) does. The task
+    then waits for the rollout, as M(windlass.cluster.rollout_status) does.
+  - A StatefulSet never replaces a pod that is not ready. After rolling back a StatefulSet, the module therefore deletes
+    the pods that are not ready and belong to another revision. It does not delete pods whose ordinal is below the
+    partition, or any pod if the update strategy is C(OnDelete).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -30,19 +31,22 @@ options:
     required: true
   state:
     description:
-      - V(restarted) replaces the pods, every time.
-      - V(rolled_back) returns to O(to_revision), or every time to the revision before the current one.
-      - V(paused) and V(resumed) are for a Deployment only. While paused it can be neither restarted nor rolled back.
+      - What to do to the workload.
+      - V(restarted) replaces the pods on every run.
+      - V(rolled_back) rolls back to O(to_revision). Without that option, every run rolls back to the revision before
+        the current one.
+      - V(paused) and V(resumed) apply only to a Deployment. A paused Deployment cannot be restarted or rolled back.
     type: str
     choices: [restarted, rolled_back, paused, resumed]
     required: true
   to_revision:
     description:
-      - The revision to return to, as C(kubectl rollout history) numbers them.
-      - Returning gives it a new number. Only a Deployment still knows it by the old one, so that a second run is ok.
+      - The revision to roll back to with O(state=rolled_back), as numbered by C(kubectl rollout history).
+      - A rollback gives the revision a new number. A Deployment remembers the old number, so a second run succeeds
+        without a change. A StatefulSet or DaemonSet does not remember it.
     type: int
   wait:
-    description: Wait for the rollout to end. V(paused) never waits.
+    description: Wait until the rollout is complete. With O(state=paused), the task never waits.
     type: bool
     default: true
 """
@@ -54,7 +58,7 @@ EXAMPLES = r"""
     name: web
     state: restarted
 
-- name: Return to its first revision
+- name: Roll the Deployment back to its first revision
   windlass.cluster.rollout:
     namespace: shop
     name: web
@@ -64,12 +68,14 @@ EXAMPLES = r"""
 
 RETURN = r"""
 revision:
-  description: The current revision's number. The other keys of M(windlass.cluster.rollout_status) come with it.
+  description:
+    - The number of the workload's current revision. The result also has the other return values of
+      M(windlass.cluster.rollout_status).
   returned: if the workload exists
   type: int
-complete: {description: Whether the rollout is over., returned: if the workload exists, type: bool}
+complete: {description: Whether the rollout is complete., returned: if the workload exists, type: bool}
 deleted_pods:
-  description: The pods that were deleted to let a StatefulSet go on.
+  description: The names of the pods that were deleted so that the StatefulSet's rollback could proceed.
   returned: for a StatefulSet that is rolled back
   type: list
   elements: str
@@ -100,6 +106,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Restart, roll back, pause or resume the workload, wait if asked to, and return the rollout's status."""
     params, state = task.params, task.params["state"]
     if params["to_revision"] is not None and state != "rolled_back":
         raise InvalidArguments("to_revision goes with state: rolled_back.")

@@ -9,11 +9,11 @@ short_description: Follow the rollout of a Deployment, StatefulSet or DaemonSet
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Waits until every pod is of the current revision and available, honouring a StatefulSet's partition and the
-    C(OnDelete) strategy. Never changes anything.
-  - Fails early, with the cause, the logs and the events, when the current revision's pods cannot become ready.
-    Older revisions' pods are not judged.
-  - A workload that does not exist gets 5 seconds to appear, and then fails with the reason V(NotFound).
+  - Waits until every pod of a workload is at the current revision and available, taking a StatefulSet's partition and
+    the C(OnDelete) update strategy into account. The module never changes anything.
+  - If the pods of the current revision cannot become ready, the task fails early and reports the cause, the logs and
+    the events. Problems in the pods of older revisions do not count.
+  - If the workload does not exist and does not appear within 5 seconds, the task fails with the reason V(NotFound).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -23,7 +23,7 @@ extends_documentation_fragment:
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode:
-    description: Looks once. If a real run would have to wait, the task is skipped and says for what.
+    description: Checks once. If a real run would have to wait, the task is skipped and reports what it would wait for.
     support: full
   diff_mode: {description: Changes nothing., support: N/A, details: There is nothing to show.}
 options:
@@ -32,18 +32,18 @@ options:
   name:
     required: true
   wait:
-    description: V(false) only reports how far the rollout is.
+    description: Wait until the rollout is complete. With V(false), the task only reports the rollout's progress.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Follow a rollout to its end
+- name: Wait until a Deployment's rollout is complete
   windlass.cluster.rollout_status:
     namespace: shop
     name: web
 
-- name: See how far it is
+- name: Read the rollout's progress without waiting
   windlass.cluster.rollout_status:
     namespace: shop
     name: web
@@ -52,19 +52,32 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-desired: {description: The pods wanted., returned: if the workload exists, type: int}
-updated: {description: The pods of the current revision., returned: if the workload exists, type: int}
-ready: {description: The ready pods of any revision., returned: if the workload exists, type: int}
-available: {description: Those ready for C(minReadySeconds)., returned: if the workload exists, type: int}
-unavailable: {description: How many more must become available., returned: if the workload exists, type: int}
-revision:
-  description: The current revision's number. Null if it has none yet or its revisions may not be read.
+desired: {description: The number of pods that the workload should have., returned: if the workload exists, type: int}
+updated: {description: The number of pods at the current revision., returned: if the workload exists, type: int}
+ready:
+  description: The number of ready pods, at any revision.
   returned: if the workload exists
   type: int
-complete: {description: Whether the rollout is over., returned: if the workload exists, type: bool}
-duration: {description: The seconds spent waiting., returned: with O(wait), type: int}
+available:
+  description: The number of pods that have been ready for at least C(minReadySeconds).
+  returned: if the workload exists
+  type: int
+unavailable:
+  description: The number of pods that still have to become available.
+  returned: if the workload exists
+  type: int
+revision:
+  description:
+    - The number of the workload's current revision. It is null if the workload has no revision yet, or if RBAC forbids
+      reading its revisions.
+  returned: if the workload exists
+  type: int
+complete: {description: Whether the rollout is complete., returned: if the workload exists, type: bool}
+duration: {description: How many seconds the task waited., returned: with O(wait), type: int}
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description:
+    - The problems that kept pods from becoming ready, with logs and events, in the format of
+      M(windlass.cluster.wait_ready).
   returned: when the wait fails
   type: list
   elements: dict
@@ -82,6 +95,7 @@ SECONDS_TO_APPEAR = 5
 
 
 def run(task: Task) -> Result:
+    """Wait for the workload's rollout if asked to, and return its status."""
     params = task.params
     session = open_session(task)
     resource = rolling_resource(session.discovery, params["kind"], params["api_version"])
