@@ -19,9 +19,10 @@ _TOP_FILES = ("Chart.yaml", "requirements.yaml", "values.yaml", "values.schema.j
 
 @dataclass(frozen=True, repr=False)
 class Chart:
-    """`files` has what is in charts/, crds/ and templates/, and the files that describe the chart, by their paths.
+    """A local chart, with the content of its files.
 
-    The path of a file in a packaged subchart goes through the archive's name.
+    `files` maps each path in charts/, crds/ and templates/, and each file that describes the chart, to its content. The
+    path of a file in a packaged subchart includes the archive's name.
     """
 
     path: Path
@@ -29,6 +30,7 @@ class Chart:
 
     @classmethod
     def read(cls, path: Path) -> Chart:
+        """Read a chart from a folder or an archive, and unpack its packaged subcharts in memory."""
         files = {}
         try:
             unread = list(_in_chart_folder(path) if path.is_dir() else _in_archive(path.read_bytes()))
@@ -43,14 +45,14 @@ class Chart:
         return cls(path, files)
 
     def matching(self, pattern: str) -> dict[str, bytes]:
-        """The files whose path matches, in the chart or in a subchart."""
+        """Return the files whose path matches the regular expression, in the chart or in a subchart."""
         regex = re.compile(rf"(charts/[^/]+/)*({pattern})")
         return {name: content for name, content in self.files.items() if regex.fullmatch(name)}
 
     def copy(self, pattern: str, folder: Path) -> Path:
         """Write a chart that has only the matching files, and return its path.
 
-        What was in an archive is put into one again, since .helmignore does not apply there.
+        Files that came from an archive go into an archive again, since .helmignore does not apply there.
         """
         top = "chart" if self.path.is_dir() else "chart.tgz"
         files: dict[str, bytes] = {}
@@ -69,13 +71,19 @@ class Chart:
 
     @property
     def public_text(self) -> str:
-        """What anyone who has the chart can read, and which holds no user's values: templates, schemas and paths."""
+        """The text that needs no masking: the templates, Chart.yaml and schemas, with their paths.
+
+        Anyone who has the chart can read it, and it holds no user's values.
+        """
         files = self.matching(r"templates/.+|Chart\.yaml|values\.schema\.json")
         return "\n".join([*files, *(content.decode(errors="replace") for content in files.values())])
 
     @property
     def subcharts_hash(self) -> str:
-        """A stored format. It leaves out the files' times, and the lock files, which have a time in them."""
+        """A hash of the subcharts' files. It is stored with each revision, so its format must not change.
+
+        It leaves out the files' times, and the lock files, which contain a time.
+        """
         listing = "".join(
             f"{hashlib.sha256(content).hexdigest()} {name.removeprefix('charts/')}\n"
             for name, content in sorted(self.files.items())

@@ -1,4 +1,4 @@
-"""From a chart's reference to a local folder or archive, so that what is compared is what gets installed."""
+"""Resolve a chart reference to a local folder or archive, so that the compared chart is the one that is installed."""
 
 from __future__ import annotations
 
@@ -28,27 +28,31 @@ _NOT_FOUND = re.compile(
 
 
 class UnknownRepository(Failure):
-    """Helm has no repository of that name on this host."""
+    """The failure for a repository name that Helm does not know on this host."""
 
 
 @dataclass(frozen=True, repr=False)
 class RemoteChart:
-    """`options` are flags of `helm pull`. A login goes into a private file, never onto the command line."""
+    """A chart in a repository, in an OCI registry or at a URL.
+
+    `options` are flags of `helm pull`. A login goes into a private file, never onto the command line.
+    """
 
     reference: str
     version: str | None = None
     repository_url: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     login: tuple[str, str] | None = None
-    # How the module's user gets a new index of the repository.
+    # Tells the module's user how to refresh the repository's index.
     refresh_advice: str = "run helm repo update"
 
     def pull(self, helm: Helm, folder: Path) -> HelmOutput:
+        """Create `folder` and run `helm pull` into it. Fail with ChartNotFound if the chart or version is missing."""
         folder.mkdir()
         try:
             return self._pull(helm, folder)
         finally:
-            # At once, so that not even SIGKILL during a long upgrade leaves a login on the disk.
+            # Remove the logins at once, so that not even SIGKILL during a long upgrade leaves one on the disk.
             for name in (_OWN_REPOSITORIES, _OWN_REGISTRIES):
                 (helm.folder / name).unlink(missing_ok=True)
 
@@ -62,13 +66,13 @@ class RemoteChart:
             if not _NOT_FOUND.search(output.stderr):
                 raise helm.failure(action, output)
             failure = helm.failure(action, output, "ChartNotFound")
-            if existing := self._what_exists(helm, reference, variables):
+            if existing := self._describe_available(helm, reference, variables):
                 failure.msg = f"Cannot {action}: {existing}."
             raise failure
 
     @contextlib.contextmanager
     def _located(self, helm: Helm) -> Iterator[tuple[str, dict[str, str]]]:
-        """What to ask Helm for, and the variables that give it a configuration of this task's own."""
+        """Yield the reference to pull, and any environment variables that point Helm to a private configuration."""
         base, name = self.repository_url, self.reference
         if "://" in name or (base or "").startswith("oci://"):
             base, name = None, name if "://" in name else f"{str(base).rstrip('/')}/{name}"
@@ -104,7 +108,7 @@ class RemoteChart:
         path.write_text(json.dumps({"repositories": [entry]}, ensure_ascii=False))
         return {REPOSITORY_CONFIG: str(path), "HELM_REPOSITORY_CACHE": str(helm.folder)}
 
-    def _what_exists(self, helm: Helm, reference: str, variables: dict[str, str]) -> str | None:
+    def _describe_available(self, helm: Helm, reference: str, variables: dict[str, str]) -> str | None:
         if reference.startswith("oci://"):
             options = flags(
                 {name: self.options.get(name) for name in ("plain-http", "insecure-skip-tls-verify", "ca-file")}
@@ -133,6 +137,10 @@ class RemoteChart:
 
 
 def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Path:
+    """Return the local path of the chart that `chart_ref` names.
+
+    A remote chart is pulled first. With `dependency_update`, a chart folder is copied and the copy is updated.
+    """
     reference, url = params["chart_ref"], params["chart_repo_url"]
     if not reference:
         raise InvalidArguments("chart_ref is empty.")
@@ -157,7 +165,10 @@ def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Pa
 
 
 def _with_dependencies(helm: Helm, chart: Path, options: dict[str, Any]) -> Path:
-    """A copy, so that check mode writes nothing and forks do not share a folder."""
+    """Return a copy of the chart with its dependencies updated.
+
+    The copy keeps check mode from writing to the chart, and Ansible's forks from sharing a folder.
+    """
     copy = helm.folder / "chart"
     try:
         shutil.copytree(chart, copy, ignore=shutil.ignore_patterns(".git"), copy_function=shutil.copyfile)

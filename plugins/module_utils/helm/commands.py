@@ -1,4 +1,4 @@
-"""From the options of the module `helm` to Helm's command lines."""
+"""Build Helm's command lines from the options of the module `helm`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _NEEDED_VERSIONS = {
 
 
 class ReleaseCommands:
-    """The arguments of each command for one release. `timeout` is in seconds."""
+    """A builder of the arguments of each Helm command for one release. `timeout` is in seconds."""
 
     def __init__(self, helm: Helm, params: dict[str, Any]) -> None:
         self._helm, self._params = helm, params
@@ -33,18 +33,25 @@ class ReleaseCommands:
         self.waits = params["wait"] or params["atomic"]
 
     def reuses(self, values: Values) -> bool:
-        """Whether an upgrade starts from the last revision's values. Without any new ones, Helm does so unasked."""
+        """Return whether an upgrade starts from the last revision's values.
+
+        Without `reset_values`, Helm also does so when it is given no values.
+        """
         params = self._params
         is_asked = params["reuse_values"] or params["reset_then_reuse_values"]
         return not params["reset_values"] and bool(is_asked or not values.tree)
 
     def check_version(self) -> None:
+        """Fail if Helm is too old for this module, or for an option that the task sets."""
         self._helm.require((3, 13), "The module helm")
         for option in filter(self._params.get, _NEEDED_VERSIONS):
             self._helm.require(_NEEDED_VERSIONS[option], option)
 
     def deploy(self, chart: Chart, values: Values, number: int, reinstall: bool, **more: Any) -> list[str]:
-        """Install or upgrade, as revision `number`. With `reinstall`, it is an install whatever the history holds."""
+        """Return the arguments that install or upgrade the release as revision `number`.
+
+        With `reinstall`, the command is an install whatever the history holds. `more` are extra flags.
+        """
         params = self._params
         labels = compare.labels_for(chart, bool(params["post_renderer"]))
         options = {
@@ -62,15 +69,18 @@ class ReleaseCommands:
         return [*verb, *flags({**options, **more}), *values.flags, "--", self._name, str(chart.path)]
 
     def template(self, path: str, values: Values, **more: Any) -> list[str]:
+        """Return the arguments of `helm template` for the chart at `path`. `more` are extra flags."""
         options = {"namespace": self._params["release_namespace"], **more}
         return ["template", *flags(options), *values.flags, "--", self._name, path]
 
     def rollback(self, number: int, wait: bool) -> list[str]:
+        """Return the arguments of `helm rollback` to revision `number`."""
         options = {**self._writing_options(wait), **self._conflict_options()}
         options.update(named_as_flags(self._params, "wait_for_jobs", "history_max"))
         return ["rollback", *flags(options), "--", self._name, str(number)]
 
     def uninstall(self, wait: bool, keep_history: bool) -> list[str]:
+        """Return the arguments of `helm uninstall`."""
         return ["uninstall", *flags({**self._writing_options(wait), "keep-history": keep_history}), "--", self._name]
 
     def _writing_options(self, wait: bool) -> dict[str, Any]:
@@ -85,7 +95,7 @@ class ReleaseCommands:
         params = self._params
         if params["force"]:
             return {"force": True} if self._helm.version < (4,) else {"force-replace": True, "server-side": "false"}
-        # That is Helm's default, and `helm install` does not know the word.
+        # "auto" is Helm's default, and `helm install` does not accept it as a value.
         server_side = None if params["server_side"] == "auto" else params["server_side"]
         return {"server-side": server_side, "force-conflicts": params["force_conflicts"]}
 
@@ -94,7 +104,7 @@ class ReleaseCommands:
 
 
 def seconds_in(duration: str) -> float:
-    """A Go duration, or a plain number of seconds."""
+    """Return the seconds in a Go duration such as 1h30m. A plain number counts as seconds."""
     parts = re.findall(r"(\d*\.?\d+)(ms|h|m|s|$)", duration := duration.strip())
     if not parts or "".join(map("".join, parts)) != duration:
         raise InvalidArguments(f"The timeout {duration!r} must be a duration such as 90s, 5m or 1h30m.")

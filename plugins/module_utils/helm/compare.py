@@ -1,4 +1,4 @@
-"""Whether a task's inputs are those of a stored revision, without being misled by what is random in the templates."""
+"""Compare a task's inputs with those of a stored revision, ignoring what is random in the templates."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from .volatile import VolatileParts
 
 SUBCHARTS_LABEL = "windlass.cluster/subcharts"
 POST_RENDERER_LABEL = "windlass.cluster/post-renderer"
-# What lets a rendering change though all that is stored is the same: the cluster, a subchart's file that its hash
-# leaves out, and a number so large that a template prints it differently if it comes from a flag.
+# These patterns find inputs that can change a rendering although everything that is stored is the same: the cluster,
+# a subchart's file that its hash leaves out, and a number so large that a template prints it differently from a flag.
 _UNSTORED_INPUT = re.compile(rb"\blookup\b|Capabilities")
 _NO_TEMPLATE = re.compile(r"(charts/[^/]+/)*crds/.*|.*\.md")
 _FILE_INPUT = re.compile(rb"\.Files\b")
@@ -30,14 +30,14 @@ _LARGE_NUMBER = re.compile(r"[\[ ]-?\d{7,}[],}]")
 
 
 class Variation(NamedTuple):
-    """A further rendering, which `is_install` if it is made as for a new install."""
+    """An extra rendering of the chart, used to find its random parts. `is_install` if it was rendered as an install."""
 
     revision: Revision
     is_install: bool = False
 
 
 def labels_for(chart: Chart, has_post_renderer: bool) -> dict[str, str]:
-    """The inputs that Helm does not store, as labels for a revision."""
+    """Return the labels that record on a revision the inputs which Helm does not store."""
     return {SUBCHARTS_LABEL: chart.subcharts_hash, POST_RENDERER_LABEL: str(has_post_renderer).lower()}
 
 
@@ -49,9 +49,9 @@ def differences(
     has_post_renderer: bool,
     renderings: Iterable[Variation],
 ) -> list[str]:
-    """Return the names of what differs.
+    """Return which of version, chart, values and post_renderer differ between the stored and the proposed revision.
 
-    `given_values` include any reused ones. `renderings` are further ones, made only if the inputs cannot tell.
+    `given_values` include any reused values. `renderings` is consumed only if comparing the inputs is not enough.
     """
     old, new = stored.body["chart"], proposed.body["chart"]
     # With --reuse-values, Helm folds the previous values into the chart's own, and Helm 3 drops a repeated null.
@@ -64,7 +64,7 @@ def differences(
     is_same = {key: stored.label(key) in (None, value) for key, value in labels.items()}
     checks = {
         "version": old["metadata"]["version"] == new["metadata"]["version"],
-        "chart": _content(old) == _content(new)
+        "chart": _comparable_parts(old) == _comparable_parts(new)
         and is_same[SUBCHARTS_LABEL]
         and (same(*defaults) or not is_same_values),
         "values": is_same_values,
@@ -83,36 +83,42 @@ def differences(
         or _LARGE_NUMBER.search(values)
     )
     dates = _todays_dates() if any(map(_FIXED_ZONE.search, sources)) else []
-    return ["chart"] if has_unstored_input and _renders_otherwise(stored, proposed, renderings, dates) else []
+    return ["chart"] if has_unstored_input and _differs_in_stable_parts(stored, proposed, renderings, dates) else []
 
 
 def _todays_dates() -> list[str]:
-    """Today's date in every zone. No rendering can show that one in a fixed zone changes, so it is looked for."""
+    """Return today's date in every time zone, in the common formats.
+
+    No extra rendering can show that a date in a fixed zone changes, so the text is searched for such dates.
+    """
     days = [time.gmtime(time.time() + hours * 3600) for hours in (-12, 0, 14)]
     return [time.strftime(f"%Y{sign}%m{sign}%d", day) for day in days for sign in ("", "-", "/", ".")]
 
 
-def _renders_otherwise(stored: Revision, proposed: Revision, renderings: Iterable[Variation], dates: list[str]) -> bool:
-    """Whether some difference from the stored objects is in every rendering."""
+def _differs_in_stable_parts(
+    stored: Revision, proposed: Revision, renderings: Iterable[Variation], dates: list[str]
+) -> bool:
+    """Return whether the stored objects differ from the proposed ones in a part that all renderings agree on."""
     first, others = _by_name(proposed), iter(renderings)
     rest = VolatileParts(dates=dates).excuse(_by_name(stored), first, first)
     while not same(rest, first):
         if not (other := next(others, None)):
             return True
-        # A kept password, which an install lacks, must not hide a change elsewhere in the same text.
+        # A password that an upgrade keeps and an install lacks must not hide a change elsewhere in the same text.
         parts = VolatileParts(by_words=other.is_install, is_like_other=other.is_install and stored.is_install)
         rest = parts.excuse(rest, first, _by_name(other.revision))
     return False
 
 
 def without_nulls(value: Any) -> Any:
+    """Return a copy of the value without the mapping keys whose value is None, at any depth."""
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _by_name(revision: Revision) -> Object:
-    """The objects and hooks, with the data of Secrets as plain text."""
+    """Return the objects and hooks by kind, namespace and name, with the data of Secrets decoded."""
     found = {}
     for obj in (*revision.objects, *revision.hooks):
         name = f"{obj['kind']} {dig(obj, 'metadata', 'namespace')} {dig(obj, 'metadata', 'name')}"
@@ -127,13 +133,16 @@ def _by_name(revision: Revision) -> Object:
 
 
 def _sources(chart: Chart, revision: Revision) -> list[bytes]:
-    """All that may be run as a template: any file but CRDs and documentation."""
+    """Return the content of each file that may be run as a template: any file but CRDs and documentation."""
     own = {file["name"]: base64.b64decode(file["data"] or "") for file in revision.body["chart"].get("files") or []}
     return [text for name, text in {**own, **chart.files}.items() if not _NO_TEMPLATE.fullmatch(name)]
 
 
-def _content(chart: Object) -> tuple[Any, ...]:
-    """Helm 4 adds the files' times, and a lock file has one of its own."""
+def _comparable_parts(chart: Object) -> tuple[Any, ...]:
+    """Return the parts of a stored chart to compare: its metadata without the version, its schema and its files.
+
+    The files' times, which Helm 4 adds, are left out. So is the lock file, which contains a time.
+    """
     files = {file["name"]: file["data"] or "" for key in ("templates", "files") for file in chart.get(key) or []}
     files.pop("requirements.lock", None)
     return {**chart["metadata"], "version": None}, chart.get("schema"), files

@@ -33,7 +33,7 @@ _APPLY = ServerSideApply(HELM_MANAGER, "Ignore", force_conflicts=True)
 
 @dataclass(frozen=True)
 class DifferingCrd:
-    """A CRD of the chart whose spec the cluster lacks. `live` is None if there is no such CRD at all."""
+    """A CRD of the chart that is missing from the cluster, or has another spec there. `live` is None if missing."""
 
     ref: Ref
     desired: Object
@@ -52,12 +52,15 @@ def crds_of(chart: Chart, values: Values, helm: Helm, commands: ReleaseCommands,
     arguments = commands.template(str(copy), values, **options)
     output = helm.run(f"read the CRDs of {chart.path.name}", arguments, values.stdin)
     found = [obj for obj in objects_in(output.stdout) if obj["kind"] == CRD and dig(obj, "metadata", "name")]
-    # Of two with one name, Helm creates the first.
+    # If two CRDs have the same name, Helm creates the first.
     return list({obj["metadata"]["name"]: obj for obj in reversed(found)}.values())
 
 
-def differing(session: Session, crds: list[Object], must_know: bool) -> list[DifferingCrd]:
-    """Compare each CRD with the cluster's. Without `must_know`, a lack of rights only gives a warning."""
+def find_differing(session: Session, crds: list[Object], must_know: bool) -> list[DifferingCrd]:
+    """Return the CRDs that are missing from the cluster or differ from it, sorted by name.
+
+    Without `must_know`, a lack of permissions only gives a warning.
+    """
     writer, forbidden = Writer(session.client, dry_run=True), []
 
     def compare(crd: Object) -> DifferingCrd | None:
@@ -79,11 +82,12 @@ def differing(session: Session, crds: list[Object], must_know: bool) -> list[Dif
 
 
 def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
+    """Return the API resources that the chart's versions of these CRDs define."""
     return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
 
 
-def sparing(crds: list[Object]) -> Middleware:
-    """Return a middleware that keeps Helm 4's install from overwriting those of these CRDs that exist."""
+def skip_existing_crds(crds: list[Object]) -> Middleware:
+    """Return a middleware that keeps Helm 4's install from overwriting any of these CRDs that already exists."""
     paths = {_ref_to(crd).path for crd in crds}
 
     def read_instead(send: Send, request: ProxiedRequest) -> ProxiedReply:
@@ -100,7 +104,7 @@ def upgrade(session: Session, crds: list[DifferingCrd], report: Report) -> None:
     marks = [{key: dig(crd.live, "metadata", key) or {} for key in ("labels", "annotations")} for crd in crds]
     write_all(session, _APPLY, [dict_merge({"metadata": old}, crd.desired) for old, crd in zip(marks, crds)], report)
     if not session.check_mode:
-        # Until the server has taken up a new schema, it drops the new fields without a word.
+        # Until the server has loaded a new schema, it silently drops the new fields.
         time.sleep(SCHEMA_LAG_SECONDS)
         session.discovery.forget()
 
@@ -120,7 +124,7 @@ def _check_stored_versions(crd: DifferingCrd) -> None:
 
 
 def _after_applying(attempt: Attempt, crd: Object) -> Object | None:
-    """The CRD as an apply would leave it, or None if it is missing or cannot become the chart's."""
+    """Return the CRD as an apply would leave it, or None if it is missing or the server rejects the chart's version."""
     live = attempt.live
     if not live or contains(live["spec"], crd.get("spec")):
         return live

@@ -1,4 +1,4 @@
-"""Find where the cluster differs from a revision's manifest, and set back what was deleted or edited by hand."""
+"""Find where the cluster differs from a revision's manifest, and restore what was deleted or edited by hand."""
 
 from __future__ import annotations
 
@@ -34,27 +34,29 @@ from .strategies import (
     HelmApply,
     HelmWrite,
     as_stored,
-    correcting,
+    correction_strategy,
     special_cases,
     write_all,
 )
 
-# On a revision's record: for each object, the fields that differed when its hooks had run. "" is the whole object.
+# An annotation on a revision's record. For each object, it lists the fields that differed after the hooks had run. ""
+# stands for the whole object.
 HOOK_CHANGES = "windlass.cluster/hook-changes"
-# The field managers of what people edit with. Lens is node-fetch, and a console in a browser is Mozilla.
+# The field managers of tools that people edit with. Lens is node-fetch, and a console in a browser is Mozilla.
 _BY_HAND = re.compile(r"kubectl([-.].*)?|(oc|k9s)(\.exe)?|node-fetch|Mozilla|headlamp.*|dashboard(-api)?")
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 _MOST_SINGLE_TRIALS = 20
 _HOOK = "a hook changed it"
-# The reason for leaving a field that is no drift at all, and so is not reported.
+# The reason given for a difference that is not drift, and so is not reported.
 _EXPECTED = "expected"
 
 
 @dataclass
 class Findings:
-    """`fields` has the live value of each one to set back, and `left` has what stays, as text.
+    """The drift that one check has found.
 
-    `excused` objects are rightly gone.
+    `fields` has the live value of each field to restore, and `missing` the objects to create again. `left` describes
+    the drift that stays uncorrected. `excused` objects are absent for a good reason.
     """
 
     changes: list[Change] = field(default_factory=list)
@@ -65,17 +67,23 @@ class Findings:
 
     @property
     def correctable(self) -> list[Ref]:
+        """The objects that have fields to restore, or that are to be created again."""
         return [*(change.ref for change in self.changes if change.changed), *self.missing]
 
     def leave(self, ref: Ref, what: object, reason: str) -> None:
+        """Record that the field `what`, or the whole object if that is empty, stays as it is for `reason`.
+
+        An expected difference is not recorded.
+        """
         if reason != _EXPECTED:
             self.left.setdefault(ref, []).append(f"{what}: {reason}" if what else reason)
 
 
 class Drift:
-    """The drift of one revision. `fresh` is what the chart renders now, which may have read the live objects.
+    """The drift of one revision, and its correction.
 
-    `new_resources` are the kinds whose CRDs check mode has only pretended to write.
+    `fresh` is a new rendering of the chart, which may have looked up the live objects. `new_resources` are the kinds
+    whose CRDs check mode has only dry-run.
     """
 
     def __init__(
@@ -99,15 +107,18 @@ class Drift:
         self._earlier_fields: dict[tuple[Ref, str], object] = {}
 
     def check_coverage(self) -> None:
-        """Warn of what cannot be compared, and of a rule that protects nothing."""
+        """Warn of kinds that the cluster does not serve, and of `ignore_drift` rules that match nothing."""
         warn, release = self._session.warn, self._storage
         if unknown := {str(obj["kind"]) for obj in self._revision.objects} - {ref.kind for ref in self.objects}:
             warn(f"The cluster does not serve {', '.join(sorted(unknown))} of {release}.")
-        for mistake in filter(None, (rule.mistake(self.objects) for rule in self._rules)):
+        for mistake in filter(None, (rule.unmatched_warning(self.objects) for rule in self._rules)):
             warn(mistake)
 
     def correct(self, report: Report | None, only: list[Ref] | None = None) -> Findings:
-        """Set back what may be set back, and add it to the report. Without a report, only find it."""
+        """Correct the drift that may be corrected, add the changes to the report, and return the findings.
+
+        Without a report, nothing is written. `only` limits the check to those objects.
+        """
         findings, writer = Findings(), Writer(self._session.client, self._session.check_mode or not report)
 
         def correct_one(ref: Ref) -> None:
@@ -125,7 +136,10 @@ class Drift:
         return findings
 
     def note_hook_changes(self, earlier: Findings) -> None:
-        """Record what differs now that Helm has run the hooks, and did not `earlier`. Later, that cannot be told."""
+        """Annotate the revision with what differs after Helm has run the hooks, and did not differ `earlier`.
+
+        A later run could not tell those changes from drift.
+        """
         self._is_noting_hook_changes, self._earlier_fields = True, earlier.fields
         self.correct(None)
         self._is_noting_hook_changes = False
@@ -138,15 +152,18 @@ class Drift:
         if not (live and self._release.is_own(live)):
             return None
         adjustments = [found for found in special_cases(ref, desired, live) if not found.keep]
-        # An apply overwrites these keys without a conflict.
+        # An apply overwrites the keys of stringData without a conflict.
         unowned = {("data", key) for key in desired.get("stringData") or ()}
         for change in field_changes(live, strategy.update(attempt.as_dry_run(), desired, adjustments)):
-            if _others(change) and change.path not in unowned and self._reason_to_leave(ref, change):
+            if _other_owners(change) and change.path not in unowned and self._reason_to_leave(ref, change):
                 return None
         return strategy.update(attempt, desired, adjustments)
 
-    def clear_the_way(self, send: Send, request: ProxiedRequest) -> ProxiedReply:
-        """A middleware that repeats an apply of Helm's which was refused only because of edits by hand."""
+    def retry_apply_over_edits(self, send: Send, request: ProxiedRequest) -> ProxiedReply:
+        """Send a request, and repeat an apply of Helm's that was refused only because of edits by hand.
+
+        This is a middleware. It overwrites those edits before the second try.
+        """
         reply = send(request)
         if reply.status in OBSTRUCTED and request.headers.get("Content-Type") == PATCH_TYPES["apply"]:
             with contextlib.suppress(Failure, ValueError):
@@ -181,28 +198,31 @@ class Drift:
             findings.missing[ref] = self.objects[ref]
 
     def _is_no_longer_rendered(self, ref: Ref) -> bool:
-        """Whether only an install has it. One with a random name is never rendered again, but has a successor."""
+        """Return whether the new rendering lacks the object, as when the chart renders it only for an install.
+
+        An object with a random name is never rendered again either. It does not count if a new one of its kind appears.
+        """
         if self._fresh is None or ref in self._fresh:
             return False
         return not any(other.kind == ref.kind and other not in self.objects for other in self._fresh)
 
     def _correct_fields(self, attempt: Attempt, findings: Findings) -> Object:
-        ref, live, strategy = attempt.ref, attempt.existing(), correcting(self._revision)
+        ref, live, strategy = attempt.ref, attempt.existing(), correction_strategy(self._revision)
         desired = as_stored(self.objects[ref])
-        # Only the server knows which of these are just its own spelling, or an empty value that it leaves out.
+        # Only the server knows which of these differences are just its normalization, or an empty value that it omits.
         suspects = field_changes(live, three_way.merged(without_nulls(desired), live))
         if not suspects:
             return live
         refusal = ""
 
         def write(to: Attempt, leaving: list[FieldChange]) -> Object:
-            body = _leaving(desired, leaving)
+            body = _keeping_live_values(desired, leaving)
             if ref.resource in self._new_resources:
                 return three_way.merged(without_nulls(body), live)
             return strategy.update(to, body, special_cases(ref, body, live))
 
         def trial(leaving: list[FieldChange]) -> list[FieldChange] | None:
-            """What a write would change, less what follows from the rest, such as defaults. None if it is refused."""
+            """Return what a dry run changes, without side effects such as defaults, or None if it is refused."""
             nonlocal refusal
             try:
                 changes = field_changes(live, write(attempt.as_dry_run(), leaving))
@@ -211,13 +231,13 @@ class Drift:
                     raise
                 refusal = refusal or f"the server refuses to set it back: {clip(error.explanation, 200)}"
                 return None
-            return [change for change in changes if _others(change) or item_at(desired, change.path) is not None]
+            return [change for change in changes if _other_owners(change) or item_at(desired, change.path) is not None]
 
         if (changes := trial([])) is None:
             changes = [
                 change
                 for change in suspects
-                if _others(change) or (change.new and (change.live is ABSENT or not change.owners))
+                if _other_owners(change) or (change.new and (change.live is ABSENT or not change.owners))
             ]
         ignored = {change: _EXPECTED for change in changes if any(rule.covers(ref, change) for rule in self._rules)}
         reasons = {
@@ -249,15 +269,15 @@ class Drift:
         if (ref.group, ref.kind, change.path[0]) == ("", "Secret", "data"):
             return "it is a Secret's data"
         fresh = (self._fresh or {}).get(ref)
-        if fresh and item_at(self.objects[ref], change.path) is not None and _has(fresh, change):
+        if fresh and item_at(self.objects[ref], change.path) is not None and _has_live_value(fresh, change):
             return "the chart itself keeps it"
-        managers = {str(entry.get("manager")) for entry in _others(change)}
+        managers = {str(entry.get("manager")) for entry in _other_owners(change)}
         if programs := sorted(manager for manager in managers if not _BY_HAND.fullmatch(manager)):
             return f"{some(programs)} wrote it"
         if change.owners and not managers and change.live is not ABSENT:
             return "it was changed as Helm wrote it"
         began, ended = self._revision.period
-        times = [entry.get("time", "") for entry in _others(change)]
+        times = [entry.get("time", "") for entry in _other_owners(change)]
         is_during_hooks = self._revision.ran_post_hooks and any(began <= moment < ended for moment in times)
         # The times are in whole seconds, so an edit just before Helm began may seem to be later.
         key = (ref, str(change))
@@ -276,18 +296,21 @@ class Drift:
         return path in self._hook_changes.get(str(ref), ())
 
 
-def _others(change: FieldChange) -> list[Object]:
+def _other_owners(change: FieldChange) -> list[Object]:
     return [entry for entry in change.owners if entry.get("manager") != HELM_MANAGER]
 
 
-def _has(obj: Object, change: FieldChange) -> bool:
-    """Whether a manifest has the live value of the field."""
+def _has_live_value(obj: Object, change: FieldChange) -> bool:
+    """Return whether a manifest has the live value of the field."""
     return same(item_at(obj, change.path, ABSENT), change.live)
 
 
-def _leaving(desired: Object, changes: list[FieldChange]) -> Object:
-    """Return the manifest with which these fields stay. It omits another's field, so as not to become an owner too."""
+def _keeping_live_values(desired: Object, changes: list[FieldChange]) -> Object:
+    """Return a version of the manifest that leaves these fields at their live values.
+
+    A field that another manager owns is omitted, so that Helm does not become its owner too.
+    """
     for change in changes:
-        is_helms = change.owners and not _others(change)
+        is_helms = change.owners and not _other_owners(change)
         desired = with_item(desired, change.path, change.live if is_helms else ABSENT)
     return desired

@@ -1,4 +1,4 @@
-"""Read Helm's files, and put what it wrote to a private folder in its place where that differs."""
+"""Read Helm's files, and copy those that it wrote to a private folder to their destination if they differ."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from ..libraries import yaml
 
 
 def files_in(folder: Path) -> set[Path]:
+    """Return the relative path of each file in the folder, at any depth."""
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
 def field_in(path: Path, *keys: str) -> str | None:
-    """A field of one of Helm's YAML files, as text. None if there is no such file or field."""
+    """Return a field of one of Helm's YAML files as text, or None if the file is unreadable or lacks the field."""
     try:
         found: str | None = dig(yaml.load(path.read_bytes(), yaml.BaseLoader), *keys)
     except (OSError, yaml.YAMLError):

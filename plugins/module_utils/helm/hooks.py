@@ -1,4 +1,4 @@
-"""A release's hooks in a task's result: which of them run, and how they differ from those of the last revision."""
+"""Report which of a release's hooks run, and how they differ from those of the last revision."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def hooks_result(
 
 
 def _ref_to(objects: ReleaseObjects, hook: Object, revision: Revision) -> Ref:
-    """A hook may have only a generateName, or a kind that the cluster does not have yet."""
+    """Return a Ref for a hook, even if it has only a generateName, or a kind that the cluster does not have yet."""
     name = str(dig(hook, "metadata", "name") or dig(hook, "metadata", "generateName") or "unnamed")
     if ref := objects.ref_to({**hook, "metadata": {**(hook.get("metadata") or {}), "name": name}}):
         return ref

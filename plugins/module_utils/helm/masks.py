@@ -19,22 +19,29 @@ from ..text import HIDDEN, SHORTEST_MASKED, hide, keep_readable, mask, some
 _SECRET_KEY = re.compile(f"{SECRET_NAME}$", re.IGNORECASE)
 _NAMING_KEY = re.compile(r"kind|metadata\.name(space)?|.*[cC]ontainers\.image")
 _SHORTEST_PART = 8
-# A longer value is a file, which is known by its lines.
+# A longer value is taken for a file, and is recognized by its lines instead of its encodings.
 _LONGEST_ENCODED = 1024
 
 
 class OutputMask:
-    """Masks text from Helm. A value is taken for a secret until a template or an object that is no Secret shows it."""
+    """A callable that masks the release's values in text from Helm.
+
+    A value counts as a secret until a template, or an object other than a Secret, shows it.
+    """
 
     def __init__(self, show_secrets: bool) -> None:
         self._show_secrets = show_secrets
-        # Each spelling of a value, with the value and its key.
+        # Maps each spelling of a value to the value and its key.
         self._spellings: dict[str, tuple[str, str]] = {}
         self._public: list[str] = []
-        # Gives the chart's objects, if Helm has failed before it showed them.
+        # Renders the chart's objects, in case Helm fails before it has printed them.
         self.render: Callable[[], list[Object]] | None = None
 
     def add_values(self, tree: Object) -> None:
+        """Register each value of the tree, in all its spellings, for masking in Helm's output.
+
+        A value whose key suggests a secret is hidden in every other message too.
+        """
         for key, value in () if self._show_secrets else _leaves(tree, ""):
             is_secret = _SECRET_KEY.search(key)
             # YAML folds a long line between its words.
@@ -44,7 +51,7 @@ class OutputMask:
             hide(spellings if is_secret else ())
 
     def add_objects(self, objects: list[Object]) -> None:
-        """Hide the values of the Secrets in every later message, and take note of what the other objects show."""
+        """Hide the values of the Secrets in every later message, and treat what the other objects show as public."""
         self.render = None
         for obj in () if self._show_secrets else objects:
             hide(spelling for value in secret_values(obj) for spelling in _spellings_of(value))
@@ -53,13 +60,14 @@ class OutputMask:
             keep_readable(text for key, text in _leaves(shown, "") if _NAMING_KEY.fullmatch(key))
 
     def add_public(self, text: str) -> None:
+        """Register text that is no secret, so that values which occur in it stay readable."""
         self._public.append(text)
 
     def __call__(self, text: str) -> str:
         return mask(text, self._secrets_in(text))
 
     def explanation(self, text: str) -> str:
-        """A sentence that names the keys whose values are masked in the text."""
+        """Return a sentence that names the keys whose values are masked in the text, or "" if there are none."""
         keys = sorted({self._spellings[found][1] for found in self._secrets_in(text) if mask(found, [found]) != found})
         return f"Without show_secrets, the value of {some(keys)} is hidden." if keys else ""
 
@@ -75,14 +83,15 @@ class OutputMask:
         return any(in_json in text for text in self._public)
 
 
-def hidden(value: Any) -> Any:
+def with_hidden_values(value: Any) -> Any:
+    """Return a copy of nested dicts and lists in which every other value is replaced by the mask."""
     if isinstance(value, dict):
-        return {key: hidden(child) for key, child in value.items()}
-    return list(map(hidden, value)) if isinstance(value, list) else HIDDEN
+        return {key: with_hidden_values(child) for key, child in value.items()}
+    return list(map(with_hidden_values, value)) if isinstance(value, list) else HIDDEN
 
 
 def _spellings_of(text: str) -> set[str]:
-    """The text, and what templates and error messages make of it: quoted, in a URL, in HTML, and in base64."""
+    """Return the text and the forms that templates and errors give it: quoted, URL- or HTML-escaped, and base64."""
     if not SHORTEST_MASKED <= len(text) <= _LONGEST_ENCODED:
         return {text}
     in_json = json.dumps(text, ensure_ascii=False)[1:-1]
@@ -101,7 +110,8 @@ def _spellings_of(text: str) -> set[str]:
 
 def _encodings_of(content: bytes) -> Iterator[str]:
     yield from (base64.b64encode(content).decode(), base64.b32encode(content).decode())
-    # Inside a longer text, as in user:password, it has one of three forms, less the characters at its ends.
+    # Inside a longer encoded text, such as user:password, the content has one of three base64 forms, depending on its
+    # offset. The characters at both ends depend on its neighbours, so they are left out.
     for before in range(3):
         start, end = -(-before * 4 // 3), (before + len(content)) * 4 // 3
         if end - start >= _SHORTEST_PART:
@@ -109,7 +119,10 @@ def _encodings_of(content: bytes) -> Iterator[str]:
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    """Yield the key and the text of each string and number. An item with a name, as in `env`, goes by that."""
+    """Yield the dotted key and the text of each string and number.
+
+    For an item with a `name` and a `value`, as in `env`, the key ends in that name.
+    """
     if isinstance(value, dict):
         for name, child in value.items():
             is_named = name == "value" and isinstance(value.get("name"), str)

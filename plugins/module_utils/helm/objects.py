@@ -23,14 +23,14 @@ Objects = dict[Ref, Object]
 
 
 class ReleaseObjects:
-    """Resolves the manifests of a release's revisions against the cluster."""
+    """A resolver from the manifests of a release's revisions to objects in the cluster."""
 
     def __init__(self, session: Session, storage: ReleaseStorage) -> None:
         self._session = session
         self._storage = storage
 
     def manifests(self, revision: Revision | None) -> list[Object]:
-        """Those with a name, and with the marks and the namespace that Helm adds."""
+        """Return the revision's named manifests, with the label, annotations and namespace that Helm adds."""
         storage = self._storage
         marks = {
             "labels": {"app.kubernetes.io/managed-by": "Helm"},
@@ -47,7 +47,7 @@ class ReleaseObjects:
         return list(objects.values())
 
     def of(self, revision: Revision | None) -> Objects:
-        """As Helm sends them. Those of a kind that the cluster lacks are left out."""
+        """Return the revision's objects as Helm sends them, by Ref. Kinds that the cluster lacks are left out."""
         found = {}
         for obj in self.manifests(revision):
             if ref := self.ref_to(obj):
@@ -57,7 +57,7 @@ class ReleaseObjects:
         return found
 
     def ref_to(self, obj: Object) -> Ref | None:
-        """None for an object that cannot exist, as for the lack of its kind or its name."""
+        """Return the Ref of a manifest, or None if the object cannot exist, as with an unknown kind or no name."""
         namespace = str(dig(obj, "metadata", "namespace") or self._storage.namespace)
         with contextlib.suppress(UnknownKind, InvalidArguments):
             resource = self._session.discovery.resolve(str(obj["kind"]), str(obj.get("apiVersion") or ""))
@@ -65,19 +65,23 @@ class ReleaseObjects:
         return None
 
     def hooks_of(self, revision: Revision) -> Objects:
+        """Return the revision's hooks by Ref, without those that have no name or an unknown kind."""
         return {ref: hook for hook in revision.hooks if (ref := self.ref_to(hook))}
 
     def live(self, refs: Iterable[Ref]) -> Objects:
+        """Read the objects from the cluster in parallel, and return those that exist."""
         wanted = list(refs)
         return {ref: obj for ref, obj in zip(wanted, in_parallel(self._session.client.get, wanted)) if obj}
 
     def is_own(self, live: Object) -> bool:
+        """Return whether Helm's annotations on a live object name this release."""
         return release_of(live) == f"{self._storage.namespace}/{self._storage.name}"
 
     def to_keep(self, leaving: Objects, staying: Iterable[Ref], also: Iterable[Ref] = ()) -> set[Ref]:
-        """Of the live objects that Helm would delete, return those that are to stay.
+        """Return which of the `leaving` objects, which Helm would delete, must stay.
 
-        These are the marked ones, another release's, and a Namespace or CRD that would take a staying one with it.
+        These are the objects marked to be kept, those of another release, and those in `also`. A Namespace or CRD stays
+        too if deleting it would delete an object that stays.
         """
         kept = {ref for ref, obj in leaving.items() if is_kept(obj) or (release_of(obj) and not self.is_own(obj))}
         kept |= leaving.keys() & set(also)
@@ -86,25 +90,28 @@ class ReleaseObjects:
 
 
 def identity_of(obj: Object) -> Hashable:
+    """Return a key for an object that ignores its API version: its group, kind, namespace and name."""
     return *group_and_kind(obj), dig(obj, "metadata", "namespace"), dig(obj, "metadata", "name")
 
 
 def release_of(live: Object) -> str | None:
-    """The namespace and name of the release that an object belongs to."""
+    """Return "namespace/name" of the release that an object belongs to, or None if it belongs to none."""
     owner = [dig(live, "metadata", "annotations", key) for key in (HELM_NAMESPACE, HELM_RELEASE)]
     return "/".join(owner) if all(owner) else None
 
 
 def why_kept(obj: Object) -> str:
+    """Return the reason to report for an object that was kept instead of deleted."""
     return f"it is marked with {HELM_POLICY}: keep" if is_kept(obj) else "something else owns or needs it"
 
 
 def is_kept(obj: Object) -> bool:
+    """Return whether the object is annotated with helm.sh/resource-policy: keep."""
     return str(dig(obj, "metadata", "annotations", HELM_POLICY)).strip().lower() == "keep"
 
 
 def wait_targets(objects: Objects, helm_major: int, jobs: bool) -> list[Target]:
-    """Return what this Helm's own --wait would wait for."""
+    """Return the targets that --wait would wait for in this major version of Helm. `jobs` is --wait-for-jobs."""
     goals = {ref: _goal(ref, obj, helm_major, jobs) for ref, obj in objects.items()}
     return [Target(ref.resource, ref.namespace, ref.name, goal=goal) for ref, goal in goals.items() if goal]
 
@@ -112,7 +119,8 @@ def wait_targets(objects: Objects, helm_major: int, jobs: bool) -> list[Target]:
 def _goal(ref: Ref, obj: Object, helm_major: int, jobs: bool) -> Goal | None:
     if not is_built_in(ref.group):
         return Reconciled() if helm_major > 3 else None
-    # Helm does not wait for these, whose pods may need a person first. Helm 4 does wait for such a DaemonSet.
+    # With OnDelete, someone may have to delete the pods first, so Helm does not wait. The exception is a DaemonSet in
+    # Helm 4.
     if dig(obj, "spec", "updateStrategy", "type") == "OnDelete" and (ref.kind == "StatefulSet" or helm_major == 3):
         return None
     if has_pods(obj):

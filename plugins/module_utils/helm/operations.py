@@ -38,9 +38,10 @@ _HOOK_EVENTS = {"install": "install", "upgrade": "upgrade", "roll back": "rollba
 
 
 class Operations:
-    """`journal` has what the commands did, and `output` the result's keys for the task's own command.
+    """The Helm commands that change one release, with the writes that this module makes around them.
 
-    `is_settled` turns true when the release has reached a state that was aimed at, if only by undoing.
+    `journal` records what the commands did, and `output` has the result keys for the task's own command. `is_settled`
+    turns true when a command has succeeded, or its failure has been undone.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Operations:
         self.is_settled = False
 
     def recover(self, stopped: Revision, proposed: Revision) -> None:
-        """Count a revision that was stopped as failed, and prepare its objects if the install is to begin again."""
+        """Mark a revision that was stopped as failed, and prepare its objects if the install is to begin again."""
         self._storage.mark_failed(stopped.number)
         self.journal.changed |= stopped.is_pending
         self._delete_left_hooks(stopped)
@@ -76,7 +77,7 @@ class Operations:
     def deploy(
         self, arguments: list[str], stdin: bytes, is_install: bool, good: Revision | None, *middlewares: Middleware
     ) -> None:
-        """Install or upgrade. `good` is the revision that `atomic` goes back to."""
+        """Install or upgrade, and clean up after a failure. `good` is the revision that `atomic` rolls back to."""
         action = "install" if is_install else "upgrade"
         self.journal.is_undoable = bool(good)
         try:
@@ -89,7 +90,7 @@ class Operations:
                     failure.msg += f"\nUndoing it failed too. {' '.join(second.msg.splitlines()[:2])}"
             raise
         except Interrupted:
-            # As Helm's own --atomic does. Nobody is left to read the outcome, so it is not waited for.
+            # Undo after a signal too, as Helm's --atomic does. Nobody is left to read the outcome, so do not wait.
             with contextlib.suppress(Failure):
                 if self.journal.revision:
                     self._after_failure(is_install, good, middlewares, wait=False)
@@ -99,10 +100,10 @@ class Operations:
         self.is_settled = True
 
     def uninstall(self, stored: Revision, wait: bool, keep_history: bool) -> dict[str, Any]:
-        """Uninstall, sparing what is to stay. Return the result's keys for the command."""
+        """Uninstall the release, except for the objects that must stay. Return the result keys for the command."""
         if stored.status != "uninstalled":
             revision, kept = self.plan_uninstall(stored)
-            revision = uninstall.keeping(self._objects, revision, kept)
+            revision = uninstall.with_keep_policy(self._objects, revision, kept)
             if any((revision.body.get(key) or "") != (stored.body.get(key) or "") for key in ("manifest", "hooks")):
                 self._storage.replace_manifests(revision)
                 self.journal.changed = True
@@ -112,20 +113,23 @@ class Operations:
         return output
 
     def plan_uninstall(self, stored: Revision) -> tuple[Revision, set[Ref]]:
-        """Return the revision as Helm can uninstall it, and the objects that stay."""
+        """Return the revision rewritten so that Helm can uninstall it, and the objects that must stay."""
         revision = uninstall.in_served_versions(self._session, self._objects, stored)
         marked = [ref for ref, obj in self.journal.include(revision).items() if uninstall.has_policy(obj)]
         return revision, self.journal.to_keep({}, also=marked)
 
     def delete_left_over(self, refs: Iterable[Ref], staying: Objects) -> None:
-        """Delete those of these objects that are the release's own, and need not stay."""
+        """Delete each of `refs` that belongs to the release, unless it is in `staying` or must be kept."""
         leaving, kept = self.journal.leaving(staying), self.journal.to_keep(staying)
         for ref in refs:
             if ref in leaving and ref not in kept:
                 self.journal.add(self._writer.delete(ref, {}, only_if=self._objects.is_own))
 
     def _delete_postponed(self, ref: Ref) -> None:
-        """As with Helm's own deletion, a refusal does not fail an upgrade that has succeeded."""
+        """Delete an object whose deletion the journal postponed, unless it has been replaced or must be kept.
+
+        As with Helm's own deletions, a refusal does not fail an upgrade that has succeeded.
+        """
         uid = uid_of(self.journal.change_of(ref).before)
 
         def is_as_it_was(live: Object) -> bool:
@@ -137,7 +141,7 @@ class Operations:
             self._session.warn(f"{ref} has left the release, but stays. {error.msg}")
 
     def _delete_left_hooks(self, stopped: Revision) -> None:
-        """Delete the hooks that Helm had yet to delete on their success. Helm 3 could not create them again."""
+        """Delete the hook-succeeded hooks that the stopped Helm left behind. Helm 3 could not create them again."""
 
         def is_left(live: Object) -> bool:
             policy = dig(live, "metadata", "annotations", _DELETE_POLICY) or ""
@@ -155,7 +159,7 @@ class Operations:
     ) -> str:
         """Clean up and undo, as the options say, and return a sentence on the outcome.
 
-        This is not left to Helm, whose interrupted upgrade would go on beside its own rollback.
+        This is not left to Helm, whose interrupted upgrade would keep running during its own rollback.
         """
         params, journal = self._params, self.journal
         failed = self._storage.newest()
@@ -185,7 +189,7 @@ class Operations:
     def _roll_back(self, failed: Revision, good: Revision, wait: bool, middlewares: Iterable[Middleware]) -> None:
         for ref, obj in self.journal.deleted_copies().items():
             self._create_again(ref, obj)
-        # Helm 3 gives up at an object that exists, unless the failed revision's manifest has it.
+        # Helm 3's rollback fails on an object that exists, unless the failed revision's manifest has it.
         leaving = self.journal.leaving(self._objects.of(failed))
         undeleted = [obj for obj in good.objects if self._objects.ref_to(obj) in leaving]
         if undeleted and not failed.is_server_side:
@@ -194,7 +198,7 @@ class Operations:
         self._run("roll back", self._commands.rollback(good.number, wait), wait, middlewares)
 
     def _restore(self, ref: Ref) -> None:
-        """Set back what Helm changed in an object that it adopted, and then the owners of its fields."""
+        """Revert what Helm changed in an object that it adopted, and then restore the managedFields."""
         change = self.journal.change_of(ref)
         if change.before and change.after and change.changed:
             patch = merge_patch(content(change.after), with_empty_maps(content(change.before), change.after))
@@ -223,9 +227,9 @@ class Operations:
         stdin: bytes = b"",
         about: Revision | None = None,
     ) -> dict[str, Any]:
-        """Run one command under supervision, and return the result's keys for it.
+        """Run one command under a Supervisor, and return the result keys for it.
 
-        The revision that it records, or else the one that it is `about`, is not left pending.
+        If the revision that the command records (or else `about`) is still pending afterwards, it is marked as failed.
         """
         helm, journal, earlier, cause = self._helm, self.journal, self.journal.revision, None
         supervisor = Supervisor(self._session, self.wait_options, self._storage.records)

@@ -23,6 +23,8 @@ _LIST_PARAMETERS = {"labelSelector", "fieldSelector", "limit", "watch"}
 
 
 class Stage(enum.Enum):
+    """A state of `HelmProgress`. Each value describes the state."""
+
     UNWATCHED = "no objects are followed"
     WRITING = "Helm has yet to deal with some objects"
     WRITTEN = "Helm has dealt with all objects, and may be deleting old ones"
@@ -33,12 +35,15 @@ class Stage(enum.Enum):
 
 
 class HelmProgress:
-    """`records` is how the paths of the release's records begin. `hooks` has the Jobs and Pods still to follow."""
+    """The state machine for one Helm command.
+
+    `records` is the path prefix of the release's records. `hooks` has the hook Jobs and Pods still to follow, by path.
+    """
 
     def __init__(self, records: str) -> None:
         self._records = records
         self._paths: frozenset[str] = frozenset()
-        # The reads of each object that Helm has not dealt with. None means that only a write will do.
+        # Counts the reads of each object that Helm has not dealt with. None means that only a write completes it.
         self._pending: dict[str, int | None] = {}
         self.stage = Stage.UNWATCHED
         # Counts Helm's returns to WRITING, each of which outdates what the waiter has seen.
@@ -46,13 +51,14 @@ class HelmProgress:
         self.hooks: dict[str, Object] = {}
 
     def begin(self, paths: Iterable[str]) -> None:
-        """Helm has recorded a revision with these objects, and has yet to touch them."""
+        """Start following the objects at these paths. Helm has recorded their revision, and has yet to touch them."""
         if self.stage is Stage.UNWATCHED:
             self._paths = frozenset(paths)
             self._pending = dict.fromkeys(self._paths, 0)
             self.stage = Stage.WRITING if self._paths else Stage.UNWATCHED
 
     def requested(self, request: ProxiedRequest) -> None:
+        """Advance the state for a request that Helm has made, before it is forwarded."""
         is_ours = request.path in self._paths
         if request.writes and is_ours and self.stage in (Stage.WRITING, Stage.WRITTEN, Stage.WAITING, Stage.READY):
             self._pending[request.path] = None
@@ -60,9 +66,10 @@ class HelmProgress:
             self.stage = Stage.WRITING
         elif self.stage is Stage.WRITTEN:
             is_look = request.method == "GET" and (is_ours or _LIST_PARAMETERS & request.query.keys())
-            self.stage = Stage.WAITING if is_look or self._moves_on(request) else Stage.WRITTEN
+            self.stage = Stage.WAITING if is_look or self._records_progress(request) else Stage.WRITTEN
 
     def answered(self, request: ProxiedRequest, reply: ProxiedReply) -> None:
+        """Advance the state for the reply to a request, and remember any hook Job or Pod that it wrote."""
         if not reply.is_success or request.method == "DELETE":
             return
         written = reply.as_object() if request.writes else {}
@@ -79,34 +86,41 @@ class HelmProgress:
         self.stage = Stage.WRITING if self._pending else Stage.WRITTEN
 
     def holds(self, request: ProxiedRequest) -> bool:
-        """Whether the request has to wait. A hook stays until it has been followed, or its log would go with it."""
+        """Return whether the request has to wait.
+
+        A hook is not deleted until it has been followed, because its log would be deleted with it.
+        """
         if self.stage is Stage.ENDED:
             return False
         if request.method == "DELETE":
             return request.path in self.hooks
-        return self.stage in (Stage.WAITING, Stage.STOPPING) and self._moves_on(request)
+        return self.stage in (Stage.WAITING, Stage.STOPPING) and self._records_progress(request)
 
     def is_waiting_in(self, number: int) -> bool:
+        """Return whether Helm is waiting, and has not gone back to writing since round `number`."""
         return self.stage is Stage.WAITING and self.round == number
 
     def objects_ready(self, number: int) -> None:
-        """The waiter that began in this round has ended well."""
+        """Move to READY because the waiter of round `number` has succeeded, unless that round is over."""
         self.stage = Stage.READY if self.is_waiting_in(number) else self.stage
 
     def hook_followed(self, path: str) -> None:
+        """Record that the waiter is done with a hook, so that Helm may delete it."""
         self.hooks.pop(path, None)
 
     def give_up(self) -> None:
-        """Let Helm run on by itself."""
+        """Stop following the hooks and objects, and let Helm continue by itself."""
         self.hooks.clear()
         self.stage = self.stage if self.stage in (Stage.STOPPING, Stage.ENDED) else Stage.UNWATCHED
 
     def stop(self) -> None:
+        """Move to STOPPING, in which Helm may record only a failure."""
         self.stage = Stage.STOPPING
 
     def end(self) -> None:
+        """Move to ENDED, in which no request is held any longer."""
         self.stage = Stage.ENDED
 
-    def _moves_on(self, request: ProxiedRequest) -> bool:
-        """Whether Helm updates a record, as it does before a hook and after a success, but not for a failure."""
+    def _records_progress(self, request: ProxiedRequest) -> bool:
+        """Return whether the request writes a record without marking it failed, as before a hook or after a success."""
         return request.writes and request.path.startswith(self._records) and not _FAILED.search(request.body)

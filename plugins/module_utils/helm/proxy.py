@@ -40,15 +40,17 @@ class ProxiedRequest(NamedTuple):
 
     @property
     def writes(self) -> bool:
+        """Whether the request can change the cluster: it is neither a read nor a dry run."""
         return self.method not in READ_METHODS and "dryRun" not in self.query
 
     @property
     def is_watch(self) -> bool:
+        """Whether the request is a watch, whose reply is a stream."""
         return self.query.get("watch") in (["true"], ["1"])
 
 
 class ProxiedReply(NamedTuple):
-    """The server's answer. That to a watch has a `stream` instead of `content`."""
+    """The reply to a request of Helm's. For a watch it has a `stream` instead of `content`."""
 
     status: int
     content: bytes = b""
@@ -57,35 +59,41 @@ class ProxiedReply(NamedTuple):
 
     @classmethod
     def of_status(cls, status: HTTPStatus, message: str = "") -> ProxiedReply:
+        """Build a reply whose body is a Kubernetes Status object with this code."""
         outcome = "Success" if status is HTTPStatus.OK else "Failure"
         answer = {"apiVersion": "v1", "kind": "Status", "status": outcome, "code": status, "message": message}
         return cls(status, json.dumps({**answer, "reason": status.phrase.replace(" ", "")}).encode())
 
     @property
     def is_success(self) -> bool:
+        """Whether the HTTP status is below 300."""
         return self.status < HTTPStatus.MULTIPLE_CHOICES
 
     def as_object(self) -> Object:
-        """The content if it is a JSON object, and otherwise an empty one."""
+        """Return the parsed content if it is a JSON object, and otherwise an empty dict."""
         with contextlib.suppress(ValueError):
             return found if isinstance(found := json.loads(self.content), dict) else {}
         return {}
 
 
 Send = Callable[[ProxiedRequest], ProxiedReply]
-# Stands between Helm and the cluster, in the request's own thread. It may hold, change, repeat or answer the request.
+# A middleware runs between Helm and the cluster, in the request's own thread. It may hold, change, repeat or answer the
+# request.
 Middleware = Callable[[Send, ProxiedRequest], ProxiedReply]
 
 
 def object_path(request: ProxiedRequest, written: Object) -> str:
-    """The path of the object that a request was about. That of a POST is only in the reply."""
+    """Return the path of the object that a request was about. For a POST, the name comes from the `written` object."""
     name = quote(str(dig(written, "metadata", "name")), safe="")
     return f"{request.path}/{name}" if request.method == "POST" else request.path
 
 
 @contextlib.contextmanager
 def proxy_to(client: Client, *middlewares: Middleware) -> Iterator[dict[str, str]]:
-    """The variables that send Helm through it. Its random path keeps the host's other users out."""
+    """Run the proxy, and yield the environment variables that send Helm through it.
+
+    The first middleware sees each request first. A random path prefix keeps the host's other users out.
+    """
     token = secrets.token_hex(16)
     hide([token])
     send: Send = functools.partial(_forward, client)
@@ -126,6 +134,8 @@ def _forward(client: Client, request: ProxiedRequest) -> ProxiedReply:
 
 
 class _ProxyServer(ThreadingHTTPServer):
+    """The proxy's HTTP server, on a free loopback port. It passes each request under `prefix` to `send`."""
+
     request_queue_size = 128
     _is_stopped = False
 
@@ -134,27 +144,28 @@ class _ProxyServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _ProxyHandler)
 
     def serve_until_stopped(self) -> None:
+        """Accept connections until `stop` is called or the socket is closed."""
         with contextlib.suppress(OSError, ValueError):
             while not self._is_stopped:
                 self.handle_request()
 
     def stop(self) -> None:
-        """Wake the server's thread with a connection. `shutdown` would wait for its next poll."""
+        """Stop serving, and wake the server's thread with a connection. `shutdown` would wait for its next poll."""
         self._is_stopped = True
         with contextlib.suppress(OSError):
             socket.create_connection(self.socket.getsockname()).close()
 
     def server_bind(self) -> None:
-        """Without the look-up of its own name, which can take seconds."""
+        """Bind the socket without the base class's look-up of the host name, which can take seconds."""
         self.socket.bind(self.server_address)
         self.server_address = self.socket.getsockname()
 
     def handle_error(self, *_arguments: Any) -> None:
-        """Helm hangs up on its watches, and reports any request that fails."""
+        """Ignore the error. Helm hangs up on its watches, and itself reports any request that fails."""
 
 
 class _ProxyHandler(BaseHTTPRequestHandler):
-    """Reads one connection's requests from Helm, and writes the replies."""
+    """The handler that reads one connection's requests from Helm, and writes the replies."""
 
     server: _ProxyServer
     protocol_version = "HTTP/1.1"
@@ -185,4 +196,4 @@ class _ProxyHandler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_arguments: Any) -> None:
-        """Nothing may reach a module's stderr."""
+        """Log nothing, because nothing may reach a module's stderr."""

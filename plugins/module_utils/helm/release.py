@@ -1,4 +1,4 @@
-"""Bring one release to what a task asks for."""
+"""Bring one Helm release to the state that a task asks for."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from .prediction import Prediction
 from .rendering import Renderer
 from .runner import Helm
 from .storage import ReleaseStorage, Revision, objects_in
-from .strategies import is_patched_blindly
+from .strategies import is_patched_two_way
 from .values import Values, values_of
 
 EMPTY_RESULT: dict[str, Any] = {
@@ -43,7 +43,7 @@ EMPTY_RESULT: dict[str, Any] = {
 
 
 class Release:
-    """Installs, upgrades or uninstalls one Helm release. `result` is right at any moment, also after a failure."""
+    """One Helm release, to install, upgrade or uninstall."""
 
     def __init__(self, task: Task, session: Session, helm: Helm) -> None:
         self._params = params = task.params
@@ -64,6 +64,7 @@ class Release:
 
     @property
     def result(self) -> dict[str, Any]:
+        """The task's result so far. It is accurate at any moment, also after a failure."""
         objects = self._report.by_outcome()
         if self._diff_mode and self._hook_diffs:
             objects["diff"] = [*objects.get("diff", ()), *self._hook_diffs]
@@ -79,6 +80,10 @@ class Release:
         }
 
     def deploy(self) -> None:
+        """Install or upgrade the release, or predict that in check mode.
+
+        If nothing differs from the deployed revision and `force` is off, no revision is made and only drift is handled.
+        """
         params, check_mode = self._params, self._session.check_mode
         self._commands.check_version()
         values = values_of(params, self._helm, params["request_timeout"])
@@ -111,7 +116,7 @@ class Release:
             )
             self._keys["differences"] = found
             if not (found or params["force"]):
-                self._keep(Drift(self._session, self._storage, newest, self._rules, proposed, new_resources))
+                self._keep_revision(Drift(self._session, self._storage, newest, self._rules, proposed, new_resources))
                 return
             if error:
                 raise error
@@ -128,12 +133,13 @@ class Release:
             self._add_to_plan(None if is_install else newest, proposed, new_namespace)
             return
         if newest and is_recovery:
-            # Only after the rendering, so that a bad chart changes nothing.
+            # Recover only after the rendering, so that a bad chart changes nothing.
             self._operations.recover(newest, proposed)
         self._upgrade(arguments(), values, current, is_install, shared if is_install else [])
         self._add_to_plan(None if is_install else newest, self._revision, new_namespace)
 
     def remove(self) -> None:
+        """Uninstall the release if it exists, or predict that in check mode."""
         params, newest, operations = self._params, self._read(), self._operations
         wait, keep_history = params["wait"], not params["purge"]
         self._keys.update(self._helm.not_run(self._commands.uninstall(wait, keep_history)))
@@ -146,14 +152,17 @@ class Release:
                 operations.output = operations.uninstall(newest, wait, keep_history)
         elif newest.status != "uninstalled":
             _revision, kept = operations.plan_uninstall(newest)
-            Prediction(self._session, self._objects, self._report, params).deletions(
+            Prediction(self._session, self._objects, self._report, params).report_deletions(
                 operations.journal.leaving({}), kept
             )
         self._changed = True
         self._add_to_plan(newest, None)
 
     def _namespace_to_create(self) -> Ref | None:
-        """Helm creates it outside the release. An account that may not read it can hardly create it."""
+        """Return the namespace that Helm will create outside the release, or None.
+
+        A namespace that cannot be read gives None, since an account that may not read it is unlikely to create it.
+        """
         ref = Ref(NAMESPACE, None, self._storage.namespace)
         with contextlib.suppress(ApiError):
             if self._params["create_namespace"] and not self._session.client.get(ref):
@@ -161,7 +170,7 @@ class Release:
         return None
 
     def _add_to_plan(self, old: Revision | None, new: Revision | None, new_namespace: Ref | None = None) -> None:
-        """Add the release itself. It counts as a change only if none of its objects does."""
+        """Add the release itself to the plan: as a change if none of its objects changes, and otherwise as a note."""
         if new_namespace:
             self._session.plan.add("create", str(new_namespace))
         before, after = (found.summary(False)["chart"] if found else None for found in (old, new))
@@ -177,7 +186,7 @@ class Release:
         self._session.plan.add("note" if has_changes else action, f"Helm {self._storage}", notes=notes)
 
     def _add_failure_to_plan(self) -> None:
-        """Say where a failure has left the release, which with `atomic` is where it was."""
+        """Note in the plan the state in which a failure has left the release. With `atomic`, that is its old state."""
         note = "After the failure, it is not installed."
         if left := self._revision:
             chart = left.summary(False)["chart"]
@@ -207,7 +216,7 @@ class Release:
             )
 
     def _chart(self, values: Values) -> Chart | None:
-        """Fetch and read the chart. None means that check mode cannot, for the lack of its repository."""
+        """Fetch and read the chart. In check mode, return None if Helm does not know its repository."""
         helm = self._helm
         try:
             chart = Chart.read(local_chart(helm, self._params, self._params["insecure_skip_tls_verify"]))
@@ -224,22 +233,25 @@ class Release:
         return chart
 
     def _current(self, newest: Revision | None, is_install: bool) -> Revision | None:
-        """The revision whose objects the new one replaces."""
+        """Return the revision whose objects the new revision replaces, if there is one."""
         if not newest or newest.status == "uninstalled":
             return None
         return newest if is_install or newest.status == "deployed" else self._storage.newest("deployed") or newest
 
     def _settle_crds(self, in_chart: list[Object], is_install: bool, renderer: Renderer) -> frozenset[APIResource]:
-        """Upgrade or name the CRDs that Helm would leave. Return the kinds that are new or changed by Helm's turn."""
+        """Upgrade the differing CRDs that Helm would not write, or warn of them.
+
+        Return the kinds that will be new or changed by the time Helm writes the release's objects.
+        """
         session, upgrades = self._session, self._params["upgrade_crds"]
-        differing = crds.differing(session, in_chart, must_know=upgrades)
+        differing = crds.find_differing(session, in_chart, must_know=upgrades)
         by_helm = [crd for crd in differing if is_install and not crd.live]
         others = [crd for crd in differing if crd not in by_helm]
         self._crds_to_create = {crd.ref: crd.desired for crd in by_helm}
         self._keys["differing_crds"] = names = [crd.ref.name for crd in others]
         renderer.expect(coming := crds.resources_of(differing if upgrades else by_helm))
         if others and upgrades:
-            # First, so that a bad chart changes nothing.
+            # Render first, so that a bad chart changes nothing.
             renderer.render()
             crds.upgrade(session, others, self._report)
         elif others:
@@ -251,9 +263,10 @@ class Release:
         return coming
 
     def _render_for_comparison(self, deployed: Revision, renderer: Renderer) -> tuple[Revision, Failure | None]:
-        """Render the chart. If it refuses for the lack of a deleted object, return that error too, as an upgrade's.
+        """Render the chart, and return the rendering with the error that an upgrade would meet, if any.
 
-        The rendering is then made as if the object had been brought back, as an unchanged run is about to do.
+        A chart may fail because one of the release's objects was deleted. It is then rendered as if the object were
+        back, since a run that finds no differences restores it.
         """
         # A CRD among the objects may be gone too, and with it the kinds of others.
         own_kinds = [kind for obj in deployed.objects if obj["kind"] == CRD for kind in defined_by(obj)]
@@ -269,7 +282,7 @@ class Release:
             renderer.restore(missing)
             return renderer.render(), error
 
-    def _keep(self, drift: Drift) -> None:
+    def _keep_revision(self, drift: Drift) -> None:
         """Correct the drift of a release that needs no revision, and wait for it."""
         params, session, corrects = self._params, self._session, self._params["correct_drift"]
         drift.check_coverage()
@@ -300,9 +313,9 @@ class Release:
         operations, journal = self._operations, self._operations.journal
         old, drift = journal.include(current), self._drift_to_correct(current)
         good = None if is_install or not self._params["atomic"] else self._storage.newest("deployed", "superseded")
-        middlewares = [crds.sparing(shared_crds), *([drift.clear_the_way] if drift else [])]
+        middlewares = [crds.skip_existing_crds(shared_crds), *([drift.retry_apply_over_edits] if drift else [])]
         is_patched = current and not current.is_server_side
-        earlier = drift.correct(None, list(filter(is_patched_blindly, old))) if drift and is_patched else Findings()
+        earlier = drift.correct(None, list(filter(is_patched_two_way, old))) if drift and is_patched else Findings()
         with self._reporting():
             operations.deploy(arguments, values.stdin, is_install, good, *middlewares)
             if deployed := self._storage.newest():
@@ -312,7 +325,7 @@ class Release:
                 self._follow_up(deployed, earlier)
 
     def _follow_up(self, deployed: Revision, earlier: Findings) -> None:
-        """Note what the hooks changed, and correct the `earlier` drift that Helm's patches leave."""
+        """Record what the hooks changed, and correct the `earlier` drift that Helm's patches did not overwrite."""
         if not (deployed.ran_post_hooks or earlier.fields):
             return
         drift, report = Drift(self._session, self._storage, deployed, self._rules), Report(self._params, False)

@@ -28,7 +28,10 @@ _NOT_PENDING = "status notin (pending-install,pending-upgrade,pending-rollback,u
 
 
 class Renderer:
-    """`arguments` gives the command that deploys, with more flags. `stdin` has the values."""
+    """A renderer of one release's chart, by server-side dry runs of Helm.
+
+    `arguments` returns the install or upgrade command, and takes extra flags. `stdin` has the values.
+    """
 
     def __init__(
         self, session: Session, helm: Helm, storage: ReleaseStorage, arguments: Callable[..., list[str]], stdin: bytes
@@ -40,13 +43,16 @@ class Renderer:
         self._validates = session.check_mode
 
     def expect(self, resources: Collection[APIResource]) -> None:
-        """Render as if the cluster had these kinds, whose schemas are yet to come."""
+        """Make later renderings see these kinds as served, and skip validation, since their schemas are missing."""
         if resources:
             self._middlewares.append(functools.partial(_with_kinds, resources))
             self._validates = False
 
     def render(self) -> Revision:
-        """In check mode, a custom kind that the cluster lacks is taken to come from an earlier task."""
+        """Return the revision that an install or upgrade would make.
+
+        In check mode, a custom kind that the cluster lacks is assumed to come from an earlier task.
+        """
         try:
             return self._dry_run()
         except ExternalError as error:
@@ -57,7 +63,7 @@ class Renderer:
         return self._dry_run()
 
     def restore(self, objects: Objects) -> None:
-        """Render as if these objects, which are gone, were there again."""
+        """Make later renderings see these deleted objects as if they existed."""
         contents = {ref.path: json.dumps(as_stored(obj)).encode() for ref, obj in objects.items()}
 
         def with_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
@@ -66,10 +72,10 @@ class Renderer:
         self._middlewares.append(with_objects)
 
     def variations(self, own_paths: Collection[str], all_values: Values) -> Iterator[Variation]:
-        """Yield renderings that differ from the last one in all that is random, or is about the release or the time.
+        """Yield extra renderings that vary whatever is random, or depends on the release's history or on the time.
 
         The first is that of a new install, which changes the revision's number, IsUpgrade, and each lookup of the
-        release's own objects. The next is made on another day, and the last a second later.
+        release's own objects. The next has a time zone with another date, and the last is made a second later.
         """
 
         def without_own_objects(send: Send, request: ProxiedRequest) -> ProxiedReply:
@@ -116,14 +122,14 @@ class Renderer:
 
 
 def _zone_of_another_day() -> bytes:
-    """Return a time zone file (RFC 8536) with one fixed offset, at which the date, hour and minute are not ours."""
+    """Return a time zone file (RFC 8536) with one fixed offset, whose date, hour and minute differ from local time."""
     now, most = time.time(), 22 * 3600 + 31 * 60
     offset = most if time.gmtime(now + most).tm_yday != time.localtime(now).tm_yday else -most
     return struct.pack(">4s16x6llBB4s", b"TZif", 0, 0, 0, 0, 1, 4, offset, 0, 0, b"FAR")
 
 
 def _with_kinds(resources: Collection[APIResource], send: Send, request: ProxiedRequest) -> ProxiedReply:
-    """Add kinds to API discovery, in the form with one request for each version, which every server has."""
+    """Add kinds to the replies of API discovery, in its unaggregated form, which every server supports."""
     if request.path not in ("/api", "/apis", *(version_path(resource.api_version) for resource in resources)):
         return send(request)
     reply = send(request._replace(headers={**request.headers, "Accept": JSON}))

@@ -12,13 +12,16 @@ from ..text import hide
 from .runner import Helm, HelmOutput
 
 REPOSITORY_CONFIG = "HELM_REPOSITORY_CONFIG"
-# From Helm's flags to the keys of a repository's entry.
+# These map Helm's flags to the keys of an entry in repositories.yaml.
 FILE_KEYS = {"ca-file": "caFile", "cert-file": "certFile", "key-file": "keyFile"}
 SWITCH_KEYS = {"insecure-skip-tls-verify": "insecure_skip_tls_verify", "pass-credentials": "pass_credentials_all"}
 
 
 def without_login(address: str) -> tuple[str, tuple[str, str] | None]:
-    """A URL and its login apart, so that the login stays off the command line."""
+    """Split a URL into the URL without its login, and the (user, password) or None.
+
+    That keeps the login off the command line. The password is hidden in later messages.
+    """
     found = re.fullmatch(r"(\w+://)([^/:]*):?([^/]*)@(.*)", address)
     if not found:
         return address, None
@@ -27,7 +30,10 @@ def without_login(address: str) -> tuple[str, tuple[str, str] | None]:
 
 
 def configured(helm: Helm) -> dict[str, Object]:
-    """By name. `helm repo list` would leave out the login and the TLS settings."""
+    """Return the entries of Helm's repositories.yaml, by name.
+
+    `helm repo list` would leave out the login and the TLS settings.
+    """
     path = helm.paths[REPOSITORY_CONFIG]
     try:
         entries = mappings(dig(yaml.load(path.read_bytes(), yaml_loader()), "repositories"))
@@ -42,7 +48,10 @@ def configured(helm: Helm) -> dict[str, Object]:
 
 
 def update(helm: Helm, variables: dict[str, str] | None = None) -> HelmOutput:
-    """Fetch the indexes. Helm 3 would not fail by itself, and both put the cause on stdout."""
+    """Run `helm repo update`, and return its output with the causes of any failure as stderr.
+
+    Helm 3 needs a flag to fail when a repository does, and both versions print the cause on stdout.
+    """
     strictly = ["--fail-on-repo-update-fail"] if helm.version < (4,) else []
     output = helm.attempt(["repo", "update", *strictly], variables=variables)
     causes = [line.strip() for line in output.stdout.splitlines() if line.startswith("\t")]
@@ -50,6 +59,7 @@ def update(helm: Helm, variables: dict[str, str] | None = None) -> HelmOutput:
 
 
 def update_all(helm: Helm) -> None:
+    """Update the index of every configured repository. A failure only gives a warning."""
     with helm.lock(REPOSITORY_CONFIG):
         if configured(helm) and (output := update(helm)).rc:
             helm.warn(helm.failure("update every repository", output, advice="The old index is used.").msg)

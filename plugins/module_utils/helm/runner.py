@@ -21,12 +21,14 @@ from ..text import HIDDEN, clip, mask
 from .masks import OutputMask
 
 COMMAND_SECONDS = 600
-# Helm itself has some 50 MB.
+# A program up to this many bytes is taken for a shim. Helm itself has about 50 MB.
 _LARGEST_SHIM = 10**7
 
 
 @dataclass(frozen=True)
 class HelmOutput:
+    """The command line, exit code and output of one run of Helm, not yet masked."""
+
     command: list[str]
     rc: int
     stdout: str
@@ -34,11 +36,15 @@ class HelmOutput:
 
     @classmethod
     def of(cls, command: list[str], rc: int, stdout: bytes, stderr: bytes) -> HelmOutput:
+        """Build the output from bytes, replacing any that are not valid UTF-8."""
         return cls(command, rc, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
 
 class Helm:
-    """Runs the `helm` program, and passes what it reports through `mask`. `folder` is removed when the task ends."""
+    """The `helm` program of this host. Its output passes through `mask` before it is reported.
+
+    `folder` is a private folder that is removed when the task ends.
+    """
 
     def __init__(self, task: Task) -> None:
         given = task.params["binary_path"]
@@ -54,13 +60,16 @@ class Helm:
             "KUBECONFIG": str(self.folder / "none"),
             "KUBECACHEDIR": str(self.folder / "discovery"),
             "HELM_DEBUG": "false",
-            # So that what a killed Helm or plugin leaves behind, such as decrypted values, goes with the folder.
+            # Whatever a killed Helm or plugin leaves behind, such as decrypted values, is removed with the folder.
             "TMPDIR": str(self.folder),
         }
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
-        """Asked once for a run, unless the program is a shim, which may start another Helm each time."""
+        """Helm's major and minor version.
+
+        It is cached for the Ansible run, unless the program is a shim, which may start another Helm each time.
+        """
         program = Path(self._path).resolve()
         key = run_cache.key_of(program, program.stat().st_ino, program.stat().st_ctime_ns)
         if (words := run_cache.get(key)) is None:
@@ -70,6 +79,7 @@ class Helm:
         return tuple(map(int, re.findall(r"\d+", words)[:2]))
 
     def require(self, version: tuple[int, int], needed_by: str) -> None:
+        """Fail with MissingProgram if Helm is older than `version`. `needed_by` names the feature in the message."""
         if self.version < version:
             found, needed = (".".join(map(str, numbers)) for numbers in (self.version, version))
             raise Failure("MissingProgram", f"{needed_by} needs Helm {needed} or newer, and {self._path} is {found}.")
@@ -82,7 +92,10 @@ class Helm:
 
     @contextlib.contextmanager
     def lock(self, variable: str, shared: bool = False) -> Iterator[None]:
-        """Helm rewrites its files in place, so a reader must not meet a writer."""
+        """Lock the folder that contains the path which a variable of `helm env` names. Readers pass `shared`.
+
+        Helm rewrites its files in place, so a read must not overlap a write.
+        """
         folder = self.paths[variable].parent
         with contextlib.ExitStack() as stack:
             try:
@@ -96,11 +109,13 @@ class Helm:
             yield
 
     def command(self, arguments: list[str]) -> list[str]:
+        """Return the whole command line: Helm's path, then the arguments."""
         return [self._path, *arguments]
 
     def attempt(
         self, arguments: list[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
     ) -> HelmOutput:
+        """Run Helm and return its output, whatever the exit code. Fail only if it cannot start or times out."""
         command = self.command(arguments)
         try:
             done = programs.run(command, COMMAND_SECONDS, {**self.variables, **(variables or {})}, stdin)
@@ -113,7 +128,7 @@ class Helm:
     def run(
         self, action: str, arguments: list[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
     ) -> HelmOutput:
-        """`action` completes the sentence "Cannot ..." if it fails."""
+        """Run Helm and return its output, or fail if it fails. `action` completes the message "Cannot ..."."""
         output = self.attempt(arguments, stdin, variables)
         if output.rc:
             raise self.failure(action, output)
@@ -128,7 +143,7 @@ class Helm:
         return ExternalError(reason, " ".join(filter(None, sentences)), output.stderr, **self.result(output))
 
     def result(self, output: HelmOutput) -> dict[str, Any]:
-        """The keys that report one run."""
+        """Return the result keys for one run, masked: command, rc, stdout, stderr and their lines."""
         command = [re.sub(r"^(--set=.*=)\S+$", rf"\1{HIDDEN}", word) for word in output.command]
         result: dict[str, Any] = {"command": mask(shlex.join(command)), "rc": output.rc}
         for name, text in (("stdout", output.stdout), ("stderr", output.stderr)):
@@ -137,16 +152,19 @@ class Helm:
         return result
 
     def not_run(self, arguments: list[str]) -> dict[str, Any]:
-        """Those keys for a command that was not needed, or that check mode left out."""
+        """Return the keys of `result` for a command that was not needed, or that check mode left out."""
         return self.result(HelmOutput(self.command(arguments), 0, "", ""))
 
 
 def flags(values: Mapping[str, object]) -> list[str]:
-    """Each is one word, so that no value can pass for another flag. False and None leave it out."""
+    """Return the values as command-line flags. True gives a bare flag, and False and None give none.
+
+    Each flag is one word, `--name=value`, so that no value can pass for another flag.
+    """
     given = {name: value for name, value in values.items() if value is not None and value is not False}
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
 
 
 def named_as_flags(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """The options that Helm has under the same name."""
+    """Return the named module options under the names of Helm's flags, which have hyphens for underscores."""
     return {name.replace("_", "-"): params[name] for name in names}

@@ -20,7 +20,7 @@ from ..kube.objects import CONFIG_MAP, SECRETS, Object, Ref, dig
 from ..manifests import documents, load
 from ..manifests.ownership import FIELD_MANAGER, HELM_MANAGER, entries_of
 from ..write.writer import Attempt, Writer
-from .masks import hidden
+from .masks import with_hidden_values
 
 _DRIVERS = {"secret": SECRETS, "configmap": CONFIG_MAP}
 _CLUSTER_VARIABLES = [f"HELM_KUBE{name}" for name in ("APISERVER", "CONTEXT", "TOKEN", "ASUSER", "ASGROUPS")]
@@ -38,7 +38,10 @@ class ManifestPart(NamedTuple):
 
 
 def parts_of(manifest: str) -> list[ManifestPart]:
-    """Parse each document by itself, so that one which only Helm's parser takes does not hide the others."""
+    """Split a manifest into its YAML documents, and parse them.
+
+    Each is parsed by itself, so that a document which only Helm's parser accepts does not hide the others.
+    """
     return list(map(_part, filter(str.strip, re.split(r"^---", manifest, flags=re.MULTILINE))))
 
 
@@ -52,26 +55,34 @@ def _part(text: str) -> ManifestPart:
 
 
 def objects_in(manifest: str) -> list[Object]:
+    """Return the objects of a manifest, skipping the documents that cannot be read."""
     return [obj for part in parts_of(manifest) for obj in part.objects or []]
 
 
 @dataclass(frozen=True)
 class Revision:
-    """`body` is Helm's own JSON, whether it was stored or printed by a dry run. `record` is what stores it."""
+    """One revision of a Helm release.
+
+    `body` is Helm's own JSON, as stored or as printed by a dry run. `record` has the metadata of the Secret or
+    ConfigMap that stores it, and is empty for a dry run.
+    """
 
     body: Object
     record: Object = field(default_factory=dict)
 
     @property
     def number(self) -> int:
+        """The revision's number, counted from 1."""
         return int(self.body["version"])
 
     @property
     def status(self) -> str:
+        """Helm's status of the revision, such as deployed, failed or pending-upgrade."""
         return str(self.body["info"]["status"])
 
     @property
     def is_pending(self) -> bool:
+        """Whether an install, upgrade, rollback or uninstall has begun and has not recorded its end."""
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
     @property
@@ -87,22 +98,24 @@ class Revision:
 
     @property
     def is_server_side(self) -> bool:
+        """Whether Helm writes the revision's objects with server-side apply."""
         return self.body.get("apply_method") == "ssa"
 
     @property
     def values(self) -> Object:
+        """The values that the user supplied, without the chart's defaults."""
         return self.body.get("config") or {}
 
     @property
     def period(self) -> tuple[str, str]:
-        """When Helm began and ended its work on it, by the server's clock."""
+        """The timestamps at which Helm began and ended its work on the revision, by the server's clock."""
         began = dig(self.record, "metadata", "creationTimestamp") or ""
         writes = (entry.get("time", "") for entry in entries_of(self.record) if entry.get("manager") != FIELD_MANAGER)
         return began, max(writes, default=began)
 
     @property
     def post_hooks(self) -> list[Object]:
-        """Helm's entries for the hooks that run a program after it has written the objects, and so may change them."""
+        """Helm's entries for the Job and Pod hooks that run after the objects are written, and so may change them."""
         return [
             hook
             for hook in self.body.get("hooks") or ()
@@ -112,39 +125,49 @@ class Revision:
 
     @property
     def ran_post_hooks(self) -> bool:
+        """Whether Helm has started any of the `post_hooks`."""
         return any(dig(hook, "last_run", "phase") for hook in self.post_hooks)
 
     @cached_property
     def parts(self) -> list[ManifestPart]:
+        """The YAML documents of the manifest."""
         return parts_of(self.body.get("manifest") or "")
 
     @property
     def is_readable(self) -> bool:
+        """Whether every document of the manifest could be parsed into objects."""
         return all(part.objects is not None for part in self.parts)
 
     @cached_property
     def objects(self) -> list[Object]:
+        """The objects in the readable documents of the manifest. Hooks are not among them."""
         return [obj for part in self.parts for obj in part.objects or []]
 
     @cached_property
     def hooks_with_events(self) -> list[tuple[Object, list[str]]]:
+        """Each hook's object, with the events that run it, such as pre-install."""
         entries = self.body.get("hooks") or []
         return [(obj, hook.get("events") or []) for hook in entries for obj in objects_in(hook["manifest"])]
 
     @property
     def hooks(self) -> list[Object]:
+        """The objects of all hooks, whatever their events."""
         return [obj for obj, _events in self.hooks_with_events]
 
     def hooks_run_by(self, action: str) -> list[Object]:
+        """Return the hooks that run before or after `action`, which is install, upgrade, rollback or delete."""
         return [obj for obj, events in self.hooks_with_events if events_during(action, events)]
 
     def label(self, key: str) -> str | None:
-        """A label of ours, without the revision's number. Helm also copies labels into revisions that others make."""
+        """Return the value of a label that we put on this revision, without its prefix of the revision's number.
+
+        Helm also copies labels into revisions that others make, so a label with another number gives None.
+        """
         number, _dash, value = (dig(self.record, "metadata", "labels", key) or "").partition("-")
         return value if number == str(self.number) else None
 
     def summary(self, show_secrets: bool, values: Object | None = None) -> dict[str, Any]:
-        """Its line in `helm list`, with its values."""
+        """Return the revision's entry in `helm list`, plus its values, which are masked unless `show_secrets`."""
         chart, values = self.body["chart"]["metadata"], self.values if values is None else values
         moment, zone = re.split(r"(?=Z$|[-+]\d\d:\d\d$)", self.body["info"]["last_deployed"])
         zone = "+0000 UTC" if zone == "Z" else " ".join([zone.replace(":", "")] * 2)
@@ -156,23 +179,23 @@ class Revision:
             "status": self.status,
             "chart": f"{chart['name']}-{chart['version']}",
             "app_version": chart.get("appVersion", ""),
-            **dict.fromkeys(("values", "release_values"), values if show_secrets else hidden(values)),
+            **dict.fromkeys(("values", "release_values"), values if show_secrets else with_hidden_values(values)),
         }
 
 
 def events_during(action: str | None, events: list[str]) -> list[str]:
-    """Those of a hook's events that come before or after `action`, which is install, upgrade, rollback or delete."""
+    """Return the hook events that come before or after `action`, which is install, upgrade, rollback or delete."""
     return [event for event in events if event in (f"pre-{action}", f"post-{action}")]
 
 
 class ReleaseStorage:
-    """Reads and amends the records of one release."""
+    """The records of one release: the Secrets or ConfigMaps in which Helm stores its revisions."""
 
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         driver = (os.environ.get("HELM_DRIVER") or "secret").removesuffix("s")
         if driver not in _DRIVERS:
             raise InvalidArguments(f"HELM_DRIVER is {driver}, and only secret and configmap are supported.")
-        # Ignoring one would mean another cluster, or another user, than its author meant.
+        # Ignoring such a variable could reach another cluster, or act as another user, than whoever set it intended.
         if ambient := list(filter(os.environ.get, _CLUSTER_VARIABLES)):
             raise InvalidArguments(f"{', '.join(ambient)} is not followed. Unset it, and use the connection options.")
         if not _NAME.fullmatch(name):
@@ -182,26 +205,30 @@ class ReleaseStorage:
         self.namespace, self.name = namespace, name
         self.path = self._resource.path(namespace)
         self.prefix = f"sh.helm.release.v1.{name}.v"
-        # How the path of each record begins.
+        # The prefix of each record's API path.
         self.records = f"{self.path}/{self.prefix}"
 
     def __str__(self) -> str:
         return f"release {self.namespace}/{self.name}"
 
     def statuses(self) -> dict[int, str]:
-        """By revision, the oldest first."""
+        """Return the status of each revision by its number, the oldest first."""
         listing = self._client.list(self._resource, self.namespace, f"owner=helm,name={self.name}", metadata_only=True)
         labels = [record["metadata"]["labels"] for record in listing.objects]
         return dict(sorted((int(found["version"]), found["status"]) for found in labels))
 
     def newest(self, *statuses: str) -> Revision | None:
-        """The newest revision, or the newest that has one of the statuses."""
+        """Return the newest revision, or the newest that has one of the `statuses`, or None if there is none."""
         numbers = [number for number, status in self.statuses().items() if status in (statuses or [status])]
         record = self._client.get(self._ref(numbers[-1])) if numbers else None
         return self._decoded(record) if record else None
 
     def mark_failed(self, number: int, cause: str | None = None) -> None:
-        """Record what Helm would have, had it lived to see the failure. Without a cause, it was interrupted."""
+        """Mark a pending revision as failed, as Helm would have done if it had not been stopped.
+
+        Without a `cause`, the revision is described as interrupted. A `cause` also replaces Helm's own description of a
+        revision that a signal ended.
+        """
 
         def failed(revision: Revision) -> Object:
             info = revision.body["info"]
@@ -215,9 +242,11 @@ class ReleaseStorage:
         self._amend(number, failed)
 
     def replace_manifests(self, revision: Revision) -> None:
+        """Overwrite the manifest and hooks of the stored revision with those of `revision`."""
         self._amend(revision.number, lambda _stored: {key: revision.body.get(key) for key in ("manifest", "hooks")})
 
     def annotate(self, revision: Revision, key: str, text: str) -> None:
+        """Set an annotation on the revision's record."""
         patch = {"metadata": {"annotations": {key: text}}}
         writer = Writer(self._client, dry_run=False)
         writer.merge(self._ref(revision.number), "annotate", patch, fieldManager=FIELD_MANAGER)

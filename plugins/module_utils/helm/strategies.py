@@ -1,4 +1,4 @@
-"""The ways in which Helm writes an object, to predict it, and the ways in which drift is corrected under its name."""
+"""Write strategies that imitate Helm for check mode, and those that correct drift under Helm's field manager."""
 
 from __future__ import annotations
 
@@ -32,13 +32,16 @@ from .objects import release_of
 from .storage import Revision
 
 CONFLICT_ADVICE = "Set force_conflicts to take those fields over."
-# What an apply is refused with if others' edits are in its way.
+# The statuses with which the server refuses an apply because of others' edits.
 OBSTRUCTED = (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 @dataclass(frozen=True)
 class HelmWrite(Strategy):
-    """Sends just what Helm would, without our special cases. A kind in `new_resources` is validated strictly."""
+    """A write strategy that sends just what Helm would, without our special cases.
+
+    A kind in `new_resources` is validated strictly.
+    """
 
     method = "apply"
 
@@ -50,29 +53,36 @@ class HelmWrite(Strategy):
         return attempt.create(desired, **self._query(attempt))
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
-        """Replace it, as with --force."""
+        """Replace the object, as Helm does with --force."""
         return attempt.send("PUT", "update", attempt.at_version(desired), **self._query(attempt))
 
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
         return False
 
     def _query(self, attempt: Attempt) -> dict[str, str]:
-        """The old schema would drop a new field silently, where a refusal lets the outcome be worked out here."""
+        """Return the query of a write, with strict validation for a kind whose CRD is about to change.
+
+        The old schema would silently drop a new field. After a refusal, the outcome can be computed locally instead.
+        """
         return {**self.query, "fieldValidation": "Strict"} if attempt.ref.resource in self.new_resources else self.query
 
 
 @dataclass(frozen=True)
 class HelmPatch(HelmWrite):
-    """As Helm 3 writes. By identity, `previous` has the last manifests, and `corrected` objects without their drift."""
+    """The write strategy of Helm 3, which patches.
+
+    `previous` has the last revision's manifests, and `corrected` the live objects with their drift corrected. Both are
+    keyed by identity.
+    """
 
     previous: Mapping[Hashable, Object] = field(default_factory=dict)
     corrected: Mapping[Hashable, Object] = field(default_factory=dict)
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live, identity = attempt.existing(), attempt.ref.identity
-        # Helm takes an object that it finds from an earlier release for one that it wrote like this.
+        # If an earlier release left the object, Helm assumes that its previous manifest was the desired one.
         previous = self.previous.get(identity) or (desired if release_of(live) else None)
-        if previous and is_patched_blindly(attempt.ref):
+        if previous and is_patched_two_way(attempt.ref):
             correction = three_way.merge_patch(content(live), content(self.corrected.get(identity, live)))
             patch = dict_merge(correction, three_way.merge_patch(previous, desired))
         else:
@@ -82,7 +92,10 @@ class HelmPatch(HelmWrite):
 
 @dataclass(frozen=True)
 class HelmApply(HelmWrite):
-    """As Helm 4 writes. `over_edits` gives the outcome if only edits by hand are in the way, and otherwise None."""
+    """The write strategy of Helm 4, server-side apply.
+
+    After a refusal, `over_edits` returns the outcome if only edits by hand caused it, and otherwise None.
+    """
 
     force_conflicts: bool = False
     over_edits: Callable[[Attempt, Object], Object | None] = field(default=lambda _attempt, _desired: None)
@@ -104,13 +117,13 @@ class HelmApply(HelmWrite):
 
 
 class _CorrectingPatch(ClientSideApply):
-    """Merges a manifest into the live object, less the fields of others that it could not stand beside."""
+    """A write strategy that merges a manifest into the live object, and removes others' fields that make it invalid."""
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         def send(trial: Attempt, patch: Object) -> Object:
             return trial.patch(patch, **self.query)
 
-        # A null in a template is a field that it leaves empty, and not one to remove.
+        # A null in a template means that the field is unset, not that it is to be removed.
         desired = without_nulls(desired)
         try:
             return super().update(attempt, desired, adjustments)
@@ -130,7 +143,7 @@ class _CorrectingPatch(ClientSideApply):
 
 @dataclass(frozen=True)
 class CorrectingApply(ServerSideApply):
-    """Applies under Helm's name, so that its next apply meets no conflict."""
+    """A forced server-side apply under Helm's field manager, so that Helm's next apply meets no conflict."""
 
     field_manager: str = HELM_MANAGER
     validation: str = "Ignore"
@@ -141,12 +154,13 @@ class CorrectingApply(ServerSideApply):
         return super().update(attempt, _with_empty_texts(desired), adjustments)
 
 
-def correcting(revision: Revision) -> Strategy:
+def correction_strategy(revision: Revision) -> Strategy:
+    """Return the write strategy that corrects a revision's drift: an apply if Helm applied it, or else a patch."""
     return CorrectingApply() if revision.is_server_side else _CorrectingPatch(HELM_MANAGER, "Ignore")
 
 
 def special_cases(ref: Ref, desired: Object, live: Object) -> list[Adjustment]:
-    """Return the fields to keep or remove in a write that drops nothing which the manifest lacks."""
+    """Return the fields to keep or remove in a write that otherwise keeps the fields which the manifest lacks."""
     update = Update(ref, desired, live, HELM_MANAGER, lambda _path: False, null_removes=False, keeps_undeclared=True)
     return adjustments_for(update)
 
@@ -156,8 +170,8 @@ def as_stored(obj: Object) -> Object:
     return with_checked_data(Manifest("release", obj)).obj
 
 
-def is_patched_blindly(ref: Ref) -> bool:
-    """Whether Helm's patch for it has only what the chart has changed, and so leaves all drift."""
+def is_patched_two_way(ref: Ref) -> bool:
+    """Return whether Helm 3 patches this kind with only what the chart has changed, and so leaves all drift."""
     return not is_built_in(ref.group) or ref.group.startswith(("apiextensions.", "apiregistration."))
 
 
@@ -188,7 +202,10 @@ def write_all(
 
 
 def _with_empty_texts(obj: Object) -> Object:
-    """The server stores a null label, annotation or data key as empty text, which an apply without it removes."""
+    """Return the object with "" for each null label, annotation or data value.
+
+    The server stores such a null as "", and an apply without that value would remove the key.
+    """
     for path in shared_maps(obj):
         if isinstance(entries := item_at(obj, path), dict):
             obj = with_item(obj, path, {key: "" if value is None else value for key, value in entries.items()})

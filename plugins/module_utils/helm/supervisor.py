@@ -1,4 +1,4 @@
-"""Run a Helm command that writes, with our waiter beside it. If the waiter fails, Helm is stopped."""
+"""Run a Helm command that writes while our waiter follows its objects. If the waiter fails, Helm is stopped."""
 
 from __future__ import annotations
 
@@ -27,18 +27,21 @@ from .progress import HelmProgress, Stage
 from .proxy import Middleware, ProxiedReply, ProxiedRequest, Send, proxy_to
 from .runner import COMMAND_SECONDS, Helm, HelmOutput
 
-# For Helm to end after SIGTERM, and for the waiter to say why Helm has failed by itself.
+# The time for Helm to exit after SIGTERM, and the time for the waiter to find the cause after Helm has failed.
 _SECONDS_TO_STOP, _SECONDS_TO_EXPLAIN = 10, 2
 Ending = Future[tuple[bytes, bytes]]
 
 
 class Supervisor:
-    """Feeds a `HelmProgress` from the proxy's threads, and acts on it in the task's. Each runs one command."""
+    """The runner of one Helm command and its waiter.
+
+    The proxy's threads update a `HelmProgress`, and the task's thread acts on it.
+    """
 
     def __init__(self, session: Session, options: WaitOptions, records: str) -> None:
         self._session = session
         self._options = options
-        # Guards all that follows.
+        # Guards the attributes below.
         self._lock = threading.Condition()
         self._progress = HelmProgress(records)
         self._targets: list[Target] = []
@@ -46,7 +49,7 @@ class Supervisor:
         self._last_request = Deadline(0)
 
     def expect(self, objects: list[Ref], targets: list[Target]) -> None:
-        """Wait for the targets once Helm has dealt with the objects."""
+        """Set the targets to wait for once Helm has dealt with the objects."""
         with self._lock:
             self._targets = targets
             self._progress.begin(ref.path for ref in objects if targets)
@@ -54,7 +57,7 @@ class Supervisor:
     def run(
         self, helm: Helm, arguments: list[str], stdin: bytes, *inner: Middleware
     ) -> tuple[HelmOutput, Failure | None]:
-        """Return Helm's output, and the waiter's failure if there was one."""
+        """Run Helm behind the proxy and the `inner` middlewares. Return its output and any failure of the waiter."""
         command = helm.command(arguments)
         with (
             proxy_to(self._session.client, self._relay, *inner) as variables,
@@ -105,7 +108,7 @@ class Supervisor:
             elif has_ended:
                 # If Helm's requests never showed when it was waiting, the objects are judged now.
                 is_unproven = self._targets and stage is not Stage.READY and not process.returncode
-                return _verdict(self._waiter(), self._targets, lambda: False) if is_unproven else None
+                return _wait_for_failure(self._waiter(), self._targets, lambda: False) if is_unproven else None
             elif stage is Stage.WAITING:
                 failure = self._follow_objects(number, ending)
             elif self._last_request.elapsed > self._options.timeout + COMMAND_SECONDS:
@@ -113,8 +116,8 @@ class Supervisor:
         return failure
 
     def _follow_objects(self, number: int, ending: Ending) -> Failure | None:
-        is_too_late = _a_moment_after(ending)
-        failure = _verdict(
+        is_too_late = _grace_period_after(ending)
+        failure = _wait_for_failure(
             self._waiter(), self._targets, lambda: not self._progress.is_waiting_in(number) or is_too_late()
         )
         if failure and self._progress.is_waiting_in(number):
@@ -126,14 +129,14 @@ class Supervisor:
         metadata, is_job, waiter = hook["metadata"], hook["kind"] == "Job", self._waiter()
         goal = Ready() if is_job else Field("status.phase", "Succeeded")
         target = Target(JOB if is_job else POD, metadata["namespace"], metadata["name"], goal=goal, uid=metadata["uid"])
-        failure = _verdict(waiter, [target], _a_moment_after(ending))
+        failure = _wait_for_failure(waiter, [target], _grace_period_after(ending))
         self._advance(lambda progress: progress.hook_followed(path))
-        # Whether a hook that is gone has succeeded is for Helm to say.
+        # If the hook was deleted, Helm decides whether it has succeeded.
         if not failure or failure.reason == "Deleted":
             return None
         failure.msg = f"The {metadata['annotations'][HELM_HOOK]} hook failed. {failure.msg}"
         if any(map(_has_failed, waiter.objects)):
-            # Helm sees that too, and follows the hook's delete policy.
+            # Helm sees the failure too. Give it time to apply the hook's delete policy.
             wait([ending], self._options.timeout)
         return failure
 
@@ -141,7 +144,10 @@ class Supervisor:
         return Waiter(self._session, self._options)
 
     def _stop(self, process: subprocess.Popen[bytes], ending: Ending) -> None:
-        """On SIGTERM, Helm records an install or an upgrade as failed. Its plugins get the signal too."""
+        """Stop Helm if it is still running, with SIGTERM and then SIGKILL, and wait for its writes in flight.
+
+        On SIGTERM, Helm records an install or an upgrade as failed. Its plugins get the signal too.
+        """
         self._advance(HelmProgress.stop)
         for number in (signal.SIGTERM, signal.SIGKILL):
             if not ending.done():
@@ -153,8 +159,11 @@ class Supervisor:
             self._lock.wait_for(lambda: not self._writes_in_flight, _SECONDS_TO_STOP)
 
 
-def _verdict(waiter: Waiter, targets: list[Target], is_cancelled: Callable[[], bool]) -> Failure | None:
-    """Return the waiter's failure. There is none if it cannot read the objects, and Helm then decides alone."""
+def _wait_for_failure(waiter: Waiter, targets: list[Target], is_cancelled: Callable[[], bool]) -> Failure | None:
+    """Wait for the targets, and return the waiter's failure or None.
+
+    The result is also None if the waiter cannot read the objects. Helm then decides alone.
+    """
     try:
         waiter.wait(targets, is_cancelled)
     except Failure as failure:
@@ -162,8 +171,8 @@ def _verdict(waiter: Waiter, targets: list[Target], is_cancelled: Callable[[], b
     return None
 
 
-def _a_moment_after(ending: Ending) -> Callable[[], bool]:
-    """Return a test of whether Helm has ended, and the waiter has had its time to say why."""
+def _grace_period_after(ending: Ending) -> Callable[[], bool]:
+    """Return a function that tells whether Helm has exited, and the waiter has had its time to find the cause."""
     since_end = Deadline(_SECONDS_TO_EXPLAIN)
 
     def has_passed() -> bool:

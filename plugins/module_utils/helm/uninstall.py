@@ -1,4 +1,4 @@
-"""Make a stored revision one that Helm can uninstall, and that spares the objects which are to stay."""
+"""Rewrite a stored revision so that Helm can uninstall it, and skips the objects that must stay."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _POLICY = ("metadata", "annotations", HELM_POLICY)
 
 
 def in_served_versions(session: Session, objects: ReleaseObjects, revision: Revision) -> Revision:
-    """Helm deletes nothing if the cluster lacks one kind. So give that a version that is served, or leave it out."""
+    """Return the revision with each object in an API version that the cluster serves, or left out if there is none.
+
+    Helm deletes nothing if the cluster lacks even one kind of the manifest.
+    """
 
     def served(obj: Object) -> Object | None:
         if objects.ref_to(obj) or not dig(obj, "metadata", "name"):
@@ -28,7 +31,7 @@ def in_served_versions(session: Session, objects: ReleaseObjects, revision: Revi
         with contextlib.suppress(UnknownKind, InvalidArguments):
             resource = session.discovery.resolve(kind if is_built_in(group) else f"{kind}.{group}")
             moved = {**obj, "apiVersion": resource.api_version}
-            # Another group's kind of that name is another thing.
+            # A kind of the same name in another group is a different resource.
             if is_built_in(group) == is_built_in(resource.group) and objects.ref_to(moved):
                 return moved
         return None
@@ -41,12 +44,15 @@ def in_served_versions(session: Session, objects: ReleaseObjects, revision: Revi
 
 
 def has_policy(obj: Object) -> bool:
-    """Whether `helm uninstall` spares an object of its manifest, which it does whatever the policy says."""
+    """Return whether a manifest has a resource policy. `helm uninstall` skips such an object whatever the value is."""
     return dig(obj, *_POLICY) is not None
 
 
-def keeping(objects: ReleaseObjects, revision: Revision, kept: set[Ref]) -> Revision:
-    """`helm uninstall` reads the policy only from the manifest, so write it there."""
+def with_keep_policy(objects: ReleaseObjects, revision: Revision, kept: set[Ref]) -> Revision:
+    """Return the revision with the resource policy `keep` on each of the `kept` objects.
+
+    `helm uninstall` reads the policy only from the stored manifest, not from the live object.
+    """
 
     def marked(obj: Object) -> Object:
         return with_item(obj, _POLICY, "keep") if objects.ref_to(obj) in kept and not has_policy(obj) else obj

@@ -1,4 +1,4 @@
-"""A task's values, merged as Helm would merge its flags, so that they can travel on its standard input."""
+"""Merge a task's values as Helm would merge its flags, so that they can be passed on Helm's standard input."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _STEP = re.compile(r"(?:^|\.)((?:\\.|[^\\.\[])+)|\[(\d{1,4})\]", re.DOTALL)
 _LIST = re.compile(r"\{((?:\\.|[^\\}])*)\},?", re.DOTALL)
 _ITEM = re.compile(r"((?:\\.|[^\\,])*)(?:,|\Z)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "null": None}
-# YAML, unlike JSON, does not take these as they are.
+# YAML, unlike JSON, needs these characters escaped.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 # In a file, Helm reads every number as a float, and a template prints one of this size as 1e+06.
 _LARGE = 10**6
@@ -36,7 +36,10 @@ _LARGE = 10**6
 
 @dataclass(frozen=True, repr=False)
 class Values:
-    """`large_numbers` are the --set flags that keep such numbers of set_values whole."""
+    """The merged values of a task, as a `tree`.
+
+    `large_numbers` are --set flags for the large integers of `set_values`, which Helm would otherwise read as floats.
+    """
 
     tree: Object
     large_numbers: list[str]
@@ -78,21 +81,26 @@ class Values:
         return cls(tree, [f"--set={key}={value}" for key, value in current.items()])
 
     def on_top_of(self, earlier: Object) -> Values:
+        """Return these values merged over the `earlier` ones."""
         return Values(dict_merge(earlier, self.tree), self.large_numbers)
 
     @property
     def flags(self) -> list[str]:
+        """The flags that make Helm read the values from `stdin`, followed by `large_numbers`."""
         return ["--values=-", *self.large_numbers]
 
     @property
     def stdin(self) -> bytes:
-        """The values as one line of JSON. Helm 4 drops a last line of 4096 bytes, or a multiple, unless it is ended."""
+        """The values as one line of JSON.
+
+        It ends in a newline, because Helm 4 drops an unterminated last line of 4096 bytes or a multiple of that.
+        """
         text = json.dumps(self.tree, ensure_ascii=False) + "\n"
         return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def values_of(params: dict[str, Any], helm: Helm, timeout: float) -> Values:
-    """Read the task's values, and keep them out of what is reported of Helm's output."""
+    """Read and merge the task's values, and have them masked in Helm's output."""
 
     def read(source: str) -> str:
         is_for_plugin = re.match(r"[\w+.-]+://", source) and not sources.is_url(source)
@@ -104,7 +112,10 @@ def values_of(params: dict[str, Any], helm: Helm, timeout: float) -> Values:
 
 
 def _fetched_by_helm(helm: Helm, url: str) -> str:
-    """Have a downloader plugin, such as helm-secrets, fetch a file. Helm only does that for a chart, so here is one."""
+    """Return the text of a file that a downloader plugin, such as helm-secrets, fetches.
+
+    Helm calls such a plugin only for a chart, so this renders a tiny chart that prints the file.
+    """
     chart = helm.folder / "fetch"
     (chart / "templates").mkdir(parents=True, exist_ok=True)
     (chart / "Chart.yaml").write_text("{apiVersion: v2, name: fetch, version: 1.0.0}")

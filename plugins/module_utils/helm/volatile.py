@@ -16,10 +16,11 @@ _WORD = re.compile(r"\w+")
 
 @dataclass(frozen=True)
 class VolatileParts:
-    """Excuses what two new renderings, `first` and `other`, disagree on, and each line that has one of the `dates`.
+    """A filter for the parts of a rendering that change although the inputs do not.
 
-    With `by_words`, only the words in which they differ are volatile, and not their whole text.
-    `is_like_other` says that the stored rendering was made in the way of `other`, rather than of `first`.
+    A part is volatile if two new renderings, `first` and `other`, disagree on it, or if it is a line with one of the
+    `dates`. With `by_words`, only the words in which they differ are volatile, and not their whole text.
+    `is_like_other` says that the stored rendering was made like `other` (as an install), rather than like `first`.
     """
 
     by_words: bool = False
@@ -27,7 +28,7 @@ class VolatileParts:
     dates: Sequence[str] = ()
 
     def excuse(self, stored: Any, first: Any, other: Any) -> Any:
-        """Return the stored rendering, with the first's value in each volatile part."""
+        """Return the stored rendering, with the value from `first` in each volatile part."""
         if same(stored, first) or (not self.dates and same(first, other)):
             return stored
         if same(stored, other):
@@ -38,7 +39,7 @@ class VolatileParts:
         return stored if same(first, other) else first
 
     def _in_mapping(self, stored: Any, first: Any, other: Any) -> Any:
-        # A name with a random part is another in each rendering, and stands for one that seems to be dropped.
+        # A key with a random part differs in each rendering, so pair it with a stored key that seems to be dropped.
         alike, unlike = (other, first) if self.is_like_other else (first, other)
         dropped, renamed = _keys_only_in(stored, first, other), _keys_only_in(alike, unlike, stored)
         earlier = {**stored, **{key: stored[old] for key, old in zip(renamed, dropped)}}
@@ -60,12 +61,12 @@ class VolatileParts:
         if is_shuffled or (len(first) != len(other) and not self.by_words):
             return first
         in_place = {index: index for index in range(len(first))}
-        in_other = _partners(first, other) if self.by_words else in_place
+        in_other = _matching_indexes(first, other) if self.by_words else in_place
         if len(stored) == len(other if self.is_like_other else first):
             in_stored = in_other if self.is_like_other else in_place
         else:
             # The list may grow with the revision's number.
-            in_stored = _partners(first, stored)
+            in_stored = _matching_indexes(first, stored)
             if len(in_stored) < len(stored) or in_other.keys() - in_stored.keys():
                 return stored
         return [
@@ -88,7 +89,7 @@ def _keys_only_in(mapping: dict[Any, Any], *others: dict[Any, Any]) -> list[Any]
 
 
 def _name(item: Any) -> str:
-    """What an item goes by though its content changes: a mapping's name, or the first word of a line."""
+    """Return a key that identifies an item although its content changes: a mapping's name, or a line's first word."""
     return canonical(_WORD.findall(item)[:1] if isinstance(item, str) else isinstance(item, dict) and item.get("name"))
 
 
@@ -96,10 +97,10 @@ def _sorted(items: list[Any]) -> list[str]:
     return sorted(map(canonical, items))
 
 
-def _partners(
+def _matching_indexes(
     left: list[Any], right: list[Any], keys: Sequence[Callable[[Any], str]] = (canonical, _name)
 ) -> dict[int, int]:
-    """Return the place on the right of each item on the left that has one: by content, then by name, then by place."""
+    """Map each index in `left` to that of its match in `right`, if any: by content, then by name, then by position."""
     in_place = {index: index for index in range(len(left))} if len(left) == len(right) else {}
     if not keys:
         return in_place
@@ -111,6 +112,6 @@ def _partners(
         return in_place
     found: dict[int, int] = {}
     for tag, start, end, right_start, right_end in matcher.get_opcodes():
-        inner = _partners(left[start:end], right[right_start:right_end], () if tag == "equal" else keys[1:])
+        inner = _matching_indexes(left[start:end], right[right_start:right_end], () if tag == "equal" else keys[1:])
         found.update((start + index, right_start + beside) for index, beside in inner.items())
     return found

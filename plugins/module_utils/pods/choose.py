@@ -1,4 +1,4 @@
-"""From a name, `deploy/web` or a selector to pods, and from a pod to one of its containers."""
+"""Choose pods by a name, a workload such as `deploy/web` or a selector, and choose a container of a pod."""
 
 from __future__ import annotations
 
@@ -17,11 +17,15 @@ DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 class NoPod(Failure):
-    """In check mode an earlier task may only have pretended to start it."""
+    """The failure for a pod that is missing or not usable.
+
+    It has its own type because, in check mode, an earlier task may only have dry-run the pod's creation.
+    """
 
 
 @contextlib.contextmanager
 def not_found_as_no_pod() -> Iterator[None]:
+    """Raise a NotFound failure of the block as NoPod, with the same reason and message."""
     try:
         yield
     except Failure as failure:
@@ -36,7 +40,10 @@ def pods_of(
     labels: str | None,
     api_version: str | None = None,
 ) -> list[Object]:
-    """At least one pod, the best to talk to first: ready before unready, staying before leaving, then the newest."""
+    """Return the pods that a name or a label selector stands for, or fail with NotFound if there are none.
+
+    The best pod to use comes first: terminating pods go last, then ready goes before unready, then new before old.
+    """
     if name is not None:
         ref = ref_of(session, namespace, name, kind, api_version)
         return pods_for(session, ref, session.client.get_existing(ref))
@@ -49,40 +56,50 @@ def pods_of(
 def ref_of(
     session: Session, namespace: str | None, name: str, kind: str = "Pod", api_version: str | None = None
 ) -> Ref:
-    """A kind in the name, as in deploy/web, goes before `kind`."""
+    """Return the Ref for a name. A kind in the name, as in deploy/web, overrides `kind`."""
     if "/" in name:
         kind, _slash, name = name.partition("/")
     return session.client.ref(POD if kind == "Pod" else session.discovery.resolve(kind, api_version), namespace, name)
 
 
 def pods_for(session: Session, ref: Ref, found: Object) -> list[Object]:
-    """As `pods_of`, for a pod, workload or Service that has been read."""
-    return _best_first([found] if ref.resource.plural == "pods" else _behind(session, ref, found), f"belongs to {ref}")
+    """Return the pods of a pod, workload or Service that has already been read, in the order of `pods_of`."""
+    return _best_first(
+        [found] if ref.resource.plural == "pods" else _pods_selected_by(session, ref, found), f"belongs to {ref}"
+    )
 
 
 def running_pod(session: Session, namespace: str | None, name: str | None, labels: str | None) -> Object:
-    """The pod of that name, or else a ready one of those that the name or the labels stand for."""
+    """Return the pod of that name, or else a ready pod of the workload or selector. Raise NoPod if there is none.
+
+    A pod that is named need not be ready, but must not have ended.
+    """
     pods = _candidates(session, namespace, name, labels)
     pod, phase = pods[0], dig(pods[0], "status", "phase")
     is_named = name is not None and name.rpartition("/")[2] == pod["metadata"]["name"]
     if not (is_named or is_serving(pod)):
-        raise none_ready(pods)
+        raise no_ready_pod_error(pods)
     if has_ended(pod):
         raise NoPod("NoReadyPod", f"{Ref.of(POD, pod)} has ended ({phase}), so nothing can run in it.")
     return pod
 
 
 def is_serving(pod: Object) -> bool:
+    """Return whether the pod is ready and not terminating."""
     return bool(condition(pod, "Ready")) and not is_terminating(pod)
 
 
-def none_ready(pods: list[Object]) -> NoPod:
+def no_ready_pod_error(pods: list[Object]) -> NoPod:
+    """Build the failure that says that none of these pods is ready, with the state of the first few."""
     states = some([f"{pod['metadata']['name']}: {health_of(pod).message}" for pod in pods], 3, "; ")
     return NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
 
 
 def current_pods(session: Session, namespace: str | None, name: str | None, labels: str | None) -> list[Object]:
-    """All that the name or the labels stand for, ready or not, but for those that have ended or are being deleted."""
+    """Return all pods that the name or the labels stand for, ready or not, sorted by name.
+
+    Pods that have ended or are terminating are left out. Raise NoPod if none remains.
+    """
     found = _candidates(session, namespace, name, labels)
     pods = [pod for pod in found if not is_terminating(pod) and not has_ended(pod)]
     if not pods:
@@ -92,11 +109,16 @@ def current_pods(session: Session, namespace: str | None, name: str | None, labe
 
 
 def container_names(pod: Object) -> list[str]:
+    """Return the names of the pod's init, regular and ephemeral containers."""
     keys = ("initContainers", "containers", "ephemeralContainers")
     return [container["name"] for key in keys for container in pod["spec"].get(key) or []]
 
 
 def container_in(pod: Object, wanted: str | None) -> str:
+    """Return the name of the `wanted` container, or fail with NotFound if the pod lacks it.
+
+    None stands for the default container: the one in kubectl's annotation, or else the first.
+    """
     names = container_names(pod)
     if wanted is None:
         default = dig(pod, "metadata", "annotations", DEFAULT_CONTAINER)
@@ -118,7 +140,7 @@ def _best_first(pods: list[Object], wanted: str) -> list[Object]:
     return sorted(pods, key=lambda pod: (is_terminating(pod), not condition(pod, "Ready")))
 
 
-def _behind(session: Session, ref: Ref, workload: Object) -> list[Object]:
+def _pods_selected_by(session: Session, ref: Ref, workload: Object) -> list[Object]:
     labels = selectors.of_workload(workload)
     if not labels:
         raise InvalidArguments(f"{ref} selects no pods. Name a pod, a workload or a Service with a selector.")

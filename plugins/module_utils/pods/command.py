@@ -38,13 +38,13 @@ _FIRST_WITH_V5 = (1, 30)
 
 
 class NoShellForInput(NoSuchProgram):
-    """Nothing could make sure that all of a command's input arrives."""
+    """The failure for a container that has no shell to make sure that all of a command's input arrives."""
 
 
 class Capture(io.BytesIO):
-    """Holds a command's output up to a limit. `advice` is for the error beyond it.
+    """An in-memory buffer for a command's output, with a limit on bytes and lines.
 
-    `earlier` is output that counts towards the same limit.
+    `advice` ends the message of the failure at the limit. `earlier` is output that counts towards the same limit.
     """
 
     def __init__(self, advice: str = "", earlier: Capture | None = None) -> None:
@@ -54,6 +54,7 @@ class Capture(io.BytesIO):
         self._lines: int = earlier._lines if earlier else 0
 
     def write(self, data: Any) -> int:
+        """Append the data, or fail with TooLarge if it exceeds the limit. Only the first 64 KiB are then kept."""
         self._size, self._lines = self._size + len(data), self._lines + count_lines(data)
         if self._size > MAX_CAPTURED_BYTES or self._lines > MAX_LINES:
             limit = f"{MAX_LINES:,} lines" if self._lines > MAX_LINES else f"{MAX_CAPTURED_BYTES // 2**20} MiB"
@@ -65,7 +66,7 @@ class Capture(io.BytesIO):
 
 @dataclass(frozen=True)
 class DebugAccess:
-    """A debug container, where it sees the target's files, and the target's working folder."""
+    """A debug container's name, the path at which it sees the target's root, and the target's working folder."""
 
     name: str
     root: str
@@ -85,10 +86,12 @@ class Container:
     def chosen(
         cls, session: Session, namespace: str | None, pod: str | None, labels: str | None, name: str | None
     ) -> Container:
+        """Return the container `name` of the pod that `running_pod` chooses. None means the default container."""
         return cls.of(session, running_pod(session, namespace, pod, labels), name)
 
     @classmethod
     def of(cls, session: Session, pod: Object, name: str | None) -> Container:
+        """Return the container `name` of a pod that has already been read. None means the default container."""
         return cls(session, Ref.of(POD, pod), container_in(pod, name))
 
     def __str__(self) -> str:
@@ -104,9 +107,10 @@ class Container:
         tty: bool = False,
         unguarded_input: bool = False,
     ) -> int:
-        """The exit code. The command is sent again only while it is certain that it has not started.
+        """Run a command, write its output to `stdout` and `stderr`, and return its exit code.
 
-        Input needs a shell in the container, unless `unguarded_input` accepts that some of it may be lost.
+        The command is sent again only while it is certain that it has not started. Input needs a shell in the
+        container, unless `unguarded_input` accepts that some of it may be lost.
         """
         client, shell = self.session.client, self.shell_for(argv[0], not unguarded_input) if stdin else None
         deadline = Deadline(client.request_timeout)
@@ -190,6 +194,7 @@ class Container:
 
 @contextlib.contextmanager
 def opened_input(path: str) -> Iterator[BinaryIO]:
+    """Open a local file as a command's input, or fail with LocalFile."""
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -199,7 +204,11 @@ def opened_input(path: str) -> Iterator[BinaryIO]:
 
 
 class Destination:
-    """Output goes to a file of this run's own beside the destination, so that only a whole dump ever replaces it."""
+    """A local file that receives a command's output.
+
+    The output goes to a scratch folder beside the destination, so that only complete output ever replaces it. A
+    destination that is no regular file, such as a pipe, is written directly.
+    """
 
     def __init__(self, path: str) -> None:
         self._final = self._path = os.path.realpath(path)
@@ -216,7 +225,11 @@ class Destination:
             raise Failure("LocalFile", f"Cannot write {path}: {error.strerror}.") from None
 
     def finish(self, succeeded: bool) -> str | None:
-        """Where the output is now, if there is any. That of a failed command is in NAME.partial."""
+        """Move the output into place, and return its path.
+
+        The output of a failed command goes to NAME.partial. If that output is empty, nothing is kept and None is
+        returned.
+        """
         target = self._final if succeeded else f"{self._final}.partial"
         try:
             with self._cleanup:

@@ -28,7 +28,7 @@ _EXAMPLE_IMAGE = "docker.io/library/busybox:stable"
 _NONROOT = {"runAsUser": 65532, "runAsGroup": 65532}
 # A volume at one of these paths would hide the debug image's own tools.
 _TOOL_FOLDERS = re.compile(r"(/usr(/local)?)?(/s?bin(/.*)?|/lib\w*(/.*)?)?/?|/etc/?")
-# The target is not process 1 in a pod that shares its processes or the node's, so it is known by its cgroup.
+# In a pod that shares its process namespace or the node's, the target is not process 1, so it is found by its cgroup.
 _FIND_TARGET = r"""
 first= open=
 for path in /proc/[0-9]*; do
@@ -46,7 +46,10 @@ while read -r key real rest; do case $key in Uid:|Gid:) echo "$real";; esac; don
 
 @contextlib.contextmanager
 def with_tools(container: Container, image: str | None, on_change: Callable[[], None]) -> Iterator[Container]:
-    """Yield the container, reached through a debug container if there is an image. Without one, advise it."""
+    """Yield the container, reached through a debug container if `image` is given.
+
+    Without an image, a failure for a missing program gets the advice to set debug_image.
+    """
     if image is not None:
         if not re.fullmatch(r"\S+", image):
             raise InvalidArguments(f"debug_image must be the name of an image, such as {_EXAMPLE_IMAGE}.")
@@ -61,22 +64,22 @@ def with_tools(container: Container, image: str | None, on_change: Callable[[], 
 
 @dataclass(frozen=True)
 class _Debugger:
-    """Finds or adds the debug container for one target and image. `on_change` is called when it adds one."""
+    """The debug container for one target and image, which is reused or added. `on_change` is called if it is added."""
 
     target: Container
     image: str
     on_change: Callable[[], None]
 
     def container(self) -> Container:
-        """The target, with its commands run in the debug container.
+        """Return the target, set up so that its commands run in the debug container.
 
-        Only a process of the same user and group may see another's files. If the target's image chooses those, they
-        are known only from inside the pod, and then it takes a second debug container.
+        Only a process of the same user and group may see another's files. If the target's image sets the user and
+        group, they can be learned only from inside the pod, and then a second debug container is needed.
         """
         user: Object = {}
         for _try in range(2):
             pod, name = self._started(user)
-            user, access = self._look(pod, name)
+            user, access = self._inspect_target(pod, name)
             if access:
                 return replace(self.target, debug=access)
             if user.items() <= _security_context(_named(pod["spec"]["ephemeralContainers"], name)).items():
@@ -90,21 +93,24 @@ class _Debugger:
 
     @property
     def _prefix(self) -> str:
-        """The name stands for the image, because an admission webhook may rewrite that."""
+        """The start of the debug containers' names.
+
+        It has a hash of the target and the image, because an admission webhook may rewrite the `image` field.
+        """
         return f"windlass-debug-{hashlib.sha256(f'{self.target.name} {self.image}'.encode()).hexdigest()[:8]}-"
 
-    def _ours(self, pod: Object) -> list[Object]:
-        """The pod's debug containers for this target and image, the newest last."""
+    def _debug_containers(self, pod: Object) -> list[Object]:
+        """Return the pod's debug containers for this target and image, the newest last."""
         ours = [found for found in pod["spec"].get("ephemeralContainers", []) if found["name"].startswith(self._prefix)]
         return sorted(ours, key=lambda found: (len(found["name"]), found["name"]))
 
     def _started(self, user: Object) -> tuple[Object, str]:
-        """Return the pod and the name of a running debug container, which is new only if none will do."""
+        """Return the pod and the name of a running debug container, adding one only if none can be reused."""
         session, ref = self.target.session, self.target.pod
 
         def write(attempt: Attempt) -> Object:
             pod = attempt.existing()
-            ours = self._ours(pod)
+            ours = self._debug_containers(pod)
             if not dig(_target_status(pod, self.target.name), "state", "running"):
                 raise NoPod("NoReadyPod", f"A debug container cannot see into {self.target}, which is not running.")
             if ours and user.items() <= _security_context(ours[-1]).items() and not _has_ended(pod, ours[-1]["name"]):
@@ -117,7 +123,7 @@ class _Debugger:
 
         change = Writer(session.client, session.check_mode).retry_on_conflict(ref, write)
         pod = change.after or {}
-        name = self._ours(pod)[-1]["name"]
+        name = self._debug_containers(pod)[-1]["name"]
         if change.changed:
             self.on_change()
         if ephemeral_status(pod, name).running:
@@ -135,7 +141,10 @@ class _Debugger:
         return waiter.objects[0], name
 
     def _definition(self, pod: Object, name: str, user: Object) -> Object:
-        """The debug container has the target's privileges and volumes, so that it passes the same admission."""
+        """Return the spec of a new debug container.
+
+        It has the target's privileges and volumes, so that it passes the same admission checks.
+        """
         spec, target = pod["spec"], self.target.name
         declared = _named([*spec.get("initContainers", []), *spec["containers"]], target)
         effective = {**_security_context(spec), **_security_context(declared)}
@@ -158,7 +167,7 @@ class _Debugger:
             "volumeMounts": mounts,
         }
 
-    def _look(self, pod: Object, name: str) -> tuple[Object, DebugAccess | None]:
+    def _inspect_target(self, pod: Object, name: str) -> tuple[Object, DebugAccess | None]:
         """Return the user that the target runs as and, if the debug container may see its files, where they are."""
         identifier = str(_target_status(pod, self.target.name).get("containerID")).rpartition("/")[2]
         output, debug = Capture(), replace(self.target, name=name)
@@ -171,7 +180,10 @@ class _Debugger:
 
 
 def _has_ended(pod: Object, name: str) -> bool:
-    """An image without `sleep` would fail again, and each try stays in the pod, so its container is not replaced."""
+    """Return whether a debug container has ended and should be replaced.
+
+    A container whose image lacks `sleep` is not replaced: the next would fail too, and each stays in the pod's spec.
+    """
     ending = ephemeral_status(pod, name).exit
     return bool(ending) and "executable file not found" not in ending.get("message", "")
 

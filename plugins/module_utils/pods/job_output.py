@@ -33,7 +33,7 @@ _SMALLEST_BUFFER = 4096
 
 @dataclass(frozen=True)
 class Output:
-    """A container's log. `gap` says why it is not whole, or may not be."""
+    """A container's log. `gap` says why the log is or may be incomplete, and is empty otherwise."""
 
     content: bytes = b""
     gap: str = ""
@@ -50,7 +50,7 @@ class _Run:
 
 
 class JobOutput:
-    """Follows and prints the logs of a Job's pods, and returns the one that decided its outcome.
+    """A follower of a Job's logs, which prints them and returns the log that decided the Job's outcome.
 
     With `is_new` the Job has only just been created, so its logs are followed from their beginning.
     """
@@ -68,8 +68,8 @@ class JobOutput:
         self._secrets = PodSecrets(session.client)
 
     def follow(self) -> None:
-        """Start on the containers that are new, and print what has come. It does not block."""
-        self._note(self._informers.of(self._scope).objects())
+        """Start following the containers that have started, and print the new lines. This does not block."""
+        self._remember_pods(self._informers.of(self._scope).objects())
         for pod in self._pods.values():
             for container in containers_of(pod):
                 key = _key(pod, container)
@@ -78,14 +78,17 @@ class JobOutput:
         self._print(ends=False)
 
     def finish(self, succeeded: bool, prints: bool) -> tuple[Output, int | None]:
-        """The output and exit code of the container that decided the outcome, as far as they can still be had."""
+        """Stop watching, and return the log and exit code of the container that decided the outcome.
+
+        Either may be unavailable, which gives an empty Output or None. With `prints`, the remaining lines are printed.
+        """
         self._informers.close()
         with contextlib.suppress(Failure):
-            self._note(self._session.client.list(POD, self._scope.namespace, self._scope.labels).objects)
+            self._remember_pods(self._session.client.list(POD, self._scope.namespace, self._scope.labels).objects)
         if not self._pods:
             gap = "stdout is empty: the Job's pods were deleted, or cannot be listed."
             return Output(gap=gap if succeeded else ""), None
-        # The newest, of those that ended as the Job did.
+        # Prefer the newest of the pods whose outcome is the same as the Job's.
         pod = max(
             self._pods.values(),
             key=lambda pod: (
@@ -115,7 +118,7 @@ class JobOutput:
         return Output(content, " ".join(filter(None, gaps))), _exit_code(container)
 
     def _complete(self, run: _Run, pod: Object, container: ContainerStatus) -> str:
-        """Read the log once more, since the stream may have been cut. Return why it may not be whole, if so."""
+        """Read the log once more, since the stream may have been cut. Return why it may be incomplete, or ""."""
         followed, was_followed = bytes(run.content), bool(run.content or run.has_ended)
         try:
             stored = self._read(pod, container)
@@ -142,7 +145,10 @@ class JobOutput:
         )
 
     def _begins_at_the_start(self, pod: Object, container: ContainerStatus) -> bool:
-        """Nothing says whether a log was rotated. It was not, if its first line is as old as the container."""
+        """Return whether the log's first line is as old as the container, which shows that it was not rotated.
+
+        The API has no direct way to tell.
+        """
         ending = container.exit or container.previous_exit
         try:
             first = self._read(pod, container, timestamps=True, limitBytes=64).decode(errors="replace")
@@ -151,7 +157,7 @@ class JobOutput:
         except (Failure, ValueError):
             return False
 
-    def _note(self, pods: list[Object]) -> None:
+    def _remember_pods(self, pods: list[Object]) -> None:
         self._pods.update({pod["metadata"]["name"]: pod for pod in pods if is_controlled_by(pod, self._job)})
 
     def _start(self, pod: Object, container: ContainerStatus, run: _Run) -> None:

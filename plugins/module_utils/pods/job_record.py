@@ -1,4 +1,4 @@
-"""Know a Job by its spec, and remember its success after a time to live has removed it."""
+"""Identify a Job by its spec, and remember its success after its time to live has removed it."""
 
 from __future__ import annotations
 
@@ -38,21 +38,21 @@ class JobSpec:
         self.manifest: Object = with_item(obj, _HASH_PATH, self.hash)
 
     def matches(self, job: Object) -> bool:
-        """Whether a Job was made from this very manifest, or has the spec that the server would make of it.
+        """Return whether a Job was made from this very manifest, or has the spec that the server would make of it.
 
         The hash counts only if we wrote it, since a Job that was exported, edited and created again still has it.
         """
         is_ours = any(entry.get("manager") == FIELD_MANAGER for entry in owners_of(job, _HASH_PATH))
         if is_ours and dig(job, *_HASH_PATH) == self.hash:
             return True
-        # Joining one that was made suspended would wait for ever, where a new Job would run.
+        # Waiting for a Job that was created suspended would never end, whereas a new Job would run.
         never_started = built_in.job(job).state == "suspended" and not dig(job, "status", "startTime")
         is_held_back = never_started and not dig(self.as_stored, "spec", "suspend")
         return not is_held_back and stored_hash(job) == stored_hash(self.as_stored)
 
     @cached_property
     def as_stored(self) -> Object:
-        """The Job after the server's defaults and admission, by a dry run under a free name."""
+        """The Job after the server's defaults and admission, from a dry run under an unused name."""
         # Short enough for the host names of an Indexed Job's pods.
         name = naming.generated(self.ref.name[:50])
         attempt = Attempt(self._client, self.ref, Deadline(self._client.request_timeout), dry_run=True)
@@ -66,7 +66,7 @@ class JobSpec:
 
 
 def stored_hash(job: Object) -> str:
-    """The hash of a stored Job's spec, without what the server generates for each Job."""
+    """Return the hash of a stored Job's spec, without its scheduling and what the server generates for each Job."""
     spec = {key: value for key, value in job["spec"].items() if key not in _SCHEDULING}
     if not spec.pop("manualSelector", False):
         spec.pop("selector", None)
@@ -85,7 +85,10 @@ class SuccessRecord:
         self.ref = Ref(CONFIG_MAP, spec.ref.namespace, f"windlass-job-{spec.ref.name}")
 
     def succeeded_at(self, is_needed: bool) -> str | None:
-        """Return when a Job with the task's spec succeeded, if the record says so."""
+        """Return when a Job with the task's spec succeeded, or None if the record does not say so.
+
+        If RBAC forbids reading the record, fail if it `is_needed`, and otherwise return None.
+        """
         data = self._read(is_needed)
         if data and (
             data.get("manifestHash") == self._spec.hash or data.get("specHash") == stored_hash(self._spec.as_stored)
@@ -116,14 +119,14 @@ class SuccessRecord:
         return self._writer.retry_on_conflict(self.ref, write).changed
 
     def forget_other_than(self, job: Object) -> bool:
-        """Delete the record of an earlier Job, since this one may undo what it did. Return whether there was one."""
+        """Delete the record of an earlier Job, since `job` may undo that Job's work. Return whether there was one."""
         earlier = self._read(is_needed=False).get("uid")
         if earlier in (None, uid_of(job)):
             return False
         return self._writer.delete(self.ref, {}, lambda live: dig(live, "data", "uid") == earlier).changed
 
     def _read(self, is_needed: bool) -> Object:
-        """Return the record's data. One that may not be read is a failure if it `is_needed`, and otherwise none."""
+        """Return the record's data, or {} if there is none. A forbidden read fails only if the record `is_needed`."""
         try:
             found = self._writer.client.get(self.ref)
         except ApiError as error:

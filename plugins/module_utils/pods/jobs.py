@@ -28,13 +28,17 @@ from ..write.writer import Attempt, Writer
 from .job_output import SIZE_ANNOTATION, JobOutput, Output
 from .job_record import TTL, JobSpec, SuccessRecord
 
-# A Job's own time to live waits here until the Job has ended, or it could go while no task is watching.
+# This annotation holds a Job's time to live until the Job has ended. Otherwise the Job could be deleted while no task
+# is watching.
 _HELD_TTL = ("metadata", "annotations", "windlass.cluster/job-ttl")
 _FAIL_AT_ONCE = dict.fromkeys(FAIL_FAST["fail_after"]["options"], 0.0)
 
 
 def from_cron_job(cron_job: Object, name: str | None) -> Object:
-    """The CronJob owns it but does not control it, or its history limit could delete it before its log is read."""
+    """Return the manifest of a Job made from a CronJob's template. Its default name is CRONJOB-manual.
+
+    The CronJob is its owner but not its controller, or the history limit could delete the Job before its log is read.
+    """
     template, metadata = cron_job["spec"]["jobTemplate"], cron_job["metadata"]
     annotations = {**(dig(template, "metadata", "annotations") or {}), "cronjob.kubernetes.io/instantiate": "manual"}
     owner = {
@@ -58,9 +62,10 @@ def from_cron_job(cron_job: Object, name: str | None) -> Object:
 
 
 class JobRun:
-    """Starts, joins or skips one Job. Its attributes say what has happened so far, also after a failure.
+    """A task's run of one Job, which it starts, joins while it is running, or skips.
 
-    With `remembers`, a success is recorded before a time to live may remove the Job.
+    The attributes say what has happened so far, also after a failure. With `remembers`, a success is recorded before a
+    time to live may remove the Job.
     """
 
     def __init__(self, session: Session, planned: Planned, options: WaitOptions, remembers: bool) -> None:
@@ -81,7 +86,10 @@ class JobRun:
         self.exit_code: int | None = None
 
     def run(self, always: bool) -> None:
-        """Decide what to do, once any other run of this name is out of the way, and do it."""
+        """Start, join or skip the Job, and collect its outcome. With `always`, run it even if it has succeeded before.
+
+        An unfinished Job of the same name is waited for first if it differs, or with `always`.
+        """
         job = self._client.get(self._ref)
         while job and _is_unfinished(job) and (always or not self._spec.matches(job)):
             if self._session.check_mode or not self._let_finish(job):
@@ -107,7 +115,7 @@ class JobRun:
             self._follow(job)
 
     def _let_finish(self, old: Object) -> bool:
-        """Wait for the end of a Job that is under way. Return False for one that has not begun and cannot."""
+        """Wait for an earlier Job to end. Return False if it has not begun and cannot begin."""
         has_begun = self._has_begun(old)
         if _state(old) == "suspended" and not has_begun:
             return False
@@ -127,7 +135,7 @@ class JobRun:
         return True
 
     def _has_begun(self, job: Object) -> bool:
-        """Whether any of its work has been done or is being done. An init container that has ended is only setup."""
+        """Return whether any of the Job's work has been or is being done. A finished init container does not count."""
         if count(job, "status", "succeeded") or count(job, "status", "failed"):
             return True
         # Suspending a Job deletes its pods without counting them.
@@ -193,14 +201,14 @@ class JobRun:
             self.exit_code = 0 if succeeded else code or None
             job = next(iter(waiter.objects), job)
             if succeeded and self.action == "ran" and not self.output.gap:
-                # Without it, a later run only says that it cannot vouch for the log.
+                # If this annotation is missing, a later run only says that the log may be incomplete.
                 with contextlib.suppress(Failure):
                     self._set(job, {("metadata", "annotations", SIZE_ANNOTATION): str(len(self.output.content))})
             if ttl is not None and _state(job) in ("ready", "failed"):
                 self._let_expire(job, ttl)
 
     def _let_expire(self, job: Object, ttl: int) -> None:
-        """Record a success, and only then set the time to live. If either fails, the Job stays as its own record."""
+        """Record a success, and only then set the time to live. If either fails, the Job stays to show its outcome."""
         try:
             if self._remembers and _state(job) == "ready":
                 self.changed = self._record.save(job) or self.changed
@@ -214,7 +222,7 @@ class JobRun:
             self._set(job, {TTL: None, _HELD_TTL: str(ttl)})
 
     def _set(self, job: Object, fields: dict[ItemPath, object]) -> None:
-        """Set or, with None, remove fields of this very Job."""
+        """Set fields of the Job, or remove those given as None. Another Job that has taken its name is left alone."""
 
         def patch_for(live: Object) -> Object:
             patch: Object = {}
@@ -230,7 +238,7 @@ class JobRun:
             self.changed = self._writer.retry_on_conflict(self._ref, write).changed or self.changed
 
     def _time_to_live(self, job: Object) -> int | None:
-        """The manifest's, or else the one that a webhook or another tool gave the Job."""
+        """Return the manifest's time to live, or else the one that a webhook or another tool gave the Job."""
         held = str(item_at(job, _HELD_TTL))
         candidates = (self._ttl, dig(job, *TTL), int(held) if held.isdecimal() else None)
         return next((ttl for ttl in candidates if ttl is not None), None)
@@ -245,7 +253,7 @@ class JobRun:
 
 
 def _state(job: Object) -> str:
-    """How far the Job has come, whether or not it is being deleted."""
+    """Return the Job's health state, ignoring whether it is being deleted."""
     return built_in.job(job).state
 
 

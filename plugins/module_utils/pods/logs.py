@@ -19,13 +19,18 @@ MAX_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class Log:
+    """The log of one container, as raw bytes."""
+
     pod: str
     container: str
     content: bytes
 
 
 def containers_with_logs(pod: Object, previous: bool) -> list[str]:
-    """The server refuses to give the log of a container that has not had the run asked for."""
+    """Return the names of the containers that have a log, or with `previous` a log of their previous run.
+
+    The server refuses a request for the log of a run that has not happened.
+    """
     return [
         container.name
         for container in containers_of(pod)
@@ -34,7 +39,7 @@ def containers_with_logs(pod: Object, previous: bool) -> list[str]:
 
 
 def read_logs(client: Client, sources: list[tuple[Object, str]], query: dict[str, Any]) -> Iterator[Log]:
-    """Yield the log of each pod's container."""
+    """Yield the log of each (pod, container name). Fail with TooLarge once they exceed the limit together."""
     room, lines = MAX_BYTES, 0
     for pod, container in sources:
         ref = Ref.of(POD, pod)

@@ -24,19 +24,20 @@ class ExecRequest(Request):
 
     @property
     def writes(self) -> bool:
+        """True, because a command may change anything although the method is GET."""
         return True
 
     def had_no_effect(self, error: ApiError) -> bool:
-        """Only a gateway's error leaves it open."""
+        """Return whether the error proves that the command did not start. A gateway's error does not prove that."""
         is_refusal = error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
         return is_refusal or (error.status == HTTPStatus.INTERNAL_SERVER_ERROR and bool(error.body))
 
 
 def start_exec(client: Client, request: ExecRequest, ends_input: bool, deadline: Deadline) -> Any:
-    """Return the reply for a Stream."""
-    # On a kept connection, a reset could not be told from a command that has started.
+    """Send the exec request, and return the upgraded reply for a Stream. `ends_input` requires protocol v5."""
+    # Use a new connection. On a reused one, a reset would not show whether the command has started.
     client.close()
-    # Only v5 can say that the input has ended. Offering nothing else makes an older server refuse in time.
+    # Only v5 can signal the end of the input. Offered nothing else, an older server refuses before the command starts.
     return upgrade(client, request, V5 if ends_input else f"{V5}, {V4}", deadline)
 
 
@@ -53,7 +54,11 @@ class Stream:
         self._status = bytearray()
 
     def run(self, timeout: float, silence: float, subject: str) -> int:
-        """The exit code. A stream that gives none is a failure, however cleanly it ends."""
+        """Carry the streams until the command ends, and return its exit code.
+
+        A stream that ends without an exit code is a failure, however cleanly it ends. `timeout` limits the whole
+        command, and `silence` the time without an answer, both in seconds. `subject` names the container in messages.
+        """
         deadline = Deadline(timeout)
         with contextlib.closing(WebSocket(self._reply, self._deliver, silence)) as connection:
             while not connection.has_ended:

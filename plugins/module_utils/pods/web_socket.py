@@ -28,12 +28,15 @@ V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 CHUNK = 32 * 1024
 _FINAL, _MASKED, _LENGTH_IN_TWO_BYTES = 0x80, 0x80, 126
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-# So that an endless output neither hides a deadline nor fills the memory.
+# This limit keeps endless output from hiding a deadline or filling the memory.
 _FRAMES_PER_READ = 16
 
 
 def upgrade(client: Client, request: Request, protocols: str, deadline: Deadline) -> Any:
-    """The reply that switches protocols. websocket-client's own handshake would bypass our TLS, proxy and retries."""
+    """Make the WebSocket handshake, and return the reply that switches protocols.
+
+    websocket-client's own handshake would bypass our TLS, proxy and retries.
+    """
     if client.transport.proxy and client.transport.proxy.scheme == "https":
         raise InvalidArguments(f"Cannot {request.action} through an https:// proxy, only an http:// or SOCKS one.")
     headers = {
@@ -56,7 +59,11 @@ def upgrade(client: Client, request: Request, protocols: str, deadline: Deadline
 
 
 class WebSocket:
-    """An upgraded connection. `deliver` gets a channel's number and its data. `silence` is how long a stall takes."""
+    """An upgraded, non-blocking connection with Kubernetes' numbered channels.
+
+    `deliver` is called with a channel's number and its data. After `silence` seconds without a frame, the connection
+    counts as stalled.
+    """
 
     def __init__(self, reply: Any, deliver: Callable[[int, bytes], object], silence: float) -> None:
         self._reply, self._deliver, self._silence = reply, deliver, silence
@@ -76,6 +83,7 @@ class WebSocket:
 
     @property
     def takes_data(self) -> bool:
+        """Whether more data should be sent: the connection is writable, and nothing is queued."""
         return self._is_writable and not self._outgoing
 
     @property
@@ -85,14 +93,18 @@ class WebSocket:
 
     @property
     def has_stalled(self) -> bool:
-        """Pings queue behind data that the other end has not read yet, and that silence is no stall."""
+        """Whether the other end has been silent for too long.
+
+        Pings queue behind unread data, so silence is no stall while more than one chunk is unacknowledged.
+        """
         return not self._heard.remaining and self._sent - self._acknowledged <= CHUNK
 
     def restart_timers(self) -> None:
+        """Restart the time until a stall and the time until the next ping."""
         self._heard, self._next_ping = Deadline(self._silence), Deadline(self._silence / 4)
 
     def read(self) -> bool:
-        """Handle some of what has arrived, and return whether there was anything."""
+        """Handle a limited number of the frames that have arrived, and return whether there were any."""
         count = 0
         try:
             while count < _FRAMES_PER_READ and not self.has_ended:
@@ -104,24 +116,27 @@ class WebSocket:
             self.has_ended = self.was_cut = True
         if count:
             self._heard = Deadline(self._silence)
-        # A ping to a server that has written its last byte is answered with a reset, which drops the unread ones.
+        # Postpone the ping. A server that has written its last byte answers it with a reset, which drops unread data.
         if count and self.is_acknowledged:
             self.restart_timers()
         return bool(count)
 
     def send(self, channel: int, data: bytes) -> None:
+        """Queue data for a channel. `flush` writes it."""
         self._sent += len(data)
         self._queue(websocket.ABNF.OPCODE_BINARY, bytes([channel]) + data)
 
     def ping(self) -> None:
+        """Queue a ping that carries the count of bytes sent, so that its pong acknowledges them."""
         self._queue(websocket.ABNF.OPCODE_PING, str(self._sent).encode())
         self._next_ping = Deadline(self._silence / 4)
 
     def send_close(self) -> None:
+        """Queue a frame that closes the WebSocket normally."""
         self._queue(websocket.ABNF.OPCODE_CLOSE, struct.pack("!H", websocket.STATUS_NORMAL))
 
     def flush(self) -> None:
-        """Write as much as the connection takes now."""
+        """Write as much of the queue as the socket takes without blocking. If idle, send a ping when one is due."""
         if self.takes_data and not self._next_ping.remaining:
             self.ping()
         try:
@@ -130,7 +145,7 @@ class WebSocket:
         except _WOULD_BLOCK:
             pass
         except OSError:
-            # The other end may finish without reading everything. What it has said is still there to be read.
+            # The other end may finish without reading everything. What it has sent can still be read.
             self._outgoing, self._is_writable = b"", False
 
     def wait(self, seconds: float, reads: bool = True, other: tuple[socket.socket, int] | None = None) -> None:
@@ -146,6 +161,7 @@ class WebSocket:
         poll.poll(seconds * 1000)
 
     def close(self) -> None:
+        """Close the connection, without a close frame."""
         self._reply.close()
 
     def _receive(self, size: int) -> bytes:

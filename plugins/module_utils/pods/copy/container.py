@@ -1,4 +1,4 @@
-"""A container's side of a copy, through its shell. Scripts travel as input, with every name quoted."""
+"""The container's side of a copy, which works through its shell. Scripts are sent on stdin, with every name quoted."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, check_count
 _MISSING = "This image lacks "
 # Well below the limit on the size of a command's arguments.
 _BATCH_LENGTH = 16_000
-# A name and a link's target, each ended by NUL.
+# Prints a name and its link target, each ended by NUL.
 _NAME = r"""
 name() {
   if [ -L "$1" ]; then printf '%s\0' "$1"; readlink "$1"; printf '\0'; elif [ -e "$1" ]; then printf '%s\0\0' "$1"; fi
@@ -37,7 +37,7 @@ walk() {
   done
 }
 """
-# The shell that fills a scratch folder has its name as an argument.
+# Prints the scratch folders that no process uses. The shell that fills a folder has its name as an argument.
 _UNUSED = rf"""
 unused() {{
   for s in "$1"/{PREFIX}*; do
@@ -65,7 +65,7 @@ class ContainerFiles(FileSystem):
         return f"in {self.container}"
 
     def status(self, paths: Sequence[str], follow: bool = False) -> Files:
-        """Each look costs a request, so a path is looked at once."""
+        """Return the status of the paths that exist. Each look-up costs a request, so the answers are cached."""
         self._seen.update(dict.fromkeys(new := [path for path in paths if path not in self._seen]))
         self._seen.update(self.current_status(new))
         found = {path: status for path in paths if (status := self._seen[path])}
@@ -75,10 +75,11 @@ class ContainerFiles(FileSystem):
         return {**found, **self.current_status(links, follow=True)}
 
     def current_status(self, paths: Sequence[str], follow: bool = False) -> Files:
+        """Return the status of the paths that exist, without the cache of `status`."""
         if not paths:
             return {}
         script = [] if follow else [_NAME, *(f'for f in {words}; do name "$f"; done' for words in self.batches(paths))]
-        # stat fails for those that do not exist. Any other complaint is looked at below.
+        # stat fails for paths that do not exist. Its stderr is checked below for denied access.
         options = f"{'-L ' if follow else ''}-c '{_STATUS_FORMAT}'"
         script += [r"printf '\0'", *(f"stat {options} {words} || :" for words in self.batches(paths))]
         complaints = Capture()
@@ -129,11 +130,11 @@ class ContainerFiles(FileSystem):
         return self.parse_checksums(output, paths, 64)
 
     def parse_checksums(self, output: bytes, paths: Sequence[str], digits: int) -> dict[str, str]:
-        """Read what md5sum or sha256sum has printed for the paths, some of which it may have left out."""
+        """Return the checksums by path from the output of md5sum or sha256sum, which may lack some of the paths."""
         found, position = {}, 0
         for path in paths:
             name = os.fsencode(self.path(path))
-            # GNU's marks a line whose name it has escaped. Busybox's escapes nothing.
+            # GNU's tools put a backslash before a line whose name they have escaped. Busybox's escape nothing.
             escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n")
             for mark, shown in ((b"", name), (b"\\", escaped), (b"\\", escaped.replace(b"\r", b"\\r"))):
                 start, ending = position + len(mark), b"  " + shown + b"\n"
@@ -144,7 +145,10 @@ class ContainerFiles(FileSystem):
         return found
 
     def remove_abandoned(self, folders: Sequence[str], dry_run: bool) -> bool:
-        """Another container may share the volume. Its processes cannot be seen, so its folders stay while it exists."""
+        """Remove the unused scratch folders in these folders, and return whether there were any.
+
+        Another container may share the volume. Its processes cannot be seen, so its folders stay while it runs.
+        """
         script = [_UNUSED, *(f'for f in{words}; do unused "$f"; done' for words in self.batches(folders))]
         listed = os.fsdecode(self.output(script, ["cat"])).split("\0")
         names = {path: SCRATCH_NAME.fullmatch(posixpath.basename(path)) for path in listed}
@@ -154,16 +158,20 @@ class ContainerFiles(FileSystem):
         return bool(paths)
 
     def path(self, path: str) -> str:
-        """The path as the shell knows it, in a form that no program takes for an option."""
+        """Return the path as the shell sees it, in a form that no program takes for an option."""
         if self.container.debug and not path.startswith("/proc/"):
             return self.container.debug.root + path
         return path if path.startswith(("/", "./")) or path == "." else f"./{path}"
 
     def word(self, path: str) -> str:
+        """Return the result of `path`, quoted as one shell word."""
         return shlex.quote(self.path(path))
 
     def batches(self, paths: Iterable[str], after_each: str = "") -> Iterator[str]:
-        """The paths as quoted words, as many at a time as one command can take."""
+        """Yield the paths as strings of quoted words, each short enough for one command.
+
+        Each string starts with a space, and `after_each` follows every path.
+        """
         words = ""
         for path in paths:
             if len(words) > _BATCH_LENGTH:
@@ -174,17 +182,20 @@ class ContainerFiles(FileSystem):
             yield words
 
     def run(self, arguments: list[str], stdin: BinaryIO, stdout: BinaryIO, stderr: Capture) -> None:
-        """The container's shell, with these arguments. Whether anything has changed is for the caller to say."""
+        """Run the container's shell with these arguments, and fail if its exit code is not 0.
+
+        A failure carries no `changed`. The caller decides whether anything has changed.
+        """
         try:
             code = self.container.run([SHELL, *arguments], stdin, stdout, stderr, self._timeout)
         except NoSuchProgram:
-            raise self._lacking(SHELL) from None
+            raise self._missing_program_error(SHELL) from None
         except Failure as failure:
             failure.details.pop("changed", None)
             raise
         lines = stderr.getvalue().decode(errors="backslashreplace").strip().splitlines()
         if code and lines and lines[-1].startswith(_MISSING):
-            raise self._lacking(lines[-1].removeprefix(_MISSING))
+            raise self._missing_program_error(lines[-1].removeprefix(_MISSING))
         if code:
             complaint = clip("; ".join(lines[-3:]).rstrip("."), 600) or f"its shell exited with {code}"
             root = self.container.debug.root if self.container.debug else ""
@@ -197,7 +208,7 @@ class ContainerFiles(FileSystem):
         return output.getvalue()
 
     def _is_a_peer(self, name: str | None, pod_name: str | None) -> bool:
-        """Whether these name another container that may still be running."""
+        """Return whether the names are those of another container that may still be running."""
         own = self.container
         if not pod_name or (name, pod_name) == (own.name, own.pod.name):
             return False
@@ -207,23 +218,23 @@ class ContainerFiles(FileSystem):
             return True
         return any(found.name == name and found.running for found in containers_of(pod or {}))
 
-    def _lacking(self, programs: str) -> Failure:
+    def _missing_program_error(self, programs: str) -> Failure:
         owner = "the debug image" if self.container.debug else self.container
         return NoSuchProgram("MissingProgram", f"A copy needs {programs}, which {owner} does not have.")
 
 
 def needing(programs: list[str]) -> str:
-    """A line of script that stops it if any of the programs is missing."""
+    """Return a line of shell script that exits with a message if any of the programs is missing."""
     check = f'for p in {" ".join(programs)}; do command -v $p >/dev/null || lacks="$lacks, $p"; done'
     return f'lacks=; {check}; [ -z "$lacks" ] || {{ echo "{_MISSING}${{lacks#, }}" >&2; exit 127; }}'
 
 
 def as_script(lines: Iterable[str]) -> bytes:
-    """In braces, so that none of it runs unless all of it has arrived."""
+    """Join the lines into a shell script, in braces so that none of it runs unless all of it has arrived."""
     return os.fsencode("\n".join(["{", "set -e", "export LC_ALL=C", *lines, "} </dev/null", ""]))
 
 
 def link_targets(output: bytes) -> dict[str, str]:
-    """Read names, each followed by what readlink has printed for it, and all ended by NUL."""
+    """Parse pairs of a name and its link target, each ended by NUL, into a dict. The target is "" for other files."""
     fields = os.fsdecode(output).split("\0")
     return {name: target.removesuffix("\n") for name, target in zip(fields[::2], fields[1::2])}

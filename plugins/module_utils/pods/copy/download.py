@@ -1,4 +1,4 @@
-"""Fetch files from a container, each to its end and verified, and put them in place."""
+"""Fetch files from a container, verify that each is complete, and put them in place."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from .local import transfer_digest
 from .plan import CopyPlan
 
 _TRIES = 3
-# So often the size of a growing file is looked at. One that is rewritten in place shrinks in between.
+# How many times the size of a growing file is read. A file that is rewritten in place shrinks between two reads.
 _SIZE_SAMPLES = 8
 # The shell's own arguments are a file of known content that no other file holds, and that needs no writable folder.
-# With it between the others, one cat sends thousands of files, and no size has to be trusted.
+# With this file between the others, one cat sends thousands of files, and no size has to be trusted.
 _SEPARATOR_FILE = "/proc/$$/cmdline"
 _LONGEST_SEPARATOR = 4096
 _FRAMES_PER_WRITE = 16
@@ -37,7 +37,10 @@ class _Received:
 
 
 def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], None], allow_growing: bool) -> None:
-    """Write what the plan lists. Only names that it has checked are written, for the stream itself holds none."""
+    """Fetch and write what the plan lists. `on_change` is called before the first write to the destination.
+
+    Only names that the plan has checked are written, since the stream itself holds no names.
+    """
     with scratch_folder(plan.scratch) as scratch:
         sizes = {plan.sources[path]: status.size for path, status in plan.files.items()}
         received = _fetch(source, sizes, scratch, allow_growing)
@@ -55,7 +58,10 @@ def download(plan: CopyPlan, source: ContainerFiles, on_change: Callable[[], Non
 
 
 def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str, allow_growing: bool) -> dict[str, str]:
-    """Return the local path of each file. One is whole if a second reading, also to its end, gave the same."""
+    """Fetch the files into `scratch`, and return the local path of each.
+
+    A file is complete if a second read in the container, also to the file's end, gives the same checksum.
+    """
     local = {path: os.path.join(scratch, str(number)) for number, path in enumerate(listed_sizes)}
     pending = list(local)
     for _try in range(_TRIES):
@@ -120,7 +126,10 @@ def _only_grown(source: ContainerFiles, changed: dict[str, _Received], listed_si
 
 
 class _Splitter(io.BytesIO):
-    """Takes a separator that ends in `token`, and then each file with that separator after it."""
+    """A sink that splits the container's output into the files.
+
+    The output is a separator that ends in `token`, and then each file followed by that separator.
+    """
 
     def __init__(self, files: list[_Received], token: bytes) -> None:
         self._files = files[::-1]
@@ -133,6 +142,7 @@ class _Splitter(io.BytesIO):
                 pass
 
     def write(self, data: Any) -> int:
+        """Take one frame of output. Frames are split and written in batches."""
         self._batch.append(data)
         if len(self._batch) == _FRAMES_PER_WRITE:
             self._split()

@@ -19,7 +19,10 @@ from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, check_count
 
 
 def transfer_digest() -> Any:
-    """Only against damage on the way. Busybox's SHA-256, with which files are compared, takes four times as long."""
+    """Return a new MD5 hash, which only has to detect damage in transit.
+
+    Busybox's SHA-256, with which files are compared, takes four times as long.
+    """
     return hashlib.md5(usedforsecurity=False)
 
 
@@ -30,10 +33,11 @@ class LocalFiles(FileSystem):
         return "on the host that runs this task"
 
     def open(self, path: str) -> BinaryIO:
+        """Open a file for reading bytes."""
         return open(path, "rb")
 
     def read(self, path: str, listed: FileStatus) -> Iterator[bytes]:
-        """Yield as many bytes as were listed, and fail unless those are the whole file."""
+        """Yield the file's content in chunks. Fail if its size is not the `listed` one, or it changes meanwhile."""
         with self.open(path) as file:
             before, left = os.fstat(file.fileno()), listed.size
             while chunk := file.read(min(left, CHUNK)):
@@ -81,7 +85,7 @@ class LocalFiles(FileSystem):
 
 
 class Text(LocalFiles):
-    """One file, under any path, whose content is never on this host's disk."""
+    """A source that has the given text as its one file, under any path, without writing it to this host's disk."""
 
     def __init__(self, text: str) -> None:
         self._content = text.encode()
@@ -98,6 +102,7 @@ class Text(LocalFiles):
 
 @contextlib.contextmanager
 def local_errors() -> Iterator[None]:
+    """Raise an OSError of the block as a LocalFile failure that names the path."""
     try:
         yield
     except OSError as error:

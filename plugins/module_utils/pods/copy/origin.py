@@ -17,7 +17,10 @@ ATTRIBUTE = "user.windlass.remote_path"
 
 
 def note_origin(fetched: str, remote_path: str) -> None:
-    """Writing an attribute takes the right to write the file, so a read-only one has that for a moment."""
+    """Store the remote path in an extended attribute of the fetched file or folder, where the system allows it.
+
+    Setting an attribute needs write permission, so a read-only file is made writable for a moment.
+    """
     if _origin(fetched) == remote_path:
         return
     with contextlib.suppress(OSError, AttributeError), contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Where a copy lands and what it has to write, worked out in the same way for both directions."""
+"""Plan where a copy goes and what it has to write, in the same way for uploads and downloads."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ from ...errors import Failure, InvalidArguments
 from ...text import printable, some
 from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, with_parents, without_spare_slashes
 
-# What a new file gets when it does not take the source's mode.
+# The umask of a new file whose mode is not preserved.
 _UMASK = 0o022
 
 
 @dataclass
 class CopyPlan:
-    """What to write, by its real path at the destination. `root` is the copy's path as the task spells it.
+    """The folders, files, links and modes that a copy has to write, by their real paths at the destination.
 
-    `scratch` is the nearest existing folder, where files wait until they are verified. `existing` has the folders
-    that are there already, `overwritten` the paths that would be replaced, and `clashes` why some cannot be.
+    `root` is the copy's path as the task spells it, and `sources` has the source path of each destination path.
+    `scratch` is the nearest existing folder, where files wait until they are verified. `existing` has the folders that
+    are there already, and `overwritten` the paths that would be replaced. `clashes` has the type of each existing path
+    that cannot be replaced.
     """
 
     root: str
@@ -36,6 +38,7 @@ class CopyPlan:
 
     @property
     def paths(self) -> list[str]:
+        """All destination paths that differ from the source, sorted, including the clashes."""
         return sorted({*self.folders, *self.files, *self.links, *self.modes, *self.clashes})
 
 
@@ -50,10 +53,11 @@ class _Source:
 
 @dataclass(frozen=True)
 class CopyPlanner:
-    """Without `is_trusted`, the source chooses no owner or set-ID bit, and no link leads out of the destination.
+    """A planner that compares a source with a destination, and writes nothing.
 
-    `options` are the names that the task has for the source's path and the destination's. With `keeps_owners`, a
-    file keeps its owner at the destination, and a new one gets its folder's.
+    Without `is_trusted`, the source chooses no owner or set-ID bit, and no link leads out of the destination.
+    `options` are the names of the task's options for the source path and the destination path. With `keeps_owners`, a
+    file keeps its owner at the destination, and a new file gets its folder's owner.
     """
 
     source: FileSystem
@@ -65,7 +69,10 @@ class CopyPlanner:
     keeps_owners: bool = False
 
     def plan(self, origin: str, target: str) -> CopyPlan:
-        """An `origin` that ends in a slash stands for its content, and such a `target` takes the source inside it."""
+        """Return the plan for copying `origin` to `target`. Fail if the destination is ambiguous or has a clash.
+
+        If `origin` ends in a slash, only its content is copied. If `target` does, the source is copied into it.
+        """
         only_content, goes_inside = map(names_a_folder, (origin, target))
         origin, target = map(without_spare_slashes, (origin, target))
         source, name = self._read(origin, only_content), posixpath.basename(origin)
@@ -90,7 +97,10 @@ class CopyPlanner:
         return plan
 
     def _warn_of_nesting(self, plan: CopyPlan, source: _Source, origin: str, target: str) -> None:
-        """This is what the paths say, but also what restoring a backup without its note of origin looks like."""
+        """Warn if copying a folder's content makes a path such as data/data.
+
+        The paths ask for that, but it is also what restoring a backup that has lost its origin attribute looks like.
+        """
         name = posixpath.basename(target)
         nested = posixpath.join(source.path, name)
         if any(plan.sources[path] == nested for path in (*plan.folders, *plan.files) if path in plan.sources):
@@ -124,15 +134,16 @@ class CopyPlanner:
     def _plan_for_existing_folder(
         self, origin: str, target: str, source: _Source, names: list[str], folder: FileStatus
     ) -> CopyPlan:
-        """Without a slash, an existing folder may be meant as the copy itself, or as the place to put it.
+        """Plan the copy of a folder to an existing folder, where neither path ends in a slash.
 
-        Equal names settle that. Otherwise nothing is overwritten, and nothing is mixed with other files.
+        The target may be meant as the copy itself, or as the folder to put it in. If both folders have the same name,
+        it is normally the copy. Otherwise nothing is overwritten, and nothing is mixed with other files.
         """
         name, present = posixpath.basename(origin), set(names) - {LOST_AND_FOUND}
         own, inside = {path for path in source.content if "/" not in path}, posixpath.join(target, name)
         if posixpath.basename(target) == name and name not in present - own:
             return self._plan_at(target, source)
-        # An empty folder, such as a new volume, is as good as none. One that all users share, as /tmp, is no copy.
+        # An empty folder, such as a new volume, may be the copy, unless all users share it, as they do /tmp.
         may_be_the_copy = bool(own & present) or not (present or folder.mode & stat.S_ISVTX)
         plans = [self._plan_at(target, source)] if may_be_the_copy else []
         if name in present or not may_be_the_copy:
@@ -155,7 +166,7 @@ class CopyPlanner:
         raise Failure("AmbiguousDestination", f"Nothing was copied: {doubt} {risk}. {spellings}")
 
     def _plan_at(self, root: str, source: _Source) -> CopyPlan:
-        """Plan the copy as `root`, through a link that is there. A folder that is there keeps its mode."""
+        """Plan the copy at the path `root`, following any link there. An existing folder there keeps its mode."""
         real = self.destination.real_path(root)
         path_up = with_parents(real)
         existing = self.destination.status(path_up, follow=True)
@@ -180,7 +191,10 @@ class CopyPlanner:
         return plan
 
     def _through_links(self, wanted: dict[str, str], statuses: Files) -> dict[str, str]:
-        """Move each file and folder to where its path leads. A link to another file of the copy is replaced instead."""
+        """Return `wanted` with each destination path resolved through the links at the destination.
+
+        A link that leads to another file of the copy is replaced instead of followed.
+        """
         real = self.destination.real_paths([path for path, name in wanted.items() if not statuses[name].is_link])
         moved: dict[str, str] = {}
         for path, name in wanted.items():
@@ -197,7 +211,7 @@ class CopyPlanner:
 
     def _compare(self, plan: CopyPlan, wanted: Files, found: Files, above: Files) -> None:
         """Fill in the plan with what differs between the wanted files and those found, below the folders `above`."""
-        # The kernel's own files have no size until they are read.
+        # Files such as those in /proc report a size of 0, whatever they hold.
         alike = [
             path
             for path, old in found.items()
@@ -240,12 +254,12 @@ class CopyPlanner:
 
 
 def names_a_folder(path: str) -> bool:
-    """Whether the path ends in a slash, or in a dot or two that stand for one."""
+    """Return whether the path ends in a slash, or has "." or ".." as its last part."""
     return posixpath.basename(path) in ("", ".", "..")
 
 
 def _leads_out(link: str, target: str, content: Files) -> bool:
-    """Whether a link may end outside its tree. After another link, nothing tells where `..` is."""
+    """Return whether a link may point outside its tree. A `..` after another link may lead anywhere."""
     parts, has_passed_a_link = link.split("/")[:-1], False
     for part in target.split("/"):
         if part == "..":

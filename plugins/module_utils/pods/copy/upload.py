@@ -22,7 +22,8 @@ from .plan import CopyPlan
 _PROGRAMS = ["tar", "md5sum", "cat", "mkdir", "mv", "rm", "chmod", "ln"]
 _VERIFIED = "verified"
 _DAMAGED = '{ echo "what arrived is not what was sent" >&2; exit 1; }'
-# A checksum takes a third as long as the transfer. From this size on, the largest file's is taken as the file grows.
+# A checksum takes a third as long as the transfer. So if the largest file has at least this size, its checksum is
+# computed while it is being unpacked.
 _FOLLOWED_FROM = 2**26
 _RECEIVE = f"""
 s=$1 largest=$2
@@ -55,6 +56,8 @@ def upload(plan: CopyPlan, source: LocalFiles, container: ContainerFiles, on_cha
 
 
 class _Archive:
+    """The tar archive of one upload: the plan's files, and then the script `finish`, which puts them in place."""
+
     def __init__(self, plan: CopyPlan, source: LocalFiles, container: ContainerFiles) -> None:
         self._plan = plan
         self._source = source
@@ -71,19 +74,21 @@ class _Archive:
             for number, paths in enumerate(self._by_folder.values())
             for path in paths
         }
-        # Its name travels in a URL, and so must be text.
+        # The largest file's name is sent in a URL, and so must be printable.
         large = [path for path, status in plan.files.items() if status.size >= _FOLLOWED_FROM and path.isprintable()]
         self._largest = max(large, key=lambda path: plan.files[path].size, default=None)
         self.followed = self._staged[self._largest] if self._largest else ""
         self.is_sent = False
 
     def size(self) -> int:
+        """Return the archive's length in bytes, without reading the files."""
         sizes = {self._staged[path]: status.size for path, status in self._plan.files.items()}
         sizes["finish"] = len(self._script("0" * 32, "0" * 32))
         members = (len(_header(name, size)) + size + len(padding(size)) for name, size in sizes.items())
         return sum(members) + len(END_OF_ARCHIVE)
 
     def generate(self) -> Iterator[bytes]:
+        """Yield the archive in chunks. `is_sent` turns true when the script begins, since it may then run."""
         of_others, of_largest, self.is_sent = transfer_digest(), transfer_digest(), False
         for path, status in self._plan.files.items():
             digest = of_largest if path == self._largest else of_others
@@ -99,16 +104,16 @@ class _Archive:
         yield padding(len(script)) + END_OF_ARCHIVE
 
     def _script(self, checksum: str, checksum_of_largest: str) -> bytes:
-        """The script that verifies the unpacked files and renames them into place."""
+        """Return the script that verifies the unpacked files and renames them into place."""
         plan, scratch, batches, word = self._plan, self._scratch, self._container.batches, self._container.word
         staged = {f"{scratch}/{self._staged[path]}": status for path, status in plan.files.items()}
-        # A rename is atomic only within one mount, so the files first go to their destination's.
+        # A rename is atomic only within one mount, so the files first move to a scratch folder in their destination.
         beside = {folder: posixpath.join(folder, f"{self._name}.new") for folder in self._by_folder}
         others = [path for path in staged if path != f"{scratch}/{self.followed}"]
         lines = ["sum=$({ :", *(f"cat{words}" for words in batches(others)), "} | md5sum)"]
         lines.append(f'[ "$sum" = "{checksum}  -" ] || {_DAMAGED}')
         if self.followed:
-            # Following ends early in an image without a `sleep` that takes fractions.
+            # The checksum taken during unpacking ends early if the image's `sleep` takes no fractions, so try again.
             again = f"$(md5sum < {word(posixpath.join(scratch, self.followed))})"
             tests = [f'[ "{found}" = "{checksum_of_largest}  -" ]' for found in ("$followed", again)]
             lines.append(" || ".join([*tests, _DAMAGED]))
@@ -128,7 +133,11 @@ class _Archive:
         return as_script([*lines, *self._attributes(plan.modes), *self._attributes(plan.folders)])
 
     def _attributes(self, files: Files) -> Iterator[str]:
-        """Only root can give a file away. Changing its owner would clear a set-ID bit, so the mode comes second."""
+        """Yield the commands that set the files' owners and modes.
+
+        Only root can change an owner, so that may fail silently. It would clear a set-ID bit, so the mode is set
+        second.
+        """
         by_owner, by_mode = defaultdict(list), defaultdict(list)
         for path, status in files.items():
             by_owner[status.owner].append(path)

@@ -24,13 +24,13 @@ from .target import Endpoint, choose_endpoint
 from .tunnel import Tunnel, open_tunnel
 
 HOST = "127.0.0.1"
-# The forwarder of the run before may need a moment to notice that run's end.
+# The previous run's forwarder may need a moment to notice that its run has ended, and to free the port.
 _SECONDS_TO_BIND = 3
 _CLOSE_WITH_RESET, _CLOSE_NORMALLY = struct.pack("ii", 1, 0), struct.pack("ii", 0, 0)
 
 
 def listen(port: int) -> socket.socket:
-    """Port 0 stands for any that is free."""
+    """Return a socket that listens on the loopback port, or fail with PortUnavailable. Port 0 means any free port."""
     deadline = Deadline(_SECONDS_TO_BIND)
     while True:
         try:
@@ -43,17 +43,23 @@ def listen(port: int) -> socket.socket:
 
 
 class Forwarder:
-    """`reconnect` opens a session as the task did, with what its credential files hold by then."""
+    """The server that forwards each local connection to a port of the pod, workload or Service `ref`.
+
+    `reconnect` opens a new session with the task's options, and reads the credential files again.
+    """
 
     def __init__(self, session: Session, reconnect: Callable[[], Session], ref: Ref, port: str | None) -> None:
         self._session, self._reconnect = session, reconnect
         self._ref, self._port = ref, port
 
     def start(self, listener: socket.socket, lease: Lease) -> None:
+        """Start the background process, which serves `listener` until the lease ends."""
+
         def work() -> None:
             with unwinding_on_signals(is_shipped=False), contextlib.ExitStack() as stack:
                 stack.callback(lease.forward.remove)
-                # The process may close its files in any order, and a stop returns when the pipe is closed.
+                # `Forward.stop` returns when the pipe is closed, and an exiting process closes its files in any order.
+                # So shut the listener down first.
                 stack.callback(listener.shutdown, socket.SHUT_RDWR)
                 threading.Thread(target=self._accept, args=(listener, lease.forward.note_error), daemon=True).start()
                 lease.wait_for_end()
@@ -72,7 +78,7 @@ class Forwarder:
 
     def _serve(self, local: socket.socket, note_error: Callable[[str], None]) -> None:
         with local, contextlib.suppress(OSError):
-            # However this ends early, the client is not to take part of a reply for the whole.
+            # Close with a reset on any early end, so that the client does not take a partial reply for a whole one.
             local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _CLOSE_WITH_RESET)
             local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
@@ -83,7 +89,7 @@ class Forwarder:
             local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _CLOSE_NORMALLY)
 
     def _connect(self) -> tuple[Any, Endpoint]:
-        """Choose the pod anew. While there is none, as during a restart, the client is kept waiting."""
+        """Choose a pod and open a tunnel to it. While there is no pod, as during a restart, keep the client waiting."""
         deadline = Deadline(self._session.client.request_timeout)
 
         def attempt() -> tuple[Any, Endpoint]:

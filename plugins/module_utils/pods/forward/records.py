@@ -28,7 +28,10 @@ _SECONDS_TO_STOP = 10
 
 @dataclass(frozen=True)
 class Record:
-    """`port` has each spelling of it. `login` is a hash of the options with which the task connects."""
+    """The description of a forward, by which later tasks find it.
+
+    `port` has the remote port's number and name. `login` is a hash of the options with which the task connects.
+    """
 
     server: str
     kind: str
@@ -41,15 +44,18 @@ class Record:
 
 @dataclass(frozen=True)
 class Forward:
+    """A handle on one forwarder on this host: its private folder and its record."""
+
     folder: Path
     record: Record
 
     @property
     def pipe(self) -> Path:
+        """The named pipe that keeps the forwarder alive while it has a writer."""
         return self.folder / "pipe"
 
     def last_error(self) -> str | None:
-        """Return it once."""
+        """Return the forwarder's last error and clear it, or return None if there is none."""
         with contextlib.suppress(FileNotFoundError):
             error = (self.folder / "error").read_text()
             (self.folder / "error").unlink()
@@ -57,16 +63,18 @@ class Forward:
         return None
 
     def note_error(self, msg: str) -> None:
+        """Store the message as the forwarder's last error, for a later task to report."""
         with contextlib.suppress(OSError):
             write_atomically(self.folder / "error", msg.encode(errors="replace"), 0o600)
 
     def is_alive(self) -> bool:
+        """Return whether the forwarder is running, that is, whether its pipe has a reader."""
         with contextlib.suppress(OSError), self._writer():
             return True
         return False
 
     def stop(self) -> None:
-        """Return when the forwarder has ended, and with it its port and its connections."""
+        """Stop the forwarder, and wait until its port and its connections are closed. Fail if that takes too long."""
         with contextlib.suppress(OSError), self._writer() as descriptor:
             os.write(descriptor, _STOP)
             reader_gone = select.poll()
@@ -75,11 +83,12 @@ class Forward:
                 raise Failure("Timeout", f"The forward on port {self.record.local_port} did not stop.")
 
     def remove(self) -> None:
+        """Delete the forwarder's folder."""
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @contextlib.contextmanager
     def _writer(self) -> Iterator[int]:
-        """Opening fails if the pipe has no reader."""
+        """Yield a descriptor for writing to the pipe. Raise OSError if the pipe has no reader."""
         descriptor = os.open(self.pipe, os.O_WRONLY | os.O_NONBLOCK)
         try:
             yield descriptor
@@ -88,7 +97,10 @@ class Forward:
 
 
 class Lease:
-    """The forwarder's end of the pipe. It has a writer of its own until the action's has come."""
+    """The forwarder's end of the pipe. Creating a Lease creates the forwarder's folder, pipe and record.
+
+    It holds a writer of its own until the action has opened the pipe.
+    """
 
     def __init__(self, run_id: str, record: Record) -> None:
         self.forward = Forward(Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{run_id}-")), record)
@@ -97,6 +109,10 @@ class Lease:
         write_atomically(self.forward.folder / "record", json.dumps(asdict(record)).encode(), 0o600)
 
     def wait_for_end(self) -> None:
+        """Block until the pipe has no writer left, or a task asks the forwarder to stop.
+
+        The action has `_SECONDS_TO_BE_HELD` to open the pipe.
+        """
         reader, own_writer = self.descriptors
         first_word = select.poll()
         first_word.register(reader, select.POLLIN)
@@ -107,13 +123,17 @@ class Lease:
             pass
 
     def close(self) -> None:
+        """Close this process's descriptors of the pipe."""
         for descriptor in self.descriptors:
             os.close(descriptor)
 
 
 @contextlib.contextmanager
 def forwards_of(run_id: str, seconds: float) -> Iterator[list[Forward]]:
-    """Yield the run's forwards, while its other tasks on this host wait. What killed ones have left is removed."""
+    """Yield the run's live forwards, under a lock that makes its other tasks on this host wait.
+
+    The folders that this user's killed forwarders have left are removed. `seconds` limits the wait for the lock.
+    """
     parent, found = Path(tempfile.gettempdir()), []
     with locked(parent / f"{_PREFIX}{run_id}.{os.geteuid()}.lock", seconds, temporary=True):
         for folder in parent.glob(f"{_PREFIX}*-*"):

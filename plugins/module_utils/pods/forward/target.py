@@ -1,4 +1,4 @@
-"""From a name and a port to the pod and port that a connection is to reach at this moment."""
+"""Resolve a name and a port to the pod and port that a connection should reach at this moment."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from ...cluster.session import Session
 from ...errors import InvalidArguments
 from ...health.check import health_of
 from ...kube.objects import POD, SERVICE, Object, Ref, dig, is_terminating, mappings
-from ..choose import NoPod, is_serving, none_ready, not_found_as_no_pod, pods_for
+from ..choose import NoPod, is_serving, no_ready_pod_error, not_found_as_no_pod, pods_for
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`spellings` are the number and the name by which a task can ask for this port."""
+    """A port of a pod. `spellings` are the number and the name by which a task can ask for this port."""
 
     pod: Ref
     port: int
@@ -24,7 +24,10 @@ class Endpoint:
 
 
 def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
-    """`port` is a number or a name, of the Service if `ref` is one. None stands for the only one."""
+    """Return the pod and port to connect to for a pod, workload or Service. Raise NoPod if no pod can serve.
+
+    `port` is a number or a name, and is the Service's port if `ref` is a Service. None means the only TCP port.
+    """
     with not_found_as_no_pod():
         found = session.client.get_existing(ref)
         if ref.resource == SERVICE:
@@ -38,7 +41,7 @@ def choose_endpoint(session: Session, ref: Ref, port: str | None) -> Endpoint:
         takes_unready = dig(found, "spec", "publishNotReadyAddresses")
         running = [pod for pod in running if is_serving(pod) or (takes_unready and not is_terminating(pod))]
     if not running:
-        raise none_ready(pods)
+        raise no_ready_pod_error(pods)
     # During a rollout, or behind a wide selector, only some of the pods have a port of that name.
     named = (pod for pod in running if port in [each.get("name") for each in _container_ports(pod)])
     pod = next(named, running[0])

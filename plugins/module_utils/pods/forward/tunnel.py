@@ -19,17 +19,20 @@ from .target import Endpoint
 _DATA, _ERROR = 0, 1
 # Each channel begins with the port's number.
 _PREAMBLE_BYTES = 2
-# The protocol cannot pass on that a client has finished sending. So the app has this long to go on with its answer.
+# The protocol cannot signal that a client has finished sending. So the app has this long to continue its answer.
 _SECONDS_AFTER_CLIENT = 2
 
 
 def open_tunnel(client: Client, endpoint: Endpoint, deadline: Deadline) -> Any:
-    """Return the reply for a Tunnel."""
+    """Send the port-forward request, and return the upgraded reply for a Tunnel."""
     return upgrade(client, _request(endpoint, endpoint.port), V4, deadline)
 
 
 def check_access(client: Client, endpoint: Endpoint) -> None:
-    """Fail unless a tunnel is allowed and the node answers. It refuses one without a port, so no app is dialled."""
+    """Fail unless port-forwarding is allowed and the node answers.
+
+    The request names no port, which the node refuses, so no connection to the app is made.
+    """
     try:
         upgrade(client, _request(endpoint, None), V4, Deadline(client.request_timeout)).close()
     except ApiError as error:
@@ -42,7 +45,10 @@ def _request(endpoint: Endpoint, port: int | None) -> Request:
 
 
 class Tunnel:
-    """Neither side is read while the other has not taken what was read before, which bounds the memory."""
+    """A relay between one local connection and one port-forward WebSocket.
+
+    Neither side is read until the other has taken what was read before, which bounds the memory.
+    """
 
     def __init__(self, local: socket.socket, reply: Any, endpoint: Endpoint, silence: float) -> None:
         self._local, self._endpoint = local, endpoint
@@ -54,7 +60,10 @@ class Tunnel:
         self._is_closing = False
 
     def run(self) -> None:
-        """Return once the app has closed the connection and the client has all its data. Fail on any other end."""
+        """Relay until the app has closed the connection and the client has all its data. Fail on any other end.
+
+        It also returns once the client has finished sending and the app has gone quiet.
+        """
         remote, for_client = self._remote, self._received[_DATA]
         self._local.setblocking(False)
         with contextlib.closing(remote):
@@ -110,7 +119,7 @@ class Tunnel:
             self._remote.ping()
 
     def _close_when_quiet(self) -> bool:
-        """Close once the app has all that the client sent, and says no more. Return whether that is over."""
+        """Close the stream once the app has all the client's data and is quiet. Return whether closing is done."""
         if not self._remote.is_acknowledged:
             return False
         self._grace = self._grace or Deadline(_SECONDS_AFTER_CLIENT)
