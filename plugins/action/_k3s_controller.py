@@ -1,7 +1,8 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """The steps of the role k3s_install that run on the controller.
 
-They handle secrets, so their tasks are hidden. They print what the user must see, and a later task shows a refusal.
+They handle secrets, so their tasks have `no_log`. The steps themselves print what the user must see, and a later task
+shows a refusal.
 """
 
 from __future__ import annotations
@@ -43,6 +44,7 @@ from ..plugin_utils.k3s.topology import Cluster
 
 class ActionModule(ActionBase):
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
+        """Run the step that the argument `step` names. A failure is also printed, since `no_log` would hide it."""
         self._variables = task_vars or {}
         super().run(tmp, self._variables)
         self._arguments = as_plain_data(self._task.args)
@@ -83,7 +85,7 @@ class ActionModule(ActionBase):
         return failed(reason, msg)
 
     def _facts(self) -> Result:
-        """One host's settings and facts, or its `problem`."""
+        """Return this host's settings and facts, or a `problem` that says why they are missing."""
         run = {"run": compat.task_id(self._task)}
         warnings: list[str] = []
         try:
@@ -91,7 +93,7 @@ class ActionModule(ActionBase):
             request = _facts_request(checked)
             request["for_archive"] = self._operation in ("backup", "rotate")
             if self._operation == "restore":
-                server, path = sources.server_and_path(self._given("restore"))
+                server, path = sources.server_and_path(self._role_variables("restore"))
                 request["backup"] = path if server == self._variables["inventory_hostname"] else ""
         except Failure as failure:
             return {**run, "problem": failure.msg}
@@ -109,12 +111,12 @@ class ActionModule(ActionBase):
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        """The variables of all entry points."""
+        """The argument specs of the variables of all the role's entry points."""
         spec = yaml.safe_load(Path(self._variables["role_path"], "meta/argument_specs.yml").read_text())
         return {name: option for entry in spec["argument_specs"].values() for name, option in entry["options"].items()}
 
-    def _given(self, operation: str) -> dict[str, Any]:
-        """The variables whose names begin with k3s_ and the operation, without that."""
+    def _role_variables(self, operation: str) -> dict[str, Any]:
+        """Return the validated variables that start with `k3s_<operation>_`, keyed without that prefix."""
         prefix, variables = f"k3s_{operation}_", self._variables
         options = {name: option for name, option in self._options.items() if name.startswith(prefix)}
         values = {name: as_plain_data(self._templar.template(variables[name])) for name in options if name in variables}
@@ -126,17 +128,17 @@ class ActionModule(ActionBase):
         variables = self._variables
         names = [str(name) for name in variables if name != "k3s_install_result"]
         settings.check_names(names, self._options, self._operation)
-        given = self._given("install")
+        given = self._role_variables("install")
         given["is_controller"] = self._connection.transport == "local"
         is_alone = len(variables["ansible_play_hosts_all"]) == 1
         role = settings.role_of(variables["inventory_hostname"], variables["groups"], given, is_alone)
-        # For the collection's own playbooks, the inventory's folder is the only one that is the user's.
+        # With the collection's own playbooks, the inventory's folder is the only folder that belongs to the user.
         folders = [*self._task.get_search_path(), *filter(None, [variables.get("inventory_dir")])]
         files = ControllerFiles(self._loader, self._templar, variables, folders, local=True)
         return settings.validate(given, role, files, warn)
 
     def _plan(self) -> Result:
-        """The ClusterPlan, or a `refusal`."""
+        """Return the ClusterPlan with its report, or a `refusal` that says why the role will not go on."""
         self._channels: dict[tuple[str, str], str] = {}
         cluster = Cluster([], [])
         try:
@@ -160,36 +162,36 @@ class ActionModule(ActionBase):
         return {**plan, "batches": batches, "report": report_of(cluster, plan, self._task.check_mode, self._task.diff)}
 
     def _report(self) -> Result:
-        """What the role has done, without secrets. This is the one step whose task is not hidden."""
+        """Return what the role has done, without secrets. This is the only step whose task has no `no_log`."""
         report = self._arguments["report"]
         for host in self._arguments["new_kubeconfigs"]:
             report["targets"][0].setdefault("update", []).append({"name": f"the kubeconfig from {host}"})
         return {"changed": False, "plan": report}
 
     def _plan_for(self, cluster: Cluster) -> tuple[ClusterPlan, str | None]:
-        """The plan, and what the user has yet to confirm."""
+        """Return the plan of the role's operation, and the question that the user has yet to confirm, if any."""
         warn = self._display.warning
         if self._operation == "install":
             return plan_for(cluster, self._resolve_channel, warn), None
         if self._operation == "backup":
-            return plan_backup(cluster, self._for_archives(), warn), None
+            return plan_backup(cluster, self._backup_settings(), warn), None
         if self._operation == "rotate":
-            given = self._given("rotate")
+            given = self._role_variables("rotate")
             return rotation.plan_for(
-                cluster, given["what"], self._for_archives() if given["backup"] else None, warn
+                cluster, given["what"], self._backup_settings() if given["backup"] else None, warn
             ), None
-        given = self._given("restore")
-        source = sources.named(given, cluster, self._given("backup")["dir"], self._loader.get_real_file)
+        given = self._role_variables("restore")
+        source = sources.named(given, cluster, self._role_variables("backup")["dir"], self._loader.get_real_file)
         plan = restore.plan_for(cluster, source, warn)
         if given["confirm"] or self._task.check_mode:
             self._show(source.what_is_lost)
             return plan, None
         return plan, f"This stops every server. {source.what_is_lost}\nTo go ahead, add -e k3s_restore_confirm=true."
 
-    def _for_archives(self) -> dict[str, Any]:
+    def _backup_settings(self) -> dict[str, Any]:
         if "awx_job_id" in self._variables and "k3s_backup_dir" not in self._variables:
             raise InvalidArguments("A job's own files end with it. Set k3s_backup_dir to a volume that outlives it.")
-        return self._given("backup")
+        return self._role_variables("backup")
 
     def _cluster(self) -> Cluster:
         variables, arguments = self._variables, self._arguments
@@ -214,7 +216,7 @@ class ActionModule(ActionBase):
         )
 
     def _resolve_channel(self, host: Host) -> str:
-        """The channel's release. A host asks for it, since the hosts are the ones that must reach the releases."""
+        """Return the k3s version of the host's channel. The host asks, since it is the hosts that download k3s."""
         given = host.settings
         url, channel = key = given["channel_url"], given["channel"]
         if key not in self._channels:

@@ -12,14 +12,15 @@ from ..plugin_utils.controller_files import ControllerFiles
 class ActionModule(TaskAction):
     module = MODULE
 
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
-        # For the rest of the action group, `context` is a kubeconfig's.
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+        # In the action group's other modules, `context` is a kubeconfig context. A default meant for them is dropped
+        # when the image has another source.
         groups = [each.get("group/windlass.cluster.k8s") or {} for each in self._task.module_defaults or []]
         if any("context" in defaults for defaults in groups) and (arguments.get("image") or arguments.get("main")):
             arguments.pop("context", None)
         for name in ("context", "main", "requirements"):
             path = arguments.get(name)
-            # A search for "." would find files/ itself, with whatever keys it holds.
+            # A search for "." would find files/ itself, and put any keys that it holds into the image.
             if files.are_local and isinstance(path, str) and path.partition("/")[0] not in (".", ".."):
                 arguments[name] = files.found("files", path)
         return arguments

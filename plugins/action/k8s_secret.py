@@ -12,7 +12,7 @@ from ..plugin_utils.controller_files import ControllerFiles
 class ActionModule(TaskAction):
     module = MODULE
 
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         """Let all hosts and retries of this task share one rotation, however often its file is included."""
         if arguments.get("rotate") and arguments.get("rotation_id") is None:
             return {**arguments, "rotation_id": f"{run_id()} {self._task.get_path()}"}

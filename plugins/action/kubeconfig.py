@@ -6,5 +6,5 @@ from ..plugin_utils.action import TaskAction
 
 class ActionModule(TaskAction):
     module = MODULE
-    # Through a tunnel, kubeconfigs are the host's.
+    # With the SSH tunnel, kubeconfigs are files on the host, so this module must run there.
     stays_on_the_host = True

@@ -13,10 +13,10 @@ from ..plugin_utils.controller_files import ControllerFiles
 class ActionModule(TaskAction):
     module = MODULE
 
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         path = arguments.get("local_path")
         if not (files.are_local and path and isinstance(path, str)) or arguments.get("state") == "from_pod":
             return arguments
-        # The search drops the ending that stands for a folder's content.
+        # The search drops the path's ending that means "the folder's content", so it is added back.
         ending = "/" if names_a_folder(path) else ""
         return {**arguments, "local_path": files.found("files", path) + ending}

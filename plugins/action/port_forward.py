@@ -20,7 +20,8 @@ from ..plugin_utils import compat
 from ..plugin_utils.action import TaskAction, run_id
 from ..plugin_utils.controller_files import ControllerFiles
 
-# It ends when the forwarder no longer reads the pipe, or the controller no longer reads its output.
+# Keeps the forwarder's pipe open. It ends when the forwarder stops reading the pipe, or the controller stops reading
+# the script's output.
 _HOLD = "exec 3>{}; while echo >&3 && echo; do sleep 1; done"
 
 
@@ -32,13 +33,13 @@ class ActionModule(TaskAction):
         result = super().run(tmp, task_vars)
         if pipe := result.pop("lease", None):
             controller = (multiprocessing.parent_process() or multiprocessing.current_process()).pid
-            start_daemon(lambda: self._hold(pipe, controller or 0))
+            start_daemon(lambda: self._hold_pipe_open(pipe, controller or 0))
         return result
 
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         return {**arguments, "_run_id": run_id()}
 
-    def _hold(self, pipe: str, controller: int) -> None:
+    def _hold_pipe_open(self, pipe: str, controller: int) -> None:
         """Hold the forwarder's pipe open, on the machine where it runs, for as long as Ansible's main process runs."""
 
         def watch() -> None:
@@ -56,7 +57,7 @@ class ActionModule(TaskAction):
 
 
 def _is_running(process: int) -> bool:
-    """One that has ended, but that its parent has not waited for yet, is not."""
+    """Return whether a process is running. A zombie, which has ended but was not waited for, does not count."""
     try:
         os.kill(process, 0)
     except OSError:

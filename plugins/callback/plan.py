@@ -5,21 +5,26 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: plan
 type: aggregate
-short_description: End a run with a summary of what it changes, for a person to approve
+short_description: Print a summary of a run's changes, for a person to approve
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - Prints one report at the end of the run. In check mode it is a plan, and after a real run it says what was done.
-  - Deletions, recreations and restarts come first, then updates with a line for each field, then creations.
-  - Without diff mode, only the values of C(image) and C(replicas) are shown. A Secret's values never are.
-  - The filter of the same name makes this report from registered results.
+  - Prints one report at the end of the run. In check mode it lists what a real run would change, and after a real
+    run it lists what was changed.
+  - The report lists deletions, recreations and restarts first, then updates with a line for each changed field, then
+    creations.
+  - Without diff mode, the report shows the values of only the fields C(image) and C(replicas). It never shows a
+    Secret's values.
+  - The filter C(windlass.cluster.plan) makes the same report from registered results.
 requirements:
-  - Enable it with C(ANSIBLE_CALLBACKS_ENABLED=windlass.cluster.plan), or with C(callbacks_enabled) in C(ansible.cfg).
+  - Enable this callback with C(ANSIBLE_CALLBACKS_ENABLED=windlass.cluster.plan), or with C(callbacks_enabled) in
+    C(ansible.cfg).
 options:
   file:
     description:
-      - Also write the report to this file, as Markdown of at most 60,000 bytes.
-      - From when the playbook has loaded until the run has ended, the file says that there is no plan.
+      - The path of a file to which the report is also written, as Markdown of at most 60,000 bytes.
+      - As soon as the playbook has loaded, the file is overwritten with a notice that there is no plan. The report
+        replaces that notice when the run ends.
     type: str
     env: [{name: WINDLASS_PLAN_FILE}]
     ini: [{section: callback_windlass_plan, key: file}]
@@ -44,7 +49,7 @@ _OURS = "windlass.cluster."
 _K3S_TASKS = Path(__file__).resolve().parents[2] / "roles/k3s_install/tasks"
 _K3S_ENTRY_POINTS = ("main", "backup", "restore", "rotate")
 # Ansible's own actions that change nothing but the run itself.
-_HARMLESS = (
+_READ_ONLY_BUILTINS = (
     *("add_host", "assert", "debug", "fail", "gather_facts", "group_by", "include_vars", "meta", "pause"),
     *("set_fact", "set_stats", "setup", "validate_argument_spec", "wait_for", "wait_for_connection"),
 )
@@ -52,6 +57,8 @@ _UNFINISHED = "## There is no plan\n\nThe run has not ended, or was interrupted.
 
 
 class CallbackModule(CallbackBase):
+    """The callback that collects every task's result into a RunPlan, and prints it when the run ends."""
+
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "windlass.cluster.plan"
@@ -63,10 +70,11 @@ class CallbackModule(CallbackBase):
         self._play = ""
         self._plays_without_hosts: dict[str, None] = {}
         self._skipped_others: dict[str, str] = {}
-        # A task that ends a play has no result, unless it is skipped.
+        # A `meta: end_*` task has no result unless it is skipped, so its starts are counted against its skips.
         self._endings: Counter[Origin] = Counter()
         self._items_seen: Counter[tuple[str, str]] = Counter()
-        # The role k3s_install reports when it is done. Until then, its steps are all that is known.
+        # The role k3s_install reports its plan when it is done. Until then, its changed steps are kept here by host, in
+        # case it never finishes.
         self._k3s_steps: dict[str, list[tuple[Result, Origin]]] = defaultdict(list)
 
     def v2_playbook_on_start(self, playbook: Any) -> None:
@@ -86,7 +94,7 @@ class CallbackModule(CallbackBase):
         self._add_task(result)
 
     def v2_runner_on_skipped(self, result: Any) -> None:
-        if _ends_early(task := compat.parts_of(result)[0]):
+        if _ends_early(task := compat.task_host_and_result(result)[0]):
             self._endings[_origin(task, "", "")] -= 1
         self._add_task(result, skipped=True)
 
@@ -106,8 +114,11 @@ class CallbackModule(CallbackBase):
         self._add_item(result, failed=True)
 
     def v2_runner_retry(self, result: Any) -> None:
-        """A task's result is only that of its last attempt, which finds unchanged what an earlier one changed."""
-        task, host, given = compat.parts_of(result)
+        """Add the changes of an attempt that is retried.
+
+        A task's result is only that of its last attempt, which finds unchanged what an earlier attempt changed.
+        """
+        task, host, given = compat.task_host_and_result(result)
         self._plan.add_changes(given, _origin(task, host, ""))
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
@@ -131,13 +142,16 @@ class CallbackModule(CallbackBase):
         self._write(as_markdown(plan))
 
     def _add_task(self, outcome: Any, **flags: bool) -> None:
-        """A loop's items have come one by one, because its own result may not say which of them failed."""
-        task, host, given = compat.parts_of(outcome)
+        """Add a task's result, unless it is a loop.
+
+        A loop's items are added one by one, because the loop's own result may not say which of them failed.
+        """
+        task, host, given = compat.task_host_and_result(outcome)
         if not self._items_seen.pop((compat.task_id(task), host), 0) and not is_empty_loop({**given, **flags}):
             self._add(task, {**given, **flags}, _origin(task, host, ""))
 
     def _add_item(self, outcome: Any, **flags: bool) -> None:
-        task, host, given = compat.parts_of(outcome)
+        task, host, given = compat.task_host_and_result(outcome)
         key = compat.task_id(task), host
         self._items_seen[key] += 1
         self._add(task, {**given, **flags}, _origin(task, host, f", item {self._items_seen[key]}"))
@@ -157,7 +171,7 @@ class CallbackModule(CallbackBase):
             self._add_other(task, result, origin)
 
     def _add_other(self, task: Any, result: Result, origin: Origin) -> None:
-        """Add another collection's task. Roles skip many by a condition, so those share one entry."""
+        """Add another collection's task. Tasks that a condition skips share one entry, because roles skip many."""
         if result.get("skipped") and not origin.check_mode:
             return
         if "false_condition" in result:
@@ -187,7 +201,7 @@ def _origin(task: Any, host: str, suffix: str) -> Origin:
 
 
 def _title(task: Any) -> str:
-    """The name of a hidden task may have a variable's value in it."""
+    """Return a task's quoted name or, with `no_log`, its location, because the name may hold a variable's value."""
     return f"at {Path(task.get_path()).name}" if task.no_log else f'"{task.get_name()}"'
 
 
@@ -202,7 +216,7 @@ def _short_name(action: str) -> str:
 @functools.cache
 def _only_reads(action: str) -> bool:
     if not action.startswith(_OURS):
-        return _short_name(action) in _HARMLESS
+        return _short_name(action) in _READ_ONLY_BUILTINS
     module = getattr(import_module(f"..modules.{action.removeprefix(_OURS)}", __package__), "MODULE", None)
     return bool(module and module.read_only)
 

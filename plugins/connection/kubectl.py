@@ -8,94 +8,99 @@ short_description: Run tasks in a pod
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Runs commands and transfers files through the API server's exec. It needs no kubectl.
+  - Runs commands and transfers files in a container through the API server, as C(kubectl exec) does. The kubectl
+    program is not needed.
   - The container needs C(/bin/sh) and C(cat). That is enough for M(ansible.builtin.raw) and
-    M(ansible.builtin.script); other modules need Python in it.
-  - What is not set here comes from the C(K8S_AUTH_*) variables and the kubeconfig, as for the modules.
+    M(ansible.builtin.script); other modules need Python in the container.
+  - Connection settings that are not given here come from the C(K8S_AUTH_*) environment variables and the kubeconfig,
+    as they do for this collection's modules.
 notes:
-  - A command and its C(environment) travel as input, so they are not in the request's URL, which audit logs keep.
+  - A command and its C(environment) are sent on standard input. This keeps them out of the request's URL, which
+    audit logs record.
   - Commands run as the container's user, whatever C(ansible_user) says.
   - C(become) works only without a password.
 extends_documentation_fragment:
   - ansible.builtin.connection_pipelining
 options:
   remote_addr:
-    description: The pod, unless O(kubectl_pod) is set.
+    description: The name of the pod to run in, if O(kubectl_pod) is not set.
     type: str
     vars: [{name: inventory_hostname}, {name: ansible_host}]
   kubectl_pod:
-    description: A pod's name. Or a workload, such as V(deploy/web), to use one of its ready pods.
+    description: The name of the pod to run in. Give a workload, such as V(deploy/web), to use one of its ready pods.
     type: str
     env: [{name: K8S_AUTH_POD}]
     vars: [{name: ansible_kubectl_pod}]
   kubectl_namespace:
-    description: The namespace. By default the context's.
+    description: The pod's namespace. Defaults to the namespace of the kubeconfig context.
     type: str
     env: [{name: K8S_AUTH_NAMESPACE}]
     vars: [{name: ansible_kubectl_namespace}]
   kubectl_container:
-    description: The container. By default the pod's default one.
+    description: The name of the container to run in. Defaults to the pod's default container.
     type: str
     env: [{name: K8S_AUTH_CONTAINER}]
     vars: [{name: ansible_kubectl_container}]
   kubectl_kubeconfig:
-    description: A kubeconfig's path, or its content as a dict.
+    description: The path of a kubeconfig file, or a kubeconfig's content as a dict.
     type: raw
     vars: [{name: windlass_kubeconfig}, {name: ansible_kubectl_kubeconfig}, {name: ansible_kubectl_config}]
   kubectl_context:
-    description: The kubeconfig's context.
+    description: The name of the kubeconfig context to use.
     type: str
     vars: [{name: windlass_context}, {name: ansible_kubectl_context}]
   kubectl_host:
-    description: The API server's address.
+    description: The URL of the API server.
     type: str
     env: [{name: K8S_AUTH_SERVER}]
     vars: [{name: ansible_kubectl_host}, {name: ansible_kubectl_server}]
   kubectl_token:
-    description: A bearer token.
+    description: A bearer token with which to authenticate to the API server.
     type: str
     env: [{name: K8S_AUTH_TOKEN}]
     vars: [{name: ansible_kubectl_token}, {name: ansible_kubectl_api_key}]
   kubectl_username:
-    description: The user for basic authentication.
+    description: The user name for basic authentication to the API server.
     type: str
     vars: [{name: ansible_kubectl_username}, {name: ansible_kubectl_user}]
   kubectl_password:
-    description: That user's password.
+    description: The password for basic authentication to the API server.
     type: str
     vars: [{name: ansible_kubectl_password}]
   client_cert:
-    description: The path of a client certificate.
+    description: The path of a client certificate with which to authenticate to the API server.
     type: str
     vars: [{name: ansible_kubectl_cert_file}, {name: ansible_kubectl_client_cert}]
   client_key:
-    description: The path of its key.
+    description: The path of the private key for O(client_cert).
     type: str
     vars: [{name: ansible_kubectl_key_file}, {name: ansible_kubectl_client_key}]
   ca_cert:
-    description: The path of the CA certificates to verify the server with.
+    description: The path of the CA certificates with which to verify the API server's certificate.
     type: str
     vars: [{name: ansible_kubectl_ssl_ca_cert}, {name: ansible_kubectl_ca_cert}]
   validate_certs:
-    description: Whether to verify the server.
+    description: Whether to verify the API server's TLS certificate.
     type: raw
     vars: [{name: ansible_kubectl_verify_ssl}, {name: ansible_kubectl_validate_certs}]
   kubectl_auth:
-    description: The modules' option C(auth), for EKS, GKE or a credential plugin.
+    description: How to log in to EKS or GKE, or with a credential plugin, as in the modules' option C(auth).
     type: dict
     vars: [{name: ansible_kubectl_auth}]
   kubectl_extra_args:
-    description: Flags of kubectl that choose the cluster, the identity or the container. Others are refused.
+    description:
+      - kubectl flags that choose the cluster, the identity or the container, such as C(--context) or C(--as).
+      - C(--request-timeout) also works, and C(-v) and C(--cache-dir) are ignored. Any other flag is an error.
     type: str
     env: [{name: K8S_AUTH_EXTRA_ARGS}]
     vars: [{name: ansible_kubectl_extra_args}]
   kubectl_local_env_vars:
-    description: Variables for the controller's side, such as those of a credential plugin.
+    description: Environment variables to set on the controller, for example for a credential plugin.
     type: dict
     default: {}
     vars: [{name: ansible_kubectl_local_env_vars}]
   kubectl_command_timeout:
-    description: The seconds that one command may take.
+    description: The longest time that one command may take, in seconds.
     type: int
     default: 86400
     vars: [{name: ansible_kubectl_command_timeout}]
@@ -132,7 +137,7 @@ from ..module_utils.task import Task
 from ..module_utils.text import clip, mask
 from ..plugin_utils.arguments import as_plain_data, environment_with
 
-# For each of the modules' options: its name here, and kubectl's flags for it.
+# Maps each connection option of the modules to this plugin's option and to kubectl's flags for it.
 _SETTINGS = {
     "namespace": ("kubectl_namespace", "--namespace", "-n"),
     "container": ("kubectl_container", "--container", "-c"),
@@ -149,12 +154,13 @@ _SETTINGS = {
     "auth": ("kubectl_auth",),
 }
 _OPTIONS: dict[str, Any] = {**options.CONNECTION, "namespace": {"type": "str"}, "container": {"type": "str"}}
-# It reads the command as one line, and leaves the rest of the input to it. A line that was cut runs nothing.
+# This script reads the command from the first line of stdin, and leaves the rest of stdin to that command. If the line
+# is cut short, nothing runs.
 _RUN_FIRST_LINE = "windlass_newline='\n'; IFS= read -r windlass_command && eval \"$windlass_command\""
 
 
 class Connection(ConnectionBase):
-    """Runs Ansible's commands and file transfers in a container, each through one exec request."""
+    """A connection that runs Ansible's commands and file transfers in a container, each as one exec request."""
 
     transport = "windlass.cluster.kubectl"
     has_pipelining = True
@@ -167,22 +173,33 @@ class Connection(ConnectionBase):
         self._user: str | None = None
 
     def get_option(self, option: str, hostvars: Any = None) -> Any:
-        """`remote_user` holds only if the container runs as that user. Ansible would look for another one's home."""
+        """Return an option's value. `remote_user` is None unless the container runs as that user.
+
+        Otherwise Ansible would look for the home folder of the wrong user.
+        """
         if option != "remote_user":
             return super().get_option(option, hostvars)
         wanted = self._play_context.remote_user
         return wanted if wanted and wanted == self._container_user() else None
 
     def _connect(self) -> Connection:
-        """Each command looks at the options, because a loop can name another pod with the same connection."""
+        """Only mark the connection as open.
+
+        Each command reads the options again, because a loop can name another pod with the same connection.
+        """
         self._connected = True
         return self
 
     def close(self) -> None:
+        """Close the session with the cluster, and forget the chosen container."""
         self._cleanup.close()
         self._opened, self._connected = None, False
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        """Run a shell command in the container, and return its exit code, stdout and stderr.
+
+        The command is sent on stdin, which keeps it out of the request's URL.
+        """
         super().exec_command(cmd, in_data, sudoable)
         output, quoted = Capture(), shlex.quote(cmd).replace("\n", "'\"$windlass_newline\"'")
         stdin = io.BytesIO(to_bytes(f"exec {SHELL} -c {quoted}\n", errors="surrogate_or_strict") + (in_data or b""))
@@ -191,11 +208,13 @@ class Connection(ConnectionBase):
         return code, output.getvalue(), complaint
 
     def put_file(self, in_path: str, out_path: str) -> None:
+        """Copy the controller's file `in_path` to `out_path` in the container, with `cat`."""
         super().put_file(in_path, out_path)
         with self._reporting_failures(), opened_input(in_path) as file:
             self._transfer(f"cat > {shlex.quote(out_path)}; exit $?", file, Capture(), f"write {out_path}")
 
     def fetch_file(self, in_path: str, out_path: str) -> None:
+        """Copy the container's file `in_path` to `out_path` on the controller, with `cat`."""
         super().fetch_file(in_path, out_path)
         with self._reporting_failures():
             destination, succeeded = Destination(out_path), False

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: _k3s_hosts
-short_description: The hosts of the k3s playbooks, servers first
+short_description: List the hosts that the k3s playbooks run on, servers first
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Private to the playbooks, and free to change.
-  - They are the groups C(server) and C(agent), those that the role's variables name, or else a lone host.
+  - This filter is private to the collection's playbooks, and may change without notice.
+  - Returns the hosts in the groups C(server) and C(agent), and in the groups that C(k3s_install_server_group) and
+    C(k3s_install_agent_group) name.
+  - If those groups have no hosts, returns the inventory's only host, or the one host that the run is limited to.
 options:
-  _input: {description: The variable C(groups)., type: dict, required: true}
-  hostvars: {description: "That variable, or nothing where Ansible has none, as in a syntax check.", type: dict}
-  limit: {description: The variable C(ansible_limit)., type: str}
+  _input: {description: Ansible's variable C(groups)., type: dict, required: true}
+  hostvars:
+    description: Ansible's variable C(hostvars). Leave it out where Ansible does not define it, as in a syntax check.
+    type: dict
+  limit: {description: Ansible's variable C(ansible_limit)., type: str}
   operation:
-    description: With V(backup), only the servers. With V(restore), all but those in C(k3s_restore_gone).
+    description:
+      - What the playbook does.
+      - With V(backup), only the servers are returned. With V(restore), the hosts in C(k3s_restore_gone) are left out.
     type: str
     default: install
 """
 
 EXAMPLES = r"""
-- name: Show the hosts
+- name: Show the k3s hosts of an inventory with one host
   ansible.builtin.debug:
     msg: "{{ {'all': ['one']} | windlass.cluster._k3s_hosts }}"
 """
 
 RETURN = r"""
 _value:
-  description: Their names.
+  description: The inventory names of the hosts, servers first.
   type: list
 """
 
@@ -44,6 +50,7 @@ ROLES = ("server", "agent")
 def k3s_hosts(
     groups: Mapping[str, list[str]], hostvars: Any = None, limit: str = "", operation: str = "install"
 ) -> list[str]:
+    """Return the names of the hosts that a k3s playbook runs on for `operation`, servers first."""
     found = _members(groups, hostvars, limit)
     if hostvars is None:
         return found

@@ -4,40 +4,42 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: health
-short_description: Judge whether one Kubernetes object is ready
+short_description: Tell whether a Kubernetes object is ready
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - The state that M(windlass.cluster.wait_ready) rests on, from the object alone and without a cluster.
+  - Returns the health of one object, by the rules that M(windlass.cluster.wait_ready) uses.
+  - The filter looks only at the given object, and does not contact a cluster.
 options:
   _input:
-    description: One object, as the API returns it.
+    description: One Kubernetes object, as the API server returns it.
     type: dict
     required: true
 """
 
 EXAMPLES = r"""
-- name: Read the pods
+- name: Read the pods of a namespace
   windlass.cluster.k8s_info:
     kind: Pod
     namespace: shop
   register: pods
 
-- name: Show what is wrong with those that are not ready
+- name: Show what is wrong with the pods that are not ready
   ansible.builtin.debug:
     msg: "{{ pods.resources | map('windlass.cluster.health') | rejectattr('state', 'eq', 'ready') | list }}"
 """
 
 RETURN = r"""
 _value:
-  description: The health.
+  description: The object's state, and the cause of that state.
   type: dict
   contains:
     state:
-      description: One of V(ready), V(progressing), V(failed), V(suspended), V(terminating) and V(unknown).
+      description: The object's state, which is V(ready), V(progressing), V(failed), V(suspended), V(terminating) or
+        V(unknown).
       type: str
-    reason: {description: The cause in one word., type: str}
-    message: {description: The cause in a sentence., type: str}
+    reason: {description: The cause of the state in one word., type: str}
+    message: {description: The cause of the state in a sentence., type: str}
 """
 
 from dataclasses import asdict
@@ -50,7 +52,7 @@ from ..plugin_utils.arguments import as_plain_data
 
 
 def health(obj: Any) -> dict[str, str]:
-    """Return the state of one object, and its cause."""
+    """Return the `state`, `reason` and `message` of one object's health."""
     obj = as_plain_data(obj)
     if not isinstance(obj, dict) or not all(isinstance(obj.get(key), str) for key in ("apiVersion", "kind")):
         raise AnsibleFilterError("health takes one object with apiVersion and kind. For a list, use map.")

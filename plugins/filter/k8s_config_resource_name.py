@@ -4,20 +4,21 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: k8s_config_resource_name
-short_description: The name that append_hash gives a ConfigMap or Secret
+short_description: Compute the name that append_hash gives a ConfigMap or Secret
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - The object's name with the hash of its content, as M(windlass.cluster.k8s_resource) writes it with C(append_hash).
+  - Returns the name of a ConfigMap or Secret with a hash of its content appended.
+  - M(windlass.cluster.k8s_resource) gives the object this name when its option C(append_hash) is true.
 options:
   _input:
-    description: The manifest, with its C(kind) and C(metadata.name).
+    description: The manifest of a ConfigMap or Secret. It must have C(kind) and C(metadata.name).
     type: dict
     required: true
 """
 
 EXAMPLES = r"""
-- name: Show the name that pods must refer to
+- name: Show the hashed name by which pods must refer to a ConfigMap
   ansible.builtin.debug:
     msg: "{{ settings | windlass.cluster.k8s_config_resource_name }}"
   vars:
@@ -29,7 +30,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: The name.
+  description: The object's name with the hash of its content appended.
   type: str
 """
 
@@ -43,6 +44,7 @@ from ..plugin_utils.arguments import as_plain_data
 
 
 def k8s_config_resource_name(manifest: Any) -> str:
+    """Return the name of a ConfigMap or Secret with the hash of its content appended."""
     obj = as_plain_data(manifest)
     if dig(obj, "kind") not in naming.HASHED_KINDS or not dig(obj, "metadata", "name"):
         raise AnsibleFilterError("k8s_config_resource_name takes a ConfigMap or a Secret, with kind and metadata.name.")

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: plan
-short_description: Sum up what tasks change, for a person to approve
+short_description: Summarize the changes in registered results, for a person to approve
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes one report from registered results. In check mode it is a plan, and after a real run it says what was done.
-  - Deletions, recreations and restarts come first, then updates with a line for each field, then creations.
-  - Without diff mode, only the values of C(image) and C(replicas) are shown. A Secret's values never are.
-  - The callback of the same name makes this report for a whole run.
+  - Makes one report from registered results. In check mode it lists what a real run would change, and after a real
+    run it lists what was changed.
+  - The report lists deletions, recreations and restarts first, then updates with a line for each changed field, then
+    creations.
+  - Without diff mode, the report shows the values of only the fields C(image) and C(replicas). It never shows a
+    Secret's values.
+  - The callback C(windlass.cluster.plan) makes the same report for a whole run.
 options:
   _input:
-    description: A registered result, or a list of them in the order of their tasks. A loop's result is one too.
+    description:
+      - A registered result, or a list of registered results in the order in which their tasks ran.
+      - The registered result of a task with a loop is accepted too.
     type: raw
     required: true
 """
 
 EXAMPLES = r"""
-- name: See what a release would change
+- name: Preview what applying a ConfigMap would change
   windlass.cluster.k8s_apply:
     namespace: shop
     definition: {apiVersion: v1, kind: ConfigMap, metadata: {name: planned}, data: {level: debug}}
@@ -28,12 +33,12 @@ EXAMPLES = r"""
   diff: true
   register: apps
 
-- name: Keep the plan as an artifact of the job
+- name: Keep the report as an artifact of the AWX job
   ansible.builtin.set_stats:
     data:
       plan: "{{ [apps] | windlass.cluster.plan }}"
 
-- name: Go on only if nothing would be deleted
+- name: Continue only if everything was checked and nothing would be deleted
   ansible.builtin.assert:
     that: plan.counts.delete == 0 and plan.counts.not_checked == 0
     fail_msg: "{{ plan.text }}"
@@ -43,15 +48,16 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: The report.
+  description: The report as plain text and as Markdown, and the number of changes of each type.
   type: dict
   contains:
     text: {description: The whole report as plain text., type: str}
-    markdown: {description: "The same as Markdown, cut to 60,000 bytes.", type: str}
+    markdown: {description: "The report as Markdown, cut to at most 60,000 bytes to fit a pull request.", type: str}
     counts:
       description:
-        - The numbers C(create), C(update), C(delete), C(restart), C(unchanged) and C(not_checked).
-        - A recreation counts in both C(delete) and C(create), and a command in C(update).
+        - The number of objects or tasks under each of the keys C(create), C(update), C(delete), C(restart),
+          C(unchanged) and C(not_checked).
+        - A recreated object counts in both C(delete) and C(create). A command counts in C(update).
       type: dict
 """
 
@@ -70,7 +76,7 @@ _KEYS = ("plan", "changed", "failed", "skipped", "unreachable", "reason", "false
 
 
 def plan(results: Any) -> dict[str, Any]:
-    """Return the report of registered results."""
+    """Return the report of registered results, as `text`, `markdown` and `counts`."""
     found: dict[str, dict[str, Any]] = {}
     for number, result in enumerate(_flattened(results), 1):
         if not (isinstance(result, Mapping) and any(key in result for key in ("changed", "failed", "skipped"))):
@@ -80,7 +86,7 @@ def plan(results: Any) -> dict[str, Any]:
             )
         for suffix, item in _items(result):
             found[f"result {number}{suffix}"] = as_plain_data({key: item[key] for key in _KEYS if key in item})
-    # Only our results say in which mode they were made.
+    # Only this collection's results say whether they come from check mode.
     modes = {own.get("check_mode") for own in map(plan_in, found.values()) if own}
     merged = RunPlan(check_mode=False not in modes)
     for label, result in found.items():
@@ -89,7 +95,10 @@ def plan(results: Any) -> dict[str, Any]:
 
 
 def _items(result: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
-    """Return a loop's results, or else the result itself. An item goes by its position, since it may be a secret."""
+    """Return a loop's results, or else the result itself, each with a suffix for its label.
+
+    A loop item is labelled by its position, because its value may be a secret.
+    """
     items = [item for item in mappings(result.get("results")) if "ansible_loop_var" in item]
     if items or is_empty_loop(result):
         return [(f", item {number}", item) for number, item in enumerate(items, 1)]

@@ -8,7 +8,8 @@ short_description: Read the values of a ConfigMap
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Gives one key's value, or a dict of them all, as text that is never templated again.
+  - Returns the value of one key of a ConfigMap, or a dict of all its keys and values.
+  - The values are text, and Ansible never evaluates them as templates.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -16,18 +17,18 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Use one value
+- name: Read the value of one key of a ConfigMap
   ansible.builtin.set_fact:
     colour: "{{ lookup('windlass.cluster.configmap', 'settings', namespace='shop', key='colour') }}"
 
-- name: Use all the values, or none if there is no such ConfigMap
+- name: Read all values, or an empty dict if the ConfigMap does not exist
   ansible.builtin.set_fact:
     extra: "{{ lookup('windlass.cluster.configmap', 'extra', namespace='shop', default={}) }}"
 """
 
 RETURN = r"""
 _raw:
-  description: For each name, the value of O(key), or else a dict of all keys.
+  description: For each named ConfigMap, the value of O(key). Without O(key), a dict of all its keys and values.
   type: list
   elements: raw
 """

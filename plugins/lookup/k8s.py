@@ -8,40 +8,43 @@ short_description: Read Kubernetes objects in a template
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Gives a named object or a list, verbatim and never templated again. A list without O(namespace) spans all of them.
-  - An object that does not exist gives an empty list, as in kubernetes.core. An unknown kind or a refused read is
-    an error.
+  - Returns one named object, or all matching objects of a kind. Without O(namespace), a list covers all namespaces.
+  - The objects are returned verbatim, and Ansible never evaluates their text as templates.
+  - If the named object does not exist, the result is an empty list, as in kubernetes.core. An unknown kind, or a read
+    that the server refuses, is an error.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
 options:
   kind:
-    description: The kind as kubectl takes it.
+    description: The kind of the objects, in any form that C(kubectl get) accepts, such as V(Deployment) or V(deploy).
     type: str
   api_version:
-    description: The group and version. By default the one that the cluster prefers for the kind.
+    description: The API group and version, such as V(apps/v1). Defaults to the cluster's preferred one for the kind.
     type: str
   resource_name:
-    description: The name of one object.
+    description: The name of the object to read. Without it, all matching objects are returned.
     type: str
     aliases: [name]
   namespace:
-    description: The namespace. For a named object, by default the context's.
+    description:
+      - The namespace to read from.
+      - For a named object, it defaults to the namespace of the kubeconfig context. For a list, all namespaces are read.
     type: str
   label_selector:
-    description: Only objects whose labels match this.
+    description: Return only the objects that match this label selector, such as V(app=web).
     type: str
   field_selector:
-    description: Only objects whose fields match this.
+    description: Return only the objects that match this field selector, such as V(status.phase=Running).
     type: str
   resource_definition:
-    description: Manifests whose live objects to give.
+    description: One or more manifests. The lookup returns the objects in the cluster that they name.
     type: raw
   src:
-    description: A file of such manifests.
+    description: The path of a file of manifests. The lookup returns the objects in the cluster that they name.
     type: path
   cluster_info:
-    description: Give the cluster's version or the names of its API groups instead of objects.
+    description: Return the cluster's version, or the names of its API groups, instead of objects.
     type: str
     choices: [version, api_groups]
 """
@@ -56,7 +59,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _raw:
-  description: The objects.
+  description: The objects that were found, or what O(cluster_info) asks for.
   type: list
   elements: raw
 """
@@ -82,6 +85,7 @@ OPTIONS: dict[str, Any] = {
 
 class LookupModule(ClusterLookup):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
+        """Return the objects that the options select, or what `cluster_info` asks for."""
         with self._session(OPTIONS, given, variables) as (session, params):
             if terms:
                 raise InvalidArguments("The k8s lookup takes only options, such as kind='Pod'.")

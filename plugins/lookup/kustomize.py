@@ -8,33 +8,36 @@ short_description: Build a kustomization
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Gives what C(kustomize build) prints or, without that program, C(kubectl kustomize). It may take two minutes.
+  - Returns the output of C(kustomize build), or of C(kubectl kustomize) if kustomize is not installed.
+  - The lookup fails if the build takes more than two minutes.
   - M(windlass.cluster.k8s_apply) also takes a kustomization's folder as its C(src).
 options:
   dir:
-    description: The folder, also searched for in C(files/), or a git URL. It can be given as the term instead.
+    description:
+      - The kustomization's folder, or a git URL. A relative folder is also searched for in C(files/).
+      - You can give it as the lookup's positional argument instead.
     type: str
     default: .
   binary_path:
-    description: The kustomize or kubectl to run.
+    description: The path of the kustomize or kubectl program to run.
     type: path
   opt_dirs:
-    description: Folders to search for it, after those in E(PATH).
+    description: More folders in which to search for kustomize or kubectl, after those in E(PATH).
     type: list
     elements: path
     default: []
   enable_helm:
-    description: Let the kustomization render Helm charts.
+    description: Whether to pass C(--enable-helm), which lets the kustomization render Helm charts.
     type: bool
     default: false
   environment:
-    description: Variables for the program, as a dict or as text such as V(A=1 B=2).
+    description: Environment variables for kustomize or kubectl, as a dict or as text such as V(A=1 B=2).
     type: raw
     default: {}
 """
 
 EXAMPLES = r"""
-- name: Apply what an overlay builds
+- name: Apply the manifests that a kustomize overlay builds
   windlass.cluster.k8s_resource:
     namespace: shop
     definition: "{{ lookup('windlass.cluster.kustomize', dir='overlay') }}"
@@ -42,7 +45,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _raw:
-  description: The manifests, as YAML text.
+  description: The built manifests, as one YAML text for each kustomization.
   type: list
   elements: str
 """
@@ -68,6 +71,7 @@ OPTIONS: dict[str, Any] = {
 
 class LookupModule(ControllerLookup):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **given: Any) -> list[Any]:
+        """Return the built manifests of each term, or else of `dir`, as one YAML text per folder."""
         with self._files(variables) as files:
             params = options.validated("Bad options for the lookup", OPTIONS, options_in(given, variables))
             path = os.pathsep.join([*os.get_exec_path(), *params["opt_dirs"]])

@@ -8,8 +8,9 @@ short_description: Read the values of a Secret
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Gives one key's value, or a dict of them all, as text that is never templated again.
-  - The values are decoded and not hidden, so use C(no_log) on a task that could print them.
+  - Returns the value of one key of a Secret, or a dict of all its keys and values.
+  - The values are text, and Ansible never evaluates them as templates.
+  - The values are decoded from base64 and are not masked, so set C(no_log) on any task that could print them.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -17,18 +18,18 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Use one value
+- name: Read the value of one key of a Secret
   ansible.builtin.set_fact:
     password: "{{ lookup('windlass.cluster.secret', 'login', namespace='shop', key='password') }}"
 
-- name: Use all the values, or none if there is no such Secret
+- name: Read all values, or an empty dict if the Secret does not exist
   ansible.builtin.set_fact:
     extra: "{{ lookup('windlass.cluster.secret', 'extra', namespace='shop', default={}) }}"
 """
 
 RETURN = r"""
 _raw:
-  description: For each name, the value of O(key), or else a dict of all keys.
+  description: For each named Secret, the value of O(key). Without O(key), a dict of all its keys and values.
   type: list
   elements: raw
 """

@@ -1,6 +1,7 @@
-"""The action behind every module: prepare the controller's files, then call the module here or ship it.
+"""The action behind every module: prepare the controller's files, then call the module in the worker or ship it.
 
-Each module has its own small subclass, which imports it. Ansible loads that once, before it forks any worker.
+Each module has its own small subclass, which imports the module. Ansible loads the subclass once, before it forks any
+worker.
 """
 
 from __future__ import annotations
@@ -32,11 +33,16 @@ from .ssh.host import SshHost
 
 
 def run_id() -> str:
-    """The same for all tasks and hosts of one Ansible run, which has a temporary folder of a random name."""
+    """Return an ID that all tasks and hosts of one Ansible run share, from the run's random temporary folder."""
     return key_of(constants.DEFAULT_LOCAL_TMP)[:16]
 
 
 class TaskAction(ActionBase):
+    """The base of the modules' action plugins.
+
+    A subclass sets `module`. It sets `stays_on_the_host` if the module must ignore `windlass_ssh_tunnel`.
+    """
+
     module: Module
     _supports_check_mode = True
     _supports_async = True
@@ -49,6 +55,7 @@ class TaskAction(ActionBase):
             preload(cls.module)
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
+        """Prepare the task's arguments, run the module in this worker or on the host, and return its result."""
         variables = task_vars or {}
         result: Result = super().run(tmp, variables)
         try:
@@ -59,17 +66,19 @@ class TaskAction(ActionBase):
             arguments = with_connection_variables(
                 as_plain_data(self._task.args), self.module.options, variables, self._templar
             )
-            arguments = self._adjusted(files.prepared(arguments, self.module.options, self._has_tunnel), files)
+            arguments = self._adjust_arguments(
+                files.prepare_arguments(arguments, self.module.options, self._has_tunnel), files
+            )
         except Failure as failure:
             return {**result, **self._failed(failure.reason, failure.msg)}
-        return {**result, **(self._call if in_worker else self._ship)(arguments, variables)}
+        return {**result, **(self._call_in_worker if in_worker else self._ship)(arguments, variables)}
 
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
-        """For what only one module needs."""
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+        """Return the arguments with any changes that only this module needs. Subclasses override this."""
         return arguments
 
     def _failed(self, reason: str, msg: str) -> Result:
-        """The result of a task that fails on the controller, without a change."""
+        """Return the result of a task that fails on the controller, without a change."""
         result = {"changed": False, **self.module.on_failure, **failed(reason, msg)}
         plan = TaskPlan().result(bool(self._task.check_mode), bool(self._task.no_log), result)
         return result if self.module.read_only else {**result, "plan": plan}
@@ -78,7 +87,10 @@ class TaskAction(ActionBase):
         return bool(self._connection.transport == "local")
 
     def _uses_tunnel(self, variables: dict[str, Any]) -> bool:
-        """Without the tunnel, a task that asks for one would take other paths, and perhaps another cluster."""
+        """Return whether the task runs through the SSH tunnel. Fail if it asks for the tunnel and cannot have it.
+
+        Running without the tunnel instead would read other files, and might reach another cluster.
+        """
         if self.stays_on_the_host or not wants_tunnel(variables, self._templar):
             return False
         if self._is_local() and "kubernetes" not in self.module.libraries:
@@ -118,17 +130,20 @@ class TaskAction(ActionBase):
         return result
 
     def _lacks_software(self, result: Result) -> bool:
-        """Whether the machine that ran the task lacks a library or Helm. Any other program may be a container's."""
+        """Return whether the machine that ran the task lacks a library or Helm.
+
+        Other missing programs do not count, because they may be missing in a container.
+        """
         lacks_helm = result.get("reason") == "MissingProgram" and "binary_path" in self.module.options
         return lacks_helm or result.get("reason") == "MissingLibrary"
 
     def _may_lack_a_file(self, result: Result) -> bool:
         reasons = ("UnreadableSource", "LocalFile", "ChartNotFound", "InvalidCredentials")
-        # A copy names its pod once it has found that.
+        # pod_copy returns `pod` once it has found the pod, so a NotFound after that is about a file.
         is_copy = "local_path" in self.module.options and "pod" in result
         return result.get("reason") in reasons or (is_copy and result.get("reason") == "NotFound")
 
-    def _call(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
+    def _call_in_worker(self, arguments: dict[str, Any], variables: dict[str, Any]) -> Result:
         def progress(line: str) -> None:
             # On stdout it would corrupt the JSON callback's output.
             if not self._task.no_log:
@@ -142,7 +157,7 @@ class TaskAction(ActionBase):
             if self._has_tunnel:
                 task.tunnel = stack.enter_context(contextlib.closing(SshHost(self, self._connection, wanted)))
             stack.enter_context(self._as_a_module_would_run(wanted))
-            result = self._validated_and_run(task)
+            result = self._validate_and_run(task)
         if result.pop("unreachable", False) and not result["changed"]:
             raise AnsibleConnectionFailure(result["msg"])
         if self._has_tunnel and (self._lacks_software(result) or self._may_lack_a_file(result)):
@@ -156,8 +171,8 @@ class TaskAction(ActionBase):
             del result["invocation"]
         return {key: _as_shipped(value) for key, value in result.items()}
 
-    def _validated_and_run(self, task: Task) -> Result:
-        """What AnsibleModule does around a shipped module."""
+    def _validate_and_run(self, task: Task) -> Result:
+        """Validate the arguments, run the module and mask `no_log` values, as AnsibleModule does when shipped."""
         validation = ArgumentSpecValidator(self.module.options, **self.module.rules).validate(task.params)
         task.params = validation.validated_parameters
         if validation.error_messages:
@@ -175,9 +190,13 @@ class TaskAction(ActionBase):
 
     @contextlib.contextmanager
     def _as_a_module_would_run(self, wanted: dict[str, str]) -> Iterator[None]:
-        """With the task's `environment:` and in the playbook's folder. Neither may reach the next loop item."""
+        """Apply the task's `environment:` and change to the playbook's folder, until the block ends.
+
+        Both are undone, so that neither reaches the next loop item.
+        """
         folder = os.getcwd()
-        # These are about the controller's cluster. Through a tunnel, its credentials would go to the host's.
+        # These variables describe the controller's cluster. Through a tunnel, its credentials would be sent to the
+        # host's cluster.
         ambient = [name for name in os.environ if name.startswith("K8S_AUTH_") and self._has_tunnel]
         try:
             os.chdir(self._loader.get_basedir())
@@ -193,6 +212,6 @@ def _resolved(interpreter: str) -> tuple[str, str]:
 
 
 def _as_shipped(value: Any) -> Any:
-    """The value after its trip through JSON. Text, which can be a command's whole output, is not copied for that."""
+    """Return the value after a round trip through JSON. Text, which can be very large, is not copied."""
     is_text = all(type(item) is str for item in (value if isinstance(value, list) else [value]))
     return value if is_text else json.loads(json.dumps(value))

@@ -1,4 +1,4 @@
-"""Task arguments as a shipped module would receive them."""
+"""Prepare a task's arguments and environment as a shipped module would receive them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from . import compat
 def as_plain_data(value: Any) -> Any:
     """Return the value as JSON would carry it: without dates, integer keys, vault objects and string subclasses.
 
-    All that comes from Ansible has to pass through here. PyYAML, for one, refuses its subclasses of str.
+    Every value from Ansible must pass through here. For example, PyYAML refuses Ansible's subclasses of str.
     """
     return json.loads(json.dumps(value, default=_plain))
 
@@ -28,7 +28,10 @@ def as_plain_data(value: Any) -> Any:
 def with_connection_variables(
     arguments: dict[str, Any], options: Options, variables: dict[str, Any], templar: Any
 ) -> dict[str, Any]:
-    """Return the arguments, with each option that is unset and declares a variable filled in from that variable."""
+    """Return the arguments with each unset option filled in from the Ansible variable that it declares.
+
+    Nothing is filled in if the arguments have credentials of their own, and so need no kubeconfig.
+    """
     names = declared(options, "variable")
     aliases = {alias: name for name in names for alias in options[name].get("aliases", ())}
     by_alias = {aliases[key]: value for key, value in arguments.items() if key in aliases and value is not None}
@@ -42,7 +45,7 @@ def with_connection_variables(
 
 
 def wants_tunnel(variables: dict[str, Any], templar: Any) -> bool:
-    """Whether the variable `windlass_ssh_tunnel` is true."""
+    """Return whether the variable `windlass_ssh_tunnel` is true."""
     value = as_plain_data(templar.template(variables.get("windlass_ssh_tunnel")))
     try:
         return not (value is None or compat.is_omitted(value, variables)) and bool(boolean(value))
@@ -52,6 +55,7 @@ def wants_tunnel(variables: dict[str, Any], templar: Any) -> bool:
 
 @contextlib.contextmanager
 def environment_with(variables: Mapping[str, str], without: Iterable[str] = ()) -> Iterator[None]:
+    """Set `variables` in os.environ and remove the names in `without`, until the block ends."""
     before = dict(os.environ)
     try:
         for name in without:

@@ -1,4 +1,4 @@
-"""The action that lets a NetBird task in check mode count on what earlier tasks would have done."""
+"""The action that lets a NetBird task in check mode rely on what earlier tasks would have done."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ from .action import TaskAction
 
 
 class CheckModeAction(TaskAction):
+    """The action of the NetBird modules, which carries check mode's predictions from task to task.
+
+    A result lists the facts that it provides and requires, such as that a group exists. The task fails if no earlier
+    task has provided a fact that it requires.
+    """
+
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> Result:
         result = super().run(tmp, task_vars)
         check_mode = result.pop(KEY, {})
@@ -26,5 +32,5 @@ class CheckModeAction(TaskAction):
 
 
 def _marker(fact: str) -> Path:
-    """The file that records a fact, in the folder that all workers of one Ansible run share."""
+    """Return the path of the file that records a fact, in the folder that all workers of one run share."""
     return Path(constants.DEFAULT_LOCAL_TMP, f"windlass-{hashlib.sha256(fact.encode()).hexdigest()}")

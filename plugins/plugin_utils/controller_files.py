@@ -1,4 +1,4 @@
-"""What only the controller can do for a task: search the role's folders, open vaults, render templates."""
+"""Do the file work that only the controller can: search a role's folders, decrypt vaults and render templates."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from . import compat, templates
 
 
 class ControllerFiles:
-    """Finds a task's files as Ansible's own modules do. `are_local` says whether the module runs on this machine."""
+    """A task's files on the controller, found as Ansible's own modules find theirs.
+
+    `are_local` says whether the module runs on the controller too, and so can open the paths.
+    """
 
     def __init__(
         self, loader: Any, templar: Any, variables: dict[str, Any], search_path: list[str], local: bool
@@ -30,14 +33,16 @@ class ControllerFiles:
         self._variables = variables
         self.are_local = local
 
-    def prepared(self, arguments: dict[str, Any], options: Options, has_tunnel: bool = False) -> dict[str, Any]:
-        """Return the arguments with the files that the options declare found, decrypted or rendered.
+    def prepare_arguments(
+        self, arguments: dict[str, Any], options: Options, has_tunnel: bool = False
+    ) -> dict[str, Any]:
+        """Return the arguments with each option that is declared as a file resolved, decrypted or rendered.
 
-        Templates are always the controller's. On another host, the other files are paths there and stay as they are.
-        Through a tunnel, only the kubeconfig is.
+        Templates are always on the controller. If the module runs on another host, the other files are paths on that
+        host and stay as they are. With the SSH tunnel, only the kubeconfig is a path on the host.
         """
         given = {name: kind for name, kind in declared(options, "file").items() if arguments.get(name) is not None}
-        # Templates first, because a vaulted manifest joins them.
+        # Templates come first, because vaulted manifests are added to the rendered `template` list.
         for name, kind in sorted(given.items(), key=lambda item: item[1] != "template"):
             value = arguments[name]
             items = value if isinstance(value, list) else [value]
@@ -60,14 +65,17 @@ class ControllerFiles:
         return arguments
 
     def _inline_vaulted(self, arguments: dict[str, Any], name: str, options: Options) -> None:
-        """Move a vaulted manifest to an option that takes text. If one is set too, the module refuses the pair."""
+        """Decrypt a vaulted manifest, and move it from the option `name` to an option that takes text.
+
+        If such an option is already set, nothing is moved, and the module refuses the combination.
+        """
         others = ["template", "resource_definition", *options["resource_definition"].get("aliases", ())]
         if all(arguments.get(other) is None for other in others):
             item = self._decrypted(arguments.pop(name))
             arguments.update({"template": [item]} if "template" in options else {"resource_definition": item["text"]})
 
     def _tree(self, item: str, arguments: dict[str, Any]) -> str:
-        """Find a file, folder or glob of manifests. The text of the vaulted ones travels with the templates."""
+        """Return the path of a file, folder or glob of manifests, and add its vaulted files' text to `template`."""
         found = self.found("files", item)
         if item and not (sources.is_url(item) or os.path.isabs(found)):
             bases = [glob.escape(base) for base in self._search_path]
@@ -79,7 +87,8 @@ class ControllerFiles:
         return found
 
     def rendered(self, item: Any) -> dict[str, Any]:
-        name, settings = templates.parsed(item)
+        """Render one item of the option `template`, and return its text and path in the form that modules take."""
+        name, settings = templates.parse_item(item)
         path = self.found("templates", name)
         if not os.path.isfile(path):
             raise Failure("UnreadableSource", f"There is no template {name} in templates/ or beside the playbook.")
@@ -88,13 +97,14 @@ class ControllerFiles:
         return {"path": f"{path} (as rendered)", "text": text, "file": path, "is_blank": not source.strip()}
 
     def read(self, name: str) -> str:
+        """Return the text of a file from files/ or beside the playbook, decrypted if it is vaulted."""
         path = self.found("files", name)
         if not os.path.isfile(path):
             raise Failure("UnreadableSource", f"There is no file {name} in files/ or beside the playbook.")
         return self._text(path)
 
     def path_or_text(self, name: str) -> str | dict[str, str]:
-        """A file's path for the module to read, or its text if it is vaulted."""
+        """Return a file's path for the module to read or, if it is vaulted, a dict of its `path` and `text`."""
         path = self.found("files", name)
         return self._decrypted(path) if _is_vaulted(path) else path
 
@@ -114,7 +124,10 @@ class ControllerFiles:
         return os.pathsep.join(map(str, opened)) if all(isinstance(item, str) for item in opened) else opened
 
     def found(self, folder: str, name: str) -> str:
-        """The path as given if the search finds nothing, so that the module reports it."""
+        """Return the path of `name` on the task's search path, looking in subfolders called `folder` too.
+
+        If nothing is found, return `name` unchanged, so that the module reports the missing file.
+        """
         try:
             return str(self._loader.path_dwim_relative_stack(self._search_path, folder, name)) if name else name
         except AnsibleError:

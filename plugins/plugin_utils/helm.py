@@ -13,7 +13,9 @@ from .controller_files import ControllerFiles
 
 
 class ChartAction(TaskAction):
-    def _adjusted(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
+    """An action that finds a local chart and values files on the controller, and decrypts vaulted values files."""
+
+    def _adjust_arguments(self, arguments: dict[str, Any], files: ControllerFiles) -> dict[str, Any]:
         chart, given = arguments.get("chart_ref"), arguments.get("values_files") or []
         paths = given.split(",") if isinstance(given, str) and is_path(given) else given
         if not (isinstance(paths, list) and all(map(is_path, paths))):

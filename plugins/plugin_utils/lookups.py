@@ -1,4 +1,4 @@
-"""What the lookups share: their options, a session, and failures as Ansible's errors."""
+"""The base classes of the lookups, which handle options, open a session and turn failures into Ansible errors."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ from .controller_files import ControllerFiles
 
 
 def options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict[str, Any]:
-    """Ansible does not drop `omit` from a lookup's options, and its `with_` loops add one of their own."""
+    """Return a lookup's options as plain data, without omitted values and `wantlist`.
+
+    Ansible does not drop `omit` from a lookup's options, and its `with_` loops add `wantlist`.
+    """
     return {
         name: value
         for name, value in as_plain_data(given).items()
@@ -34,9 +37,11 @@ def options_in(given: dict[str, Any], variables: dict[str, Any] | None) -> dict[
 
 
 class ControllerLookup(LookupBase):
+    """The base of lookups that read the controller's files."""
+
     @contextlib.contextmanager
     def _files(self, variables: dict[str, Any] | None) -> Iterator[ControllerFiles]:
-        """Within it, a failure becomes Ansible's error."""
+        """Yield the controller's files. A Failure in the block becomes an AnsibleLookupError with secrets masked."""
         search_path = (variables or {}).get("ansible_search_path") or [self._loader.get_basedir()]
         try:
             yield ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
@@ -45,6 +50,8 @@ class ControllerLookup(LookupBase):
 
 
 class ClusterLookup(ControllerLookup):
+    """The base of lookups that read from a cluster, with the same connection options as the modules."""
+
     @contextlib.contextmanager
     def _session(
         self, own_options: options.Options, given: dict[str, Any], variables: dict[str, Any] | None
@@ -61,7 +68,7 @@ class ClusterLookup(ControllerLookup):
                     "with the module k8s_info, or give the lookup a kubeconfig of the controller.",
                 )
             given = with_connection_variables(given, spec, variables or {}, self._templar)
-            given = files.prepared(given, spec)
+            given = files.prepare_arguments(given, spec)
             params = options.validated("Bad options for the lookup", spec, given)
             task = Task(params, check_mode=False, diff_mode=False, warn=Display().warning)
             with task.cleanup:
@@ -69,7 +76,10 @@ class ClusterLookup(ControllerLookup):
 
 
 class DataLookup(ClusterLookup):
-    """The keys and values of a Secret or a ConfigMap."""
+    """The base of the lookups that read the values of a Secret or a ConfigMap.
+
+    `ENCODED_FIELD` names the field of `RESOURCE` whose values are in base64.
+    """
 
     RESOURCE: APIResource
     ENCODED_FIELD: str

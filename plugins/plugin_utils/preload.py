@@ -10,7 +10,8 @@ import sys
 from ..module_utils import libraries
 from ..module_utils.task import Module
 
-# A shipped task compiles all that it imports, on every run. So these files import some others only when they need them.
+# A shipped module compiles all that it imports, on every run. So each file here imports the listed ones only when it
+# needs them.
 LATE_IMPORTS = {
     "module_utils.connect": ["clouds.eks.adapter", "clouds.gke.adapter"],
     "module_utils.apply.context": ["apply.guard", "write.waiting"],
@@ -24,11 +25,12 @@ _PLUGINS = __name__.rsplit(".", 2)[0]
 
 
 def preload(module: Module) -> None:
+    """Import the module's libraries and late imports, and do other set-up that the forked workers then share."""
     libraries.missing(module.libraries)
     for importer, names in LATE_IMPORTS.items():
         for name in names if f"{_PLUGINS}.{importer}" in sys.modules else ():
             importlib.import_module(f"{_PLUGINS}.module_utils.{name}")
     # OpenSSL sets itself up on first use.
     ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Or a worker's first collection would touch, and so copy, all of that memory.
+    # Otherwise a worker's first garbage collection would touch, and so copy, all of that memory.
     gc.freeze()

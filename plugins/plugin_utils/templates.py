@@ -1,4 +1,4 @@
-"""The `template` option: its items, and how one is rendered."""
+"""Parse and render the items of the `template` option."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def parsed(item: Any) -> tuple[str, dict[str, Any]]:
-    """One item of the `template` option, as its path and its settings for Jinja."""
+def parse_item(item: Any) -> tuple[str, dict[str, Any]]:
+    """Validate one item of the `template` option, and return its path and its settings for Jinja."""
     given = validated("template", _OPTIONS, item if isinstance(item, dict) else {"path": item})
     settings = {name: value for name, value in given.items() if value is not None}
     if "newline_sequence" in settings:
@@ -32,7 +32,7 @@ def parsed(item: Any) -> tuple[str, dict[str, Any]]:
 
 
 def render(text: str, path: str, settings: dict[str, Any], templar: Any, variables: dict[str, Any]) -> str:
-    """Render a template's text. Ansible's `template` lookup cannot: on older versions it lacks several settings."""
+    """Render a template's text. Ansible's `template` lookup is not used, as older versions lack several settings."""
     folders = [*variables.get("ansible_search_path", []), os.path.dirname(path)]
     environment = {
         "searchpath": [place for folder in folders for place in (os.path.join(folder, "templates"), folder)],

@@ -1,4 +1,4 @@
-"""A volume's tar archive: write one, check one to its last byte, and turn one into what a pod's tar can unpack."""
+"""Write a volume's tar archive, validate a whole archive, and convert one to a stream that a pod's tar can unpack."""
 
 from __future__ import annotations
 
@@ -34,14 +34,18 @@ _UNLISTED_FOLDER = Entry(stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 
 
 class InvalidArchive(Failure):
+    """The failure for a file that is damaged, is not a tar archive, or is unsafe to unpack."""
+
     def __init__(self, path: str, problem: object) -> None:
         super().__init__("InvalidArchive", f"{printable(path)} is not a whole and safe tar archive: {problem}.")
 
 
 class _StrictMember(tarfile.TarInfo):
+    """A TarInfo that raises on a missing or damaged header, which tarfile would take for the archive's end."""
+
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
-        """tarfile would take a missing or damaged header for the archive's end."""
+        """Read the next header, and raise ReadError unless it is valid or the real end-of-archive marker."""
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
@@ -51,7 +55,10 @@ class _StrictMember(tarfile.TarInfo):
 
 
 def write_archive(stream: BinaryIO, owners: Listing, path: str, is_compressed: bool, origin: str) -> None:
-    """Write the tar `stream` to a new file. The owners come from the listing, because busybox cuts large IDs."""
+    """Write the tar `stream` to a new private file, with `origin` as its PAX comment.
+
+    The owners come from the listing `owners`, because BusyBox truncates large IDs.
+    """
     # The workloads are down meanwhile, so speed counts for more than size.
     options: dict[str, Any] = {"mode": "w:gz", "compresslevel": 1} if is_compressed else {"mode": "w"}
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -59,7 +66,8 @@ def write_archive(stream: BinaryIO, owners: Listing, path: str, is_compressed: b
             tarfile.open(fileobj=stream, mode="r|", bufsize=STREAM_CHUNK) as source,
             tarfile.open(fileobj=file, format=tarfile.PAX_FORMAT, pax_headers={"comment": origin}, **options) as target,
         ):
-            # Every tar skips that comment, but busybox would not read a large size from a member's PAX header.
+            # Every tar skips the global PAX comment. Members use GNU's format, because BusyBox would not read a large
+            # size from a member's PAX header.
             target.format = tarfile.GNU_FORMAT
             for name, member in _members(source):
                 entry = owners.get(name)
@@ -74,11 +82,14 @@ def write_archive(stream: BinaryIO, owners: Listing, path: str, is_compressed: b
 
 
 def read_listing(path: str) -> Listing:
-    """Read the whole archive. Fail if it is damaged, or if unpacking it could write outside its folder."""
+    """Read the whole archive, and return its listing.
+
+    Raise InvalidArchive if it is damaged, or if unpacking it could write outside its folder.
+    """
     listing: Listing = {}
     with _opened(path) as archive:
         for name, member in _members(archive):
-            entry = _entry(archive, member, listing)
+            entry = _entry_of_member(archive, member, listing)
             if name in listing and not (stat.S_ISDIR(listing[name].mode) and member.isdir()):
                 raise tarfile.ReadError(f"it has {printable(name)} more than once")
             if name == TOP and not member.isdir():
@@ -90,7 +101,7 @@ def read_listing(path: str) -> Listing:
                 raise tarfile.ReadError(f"{printable(name)} is below a link or a file")
             listing[name] = entry
             check_count(len(listing), path)
-        # gzip checks its sum only at the very end.
+        # Read to the end, because gzip verifies its checksum only there.
         while archive.fileobj and (rest := archive.fileobj.read(CHUNK)):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("there is data after its end")
@@ -100,32 +111,35 @@ def read_listing(path: str) -> Listing:
 
 
 def unpackable(path: str, listing: Listing) -> Iterator[bytes]:
-    """Yield a plain tar archive of the checked `listing`. All its folders are writable, so that they can be filled."""
+    """Yield an uncompressed tar stream of the archive at `path`, with the attributes in its validated `listing`.
+
+    All folders are made writable, so that they can be filled.
+    """
     yield from _folders(listing)
     with _opened(path) as archive:
         for name, found in _members(archive):
             if name not in listing:
                 raise tarfile.ReadError("it has changed since it was checked")
-            member = _member(name, listing[name])
+            member = _member_of_entry(name, listing[name])
             member.devmajor, member.devminor = found.devmajor, found.devminor
             if found.islnk() and member.isreg():
                 member.type, member.linkname, member.size = tarfile.LNKTYPE, _normalized(found.linkname), 0
             if not member.isdir():
                 yield header_of(member)
             if member.isreg():
-                yield from _content(archive, found, STREAM_CHUNK)
+                yield from _read_chunks(archive, found, STREAM_CHUNK)
                 yield padding(member.size)
     yield END_OF_ARCHIVE
 
 
-def folder_times(listing: Listing) -> Iterator[bytes]:
-    """Yield an archive of the folders alone. It gives them back the times that filling them has changed."""
+def folder_times_stream(listing: Listing) -> Iterator[bytes]:
+    """Yield a tar stream of only the folders. Unpacking it restores the times that filling them has changed."""
     yield from _folders(listing)
     yield END_OF_ARCHIVE
 
 
 def origin_of(path: str) -> str | None:
-    """Return what `write_archive` was given, or None for any other file."""
+    """Return the `origin` with which `write_archive` wrote the file, or None for any other file."""
     with contextlib.suppress(InvalidArchive), _opened(path) as archive:
         return archive.pax_headers.get("comment")
     return None
@@ -134,7 +148,7 @@ def origin_of(path: str) -> str | None:
 def _folders(listing: Listing) -> Iterator[bytes]:
     for name, entry in sorted(listing.items()):
         if stat.S_ISDIR(entry.mode) and name != TOP:
-            yield header_of(_member(name, entry._replace(mode=entry.mode | stat.S_IRWXU)))
+            yield header_of(_member_of_entry(name, entry._replace(mode=entry.mode | stat.S_IRWXU)))
 
 
 @contextlib.contextmanager
@@ -157,7 +171,7 @@ def _members(archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
 
 
 def _forget_members(archive: Any) -> None:
-    """tarfile keeps every member in memory."""
+    """Clear tarfile's list of members, which would otherwise keep every member in memory."""
     archive.members.clear()
 
 
@@ -168,7 +182,7 @@ def _normalized(name: str) -> str:
     return "/".join([TOP, *parts])
 
 
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo, earlier: Listing) -> Entry:
+def _entry_of_member(archive: tarfile.TarFile, member: tarfile.TarInfo, earlier: Listing) -> Entry:
     if member.islnk():
         linked = earlier.get(_normalized(member.linkname))
         if not linked or stat.S_ISDIR(linked.mode):
@@ -180,20 +194,20 @@ def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo, earlier: Listing) 
     content = member.linkname if member.issym() else None
     if member.isreg():
         digest = transfer_digest()
-        for chunk in _content(archive, member, CHUNK):
+        for chunk in _read_chunks(archive, member, CHUNK):
             digest.update(chunk)
         content = digest.hexdigest()
     mode = file_type | stat.S_IMODE(member.mode)
     return Entry.of(mode, member.uid, member.gid, member.size, int(member.mtime), content)
 
 
-def _content(archive: tarfile.TarFile, member: tarfile.TarInfo, size: int) -> Iterator[bytes]:
+def _read_chunks(archive: tarfile.TarFile, member: tarfile.TarInfo, size: int) -> Iterator[bytes]:
     file = archive.extractfile(member)
     while file and (chunk := file.read(min(size, member.size))):
         yield chunk
 
 
-def _member(name: str, entry: Entry) -> tarfile.TarInfo:
+def _member_of_entry(name: str, entry: Entry) -> tarfile.TarInfo:
     member = tarfile.TarInfo(name)
     member.type, member.mode = _TAR_TYPES[stat.S_IFMT(entry.mode)], stat.S_IMODE(entry.mode)
     member.uid, member.gid, member.size, member.mtime = entry.uid, entry.gid, entry.size, entry.mtime

@@ -1,4 +1,4 @@
-"""The steps of saving a volume and of restoring it."""
+"""Save a volume to a tar archive, and restore it from one."""
 
 from __future__ import annotations
 
@@ -30,7 +30,11 @@ _PRIVATE = 0o600
 
 @dataclass
 class VolumeBackup:
-    """Afterwards `listing` is what the archive holds, and `differences` is how the volume differed from it before."""
+    """One save or restore of a claim's volume, to or from the archive at `path`.
+
+    Afterwards, `listing` is what the archive holds, and `differences` is how the volume differed from the archive
+    before the task. `kept` is the new path of a file that was renamed instead of being overwritten.
+    """
 
     claim: Claim
     helper: HelperPod
@@ -46,13 +50,14 @@ class VolumeBackup:
     assumption: str = ""  # Why check mode could not compare.
 
     def save(self) -> None:
+        """Stop the workloads, and write a verified archive of the volume unless the existing one matches it."""
         path, found = os.path.realpath(self.path), self._read_claim()
         if dig(found, "status", "phase") != "Bound":
             raise Failure("NotFound", f"{self.claim.ref} has no volume yet, so there is nothing to save.")
         if os.path.exists(path) and not os.path.isfile(path):
             raise InvalidArguments(f"{printable(self.path)} is not a file.")
         self._create_helper(found, read_only=True)
-        # Only now, when no other run can be saving this claim.
+        # Abandoned scratch folders are removed only after the helper pod has locked other runs out of this claim.
         folder, old = os.path.dirname(path), _old_listing(path)
         if remove_abandoned([folder], dry_run=self._check_mode):
             self.on_change()
@@ -68,7 +73,8 @@ class VolumeBackup:
             self.downtime.stop()
             if self._needs_saving(volume, old, path):
                 complaints = volume.pack(self.listing, draft, self.path.endswith(COMPRESSED_SUFFIXES), origin)
-                # The caller starts them again in any case, and reports a failure. It must not cost the archive.
+                # A failure to start the workloads must not lose the archive. The caller starts them again in any case,
+                # and reports that failure.
                 with contextlib.suppress(Failure):
                     self.downtime.start(self.helper.is_ours)
                 self._verify(draft, complaints)
@@ -77,6 +83,7 @@ class VolumeBackup:
                 self.on_change()
 
     def restore(self) -> None:
+        """Replace the volume's data with the archive's if they differ, with the workloads stopped meanwhile."""
         found = self._read_claim()
         if not os.path.exists(self.path):
             raise Failure("NotFound", f"There is no archive {printable(self.path)} on the host that runs this task.")
@@ -108,7 +115,7 @@ class VolumeBackup:
         return found
 
     def _create_helper(self, found: Object, read_only: bool) -> None:
-        """Create the pod while the app's still shows which node has the volume."""
+        """Create the helper pod. Call this while the app's pod still shows which node has the volume."""
         users = self.claim.users()
         if _is_exclusive(found):
             self._refuse_users(users, "only one pod at a time can mount it")
@@ -123,7 +130,11 @@ class VolumeBackup:
         return MountedVolume(container, MOUNT_PATH, self.claim.ref, self.timeout)
 
     def _predict(self, needs_work: Callable[[MountedVolume], bool]) -> bool:
-        """Check mode starts no pod, so it looks through a container that has the whole volume, if there is one."""
+        """Return whether a real run would change anything, by calling `needs_work` on the volume.
+
+        Check mode starts no pod, so it reads through a running container that mounts the whole volume. If there is
+        none, it warns and assumes a change.
+        """
         session = self.claim.session
         containers = [
             (Container(session, Ref.of(POD, pod), container["name"]), mount["mountPath"])
@@ -163,7 +174,11 @@ class VolumeBackup:
         return bool(self.differences)
 
     def _keep_if_foreign(self, path: str, old: Listing | None, origin: str) -> None:
-        """Only a claim's own archive is overwritten. After a disaster, a new claim of the same name is not its heir."""
+        """Rename the file at `path`, unless it was saved from this claim, has no data, or may be replaced.
+
+        Claims are told apart by UID. After a disaster, a new claim of the same name must not overwrite the archive of
+        the old one.
+        """
         if self.may_replace or (old is not None and (not has_data(old) or origin_of(path) == origin)):
             return
         stem, suffix = re.split(r"(?=(?:\.tar|\.tar\.gz|\.tgz)?\Z)", path, maxsplit=1)
@@ -176,7 +191,10 @@ class VolumeBackup:
         self.claim.session.warn(f"{printable(self.path)} {whose}, so it is kept as {printable(self.kept)}.")
 
     def _verify(self, draft: str, complaints: str) -> None:
-        """Two readings of the volume that agree show a state that it really had."""
+        """Fail unless the new archive matches the listing that was read before it.
+
+        If two readings agree, the archive shows a state that the volume really had.
+        """
         if found := differences(self.listing, read_listing(draft)):
             cause = f"tar said: {complaints}." if complaints else ""
             raise Failure(
@@ -204,7 +222,7 @@ class VolumeBackup:
         may_be_exchanging = False
         try:
             volume.unpack(self.path, self.listing)
-            # An operator may have started them again.
+            # An operator may have started the workloads again.
             if (pods := self._dependent_pods()) and below_top(volume.listing()):
                 self._refuse_users(pods, "it would lose the files that it has open", after_stop=True)
             may_be_exchanging = True
@@ -214,7 +232,8 @@ class VolumeBackup:
                 self.on_change()
                 raise
             with contextlib.suppress(Failure):
-                # Ansible may not wait long after a signal. Otherwise the app should first get its free space back.
+                # After a signal, Ansible may not wait long, so the workloads are started first. Otherwise the app
+                # should get its free space back before it starts.
                 if isinstance(error, Interrupted):
                     self.downtime.start(self.helper.is_ours)
                 volume.remove_leftovers()
@@ -232,7 +251,10 @@ class VolumeBackup:
 
 
 def _old_listing(path: str) -> Listing | None:
-    """Return None for a file that cannot be read as an archive. Other tools may still get data out of it."""
+    """Return the listing of the archive at `path`, which is empty if the file is missing or empty.
+
+    Return None if the file cannot be read as an archive. Other tools may still get data out of it.
+    """
     try:
         return read_listing(path) if os.path.exists(path) and os.path.getsize(path) else {}
     except InvalidArchive:

@@ -1,7 +1,7 @@
-"""Stop the workloads that use a volume, and start them again, also after a run that was killed.
+"""Stop the workloads that use a volume, and start them again, even after a run that was killed.
 
-One write both scales a workload down and labels it with its replicas, so there is no moment at which they are lost.
-It is a label because a Deployment hands its annotations on to its ReplicaSets, from where a rollback brings them back.
+One write both scales a workload down and records its replica count in a label, so the count is never lost. It is not an
+annotation, because a Deployment copies its annotations to its ReplicaSets, and a rollback restores them.
 """
 
 from __future__ import annotations
@@ -21,13 +21,16 @@ from ..write.writer import Attempt, Writer
 from .claims import Claim
 
 _LABEL_PREFIX = "backup.windlass.cluster/"
-# Not that of the other modules, so that no apply takes the label or the replicas for its own.
+# This differs from the other modules' field manager, so that no apply treats the label or the replicas as its own.
 _FIELD_MANAGER = "windlass-backup"
 _KINDS = (DEPLOYMENT, STATEFUL_SET)
 
 
 class Downtime:
-    """`stopped` and `started` are the workloads that this task has scaled down and up."""
+    """The workloads that are stopped while a volume is copied.
+
+    `stopped` and `started` list those that this task has scaled down and up.
+    """
 
     def __init__(self, claim: Claim, waiting: WaitOptions) -> None:
         self._claim, self._session, self._waiting = claim, claim.session, waiting
@@ -37,7 +40,7 @@ class Downtime:
         self.started: list[Ref] = []
 
     def read_workloads(self, names: list[str]) -> None:
-        """Fail, before anything is stopped, if one of them cannot be stopped safely."""
+        """Read the named workloads, and fail before anything is stopped if one cannot be stopped safely."""
         for name in names:
             ref = ref_of(self._session, self._claim.ref.namespace, name)
             if ref.resource not in _KINDS:
@@ -50,7 +53,7 @@ class Downtime:
                 )
 
     def pods(self) -> list[Object]:
-        """Return the pods that stopping ends."""
+        """Return the unfinished pods of the workloads, which `stop` terminates."""
         found = (unless_not_found(partial(pods_for, self._session, *each)) for each in self.workloads.items())
         return [pod for pods in found for pod in pods or [] if not has_ended(pod)]
 
@@ -69,9 +72,9 @@ class Downtime:
             Waiter(self._session, waiting).wait(targets)
 
     def start(self, is_ours: Callable[[Object], bool]) -> None:
-        """Start every labelled workload of the namespace, but for those that a live run keeps down.
+        """Scale up every labelled workload in the namespace, except those that another live run keeps stopped.
 
-        `is_ours` tells this task's helper pod from another's. One workload's failure does not keep the others down.
+        `is_ours` tells this task's helper pod from another run's. If one workload fails, the others are still started.
         """
         failures: list[Failure] = []
         refs = list(self.workloads)
@@ -97,6 +100,7 @@ class Downtime:
             raise failures[0]
 
     def wait_until_ready(self) -> None:
+        """Wait until the workloads that this task has started are ready. Check mode does not wait."""
         if self.started and not self._session.check_mode:
             targets = [Target(ref.resource, ref.namespace, ref.name) for ref in self.started]
             Waiter(self._session, self._waiting).wait(targets)
@@ -123,7 +127,7 @@ class Downtime:
         if not released:
             return attempt.live
         patch: Object = {"metadata": {"labels": {f"{_LABEL_PREFIX}{key}": None for key in released}}}
-        # Whoever has scaled it up meanwhile has the last word.
+        # If someone has scaled the workload up meanwhile, their replica count stays.
         if len(released) == len(counts) and not attempt.existing()["spec"]["replicas"]:
             patch["spec"] = {"replicas": max(counts.values())}
         return attempt.patch(patch, verb="start", fieldManager=_FIELD_MANAGER)

@@ -1,4 +1,4 @@
-"""The short-lived pod that mounts a claim. Its name is the claim's lock, and a heartbeat shows that its run lives."""
+"""Create, keep alive and delete the short-lived pod that mounts a claim for a backup or a restore."""
 
 from __future__ import annotations
 
@@ -30,18 +30,25 @@ _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSA
 
 
 class HelperPod:
+    """The pod through which this task reads and writes a claim's volume.
+
+    Its name depends only on the claim, so it is also the claim's lock. A heartbeat annotation shows that the run which
+    created it is still alive.
+    """
+
     def __init__(self, claim: Claim, image: str, waiting: WaitOptions) -> None:
         self._claim, self._image, self._session = claim, image, claim.session
         self._waiting = replace(waiting, stable_for=0, checks_new_containers=False)
         self._ref = claim.helper_pod()
         self._client = claim.session.client.without_warnings()
-        # With a name of its own, a command can never reach the pod of a run that has taken over.
+        # The container's name is random, so a command can never reach the pod of another run that has taken over.
         self._container = f"backup-{uuid.uuid4().hex[:8]}"
         self._is_over = threading.Event()
         self._was_requested = False
         self.pod: Object = {}
 
     def is_ours(self, pod: Object) -> bool:
+        """Return whether this task created `pod`, judging by its container's random name."""
         return any(container["name"] == self._container for container in pod["spec"]["containers"])
 
     def wait_for_other_runs(self) -> bool:
@@ -65,13 +72,13 @@ class HelperPod:
         return False
 
     def create(self, app: Object | None, read_only: bool) -> None:
-        """Create the pod: as root, or as the app's user where the namespace lets in no root."""
+        """Create the pod and start its heartbeat. It runs as root or, if root is refused, as the app's user."""
         manifest, self._was_requested = PodManifest(self._claim, self._image, self._container, read_only, app), True
         while not (self.pod and self.is_ours(self.pod)):
             if self.pod:
                 self.wait_for_other_runs()
             try:
-                self.pod = self._created(manifest.rendered())
+                self.pod = self._create_or_get(manifest.rendered())
             except ApiError as error:
                 if QUOTA_NEEDS_RESOURCES.search(error.explanation) and not manifest.with_resources:
                     manifest = replace(manifest, with_resources=True)
@@ -80,10 +87,14 @@ class HelperPod:
                 else:
                     raise
         if not self._session.check_mode:
-            threading.Thread(target=self._beat, daemon=True).start()
+            threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
     def running(self, is_bound: bool) -> Container:
-        """Wait for the pod. A bound volume may be on a tainted node, so it tolerates taints if no node will do."""
+        """Wait until the pod is ready, and return its container.
+
+        A bound volume may be on a tainted node. So if `is_bound` and the pod cannot be scheduled, it is patched to
+        tolerate all taints.
+        """
         waiter, may_widen = Waiter(self._session, self._waiting), is_bound
 
         def tolerate_taints() -> None:
@@ -99,13 +110,14 @@ class HelperPod:
         return Container(self._session, self._ref, self._container)
 
     def delete(self) -> None:
+        """Stop the heartbeat. If this task created the pod, delete it and wait until it is gone."""
         self._is_over.set()
         pod = self._client.get(self._ref) if self._was_requested and not self._session.check_mode else None
         if pod and self.is_ours(pod):
             self._delete(pod)
 
-    def _created(self, body: Object) -> Object:
-        """Return the new pod, or another run's that was quicker."""
+    def _create_or_get(self, body: Object) -> Object:
+        """Create the pod and return it. If another run created its pod first, return that pod instead."""
 
         def create(attempt: Attempt) -> Object:
             if attempt.live and attempt.dry_run:
@@ -121,7 +133,7 @@ class HelperPod:
     def _target(self, pod: Object, goal: Goal) -> Target:
         return Target(POD, self._ref.namespace, self._ref.name, goal=goal, uid=uid_of(pod))
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         for count in itertools.count(1):
             if self._is_over.wait(HEARTBEAT_SECONDS):
                 return
@@ -129,6 +141,6 @@ class HelperPod:
                 self._patch({"metadata": {"annotations": {HEARTBEAT: str(count)}}})
 
     def _patch(self, patch: Object) -> None:
-        """The UID makes the server refuse it for a later pod of the same name."""
+        """Patch the pod. The patch has its UID, so the server refuses it for a later pod of the same name."""
         body = {**patch, "metadata": {**patch.get("metadata", {}), "uid": uid_of(self.pod)}}
         Attempt(self._client, self._ref, Deadline(self._client.request_timeout), dry_run=False).patch(body)

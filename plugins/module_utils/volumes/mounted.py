@@ -1,4 +1,4 @@
-"""A volume as a container has it mounted: list it, pack it, and exchange its data for an archive's."""
+"""List and pack a volume through a container that mounts it, and exchange its data for an archive's."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from ..pods.command import Capture, Container
 from ..pods.copy.container import ContainerFiles, as_script, link_targets, needing
 from ..pods.copy.generated import GeneratedInput
 from ..text import clip, some
-from .archive import folder_times, unpackable, write_archive
+from .archive import folder_times_stream, unpackable, write_archive
 from .listing import DISCARDED, LEFT_OUT, NEW, OLD, TOP, Entry, Listing, below_top, check_count, differences
 
 _PRUNED = rf"\( {' -o '.join(f'-path ./{name}' for name in LEFT_OUT)} \) -prune -o"
-# A name can hold any character, but no path here has a double slash.
+# A double slash ends each record, because a name can hold any character but no path here has two slashes in a row.
 _STATUS_FORMAT = "%f %u %g %s %Y %n//"
 _STATUS = re.compile(rb"([0-9a-f]+) (\d+) (\d+) (\d+) (-?\d+) (.*?)//\n", re.DOTALL)
 _TARGETS = r"""for f; do printf '%s\0' "$f"; readlink "$f"; printf '\0'; done"""
 _CHECKSUMS = r"""printf '%s//' "$@"; printf '\0'; md5sum "$@" || exit; printf '\0'"""
-# Moves what is at the top of one folder to another.
-# Only root can move a folder that is not writable.
+# A shell function that moves the top-level entries of one folder to another.
+# Only root can move a read-only folder, so such a folder is made writable for the move.
 _MOVE = rf"""
 move() (
   cd "$1" &&
@@ -38,7 +38,7 @@ move() (
   find . -mindepth 1 -maxdepth 1 {_PRUNED} -exec sh -c 'to=$1; shift; mv "$@" "$to"' sh "$2" {{}} +
 )
 """
-# It goes on when the stream is cut, and it puts the old data back when a rename fails.
+# Swaps the old data for the new. It continues if the exec stream is cut, and puts the old data back if a rename fails.
 _EXCHANGE = f"""
 trap '' HUP PIPE
 mkdir -m 700 {OLD}
@@ -49,6 +49,8 @@ mv {OLD} {DISCARDED}
 
 
 class MountedVolume(ContainerFiles):
+    """The files of a claim's volume, reached through a container that mounts it at `folder`."""
+
     def __init__(self, container: Container, folder: str, claim: Ref, timeout: float) -> None:
         super().__init__(container, timeout)
         self._enter, self._claim = f"cd {shlex.quote(folder)}", claim
@@ -57,6 +59,7 @@ class MountedVolume(ContainerFiles):
         return f"the volume of {self._claim}"
 
     def check_whole(self) -> None:
+        """Fail with Conflict if an earlier restore was cut off while it exchanged the data."""
         if self.output([self._enter, f"[ ! -e {OLD} ] || echo found"], []):
             raise Failure(
                 "Conflict",
@@ -65,10 +68,10 @@ class MountedVolume(ContainerFiles):
             )
 
     def listing(self, folder: str = TOP) -> Listing:
-        """Sockets are left out, since no archive can hold one."""
-        lines = self._found(folder, f"! -type s -exec stat -c '{_STATUS_FORMAT}'", ["stat"])
-        contents = link_targets(self._found(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"]))
-        batches = self._found(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
+        """Return the entries of `folder`, with checksums. Sockets are left out, because tar cannot hold them."""
+        lines = self._run_find(folder, f"! -type s -exec stat -c '{_STATUS_FORMAT}'", ["stat"])
+        contents = link_targets(self._run_find(folder, f"-type l -exec {_shell(_TARGETS)}", ["readlink"]))
+        batches = self._run_find(folder, f"-type f -exec {_shell(_CHECKSUMS)}", ["md5sum"]).split(b"\0")
         for names, output in zip(batches[::2], batches[1::2]):
             contents.update(self.parse_checksums(output, os.fsdecode(names).split("//")[:-1], 32))
         listing = {}
@@ -78,7 +81,10 @@ class MountedVolume(ContainerFiles):
         return listing
 
     def pack(self, listing: Listing, path: str, is_compressed: bool, origin: str) -> str:
-        """Write an archive, and return what tar has complained of. Only a comparison shows whether it is whole."""
+        """Write the volume to a new archive at `path`, and return the last lines of tar's stderr.
+
+        tar's exit code is ignored. Only a comparison with the listing shows whether the archive is complete.
+        """
         script, complaints = f"{needing(['tar'])}; {self._enter} || exit; tar -c -f - . || :", Capture()
         reading, writing = os.pipe()
 
@@ -107,11 +113,11 @@ class MountedVolume(ContainerFiles):
         return words
 
     def unpack(self, path: str, listing: Listing) -> None:
-        """Unpack the archive beside the old data, and verify it there."""
+        """Unpack the archive into the folder NEW, beside the old data, and verify it against `listing`."""
         self.output([self._enter, f"mkdir -m 700 {NEW}"], ["tar", "mkdir", "mv", "rm", "rmdir", "chown", "chmod"])
         self._untar(lambda: unpackable(path, listing))
-        self._untar(lambda: folder_times(listing))
-        self.output([self._enter, f"cd {NEW}", *self._what_tar_leaves_out(below_top(listing))], [])
+        self._untar(lambda: folder_times_stream(listing))
+        self.output([self._enter, f"cd {NEW}", *self._attribute_commands(below_top(listing))], [])
         unpacked = below_top(self.listing(NEW))
         if found := differences(unpacked, below_top(listing)):
             is_about_owners = any(entry.owner != listing.get(name, entry).owner for name, entry in unpacked.items())
@@ -119,7 +125,10 @@ class MountedVolume(ContainerFiles):
             raise Failure("CopyFailed", f"The old data stays, because once unpacked, {some(found, 3, '; ')}.{advice}")
 
     def exchange(self, top: Entry | None, may_replace: bool) -> None:
-        """Put the unpacked data in place of the old. The volume's own folder gets the owner and mode of `top`."""
+        """Put the unpacked data in place of the old. The volume's root folder gets the owner and mode of `top`.
+
+        Unless `may_replace`, fail if the volume has anything but folders.
+        """
         complaint = "echo 'the volume has got other data meanwhile' >&2; exit 1"
         guard = [] if may_replace else [f'[ -z "$(find . {_PRUNED} ! -type d -print)" ] || {{ {complaint}; }}']
         own = [f"chown {top.owner} . && chmod {stat.S_IMODE(top.mode):05o} . || :"] if top else []
@@ -131,13 +140,19 @@ class MountedVolume(ContainerFiles):
             raise
 
     def remove_leftovers(self) -> bool:
-        """Remove what a restore no longer needs, and return whether there was anything."""
+        """Remove a restore's temporary folders, and return whether there were any.
+
+        They are kept if an exchange was cut off.
+        """
         remove = 'rm -rf "$f" || { chmod -R u+rwx "$f"; rm -rf "$f"; }'
         loop = f'for f in {NEW} {DISCARDED}; do if [ -e "$f" ]; then echo found; {remove}; fi; done'
         return bool(self.output([self._enter, f"[ ! -e {OLD} ] || exit 0", loop], []))
 
-    def _what_tar_leaves_out(self, listing: Listing) -> Iterator[str]:
-        """Busybox gives no link its owner. Unless it is root, it sets no set-ID bit and no existing folder's mode."""
+    def _attribute_commands(self, listing: Listing) -> Iterator[str]:
+        """Return the commands that set the owners and modes which BusyBox's tar does not.
+
+        It sets no symlink's owner. Unless it runs as root, it also sets no set-ID bit and no existing folder's mode.
+        """
         by_command = defaultdict(list)
         for name, entry in listing.items():
             if stat.S_ISLNK(entry.mode):
@@ -150,21 +165,22 @@ class MountedVolume(ContainerFiles):
         script = f"{self._enter} && umask 0 && tar -x -p -f - -C {NEW}"
         self.run(["-c", script], GeneratedInput(generate), Capture(), Capture())
 
-    def _found(self, folder: str, action: str, programs: list[str]) -> bytes:
+    def _run_find(self, folder: str, action: str, programs: list[str]) -> bytes:
         script = [needing(["find", *programs]), self._enter, f"cd {folder}", f"find . {_PRUNED} {action} {{}} +"]
-        output = _Counted(self)
+        output = _ListingBuffer(self)
         self.run(["-s"], io.BytesIO(as_script(script)), output, Capture())
         return output.getvalue()
 
 
-class _Counted(io.BytesIO):
-    """Holds a listing of up to the greatest number of files."""
+class _ListingBuffer(io.BytesIO):
+    """A buffer for the output of `find` that fails once it holds more than MAX_ENTRIES files."""
 
     def __init__(self, volume: MountedVolume) -> None:
         super().__init__()
         self._volume, self._count = volume, 0
 
     def write(self, data: Any) -> int:
+        """Append `data`, and fail with TooLarge if the buffer then has too many files."""
         self._count += data.count(b"//\n")
         check_count(self._count, self._volume)
         return super().write(data)

@@ -1,4 +1,4 @@
-"""The manifest of the helper pod that mounts a claim."""
+"""Build the manifest of the helper pod that mounts a PersistentVolumeClaim."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ LABELS = {"app.kubernetes.io/name": "volume-backup", "app.kubernetes.io/managed-
 ANY_TAINT = {"operator": "Exists"}
 _NOBODY = 65534
 _RESOURCES = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
-# It ends by itself when the heartbeat has stood still for three minutes. An exchange of data gets time to finish.
+# The pod's command. It exits once the heartbeat has not changed for three minutes. If a restore is exchanging the data
+# at that moment, it gets time to finish.
 _IDLE = f"""
 trap 'quiet=180' TERM
 quiet=0
@@ -30,7 +31,11 @@ for try in 1 2 3 4 5; do [ ! -e {MOUNT_PATH}/{OLD} ] || sleep 1; done
 
 @dataclass(frozen=True)
 class PodManifest:
-    """`app` is a pod that uses the claim, or else the pod template of a workload to stop, or else None."""
+    """The settings from which the helper pod's manifest is built.
+
+    `app` supplies the placement, security settings and pull secrets. It is a pod that uses the claim, or else the pod
+    template of a workload to stop, or else None.
+    """
 
     claim: Claim
     image: str
@@ -41,6 +46,7 @@ class PodManifest:
     with_resources: bool = False
 
     def rendered(self) -> Object:
+        """Return the helper pod's manifest. The pod idles with the volume at MOUNT_PATH."""
         ref, app = self.claim.helper_pod(), dig(self.app, "spec") or {}
         mounts = [
             {"name": "volume", "mountPath": MOUNT_PATH, "readOnly": self.read_only},
@@ -81,7 +87,10 @@ class PodManifest:
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     def _security_context(self) -> Object:
-        """Never with fsGroup, for which the kubelet would change every file's group and mode."""
+        """Return the pod's security context, for root or for the app's user.
+
+        It never sets fsGroup, because the kubelet would then change every file's group and mode.
+        """
         mounting = [container for container, _mount in self.claim.mounts_in(self.app)] if self.app else []
         container = (mounting or dig(self.app, "spec", "containers") or [{}])[0]
         app = {**(dig(self.app, "spec", "securityContext") or {}), **(container.get("securityContext") or {})}
@@ -95,7 +104,10 @@ class PodManifest:
 
 
 def _placement(app: Object) -> Object:
-    """On the node that has the volume now. Or else where the app may run, since a new volume is made there."""
+    """Return the fields that schedule the helper pod on the node of the app's pod, which has the volume.
+
+    Without such a pod, allow the nodes on which the app may run, because a new volume is provisioned there.
+    """
     if node := app.get("nodeName"):
         terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]
         affinity = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}

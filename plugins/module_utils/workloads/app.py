@@ -1,4 +1,4 @@
-"""One app in a cluster: its cloud identity, and its objects as a set."""
+"""Deploy or remove one app of the `workload` module: its objects, as an ApplySet, and its cloud identity."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _KINDS = {
 
 
 class App:
-    """Deploys or removes a workload: its ServiceAccount, Service and pods as an ApplySet, and its cloud identity."""
+    """One app in a cluster: an ApplySet of its ServiceAccount, workload and Service, and its cloud identity."""
 
     def __init__(
         self, session: Session, platform: Platform, change_log: ChangeLog, params: dict[str, Any], report: Report
@@ -68,11 +68,13 @@ class App:
             objects.append(manifests.service(self._load_balancer(live["Service"])))
         check = identity and identity.has_credentials
         credentials = PodCredentials(self._context, self._ref(kind), check) if check else None
-        steps = self._granting(identity, kind, credentials) if identity else self._revoking(live["ServiceAccount"])
+        steps = (
+            self._grant_steps(identity, kind, credentials) if identity else self._revoke_steps(live["ServiceAccount"])
+        )
         try:
             Pipeline(self._context, steps).apply([Manifest("options", obj, inline=True) for obj in objects])
         finally:
-            # Only now, because the pipeline takes what is in the report for members of the set.
+            # Added after the apply, because the pipeline treats everything in the report as part of the ApplySet.
             for change in credentials.deleted if credentials else []:
                 self._context.report.add(change)
         service = self._client.get(self._ref("Service")) if params["port"] else None
@@ -87,13 +89,14 @@ class App:
         try:
             Deleter(self._context).delete([])
         except Failure as failure:
-            # A pod that does not end loses its rights all the same. An app that may not be deleted keeps them.
+            # A pod that does not terminate still loses its cloud permissions. If the deletion is refused, the app keeps
+            # them.
             if failure.reason == "Timeout":
                 self._revoke(is_expected)
             raise
         self._revoke(is_expected)
 
-    def _granting(self, identity: CloudIdentity, kind: str, credentials: PodCredentials | None) -> ExtraSteps:
+    def _grant_steps(self, identity: CloudIdentity, kind: str, credentials: PodCredentials | None) -> ExtraSteps:
         def grant() -> None:
             self._change_log.before_changing_rights = self._record.open
             identity.grant()
@@ -109,7 +112,7 @@ class App:
         return ExtraSteps(grant, before_stage, credentials.wait if credentials else None)
 
     def _await_grant(self, identity: CloudIdentity, preview: Change, credentials: PodCredentials | None) -> None:
-        """Wait for a changed grant to take effect. A Deployment's pod can try again, but a Job's runs once."""
+        """Wait for a changed grant to take effect. A Deployment's pod can try again, but a Job's pod runs once."""
         workload, is_deployment = preview.after or {}, preview.ref.kind == "Deployment"
         if not is_deployment:
             self._await_propagation(identity)
@@ -122,14 +125,15 @@ class App:
             self._progress(f"waiting {delay:g} s for the cloud to apply the grant (identity.propagation_delay)")
             time.sleep(delay)
 
-    def _revoking(self, service_account: Object | None) -> ExtraSteps:
+    def _revoke_steps(self, service_account: Object | None) -> ExtraSteps:
         had_identity = self._had_identity(service_account)
 
         def revoke() -> None:
             try:
                 self._revoke(had_identity, is_quiet=True)
             except Unavailable as outage:
-                # New pods would get an old grant. An app that is known to have none needs no cloud to be updated.
+                # New pods must not inherit an old grant. But an existing app that is known to have no grant can be
+                # updated while the cloud is unreachable.
                 if had_identity or not service_account or self._change_log.has_attempted_write:
                     raise
                 self._change_log.warn(f"If {self._account.name} has a grant without a record, it stays. {outage.msg}")
@@ -141,7 +145,7 @@ class App:
         self._record.close()
 
     def _had_identity(self, service_account: Object | None) -> bool:
-        """Whether the cluster has a record of a grant. Only the cloud's adapter can revoke that."""
+        """Return whether the cluster records a grant. Fail if it does and `auth` has no cloud adapter to revoke it."""
         is_marked = dig(service_account, "metadata", "annotations", IDENTITY) is not None
         if (is_marked or self._record.is_open) and not self._platform.has_identities:
             record = f"the annotation {IDENTITY} of {self._ref('ServiceAccount')}" if is_marked else self._record.ref
@@ -150,7 +154,8 @@ class App:
                 f"adapter in auth. To keep the grant, first remove {record}."
             )
         if is_marked:
-            # With `host`, the cluster answers even if auth misspells its name, under which there is nothing to revoke.
+            # With `host`, the cluster answers even if `auth` misspells the cluster's name. The cloud would then find
+            # nothing to revoke under that name.
             self._platform.check_existence()
         return is_marked or self._record.is_open
 
@@ -158,14 +163,20 @@ class App:
         return self._client.ref(_KINDS[kind], self._params["namespace"], self._params["name"])
 
     def _get_owned(self, kind: str) -> Object | None:
-        """The live object, which must be ours: taking over another would empty it now, and delete it later."""
+        """Return the live object of this kind, or None. Fail if it is not in the app's ApplySet.
+
+        Taking over someone else's object would empty it at once, and delete it later.
+        """
         live = self._client.get(self._ref(kind))
         if live and not self._context.is_member(live):
             raise Failure("NotOwned", f"{self._ref(kind)} was not made by workload. Delete it, or choose another name.")
         return live
 
     def _workload(self, manifests: WorkloadManifests, live: Object | None) -> Object:
-        """The manifest to apply. Pods that lack the identity's node selector get it only with another change."""
+        """Return the workload's manifest.
+
+        If the live pods lack the identity's node selector, it is added only when the pod template changes anyway.
+        """
         identity, replicas = manifests.identity, self._params["replicas"]
         live_selector = dig(pod_template_in(live), "spec", "nodeSelector") or {}
         if live and identity and not identity.node_selector.items() <= live_selector.items():
@@ -175,7 +186,10 @@ class App:
         return manifests.workload(replicas)
 
     def _keeps_pod_template(self, desired: Object, live: Object) -> bool:
-        """Whether a dry run leaves the template as it is. Only the server knows its defaults and its webhooks."""
+        """Return whether a dry run of `desired` leaves the pod template unchanged.
+
+        Only the server knows what its defaults and webhooks do to the template.
+        """
         attempt = Attempt(self._client, self._ref(live["kind"]), Deadline(self._client.request_timeout), True, live)
         try:
             applied = self._context.options.strategy.update(attempt, desired, [])
@@ -190,7 +204,7 @@ class App:
         if self._params["service_type"] != "LoadBalancer":
             return LoadBalancer()
         wanted = self._platform.load_balancer()
-        # The class cannot change, though what the cloud offers can.
+        # loadBalancerClass is immutable, but the class that the cloud offers can change.
         exists = dig(live, "spec", "type") == "LoadBalancer"
         return replace(wanted, class_name=dig(live, "spec", "loadBalancerClass")) if exists else wanted
 
@@ -209,7 +223,11 @@ class App:
 def revoke_if_any(
     platform: Platform, account: ServiceAccount, change_log: ChangeLog, is_expected: bool, is_quiet: bool = False
 ) -> None:
-    """Revoke what the cloud has, also if the cluster has no record of it. Only then may a look be forbidden."""
+    """Revoke the account's cloud identity, even if the cluster has no record of one.
+
+    A Forbidden from the cloud is tolerated only if no identity `is_expected` and no write was attempted. It then gives
+    a warning, unless `is_quiet`.
+    """
     try:
         platform.revoke_identity(account, change_log)
     except ApiError as error:

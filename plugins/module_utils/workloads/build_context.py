@@ -1,4 +1,4 @@
-"""A build context, from a folder or from one Python file. The builder gets a copy of what was hashed."""
+"""Make a build context from a folder or from one Python file. The builder gets a copy of the hashed files."""
 
 from __future__ import annotations
 
@@ -25,16 +25,19 @@ MAX_FILES = 200_000
 MAX_BYTES = 4 * 2**30
 BASE_IMAGE = "docker.io/library/python:3.13-slim"
 _ENTRY_FILE = "windlass_entry_point.py"
-# Checkouts under the usual umasks differ in these bits alone.
+# Checkouts made under the usual umasks differ only in these bits, so the hash and the copy leave them out.
 _SHARED_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 @dataclass(frozen=True)
 class BuildContext:
-    """A build's files: `paths` under `root`, each folder before what it holds, and `generated` ones by name.
+    """The Dockerfile's text and the files of one build.
 
-    The builder gets the patterns in `ignored` too, so it leaves out whatever it would by itself. If that may be some of
-    `paths`, the patterns decide what is in the image, and `hashes_ignored` is true.
+    `paths` are relative to `root`, with each folder before its content. `generated` has the content of generated files
+    by name.
+
+    The builder also gets the ignore patterns in `ignored`, so it excludes whatever it would in a manual build. If it
+    may exclude some of `paths`, the patterns affect the image, and `hashes_ignored` makes them part of the digest.
     """
 
     dockerfile: str
@@ -45,6 +48,7 @@ class BuildContext:
     hashes_ignored: bool = False
 
     def digest(self) -> str:
+        """Return a SHA-256 of the Dockerfile and of the files' names, types, modes and content."""
         with _reading():
             found = [(path, *_hashed_attributes(self.root / path)) for path in self.paths]
         made = [(name, hashlib.sha256(content).hexdigest()) for name, content in sorted(self.generated.items())]
@@ -52,6 +56,7 @@ class BuildContext:
         return hashlib.sha256(json.dumps([self.dockerfile, found, made, *patterns]).encode()).hexdigest()
 
     def copy_to(self, folder: Path) -> BuildContext:
+        """Create `folder`, write the files and the ignore patterns into it, and return the context of that copy."""
         folder.mkdir()
         with _reading():
             for path in self.paths:
@@ -60,13 +65,17 @@ class BuildContext:
             (folder / name).write_bytes(content)
             (folder / name).chmod(0o644)
         if self.ignored:
-            # The one name that every builder reads. The space keeps a pattern that starts with # from being a comment.
+            # Every builder reads .dockerignore. The space keeps a pattern that starts with # from being a comment.
             lines = [f" {line}" if line.startswith("#") else line for line in [*self.ignored, ".dockerignore"]]
             (folder / ".dockerignore").write_bytes("\n".join(lines).encode())
         return replace(self, root=folder)
 
 
 def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildContext:
+    """Return the build context of a folder. `dockerfile` is a path, the Dockerfile's text, or None for the default.
+
+    Fail with AmbiguousIgnoreFile if the context would have files that another ignore file is meant to exclude.
+    """
     root = Path(folder)
     if not folder or not root.is_dir():
         raise Failure("UnreadableSource", f"context must be a folder, and there is none at {folder!r}.")
@@ -76,10 +85,10 @@ def of_folder(folder: str, dockerfile: str | None, dialect: Dialect) -> BuildCon
         path = _dockerfile_in(root, dockerfile)
         text = _text_of(path)
     with _reading():
-        # The legacy builder knows no ignore file of a Dockerfile's own, but whoever wrote one means it.
+        # The legacy builder does not read Dockerfile.dockerignore, but its author wants it applied.
         used = (BUILDX if dialect == LEGACY_DOCKER else dialect).ignore_file(root, path)
         ignore = _patterns_in(used)
-        paths = _selected(root, ignore)
+        paths = _included_paths(root, ignore)
         own = path if dockerfile else next(filter(Path.is_file, map(root.joinpath, dialect.dockerfiles)), path)
         by_hand = dialect.ignore_file(root, own)
         if by_hand != used and (problem := _left_out_by(by_hand, root, paths)):
@@ -98,8 +107,11 @@ def _patterns_in(ignore_file: Path | None) -> DockerIgnore:
 
 
 def _check_unread_files(root: Path, dockerfile: Path | None, used: Path | None, paths: list[str]) -> None:
-    """Refuse to ship what an unread .containerignore leaves out, since a push cannot be taken back."""
-    # Every builder reads this one first, so it settles what the others dispute.
+    """Fail if the context has files that are excluded by an ignore file which this builder does not read.
+
+    That is usually a .containerignore. A push cannot be taken back, so a warning would not do.
+    """
+    # Every builder prefers this file, so the other ignore files do not matter if it is used.
     decisive = Path(f"{dockerfile}.dockerignore") if dockerfile else None
     if decisive and used == decisive:
         return
@@ -112,7 +124,7 @@ def _check_unread_files(root: Path, dockerfile: Path | None, used: Path | None, 
 
 
 def _left_out_by(ignore_file: Path | None, root: Path, paths: list[str]) -> str | None:
-    """Say which of the files an ignore file would leave out, if any."""
+    """Return a phrase that names the files in `paths` which an ignore file excludes, or None if it excludes none."""
     if not (ignore_file and ignore_file.is_file()):
         return None
     files = [
@@ -144,14 +156,14 @@ def _dockerfile_in(root: Path, given: str | None) -> Path:
     raise Failure("UnreadableSource", f"There is no {candidates[0]}. Set dockerfile to its path or its text.")
 
 
-def _selected(root: Path, ignore: DockerIgnore) -> list[str]:
+def _included_paths(root: Path, ignore: DockerIgnore) -> list[str]:
     paths: dict[str, None] = {}
     size, folders = 0, [""]
     while folders:
         prefix = folders.pop()
         for entry in list(os.scandir(root / prefix)):
             path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-            # In the copy, their place is taken by the patterns that were chosen.
+            # Ignore files are not copied, because `copy_to` writes the chosen patterns in their place.
             is_wanted = path not in IGNORE_FILES and not ignore.excludes(path)
             if is_folder and (is_wanted or ignore.may_include_below(path)):
                 folders.append(f"{path}/")
@@ -172,7 +184,10 @@ def _mode(path: Path) -> int:
 
 
 def _hashed_attributes(path: Path) -> tuple[str, int, str]:
-    """A file's type, mode and content. Times and owners differ between two checkouts of one commit."""
+    """Return a file's type, mode and checksum or link target.
+
+    Times and owners are left out, because they differ between two checkouts of one commit.
+    """
     if path.is_symlink():
         return "link", 0, os.readlink(path)
     if path.is_dir():
@@ -201,6 +216,11 @@ def _reading() -> Iterator[None]:
 
 
 def of_python_file(params: dict[str, Any], adapt_entry_point: Callable[[str], str]) -> BuildContext:
+    """Return a build context, with a generated Dockerfile, that runs the Python file in the option `main`.
+
+    With the option `handler`, the source of entry_point.py is added, after `adapt_entry_point` has adapted it to the
+    cloud. That source is hashed, so any edit to it, even to a comment, rebuilds users' images.
+    """
     files = {"main.py": _content_of(Path(params["main"]))}
     command = ["python", "main.py"]
     if (handler := params["handler"]) is not None:

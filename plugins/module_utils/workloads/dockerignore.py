@@ -1,4 +1,4 @@
-"""Which ignore file a builder reads, and which paths its patterns leave out."""
+"""Find the ignore file that an image builder reads, and the paths that its patterns exclude."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..errors import InvalidArguments
 
 IGNORE_FILES = (".containerignore", ".dockerignore")
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.")
-# Only buildx takes these as they are meant: signs of a regular expression, a space after !, and ** before plain text.
+# Only buildx handles these as documented: regular expression characters, a space after !, and ** before plain text.
 _EXPRESSION_SIGN = re.compile(r"[+|(){}]|(?<!\[)\^")
 _UNPORTABLE_EXCEPTION = re.compile(r"^!\s|\*\*[^/]")
 _CACHED_TRANSITIONS = 50_000
@@ -22,7 +22,11 @@ _CACHED_TRANSITIONS = 50_000
 
 @dataclass(frozen=True)
 class Dialect:
-    """Where a builder looks, in its order: beside the Dockerfile with `suffixes`, and then at the top for `names`."""
+    """The files that one builder looks for, each in its order of preference.
+
+    `dockerfiles` are the default names of the Dockerfile. The ignore file is the Dockerfile's path plus one of
+    `suffixes`, or else one of `names` at the top of the context.
+    """
 
     dockerfiles: tuple[str, ...]
     suffixes: tuple[str, ...]
@@ -30,6 +34,7 @@ class Dialect:
     follows_the_documented_rules: bool = False
 
     def ignore_file(self, root: Path, dockerfile: Path | None) -> Path | None:
+        """Return the ignore file that the builder would read for the context `root`, or None if there is none."""
         beside = [Path(f"{dockerfile}{suffix}") for suffix in self.suffixes if dockerfile]
         return next(filter(Path.is_file, [*beside, *(root / name for name in self.names)]), None)
 
@@ -41,7 +46,10 @@ LEGACY_DOCKER = Dialect(("Dockerfile",), (), (".dockerignore",))
 
 
 class _State(NamedTuple):
-    """A place in a pattern. A character that it `takes` moves on by `advance` places, and `skips` need no character."""
+    """A position in a pattern, as a state of the automaton.
+
+    A character that matches `takes` moves `advance` states ahead. `skips` are the moves that need no character.
+    """
 
     takes: re.Pattern[str]
     advance: int = 1
@@ -56,8 +64,9 @@ _MATCHED = _State(_ANY, 0)
 
 
 class DockerIgnore:
-    """A .dockerignore file. Unlike git's, a pattern is anchored at the top, and can re-include anything.
+    """A parsed .dockerignore file.
 
+    Unlike in .gitignore, a pattern is anchored at the top, and an exception (a line with !) can re-include anything.
     All patterns run as one automaton, because a regular expression's time grows exponentially with its wildcards.
     """
 
@@ -79,21 +88,22 @@ class DockerIgnore:
         self._next = functools.lru_cache(_CACHED_TRANSITIONS)(self._after_character)
 
     def excludes(self, path: str) -> bool:
+        """Return whether the patterns exclude `path`, which is relative to the context."""
         line = self._deciding_line(path)
         return bool(line) and not line.startswith("!")
 
     def may_include_below(self, folder: str) -> bool:
-        """Whether an exception could match something in the folder."""
-        return any(self._line_of[at].startswith("!") for at in self._after(folder))
+        """Return whether an exception could match something in the folder."""
+        return any(self._line_of[at].startswith("!") for at in self._states_after(folder))
 
     def may_leave_out_more(self, paths: list[str]) -> bool:
-        """Whether a builder other than buildx may leave out some of the paths that the documented rules include."""
-        return any(map(_EXPRESSION_SIGN.search, self.lines)) or any(map(self._has_weak_exception, paths))
+        """Return whether a builder other than buildx may exclude any of `paths`, which the documented rules include."""
+        return any(map(_EXPRESSION_SIGN.search, self.lines)) or any(map(self._has_unportable_exception, paths))
 
-    def _has_weak_exception(self, path: str) -> bool:
-        """Whether an exception includes the path, and only buildx is sure to apply it.
+    def _has_unportable_exception(self, path: str) -> bool:
+        """Return whether `path` is included by an exception that only buildx is sure to apply.
 
-        The other builders enter an excluded folder only if an exception starts with its very name.
+        The other builders enter an excluded folder only if an exception starts with that folder's literal name.
         """
         line = self._deciding_line(path) if self._exceptions else ""
         if not line.startswith("!"):
@@ -103,11 +113,11 @@ class DockerIgnore:
         return bool(_UNPORTABLE_EXCEPTION.search(line)) or any(map(self.excludes, unnamed))
 
     def _deciding_line(self, path: str) -> str:
-        """The last line that matches the path, or a folder above it."""
-        matched = [at for at in self._after(path) if self._states[at] is _MATCHED]
+        """Return the last line that matches the path or a folder above it, or "" if no line does."""
+        matched = [at for at in self._states_after(path) if self._states[at] is _MATCHED]
         return self._line_of[max(matched)] if matched else ""
 
-    def _after(self, path: str) -> frozenset[int]:
+    def _states_after(self, path: str) -> frozenset[int]:
         return functools.reduce(self._next, f"{path}/", self._start)
 
     def _after_character(self, places: frozenset[int], character: str) -> frozenset[int]:
@@ -128,8 +138,9 @@ def _pattern(line: str) -> str:
 
 
 def _states_of(pattern: str) -> list[_State]:
-    """Translate a pattern into states that match a path with a final slash, and all that is below it."""
-    # For Docker, ** is any text only at the end, or at the start before plain text. Elsewhere it is whole folders.
+    """Translate a pattern into states. They match a path that ends in a slash, and everything below that path."""
+    # For Docker, ** matches any text only at the end of a pattern, or at its start before plain text. Elsewhere it
+    # matches whole folders.
     is_suffix = re.fullmatch(r"\*\*[^*?\[\]\\]*", pattern)
     tokens, states = _TOKEN.findall(pattern), []
     for number, token in enumerate(tokens, 1):

@@ -1,4 +1,4 @@
-"""The record, in the cluster, that a workload's cloud identity is being changed. docs/clouds.md has its format."""
+"""Record in the cluster that a workload's cloud identity is being changed. docs/clouds.md has the format."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from .manifests import SELECTOR
 
 
 class IdentityRecord:
-    """A ConfigMap that exists from before a change in the cloud until that is complete and has taken effect.
+    """A ConfigMap that exists from before a change in the cloud until the change is complete and in effect.
 
-    It tells the run after an interrupted one that there may be a grant to revoke, or one to wait for. The
-    ServiceAccount cannot, because it is written after the grant and deleted before the revocation.
+    It tells the run after an interrupted one that there may be a grant to revoke or to wait for. The ServiceAccount
+    cannot show this, because it is written after the grant and deleted before the revocation.
     """
 
     def __init__(self, session: Session, account: ServiceAccount) -> None:
@@ -29,11 +29,16 @@ class IdentityRecord:
         self.read()
 
     def read(self) -> None:
+        """Look for the ConfigMap in the cluster, and set `is_open` if it is there."""
         self._is_stored = self._is_ours(self._client.get(self.ref))
         self.is_open |= self._is_stored
 
     def open(self, is_required: bool) -> None:
-        """A revocation does not require the record: a full quota or a namespace's deletion must not keep a grant."""
+        """Set `is_open` and, except in check mode, create the ConfigMap. Ignore a failure unless `is_required`.
+
+        A revocation does not require the record, because a full quota or a terminating namespace must not keep a grant
+        alive.
+        """
         metadata = {"name": self.ref.name, "labels": self._labels}
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
 
@@ -49,6 +54,7 @@ class IdentityRecord:
                 self._is_stored = True
 
     def close(self) -> None:
+        """Clear `is_open` and, except in check mode, delete the ConfigMap."""
         if self._is_stored and not self._check_mode:
             Writer(self._client, dry_run=False).delete(self.ref, {}, self._is_ours)
         self.is_open = self._is_stored = False

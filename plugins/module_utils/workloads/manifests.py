@@ -1,4 +1,4 @@
-"""The manifests that a workload's options stand for."""
+"""Build the manifests that the options of the `workload` module describe."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _ONLY_FOR_DEPLOYMENTS = ("port", "replicas")
 
 
 def kind_of(params: dict[str, Any]) -> str:
+    """Return Deployment, Job or CronJob. Raise InvalidArguments if an option does not fit that kind."""
     kind = params["kind"] or ("Deployment" if params["schedule"] is None else "Job")
     if kind == "Deployment":
         if params["schedule"] is not None:
@@ -31,32 +32,38 @@ def kind_of(params: dict[str, Any]) -> str:
 
 
 def pod_template_in(workload: Object | None) -> Object:
+    """Return the pod template of a Deployment, Job or CronJob, or an empty dict if there is none."""
     return dig(dig(workload, "spec", "jobTemplate") or workload, "spec", "template") or {}
 
 
 @dataclass(frozen=True)
 class WorkloadManifests:
+    """The manifests of one workload, built from the task's options and its cloud identity, if any."""
+
     params: dict[str, Any]
     namespace: str
     identity: CloudIdentity | None
 
     def service_account(self) -> Object:
+        """Return the ServiceAccount. The user's annotations override those of the cloud identity."""
         ours = {**self.identity.annotations, IDENTITY: self.identity.principal} if self.identity else {}
-        return self._object("v1", "ServiceAccount", {**ours, **self._given("service_account_annotations")})
+        return self._object("v1", "ServiceAccount", {**ours, **self._string_map("service_account_annotations")})
 
     def workload(self, replicas: int | None) -> Object:
+        """Return the Deployment, Job or CronJob. If `replicas` is None, the manifest leaves that field out."""
         kind = kind_of(self.params)
         if kind == "Deployment":
             spec: Object = {"selector": {"matchLabels": self._selector}, "template": self._template({})}
             count = {} if replicas is None else {"replicas": replicas}
             return {**self._object("apps/v1", kind), "spec": {**spec, **count}}
-        # Whether a failed run is safe to repeat is not for us to guess.
+        # A failed Job is not retried, because only the user knows whether that is safe.
         spec = {"backoffLimit": 0, "template": self._template({"restartPolicy": "Never"})}
         if kind == "CronJob":
             spec = {"schedule": self.params["schedule"], "jobTemplate": {"spec": spec}}
         return {**self._object("batch/v1", kind), "spec": spec}
 
     def service(self, balancer: LoadBalancer) -> Object:
+        """Return the Service for `port`. The user's annotations override the load balancer's defaults."""
         port = self.params["port"]
         spec = {
             "type": self.params["service_type"],
@@ -64,7 +71,7 @@ class WorkloadManifests:
             "ports": [{"port": port, "targetPort": port, "protocol": "TCP"}],
             **({"loadBalancerClass": balancer.class_name} if balancer.class_name else {}),
         }
-        annotations = {**balancer.annotations, **self._given("service_annotations")}
+        annotations = {**balancer.annotations, **self._string_map("service_annotations")}
         return {**self._object("v1", "Service", annotations), "spec": spec}
 
     @property
@@ -81,12 +88,12 @@ class WorkloadManifests:
             metadata["annotations"] = annotations
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
 
-    def _given(self, option: str) -> dict[str, str]:
+    def _string_map(self, option: str) -> dict[str, str]:
         return strings(self.params[option], option)
 
     def _template(self, settings: Object) -> Object:
         name = self.params["name"]
-        # Pods get their identity when they are made, so a new one must replace them.
+        # A pod gets its identity when it is created. This annotation makes a new identity replace the pods.
         annotated = {"annotations": {IDENTITY: self.identity.principal}} if self.identity else {}
         if self.identity and self.identity.node_selector:
             settings = {**settings, "nodeSelector": self.identity.node_selector}
@@ -104,7 +111,7 @@ class WorkloadManifests:
         container = {
             "name": params["name"],
             "image": params["image"],
-            "command": [_escaped(word) for word in _words(params["command"])],
+            "command": [_escaped(word) for word in _command_arguments(params["command"])],
             "env": self._variables(),
             "resources": params["resources"],
             "ports": port and [{"containerPort": port, "protocol": "TCP"}],
@@ -126,7 +133,7 @@ class WorkloadManifests:
         ]
 
 
-def _words(command: Any) -> list[str]:
+def _command_arguments(command: Any) -> list[str]:
     if isinstance(command, str):
         try:
             return shlex.split(command)
@@ -138,19 +145,26 @@ def _words(command: Any) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """The text, escaped for the kubelet, which expands $(NAME) and turns $$ into $."""
+    """Escape text for the kubelet, which expands $(NAME) and turns $$ into $."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
-def _is_whole_probe(key: str, given: Object) -> bool:
-    """A probe has one handler, so one that brings its own cannot be merged with ours."""
+def _replaces_probe(key: str, given: Object) -> bool:
+    """Return whether `given` is a probe that replaces the generated one instead of being merged into it.
+
+    A probe can have only one handler, so a probe that brings its own cannot be merged.
+    """
     has_handler = bool(given.keys() & {"exec", "grpc", "httpGet", "tcpSocket"})
     return key == "readinessProbe" or (key == "livenessProbe" and has_handler)
 
 
 def merged_template(ours: Any, theirs: Any, container: str, key: str = "") -> Any:
-    """Ours with `pod_template` over it. Null removes, containers merge by name, variables are replaced by name."""
-    if isinstance(ours, dict) and isinstance(theirs, dict) and not _is_whole_probe(key, theirs):
+    """Return the generated pod template `ours` with the user's `pod_template`, `theirs`, merged into it.
+
+    Null removes a field. Containers are merged by name, and environment variables are replaced by name. An item without
+    a name gets the name `container`. `key` is the field that is being merged.
+    """
+    if isinstance(ours, dict) and isinstance(theirs, dict) and not _replaces_probe(key, theirs):
         merged = {name: merged_template(ours.get(name), value, container, name) for name, value in theirs.items()}
         return {name: value for name, value in {**ours, **merged}.items() if value is not None}
     if key not in ("containers", "env") or not ours or not isinstance(theirs, list):

@@ -1,4 +1,4 @@
-"""The names of images. They reach programs and Dockerfiles, so only what the OCI grammar allows is let through."""
+"""Validate and split image references. They reach programs and Dockerfiles, so only the OCI grammar is accepted."""
 
 from __future__ import annotations
 
@@ -15,29 +15,31 @@ _REFERENCE = re.compile(
 
 
 def checked(text: str, option: str) -> str:
+    """Return `text` unchanged. Raise InvalidArguments, which names `option`, unless it is an image reference."""
     _parsed(text, option)
     return text
 
 
 def split(text: str) -> tuple[str, str]:
-    """The repository, and the reference without a tag beside its digest, which skopeo refuses."""
+    """Return the repository and the reference. A tag beside a digest is dropped, because skopeo refuses both."""
     found = _parsed(text, "image")
     return found["repository"], found["repository"] + found["digest"] if found["digest"] else text
 
 
 def name(text: str) -> str:
+    """Return `text` unchanged. Raise InvalidArguments unless it is a repository's path without a tag."""
     if not re.fullmatch(_PATH, text):
         raise InvalidArguments(f"name must be lower-case words joined by - . _ or /, with no tag, and {text!r} is not.")
     return text
 
 
 def registry(text: str) -> str:
-    """The registry's host and optional path, without the scheme that it may have been written with."""
+    """Validate a registry's host and optional path, and return them without any http:// or https://."""
     bare = re.sub("^https?://", "", text.strip()).rstrip("/")
     if not re.fullmatch(rf"{_HOST}(?:/{_PATH})?", bare):
         raise InvalidArguments(f"registry must be a host with an optional port and path, and {text!r} is not.")
     if not re.search(r"[.:]|^localhost$", host(bare)):
-        # Every tool would take it for a user on Docker Hub, and publish the image there.
+        # Every tool would take such a host for a Docker Hub user, and publish the image there.
         raise InvalidArguments(
             f"registry {text} needs a dot or a port in its host. For Docker Hub, use docker.io/USER."
         )
@@ -45,10 +47,12 @@ def registry(text: str) -> str:
 
 
 def host(reference: str) -> str:
+    """Return the part of a reference before its first slash, which is the registry's host if it names one."""
     return reference.partition("/")[0]
 
 
 def mentioned(on_host: str, text: str) -> list[str]:
+    """Return the references in `text`, such as a Dockerfile, to images on the registry host `on_host`."""
     words = re.split(r"[\s=,\"']+", text)
     return sorted({word for word in words if word.startswith(f"{on_host}/") and _REFERENCE.fullmatch(word)})
 

@@ -1,4 +1,4 @@
-"""The user's programs for images: a builder, and skopeo for all that touches a registry."""
+"""Run the user's image tools: a builder, and skopeo for everything that touches a registry."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ from . import dockerignore, references
 BUILDERS = ("buildah", "podman", "docker")
 _CLEANUP_SECONDS = 60
 _CHECK_THE_ADDRESS = "That is not a registry's answer. Check the address and any proxy."
-# A token that was accepted, but not for this repository. Docker Hub says so of one that is yet to be pushed to.
+# The token is valid, but not for this repository. Docker Hub also says this before a repository's first push.
 _INSUFFICIENT_SCOPE = "requested access to the resource is denied"
 _SKOPEO_ERRORS = {
     "Unauthorized": ("unauthorized|authentication required|denied|forbidden", "Check the name and the login."),
     "UnexpectedReply": (r"parsing HTTP 404 response|StatusCode: 404", _CHECK_THE_ADDRESS),
-    # Quay says the last of a tag that it once had.
+    # Quay says "was deleted or has expired" of a tag that it once had.
     "NotFound": (
         "manifest unknown|name unknown|(artifact|repository|image|unknown:) not found|was deleted or has expired",
         "Check the name and tag.",
@@ -49,7 +49,7 @@ _SKOPEO_ERRORS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a builder is told."""
+    """The inputs of one build, as the builder gets them."""
 
     dockerfile: Path
     context: Path
@@ -60,7 +60,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Builder:
-    """Builds a context into an archive, with buildah, podman or docker."""
+    """The program that builds a context into an image archive: buildah, podman or docker."""
 
     candidates: tuple[str, ...]
     timeout: float
@@ -68,11 +68,12 @@ class Builder:
 
     @functools.cached_property
     def program(self) -> str:
-        """The first candidate that is installed. That there is none matters only once something has to be built."""
+        """The first candidate that is installed, or else the first one. A builder is required only for a build."""
         return next(filter(shutil.which, self.candidates), self.candidates[0])
 
     @functools.cached_property
     def dialect(self) -> dockerignore.Dialect:
+        """The builder's rules for ignore files. For docker, `docker build --help` shows which builder it uses."""
         if self.program != "docker":
             return dockerignore.BUILDAH
         if not shutil.which("docker") or b"--load" in self._docker_usage:
@@ -84,11 +85,15 @@ class Builder:
         return _run(["docker", "build", "--help"], self.timeout, "build_timeout", self.variables).stdout
 
     def require(self) -> None:
+        """Fail with MissingProgram if the builder is not installed."""
         if not shutil.which(self.program):
             raise _missing(" or ".join(self.candidates))
 
     def with_login(self, login: Path | None, bases: list[str], platform: str, verify: bool) -> Builder:
-        """A builder that can use the base images on the target's host, and still has the user's own logins."""
+        """Pull the base images `bases` from the target's registry, and return a builder that can use them.
+
+        The returned builder still has the user's own logins.
+        """
         variables = {"REGISTRY_AUTH_FILE": str(login)} if login else {}
         options = [f"--platform={platform}", *([] if verify or self.program == "docker" else ["--tls-verify=false"])]
         builder = self
@@ -96,28 +101,29 @@ class Builder:
             # A builder in a container does not see pulled images, so the build needs the login too.
             builder = replace(self, variables={"DOCKER_CONFIG": str(_docker_config_with(login))})
         for base in bases:
-            # The build reports any error.
+            # A failed pull is ignored here, because the build reports it.
             command = [self.program, "pull", *options, base]
             _run(command, self.timeout, "build_timeout", {**variables, **builder.variables})
         return builder
 
     def build(self, recipe: Recipe, archive: Path) -> None:
+        """Build the image, save it to `archive` in Docker's format, and remove it from the builder's storage."""
         name = f"localhost/windlass-build:{uuid.uuid4().hex}"
         options = [f"--file={recipe.dockerfile}", f"--platform={recipe.platform}", f"--tag={name}"]
         options += [f"--build-arg={key}={value}" for key, value in recipe.arguments.items()]
         options += [f"--label={key}={value}" for key, value in recipe.labels.items()]
         if self.program != "docker":
-            # In their own format, the others ignore SHELL and HEALTHCHECK.
+            # In their default OCI format, buildah and podman ignore SHELL and HEALTHCHECK.
             options.append("--format=docker")
         elif b"--load" in self._docker_usage:
-            # Most of buildx's drivers keep the image to themselves without it. The legacy builder refuses it.
+            # Without --load, most buildx drivers do not export the image. The legacy builder refuses the flag.
             options.append("--load")
         is_buildah = self.program == "buildah"
         try:
-            self._run(["build", *options, str(recipe.context)], _spellings(recipe.arguments.values()))
+            self._run(["build", *options, str(recipe.context)], _printed_forms(recipe.arguments.values()))
             self._run(["push", name, f"docker-archive:{archive}"] if is_buildah else ["save", "-o", str(archive), name])
         finally:
-            # Where layers were cached, they stay for the next build.
+            # Any cached layers stay for the next build.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 programs.run([self.program, "rmi", *([] if is_buildah else ["--no-prune"]), name], _CLEANUP_SECONDS)
 
@@ -131,7 +137,7 @@ class Builder:
 
 @dataclass(frozen=True)
 class Skopeo:
-    """Reads and writes registries. The login and `verify` are for the host of `repository` alone."""
+    """A registry client that runs skopeo. The login and `verify` apply only to the host of `repository`."""
 
     repository: Repository
     verify: bool
@@ -141,7 +147,7 @@ class Skopeo:
     warn: Callable[[str], None]
 
     def manifest(self, reference: str) -> tuple[str, Object]:
-        """The digest and the content of an image's manifest, or of the index of its platforms."""
+        """Return the digest and the content of an image's manifest, or of its index if it has one."""
         raw = self._inspect(reference, "--raw")
         with contextlib.suppress(ValueError):
             if dig(manifest := json.loads(raw), "schemaVersion"):
@@ -149,7 +155,10 @@ class Skopeo:
         raise Failure("UnexpectedReply", f"Cannot look up {reference}: the reply is no manifest. {_CHECK_THE_ADDRESS}")
 
     def digest_if_any(self, reference: str) -> str | None:
-        """None if the tag is missing, or if only a push can tell whether its repository is missing or forbidden."""
+        """Return the digest of `reference`, or None if the tag is missing.
+
+        Also return None, with a warning, if only a push can tell whether the repository is missing or forbidden.
+        """
         try:
             return unless_not_found(lambda: self.manifest(reference)[0]) if self.repository.exists else None
         except ExternalError as error:
@@ -159,22 +168,24 @@ class Skopeo:
         return None
 
     def config(self, reference: str, platform: str) -> Object:
-        """An image's configuration. `platform` picks one from an index, and otherwise has no effect."""
+        """Return an image's configuration. `platform` picks the image from an index, and otherwise has no effect."""
         return dict(json.loads(self._inspect(reference, "--config", *_platform_options(platform))))
 
     def image_ids(self, repository: str, digest: str) -> set[str]:
-        """The digests of the configurations of an image, or of all in an index. Compression does not change them."""
+        """Return the configuration digests of an image, or of all images in an index. Compression keeps them."""
         manifest = self.manifest(f"{repository}@{digest}")[1]
         if "manifests" not in manifest:
             return {dig(manifest, "config", "digest") or digest}
         return {found for entry in manifest["manifests"] for found in self.image_ids(repository, entry["digest"])}
 
     def push(self, archive: Path, target: str, replaced: str | None) -> str:
+        """Push an image archive to `target`, and return its digest. `replaced` is the target's old digest, if any."""
         return self._copy(f"push {target}", f"docker-archive:{archive}", target, replaced)
 
     def mirror(self, source: str, target: str, replaced: str | None, platform: str | None) -> str:
+        """Copy one platform of `source` to `target`, or all if `platform` is None, and return the new digest."""
         options = [*self._registry_options(source, "src-"), *(_platform_options(platform) if platform else ["--all"])]
-        # Otherwise skopeo compresses layers and converts formats as it sees fit. It has the option from version 1.6.
+        # Without this flag, which skopeo has from version 1.6, it may compress layers and convert formats.
         if b"--preserve-digests" in _run(["skopeo", "copy", "--help"], self.request_timeout, "request_timeout").stdout:
             options.append("--preserve-digests")
         return self._copy(f"copy {source} to {target}", f"docker://{source}", target, replaced, *options)
@@ -184,27 +195,30 @@ class Skopeo:
         return self._run(f"look up {reference}", arguments, self.request_timeout, "request_timeout")
 
     def _copy(self, action: str, source: str, target: str, replaced: str | None, *options: str) -> str:
-        """Return the new digest. `replaced` is the one that the target has now."""
+        """Run `skopeo copy`, and return the new digest. `replaced` is the target's digest before the copy, if any."""
         written = self.temp_dir / "digest"
         arguments = ["copy", "--quiet", f"--digestfile={written}", *options, *self._registry_options(target, "dest-")]
         try:
             self._run(action, [*arguments, source, f"docker://{target}"], self.copy_timeout, "build_timeout")
         except Failure as failure:
             may_have_landed = failure.reason in ("Unreachable", "Timeout", "RegistryError")
-            if may_have_landed and (digest := self._landed(target, failure)) and digest != replaced:
+            if may_have_landed and (digest := self._digest_after_failure(target, failure)) and digest != replaced:
                 return digest
             raise
         return written.read_text().strip()
 
-    def _landed(self, target: str, failure: Failure) -> str | None:
-        """The digest of a push that failed only in its last reply."""
+    def _digest_after_failure(self, target: str, failure: Failure) -> str | None:
+        """Return the target's digest after a failed push, which may have succeeded and only lost its last reply."""
         try:
             return self.digest_if_any(target)
         except Failure:
             raise ReplyLost(failure.reason, f"{failure.msg} It may have happened anyway.") from None
 
     def login_file(self) -> Path | None:
-        """An auth file with the login, in a private folder, because anyone on the host can read a command line."""
+        """Write the registry login to an auth file in a private folder, and return its path, or None if no login.
+
+        The login is not passed as an argument, because anyone on the host can read a command line.
+        """
         if not self.repository.login:
             return None
         user, password = self.repository.login()
@@ -237,7 +251,10 @@ class Skopeo:
 
 
 def _docker_config_with(login: Path) -> Path:
-    """A private DOCKER_CONFIG beside the auth file: the user's settings, contexts and plugins, plus that login."""
+    """Create a private DOCKER_CONFIG folder beside the auth file `login`, and return its path.
+
+    It has the user's settings, contexts and plugins, plus that login.
+    """
     original = Path(os.environ.get("DOCKER_CONFIG") or "~/.docker").expanduser().absolute()
     private = login.with_name("docker")
     private.mkdir()
@@ -252,7 +269,7 @@ def _docker_config_with(login: Path) -> Path:
     key = "https://index.docker.io/v1/" if host in ("docker.io", "index.docker.io") else host
     config["auths"] = {**(config.get("auths") or {}), key: auth}
     if config.get("credsStore") or config.get("credHelpers"):
-        # With a helper of no name, docker reads this host's login from the file.
+        # An empty helper name makes docker read this host's login from config.json.
         config["credHelpers"] = {**(config.get("credHelpers") or {}), key: ""}
     (private / "config.json").write_text(json.dumps(config))
     return private
@@ -263,6 +280,7 @@ def _platform_options(platform: str) -> list[str]:
 
 
 def require_skopeo() -> None:
+    """Fail with MissingProgram if skopeo is not installed."""
     if not shutil.which("skopeo"):
         raise _missing("skopeo")
 
@@ -280,14 +298,14 @@ def _run(
         raise Failure("Timeout", f"`{command[0]} {command[1]}` did not end in {timeout:g} s ({limit}).") from None
 
 
-def _spellings(values: Iterable[str]) -> set[str]:
-    """How a line of output can show the values: whole, in the pieces that a shell makes of them, or quoted."""
+def _printed_forms(values: Iterable[str]) -> set[str]:
+    """Return the forms in which a line of output can show the values: whole, split by a shell, or quoted."""
     plain = {text for value in values for text in (value, *value.splitlines(), *re.split(r"[\s'\"]+", value))}
     return plain | {json.dumps(text, ensure_ascii=False)[1:-1] for text in plain}
 
 
 def _shortened(line: str) -> str:
-    """A builder's error names the step first and the cause last."""
+    """Cut the middle out of a long line, because a builder's error names the step first and the cause last."""
     return re.sub(r"(?<=^.{150}).{4,}(?=.{300}$)", "...", line)
 
 

@@ -25,7 +25,7 @@ COUNTS = ("create", "update", "delete", "restart", "unchanged", "not_checked")
 
 
 class Place(NamedTuple):
-    """A cluster, a NetBird account, a cloud or a host."""
+    """The target of a change: a cluster, a NetBird account, a cloud or a host."""
 
     name: str
     address: str
@@ -35,7 +35,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """The task or the registered result that gave an entry. `key` tells two of the same `label` apart."""
+    """The task or registered result that an entry came from. `key` tells apart origins with the same `label`."""
 
     label: str
     key: Hashable
@@ -45,7 +45,10 @@ class Origin:
 
 @dataclass
 class PlanEntry:
-    """`is_done` is false in check mode. `fields` has the lines from each task, and `notes` is an ordered set."""
+    """One item of the report: an action on an object, merged from all the tasks and hosts that report it.
+
+    `is_done` is false in check mode. `fields` has the lines from each task, and `notes` is an ordered set.
+    """
 
     action: str
     name: str
@@ -54,15 +57,17 @@ class PlanEntry:
     fields: dict[tuple[Hashable, tuple[str, ...]], None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     hosts: set[str] = field(default_factory=set)
-    # The workloads that read it, until a later task gives them new pods.
+    # The workloads that keep this ConfigMap's or Secret's old values, and those that mount it. A workload is removed
+    # from both when a task gives it new pods.
     stale: set[str] = field(default_factory=set)
     mounting: set[str] = field(default_factory=set)
 
     def all_fields(self) -> list[str]:
-        """Several hosts' results may each report the same."""
+        """Return the lines about changed fields, without the repeats that come from several hosts."""
         return [line for lines, _repeats in groupby(lines for _task, lines in self.fields) for line in lines]
 
     def all_notes(self) -> Iterator[str]:
+        """Yield the entry's notes, and then notes on the workloads that use the object and were not restarted."""
         yield from self.notes
         if self.action == "delete" and (users := self.stale | self.mounting):
             yield f"Still in use, so new pods may not start: {some(sorted(users), 10)}."
@@ -74,7 +79,7 @@ class PlanEntry:
 
 
 class RunPlan:
-    """What a run changes. Add the results in the order in which their tasks ran.
+    """The changes of a whole run, merged from its results. Add the results in the order in which their tasks ran.
 
     `caveats` are sentences about what the whole report lacks.
     """
@@ -84,7 +89,7 @@ class RunPlan:
         self.caveats: list[str] = []
         self._check_mode = check_mode
         self._entries: dict[Hashable, PlanEntry] = {}
-        # These go by the place and the object's name.
+        # These are keyed by the place and the object's name.
         self._unchanged: set[tuple[Place, str]] = set()
         self._created: set[tuple[Place, str]] = set()
         self._listed: dict[tuple[Place, str], PlanEntry] = {}
@@ -92,16 +97,21 @@ class RunPlan:
 
     @property
     def entries(self) -> list[PlanEntry]:
+        """The entries, in the order in which they were first reported."""
         return list(self._entries.values())
 
     @property
     def is_prediction(self) -> bool:
-        """A run that is not in check mode may have tasks that are, and the other way round."""
+        """Whether the run is in check mode, or has a change that was only predicted.
+
+        A task can set its own `check_mode`, so one run can have both real and predicted changes.
+        """
         changes = [entry for entry in self.entries if entry.action in CHANGES]
         return self._check_mode or not all(entry.is_done for entry in changes)
 
     @property
     def counts(self) -> dict[str, int]:
+        """The number of objects for each name in COUNTS. A recreation counts as a deletion and a creation."""
         found = Counter(name for entry in self.entries for name in _COUNTED_AS.get(entry.action, ()))
         found["unchanged"] = len(self._unchanged - self._listed.keys())
         return {name: found[name] for name in COUNTS}
@@ -119,12 +129,12 @@ class RunPlan:
             self._add_unchanged(target)
 
     def add_task(self, action: Action, origin: Origin, note: str) -> None:
-        """Add an entry for a task that says nothing of its objects."""
+        """Add an entry for a task itself, when its result does not name the objects that it affects."""
         new = PlanEntry(action, origin.label, None, action in CHANGES and not origin.check_mode, notes={note: None})
         self._entries.setdefault((action, origin.key, note), new).hosts.update(filter(None, [origin.host]))
 
     def add_changes(self, result: Result, origin: Origin) -> bool:
-        """Add only the entries of a result's plan, and return whether any of them counts."""
+        """Add only the entries of a result's plan, and return whether any of them appears in `counts`."""
         plan, counts = plan_in(result) or {}, False
         for target in mappings(plan.get("targets")):
             place = _place(target)
@@ -140,7 +150,7 @@ class RunPlan:
                 entry = self._entry(action, given["name"], place, identity, not plan.get("check_mode"))
                 self._add_details(entry, place, given, origin)
                 counts |= action in _COUNTED_AS
-            self._settle(place, [given["name"] for _action, given in found if given.get("new_pods")])
+            self._clear_stale_workloads(place, [given["name"] for _action, given in found if given.get("new_pods")])
         return counts
 
     def _entry(self, action: str, name: str, place: Place, identity: Hashable, is_real: bool) -> PlanEntry:
@@ -163,8 +173,8 @@ class RunPlan:
             note = "It does not exist, and no earlier task in this plan creates it. Without it, a real run fails."
             self._entry("not_checked", needed, place, None, is_real=False).notes[note] = None
 
-    def _settle(self, place: Place, with_new_pods: list[str]) -> None:
-        """A workload that gets new pods no longer has the old values that this task or an earlier one changed."""
+    def _clear_stale_workloads(self, place: Place, with_new_pods: list[str]) -> None:
+        """Remove the workloads that get new pods from the notes about old values, of this task and earlier ones."""
         for workload in with_new_pods:
             for config in self._configs_of.pop((place, workload), ()):
                 config.stale.discard(workload)
@@ -180,12 +190,13 @@ class RunPlan:
 
 
 def plan_in(result: Result) -> Result | None:
-    """Another collection's result may have a key of the same name."""
+    """Return the `plan` that this collection put into a result, or None. Another collection may use that key too."""
     plan = result.get("plan")
     return plan if isinstance(plan, dict) and {"check_mode", "targets"} <= plan.keys() else None
 
 
 def is_empty_loop(result: Mapping[str, Any]) -> bool:
+    """Return whether the result is that of a loop with no items."""
     return result.get("results") == [] and bool(result.get("skipped"))
 
 
@@ -194,7 +205,10 @@ def _place(target: Result) -> Place:
 
 
 def _why_not_checked(result: Result, plan: Result) -> str | None:
-    """Only a module of ours gives its message, which it has masked. Another's may hold anything."""
+    """Return why a result does not show what its task changes, or None if it does.
+
+    A failure's message is quoted only from this collection's modules, which mask it. Any other may hold secrets.
+    """
     has_failed = result.get("failed") or "failure" in plan
     if "censored" in result or plan.get("no_log"):
         outcome = "It failed" if has_failed else "It reports a change" if result.get("changed") else "It reports none"

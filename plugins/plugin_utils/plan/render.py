@@ -1,4 +1,4 @@
-"""Write a plan as text for a terminal, and as Markdown for a pull request."""
+"""Render a plan as text for a terminal, and as Markdown for a pull request."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _NAMED_PLACES = 10
 
 
 class _Style(NamedTuple):
+    """How an action is shown: the sign before each entry, and its heading when planned and when done."""
+
     sign: str
     planned: str
     done: str
@@ -41,7 +43,7 @@ _STYLES = {
 
 @dataclass(eq=False)
 class _Item:
-    """An entry's lines: its title, the notes that belong to it, and its fields."""
+    """The lines of one entry: its title, its notes and its changed fields."""
 
     title: str
     notes: list[str]
@@ -50,12 +52,15 @@ class _Item:
 
 @dataclass
 class _Section:
+    """The items of one action under their heading, `words`. Planned and done items have separate sections."""
+
     action: str
     words: str
     items: list[_Item]
 
 
 def as_text(plan: RunPlan) -> str:
+    """Return the whole report as plain text."""
     sections = _sections(plan)
     blocks = ["\n".join([_title(plan, str), _summary(plan, sections), *_caveats(plan)])]
     for section in sections:
@@ -65,12 +70,15 @@ def as_text(plan: RunPlan) -> str:
 
 
 def as_markdown(plan: RunPlan) -> str:
-    """All that comes from users is in code blocks and spans, so that none of it is markup, a link or a mention."""
+    """Return the report as Markdown, cut to MAX_MARKDOWN_BYTES.
+
+    All text from users is in code blocks and code spans, so none of it becomes markup, a link or a mention.
+    """
     sections = _sections(plan)
     blocks = [f"## {_title(plan, _code_span)}", f"**{_summary(plan, sections)}**"]
     if caveats := "\n".join(_caveats(plan)):
         blocks.append(_code_block(caveats))
-    shown, is_cut = _fitted(sections, MAX_MARKDOWN_BYTES - _size(blocks))
+    shown, is_cut = _fit_items(sections, MAX_MARKDOWN_BYTES - _size(blocks))
     if is_cut:
         blocks.append(
             "**This plan is cut to fit a pull request.** The counts are complete, and its text form is whole."
@@ -83,8 +91,11 @@ def as_markdown(plan: RunPlan) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _fitted(sections: list[_Section], room: int) -> tuple[dict[_Item, list[str]], bool]:
-    """Return the lines of each item that fits, and whether any was cut. What matters most gets its room first."""
+def _fit_items(sections: list[_Section], room: int) -> tuple[dict[_Item, list[str]], bool]:
+    """Return the lines of each item that fits in `room` bytes, and whether anything was cut.
+
+    The most important items get their room first.
+    """
     shown: dict[_Item, list[str]] = {}
     room -= _RESERVED_BYTES
 
@@ -148,7 +159,7 @@ def _caveats(plan: RunPlan) -> list[str]:
 
 
 def _short_names(places: list[Place]) -> dict[Place, str]:
-    """Return as little of each place as tells it from the others."""
+    """Return the shortest description of each place that tells it from the others."""
     names, addresses = Counter(place.name for place in places), Counter(map(_described, places))
 
     def short_name(place: Place) -> str:
@@ -173,7 +184,7 @@ def _described(place: Place) -> str:
 
 
 def _printable(line: str) -> str:
-    """Spell out the characters that would end the line, steer a terminal or turn the text around."""
+    """Shorten a long line, and escape characters that would end it, control a terminal or reverse its direction."""
     line = re.sub("`{11,}", lambda run: f"[{len(run[0])} backticks]", line)  # Or each fence would be as long.
     line = line if len(line) <= _MAX_WIDTH else f"{line[:_MAX_WIDTH]}[{len(line) - _MAX_WIDTH} more characters]"
     return line if line.isprintable() else "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in line)

@@ -1,4 +1,4 @@
-"""The host of a task with `windlass_ssh_tunnel`: it has the kubeconfig, and the API server is reached from it."""
+"""The SSH host of a task with `windlass_ssh_tunnel`, which has the kubeconfig and can reach the API server."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ from .shell import HostShell
 _SECONDS_FOR_SSH = 10
 _NOT_FOUND, _TIMED_OUT = 127, 124
 _EXPANDED = 'expanded() { case $1 in "~/"*) set -- "$HOME/${1#??}";; esac; printf %s "$1"; }'
-# Only names, and only ours.
+# Prints the names of the K8S_AUTH_* variables that are set, and never their values.
 _OWN_VARIABLES = r"env | sed -n 's/^\(K8S_AUTH_[A-Z_]*\)=..*/\1/p'"
 
 
 class SshHost(RemoteMachine):
-    """Made for each task, before its `environment:` is set. `variables` are those of that keyword."""
+    """The SSH host as the Machine of one task.
+
+    Create it before the task's `environment:` is applied to this process. `variables` are the values of that keyword.
+    """
 
     def __init__(self, action: Any, connection: Any, variables: Mapping[str, str]) -> None:
         self._shell = shell = HostShell(action, connection)
@@ -37,16 +40,21 @@ class SshHost(RemoteMachine):
         self._channels = Channels(shell)
 
     def close(self) -> None:
+        """End the ssh processes that carry the task's connections."""
         self._channels.close()
 
     def route(self, pool_manager: Any) -> None:
         self._channels.route(pool_manager)
 
     def kubeconfig_variable(self) -> str | None:
-        """Return the task's KUBECONFIG, or else the host's. The host's other variables might name another cluster."""
+        """Return the task's KUBECONFIG, or else the host's.
+
+        In the second case, fail if the host sets K8S_AUTH_* variables that the task does not. They are not read, and
+        might name another cluster.
+        """
         if "KUBECONFIG" in self._variables:
             return self._variables["KUBECONFIG"]
-        # For each task, because an earlier one may have set it.
+        # This is not cached, because an earlier task may have set the variable.
         output = self._shell.run(f"printf '%s\\0' \"$KUBECONFIG\"; {_OWN_VARIABLES}").stdout
         path, _nul, names = os.fsdecode(output).partition("\0")
         if unread := [name for name in names.split() if name not in self._variables]:
@@ -62,7 +70,7 @@ class SshHost(RemoteMachine):
             return Path(given)
         home = re.match(r"~[\w.-]*(?=/|$)", given, re.ASCII)
         start = self._variables.get("HOME") if home and home[0] == "~" else None
-        start = start or self._printed(f"printf %s {home[0]}" if home else 'printf %s "$PWD"')
+        start = start or self._cached_output(f"printf %s {home[0]}" if home else 'printf %s "$PWD"')
         return Path(start, given[home.end() :].lstrip("/") if home else given)
 
     def read(self, path: Path) -> bytes | None:
@@ -74,7 +82,7 @@ class SshHost(RemoteMachine):
     def run(
         self, command: list[str], timeout: float, variables: Mapping[str, str]
     ) -> subprocess.CompletedProcess[bytes]:
-        """The command travels as input, because its arguments and variables may be secret."""
+        """Run a program on the host. The command is sent on stdin, as its arguments and variables may be secret."""
         limit = f"$(command -v timeout >/dev/null && echo timeout {timeout:.0f})"
         script = f"command -v {shlex.quote(command[0])} >/dev/null || exit {_NOT_FOUND}; "
         done = self._with_variables(f"{script}exec {limit} {shlex.join(command)}", variables, timeout)
@@ -97,8 +105,8 @@ class SshHost(RemoteMachine):
         # In braces, so that none of it runs unless all of it has arrived.
         return self._shell.run("sh", "\n".join(["{", *exports, script, "} </dev/null", ""]), timeout + _SECONDS_FOR_SSH)
 
-    def _printed(self, script: str) -> str:
-        """Return the output of a script that gives the same for the whole run."""
+    def _cached_output(self, script: str) -> str:
+        """Return the output of a script, which runs only once per Ansible run."""
         key = run_cache.key_of(self.key, script)
         if (output := run_cache.get(key)) is None:
             run_cache.put(key, output := os.fsdecode(self._shell.run(script).stdout))

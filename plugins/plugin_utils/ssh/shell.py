@@ -27,12 +27,13 @@ from .. import compat
 COMMAND_SECONDS = 60
 _SECONDS_STILL_CONNECTED = 1
 _SECONDS_TO_REFUSE = 3
-# Our ssh must not become the shared connection, which would end with it.
+# Our ssh must not become the ControlMaster, or the shared connection would end with it.
 _OPTIONS = ("-o", "ControlMaster=no", "-o", "BatchMode=yes", "-o", "LogLevel=INFO", "-o", "PermitLocalCommand=no")
 # With these, ssh fails at once unless there is a shared connection.
 ONLY_IF_CONNECTED = ["-o", "ProxyCommand=false"]
 _MARK = "@windlass@"
-# A terminal would mix the two outputs and change their line ends, and a login script may print text of its own.
+# Wraps a script so that its stdout, exit code and stderr arrive in base64 between marks. A terminal would mix the two
+# outputs and change their line ends, and a login script may print text of its own.
 _ENCODED = (
     "base64 </dev/null >/dev/null || exit; echo {mark}; "
     "{{ complaint=$( {{ {{ ( {script} ) 3>&-; printf '\\n%d' $?; }} | base64 >&3; }} 2>&1 ); }} 3>&1; "
@@ -41,20 +42,24 @@ _ENCODED = (
 
 
 class HostUnreachable(Failure):
-    """Ansible could not connect to the host."""
+    """The failure when Ansible cannot connect to the host, or a command there does not end in time."""
 
     def __init__(self, msg: str) -> None:
         super().__init__("Unreachable", msg, unreachable=True)
 
 
 class HostShell:
-    """The host of one task. `network_key` stands for the way to it, and `key` for that and the become user."""
+    """The shell of one task's SSH host.
+
+    `network_key` is a cache key for the host and its ssh command line. `key` also covers the become settings.
+    """
 
     def __init__(self, action: Any, connection: Any) -> None:
         self._action, self._connection = action, connection
-        # The task's `environment:` and the playbook's folder are not for ssh, and both are about to be set.
+        # Saved for ssh, which must not see the task's `environment:` or the playbook's folder. Both are applied to this
+        # process later.
         self._environment, self._folder = dict(os.environ), os.getcwd()
-        self._ssh_command = _compatible(compat.ssh_command(connection))
+        self._ssh_command = _without_conflicting_flags(compat.ssh_command(connection))
         self.name = str(connection.host)
         become = connection.become
         names = ("become_user", "become_exe", "become_flags", "become_pass")
@@ -65,12 +70,15 @@ class HostShell:
         self.key = key_of(self.network_key, become and [become.name, *map(action.get_become_option, names)])
 
     def log_in(self, is_in_doubt: bool = False) -> None:
-        """Have Ansible reach the host, unless it just has. That opens its shared connection, also with a password."""
+        """Make sure that the shared connection is open, which works with a password too.
+
+        Do nothing if the host was reached a moment ago, unless `is_in_doubt`.
+        """
         if is_in_doubt or not self._recently_reached.remaining:
             self.succeeds(":", become=False)
 
     def succeeds(self, script: str, become: bool) -> bool:
-        """Whether a script's exit code is 0."""
+        """Run a script, and return whether its exit code is 0."""
         if become and self.has_become:
             self.log_in()
         elif (code := self._run_if_connected(script)) in (0, 1):
@@ -78,23 +86,26 @@ class HostShell:
         return not self._in_child(lambda: compat.run_on_host(self._action, script, become), COMMAND_SECONDS)["rc"]
 
     def _run_if_connected(self, script: str) -> int | None:
-        """Try plain ssh over the shared connection, which takes half of Ansible's time. Give up one that is silent."""
+        """Run a script with plain ssh over the shared connection, and return its exit code, or None on a timeout.
+
+        This takes half as long as going through Ansible. A shared connection that does not answer is retired.
+        """
         command = ["--", self.name, f"/bin/sh -c {shlex.quote(script)}"]
         code = self._exit_code(command, self._connection.get_option("timeout"))
         if code in (0, 1):
             self._recently_reached = Deadline(_SECONDS_STILL_CONNECTED)
-        # A host that is only slow refuses an unknown subsystem at once.
+        # A host that is only slow still refuses an unknown subsystem at once, but a dead connection stays silent.
         elif code is None and self._exit_code(["-s", "--", self.name, "windlass"], _SECONDS_TO_REFUSE) is None:
-            # Whatever still uses it goes on, and the next login opens another.
+            # Sessions that still use the connection go on, and the next login opens a new one.
             self._exit_code(["-O", "stop", "--", self.name], _SECONDS_TO_REFUSE)
             self.was_silent = True
         return code
 
     def _exit_code(self, arguments: list[str], seconds: float) -> int | None:
-        """Run ssh over the shared connection. None means that time was up."""
+        """Run ssh over the shared connection, and return its exit code, or None after `seconds`."""
         with self.start_ssh(ONLY_IF_CONNECTED, arguments, subprocess.DEVNULL, subprocess.DEVNULL) as process:
             try:
-                # Popen's own time limit would look only now and then.
+                # Popen.wait with a timeout polls, and would notice the exit late.
                 return within(seconds, process.wait)
             except TimeoutError:
                 return None
@@ -102,7 +113,7 @@ class HostShell:
                 process.kill()
 
     def start_ssh(self, options: list[str], rest: list[str], stream: int, stderr: Any) -> subprocess.Popen[bytes]:
-        """Start ssh with Ansible's options, after ours, which so win. `stream` is its input and its output."""
+        """Start ssh with `stream` as its stdin and stdout. Our options come before Ansible's, and so override them."""
         program, *ansibles = self._ssh_command
         return subprocess.Popen(
             [program, *_OPTIONS, *options, *ansibles, *rest],
@@ -132,11 +143,11 @@ class HostShell:
             content, _newline, code = base64.b64decode(output).rpartition(b"\n")
             return subprocess.CompletedProcess(script, int(code), content, base64.b64decode(complaint))
         except ValueError:
-            words = last_words(f"{preamble}\n{done['stderr']}") or f"its shell exited with {done['rc']}"
+            words = last_lines(f"{preamble}\n{done['stderr']}") or f"its shell exited with {done['rc']}"
             raise Failure("TunnelFailed", f"Cannot run a command on {self.name}: {words}.") from None
 
     def forwarding_error(self, address: str) -> str:
-        """Return what ssh says to a forward over a new connection. Over a shared one, it gives no cause."""
+        """Return ssh's stderr for a forward to `address` over a new connection. A shared one gives no cause."""
 
         def forward() -> dict[str, Any]:
             self._add_options(f"-o ControlPath=none -W {shlex.quote(address)}", after="-v")
@@ -149,13 +160,16 @@ class HostShell:
             return failure.msg
 
     def _add_options(self, before: str = "", after: str = "") -> None:
-        """Only for the forked process. Of ssh's options with -o the first wins, and of its flags the last."""
+        """Add ssh options before and after the user's. Call this only in the forked process.
+
+        Among ssh's -o options the first wins, and among its flags the last.
+        """
         first, last = (self._connection.get_option(name) or "" for name in ("ssh_args", "ssh_extra_args"))
         self._connection.set_option("ssh_args", f"{before} {first}")
         self._connection.set_option("ssh_extra_args", f"{last} {after}")
 
     def _in_child(self, command: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
-        """Call Ansible in a forked process, which has its own environment and logging, and can be stopped in time."""
+        """Call Ansible in a forked process, which has its own environment and logging, and is killed on a timeout."""
         reader, writer = multiprocessing.Pipe(duplex=False)
         if not (child := os.fork()):
             try:
@@ -196,13 +210,17 @@ class HostShell:
 
 
 def _children_of(process: int) -> list[int]:
-    """A process group would be simpler, but only Ansible's own may ask at the terminal, as for a new host's key."""
+    """Return the IDs of a process's children, or none if /proc does not list them.
+
+    A new process group would be simpler to kill. But only Ansible's own group may prompt at the terminal, for example
+    about a new host key.
+    """
     with contextlib.suppress(OSError):
         return list(map(int, Path(f"/proc/{process}/task/{process}/children").read_text().split()))
     return []
 
 
-def _compatible(command: list[str]) -> list[str]:
+def _without_conflicting_flags(command: list[str]) -> list[str]:
     """Return ssh's command line without -q, which hides every cause, and -J, which forbids a ProxyCommand."""
     words = [word for word in command if word != "-q"]
     for position in reversed(range(len(words))):
@@ -212,8 +230,8 @@ def _compatible(command: list[str]) -> list[str]:
     return words
 
 
-def last_words(output: str) -> str:
-    """Return the end of what ssh or a command has printed, without ssh's own chatter."""
+def last_lines(output: str) -> str:
+    """Return the last three lines of ssh's or a command's output as one, without ssh's debug and closing lines."""
     lines = [line.strip() for line in output.splitlines()]
     kept = [line for line in lines if line and not re.match(r"debug\d:|(Shared c|C)onnection to \S+ closed\.$", line)]
     return clip(" ".join(kept[-3:]), keep_end=True).rstrip(".")
