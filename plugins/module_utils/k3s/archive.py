@@ -1,4 +1,7 @@
-"""The files that a restore takes: our archive, whose format docs/k3s-recovery.md describes, or a bare datastore."""
+"""Write and verify backups: an archive of k3s_backup, or a bare datastore.
+
+docs/k3s-recovery.md describes the archive's format.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, E
 
 
 def write(file: BinaryIO, record: ArchiveRecord, token: str, copy: str, files: dict[str, bytes]) -> None:
-    """Write an archive of the datastore's `copy`, and of `files` by their names in it."""
+    """Write a gzipped tar archive with the record, the token, the datastore file at the path `copy`, and `files`.
+
+    `files` maps a name in the archive to its content.
+    """
     small = {RECORD: json.dumps({"format": FORMAT, **record}, indent=2).encode(), TOKEN: f"{token}\n".encode(), **files}
     with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive, open(copy, "rb") as large:
         contents: dict[str, IO[bytes]] = {name: io.BytesIO(content) for name, content in small.items()}
@@ -42,7 +48,10 @@ def write(file: BinaryIO, record: ArchiveRecord, token: str, copy: str, files: d
 
 
 def read(path: str, origin: str, copy: str) -> Backup:
-    """Verify a backup that messages call `origin`. If its datastore is packed, this unpacks it to the path `copy`."""
+    """Verify the archive, snapshot, SQLite file or datastore folder at `path`, and describe it.
+
+    Messages call it `origin`. If the datastore is packed or in a folder, it is written to the path `copy`.
+    """
     if holds_datastore(path):
         return _read_folder(path, origin, copy)
     if not os.path.isfile(path):
@@ -62,7 +71,7 @@ def read(path: str, origin: str, copy: str) -> Backup:
 
 
 def holds_datastore(folder: str) -> bool:
-    """Whether it is like server/db, as is what a restore has moved aside."""
+    """Return whether a folder holds a datastore, laid out like server/db or the data that a restore moved aside."""
     return any(os.path.isfile(f"{folder}/{name}") for name in (_ETCD_FILE, DATASTORES["sqlite"]))
 
 
@@ -114,7 +123,7 @@ def _record(text: str, origin: str) -> ArchiveRecord:
 
 
 def _unzip(path: str, origin: str, copy: str) -> None:
-    """Some releases of k3s cannot restore their own compressed snapshots."""
+    """Unpack a zipped snapshot to `copy`. Some k3s versions cannot restore their own compressed snapshots."""
     with zipfile.ZipFile(path) as archive:
         if len(names := archive.namelist()) != 1:
             raise Failure("InvalidBackup", f"{origin} holds {len(names)} files, and a compressed snapshot holds one.")

@@ -1,4 +1,4 @@
-"""etcd's and SQLite's files: which one a server has, whether a copy is whole, and which token it needs."""
+"""Detect, copy and verify a server's etcd or SQLite files, and find out which token they need."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .schema import Datastore, DatastoreCopy
 
 _SQLITE_MAGIC, _BOLT_MAGIC = b"SQLite format 3\0", b"\xed\xda\x0c\xed"
 _CHECKSUM_SIZE = 32
-# An etcd record in protobuf: its key, the revision that created it, and the revision that it is.
+# An etcd record in protobuf: its key, the revision that created it, and its own revision.
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _BOOTSTRAP_RECORD = re.compile(rb"\n\x17/bootstrap/([0-9a-f]{12})\x10" + _VARINT + rb"\x18(" + _VARINT + rb")")
 # A Node's status.nodeInfo.kubeletVersion in protobuf: the field's number, its length and its text.
@@ -32,13 +32,14 @@ _BOOTSTRAP_ROW = (
 
 
 def kind_of(layout: Layout) -> Datastore | None:
+    """Return the kind of datastore on the server's disk, or None. If it has both, etcd wins."""
     if os.path.exists(f"{layout.etcd}/member"):
         return "etcd"
     return "sqlite" if os.path.exists(layout.sqlite) else None
 
 
 def verify(path: str, origin: str) -> DatastoreCopy:
-    """Check an etcd snapshot or a copy of SQLite. Messages call it `origin`."""
+    """Verify an etcd snapshot or a SQLite copy and describe it, or raise InvalidBackup. Messages call it `origin`."""
     with open(path, "rb") as file:
         start = file.read(len(_SQLITE_MAGIC) + len(_BOLT_MAGIC))
     kind: Datastore = "sqlite" if start.startswith(_SQLITE_MAGIC) else "etcd"
@@ -55,11 +56,11 @@ def verify(path: str, origin: str) -> DatastoreCopy:
 
 
 def live_token_hash(layout: Layout) -> str | None:
-    """The hash of the token that the server's own datastore needs, if it can be read."""
+    """Return the hash of the token that the server's own datastore needs, or None if it cannot be read."""
     with contextlib.suppress(OSError, Failure):
         if kind_of(layout) == "etcd":
             return _token_hash_in(f"{layout.etcd}/member/snap/db")
-        # Without the log of a running server, opening it would make one.
+        # Only a running server has the write-ahead log. Without that, opening the database would create one.
         if os.path.exists(f"{layout.sqlite}-shm"):
             with _sqlite(layout.sqlite, layout.sqlite, "mode=ro") as database:
                 return _token_hash_of(database)
@@ -67,7 +68,7 @@ def live_token_hash(layout: Layout) -> str | None:
 
 
 def copy_sqlite(source: str, path: str) -> None:
-    """Copy a database that may be in use. A plain copy would lack what is still in its log."""
+    """Copy a SQLite database that may be in use. A plain file copy would lack what is still in the write-ahead log."""
     system.write(path, b"", 0o600)
     with _sqlite(source, source, "mode=ro") as database, _sqlite(path, source, "mode=rw") as copy:
         database.backup(copy)
@@ -75,7 +76,7 @@ def copy_sqlite(source: str, path: str) -> None:
 
 
 def copy_stopped_sqlite(source: str, path: str) -> None:
-    """The same, without opening the source, which would change its log."""
+    """Copy a stopped SQLite database without opening the source, which would change its write-ahead log."""
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
         for ending in (ending for ending in ("", "-wal") if os.path.exists(source + ending)):
             shutil.copyfile(source + ending, f"{scratch}/db{ending}")
@@ -83,7 +84,7 @@ def copy_stopped_sqlite(source: str, path: str) -> None:
 
 
 def snapshot_of_stopped_etcd(source: str, path: str) -> None:
-    """A snapshot is etcd's own file with its checksum after it."""
+    """Write a snapshot of a stopped etcd to `path`. A snapshot is etcd's database file followed by its checksum."""
     with open(source, "rb") as file:
         system.write(path, file, 0o600)
     checksum = bytes.fromhex(str(system.sha256_of(path)))
@@ -103,7 +104,10 @@ def _verify_snapshot(path: str, origin: str) -> str | None:
 
 
 def _token_hash_in(path: str) -> str | None:
-    """After a rotation etcd's file holds the old token's record too, with a lower revision."""
+    """Return the token hash of the newest bootstrap record in an etcd file.
+
+    After a rotation, the file also holds the old token's record, with a lower revision.
+    """
     records = [
         (sum((digit & 0x7F) << 7 * place for place, digit in enumerate(digits)), token_hash.decode())
         for token_hash, digits in _search(path, _BOOTSTRAP_RECORD)
@@ -112,7 +116,10 @@ def _token_hash_in(path: str) -> str | None:
 
 
 def _kubelet_version_in(path: str) -> str | None:
-    """The newest that a Node has reported. No agent is ahead of its servers, so it is theirs if they have Nodes."""
+    """Return the newest kubelet version that a Node in the datastore has reported.
+
+    No agent is newer than its servers, so this is the servers' version if they have Nodes.
+    """
     tags = [tag.decode() for length, tag in _search(path, _KUBELET_VERSION) if length[0] == len(tag)]
     return max(map(Version.parse, tags)).tag if tags else None
 

@@ -1,4 +1,4 @@
-"""Take a node out of the cluster and of etcd, on a server that stays."""
+"""Remove a node from the cluster and from etcd. This runs on a server that stays."""
 
 from __future__ import annotations
 
@@ -16,6 +16,11 @@ _PLACEHOLDER = "windlass-removing-etcd-member"
 
 
 def carry_out(server: K3sServer, departure: Departure, deadline: Deadline, warn: Callable[[str], None]) -> None:
+    """Delete a departure's Nodes and remove its etcd member.
+
+    A Node that belongs to another machine stays, with a warning. If the departure names no machine, the server must be
+    dead.
+    """
     machine = departure["machine"]
     if not machine:
         system.retrying(lambda: _require_dead(server, departure), deadline)
@@ -25,7 +30,7 @@ def carry_out(server: K3sServer, departure: Departure, deadline: Deadline, warn:
             server.delete(name, deadline)
         else:
             warn(f"The Node {name} stays, because another machine has it.")
-    # k3s says nothing if it finds no member for a Node that is deleted.
+    # k3s reports no error if it finds no member for a deleted Node, so check that the member is gone.
     if departure["member"] and (member := system.retrying(lambda: _member(server, departure), deadline)):
         _remove_without_node(server, departure, member, deadline)
 
@@ -36,14 +41,20 @@ def _member(server: K3sServer, departure: Departure) -> MemberFacts | None:
 
 
 def _require_dead(server: K3sServer, departure: Departure) -> None:
-    """A Node stays Ready for most of a minute after its host has died."""
+    """Raise Refused if the departing server still answers or its Node is Ready.
+
+    A Node stays Ready for most of a minute after its host has died.
+    """
     member, nodes = _member(server, departure), server.nodes()
     if (member and member["answers"]) or any(nodes[name]["ready"] for name in departure["nodes"] if name in nodes):
         raise Failure("Refused", f"The server {departure['member']} still lives, so it stays. Put it in the inventory.")
 
 
 def _remove_without_node(server: K3sServer, departure: Departure, member: MemberFacts, deadline: Deadline) -> None:
-    """k3s ships no etcdctl, and removes a member only for a Node that names it."""
+    """Remove an etcd member through a placeholder Node.
+
+    k3s ships no etcdctl, and removes a member only for a Node that names it.
+    """
     annotations = {"node-name": member["name"], "node-address": member["address"], "remove": "true"}
     metadata = {
         "name": _PLACEHOLDER,

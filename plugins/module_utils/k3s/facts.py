@@ -34,14 +34,16 @@ from .schema import Backup, CertificateFacts, FactsRequest, FileFacts, HostFacts
 from .supervisor import K3sSupervisor
 from .uninstall import mount_points
 
-# In the data directory. Images, manifests and certificates may be put there ahead, and a package makes empty folders.
+# The paths in the data directory that show that k3s has run. Other paths prove nothing: images, manifests and
+# certificates may be put there in advance, and a package creates empty folders.
 _MADE_BY_RUNNING = ("server/db", "server/token", "agent/containerd", "agent/kubelet.kubeconfig", "storage", "data")
 _CERTIFICATES = ("server/tls/*.crt", "server/tls/etcd/*.crt", "server/tls/kube-*/*.crt", "agent/*.crt")
-SERVED = "the certificate of its port"
+SERVED_CERTIFICATE = "the certificate of its port"
 _ELECTION_SECONDS = 12
 
 
 def gather(request: FactsRequest) -> HostFacts:
+    """Return the host's facts. Fail unless this runs as root on a host with systemd."""
     if os.geteuid() != 0:
         raise Failure("NotRoot", "The role needs root. Set become: true on the play.")
     if not os.path.isdir("/run/systemd/system"):
@@ -62,7 +64,7 @@ def gather(request: FactsRequest) -> HostFacts:
         *(state.files if state else []),
     ]
     named = [*request.get("folders", []), *_named_in(configuration, "snapshot[-_]dir")]
-    # k3s runs in that folder.
+    # A relative path starts at the server folder, which is k3s's working directory.
     folders = list(filter(os.path.isdir, (os.path.join(layout.server_dir, folder) for folder in named)))
     installed = list(filter(os.path.lexists, (layout.binary, *unit_paths[:1], CONFIG)))
     data, mounts = [f"{layout.data_dir}/{name}" for name in _MADE_BY_RUNNING], set(mount_points())
@@ -80,7 +82,7 @@ def gather(request: FactsRequest) -> HostFacts:
         "selinux": selinux.status(),
         "install_state": asdict(state) if state else None,
         "layout": asdict(layout),
-        # Volumes on a disk of their own are no sign of a k3s, but a datastore there is one.
+        # Volumes on a separate disk do not show that k3s is installed, but a datastore on one does.
         "existing_paths": [
             *installed,
             *(path for path in data if _has_files(path, set() if path == data[0] else mounts)),
@@ -98,15 +100,15 @@ def gather(request: FactsRequest) -> HostFacts:
         "has_sqlite": os.path.exists(layout.sqlite),
         "cluster_id": _cluster_id(layout) if is_serving and request.get("for_archive") else None,
         "etcd_name": system.read_text(f"{layout.etcd}/name"),
-        "etcd_written": _written(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
+        "etcd_written": _last_modified(*glob.glob(f"{glob.escape(layout.etcd)}/member/wal/*.wal")),
         "is_etcd_mounted": os.path.ismount(layout.etcd),
         "etcd_members": _members(layout, has_etcd=kind == "etcd") if is_serving and kind != "sqlite" else None,
-        "snapshots": snapshots.newest(layout, folders),
+        "snapshots": snapshots.recent_backups(layout, folders),
         "folders": folders,
         "backup": _backup(request["backup"], layout, is_stopped) if request.get("backup") else None,
         "certificates": _certificates(layout, is_serving),
         "token_hash": datastore.live_token_hash(layout),
-        "token_written": _written(layout.token),
+        "token_written": _last_modified(layout.token),
         "token": system.read_text(layout.token),
         "agent_token": system.read_text(f"{layout.server_dir}/agent-token"),
         "has_joined": os.path.exists(f"{NODE_DIR}/password"),
@@ -118,7 +120,10 @@ def gather(request: FactsRequest) -> HostFacts:
 
 
 def _named_in(paths: list[str], options: str) -> list[str]:
-    """The paths that these files may give to options. A host has no YAML parser, so the plan decides which count."""
+    """Return every path that these files may give as the value of an option that matches the regex `options`.
+
+    A host has no YAML parser, so this returns candidates, and the plan decides which ones count.
+    """
     text = "\n".join(map(system.read_text, filter(os.path.isfile, paths)))
     rests = re.findall(rf"(?:{options})[\s:=\\'\"]+(?=([^\n'\"]+))", text, re.IGNORECASE)
     # In YAML a path may have spaces, and on a command line it ends at one.
@@ -126,7 +131,7 @@ def _named_in(paths: list[str], options: str) -> list[str]:
 
 
 def _has_files(path: str, mounts: set[str]) -> bool:
-    """Whether there is a file at or under the path, without entering these mount points."""
+    """Return whether there is a file at or under the path, without entering the given mount points."""
     if os.path.realpath(path) in mounts:
         return False
     if os.path.islink(path) or not os.path.isdir(path):
@@ -134,12 +139,15 @@ def _has_files(path: str, mounts: set[str]) -> bool:
     return any(_has_files(os.path.join(path, name), mounts) for name in os.listdir(path))
 
 
-def _written(*paths: str) -> float:
+def _last_modified(*paths: str) -> float:
     return max((os.path.getmtime(path) for path in paths if os.path.exists(path)), default=0.0)
 
 
 def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> Layout:
-    """The role comes from the command line: a unit's name says nothing about it."""
+    """Return `wanted` with the role, binary folder and service name of the k3s that is installed, if any.
+
+    The role (server or agent) comes from the command line, because a unit's name says nothing about it.
+    """
     unreadable = [name for name in (wanted.service, *SERVICES.values()) if os.path.exists(f"{UNIT_DIR}/{name}.service")]
     name = next(iter([*services, *unreadable]), wanted.service)
     if command := services.get(name):
@@ -149,7 +157,11 @@ def _installed_layout(wanted: Layout, services: dict[str, units.K3sCommand]) -> 
 
 
 def _members(layout: Layout, has_etcd: bool) -> list[MemberFacts]:
-    """When its leader has just died, etcd does not answer until it has elected another. That is no loss of quorum."""
+    """Return etcd's members, or an empty list if the server does not report them.
+
+    When its leader has just died, etcd does not answer until it has elected another. That is not a loss of quorum, so
+    the request is retried.
+    """
     with contextlib.suppress(Failure):
         return system.retrying(K3sSupervisor(layout).members, Deadline(_ELECTION_SECONDS if has_etcd else 0))
     return []
@@ -163,14 +175,18 @@ def _cluster_id(layout: Layout) -> str | None:
 
 def _certificates(layout: Layout, is_serving: bool) -> dict[str, CertificateFacts]:
     paths = [path for pattern in _CERTIFICATES for path in glob.glob(f"{glob.escape(layout.data_dir)}/{pattern}")]
-    found = {path: CertificateFacts(pem=system.read_text(path), written=_written(path)) for path in paths}
+    found = {path: CertificateFacts(pem=system.read_text(path), written=_last_modified(path)) for path in paths}
     if is_serving and (served := K3sSupervisor(layout).served_certificate()):
-        found[SERVED] = {"pem": served, "written": 0.0}
+        found[SERVED_CERTIFICATE] = {"pem": served, "written": 0.0}
     return found
 
 
 def _backup(path: str, layout: Layout, is_stopped: bool) -> Backup:
-    """The server's own data can be restored to give up a restore that has only stopped it."""
+    """Verify a backup on this host, and describe it.
+
+    The server's own datastore folder is accepted only while k3s is stopped. Restoring it abandons a restore that has
+    only stopped the server.
+    """
     folder, real = os.path.realpath(os.path.dirname(layout.etcd)), os.path.realpath(path)
     if (real == folder and not is_stopped) or real == f"{folder}/state.db" or real.startswith(f"{folder}/etcd/"):
         raise Failure("InvalidBackup", f"{path} is the server's own datastore, and no backup of it.")

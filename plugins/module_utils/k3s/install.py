@@ -1,4 +1,4 @@
-"""Install k3s by a host's plan: stage the release, which disturbs nothing, then write the files and restart."""
+"""Install k3s by a host's plan: stage the downloads, which disturbs nothing, then write the files and restart."""
 
 from __future__ import annotations
 
@@ -16,13 +16,17 @@ from .schema import BinarySource, HostPlan
 
 
 def prepare(plan: HostPlan) -> None:
+    """Create the state file and, if the plan needs it, the staging folder."""
     ensure_state(plan.layout, plan.adopted)
     if plan.uploads or plan.binary or plan.restore:
         os.makedirs(plan.layout.staging, mode=0o700, exist_ok=True)
 
 
 def prepare_host(plan: HostPlan, warn: Callable[[str], None]) -> None:
-    """What the steps add is recorded before them, and what they take away after them."""
+    """Run the plan's preparation steps, and record them in the state file.
+
+    What the steps add is recorded before they run, and what they remove is dropped from the record afterwards.
+    """
     state = ensure_state(plan.layout)
     rules = [*state.preparation.get("firewall", []), *plan.preparation.get("firewall", [])]
     state.preparation = {**state.preparation, **plan.preparation, "firewall": rules}
@@ -33,12 +37,14 @@ def prepare_host(plan: HostPlan, warn: Callable[[str], None]) -> None:
 
 
 def published_checksum(plan: HostPlan, binary: BinarySource) -> str:
+    """Download the checksum list of the planned k3s version, and return the binary's SHA-256."""
     url = binary["checksums_url"]
     releases.use_proxy(plan.proxy, plan.no_proxy, url)
     return checksum_in(releases.fetch_text(url), binary["name"], url)
 
 
 def stage(plan: HostPlan) -> None:
+    """Put the binary and any backup into the staging folder, and verify them and the uploaded files."""
     layout, binary = plan.layout, plan.binary
     checksums = {upload["name"]: upload["sha256"] for upload in plan.uploads if upload["sha256"]}
     if binary and binary["url"]:
@@ -46,7 +52,7 @@ def stage(plan: HostPlan) -> None:
         if system.sha256_of(f"{layout.staging}/{binary['name']}") != checksums[binary["name"]]:
             releases.download(binary["url"], f"{layout.staging}/{binary['name']}")
     if binary and binary["is_previous"]:
-        _put(layout.previous_binary, f"{layout.staging}/{binary['name']}", 0o755)
+        _copy_file(layout.previous_binary, f"{layout.staging}/{binary['name']}", 0o755)
     for name, checksum in checksums.items():
         if system.sha256_of(f"{layout.staging}/{name}") != checksum:
             system.remove(f"{layout.staging}/{name}")
@@ -61,14 +67,14 @@ def stage(plan: HostPlan) -> None:
 
 
 def record_rotation(plan: HostPlan) -> None:
-    """Store the new token on this server too, before the datastore needs it."""
+    """Record the old and the new token in this server's state file, before the datastore needs the new one."""
     state = ensure_state(plan.layout)
     state.rotation = {**plan.rotation, "time": time.time()}
     state.save()
 
 
 def write_ahead(plan: HostPlan) -> None:
-    """Write the files long before the restart, so that a reboot meanwhile finds the new token."""
+    """Write the files well before the restart, so that a host that reboots in between has the new token."""
     state = ensure_state(plan.layout)
     state.restart_pending = state.token_pending = True
     state.save()
@@ -76,6 +82,10 @@ def write_ahead(plan: HostPlan) -> None:
 
 
 def install(plan: HostPlan) -> None:
+    """Carry out the plan: write the files, replace the binary and any restored data, and enable the service.
+
+    If the plan says so, restart the service, without waiting for it to start.
+    """
     layout = plan.layout
     state = ensure_state(layout)
     if plan.reboot and not preparation.has_memory_cgroup():
@@ -120,19 +130,22 @@ def install(plan: HostPlan) -> None:
 
 def _replace_binary(plan: HostPlan, binary: BinarySource, state: InstallState) -> None:
     layout = plan.layout
-    # One that does not start must not take the place of the last one that did.
+    # A binary that does not start must not replace the kept copy of the last one that did.
     if plan.installed_version and (_is_running(layout) or not os.path.exists(layout.previous_binary)):
-        _put(layout.binary, layout.previous_binary, 0o755)
+        _copy_file(layout.binary, layout.previous_binary, 0o755)
     if plan.installed_version and Version.parse(plan.version) < Version.parse(plan.installed_version):
         _forget_other_versions(layout)
-    _put(f"{layout.staging}/{binary['name']}", layout.binary, 0o755)
+    _copy_file(f"{layout.staging}/{binary['name']}", layout.binary, 0o755)
     for name in () if state.adopted else SYMLINKS:
         if not (os.path.lexists(f"{layout.bin_dir}/{name}") or system.which(name)):
             os.symlink("k3s", f"{layout.bin_dir}/{name}")
 
 
 def _forget_other_versions(layout: Layout) -> None:
-    """k3s points data/current at a version only when it unpacks it, which it does again if its folder is gone."""
+    """Delete the unpacked k3s versions other than the current one, before a downgrade.
+
+    k3s points data/current at a version only when it unpacks that version, which it does again if the folder is gone.
+    """
     unpacked = Path(layout.data_dir, "data")
     for folder in unpacked.glob("[0-9a-f]" * 64):
         if folder.resolve() != (unpacked / "current").resolve():
@@ -140,13 +153,13 @@ def _forget_other_versions(layout: Layout) -> None:
 
 
 def _is_running(layout: Layout) -> bool:
-    """Whether the service runs the binary that is installed now."""
+    """Return whether the service runs the binary that is currently installed."""
     unit_state = service.state_of(layout.service)
     return service.is_active(unit_state) and service.started_at(unit_state) > os.path.getmtime(layout.binary)
 
 
 def _delete_certificates(layout: Layout) -> None:
-    """k3s keeps a copy of them, and makes new ones when it starts."""
+    """Stop k3s and have it remove its certificates. k3s keeps a copy of them, and makes new ones when it starts."""
     system.run("systemctl", "stop", layout.service, timeout=service.STOP_SECONDS)
     try:
         system.run(layout.binary, "certificate", "rotate", f"--data-dir={layout.data_dir}")
@@ -167,11 +180,11 @@ def _write_files(plan: HostPlan, layout: Layout) -> None:
         preparation.write(file)
     for upload in plan.uploads:
         if upload["install_as"]:
-            _put(f"{layout.staging}/{upload['name']}", upload["install_as"], 0o644)
+            _copy_file(f"{layout.staging}/{upload['name']}", upload["install_as"], 0o644)
     for path in plan.removals:
         backups.remove_or_restore(path, layout)
 
 
-def _put(staged: str, path: str, mode: int) -> None:
+def _copy_file(staged: str, path: str, mode: int) -> None:
     with open(staged, "rb") as file:
         system.write(path, file, mode)

@@ -27,11 +27,13 @@ SERVICES = {"server": "k3s", "agent": "k3s-agent"}
 SYMLINKS = ("kubectl", "crictl", "ctr")
 TEMPLATE_V2, TEMPLATE_V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
 STATE_FORMAT = 1
-_FIRST_KEYS = ("role", "bin_dir", "data_dir", "files", "started_version", "restart_pending", "selinux_package")
+_ALWAYS_STORED = ("role", "bin_dir", "data_dir", "files", "started_version", "restart_pending", "selinux_package")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths of one k3s installation, which follow from its role (server or agent) and its folders."""
+
     role: str
     bin_dir: str
     data_dir: str
@@ -40,63 +42,77 @@ class Layout:
 
     @property
     def service(self) -> str:
+        """The systemd service's name, without `.service`."""
         return self.service_name or SERVICES[self.role]
 
     @property
     def binary(self) -> str:
+        """The path of the k3s binary."""
         return f"{self.bin_dir}/k3s"
 
     @property
     def unit(self) -> str:
+        """The path of the systemd unit that the role writes."""
         return f"{UNIT_DIR}/{self.service}.service"
 
     @property
     def environment(self) -> str:
+        """The path of the service's environment file."""
         return f"{self.unit}.env"
 
     @property
     def staging(self) -> str:
+        """The folder that holds downloads and uploads until they are installed."""
         return f"{self.data_dir}/windlass-staging"
 
     @property
     def previous_binary(self) -> str:
+        """The path of the binary that is kept from before the last change of version."""
         return f"{self.data_dir}/windlass-previous/k3s"
 
     @property
     def server_dir(self) -> str:
+        """The folder of a server's datastore, keys and manifests."""
         return f"{self.data_dir}/server"
 
     @property
     def token(self) -> str:
+        """The path of the token file that a server writes."""
         return f"{self.server_dir}/token"
 
     @property
     def etcd(self) -> str:
+        """The folder of etcd's data."""
         return f"{self.server_dir}/db/etcd"
 
     @property
     def sqlite(self) -> str:
+        """The path of the SQLite database."""
         return f"{self.server_dir}/db/state.db"
 
     @property
     def replaced(self) -> str:
-        """With a restore's ID after it, where that moves the old data."""
+        """The prefix of the folder that a restore moves the old data to. The restore's ID follows it."""
         return f"{self.server_dir}/windlass-replaced"
 
     @property
     def etcd_snapshots(self) -> str:
+        """The default folder of etcd's snapshots."""
         return f"{self.server_dir}/db/snapshots"
 
     @property
     def sqlite_snapshots(self) -> str:
+        """The folder of the role's SQLite snapshots."""
         return f"{self.server_dir}/db/windlass-snapshots"
 
     @property
     def audit_policy(self) -> str:
+        """The path of the API server's audit policy."""
         return f"{self.data_dir}/server/audit.yaml"
 
     @property
     def audit_log(self) -> str:
+        """The path of the API server's audit log."""
         return f"{self.data_dir}/server/logs/audit.log"
 
     @property
@@ -107,15 +123,19 @@ class Layout:
 
     @property
     def kubelet_drop_ins(self) -> str:
+        """The folder of the kubelet's configuration drop-ins."""
         return f"{self.data_dir}/agent/etc/kubelet.conf.d"
 
     def template(self, name: str) -> str:
+        """Return the path of the containerd template with this file name."""
         return f"{self.data_dir}/agent/etc/containerd/{name}"
 
     def manifest(self, name: str) -> str:
+        """Return the path of a manifest that k3s deploys. An empty name gives the folder, with a final slash."""
         return f"{self.data_dir}/server/manifests/{name}"
 
     def image_bundle(self, name: str) -> str:
+        """Return the path of an air-gap image bundle. An empty name gives the folder, with a final slash."""
         return f"{self.data_dir}/agent/images/{name}"
 
 
@@ -142,14 +162,17 @@ class InstallState:
 
     @property
     def layout(self) -> Layout:
+        """The layout that the role installed k3s with."""
         return Layout(self.role, self.bin_dir, self.data_dir, self.service_name)
 
     def save(self) -> None:
-        stored = {key: value for key, value in asdict(self).items() if value or key in _FIRST_KEYS}
+        """Write the state file atomically, leaving out the optional fields that are empty."""
+        stored = {key: value for key, value in asdict(self).items() if value or key in _ALWAYS_STORED}
         system.write(STATE_FILE, json.dumps({"format": STATE_FORMAT, **stored}, indent=2).encode() + b"\n", 0o600)
 
 
 def read_state() -> InstallState | None:
+    """Return the stored state, or None if there is none. Raise UnknownFormat if the file is damaged or too new."""
     text = system.read_text(STATE_FILE)
     if not text:
         return None
@@ -165,7 +188,7 @@ def read_state() -> InstallState | None:
 
 
 def ensure_state(layout: Layout, adopted: bool = False) -> InstallState:
-    """The stored state, which is created if there is none."""
+    """Return the stored state, creating the state file if there is none."""
     state = read_state()
     if not state:
         state = InstallState(**asdict(layout), adopted=adopted)
@@ -174,9 +197,10 @@ def ensure_state(layout: Layout, adopted: bool = False) -> InstallState:
 
 
 def configuration_paths() -> list[str]:
+    """Return the paths of config.yaml and its drop-ins, as far as they exist, in that order."""
     return [path for path in (CONFIG, *sorted(glob.glob(f"{DROP_INS}/*"))) if os.path.isfile(path)]
 
 
 def configuration_text() -> str:
-    """config.yaml and its drop-ins, to search in: a host has no YAML parser."""
+    """Return config.yaml and its drop-ins as one text to search in, because a host has no YAML parser."""
     return "\n".join(map(system.read_text, configuration_paths()))

@@ -15,14 +15,17 @@ from .schema import HostPlan
 
 
 def begin(plan: HostPlan, state: InstallState) -> None:
-    """Record the cluster's identity, so that even a later run checks the move."""
+    """Record the cluster's ID in `state`, so that even a later run verifies the migration."""
     state.migration = state.migration or {"cluster_id": None}
     with contextlib.suppress(Failure):
         state.migration["cluster_id"] = state.migration["cluster_id"] or K3sServer(plan.layout).cluster_id()
 
 
 def verify(plan: HostPlan, deadline: Deadline) -> None:
-    """Check a server that has started. k3s renames state.db only after it has copied all of it."""
+    """Raise MigrationFailed unless the started server has the same cluster in etcd as it had in SQLite.
+
+    k3s renames state.db only after it has copied all of it. On success, the migration's record is cleared.
+    """
     state = ensure_state(plan.layout)
     if os.path.exists(plan.layout.sqlite):
         raise Failure("MigrationFailed", "k3s did not copy its data from SQLite to etcd.")
@@ -37,7 +40,7 @@ def verify(plan: HostPlan, deadline: Deadline) -> None:
 
 
 def give_up(plan: HostPlan) -> str:
-    """Go back to SQLite if k3s has not let go of it, and return what a failure should add."""
+    """Go back to SQLite if k3s has not yet renamed state.db, and return the text to add to the failure's message."""
     layout, state = plan.layout, ensure_state(plan.layout)
     if not os.path.exists(layout.sqlite):
         return ""

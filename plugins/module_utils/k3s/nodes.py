@@ -15,12 +15,12 @@ from . import network, system
 from .layout import KUBECONFIG, Layout
 from .schema import HostPlan, LabelsAndTaints, MachineIdentity, NodeFacts
 
-# On a Node that we cordoned, so that even a later run uncordons it, and never one that somebody else cordoned.
+# This annotation marks a Node that the role cordoned, so that even a later run uncordons it, and no other Node.
 CORDONED = "windlass.cluster/cordoned"
 ETCD_LABEL, ETCD_PREFIX = "node-role.kubernetes.io/etcd", "etcd.k3s.cattle.io"
 _SERVER_LABELS = {ETCD_LABEL, "node-role.kubernetes.io/control-plane"}
 REQUEST_SECONDS = 15
-# The kubelet puts several complaints in brackets.
+# Matches if the missing network plugin is the kubelet's only complaint. It puts several complaints in brackets.
 _ONLY_NETWORK = re.compile(r"[^\[].*NetworkPluginNotReady.*")
 
 Node = dict[str, Any]
@@ -28,30 +28,38 @@ Node = dict[str, Any]
 
 @dataclass(frozen=True)
 class K3sServer:
+    """The Kubernetes API, reached with `k3s kubectl` on the server that this code runs on."""
+
     layout: Layout
 
     def kubectl(self, *arguments: str, timeout: float = REQUEST_SECONDS, stdin: str = "") -> str:
+        """Run `k3s kubectl` with the server's admin kubeconfig, and return its output."""
         command = [self.layout.binary, "kubectl", *arguments, f"--kubeconfig={KUBECONFIG}"]
         return system.run(*command, timeout=timeout, stdin=stdin)
 
     def node(self, name: str) -> Node:
+        """Return the Node object, or an empty dict if there is none."""
         found: Node = json.loads(self.kubectl("get", "node", name, "--ignore-not-found", "-o", "json") or "{}")
         return found
 
     def nodes(self) -> dict[str, NodeFacts]:
+        """Return the facts of every Node, by name."""
         nodes = json.loads(self.kubectl("get", "nodes", "-o", "json"))["items"]
         return {node["metadata"]["name"]: _facts_of(node) for node in nodes}
 
     def cluster_id(self) -> str:
+        """Return the UID of the namespace kube-system, which identifies the cluster."""
         return str(json.loads(self.kubectl("get", "namespace", "kube-system", "-o", "json"))["metadata"]["uid"])
 
     def update(self, name: str, node: Node, wanted: LabelsAndTaints) -> bool:
+        """Give a Node the wanted labels and taints, and return whether any changed."""
         changes = label_and_taint_changes(_facts_of(node), wanted)
         for verb, arguments in changes.items():
             self.kubectl(verb, "node", name, "--overwrite", *arguments)
         return bool(changes)
 
     def drain(self, name: str, timeout: float) -> None:
+        """Cordon and drain a Node, if it exists. On failure, undo the role's cordon and raise DrainFailed."""
         node = self.node(name)
         if not node:
             return
@@ -65,12 +73,16 @@ class K3sServer:
             raise Failure("DrainFailed", f"{name} was not drained, and stays as it was. {failure.msg}") from None
 
     def delete(self, name: str, deadline: Deadline) -> None:
-        """Delete a Node, with retries: that also takes a server out of etcd, which may be electing a leader."""
+        """Delete a Node, with retries. This also takes a server out of etcd, which may be electing a leader."""
         command = ["delete", "node", name, "--ignore-not-found"]
         system.retrying(lambda: self.kubectl(*command, timeout=deadline.remaining), deadline)
 
     def wait_until_ready(self, name: str | None, boot_id: str | None, plan: HostPlan, deadline: Deadline) -> bool:
-        """Wait for the API and the Node, and return whether it was changed. An agentless server has no `name`."""
+        """Wait until the API and the Node are ready, then update and uncordon the Node.
+
+        Return whether the Node was changed. `name` is None for a server without an agent. With a `boot_id`, the Node
+        must have reported from that boot.
+        """
 
         def attempt() -> bool:
             self.kubectl("get", "--raw=/readyz")
@@ -107,7 +119,10 @@ class K3sServer:
 
 
 def label_and_taint_changes(node: NodeFacts, wanted: LabelsAndTaints) -> dict[str, list[str]]:
-    """The arguments for `kubectl label` and `kubectl taint`. A taint is known by its key and effect."""
+    """Return the arguments that `kubectl label` and `kubectl taint` need to update a Node, by verb.
+
+    A verb with nothing to do is left out. A taint is identified by its key and effect.
+    """
 
     def identity(taint: str) -> str:
         return re.sub("=[^:]*", "", taint)
@@ -130,6 +145,7 @@ def label_and_taint_changes(node: NodeFacts, wanted: LabelsAndTaints) -> dict[st
 
 
 def this_machine() -> MachineIdentity:
+    """Return this host's machine ID, boot ID and addresses."""
     return {
         "machine_id": system.read_text("/etc/machine-id"),
         "boot_id": system.read_text("/proc/sys/kernel/random/boot_id"),
@@ -138,7 +154,10 @@ def this_machine() -> MachineIdentity:
 
 
 def runs_on(node: NodeFacts, machine: MachineIdentity) -> bool:
-    """Whether a Node is this machine's, from this boot or an earlier one. Clones share a machine ID, but no address."""
+    """Return whether a Node belongs to the machine, from its current boot or an earlier one.
+
+    Cloned machines share a machine ID, but no address.
+    """
     theirs = node["machine"]
     is_alike = theirs["machine_id"] == machine["machine_id"] and set(theirs["addresses"]) & set(machine["addresses"])
     return theirs["boot_id"] == machine["boot_id"] or bool(is_alike and not node["ready"])

@@ -11,9 +11,9 @@ from ..errors import Failure
 from . import system
 from .schema import FileWrite, Firewall, PreparationFacts, PreparationStep
 
-# A Raspberry Pi's. It boots with the first that exists, which from Ubuntu 25.10 on is in a folder.
+# A Raspberry Pi boots with the first of these files that exists. From Ubuntu 25.10 on, it is in the folder `current`.
 CMDLINE_PATHS = ("/boot/firmware/current/cmdline.txt", "/boot/firmware/cmdline.txt", "/boot/cmdline.txt")
-# After an update of Ubuntu's kernel, this one takes the place of the first at the next boot.
+# After an update of Ubuntu's kernel, this file replaces the first of those at the next boot.
 NEXT_CMDLINE = "/boot/firmware/new/cmdline.txt"
 K3S_MODULES = ("overlay", "br_netfilter", "vxlan", "xt_conntrack")
 _REBOOT_MARKERS = ("/run/reboot-required", "/run/reboot-needed")
@@ -21,6 +21,7 @@ _COMMAND_SECONDS = 600
 
 
 def gather(sysctls: list[str], modules: list[str]) -> PreparationFacts:
+    """Return the facts about the OS, kernel, swap and firewall, with the state of the given sysctls and modules."""
     release = dict(re.findall(r"^(\w+)=\"?([^\"\n]*)", system.read_text("/etc/os-release"), re.MULTILINE))
     iptables = re.search(r"v([\d.]+)", system.try_run("iptables", "--version") or "")
     return {
@@ -38,13 +39,14 @@ def gather(sysctls: list[str], modules: list[str]) -> PreparationFacts:
 
 
 def has_memory_cgroup() -> bool:
+    """Return whether the memory cgroup controller is enabled, under cgroup v1 or v2."""
     if os.path.exists(unified := "/sys/fs/cgroup/cgroup.controllers"):
         return "memory" in system.read_text(unified).split()
     return bool(re.search(r"^memory\s.*\s1$", system.read_text("/proc/cgroups"), re.MULTILINE))
 
 
 def asks_for_reboot() -> bool | None:
-    """None if only dnf could tell, and it lacks the command."""
+    """Return whether OS updates need a reboot, or None if only dnf could tell and it lacks `needs-restarting`."""
     if any(map(os.path.exists, _REBOOT_MARKERS)):
         return True
     if not system.which("dnf") or system.which("apt-get"):
@@ -54,11 +56,15 @@ def asks_for_reboot() -> bool | None:
 
 
 def sysctl_path(name: str) -> str:
-    """If a name has a dot before any slash, a slash stands for a dot, as in net.ipv4.conf.eth0/5.rp_filter."""
+    """Return a sysctl's path under /proc/sys.
+
+    If the name has a dot before any slash, a slash stands for a dot, as in net.ipv4.conf.eth0/5.rp_filter.
+    """
     return f"/proc/sys/{name if re.match(r'[^.]*/', name) else name.translate(str.maketrans('./', '/.'))}"
 
 
 def carry_out(steps: list[PreparationStep], warn: Callable[[str], None]) -> None:
+    """Run the steps in order. If an optional step fails, warn and go on."""
     for step in steps:
         try:
             if "command" in step:
@@ -76,6 +82,7 @@ def carry_out(steps: list[PreparationStep], warn: Callable[[str], None]) -> None
 
 
 def write(file: FileWrite) -> None:
+    """Decode a planned file and write it atomically."""
     system.write(file["path"], base64.b64decode(file["content"]), file["mode"])
 
 

@@ -1,4 +1,4 @@
-"""k3s releases: their tags, the names and checksums of their files, and downloading them."""
+"""Parse k3s versions, resolve channels, and name and download a version's files."""
 
 from __future__ import annotations
 
@@ -32,11 +32,14 @@ DOWNLOAD_SECONDS = 1800
 
 @dataclass(frozen=True, order=True)
 class Version:
+    """A k3s version such as v1.33.1+k3s1. Versions are ordered, with a release candidate before its final version."""
+
     numbers: tuple[float, ...]
     tag: str = field(compare=False)
 
     @classmethod
     def parse(cls, text: str) -> Version:
+        """Parse a tag, or raise InvalidVersion. The `v` is optional, and `-k3s1` may stand for `+k3s1`."""
         found = _TAG.fullmatch(text.strip())
         if not found:
             raise Failure("InvalidVersion", f"{text!r} is not a k3s release such as v1.33.1+k3s1.")
@@ -46,6 +49,7 @@ class Version:
 
     @property
     def minor(self) -> int:
+        """The Kubernetes minor version, such as 33."""
         return int(self.numbers[1])
 
     def __str__(self) -> str:
@@ -54,10 +58,13 @@ class Version:
 
 @dataclass(frozen=True)
 class Assets:
+    """The names of the files that k3s publishes for one CPU architecture."""
+
     architecture: str
 
     @classmethod
     def for_machine(cls, machine: str) -> Assets:
+        """Return the assets for a machine type as `uname -m` prints it, or raise Unsupported."""
         architecture = _ARCHITECTURES.get(machine) or ("arm" if machine.startswith("arm") else None)
         if not architecture:
             raise Failure("Unsupported", f"k3s has no release for {machine}, only for amd64, arm64 and armhf.")
@@ -65,18 +72,22 @@ class Assets:
 
     @property
     def binary(self) -> str:
+        """The file name of the k3s binary."""
         return _BINARIES[self.architecture]
 
     @property
     def checksums(self) -> str:
+        """The file name of the SHA-256 checksum list."""
         return f"sha256sum-{self.architecture}.txt"
 
     @property
     def bundles(self) -> list[str]:
+        """The possible file names of the air-gap image bundle, the preferred one first."""
         return [f"k3s-airgap-images-{self.architecture}{ending}" for ending in BUNDLE_SUFFIXES]
 
 
 def checksum_in(listing: str, name: str, origin: str) -> str:
+    """Return the SHA-256 of the file `name` from a checksum list, or raise ChecksumMissing, which names `origin`."""
     for digest, listed in re.findall(r"\b([0-9a-fA-F]{64})[ \t]+\*?(\S+)", listing):
         if listed.rpartition("/")[2] == name:
             return str(digest).lower()
@@ -84,16 +95,20 @@ def checksum_in(listing: str, name: str, origin: str) -> str:
 
 
 def use_proxy(proxy: str, no_proxy: list[str], url: str) -> None:
-    """Set this process's proxy variables. A task's `environment` would put the password on a command line."""
+    """Set this process's proxy variables, for a request to `url`.
+
+    A task's `environment` would put the proxy's password on a command line.
+    """
     if not proxy:
         return
     address = urlsplit(url)
-    # urllib knows no ranges, and compares an IPv6 address with its brackets.
+    # urllib does not understand CIDR ranges, and compares an IPv6 address with its brackets.
     direct = [*no_proxy, address.netloc.rpartition("@")[2]] if bypasses_proxy(address, no_proxy) else no_proxy
     os.environ.update(http_proxy=proxy, https_proxy=proxy, no_proxy=",".join(direct))
 
 
 def resolve_channel(base: str, channel: str) -> str:
+    """Return the tag of the k3s version that a channel redirects to, or raise UnknownChannel."""
     url = f"{base.rstrip('/')}/{quote(channel, safe='')}"
 
     def location() -> str:
@@ -113,10 +128,13 @@ def resolve_channel(base: str, channel: str) -> str:
 
 
 def asset_url(base: str, version: str, name: str) -> str:
+    """Return the download URL of one file of a k3s version."""
     return f"{base.rstrip('/')}/{quote(version, safe='')}/{name}"
 
 
 def fetch_text(url: str) -> str:
+    """Return up to 1 MiB of the text at a URL, with retries."""
+
     def read() -> str:
         with _open(url) as response:
             return str(response.read(2**20).decode(errors="replace"))
@@ -125,6 +143,7 @@ def fetch_text(url: str) -> str:
 
 
 def download(url: str, path: str) -> None:
+    """Download a URL to `path`, with retries. Raise Timeout after DOWNLOAD_SECONDS."""
     deadline = Deadline(DOWNLOAD_SECONDS)
 
     def fetch() -> None:
@@ -147,7 +166,10 @@ def _open(url: str, **options: Any) -> Any:
 
 
 def _retrying(url: str, request: Callable[[], Outcome]) -> Outcome:
-    """The result of `request`. The limit is on attempts and not on time, since one download may take minutes."""
+    """Return the result of `request`, retrying transient errors, or raise DownloadFailed.
+
+    The limit is on attempts and not on time, since one download may take minutes.
+    """
     attempts = itertools.count(1)
 
     def attempt() -> Outcome:
@@ -166,5 +188,6 @@ def _retrying(url: str, request: Callable[[], Outcome]) -> Outcome:
 
 
 def version_of(binary: str) -> str | None:
+    """Return the version that a k3s binary reports, or None if it is missing or does not run."""
     found = re.search(r" version (v\S+)", system.try_run(binary, "--version") or "")
     return found[1] if found else None

@@ -23,7 +23,7 @@ _RESET_DONE = "cluster membership has been reset"
 
 
 def stage(plan: HostPlan, restore: RestorePlan) -> None:
-    """Put the verified datastore where the restore takes it from."""
+    """Verify the backup again, and put its datastore into the staging folder. Only the host with the backup does so."""
     if not restore["path"]:
         return
     copy = _staged(plan.layout)
@@ -36,7 +36,11 @@ def stage(plan: HostPlan, restore: RestorePlan) -> None:
 
 
 def stop(plan: HostPlan, restore: RestorePlan) -> None:
-    """Stop k3s, also across a reboot: two servers with the old data would go on as a cluster of their own."""
+    """Stop and disable k3s, and on a server record that the restore has begun.
+
+    k3s must stay stopped across a reboot, because two servers with the old data would go on as a cluster of their own.
+    Before a downgrade, the containers are killed too.
+    """
     layout = plan.layout
     with exclusively(plan):
         state = ensure_state(layout)
@@ -52,7 +56,10 @@ def stop(plan: HostPlan, restore: RestorePlan) -> None:
 
 @contextlib.contextmanager
 def exclusively(plan: HostPlan) -> Iterator[None]:
-    """A step goes on when its connection is lost, and the next run must not get in its way."""
+    """Hold the host's restore lock, or raise Timeout.
+
+    A step keeps running when its connection is lost, and the next run must not interfere with it.
+    """
     try:
         with locks.locked(_LOCK, plan.timeout, temporary=True):
             yield
@@ -65,11 +72,11 @@ def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> N
     layout = plan.layout
     if state.restore.get("stage") != "stopped":
         return
-    # What a failed attempt has left must not pass for the old data.
+    # What a failed attempt has left must not be mistaken for the old data.
     start = f"{layout.server_dir}/windlass-failed" if state.restore.get("moved") else layout.replaced
     folder = f"{start}-{restore['id']}"
     if restore["action"] == "reset":
-        shutil.copytree(layout.etcd, f"{system.unused(folder)}/etcd", symlinks=True)
+        shutil.copytree(layout.etcd, f"{system.unused_path(folder)}/etcd", symlinks=True)
         system.remove(f"{layout.server_dir}/db/reset-flag")
     else:
         # k3s writes its keys from the datastore if they are missing, and does not start if they differ from it.
@@ -90,7 +97,10 @@ def replace_data(plan: HostPlan, restore: RestorePlan, state: InstallState) -> N
 
 
 def update_nodes(plan: HostPlan, restore: RestorePlan) -> None:
-    """Let the run's hosts register, also if they were rebuilt, and delete the Nodes of servers that are gone."""
+    """Delete the node passwords of the run's hosts, and the Nodes of servers that are gone.
+
+    Without its old password, a host can register even if it was rebuilt.
+    """
     server, deadline = K3sServer(plan.layout), Deadline(plan.timeout)
     passwords = [f"{name}.node-password.k3s" for name in restore["nodes"]]
     command = ["delete", "secret", "--namespace=kube-system", "--ignore-not-found", *passwords]
@@ -108,6 +118,7 @@ def update_nodes(plan: HostPlan, restore: RestorePlan) -> None:
 
 
 def finish(plan: HostPlan, restore: RestorePlan) -> None:
+    """Write the final config.yaml if the plan has one, record the restore as done, and delete the staging folder."""
     if restore["final_config"]:
         preparation.write(restore["final_config"])
     state = ensure_state(plan.layout)
@@ -117,7 +128,11 @@ def finish(plan: HostPlan, restore: RestorePlan) -> None:
 
 
 def _reset(plan: HostPlan, options: list[str]) -> None:
-    """k3s has no deadline for this, and exits with 0 also when it gives up. The empty options override the files'."""
+    """Run `k3s server --cluster-reset`, and raise RestoreFailed unless its output reports success.
+
+    k3s has no deadline for this, and exits with 0 even when it gives up. The empty options override those in the
+    configuration files.
+    """
     command = [plan.layout.binary, "server", "--cluster-reset", "--server=", "--log=", *options]
     try:
         done = programs.run(command, plan.timeout, {"PATH": system.SYSTEM_PATH})

@@ -14,6 +14,8 @@ InstallStateFields = dict[str, Any]
 
 
 class FactsRequest(TypedDict, total=False):
+    """The input of the step `facts`: the wanted layout, and what else to look at on the host."""
+
     layout: LayoutFields
     paths: list[str]
     # These are missing for a server that is not in the run.
@@ -21,11 +23,13 @@ class FactsRequest(TypedDict, total=False):
     modules: list[str]
     reboot: str
     folders: list[str]
-    backup: str  # the path of one to restore
+    backup: str  # the path of a backup to restore
     for_archive: bool
 
 
 class ChannelRequest(TypedDict):
+    """The input of the step `channel`, which resolves a channel to a k3s version."""
+
     channel: str
     channel_url: str
     proxy: str
@@ -33,27 +37,35 @@ class ChannelRequest(TypedDict):
 
 
 class KubeconfigRequest(TypedDict):
+    """The input of the step `kubeconfig`, which stores a kubeconfig for remote use on a server."""
+
     content: str  # base64
 
 
 class SnapshotRequest(TypedDict):
+    """The description of a snapshot to take: on which server, under which name, and how many to keep."""
+
     host: str
     layout: LayoutFields
     kind: Datastore
     name: str
     node: str
     folder: str
-    url: str | None  # the server's, unless that is the default
-    old_token: str | None  # what it still takes, if the token was rotated on it since it started
+    url: str | None  # the server's supervisor URL, or None for the default
+    old_token: str | None  # the token that the server still accepts, if it was rotated there since its start
     keep: int
     timeout: int
 
 
 class PruneRequest(SnapshotRequest):
+    """The input of the step `prune_snapshots`."""
+
     path: str  # the newest snapshot
 
 
 class ReadRequest(TypedDict):
+    """The input of the step `read`, which returns a chunk of a file from a byte offset."""
+
     path: str
     offset: int
 
@@ -88,12 +100,16 @@ class Backup(TypedDict):
 
 
 class SELinuxFacts(TypedDict):
+    """Whether SELinux is enabled on a host, and whether k3s's policy is installed or can be."""
+
     on: bool
     has_policy: bool
     can_install: bool
 
 
 class FileFacts(TypedDict, total=False):
+    """The mode and content of a file on a host."""
+
     mode: int
     content: str  # base64
     sha256: str | None  # instead of the content, for an image bundle
@@ -108,6 +124,8 @@ class MachineIdentity(TypedDict):
 
 
 class NodeFacts(TypedDict):
+    """What the plan needs to know about a Node object."""
+
     ready: bool
     version: str
     cordoned_by_us: bool
@@ -128,18 +146,24 @@ class MemberFacts(TypedDict):
 
 
 class CertificateFacts(TypedDict):
+    """A certificate, and when its file was last written, in seconds since 1970."""
+
     pem: str
     written: float
 
 
 class Firewall(TypedDict):
+    """The state of a host's active firewalld or ufw."""
+
     program: str
     rules: list[list[str]]  # each as the command that adds it
-    zones: dict[str, str]  # firewalld's by interface, and the default under ""
+    zones: dict[str, str]  # firewalld's zones by interface, with the default zone under ""
     sources: dict[str, str]  # firewalld's zones by the range that is bound to them
 
 
 class PreparationFacts(TypedDict):
+    """A host's OS, kernel settings, swap and firewall."""
+
     os_release: dict[str, str]
     kernel: str
     cgroup_version: int
@@ -153,24 +177,26 @@ class PreparationFacts(TypedDict):
 
 
 class HostFacts(TypedDict):
+    """Everything that the plan knows about a host, as `facts.gather` returns it. Times are in seconds since 1970."""
+
     machine: str
     hostname: str
     identity: MachineIdentity
     now: float
-    addresses: list[str]  # the default one of each IP version
-    interfaces: dict[str, list[str]]  # each one's addresses, with their prefix lengths
+    addresses: list[str]  # the default address of each IP version
+    interfaces: dict[str, list[str]]  # each interface's addresses, with their prefix lengths
     has_default_route: bool
     system: PreparationFacts
     asks_for_reboot: bool | None
     selinux: SELinuxFacts
     install_state: InstallStateFields | None
     layout: LayoutFields
-    existing_paths: list[str]  # those of any k3s, whoever installed it
-    is_removable: bool  # whether any of them is not on a disk that a removal keeps
+    existing_paths: list[str]  # the paths that show a k3s installation, whoever made it
+    is_removable: bool  # whether any of those paths is outside the mounted disks, which a removal keeps
     unit_paths: list[str]  # its service's unit file, and then the drop-ins
     other_services: list[str]
     version: str | None
-    previous_version: str | None  # that of the binary which the last upgrade kept
+    previous_version: str | None  # the version of the binary that the last upgrade kept
     running: bool
     stopped: bool  # neither running nor trying to start
     started: float
@@ -181,24 +207,24 @@ class HostFacts(TypedDict):
     etcd_name: str
     etcd_written: float
     is_etcd_mounted: bool
-    etcd_members: list[MemberFacts] | None  # from a running server, and empty if it does not tell
+    etcd_members: list[MemberFacts] | None  # from a running server, and empty if it does not report them
     snapshots: dict[str, float]
-    folders: list[str]  # those that exist, of the ones that options name
+    folders: list[str]  # the snapshot folders that options name and that exist
     backup: Backup | None
     certificates: dict[str, CertificateFacts]
-    token_hash: str | None  # as its datastore has it
+    token_hash: str | None  # the hash of the token that its datastore needs
     token_written: float
     token: str
     agent_token: str
     has_joined: bool
     node_id: str
     nodes: dict[str, NodeFacts]  # from a running server
-    manifests: list[str]  # the paths of all that k3s deploys
+    manifests: list[str]  # the paths of all manifests that k3s deploys
     files: dict[str, FileFacts]
 
 
 class BinarySource(TypedDict):
-    """The release's binary. The URLs are empty if it is uploaded, or is the one that the last upgrade kept."""
+    """Where the k3s binary comes from. The URLs are empty if it is uploaded, or was kept by the last upgrade."""
 
     name: str
     url: str
@@ -207,6 +233,8 @@ class BinarySource(TypedDict):
 
 
 class AirgapFile(TypedDict):
+    """A file to upload from the controller to the staging folder, and where to install it, if anywhere."""
+
     src: str
     name: str
     sha256: str | None
@@ -214,13 +242,15 @@ class AirgapFile(TypedDict):
 
 
 class FileWrite(TypedDict):
+    """A file to write on a host."""
+
     path: str
     mode: int
     content: str  # base64
 
 
 class PreparationStep(TypedDict, total=False):
-    """It has one of `command`, `sysctl`, `write` and `remove`."""
+    """One step of preparing a host, or of undoing that. It has one of `command`, `sysctl`, `write` and `remove`."""
 
     what: str
     optional: bool  # whether a failure is only a warning
@@ -232,7 +262,10 @@ class PreparationStep(TypedDict, total=False):
 
 
 class LabelsAndTaints(TypedDict):
-    """As in k3s's options. The earlier ones are removed, unless they are still wanted."""
+    """A Node's wanted and earlier labels and taints, written as in k3s's options.
+
+    The earlier ones are removed, unless they are still wanted.
+    """
 
     labels: list[str]
     taints: list[str]
@@ -248,7 +281,10 @@ class Delegate(TypedDict):
 
 
 class Departure(TypedDict):
-    """What leaves the cluster. A Node goes only if it is this machine's or, without a machine, if it is dead."""
+    """The Nodes and the etcd member to remove from the cluster.
+
+    A Node is deleted only if it belongs to `machine` or, without a machine, if it is dead.
+    """
 
     nodes: list[str]
     machine: MachineIdentity | None
@@ -256,18 +292,22 @@ class Departure(TypedDict):
 
 
 class RestorePlan(TypedDict):
+    """One host's part in a restore."""
+
     id: str
     source: str  # the datastore's SHA-256, or "survivor"
-    server: str  # the one that starts first
+    server: str  # the server that starts first
     action: Literal["etcd", "sqlite", "reset", "join", "restart"]
     path: str | None  # the backup, on this host
     stops: bool
     goes_back: bool  # to an older version
-    nodes: list[str]  # those of the run. Only the server that updates the Nodes has them.
-    final_config: FileWrite | None  # if it joins by another address than it is to keep
+    nodes: list[str]  # the run's Node names, only for the server that updates the Nodes
+    final_config: FileWrite | None  # the config.yaml to end with, if the server joins through another address
 
 
 class KubeconfigSettings(TypedDict):
+    """The API URL, context name and namespace of the kubeconfig for remote use."""
+
     server: str
     context: str
     namespace: str
@@ -326,7 +366,7 @@ class HostPlan:
     restart: bool = False
     rotate_certificates: bool = False
     migrates: bool = False
-    sqlite_config: FileWrite | None = None  # what a failed migration goes back to
+    sqlite_config: FileWrite | None = None  # the config.yaml that a failed migration goes back to
 
     # What the state file records.
     adopted: bool = False
@@ -338,16 +378,19 @@ class HostPlan:
     needs_network: bool = True
     joins: str | None = None
     labels_and_taints: LabelsAndTaints | None = None
-    advice: str = ""  # what a failure adds
+    advice: str = ""  # the text to add to a failure's message
 
     @property
     def has_work(self) -> bool:
+        """Whether the host is prepared, installed, rebooted or migrated, or has its Node updated."""
         return self.prepare or self.install or self.reboot or self.update_node or self.migrates
 
     @property
     def interrupts(self) -> bool:
+        """Whether k3s is started or restarted, or the host is rebooted."""
         return self.restart or self.reboot
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> HostPlan:
+        """Rebuild a plan from the result of `asdict`."""
         return cls(**{**fields, "layout": Layout(**fields["layout"])})

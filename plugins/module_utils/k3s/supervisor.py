@@ -27,10 +27,12 @@ CONNECT_SECONDS = 2
 
 @dataclass(frozen=True)
 class K3sSupervisor:
+    """A client of the k3s supervisor API on the server that this code runs on."""
+
     layout: Layout
 
     def members(self) -> list[MemberFacts]:
-        """etcd's members. Each `answers` if its peer port takes a connection from this server."""
+        """Return etcd's members. A member `answers` if its peer port accepts a connection from this server."""
         found: list[MemberFacts] = []
         for member in json.loads(self._request("GET", "/db/info"))["members"]:
             peer = urlsplit(member["peerURLs"][0])
@@ -47,7 +49,10 @@ class K3sSupervisor:
         return found
 
     def wait_until_spare(self, deadline: Deadline) -> None:
-        """Wait until etcd would keep its quorum without this server, which may not be so since the plan was made."""
+        """Wait until etcd would keep its quorum without this server, or raise NoQuorum.
+
+        A member may have gone down since the plan was made. If no member is down, this does not wait.
+        """
 
         def attempt() -> None:
             voters = [member for member in self.members() if member["votes"]]
@@ -59,14 +64,20 @@ class K3sSupervisor:
         system.retrying(attempt, deadline)
 
     def rotate_token(self, token: str, deadline: Deadline) -> None:
-        """Send what `k3s token rotate` sends. That command takes the new token only on its command line."""
+        """Rotate the server token, and wait until the datastore has the new one.
+
+        This sends the same request as `k3s token rotate`, which takes the new token only on its command line.
+        """
         self._request("PUT", "/v1-k3s/token", json.dumps({"newToken": password_of(token)}), deadline.remaining)
         while datastore.live_token_hash(self.layout) not in (None, hash_of(token)):
             if not deadline.pause():
                 raise Failure("CommandFailed", "k3s took the new token, but its datastore still has the old one.")
 
     def served_certificate(self) -> str | None:
-        """The port's own certificate, which k3s keeps in a Secret. It is only read, so it need not be valid."""
+        """Return the PEM certificate that the server's port presents, or None if it cannot be fetched.
+
+        k3s keeps this certificate in a Secret. It is only read here, so it need not be valid.
+        """
         context, url = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), urlsplit(self._url)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         with (
@@ -79,14 +90,17 @@ class K3sSupervisor:
 
     @property
     def _url(self) -> str:
-        """The running server has written its address into its kubeconfig."""
+        """The supervisor's URL, from the address that the running server has written into its kubeconfig."""
         local = re.search(r"server: (https://\S+):(\d+)", system.read_text(KUBECONFIG))
         address, port = local.groups() if local else ("https://127.0.0.1", "6443")
         own_ports = re.findall(r"^[^#\n]*supervisor[-_]port\W+(\d+)", configuration_text(), re.MULTILINE)
         return f"{address}:{own_ports[-1] if own_ports else port}"
 
     def _request(self, method: str, path: str, body: str | None = None, timeout: float = REQUEST_SECONDS) -> bytes:
-        """Send it from loopback, where /db/info needs no token. After a rotation, the server takes only the old one."""
+        """Send a request from loopback, where /db/info needs no token, and return the response's body.
+
+        After a rotation, the server accepts only the old token.
+        """
         url, login = urlsplit(self._url), f"server:{password_of(system.read_text(self.layout.token))}"
         source = ("::1" if ":" in str(url.hostname) else "127.0.0.1", 0)
         try:

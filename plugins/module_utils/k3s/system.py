@@ -23,6 +23,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def which(program: str) -> str | None:
+    """Return a program's path in the standard system folders, whatever PATH is, or None."""
     return shutil.which(program, path=SYSTEM_PATH)
 
 
@@ -43,6 +44,7 @@ def run(*command: str, timeout: float = 60, stdin: str = "", path: str = SYSTEM_
 
 
 def try_run(*command: str, path: str = SYSTEM_PATH) -> str | None:
+    """Run a program and return its output, or None if it fails."""
     try:
         return run(*command, path=path)
     except Failure:
@@ -60,6 +62,7 @@ def retrying(attempt: Callable[[], Outcome], deadline: Deadline) -> Outcome:
 
 
 def read_text(path: str) -> str:
+    """Return a file's text without surrounding whitespace, or an empty string if the file is missing."""
     try:
         with open(path, errors="replace") as file:
             return file.read().strip()
@@ -68,11 +71,12 @@ def read_text(path: str) -> str:
 
 
 def unescaped(path: str) -> str:
-    """A path from one of the kernel's tables, which write a space as \\040."""
+    """Decode the octal escapes in a path from one of the kernel's tables, which write a space as \\040."""
     return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), path)
 
 
 def sha256_of(path: str) -> str | None:
+    """Return a file's SHA-256 in hex, or None if there is no such file."""
     if not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
@@ -80,7 +84,7 @@ def sha256_of(path: str) -> str | None:
 
 
 def write(path: str, content: bytes | BinaryIO, mode: int) -> None:
-    """Write a file atomically, with its folders, and remove any draft of it that a killed run has left."""
+    """Write a file atomically, creating its folders, and remove any temporary copy that a killed run has left."""
     file = Path(path)
     file.parent.mkdir(parents=True, exist_ok=True)
     for draft in file.parent.glob(f".{glob.escape(file.name[:50])}.*draft"):
@@ -88,15 +92,18 @@ def write(path: str, content: bytes | BinaryIO, mode: int) -> None:
     write_atomically(file, content, mode)
 
 
-def unused(path: str) -> str:
-    """The path, with a number after it if it is taken."""
+def unused_path(path: str) -> str:
+    """Return the path, with a number appended if it already exists."""
     names = itertools.chain([path], (f"{path}.{number}" for number in itertools.count(1)))
     return next(name for name in names if not os.path.lexists(name))
 
 
 def move_aside(paths: list[str], folder: str) -> str:
-    """Move those that exist into a new folder, and return its name. A mount point or a link to a folder is emptied."""
-    folder = unused(folder)
+    """Move the paths that exist into a new folder, and return that folder's path.
+
+    A mount point or a link to a folder stays in place, and its content is moved.
+    """
+    folder = unused_path(folder)
     for path in filter(os.path.lexists, paths):
         is_elsewhere = os.path.isdir(path) and (os.path.ismount(path) or os.path.islink(path))
         target = os.path.join(folder, os.path.basename(path)) if is_elsewhere else folder
@@ -108,5 +115,6 @@ def move_aside(paths: list[str], folder: str) -> str:
 
 
 def remove(path: str) -> None:
+    """Delete a file, if it exists."""
     with contextlib.suppress(FileNotFoundError):
         os.remove(path)

@@ -27,7 +27,8 @@ from .schema import HostPlan
 _FOLDERS = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni/flannel", NODE_DIR)
 _MOUNT_PREFIXES = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/")
 _INTERFACES = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
-# They go before Cilium's pods do, or the host can lose its network. Deleting the first takes cilium_net with it.
+# These are deleted before Cilium's pods are killed, or the host can lose its network.
+# Deleting cilium_host also deletes cilium_net.
 _CILIUM_INTERFACES = ("cilium_host", "cilium_vxlan", "cilium_geneve", "cilium_wg0", "lxc_health")
 _CILIUM_CNI_CONFIG = "/etc/cni/net.d/05-cilium.conflist"
 # The name of k3s's CNI network. Podman and others use CNI too, with chains and files of the same shape.
@@ -35,7 +36,10 @@ CNI_NETWORK = "cbr0"
 
 
 def remove(plan: HostPlan, warn: Callable[[str], None]) -> list[str]:
-    """Uninstall, and return the mount points that were kept. The state file goes last, so a rerun can finish."""
+    """Uninstall k3s, and return the mount points that were kept.
+
+    The state file is deleted last, so that a rerun can finish.
+    """
     state = ensure_state(plan.layout)
     layout = state.layout
     if units.paths_of(layout.service):
@@ -103,7 +107,7 @@ def kill_all(layout: Layout, virtual_ips: list[str]) -> None:
         system.remove(namespace)
 
     _delete_links(_INTERFACES, path)
-    network.release(virtual_ips, announced, path)
+    network.drop_virtual_ips(virtual_ips, announced, path)
     for program in ("iptables", "ip6tables"):
         rules = system.try_run(f"{program}-save", path=path) or ""
         if (kept := without_k3s_rules(rules)) != rules:
@@ -116,6 +120,7 @@ def _delete_links(names: tuple[str, ...], path: str) -> None:
 
 
 def without_k3s_rules(rules: str) -> str:
+    """Return the output of iptables-save without the rules and chains of Kubernetes, flannel, Cilium and k3s's CNI."""
     lines = rules.splitlines(keepends=True)
     chains = {
         chain for line in lines if CNI_NETWORK in line for chain in re.findall(r"-j (CNI-(?:DN-)?[0-9a-f]+)\b", line)
@@ -125,11 +130,12 @@ def without_k3s_rules(rules: str) -> str:
 
 
 def mount_points() -> list[str]:
+    """Return the path of every mount point on the host."""
     return [system.unescaped(line.split()[4]) for line in system.read_text("/proc/self/mountinfo").splitlines()]
 
 
 def _containers(layout: Layout) -> set[int]:
-    """The PIDs of the containerd shims from the data directory, and of their descendants."""
+    """Return the PIDs of the containerd shims that run from the data directory, and of their descendants."""
     folders = "|".join(map(re.escape, {layout.data_dir, os.path.realpath(layout.data_dir)}))
     shim = re.compile(rf"(?:{folders})/data/[^/]+/bin/containerd-shim")
     parents, found = {}, set()
@@ -144,7 +150,7 @@ def _containers(layout: Layout) -> set[int]:
 
 
 def _announced_by(pid: int) -> list[str]:
-    """The virtual IPs of a process that is kube-vip."""
+    """Return the virtual IPs that a process announces if it is kube-vip, and otherwise none."""
     with contextlib.suppress(OSError):
         if system.read_text(f"/proc/{pid}/comm") == "kube-vip":
             settings = re.findall(r"(?:^|\0)(?:vip_)?address=([^\0]+)", system.read_text(f"/proc/{pid}/environ"))

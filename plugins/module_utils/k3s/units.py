@@ -11,26 +11,28 @@ from dataclasses import dataclass
 from . import service, system
 from .layout import SERVICES, UNIT_DIR
 
-# The first that has a unit wins.
+# A unit is read from the first of these folders that has it.
 _FOLDERS = (UNIT_DIR, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
 
 
 @dataclass(frozen=True)
 class K3sCommand:
+    """A k3s command line: the binary, `server` or `agent`, and the other arguments."""
+
     binary: str
     role: str
     arguments: list[str]
 
 
 def directives(text: str) -> list[tuple[str, str]]:
-    """A unit's or an environment file's assignments, in order."""
+    """Return the assignments in a unit or an environment file as (key, value) pairs, in order."""
     lines = [line.strip() for line in text.splitlines() if not line.lstrip().startswith(("#", ";"))]
     joined = "\n".join([*lines, ""]).replace("\\\n", " ")
     return [(key, value.strip()) for key, value in re.findall(r"^(\w+)[ \t]*=(.*)$", joined, re.MULTILINE)]
 
 
 def values(text: str, key: str) -> list[str]:
-    """The values of a directive that adds up. An empty one drops those before it."""
+    """Return the values of a directive that may be repeated. An empty value drops those before it."""
     found: list[str] = []
     for value in (value for name, value in directives(text) if name == key):
         found = [*found, value] if value else []
@@ -38,6 +40,7 @@ def values(text: str, key: str) -> list[str]:
 
 
 def words(line: str) -> list[str]:
+    """Split a line as a shell would, or at whitespace if its quoting is invalid."""
     try:
         return shlex.split(line)
     except ValueError:
@@ -45,14 +48,17 @@ def words(line: str) -> list[str]:
 
 
 def environment_files(text: str, name: str) -> list[str]:
-    """The install script writes %N for the service's name."""
+    """Return the paths of a unit's environment files, with the specifiers for the service's `name` expanded.
+
+    k3s's install script writes %N for the name.
+    """
     names = {"%N": name, "%p": name, "%n": f"{name}.service", "%%": "%"}
     paths = [value.lstrip("-") for value in values(text, "EnvironmentFile")]
     return [re.sub("%.", lambda found: names.get(found[0], found[0]), path) for path in paths]
 
 
 def k3s_command(text: str) -> K3sCommand | None:
-    """The command line of a unit that runs a node, directly or through `sh -c`."""
+    """Return the command line of a unit that runs a k3s node, directly or through `sh -c`, or else None."""
     command = words("".join(values(text, "ExecStart")[-1:]).lstrip("-@+!:"))
     if len(command) == 3 and os.path.basename(command[0]) in ("sh", "bash") and command[1] == "-c":
         command = words(command[2])
@@ -66,17 +72,21 @@ def k3s_command(text: str) -> K3sCommand | None:
 
 
 def paths_of(name: str) -> list[str]:
-    """A service's unit file and then its drop-ins, or nothing if there is no such service."""
+    """Return the paths of a service's unit file and then its drop-ins, or an empty list if there is no such service."""
     found = [path for folder in _FOLDERS if os.path.isfile(path := f"{folder}/{name}.service")]
     return [found[0], *sorted(glob.glob(f"{UNIT_DIR}/{glob.escape(name)}.service.d/*.conf"))] if found else []
 
 
 def text_of(name: str) -> str:
+    """Return a service's unit file and its drop-ins as one text."""
     return "\n".join(map(system.read_text, paths_of(name)))
 
 
 def k3s_services() -> dict[str, K3sCommand]:
-    """The services that run a node, those in use first. A package's unused unit, or a backup's, is none."""
+    """Return the command of each service that runs a k3s node, by name, with the active services first.
+
+    A package's unused unit does not count, and neither does a backup's unit.
+    """
     paths = [path for folder in _FOLDERS for path in glob.glob(f"{folder}/*.service") if not os.path.islink(path)]
     names = sorted({os.path.basename(path).removesuffix(".service") for path in paths if "@" not in path})
     commands = {name: command for name in names if "k3s" in (text := text_of(name)) and (command := k3s_command(text))}

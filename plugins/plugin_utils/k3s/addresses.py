@@ -1,4 +1,4 @@
-"""A host's addresses beside a virtual IP, and the ones that k3s could not start with."""
+"""Choose a host's node IPs when it may also hold a virtual IP, and check for addresses that k3s cannot start with."""
 
 from __future__ import annotations
 
@@ -18,8 +18,12 @@ NO_DEFAULT_ROUTE = (
 _IPV6_RANGES = {"cluster-cidr": "fd00:42::/56", "service-cidr": "fd00:43::/112"}
 
 
-def shared_names(host: Host, cluster: Cluster) -> list[str]:
-    """The names and addresses that may be a virtual IP: that by which nodes join, and that of several servers."""
+def possible_virtual_ips(host: Host, cluster: Cluster) -> list[str]:
+    """Return the names and addresses that may be a virtual IP.
+
+    These are the address through which the host joins, and an API address that several servers share. A host's own name
+    or address is left out.
+    """
     names = [urlsplit(str(options.get("server", ""))).hostname for options in (host.current, host.settings["config"])]
     others = [other for other in cluster.all_hosts if other.is_server and other is not host]
     given = host.settings["address"]
@@ -30,7 +34,10 @@ def shared_names(host: Host, cluster: Cluster) -> list[str]:
 
 
 def pinned_node_ip(host: Host, cluster: Cluster) -> config.Config:
-    """Without node-ip, k3s exits when flannel-iface has two IPv4 addresses, and a virtual IP can come at any time."""
+    """Return a `node-ip` option if the host needs one because of a virtual IP, or else no options.
+
+    Without node-ip, k3s exits when flannel-iface has two IPv4 addresses, and a virtual IP can appear at any time.
+    """
     on_link = host.addresses_on(host.desired.get("flannel-iface", ""))
     if not on_link or config.items(host.desired, "node-ip"):
         return {}
@@ -38,8 +45,10 @@ def pinned_node_ip(host: Host, cluster: Cluster) -> config.Config:
         return {"node-ip": earlier}
     has_kube_vip = any("kube-vip" in text for text in (*host.settings["manifests"].values(), *host.facts["manifests"]))
     servers = [server for server in cluster.all_hosts if server.is_server]
-    # In a cluster that runs, a virtual IP is on one of the servers. In a new one, any shared name may become one.
-    is_likely = any(map(_has_two_addresses, servers)) or (not host.facts["has_joined"] and shared_names(host, cluster))
+    # In a running cluster, one of the servers holds the virtual IP. In a new one, any shared name may become one.
+    is_likely = any(map(_has_two_addresses, servers)) or (
+        not host.facts["has_joined"] and possible_virtual_ips(host, cluster)
+    )
     if _has_two_addresses(host) or (host.is_server and (has_kube_vip or is_likely)):
         return {"node-ip": node_ips(host, cluster)}
     return {}
@@ -50,14 +59,17 @@ def _has_two_addresses(host: Host) -> bool:
 
 
 def cluster_ranges(cluster: Cluster) -> dict[str, list[str]]:
-    """The ranges of pods and Services. The defaults have the IP version of a server's first address."""
+    """Return the pod and Service ranges, by option name.
+
+    The defaults have the IP version of the first server's first address.
+    """
     server = cluster.servers[0]
     defaults = _IPV6_RANGES if ip_version(server.node_ip(server.desired) or "") == 6 else config.MUST_MATCH
     return {name: config.items(server.desired, name) or [defaults[name]] for name in _IPV6_RANGES}
 
 
 def node_ips(host: Host, cluster: Cluster) -> list[str]:
-    """Its address for each IP version that the cluster uses."""
+    """Return the host's node IP for each IP version that the cluster uses."""
     found, ranges = host.node_ips(host.desired), config.items(cluster.servers[0].desired, "cluster-cidr")
     if config.items(host.desired, "node-ip"):
         return found
@@ -65,13 +77,13 @@ def node_ips(host: Host, cluster: Cluster) -> list[str]:
 
 
 def check_start(host: Host, plan: HostPlan, cluster: Cluster) -> Iterator[str]:
-    """Yield the causes in its network for which a host that is to start would not."""
+    """Yield an error for each network problem that would keep k3s from starting, if the plan starts it."""
     if not plan.interrupts:
         return
     has_node_ip, link = config.items(host.desired, "node-ip"), host.desired.get("flannel-iface")
     if not (host.facts["has_default_route"] or (host.facts["has_joined"] and (has_node_ip or link))):
         yield NO_DEFAULT_ROUTE
-    # A VPN's interface and addresses come when k3s starts.
+    # A VPN's interface and addresses appear only when k3s starts.
     if {"vpn-auth", "vpn-auth-file"} & set(host.desired):
         return
     pods, services = (list(map(ip_version, items)) for items in cluster_ranges(cluster).values())
@@ -84,7 +96,10 @@ def check_start(host: Host, plan: HostPlan, cluster: Cluster) -> Iterator[str]:
 
 
 def check_member(host: Host, cluster: Cluster) -> Iterator[str]:
-    """etcd knows a member by its address, and does not take it under another."""
+    """Yield an error if an etcd server has lost its address, or would change it.
+
+    etcd identifies a member by its address, and does not accept it under another.
+    """
     reported = [member["address"] for member in cluster.reported_members or [] if member["name"] == host.etcd_name]
     known = next(iter(reported), None) or (host.install_state.registered if host.install_state else {}).get("address")
     old, new = host.node_ip(host.current), host.node_ip(host.desired)

@@ -1,4 +1,4 @@
-"""What taking over a k3s or a file would lose, and the role's variables that would keep it."""
+"""Find what adopting an existing k3s or file would lose, and the role variables that would keep it."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from .config import Config
 from .files import File, environment_for
 from .hosts import Host
 
-# The role finds these by itself, in the cluster.
+# The role works these options out from the cluster.
 _JOIN_OPTIONS = ("token", "cluster-init")
-# What the role's unit has too, or what it needs no more.
+# The directives that the role's own unit also has, or makes unnecessary.
 _USUAL_DIRECTIVE = re.compile(
     r"(Description|Documentation|Type|Environment(File)?|ExecStart|KillMode|Delegate|Limit(NOFILE|NPROC|CORE)|TasksMax"
     r"|TimeoutStartSec|Restart(Sec)?|SyslogIdentifier)=.*|User=root|WantedBy=multi-user\.target"
@@ -26,7 +26,7 @@ _USUAL_DIRECTIVE = re.compile(
 
 
 def check_unit(host: Host) -> Iterator[str]:
-    """What no variable can keep."""
+    """Yield an error for each setting of an unmanaged systemd unit that no role variable can reproduce."""
     if not host.has_unmanaged_unit:
         return
     unit, *drop_ins = host.facts["unit_paths"]
@@ -44,6 +44,7 @@ def check_unit(host: Host) -> Iterator[str]:
 
 
 def check_files(host: Host, options: Config, desired: dict[str, File]) -> Iterator[str]:
+    """Yield an error for each file that the role may not replace, or whose replacement would lose settings."""
     layout, registries = host.layout, options.get("private-registry", REGISTRIES)
     if _is_being_adopted(host) and (lost := [*_lost_options(host, options), *_lost_variables(host, options)]):
         yield f"adopting it would lose {some(lost, 12)}. Put that in the role's variables first, as shown above."
@@ -61,7 +62,10 @@ def check_files(host: Host, options: Config, desired: dict[str, File]) -> Iterat
 
 
 def variables_to_keep(host: Host) -> str | None:
-    """As YAML for its host_vars, with the name of a variable in place of each secret."""
+    """Return the role variables that keep the host as it is, as YAML for its host_vars, or None if it needs none.
+
+    Each secret is replaced by the name of a variable.
+    """
     is_adopted, settings = _is_being_adopted(host), host.settings
     registries, policy = host.current.get("private-registry", REGISTRIES), host.layout.audit_policy
     variables: dict[str, Any] = {}
@@ -78,11 +82,11 @@ def variables_to_keep(host: Host) -> str | None:
     if host.is_foreign(policy) and settings["audit"] and not settings["audit_policy"]:
         variables["audit_policy"] = host.parsed(policy)
     shown = {f"k3s_install_{name}": value for name, value in variables.items() if value}
-    return to_yaml(redact.with_variables(shown, redact.secrets_of(host, {}))) if shown else None
+    return to_yaml(redact.with_vault_variables(shown, redact.secrets_of(host, {}))) if shown else None
 
 
 def _is_being_adopted(host: Host) -> bool:
-    """Also when an earlier adoption was interrupted."""
+    """Return whether this run adopts the host's k3s, or continues an interrupted adoption."""
     return host.is_unmanaged or host.has_unmanaged_unit or host.is_foreign(CONFIG)
 
 
@@ -98,7 +102,7 @@ def _lost_options(host: Host, options: Config) -> Iterator[str]:
 
 
 def _switched_from_default(host: Host, after: Config) -> list[str]:
-    """Of the options that a running cluster depends on."""
+    """Return the options that a running cluster depends on and that `after` would change from their defaults."""
     return [
         name
         for name, default in config.MUST_MATCH.items()
@@ -118,7 +122,10 @@ def _lost_variables(host: Host, options: Config) -> list[str]:
 
 
 def _lost_values(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """Where `old` has a value that `new` lacks. An entry without values counts too: it turns a mirror on."""
+    """Yield the dotted path of each value that `old` has and `new` lacks.
+
+    An entry without values counts too, because it turns a mirror on.
+    """
     if isinstance(old, dict) and old:
         inner = new if isinstance(new, dict) else {}
         for key, value in old.items():

@@ -1,4 +1,4 @@
-"""The folder of archives on the controller: fetch a server's snapshot into it, list them, and prune old ones."""
+"""Manage the archives on the controller: create one from a server's snapshot, list them, and find the outdated ones."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ...module_utils.k3s.schema import ArchiveRecord, ReadRequest
 from ...module_utils.k3s.tokens import hash_of
 from .backup import ArchivePlan, decoded_files
 
-# Takes a step of `_k3s_host` on the server, or raises a Failure.
+# Runs a step of `_k3s_host` on the server, or raises a Failure.
 OnServer = Callable[[str, Mapping[str, object]], Mapping[str, Any]]
 CAUTION = "It gives full access to the cluster. The files in volumes are not in it."
 _TIME = "%Y%m%dT%H%M%SZ"
@@ -27,13 +27,16 @@ OLD_TOKEN = "-old-token"
 
 
 def make(plan: ArchivePlan, on_server: OnServer) -> Path:
-    """Return the archive's path. It gets that name only after it has been read back and verified."""
+    """Fetch a snapshot from a server, pack it into an archive, and return the archive's path.
+
+    The file gets its final name only after it has been read back and verified.
+    """
     folder = Path(plan["folder"])
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     scratch = folder / f".{plan['stem']}.draft"
     try:
         with locks.locked(folder / f".{plan['stem']}.lock", plan["snapshot"]["timeout"], temporary=True):
-            # A run that was killed has left it.
+            # A killed run may have left the folder behind.
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(mode=0o700)
             try:
@@ -51,13 +54,19 @@ def make(plan: ArchivePlan, on_server: OnServer) -> Path:
 
 
 def outdated(plan: ArchivePlan, new: Path | None) -> list[Path]:
-    """This cluster's archives beyond those to keep, of which the new one is the first."""
-    others = [path for path in listed(plan["folder"], plan["stem"]) if path != new]
+    """Return this cluster's archives beyond the number to keep.
+
+    The new archive counts as the first one kept, even if `new` is None because it is not written yet.
+    """
+    others = [path for path in list_archives(plan["folder"], plan["stem"]) if path != new]
     return others[plan["keep"] - 1 :] if plan["keep"] else []
 
 
-def listed(folder: str, stem: str | None = None) -> list[Path]:
-    """The newest first. With a `stem`, only those of that cluster that may be pruned."""
+def list_archives(folder: str, stem: str | None = None) -> list[Path]:
+    """Return the archives in a folder, newest first.
+
+    With a `stem`, return only that cluster's archives that may be pruned.
+    """
     start, mark = (re.escape(stem), "") if stem else (".+", f"(?:{OLD_TOKEN})?")
     pattern = rf"{start}-(\d{{8}}T\d{{6}}Z){mark}\.tar\.gz"
     names = os.listdir(folder) if os.path.isdir(folder) else []

@@ -14,8 +14,9 @@ Batch = list[Host]
 
 
 def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
+    """Return the run's hosts, other than those being removed, in batches in the order of installation."""
     members = [host for host in cluster.hosts if host.datastore]
-    # The first server goes first: the others compare their settings with those of the one that they joined.
+    # The founding server goes first, because the others compare their settings with the server that they joined.
     members.sort(key=lambda host: "server" in host.current)
     new = [host for host in cluster.hosts if host.is_server and not host.datastore]
     agents = [host for host in cluster.hosts if not host.is_server]
@@ -28,10 +29,11 @@ def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch
     restarts = [[host] for host in members if is_interrupted(host)]
     joins = [[host] for host in sorted(new, key=lambda host: host is not cluster.init_server)]
     ordered = [
-        # Together, because none is ready without a quorum. The untouched ones must prove healthy before a restart.
+        # Stopped servers start together, because none is ready without a quorum.
+        # Servers that are not restarted must prove healthy before another one restarts.
         [host for host in members if not is_interrupted(host)],
-        # In place of a dead server, a new one lets the others restart without a stop of etcd.
-        *([*joins, *restarts] if quorum.replaced(cluster) else [*restarts, *joins]),
+        # A new server that replaces a dead one joins first, so that the others can restart without stopping etcd.
+        *([*joins, *restarts] if quorum.members_to_replace(cluster) else [*restarts, *joins]),
         *(interrupted[start : start + size] for start in range(0, len(interrupted), size)),
         [host for host in agents if not is_interrupted(host)],
     ]
@@ -39,7 +41,10 @@ def install_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch
 
 
 def without_idle_hosts(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> list[Batch]:
-    """Leave out those with nothing to do whose facts show them Ready. Servers are asked again before one restarts."""
+    """Return the batches without the hosts that have nothing to do and whose facts show them Ready.
+
+    If any server restarts, all servers stay in, so that their health is checked again first.
+    """
     stops_a_server = any(host.is_server and plan.interrupts for host, plan in plans.items())
 
     def is_idle(host: Host) -> bool:
@@ -55,7 +60,7 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
     """Fill in which server drains, snapshots and waits for each host, and yield errors."""
     up = [host for host in cluster.members if host.running and host.stays]
     needs_snapshot = True
-    joining = quorum.joining(cluster)
+    joining = quorum.joining_servers(cluster)
     newcomer = next((host for batch in ordered for host in batch if host in joining), None)
     for batch in ordered:
         before, up = up, list(dict.fromkeys([*up, *(host for host in batch if host.is_server)]))
@@ -74,18 +79,24 @@ def assign_servers(cluster: Cluster, ordered: list[Batch], plans: dict[Host, Hos
 
 
 def _puts_data_at_risk(host: Host, plan: HostPlan) -> bool:
-    """Whether a datastore restarts, or starts with something new. A stopped etcd may need new options to start."""
+    """Return whether the plan restarts a datastore, or starts it with something new.
+
+    New options alone do not count for a stopped etcd, which may need them in order to start.
+    """
     if not (host.facts["datastore"] and plan.interrupts):
         return False
     is_upgraded = bool(plan.binary and host.facts["version"])
     if host.has_etcd:
         return host.running or is_upgraded
-    # Without a token, it has never got as far as to hold a cluster.
+    # A server without a token has never held a cluster.
     return bool(host.facts["token"] and (host.facts["running"] or is_upgraded or plan.writes or plan.migrates))
 
 
 def _plan_snapshot(cluster: Cluster, host: Host, plan: HostPlan, up: list[Host]) -> Iterator[str]:
-    """SQLite can be copied at any time. A snapshot of etcd needs a running server."""
+    """Add a snapshot to the plan, or yield an error if too few servers run to take one.
+
+    SQLite can be copied at any time, but a snapshot of etcd needs a running server.
+    """
     holders = [host] if host.datastore == "sqlite" else [server for server in up if server.has_etcd]
     votes = [member.is_up or member.host in up for member in quorum.voters(cluster)]
     if host.has_etcd and not (holders and sum(votes) > len(votes) / 2):
@@ -98,4 +109,5 @@ def _plan_snapshot(cluster: Cluster, host: Host, plan: HostPlan, up: list[Host])
 
 
 def delegate(server: Host | None) -> Delegate | None:
+    """Return what a task needs in order to be delegated to a server, or None without a server."""
     return {"host": server.name, "layout": asdict(server.layout)} if server else None

@@ -1,4 +1,4 @@
-"""What a host's certificates say: when they expire, and the name under which its node registered."""
+"""Read from a host's certificates when they expire, and the name under which its node registered."""
 
 from __future__ import annotations
 
@@ -12,25 +12,28 @@ from ...module_utils.k3s.schema import HostFacts
 
 DAY = 86400
 RESTART_DAYS = 30
-# k3s renews a certificate when it starts within this time of its end. Newer releases begin at 120 days.
+# At its start, k3s renews a certificate that expires within this many days. Newer k3s versions use 120 days.
 RENEWED_DAYS = 90
 
 
 @dataclass(frozen=True)
 class Expiry:
+    """When a certificate expires, in seconds since 1970, and whether a restart renews it."""
+
     path: str
     end: float
-    # Not a CA's, and not one that a start has left as it was, such as that of a part which is now disabled.
+    # False for a CA, and for a certificate that the last start did not renew, such as that of a disabled component.
     is_renewable: bool
     is_authority: bool
 
     @property
     def date(self) -> str:
+        """The day of expiry in UTC, as YYYY-MM-DD."""
         return f"{datetime.fromtimestamp(self.end, timezone.utc):%Y-%m-%d}"
 
 
 def expiring(facts: HostFacts) -> list[Expiry]:
-    """The certificates that have expired or soon will, by the host's own clock. The earliest comes first."""
+    """Return the certificates that have expired or soon will, by the host's own clock, earliest first."""
     found = []
     for path, file in facts["certificates"].items():
         if certificate := _parsed(file["pem"]):
@@ -41,6 +44,7 @@ def expiring(facts: HostFacts) -> list[Expiry]:
 
 
 def node_name(facts: HostFacts) -> str | None:
+    """Return the Node name in the kubelet's client certificate, or None if there is no such certificate."""
     files = [file for path, file in facts["certificates"].items() if path.endswith("/agent/client-kubelet.crt")]
     certificate = _parsed(files[0]["pem"]) if files else None
     names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME) if certificate else []
@@ -55,6 +59,6 @@ def _parsed(pem: str) -> x509.Certificate | None:
 
 
 def _end_of(certificate: x509.Certificate) -> float:
-    # cryptography has the first name from version 42 on, and then warns of the second.
+    # From version 42 on, cryptography has not_valid_after_utc, and warns about not_valid_after.
     end = getattr(certificate, "not_valid_after_utc", None) or certificate.not_valid_after
     return end.replace(tzinfo=timezone.utc).timestamp()

@@ -19,7 +19,7 @@ from .topology import Cluster
 
 
 def empty_plan(host: Host) -> HostPlan:
-    """A plan that does nothing."""
+    """Return a plan that does nothing on the host."""
     settings = host.settings
     plan = HostPlan(
         settings["state"], host.layout, host.node, settings["timeout"], settings["proxy"], settings["no_proxy"]
@@ -36,6 +36,10 @@ def install_plan(
     version: Version,
     causes: Sequence[str],
 ) -> HostPlan:
+    """Return the plan that takes a host to the given options, files and k3s version.
+
+    `causes` are further reasons to restart it, worded for the summary.
+    """
     plan, node = empty_plan(host), cluster.nodes.get(host.node or "")
     plan.adopted, plan.needs_network = host.is_adopted, not cluster.awaits_cni
     plan.registered = {"name": host.base_name(host.desired), "address": host.node_ip(host.desired) or ""}
@@ -44,10 +48,10 @@ def install_plan(
         plan.folders = sorted({host.snapshot_folder(host.desired)} - set(host.facts["folders"]))
     plan.managed_files = [path for path, file in desired.items() if file.is_managed]
     plan.secrets = redact.secrets_of(host, options)
-    _plan_release(plan, host, version)
+    _plan_binary_and_images(plan, host, version)
     changed = _plan_files(plan, host, desired)
     if cluster.nodes and host.running and host.node in host.registered_nodes and not node:
-        # As after a restore that it missed. A kubelet registers only when it starts.
+        # This happens after a restore that the host missed. A kubelet registers only when it starts.
         causes = [*causes, "the cluster lacks its Node"]
     has_new_token = not host.is_foreign(CONFIG) and "token" in host.parsed(CONFIG)
     names = {CONFIG: "new token"} if has_new_token and _changed_options(host, options) == {"token"} else {}
@@ -73,7 +77,7 @@ def install_plan(
 
 
 def _renewals(host: Host) -> list[str]:
-    """k3s renews its certificates only when it starts."""
+    """Return a reason to restart if a renewable certificate expires soon. k3s renews them only when it starts."""
     return [f"certificates valid until {expiry.date}" for expiry in host.expiring if expiry.is_renewable][:1]
 
 
@@ -83,14 +87,17 @@ def _plan_migration(plan: HostPlan, host: Host, cluster: Cluster) -> None:
     if not plan.migrates:
         return
     plan.summary += " Check the move from SQLite to etcd." if is_unchecked else " Move from SQLite to etcd."
-    # Its own options, and not the earlier file, which an adoption may have left incomplete.
+    # The fallback is built from the host's options, because an adoption may have left the earlier file incomplete.
     if "cluster-init" not in host.with_drop_ins({}):
         options = files.options_for(host, cluster)
         plan.sqlite_config = files.config_file({k: v for k, v in options.items() if k != "cluster-init"}).at(CONFIG)
 
 
 def _plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) -> None:
-    """A known Node is updated before config.yaml and the state file, which record what the role set on it."""
+    """Fill in the labels and taints to set on the Node, and whether an existing Node needs an update.
+
+    An existing Node is updated before config.yaml and the state file are, since they record what the role set on it.
+    """
     if host.settings["sync_labels_and_taints"]:
         recorded = host.install_state.node_labels if host.install_state else []
         plan.labels_and_taints = {
@@ -108,7 +115,7 @@ def _plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) 
         plan.summary += f" Node: {some([f'{verb} {item}' for verb, items in changes.items() for item in items], 8)}."
 
 
-def _plan_release(plan: HostPlan, host: Host, version: Version) -> None:
+def _plan_binary_and_images(plan: HostPlan, host: Host, version: Version) -> None:
     """Fill in the binary, the images and the SELinux policy that the host lacks, and where they come from."""
     settings, assets = host.settings, Assets.for_machine(host.facts["machine"])
     plan.version, plan.installed_version = version.tag, host.facts["version"]
@@ -136,7 +143,7 @@ def _plan_release(plan: HostPlan, host: Host, version: Version) -> None:
 
 
 def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> list[str]:
-    """Fill in the writes, the removals and the diff. Returns the paths that are edited or removed, but for images."""
+    """Fill in the writes, the removals and the diff, and return the edited or removed paths, except image bundles."""
     layout, on_disk = host.layout, host.facts["files"]
     edited = [path for path, file in desired.items() if host.text(path) != file.text]
     for path, file in desired.items():
@@ -160,7 +167,10 @@ def _plan_files(plan: HostPlan, host: Host, desired: dict[str, files.File]) -> l
 
 
 def _needs_restart(host: Host, path: str, options: config.Config, node: NodeFacts | None) -> bool:
-    """k3s watches its manifests. Some options it reads only once, and some say what it does anyway."""
+    """Return whether a change to this file needs a restart.
+
+    k3s watches its manifests. It reads some options only once, and others only state what it does anyway.
+    """
     if path != CONFIG or host.is_foreign(CONFIG):
         return not path.startswith(host.layout.manifest(""))
     old = host.parsed(CONFIG)
@@ -218,19 +228,22 @@ def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
 
 
 class AirgapDir:
-    """A release's files in a folder on the controller."""
+    """A folder on the controller with the files of one k3s version."""
 
     def __init__(self, path: str, assets: Assets) -> None:
         self._path = Path(path)
         self._assets = assets
 
     def binary(self) -> AirgapFile:
+        """Return the upload of the k3s binary, or raise MissingFile."""
         return self._with_checksum(self._assets.binary)
 
     def bundle(self) -> AirgapFile | None:
+        """Return the upload of the image bundle, or None if the folder has none."""
         return next((self._with_checksum(name) for name in self._assets.bundles if (self._path / name).is_file()), None)
 
     def packages(self, machine: str) -> list[AirgapFile]:
+        """Return the uploads of the RPMs for this machine type. Raise MissingFile if k3s-selinux is not among them."""
         found = sorted(path for ending in ("noarch", machine) for path in self._path.glob(f"*.{ending}.rpm"))
         if not any(path.name.startswith("k3s-selinux") for path in found):
             raise Failure("MissingFile", f"SELinux is on, and {self._path} has no k3s-selinux package.")

@@ -20,7 +20,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# The options that k3s is known to take. Releases differ, so an unlisted one gets only a warning.
+# The options that k3s is known to take. Its versions differ, so an unlisted one gets only a warning.
 SHARED = _words("""
     airgap-extra-registry alsologtostderr bind-address config container-runtime-endpoint data-dir debug
     default-runtime disable-default-registry-endpoint docker enable-pprof flannel-cni-conf flannel-conf
@@ -87,7 +87,7 @@ MUST_MATCH = {
     "service-cidr": "10.43.0.0/16",
     "supervisor-metrics": "false",
 }
-# The variables that k3s reads as options.
+# The environment variables that k3s reads as options.
 VARIABLES = {
     "K3S_URL": "server",
     "K3S_CONFIG_FILE": "config",
@@ -102,7 +102,7 @@ VARIABLES = {
         """)
     },
 }
-# The pairs of options with which k3s exits.
+# k3s exits if it is given both options of one of these pairs.
 EXCLUSIVE = (
     ("datastore-endpoint", "disable-etcd"),
     ("datastore-endpoint", "disable-apiserver"),
@@ -123,7 +123,10 @@ COMMAND_LINE_ONLY = frozenset({"cluster-reset", "cluster-reset-restore-path", "c
 
 
 def merged(layers: Iterable[Config]) -> Config:
-    """The layers as one. A later value replaces, a key that ends in + appends, and null or empty text removes."""
+    """Merge layers of options into one, normalizing names and values.
+
+    A later value replaces an earlier one, a key that ends in + appends, and null or empty text removes the option.
+    """
     config: Config = {}
     for layer in layers:
         for key, value in layer.items():
@@ -138,6 +141,10 @@ def merged(layers: Iterable[Config]) -> Config:
 
 
 def for_role(config: Config, role: str, warn: Callable[[str], None]) -> Config:
+    """Validate the options, and return those that apply to a server or an agent.
+
+    Warn about unknown and removed options.
+    """
     for name in config:
         if name in COMMAND_LINE_ONLY:
             raise InvalidArguments(f"{name} is for one run of k3s by hand, and cannot be in its configuration.")
@@ -153,7 +160,7 @@ def for_role(config: Config, role: str, warn: Callable[[str], None]) -> Config:
 
 
 def from_arguments(words: list[str]) -> Config:
-    """The options on a command line, as a layer: its lists add to those of config.yaml."""
+    """Return the options on a command line as a layer for `merged`. Its lists add to those of config.yaml."""
     config: Config = {}
     rest = words[::-1]
     while rest:
@@ -171,7 +178,7 @@ def from_arguments(words: list[str]) -> Config:
 
 
 def file_mode(name: str, value: Any) -> str:
-    """Four octal digits, however they were typed."""
+    """Return a file mode as four octal digits, however it was typed. `name` is for the error message."""
     digits = f"{value:o}" if value in _OCTAL_MODES else str(value)
     if not re.fullmatch("0?[0-7]{3}", digits):
         raise InvalidArguments(f'{name} must be quoted octal digits, such as "0640".')
@@ -179,15 +186,17 @@ def file_mode(name: str, value: Any) -> str:
 
 
 def items(config: Config, name: str) -> list[str]:
+    """Return an option's values as a flat list, split at commas. The list is empty if the option is not set."""
     return [part.strip() for item in _listed(config.get(name, [])) for part in str(item).split(",") if part.strip()]
 
 
 def is_on(config: Config, name: str) -> bool:
+    """Return whether a boolean option is set to true."""
     return config.get(name) is True
 
 
 def as_boolean(value: Any) -> Any:
-    """The boolean that `value` spells, or else `value`. INI inventories give text, and k3s rejects "yes"."""
+    """Return the boolean that `value` spells, or else `value`. INI inventories give text, and k3s rejects "yes"."""
     try:
         return boolean(value)
     except TypeError:

@@ -47,7 +47,7 @@ TasksMax=infinity
 [Install]
 WantedBy=multi-user.target
 """
-# Who did what, without bodies, which would hold Secrets.
+# The default policy logs who did what, but no bodies, which would hold Secrets.
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -65,28 +65,36 @@ _FIRST_WITH_CONTAINERD_2 = {31: Version.parse("v1.31.6+k3s1"), 32: Version.parse
 
 @dataclass(frozen=True, repr=False)
 class File:
+    """The wanted text and mode of a file on a host."""
+
     text: str
     mode: int = 0o600
-    # A template that was only updated is the user's, and is not removed when no variable names it.
+    # False for a user's template that the role only updates. It is not removed when no variable names it.
     is_managed: bool = True
 
     def at(self, path: str) -> FileWrite:
+        """Return the instruction to write this file at `path`."""
         content = base64.b64encode(self.text.encode(errors="surrogateescape")).decode()
         return {"path": path, "mode": self.mode, "content": content}
 
 
 def uses_selinux(host: Host) -> bool:
-    """An adopted host gets the policy only if its options ask for it."""
+    """Return whether the role sets up k3s for SELinux on the host.
+
+    An adopted host without the policy gets it only if its options ask for SELinux.
+    """
     status = host.facts["selinux"]
     is_wanted = not host.is_adopted or status["has_policy"] or config.is_on(host.desired, "selinux")
     return host.settings["selinux"] and status["on"] and is_wanted
 
 
 def reachable_address(host: Host) -> str:
+    """Return the address at which users reach the server's API: k3s_install_address, or else its own."""
     return host.settings["address"] or host.address
 
 
 def options_for(host: Host, cluster: Cluster) -> Config:
+    """Return the options for the host's config.yaml: the user's, and those that the role adds."""
     settings, layout = host.settings, host.layout
     given = {
         name: value for name, value in settings["config"].items() if name not in ("token", "server", "cluster-init")
@@ -116,6 +124,7 @@ def options_for(host: Host, cluster: Cluster) -> Config:
 
 
 def environment_for(host: Host, options: Config) -> dict[str, str]:
+    """Return the service's environment variables, including those for the proxy."""
     settings = host.settings
     if not settings["proxy"]:
         return dict(settings["environment"])
@@ -126,10 +135,12 @@ def environment_for(host: Host, options: Config) -> dict[str, str]:
 
 
 def config_file(options: Config) -> File:
+    """Return config.yaml with these options, under the role's header."""
     return File(HEADER + to_yaml(options))
 
 
 def desired_files(host: Host, options: Config, version: Version) -> dict[str, File]:
+    """Return k3s's files as the host should have them, by path."""
     settings, layout = host.settings, host.layout
     unit = _UNIT.format(role=layout.role, service=layout.service, environment=layout.environment, binary=layout.binary)
     variables = "".join(f"{name}={_quoted(value)}\n" for name, value in environment_for(host, options).items())
@@ -157,6 +168,7 @@ def desired_files(host: Host, options: Config, version: Version) -> dict[str, Fi
 
 
 def template_name(template: ContainerdTemplate, version: Version) -> str:
+    """Return the file name for a containerd template, by the template's format and the k3s version's containerd."""
     has_containerd_2 = version.minor > 32 or version >= _FIRST_WITH_CONTAINERD_2.get(
         version.minor, _FIRST_WITH_CONTAINERD_2[31]
     )
@@ -165,7 +177,10 @@ def template_name(template: ContainerdTemplate, version: Version) -> str:
 
 
 def with_current_paths(template: str, layout: Layout) -> str:
-    """The template with data/<hash> as data/current, which survives upgrades. Image digests stay."""
+    """Return the template with data/<hash> replaced by data/current, which survives upgrades.
+
+    Image digests are left alone.
+    """
     folders = "|".join(map(re.escape, (layout.data_dir, DEFAULT_DATA_DIR)))
     return re.sub(rf"((?:{folders})/data/)[0-9a-f]{{64}}\b", r"\1current", template)
 

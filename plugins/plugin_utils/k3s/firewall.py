@@ -1,4 +1,4 @@
-"""The rules that k3s needs in firewalld or ufw. A rule is known by the command that adds it."""
+"""Plan the rules that k3s needs in firewalld or ufw. A rule is represented by the command that adds it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _TUNNEL_PORTS = {"wireguard-native": ["51820-51821/udp"], "host-gw": [], "none":
 
 
 def steps(host: Host, cluster: Cluster, record: dict[str, Any]) -> Iterator[PreparationStep]:
-    """The record has only the rules that the role added, so one that was there before is never removed."""
+    """Yield the steps that add missing rules and remove the role's outdated ones, and update `record`.
+
+    The record has only the rules that the role added, so a rule that was there before is never removed.
+    """
     firewall = host.facts["system"]["firewall"]
     if not firewall or host.settings["firewall"] != "open":
         return
@@ -33,6 +36,7 @@ def steps(host: Host, cluster: Cluster, record: dict[str, Any]) -> Iterator[Prep
 
 
 def removal(rule: list[str]) -> PreparationStep:
+    """Return the step that removes a rule."""
     if rule[0] == "ufw":
         return {"what": "firewall", "command": ["ufw", "delete", *rule[1:]]}
     return {"what": "firewall", "command": [*rule[:-1], rule[-1].replace("--add-", "--remove-", 1)]}
@@ -63,15 +67,18 @@ def _rules(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[list[st
             items.append((zone, _rich_rule(source, f'port port="{numbers}" protocol="{protocol}" accept')))
     for bound, zone in _bound_ranges(firewall):
         items += [(zone, _rich_rule(own, "accept")) for own in ranges if zone in zones and bound.overlaps(own)]
-    # Both, because a reload would drop the rules that others have added at run time.
+    # Add each rule permanently and at run time, because a reload would drop the run-time rules of others.
     for command in (["firewall-cmd", "--permanent"], ["firewall-cmd"]):
         yield from ([*command, f"--zone={zone}", f"--add-{item}"] for zone, item in dict.fromkeys(items))
 
 
 def _zones_of_nodes(host: Host, cluster: Cluster, firewall: Firewall) -> Iterator[str]:
-    """firewalld sends a packet to the zone of its source, and only if there is none to that of its interface."""
+    """Yield the firewalld zones that the nodes' addresses are bound to, or raise Refused if one blocks a node.
+
+    firewalld sends a packet to the zone of its source, and only if there is none to the zone of its interface.
+    """
     for (name, address), (bound, zone) in itertools.product(_nodes(host, cluster), _bound_ranges(firewall)):
-        if not _has(bound, _network(address)) or zone == "trusted":
+        if not _contains(bound, _network(address)) or zone == "trusted":
             continue
         if zone not in ("drop", "block"):
             yield zone
@@ -107,10 +114,13 @@ def _node_ports(host: Host, cluster: Cluster) -> Iterator[str]:
 
 
 def _sources(host: Host, cluster: Cluster) -> list[Network]:
-    """VXLAN has no authentication, so a public network is never the default."""
+    """Return the networks that may reach the ports between nodes, or raise Refused if they leave out a node.
+
+    VXLAN has no authentication, so a public network is never the default.
+    """
     private = [near for items in host.facts["interfaces"].values() for near in map(_network, items) if near.is_private]
     own = map(_network, addresses.node_ips(host, cluster) or [host.address])
-    nearby = [next((near for near in private if _has(near, address)), address) for address in own]
+    nearby = [next((near for near in private if _contains(near, address)), address) for address in own]
     sources = list(map(_network, host.settings["firewall_sources"])) or nearby
     # The nodes' addresses of the second IP version are often public, and so are admitted one by one.
     first = ip_version(host.node_ip(host.desired) or "")
@@ -118,11 +128,11 @@ def _sources(host: Host, cluster: Cluster) -> list[Network]:
     known = [*(address for _name, address in _nodes(host, cluster)), *reported]
     versions = set(map(ip_version, addresses.node_ips(host, cluster))) - {first}
     for address in sorted({_network(item) for item in known if ip_version(item) in versions}):
-        sources += [] if any(_has(source, address) for source in sources) else [address]
+        sources += [] if any(_contains(source, address) for source in sources) else [address]
     if outside := [
         f"{name} at {address}"
         for name, address in _nodes(host, cluster)
-        if ip_version(address) == first and not any(_has(source, _network(address)) for source in sources)
+        if ip_version(address) == first and not any(_contains(source, _network(address)) for source in sources)
     ]:
         raise Failure(
             "Refused",
@@ -138,7 +148,7 @@ def _network(text: str) -> Network:
         raise Failure("Refused", f"{text!r} is no IP address or range, so no firewall rule can name it.") from None
 
 
-def _has(network: Network, address: Network) -> bool:
+def _contains(network: Network, address: Network) -> bool:
     return address.network_address in network
 
 

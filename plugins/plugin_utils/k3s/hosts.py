@@ -24,15 +24,19 @@ HEADER = "# Written by windlass.cluster.k3s_install, which overwrites changes.\n
 
 
 def https_url(address: str, port: int) -> str:
+    """Return the HTTPS URL for an address and a port, with brackets around an IPv6 address."""
     return f"https://{f'[{address}]' if ':' in address else address}:{port}"
 
 
 def ip_version(address: str) -> int:
+    """Return 6 for an IPv6 address or range, and otherwise 4."""
     return 6 if ":" in address else 4
 
 
 @dataclass(eq=False, repr=False)
 class Host:
+    """One inventory host, with its gathered facts and its validated role variables."""
+
     name: str
     facts: HostFacts
     # Empty for a server that is not in this run, and so stays as it is.
@@ -42,57 +46,72 @@ class Host:
 
     @property
     def in_run(self) -> bool:
+        """Whether the play runs on this host. Other servers are only inspected."""
         return bool(self.settings)
 
     @property
     def stays(self) -> bool:
+        """Whether the host keeps k3s, which is so unless its state is `absent`."""
         return self.settings.get("state") != "absent"
 
     @cached_property
     def layout(self) -> Layout:
+        """The paths of the host's k3s, as installed or else as wanted."""
         return Layout(**self.facts["layout"])
 
     @property
     def is_server(self) -> bool:
+        """Whether the host is a k3s server, and not an agent."""
         return self.layout.role == "server"
 
     @property
     def running(self) -> bool:
-        """A server whose certificates have expired is of no use until it restarts, and needs its peers to."""
+        """Whether k3s runs on the host and is usable.
+
+        A server whose certificates have expired counts as stopped: it is of no use until it restarts, and it needs its
+        peers in order to restart.
+        """
         has_expired = any(expiry.is_renewable and expiry.end < self.facts["now"] for expiry in self.expiring)
         return self.facts["running"] and not (has_expired and self.is_server and not self.facts["nodes"])
 
     @cached_property
     def expiring(self) -> list[certificates.Expiry]:
+        """The host's certificates that have expired or soon will, earliest first."""
         return certificates.expiring(self.facts)
 
     @property
     def will_stay_up(self) -> bool:
+        """Whether the host is running, is in the run and is not being removed."""
         return self.running and self.in_run and self.stays
 
     @property
     def will_run(self) -> bool:
-        """Whether it runs after the install batches and before the removal batches."""
+        """Whether k3s runs on the host after the install batches and before the removal batches."""
         return self.running or (self.in_run and self.stays)
 
     @cached_property
     def install_state(self) -> InstallState | None:
+        """The content of the role's state file, or None if the host has none."""
         return InstallState(**fields) if (fields := self.facts["install_state"]) else None
 
     @property
     def managed_files(self) -> list[str]:
+        """The paths of the files that the state file lists as the role's."""
         return self.install_state.files if self.install_state else []
 
     @property
     def has_etcd(self) -> bool:
+        """Whether the host has etcd's data on its disk."""
         return self.facts["datastore"] == "etcd"
 
     @property
     def has_unchecked_migration(self) -> bool:
+        """Whether the host has begun a move from SQLite to etcd that no run has verified."""
         return bool(self.install_state and self.install_state.migration and self.has_etcd)
 
     @property
     def etcd_name(self) -> str:
+        """The host's member name in etcd, or an empty string."""
         return self.facts["etcd_name"]
 
     @property
@@ -114,29 +133,34 @@ class Host:
 
     @property
     def is_being_restored(self) -> bool:
+        """Whether a restore has begun on this server and has not finished."""
         return bool(self.restore) and self.restore["stage"] != "done"
 
     @property
     def is_installed(self) -> bool:
-        """To a removal, what is left on a disk that it keeps is no k3s."""
+        """Whether the host has a k3s, whoever installed it.
+
+        For a host that is being removed, files on a mounted disk, which a removal keeps, do not count.
+        """
         return bool(self.install_state or (self.facts["existing_paths"] if self.stays else self.facts["is_removable"]))
 
     @property
     def is_unmanaged(self) -> bool:
-        """Whether it has a k3s that the role did not install."""
+        """Whether the host has a k3s that the role did not install."""
         return self.is_installed and not self.install_state
 
     @property
     def is_adopted(self) -> bool:
-        """Whether its k3s has run without the role, which then adds nothing that no variable asks for."""
+        """Whether the host's k3s has run without the role. The role then adds nothing that no variable asks for."""
         return self.install_state.adopted if self.install_state else bool(self.facts["unit_paths"])
 
     @property
     def has_unmanaged_unit(self) -> bool:
+        """Whether the service has a unit file that the role did not write."""
         return any(not (self.text(path) or "").startswith(HEADER) for path in self.facts["unit_paths"][:1])
 
     def is_foreign(self, path: str) -> bool:
-        """Whether there is a file that the role did not write."""
+        """Return whether there is a file at `path` that the role did not write."""
         if path == self.layout.unit and self.has_unmanaged_unit:
             return path in self.facts["files"]
         return path not in self.managed_files and not (self.text(path) or HEADER).startswith(HEADER)
@@ -158,18 +182,22 @@ class Host:
         return sorted({Version.parse(tag) for tag in tags if tag})
 
     def text(self, path: str) -> str | None:
+        """Return the text of a file on the host, or None if the facts do not have it."""
         file = self.facts["files"].get(path, {})
         return base64.b64decode(file["content"]).decode(errors="surrogateescape") if "content" in file else None
 
     @cached_property
     def unit_text(self) -> str:
-        """An unmanaged unit comes with its drop-ins. Those of the role's unit are the user's business."""
+        """The text of the service's unit, with its drop-ins if the unit is unmanaged.
+
+        Drop-ins of the role's own unit belong to the user, and are ignored.
+        """
         paths = self.facts["unit_paths"] if self.has_unmanaged_unit else [self.layout.unit]
         return "\n".join(self.text(path) or "" for path in paths)
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        """The service's variables. Those in files win, as in systemd."""
+        """The service's environment variables. Those in files win, as in systemd."""
         given = [word for line in units.values(self.unit_text, "Environment") for word in units.words(line)]
         paths = (
             units.environment_files(self.unit_text, self.layout.service)
@@ -184,26 +212,31 @@ class Host:
 
     @cached_property
     def command(self) -> units.K3sCommand | None:
+        """The k3s command line in the service's unit, or None if it has none."""
         return units.k3s_command(self.unit_text)
 
     @cached_property
     def argument_variables(self) -> set[str]:
-        """The variables that are only there to be expanded on the command line."""
+        """The environment variables that exist only to be expanded on the command line."""
         return set(re.findall(r"\$\{?(\w+)", " ".join(self.command.arguments if self.command else [])))
 
     @cached_property
     def main_options(self) -> Config:
-        """The options now in config.yaml, the unit and its variables, without the drop-ins."""
+        """The current options from config.yaml, the command line and the environment, without the drop-ins."""
         return config.merged([self._variable_options, self.parsed(CONFIG), self._argument_options])
 
     @cached_property
     def current(self) -> Config:
+        """The options before the run, from the environment, config.yaml, its drop-ins and the command line."""
         in_files = self.with_drop_ins(config.merged([self._variable_options, self.parsed(CONFIG)]))
         return config.merged([in_files, self._argument_options])
 
     @property
     def _variable_options(self) -> Config:
-        """The install script stores every K3S_ variable of its caller, and k3s reads only those that it knows."""
+        """The options that the service's environment variables set.
+
+        The install script stores every K3S_ variable of its caller, but k3s reads only those that it knows.
+        """
         known = {name: option for name, option in config.VARIABLES.items() if name not in self.argument_variables}
         given = {known[name]: value for name, value in self.environment.items() if name in known}
         return {name: value for name, value in given.items() if self.is_server or name not in config.SERVER_ONLY}
@@ -225,13 +258,16 @@ class Host:
 
     @property
     def current_data_dir(self) -> str:
+        """The data directory that the current options name, or the default one."""
         return str(self.current.get("data-dir", DEFAULT_DATA_DIR)).rstrip("/")
 
     def base_name(self, options: Config) -> str:
+        """Return the Node's name under these options, without the suffix that with-node-id adds."""
         return str(options.get("node-name") or self.facts["hostname"]).lower()
 
     @property
     def node(self) -> str | None:
+        """The name of the host's Node after the run, or None for a server without an agent."""
         return (
             None
             if config.is_on(self.desired, "disable-agent")
@@ -240,7 +276,10 @@ class Host:
 
     @cached_property
     def registered_nodes(self) -> list[str]:
-        """The names that its node has had, whatever its hostname is by now: at the last start, and as installed."""
+        """The names under which the host has registered, whatever its hostname is today.
+
+        The name at the last start comes first, and then the name that the state file records.
+        """
         if not (self.facts["has_joined"] and self.current) or config.is_on(self.current, "disable-agent"):
             return []
         remembered = self.install_state.registered.get("name") if self.install_state else None
@@ -257,15 +296,17 @@ class Host:
         return f"-{self.facts['node_id']}" if config.is_on(options, "with-node-id") else ""
 
     def snapshot_folder(self, options: Config) -> str:
+        """Return the full path of the folder for etcd's snapshots under these options."""
         return os.path.join(self.layout.server_dir, str(options.get("etcd-snapshot-dir") or self.layout.etcd_snapshots))
 
     @property
     def has_api(self) -> bool:
+        """Whether the host runs the API server after the run."""
         return self.is_server and not config.is_on(self.desired, "disable-apiserver")
 
     @property
     def address(self) -> str:
-        """The address at which the other nodes reach it."""
+        """The address at which the other nodes reach the host. Raises NoAddress if it has none."""
         names = ("bind-address", "advertise-address", "node-ip")
         given = [item for name in names for item in config.items(self.desired, name) if item not in ("0.0.0.0", "::")]
         found = [*given, self.node_ip(self.desired)]
@@ -274,28 +315,31 @@ class Host:
         return str(next(filter(None, found)))
 
     def node_ip(self, options: Config) -> str | None:
-        """The address that it has for the other nodes with these options, and for etcd."""
+        """Return the address by which the other nodes and etcd know the host under these options, or None."""
         return next(iter(self.node_ips(options)), None)
 
     def node_ips(self, options: Config) -> list[str]:
-        """The same for each IP version."""
+        """Return the host's node IPs under these options: those in node-ip, or else one for each IP version."""
         found = self.addresses_on(options.get("flannel-iface", "")) or self.facts["addresses"]
         firsts = {ip_version(address): address for address in reversed(found)}
         return config.items(options, "node-ip") or [firsts[version] for version in sorted(firsts)]
 
     def addresses_on(self, link: str) -> list[str]:
-        """A virtual IP has no network around it, and so comes last."""
+        """Return the addresses of an interface. A /32 or /128, as a virtual IP is, comes last."""
         found = map(ipaddress.ip_interface, self.facts["interfaces"].get(link, []))
         return [str(item.ip) for item in sorted(found, key=lambda item: item.network.num_addresses == 1)]
 
     def url(self, address: str) -> str:
+        """Return the URL of this server's API port at the given address."""
         return https_url(address, self.desired.get("https-listen-port", 6443))
 
     def with_drop_ins(self, options: Config) -> Config:
+        """Return the options with the host's drop-ins in config.yaml.d merged over them."""
         paths = [path for path in self.facts["files"] if re.fullmatch(rf"{DROP_INS}/.*\.ya?ml", path, re.IGNORECASE)]
         return config.merged([options, *map(self.parsed, sorted(paths))])
 
     def parsed(self, path: str) -> Config:
+        """Return the mapping in a YAML file on the host, which is empty for a missing file, or raise InvalidConfig."""
         try:
             options = yaml.safe_load(self.text(path) or "") or {}
         except yaml.YAMLError:

@@ -8,6 +8,7 @@ from ...module_utils.errors import InvalidKubeconfig
 
 
 def for_remote_use(local: Kubeconfig, server: str, context: str, namespace: str) -> Kubeconfig:
+    """Return a server's own kubeconfig with `server` as its URL, and with all entries named after `context`."""
     entries = {
         "cluster": {**local["clusters"][0]["cluster"], "server": server},
         "user": local["users"][0]["user"],
@@ -18,7 +19,10 @@ def for_remote_use(local: Kubeconfig, server: str, context: str, namespace: str)
 
 
 def merged(existing: Kubeconfig, new: Kubeconfig, path: str) -> Kubeconfig:
-    """`existing` with the entries of `new`. Those of the same name must be this cluster's, by address or CA."""
+    """Return `existing` with the entries of `new` merged in.
+
+    Raise InvalidKubeconfig unless entries of the same name belong to this cluster, judged by address or CA.
+    """
     name, cluster = new["current-context"], new["clusters"][0]["cluster"]
     taken = {
         noun: item.get(noun) or {}

@@ -19,6 +19,7 @@ _FOR_KUBELETS = re.compile(
 
 
 def check_syntax(options: config.Config) -> Iterator[str]:
+    """Yield an error for each malformed node-label or node-taint."""
     for name, pattern in _SYNTAX.items():
         for item in config.items(options, name):
             if not re.fullmatch(pattern, item, re.ASCII):
@@ -26,6 +27,6 @@ def check_syntax(options: config.Config) -> Iterator[str]:
 
 
 def for_the_node(labels: list[str]) -> list[str]:
-    """Those with which the kubelet would exit. A Node takes them."""
+    """Return the labels that a kubelet may not give itself. It would exit with them, so they are set on the Node."""
     keys = {label: label.partition("=")[0] for label in labels}
     return [label for label, key in keys.items() if _OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key)]

@@ -38,18 +38,20 @@ class ClusterPlan(TypedDict):
     """The plan for all hosts, which the role's tasks know as `_k3s_install_plan`."""
 
     batches: list[list[str]]
-    hosts: dict[str, dict[str, Any]]  # each one's HostPlan
+    hosts: dict[str, dict[str, Any]]  # each host's HostPlan, as a dict
     kubeconfig_from: str | None
     archive_before: ArchivePlan | None
     archive_after: ArchivePlan | None
 
 
 def refuse(errors: Iterable[str]) -> None:
+    """Raise Refused with the errors, if there are any."""
     if found := list(dict.fromkeys(errors)):
         raise Failure("Refused", f"Nothing was changed.\n{some(found, 10, chr(10))}")
 
 
 def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Warn) -> ClusterPlan:
+    """Check the cluster, and return the plan that installs, changes or removes k3s on the run's hosts."""
     check_readable(cluster)
     check_hosts(cluster)
     plans: dict[Host, HostPlan] = {}
@@ -59,7 +61,7 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: War
         chosen = _choose_versions(cluster, resolve_channel)
         refuse(preflight.check_versions(cluster, chosen))
         plans = install_plans(cluster, chosen, warn)
-        ordered = batches.without_idle_hosts(cluster, order(cluster, plans), plans)
+        ordered = batches.without_idle_hosts(cluster, checked_batches(cluster, plans), plans)
         for warning in (*quorum.warnings(cluster), *_warnings(cluster, chosen)):
             warn(warning)
 
@@ -69,7 +71,10 @@ def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: War
 
 
 def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> ClusterPlan:
-    """A backup only reads, so none of the role's other checks holds it up."""
+    """Return the plan of k3s_backup, whose variables are in `given`.
+
+    A backup only reads, so it skips the role's other checks.
+    """
     check_readable(cluster)
     plan = backup.archive_plan(cluster, given, {})
     if cluster.unreachable_servers:
@@ -91,12 +96,16 @@ def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> Clust
 
 
 def check_readable(cluster: Cluster) -> None:
+    """Refuse the run if its hosts name different server groups, or a host's options or version cannot be parsed."""
     refuse(preflight.check_groups([host for host in cluster.all_hosts if host.in_run]))
     refuse(check_each(cluster.all_hosts, _check_parsable))
 
 
 def check_hosts(cluster: Cluster, restoring: bool = False) -> None:
-    """A restore replaces the data, so it has checks of its own for what depends on that."""
+    """Refuse the run if a host fails one of the checks for single hosts.
+
+    `restoring` skips the checks that depend on the data, because a restore replaces the data and has its own.
+    """
 
     def check(host: Host) -> Iterator[str]:
         yield from preflight.check_host(host, cluster)
@@ -112,7 +121,7 @@ def check_hosts(cluster: Cluster, restoring: bool = False) -> None:
 def install_plans(
     cluster: Cluster, chosen: dict[Host, Version], warn: Warn, causes: Sequence[str] = ()
 ) -> dict[Host, HostPlan]:
-    """The plans of the hosts that stay. `causes` make every host restart."""
+    """Return the plans of the hosts that stay, or refuse the run. `causes` are reasons to restart every host."""
     plans: dict[Host, HostPlan] = {}
 
     def plan_host(host: Host) -> Iterator[str]:
@@ -134,14 +143,15 @@ def install_plans(
     return plans
 
 
-def order(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
-    """The batches, if they keep etcd's quorum."""
+def checked_batches(cluster: Cluster, plans: dict[Host, HostPlan]) -> list[Batch]:
+    """Return the batches and fill in each plan's delegates, or refuse the run if etcd would lose its quorum."""
     ordered = batches.install_batches(cluster, plans)
     refuse(list(quorum.check_restarts(cluster, plans)) or batches.assign_servers(cluster, ordered, plans))
     return ordered
 
 
 def cluster_plan(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostPlan]) -> ClusterPlan:
+    """Combine the batches and the hosts' plans into the plain data that the role's tasks read."""
     is_merged = any(host.has_api and host.name in cluster.finished for host in cluster.members)
     in_run = [host for host in cluster.all_hosts if host.in_run]
     return {
@@ -154,7 +164,7 @@ def cluster_plan(cluster: Cluster, ordered: list[Batch], plans: dict[Host, HostP
 
 
 def variables_to_keep(cluster: Cluster) -> Iterator[str]:
-    """The advice that goes with a refusal."""
+    """Yield, as advice to go with a refusal, the YAML variables that would keep each host as it is."""
     for host in cluster.hosts:
         with contextlib.suppress(Failure):
             if text := adoption.variables_to_keep(host):
@@ -163,6 +173,7 @@ def variables_to_keep(cluster: Cluster) -> Iterator[str]:
 
 
 def check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Iterator[str]:
+    """Run a check on each host, and yield its errors and any Failure's message, prefixed with the host's name."""
     for host in hosts:
         try:
             yield from (f"{host.name}: {error}" for error in check(host))
@@ -171,7 +182,7 @@ def check_each(hosts: list[Host], check: Callable[[Host], Iterable[str]]) -> Ite
 
 
 def _check_parsable(host: Host) -> list[str]:
-    """Parse its files and its version now, while a failure can still name the host."""
+    """Parse the host's files and its version early, while a failure can still name the host."""
     _ = host.current, host.desired, host.versions
     return []
 
@@ -190,7 +201,7 @@ def _host_warnings(host: Host, options: config.Config) -> Iterator[str]:
 
 
 def _overridden(host: Host, options: config.Config) -> list[str]:
-    """The options that the variables ask for and a drop-in overrides."""
+    """Return the options that the variables ask for and a drop-in overrides."""
     implied = {"tls-san": host.settings["address"], "kube-apiserver-arg": host.settings["audit"]}
     asked = [name for name in options if name != "token" and (name in host.settings["config"] or implied.get(name))]
     effective = host.with_drop_ins(options)

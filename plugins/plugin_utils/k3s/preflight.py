@@ -29,6 +29,7 @@ FIRST_WITHOUT_CGROUP_V1 = 35
 
 
 def check_groups(hosts: list[Host]) -> Iterator[str]:
+    """Yield an error if the hosts name different server groups, and so belong to different clusters."""
     named = {host.settings["server_group"]: host.name for host in hosts}
     if len(named) > 1:
         yield (
@@ -38,6 +39,7 @@ def check_groups(hosts: list[Host]) -> Iterator[str]:
 
 
 def check_ownership(host: Host) -> Iterator[str]:
+    """Yield an error for a second k3s service, and for a k3s that the role did not install and may not adopt."""
     if host.facts["other_services"]:
         yield f"it has another k3s service, {host.facts['other_services'][0]}. Disable it, and delete that file."
     if host.is_unmanaged and not host.settings["adopt"]:
@@ -48,6 +50,7 @@ def check_ownership(host: Host) -> Iterator[str]:
 
 
 def check_no_restore(cluster: Cluster) -> Iterator[str]:
+    """Yield an error if a restore is unfinished on a host that stays."""
     if unfinished := [host.name for host in cluster.all_hosts if host.is_being_restored and host.stays]:
         yield (
             f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it. "
@@ -56,6 +59,7 @@ def check_no_restore(cluster: Cluster) -> Iterator[str]:
 
 
 def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
+    """Yield an error for each setting that conflicts with the host's installation, or that k3s cannot start with."""
     wanted = Layout(**host.settings["layout"])
     if host.layout.role != wanted.role:
         group = host.settings["server_group"] if host.is_server else host.settings["agent_group"]
@@ -70,7 +74,7 @@ def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
         yield f"its data-dir would move from {data_dir}, and leave the data behind. Set data-dir to where it is."
     for old in host.registered_nodes:
         if host.node and old != host.node and (old in cluster.nodes or not cluster.nodes):
-            # That would take a server out of etcd.
+            # Deleting its Node would take a server out of etcd.
             other_way = "" if host.has_etcd else f", or delete the Node {old} to give it up"
             yield (
                 f"its node is called {old}, and k3s would register it anew as {host.node}. "
@@ -109,6 +113,7 @@ def _check_combinations(host: Host) -> Iterator[str]:
 
 
 def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
+    """Yield an error for each conflict between a server's options or address and its existing datastore."""
     for error in check_immutable_options(host, host.current):
         yield f"{error} Keep it, or change it in {CONFIG} by hand first."
     if host.has_etcd:
@@ -121,7 +126,10 @@ def check_against_datastore(host: Host, cluster: Cluster) -> Iterator[str]:
 
 
 def check_immutable_options(host: Host, earlier: config.Config) -> Iterator[str]:
-    """`earlier` are the options with which the datastore was made."""
+    """Yield an error for each changed option that cannot change in an existing cluster.
+
+    `earlier` are the options that the datastore was created with.
+    """
     for name in ("cluster-cidr", "service-cidr"):
         old, new = (",".join(config.items(own, name)) or config.MUST_MATCH[name] for own in (earlier, host.desired))
         if old != new:
@@ -144,6 +152,8 @@ def _check_manifest_names(host: Host) -> Iterator[str]:
 
 
 def check_cgroup(host: Host, version: Version, desired: dict[str, File]) -> Iterator[str]:
+    """Yield an error if this k3s version would not start because the host uses cgroup v1."""
+
     def has_argument(options: config.Config) -> bool:
         return any(item.lstrip("-").lower() == "fail-cgroupv1=false" for item in config.items(options, "kubelet-arg"))
 
@@ -158,6 +168,7 @@ def check_cgroup(host: Host, version: Version, desired: dict[str, File]) -> Iter
 
 
 def check_cluster(cluster: Cluster) -> Iterator[str]:
+    """Yield the errors of the cluster as a whole: in its servers, datastore, tokens, names, addresses and options."""
     if hidden := [host for host in cluster.all_hosts if _has_unknown_datastore(host)]:
         yield (
             f"{hidden[0].name} is a server whose datastore is not in {hidden[0].layout.data_dir}. "
@@ -187,7 +198,10 @@ def _is_in_a_cluster(host: Host) -> bool:
 
 
 def _has_unknown_datastore(host: Host) -> bool:
-    """Whether a server has data that was not found. As a bare host, it would get a new token or a second cluster."""
+    """Return whether a server has data that was not found.
+
+    If it were treated as a new host, it would get a new token or found a second cluster.
+    """
     is_elsewhere = host.is_unmanaged and host.current_data_dir != host.layout.data_dir
     return host.is_server and host.stays and not host.datastore and (host.running or is_elsewhere)
 
@@ -223,7 +237,9 @@ def _check_tokens(cluster: Cluster) -> Iterator[str]:
             "Set k3s_install_token to it, or restore the archive from before the rotation."
         )
     behind = [
-        host.name for host in cluster.members if not host.in_run and cluster.has(host) and cluster.lacks_token(host)
+        host.name
+        for host in cluster.members
+        if not host.in_run and cluster.includes(host) and cluster.lacks_token(host)
     ]
     if behind and any(
         not host.datastore and (host.is_server or cluster.agent_token == token) for host in cluster.hosts
@@ -238,6 +254,7 @@ def _check_tokens(cluster: Cluster) -> Iterator[str]:
 
 
 def is_for_agents_only(host: Host) -> bool:
+    """Return whether the host's configured token is a bootstrap token, with which only agents can join."""
     return is_bootstrap_token(host.settings["config"].get("token", ""))
 
 
@@ -246,7 +263,7 @@ def _check_node_names(cluster: Cluster) -> Iterator[str]:
     for host in dict.fromkeys([*cluster.servers, *cluster.hosts]):
         if host.node and not config.is_on(host.desired, "with-node-id"):
             holders[host.node].append(host)
-    taken = set(cluster.nodes) - {member.node for member in quorum.replaced(cluster)}
+    taken = set(cluster.nodes) - {member.node for member in quorum.members_to_replace(cluster)}
     for name, hosts in holders.items():
         if len(hosts) > 1:
             yield f"{' and '.join(host.name for host in hosts)} would share the node name {name}. Set node-name."
@@ -289,6 +306,7 @@ def _check_matching_options(cluster: Cluster) -> Iterator[str]:
 
 
 def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
+    """Yield an error for each downgrade, skipped minor version or unsupported version skew in `chosen`."""
     for host, version in chosen.items():
         follows_restore = not host.is_server and version == cluster.restored_version
         if host.versions and version < host.versions[-1] and not follows_restore:
@@ -318,10 +336,13 @@ def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[st
 
 
 def _check_other_nodes(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[str]:
-    """The Nodes that are not in the run, or not even in the inventory, stay as they are."""
+    """Yield an error for each Node outside the run that would fall too far behind the upgraded servers.
+
+    Such Nodes stay as they are, and may not even be in the inventory.
+    """
     upgraded = [version for host, version in chosen.items() if host.is_server and [version] != host.versions[-1:]]
     ours = {name for host in cluster.all_hosts if host.in_run for name in host.node_names}
-    ours |= {member.node or "" for member in quorum.replaced(cluster)}
+    ours |= {member.node or "" for member in quorum.members_to_replace(cluster)}
     for name, node in cluster.nodes.items() if upgraded else ():
         limit, found = 1 if node["is_server"] else MAX_AGENT_SKEW, re.match(r"v1\.(\d+)", node["version"])
         if found and name not in ours and int(found[1]) < max(upgraded).minor - limit:

@@ -1,6 +1,7 @@
-"""The steps that prepare a host for k3s, and those that undo them.
+"""Plan the steps that prepare a host for k3s, and those that undo them.
 
-What only `absent` undoes stays in the record when its variable goes: a running cluster may depend on it by then.
+A change that only `absent` undoes stays in the state file's record when its variable is unset, because a running
+cluster may depend on it by then.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _SWAP_DROP_IN = "[Unit]\nAfter=swap.target dphys-swapfile.service\n\n[Service]\n
 
 
 def prepare(plan: HostPlan, host: Host, cluster: Cluster) -> None:
-    """Fill in the steps, the record, and whether the host is rebooted."""
+    """Fill in the plan's preparation steps, their record for the state file, and whether the host is rebooted."""
     record = dict(_record_of(host))
     steps = [
         *_modules(host),
@@ -44,6 +45,7 @@ def prepare(plan: HostPlan, host: Host, cluster: Cluster) -> None:
 
 
 def undo(plan: HostPlan, host: Host) -> None:
+    """Fill in the steps that undo the recorded preparation when k3s is removed. A step that fails only warns."""
     record = _record_of(host)
     steps: list[PreparationStep] = [
         *(PreparationStep(what=path, remove=path) for path in (MODULES_FILE, SYSCTL_FILE, _swap_drop_in(host))),
@@ -60,6 +62,7 @@ def undo(plan: HostPlan, host: Host) -> None:
 
 
 def warnings(host: Host, cluster: Cluster) -> Iterator[str]:
+    """Yield warnings about an active firewall, a faulty iptables, missing kernel modules and a missing dnf plugin."""
     system, settings = host.facts["system"], host.settings
     if system["firewall"] and settings["firewall"] == "warn":
         yield (
@@ -122,7 +125,10 @@ def _swap_drop_in(host: Host) -> str:
 
 
 def _swap(host: Host, record: dict[str, Any]) -> Iterator[PreparationStep]:
-    """By a drop-in, since swap comes from fstab, zram or dphys-swapfile, and their files are the user's."""
+    """Yield the steps that turn swap off, or back on.
+
+    A systemd drop-in keeps it off, because swap comes from fstab, zram or dphys-swapfile, whose files are the user's.
+    """
     is_off, active = host.settings["disable_swap"], host.facts["system"]["swaps"]
     if is_off and active:
         record["swaps"] = sorted({*record.get("swaps", []), *active})
@@ -142,7 +148,7 @@ def _swap_on(host: Host, record: dict[str, Any]) -> Iterator[PreparationStep]:
 
 
 def _cmdline_paths(host: Host) -> list[str]:
-    """The file that it boots with, and any that is about to replace it."""
+    """Return the cmdline.txt that the host boots with, and any that is about to replace it."""
     found = [path for path in CMDLINE_PATHS if path in host.facts["files"]][:1]
     return [*found, NEXT_CMDLINE] if found and NEXT_CMDLINE in host.facts["files"] else found
 

@@ -1,4 +1,4 @@
-"""etcd's members as the cluster reports them, and what may stop, join or leave without costing the quorum."""
+"""List etcd's members, and check which servers may stop, join or leave without losing the quorum."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _SURVIVOR = "If most servers are gone for good, run windlass.cluster.k3s_restore
 
 @dataclass(frozen=True)
 class Member:
-    """A member with a vote. It has no host if that is not in the inventory, cannot be reached or has lost its data."""
+    """A voting member of etcd.
+
+    `host` is None if the host is not in the inventory, cannot be reached or has lost its data.
+    """
 
     name: str
     label: str
@@ -26,13 +29,13 @@ class Member:
 
     @property
     def will_be_up(self) -> bool:
-        """Whether it is up after the install batches and before the removal batches."""
+        """Whether the member is up after the install batches and before the removal batches."""
         return self.is_up or bool(self.host and not self.host.running and self.host.will_run)
 
 
 def voters(cluster: Cluster) -> list[Member]:
-    """A cluster that is down cannot be asked. Then the inventory is all that there is to go by."""
-    holders = [host for host in cluster.members if host.has_etcd and cluster.has(host)]
+    """Return etcd's voting members, as the cluster reports them or, if it is down, as the inventory suggests."""
+    holders = [host for host in cluster.members if host.has_etcd and cluster.includes(host)]
     if cluster.reported_members is None:
         known = [Member(host.etcd_name, host.name, host, host.node, host.running, host.running) for host in holders]
         return [*known, *(Member("", name, None, None, False, False) for name in cluster.unreachable_servers)]
@@ -46,17 +49,19 @@ def voters(cluster: Cluster) -> list[Member]:
     return found
 
 
-def joining(cluster: Cluster) -> list[Host]:
+def joining_servers(cluster: Cluster) -> list[Host]:
+    """Return the run's new servers that do not disable etcd."""
     servers = [host for host in cluster.hosts if host.is_server and not host.datastore]
     return [host for host in servers if not host.desired.get("disable-etcd")]
 
 
-def replaced(cluster: Cluster) -> list[Member]:
-    """The dead members that make way for a new server, because etcd takes none while a member is down.
+def members_to_replace(cluster: Cluster) -> list[Member]:
+    """Return the dead members to remove so that a new server can join.
 
-    A member without a host may be a server that cannot be reached, so none goes while there is one.
+    etcd accepts no new member while one is down. A member without a host may be an unreachable server, so no such
+    member is removed while any server is unreachable.
     """
-    if cluster.reported_members is None or not joining(cluster):
+    if cluster.reported_members is None or not joining_servers(cluster):
         return []
     return [
         member
@@ -67,7 +72,7 @@ def replaced(cluster: Cluster) -> list[Member]:
 
 def plan_replacement(cluster: Cluster, plan: HostPlan) -> None:
     """Fill in the members that leave before the server of this plan joins."""
-    if dead := replaced(cluster):
+    if dead := members_to_replace(cluster):
         plan.departures = [
             Departure(nodes=[member.node] if member.node else [], machine=None, member=member.name) for member in dead
         ]
@@ -75,7 +80,10 @@ def plan_replacement(cluster: Cluster, plan: HostPlan) -> None:
 
 
 def check_membership(cluster: Cluster) -> Iterator[str]:
-    """A server that was taken out, or left out of a restore, holds data that the cluster has moved on from."""
+    """Yield an error if servers run separate etcd clusters, or a server with etcd data is not a member.
+
+    A server that was removed from etcd, or left out of a restore, holds outdated data.
+    """
     views = {
         frozenset(member["name"] for member in host.facts["etcd_members"] or [] if member["votes"]): host.name
         for host in cluster.members
@@ -98,8 +106,11 @@ def check_membership(cluster: Cluster) -> Iterator[str]:
 
 
 def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
-    """Yield errors, and fill in which servers look at the others once more before they stop."""
-    dead, new = replaced(cluster), joining(cluster)
+    """Yield an error if the planned restarts, joins or upgrades are unsafe while some servers are down.
+
+    Also fill in which servers check the quorum again just before they stop.
+    """
+    dead, new = members_to_replace(cluster), joining_servers(cluster)
     members = [member for member in voters(cluster) if member not in dead]
     stopped = [member.label for member in members if member.host and not member.host.will_run]
     down = [member.label for member in members if not member.will_be_up]
@@ -132,12 +143,12 @@ def _lacks_quorum(host: Host) -> bool:
 
 
 def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[str]:
-    """Yield errors, and fill in which servers stop before they leave etcd."""
-    remaining = [member for member in voters(cluster) if member not in replaced(cluster)]
-    newcomers, absent = len(joining(cluster)), _absent_nodes(cluster)
+    """Yield an error for each removal that endangers the quorum, and fill in which servers stop before leaving etcd."""
+    remaining = [member for member in voters(cluster) if member not in members_to_replace(cluster)]
+    newcomers, absent = len(joining_servers(cluster)), _absent_nodes(cluster)
 
     def leaves(member: Member) -> bool:
-        """An interrupted removal leaves members whose hosts are already wiped."""
+        """Return whether a member is being removed. An interrupted removal leaves members whose hosts are wiped."""
         return not member.host.stays if member.host else not member.answers and member.node in absent
 
     for host, plan in plans.items():
@@ -159,7 +170,8 @@ def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
                 f"No server that stays can be reached to take {host.name} out of etcd, which would go on counting "
                 "its vote. First bring one back."
             )
-        # Some releases join again when they are taken out while they run. One of two must stay up to vote on it.
+        # Some k3s versions rejoin if they are removed while they run, so stop the server first.
+        # With two members, though, it must stay up to vote on its own removal.
         plan.stop_first = bool(plan.api_server) and host.running and up > (others + 1) / 2
         remaining = peers
 
@@ -169,10 +181,11 @@ def _absent_nodes(cluster: Cluster) -> list[str]:
 
 
 def warnings(cluster: Cluster) -> Iterator[str]:
+    """Yield warnings about dead members outside the inventory, an even number of servers, and unknown membership."""
     if cluster.datastore != "etcd":
         return
     leaving = _absent_nodes(cluster)
-    strangers = [member for member in voters(cluster) if not member.host and member not in replaced(cluster)]
+    strangers = [member for member in voters(cluster) if not member.host and member not in members_to_replace(cluster)]
     strangers = [member for member in strangers if member.node not in leaving and not cluster.unreachable_servers]
     for member in (member for member in strangers if not member.is_up):
         yield f"etcd counts on {member.label}, which is down and not in the inventory. A new server would replace it."

@@ -1,4 +1,4 @@
-"""Diffs of a host's files without its secrets, and the secrets to keep out of its log."""
+"""Hide secrets in the diffs of a host's files, and collect the secrets to keep out of its log."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _ASSIGNMENT = re.compile(r"^(\W*)([\w.-]+)(['\"]?\s*=\s*)(\S.*)$", re.MULTILINE)
 
 
 def diff(host: Host, path: str, after: str | None, secrets: list[str]) -> dict[str, str]:
+    """Return an Ansible diff of a host's file with its secrets hidden. `after` is None if the file is removed."""
     before = host.text(path)
     old, new = (mask(_redacted_text(host, path, text), secrets) if text else "" for text in (before, after))
     if old == new and before != after:
@@ -31,20 +32,25 @@ def diff(host: Host, path: str, after: str | None, secrets: list[str]) -> dict[s
 
 
 def is_public(name: Any, text: str, secrets: list[str]) -> bool:
+    """Return whether a named value may be shown: its name does not suggest a secret, and its text holds none."""
     return not _is_secret(name) and mask(_without_assigned_secrets(text), secrets) == text
 
 
-def with_variables(value: Any, secrets: list[str], path: tuple[str, ...] = ()) -> Any:
-    """Role variables with a Jinja variable in place of each secret. Ansible refuses to run until it is defined."""
+def with_vault_variables(value: Any, secrets: list[str], path: tuple[str, ...] = ()) -> Any:
+    """Return role variables with a Jinja variable `vault_...` in place of each secret.
+
+    Ansible refuses to run until the user defines those variables.
+    """
     if isinstance(value, dict):
-        return {name: with_variables(inner, secrets, (*path, str(name))) for name, inner in value.items()}
+        return {name: with_vault_variables(inner, secrets, (*path, str(name))) for name, inner in value.items()}
     if isinstance(value, list):
-        return [with_variables(inner, secrets, (*path, str(number))) for number, inner in enumerate(value)]
+        return [with_vault_variables(inner, secrets, (*path, str(number))) for number, inner in enumerate(value)]
     name = re.sub(r"\W+", "_", "_".join(path[1:]), flags=re.ASCII).lower()
     return value if not value or is_public(path[-1], str(value), secrets) else f"{{{{ vault_{name} }}}}"
 
 
 def secrets_of(host: Host, options: dict[str, Any]) -> list[str]:
+    """Return the tokens, passwords and keys in the host's facts, its settings and `options`."""
     sources = [options, host.current, host.environment, host.settings["environment"], host.settings["registries"]]
     sources += [host.main_options]
     found = {*_secret_values(sources), host.facts["token"], host.facts["agent_token"], *host.rotation.values()}

@@ -52,7 +52,7 @@ def _action(plan: HostPlan, is_installed: bool) -> Action | None:
 
 
 def _lines(plan: HostPlan, diff_mode: bool) -> Iterator[str]:
-    """The diffs are without their secrets already."""
+    """Yield the report's lines for a host's changed version and files. The plan's diffs are already redacted."""
     for diff in plan.diff:
         if diff["before_header"] == plan.layout.binary:
             yield f"version: {plan.installed_version} → {plan.version}"

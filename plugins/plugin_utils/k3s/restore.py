@@ -1,4 +1,4 @@
-"""The plan of k3s_restore: the role's own, made for the hosts as they will be once their old data is moved aside."""
+"""Plan k3s_restore, as the role's usual plan for the hosts as they will be once their old data is moved aside."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ UPLOAD = "backup"
 
 @dataclass(repr=False)
 class RestoredCluster(Cluster):
-    """All hosts get the backup's token, and join the server that is restored first."""
+    """The cluster after a restore, in which all hosts get the backup's token and servers join the `first` one."""
 
     first: str = ""
 
@@ -40,6 +40,10 @@ class RestoredCluster(Cluster):
 
 
 def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None]) -> ClusterPlan:
+    """Check that the cluster `found` can be restored from `source`, and return the plan.
+
+    An unfinished restore from the same source is resumed.
+    """
     check_readable(found)
     refuse(_check_servers(found, source))
     left_out = [host for host in found.all_hosts if not host.stays]
@@ -57,7 +61,7 @@ def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None])
     cluster = RestoredCluster(hosts, [], chosen_token=token, first=first.name)
     refuse(preflight.check_cluster(cluster))
     chosen = {host: version if host.is_server else min([*host.versions[-1:], version]) for host in hosts}
-    refuse(check_each(hosts, lambda host: _without_other_airgap(host, chosen[host])))
+    refuse(check_each(hosts, lambda host: _check_airgap_version(host, chosen[host])))
     plans = install_plans(cluster, chosen, warn)
     ordered = batches.install_batches(cluster, plans)
     refuse(batches.assign_servers(cluster, ordered, plans))
@@ -65,12 +69,12 @@ def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None])
     updater = next((host for batch in ordered for host in batch if host.has_api), None)
     for old, host in zip(found.hosts, hosts):
         plan = plans[host]
-        plan.restore = _steps(old, host, cluster, source, restore_id, chosen[host])
+        plan.restore = _restore_plan(old, host, cluster, source, restore_id, chosen[host])
         if host is updater:
             plan.restore["nodes"] = [name for other in hosts for name in other.node_names]
         if old is first and source.path and not resumed:
             _plan_file(plan, plan.restore, source)
-        plan.prepare, plan.virtual_ips = True, addresses.shared_names(host, cluster)
+        plan.prepare, plan.virtual_ips = True, addresses.possible_virtual_ips(host, cluster)
         plan.advice = "Mend the cause, and run the same command again to finish the restore."
         plan.summary = _summary(old, plan.restore, chosen[host], source)
     for warning in _warnings(found, first, source, token, version):
@@ -78,10 +82,10 @@ def plan_for(found: Cluster, source: RestoreSource, warn: Callable[[str], None])
     return cluster_plan(replace(cluster, all_hosts=[*hosts, *left_out]), ordered, plans)
 
 
-def _steps(
+def _restore_plan(
     old: Host, host: Host, cluster: RestoredCluster, source: RestoreSource, restore_id: str, version: Version
 ) -> RestorePlan:
-    """`old` is the host as it is, and `host` as it will be without its data."""
+    """Return one host's part in the restore. `old` is the host as it is, and `host` as it will be without its data."""
     goes_back = bool(old.versions and old.versions[-1] > version)
     action: Any = "join" if host.is_server else "restart"
     if host.name == cluster.first:
@@ -102,7 +106,10 @@ def _steps(
 
 
 def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
-    """Two servers that go on with the old data keep a quorum, and take writes that the restored cluster never sees."""
+    """Yield an error for each server that is wrongly named, or that might keep running with the old data.
+
+    Two servers that go on with the old data keep a quorum, and accept writes that the restored cluster never sees.
+    """
     names = [*cluster.unreachable_servers, *(host.name for host in cluster.all_hosts if host.is_server)]
     if unknown := [name for name in source.gone if name not in names]:
         yield f"k3s_restore_gone names {some(unknown)}, which is no server in the inventory."
@@ -135,13 +142,13 @@ def _has_new_data(host: Host, restore_id: str) -> bool:
 
 
 def _restored_from(cluster: Cluster, source: RestoreSource) -> list[Host]:
-    """The servers whose data comes from this source, and has perhaps taken writes since."""
+    """Return the servers whose data comes from this source, and may have been written to since."""
     same = [host for host in cluster.hosts if host.restore.get("source") == source.identity]
     return [host for host in same if _has_new_data(host, host.restore["id"])]
 
 
 def _server_to_resume(cluster: Cluster, source: RestoreSource) -> Host | None:
-    """The first server of the last restore from this source, unless all servers have finished that."""
+    """Return the first server of the last restore from this source, or None if there is no such restore to finish."""
     firsts = [host for host in _restored_from(cluster, source) if host.restore["server"] == host.name]
     first = max(firsts, key=lambda host: host.restore["id"], default=None)
     is_open = any(host.is_being_restored and host.restore["source"] == source.identity for host in cluster.hosts)
@@ -177,7 +184,10 @@ def _has_moved(cluster: Cluster, host: Host) -> bool:
 
 
 def _token(cluster: Cluster, first: Host, source: RestoreSource) -> str:
-    """A host's token may be from a new cluster with the same password, so the hash of the CA in it is left out."""
+    """Return the token that the restored data needs, or refuse the run.
+
+    A host's token may come from a new cluster with the same password, so its CA hash is left out.
+    """
     if source.backup and source.backup["token"]:
         return source.backup["token"]
     needed = source.backup["copy"]["token_hash"] if source.backup else first.facts["token_hash"]
@@ -189,7 +199,10 @@ def _token(cluster: Cluster, first: Host, source: RestoreSource) -> str:
 
 
 def _version(cluster: Cluster, first: Host, source: RestoreSource) -> Version:
-    """k3s's own snapshots tell their version only through the servers' Nodes."""
+    """Return the k3s version to restore with, or refuse the run.
+
+    k3s's own snapshots show their version only through the servers' Nodes.
+    """
     tags = [host.facts["version"] for host in (first, *cluster.members)]
     if source.backup:
         of_nodes = source.backup["copy"]["kubelet_version"] if first.node else None
@@ -213,7 +226,11 @@ def _check_options(cluster: Cluster, source: RestoreSource, kind: Datastore) -> 
 
 
 def _as_restored(host: Host, restore_id: str, kind: Datastore | None, token: str) -> Host:
-    """The backup's token outranks the variables, and the role's precautions make no sense on a cluster that is down."""
+    """Return the host as it will be once its old data is moved aside.
+
+    The backup's token overrides the variables. Drains, snapshots and reboots are turned off, because they make no sense
+    on a cluster that is down.
+    """
     options = {name: value for name, value in host.settings["config"].items() if name != "token"}
     is_own = not host.is_server and preflight.is_for_agents_only(host)
     settings: Any = {**host.settings, "reboot": "never", "drain": False, "snapshot": False}
@@ -226,8 +243,11 @@ def _as_restored(host: Host, restore_id: str, kind: Datastore | None, token: str
     return Host(host.name, facts, settings)
 
 
-def _without_other_airgap(host: Host, version: Version) -> Iterator[str]:
-    """The folder has the files of k3s_install_version. Those of another must be on the host."""
+def _check_airgap_version(host: Host, version: Version) -> Iterator[str]:
+    """Yield an error if an air-gapped host needs a k3s version that neither it nor the air-gap folder has.
+
+    The folder has the files of k3s_install_version. For any other version, the host is marked to keep its images.
+    """
     if host.settings["airgap_dir"] and host.settings["version"] != version.tag:
         host.keeps_images = True
         if version.tag not in (host.facts["version"], host.facts["previous_version"]):

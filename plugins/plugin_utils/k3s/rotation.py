@@ -1,4 +1,4 @@
-"""The plan of k3s_rotate: the role's own, with new certificates or a new token as its only change."""
+"""Plan k3s_rotate, as the role's usual plan with new certificates or a new token as its only change."""
 
 from __future__ import annotations
 
@@ -15,7 +15,16 @@ from ...module_utils.libraries import yaml
 from ...module_utils.text import some
 from . import archives, backup, batches, preflight, quorum
 from .hosts import Host
-from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, order, refuse
+from .plan import (
+    ClusterPlan,
+    check_each,
+    check_hosts,
+    check_readable,
+    checked_batches,
+    cluster_plan,
+    install_plans,
+    refuse,
+)
 from .topology import Cluster, given_token
 
 _SAME_TOKEN = (
@@ -27,7 +36,10 @@ _SAME_TOKEN = (
 def plan_for(
     found: Cluster, what: str, for_backup: Mapping[str, Any] | None, warn: Callable[[str], None]
 ) -> ClusterPlan:
-    """`for_backup` are the variables k3s_backup_*, or None for no archives."""
+    """Return the plan that rotates `what`, which is "certificates" or "token", or refuse the run.
+
+    `for_backup` holds the variables k3s_backup_*, or is None for no archives.
+    """
     check_readable(found)
     check_hosts(found)
     refuse(f"{host.name}: it has no k3s yet. Run the playbook k3s first." for host in found.hosts if not host.versions)
@@ -46,8 +58,8 @@ def plan_for(
 
     causes = ["new certificates"] if what == "certificates" else []
     plans = install_plans(cluster, {host: host.versions[-1] for host in cluster.hosts}, warn, causes)
-    refuse(check_each(cluster.hosts, lambda host: _check_nothing_else(host, plans[host])))
-    ordered = order(cluster, plans)
+    refuse(check_each(cluster.hosts, lambda host: _check_no_other_changes(host, plans[host])))
+    ordered = checked_batches(cluster, plans)
     for plan in plans.values():
         plan.rotate_certificates = bool(causes)
         plan.write_ahead = bool(plan.writes)
@@ -65,7 +77,7 @@ def plan_for(
 
     result = cluster_plan(cluster, batches.without_idle_hosts(cluster, ordered, plans), plans)
     if for_backup:
-        # Pruning could take the one from before.
+        # Pruning could delete the archive from before the rotation.
         kept = {**for_backup, "keep": None}
         if new_token or what != "token":
             # Older snapshots need the old token, and only this archive has it.
@@ -77,7 +89,7 @@ def plan_for(
 
 
 def _new_token(cluster: Cluster) -> str | None:
-    """None if the cluster has the wanted token already, and at most its hosts lack it."""
+    """Return the token to rotate to, or None if the cluster already has it and at most its hosts lack it."""
     token, servers = str(cluster.existing_token), [host for host in cluster.hosts if host.is_server]
     wanted = next(filter(None, map(given_token, servers)), None)
     is_unfinished = any(map(cluster.lacks_token, servers))
@@ -90,13 +102,16 @@ def _new_token(cluster: Cluster) -> str | None:
 
 
 def _awaits_token(host: Host, plan: HostPlan, cluster: Cluster) -> bool:
-    """A host also restarts for other causes, such as that it is stopped."""
+    """Return whether the host restarts to pick up the token, and not for another cause, such as being stopped."""
     is_pending = host.install_state and host.install_state.token_pending
     return plan.restart and bool(plan.writes or is_pending or (host.is_server and cluster.lacks_token(host)))
 
 
 def _check_servers(cluster: Cluster) -> Iterator[str]:
-    """A server that misses the new token does not start again."""
+    """Yield an error unless every server is running and in the run.
+
+    A server that misses the new token does not start again.
+    """
     missing = [*cluster.unreachable_servers, *(host.name for host in cluster.members if not host.will_stay_up)]
     missing += [member.label for member in quorum.voters(cluster) if not (member.host and member.is_up)]
     if missing:
@@ -110,7 +125,7 @@ def _check_token_is_ours(host: Host, token: str) -> Iterator[str]:
         yield f"its token is in a token-file or in {DROP_INS}, which are yours. Give it in k3s_install_token first."
 
 
-def _check_nothing_else(host: Host, plan: HostPlan) -> Iterator[str]:
+def _check_no_other_changes(host: Host, plan: HostPlan) -> Iterator[str]:
     def but_token(options: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in options.items() if name != "token"}
 

@@ -41,11 +41,15 @@ _MIRROR = re.compile(r"(https?://)?([\w.-]+(?::\d+)?|\[[0-9a-fA-F:]+\](?::\d+)?)
 
 
 class ContainerdTemplate(TypedDict):
+    """The file name and text of the user's containerd template."""
+
     name: str
     text: str
 
 
 class ExtraFile(TypedDict):
+    """The text and mode of one entry of k3s_install_files."""
+
     text: str
     mode: int
 
@@ -73,7 +77,7 @@ class HostSettings(TypedDict, total=False):
     audit: bool
     audit_policy: dict[str, Any]
     containerd_template: ContainerdTemplate | None
-    manifests: dict[str, str]  # each one's text by its file name
+    manifests: dict[str, str]  # each manifest's text by its file name
     files: dict[str, ExtraFile]  # by their path on the host
     sysctls: dict[str, str]
     kernel_modules: list[str]
@@ -91,7 +95,7 @@ class HostSettings(TypedDict, total=False):
     address: str
     context: str
     namespace: str
-    is_controller: bool  # no variable: whether its connection is local
+    is_controller: bool  # not a role variable: whether the host's connection is local
 
 
 def check_names(names: Collection[str], known: Collection[str], operation: str) -> None:
@@ -106,6 +110,10 @@ def check_names(names: Collection[str], known: Collection[str], operation: str) 
 
 
 def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_alone: bool) -> str:
+    """Return "server" or "agent" by the host's inventory groups, or raise InvalidArguments.
+
+    A play's only host needs no group, if the server group is empty.
+    """
     server, agent = given["server_group"], given["agent_group"]
     is_server, is_agent = (host in groups.get(name, []) for name in (server, agent))
     if is_server and is_agent:
@@ -118,6 +126,10 @@ def role_of(host: str, groups: dict[str, list[str]], given: dict[str, Any], is_a
 
 
 def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Callable[[str], None]) -> HostSettings:
+    """Validate a host's role variables, and return them with the options merged and the named files read.
+
+    For `state: absent`, only the options and the layout are processed.
+    """
     token = {"token": given["token"]} if given["token"] else {}
     layers = [token, given["config"], given[f"{role}_config"], given["host_config"]]
     options = config.for_role(config.merged(layers), role, warn)
@@ -158,7 +170,7 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
 
 def _folder(name: str, path: str) -> str:
     path = re.sub("^/+", "/", os.path.normpath(str(path)))
-    # The one for the binary goes into a unit file.
+    # The binary's folder goes into a unit file, so it allows fewer characters.
     if not re.fullmatch(r"(/[\w.+@-]+)+" if name == "bin_dir" else r"(/[^/\n]+)+", path):
         option = "k3s_install_bin_dir" if name == "bin_dir" else "data-dir"
         raise InvalidArguments(f"{option} must be a plain absolute path below /, and not {path!r}.")
@@ -189,7 +201,7 @@ def _kernel_settings(given: dict[str, Any]) -> HostSettings:
 
 
 def addon_name(path: str) -> str:
-    """The name under which k3s deploys a manifest."""
+    """Return the name under which k3s deploys a manifest: its file name up to the first dot."""
     return os.path.basename(path).partition(".")[0]
 
 
@@ -236,7 +248,7 @@ def _extra_files(given: list[dict[str, Any]], layout: Layout, files: ControllerF
 
 
 def registries_config(given: dict[str, Any], docker_mirror: str) -> dict[str, Any]:
-    """The content of registries.yaml, validated because k3s silently ignores unknown keys."""
+    """Return the content of registries.yaml, validated because k3s silently ignores unknown keys."""
     _checked_mapping(given, _REGISTRY_KEYS, "k3s_install_registries")
     content: dict[str, Any] = {}
     for section, entries in given.items():

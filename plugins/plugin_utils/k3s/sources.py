@@ -1,4 +1,4 @@
-"""What a restore starts from: read the variables that name it, and say what there is if they name nothing."""
+"""Read the variables that name a restore's source, and list the available backups if they name none."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ LISTED_ARCHIVES = 5
 
 @dataclass(frozen=True, repr=False)
 class RestoreSource:
-    """A file on the controller, a file on a server, or a server whose own data has survived."""
+    """What a restore starts from: a file on the controller or on a server, or a surviving server's own data."""
 
     label: str
     server: str | None
@@ -31,10 +31,12 @@ class RestoreSource:
 
     @property
     def identity(self) -> str:
+        """The value by which a state file recognizes this source: the datastore's SHA-256, or the survivor's name."""
         return self.backup["copy"]["sha256"] if self.backup else f"survivor {self.server}"
 
     @property
     def what_is_lost(self) -> str:
+        """The text that tells the user what this restore loses."""
         if not self.backup:
             return f"Any write that {self.server} has missed is lost."
         when = f"at {record['created']}" if (record := self.backup["record"]) else "in the snapshot"
@@ -42,14 +44,21 @@ class RestoreSource:
 
 
 def server_and_path(given: Mapping[str, Any]) -> tuple[str | None, str]:
-    """As with scp, `one.example.com:/path` is a file on a server."""
+    """Split k3s_restore_from into a server, or None for the controller, and a path.
+
+    As with scp, `one.example.com:/path` is a file on a server.
+    """
     text = given["from"].strip()
     server, found, path = text.partition(":/")
     return (server, f"/{path}") if found and "/" not in server else (None, os.path.expanduser(text))
 
 
 def named(given: Mapping[str, Any], cluster: Cluster, folder: str, decrypted: Callable[[str], str]) -> RestoreSource:
-    """`given` are the variables k3s_restore_*, and `folder` is k3s_backup_dir."""
+    """Return the source that the variables name, or raise Refused with a list of the available backups.
+
+    `given` holds the variables k3s_restore_*, and `folder` is k3s_backup_dir. `decrypted` returns the path of a file's
+    plain content, in case Ansible Vault has encrypted it.
+    """
     (server, path), survivor = server_and_path(given), given["survivor"].strip()
     gone = list(filter(None, map(str.strip, given["gone"])))
     if bool(path) == bool(survivor):
@@ -71,7 +80,7 @@ def named(given: Mapping[str, Any], cluster: Cluster, folder: str, decrypted: Ca
 
 
 def _refusal(problem: str, cluster: Cluster, folder: str) -> Failure:
-    found = [*map(str, archives.listed(os.path.expanduser(folder))[:LISTED_ARCHIVES])]
+    found = [*map(str, archives.list_archives(os.path.expanduser(folder))[:LISTED_ARCHIVES])]
     snapshots = [(at, host.name, path) for host in cluster.all_hosts for path, at in host.facts["snapshots"].items()]
     for at, server, path in sorted(snapshots, reverse=True):
         found.append(f"{server}:{path} ({time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(at))})")

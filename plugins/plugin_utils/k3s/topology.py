@@ -16,7 +16,9 @@ from .hosts import Host
 
 @dataclass(repr=False)
 class Cluster:
-    # Those in the run and the other servers, in the inventory's order.
+    """The inventory's hosts as one cluster, and the cluster-wide values that follow from their facts and settings."""
+
+    # The hosts in the run and the other reachable servers, in the inventory's order.
     all_hosts: list[Host]
     unreachable_servers: list[str]
     # The hosts of earlier batches, under `serial`.
@@ -28,22 +30,26 @@ class Cluster:
 
     @cached_property
     def hosts(self) -> list[Host]:
+        """The hosts in the run that are not being removed."""
         return [host for host in self.all_hosts if host.in_run and host.stays]
 
     @cached_property
     def members(self) -> list[Host]:
-        """The servers that hold the cluster now: those that stay first, and among them the running ones."""
+        """The servers that hold a datastore before the run.
+
+        Those that stay come first, and among them the running ones.
+        """
         holders = [host for host in self.all_hosts if host.datastore]
         return sorted(holders, key=lambda host: (not host.stays, not host.running))
 
-    def has(self, host: Host) -> bool:
-        """False for a stray server, which holds a cluster of its own."""
+    def includes(self, host: Host) -> bool:
+        """Return whether a host belongs to this cluster, and is not a stray server with a cluster of its own."""
         return same_cluster(self.members[0], host)
 
     @cached_property
     def reported_members(self) -> list[MemberFacts] | None:
-        """etcd's members, unless no server can tell."""
-        return next(filter(None, (host.facts["etcd_members"] for host in self.members if self.has(host))), None)
+        """The members of etcd as a running server reports them, or None if no server does."""
+        return next(filter(None, (host.facts["etcd_members"] for host in self.members if self.includes(host))), None)
 
     @cached_property
     def servers(self) -> list[Host]:
@@ -65,6 +71,7 @@ class Cluster:
 
     @cached_property
     def datastore(self) -> Datastore:
+        """The kind of datastore that the cluster has after the run."""
         if any("datastore-endpoint" in host.desired for host in self.servers):
             return "external"
         is_asked = any(config.is_on(host.desired, "cluster-init") for host in self.servers)
@@ -73,8 +80,12 @@ class Cluster:
 
     @cached_property
     def existing_token(self) -> str | None:
-        """A rotation changes the datastore, and the token file of only the server that it ran on."""
-        holders = [host for host in self.members if self.has(host)]
+        """The token of the existing cluster, or None if there is none.
+
+        A known token that fits the datastore is preferred, because a rotation changes the datastore, but the token file
+        of only the server that it ran on.
+        """
+        holders = [host for host in self.members if self.includes(host)]
         newest = sorted(holders, key=lambda host: -host.facts["token_written"])
         found = list(filter(None, [host.facts["token"] or host.current.get("token") for host in newest]))
         needed = self.token_hash
@@ -84,17 +95,17 @@ class Cluster:
 
     @cached_property
     def token_hash(self) -> str | None:
-        """That of the token which the datastore needs, if a running server can tell."""
-        return next((host.facts["token_hash"] for host in self.members if host.running and self.has(host)), None)
+        """The hash of the token that the datastore needs, or None if no running server reports it."""
+        return next((host.facts["token_hash"] for host in self.members if host.running and self.includes(host)), None)
 
     def lacks_token(self, server: Host) -> bool:
-        """Whether a server has yet to restart with the cluster's token."""
+        """Return whether a server has yet to restart with the cluster's token."""
         has = filter(None, [server.facts["token"], given_token(server, "token", server.current)])
         return server.rotation.get("new") == self.token or not all(tokens_match(own, self.token) for own in has)
 
     @cached_property
     def known_tokens(self) -> list[str]:
-        """Any that a host has or is given."""
+        """Every token that a host has, is given or has recorded for a rotation."""
         options = [(host, own) for host in self.all_hosts for own in (host.current, host.desired)]
         given = [given_token(host, "token", own) for host, own in options]
         recorded = [host.rotation.get("new") for host in self.all_hosts]
@@ -102,6 +113,7 @@ class Cluster:
 
     @cached_property
     def token(self) -> str:
+        """The server token after the run: the chosen, existing or configured one, or else a new random one."""
         given = [given_token(host) for host in self.servers if host.in_run]
         written = [host.current.get("token") for host in self.all_hosts if host.is_server and host.install_state]
         return next(
@@ -110,12 +122,13 @@ class Cluster:
 
     @cached_property
     def agent_token(self) -> str:
+        """The token with which agents join: the servers' agent-token, or else the server token."""
         separate = [given_token(host, "agent-token") if host.in_run else host.agent_token for host in self.servers]
         return next(filter(None, separate), None) or self.token
 
     @cached_property
     def restored_version(self) -> Version | None:
-        """After a restore, the servers' version. An agent that missed it may go back to that."""
+        """The servers' version after a restore, or None. An agent that missed the restore may downgrade to it."""
         return min((host.versions[-1] for host in self.members if host.restore and host.versions), default=None)
 
     @cached_property
@@ -126,13 +139,15 @@ class Cluster:
 
     @cached_property
     def nodes(self) -> dict[str, NodeFacts]:
-        return next((host.facts["nodes"] for host in self.members if host.facts["nodes"] and self.has(host)), {})
+        """The cluster's Nodes by name, or an empty dict if no server reports them."""
+        return next((host.facts["nodes"] for host in self.members if host.facts["nodes"] and self.includes(host)), {})
 
     def option(self, name: str) -> str:
-        """One of the options that all servers agree on."""
+        """Return the value, in lower case, or the default of an option that all servers must agree on."""
         return ",".join(config.items(self.servers[0].desired, name)).lower() or config.MUST_MATCH[name]
 
     def join_options(self, host: Host) -> Config:
+        """Return the options with which a host founds or joins the cluster: token, and cluster-init or server."""
         options: Config = {} if "token-file" in host.desired else {"token": self._token_for(host)}
         if host.is_server and self.datastore != "etcd":
             return options
@@ -142,14 +157,17 @@ class Cluster:
         return {**options, "server": host.desired.get("server") or self._url_for(host)}
 
     def api_server_for(self, host: Host, up: list[Host]) -> Host | None:
-        """The server to ask about a host, out of those that are up in its batch."""
+        """Return the server to ask about a host, out of those that are `up` in its batch.
+
+        The host itself is preferred.
+        """
         return next((server for server in (host, *up) if server.has_api and server in up), None)
 
     def _token_for(self, host: Host) -> str:
         given, token = given_token(host), self.token if host.is_server else self.agent_token
         if not host.is_server and given and not tokens_match(given, self.token):
             return given
-        # Whichever form the host has is kept, or a second run would rewrite the short one as the secure one.
+        # Keep the form of the token that the host has, or a second run would rewrite the short form as the secure one.
         written = str(host.current.get("token", ""))
         if host is self.init_server:
             return password_of(token)
@@ -169,6 +187,10 @@ class Cluster:
 
 
 def given_token(host: Host, name: str = "token", options: Config | None = None) -> str | None:
+    """Return the token in the option `name` or in the file that `<name>-file` names, or None.
+
+    `options` defaults to the host's desired options.
+    """
     options = host.desired if options is None else options
     if f"{name}-file" in options:
         return (host.text(options[f"{name}-file"]) or "").strip() or None
@@ -176,5 +198,5 @@ def given_token(host: Host, name: str = "token", options: Config | None = None) 
 
 
 def same_cluster(first: Host, second: Host) -> bool:
-    """Whether nothing shows that the two belong to different clusters."""
+    """Return whether two hosts may belong to the same cluster, which is so unless their tokens name different CAs."""
     return same_ca(first.facts["token"], second.facts["token"])
