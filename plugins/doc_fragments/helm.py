@@ -9,19 +9,19 @@ requirements:
   - Helm 3.13 or newer, or Helm 4, on the host that runs the task
 options:
   binary_path:
-    description: The C(helm) program, if it is not the one in C(PATH).
+    description: The path of the C(helm) executable. By default it is looked up in C(PATH).
     type: path
 """
 
     RELEASE = r"""
 options:
   release_name:
-    description: The release's name.
+    description: The name of the Helm release.
     type: str
     required: true
     aliases: [name]
   release_namespace:
-    description: Its namespace.
+    description: The namespace of the Helm release.
     type: str
     required: true
     aliases: [namespace]
@@ -30,7 +30,7 @@ options:
   context:
     aliases: [kube_context]
   show_secrets:
-    description: Show the release's values, and those of its Secrets. Otherwise each is C(********).
+    description: Show the release's values and the data of its Secrets. Otherwise each value is shown as C(********).
     type: bool
     default: false
 """
@@ -39,53 +39,65 @@ options:
 options:
   chart_ref:
     description:
-      - A chart's folder or archive, C(REPOSITORY/NAME), a name in O(chart_repo_url), or a URL, C(oci://) included.
-      - On a local connection a path is also searched for in C(files/).
+      - The chart to use. Give the path of a chart folder or archive, C(REPOSITORY/NAME), the name of a chart in
+        O(chart_repo_url), or a URL, which may be an C(oci://) URL.
+      - On a local connection, a path is also searched for in C(files/).
     type: path
   chart_repo_url:
-    description: The repository that has O(chart_ref), which need not be added first. It may include a login.
+    description:
+      - The URL of the chart repository that has O(chart_ref). It may include a user name and password.
+      - The repository does not have to be added to Helm first.
     type: str
   chart_version:
-    description: A version or a range, for a chart that is fetched. By default the newest stable one.
+    description: The version or version range of a chart that is downloaded. Defaults to the newest stable version.
     type: str
   dependency_update:
-    description: Fetch the dependencies of a chart's folder first. That is done in a copy, so the folder stays as it is.
+    description:
+      - Download the dependencies of a chart folder before using it.
+      - The task does this in a copy, so the folder itself is not changed.
     type: bool
     default: false
     aliases: [dep_up]
   update_repo_cache:
-    description: Fetch the repositories' indexes first, whatever else there is to do, and in check mode too.
+    description:
+      - Download the indexes of the chart repositories first, as C(helm repo update) does.
+      - This happens even if the task has nothing else to do, and also in check mode.
     type: bool
     default: false
   plain_http:
-    description: Reach an OCI registry without TLS.
+    description: Connect to an OCI registry over plain HTTP, without TLS.
     type: bool
     default: false
   disable_hook:
-    description: Leave the chart's hooks out.
+    description: Skip the chart's hooks, as Helm's C(--no-hooks) does.
     type: bool
     default: false
   release_values:
-    description: Values, which override O(values_files).
+    description: The values for the chart. They override those from O(values_files).
     type: dict
     default: {}
     aliases: [values]
   values_files:
     description:
-      - Paths or URLs of values, each overriding the one before.
-      - A URL may have the scheme of a downloader plugin, such as C(secrets://).
-      - On a local connection they are also searched for in C(files/), and may be vaulted.
+      - The paths or URLs of values files. Later files override earlier ones.
+      - A URL may use the scheme of a Helm downloader plugin, such as C(secrets://).
+      - On a local connection, the files are also searched for in C(files/), and may be encrypted with Ansible Vault.
     type: list
     elements: raw
     default: []
   set_values:
-    description: Values in the syntax of Helm's C(--set), which override all others.
+    description: Values in the syntax of Helm's C(--set). They override O(release_values) and O(values_files).
     type: list
     elements: dict
     suboptions:
-      value: {description: "Such as V(image.tag=2,hosts[0]=example.com).", type: str, required: true}
+      value:
+        description: One or more assignments, such as V(image.tag=2,hosts[0]=example.com).
+        type: str
+        required: true
       value_type:
-        description: As C(--set), C(--set-string), C(--set-json) or C(--set-file).
+        description:
+          - How the assignments are parsed. V(raw) is like Helm's C(--set), V(string) like C(--set-string), V(json) like
+            C(--set-json) and V(file) like C(--set-file).
         type: str
         choices: [raw, string, json, file]
         default: raw
@@ -93,7 +105,8 @@ options:
 
     IGNORED = r"""
 notes:
-  - The options marked as ignored are there so that the action group's defaults can have them.
+  - The options marked as ignored have no effect. They are accepted so that you can set them in C(module_defaults) for
+    the whole action group.
 options:
   kubeconfig: {description: Ignored., type: raw, aliases: [kubeconfig_path]}
   context: {description: Ignored., type: str, aliases: [kube_context]}

@@ -8,71 +8,79 @@ class ModuleDocFragment:
 requirements:
   - requests, on the host that runs the task
 notes:
-  - NetBird is reached through C(HTTPS_PROXY) or C(HTTP_PROXY), unless C(NO_PROXY) has it. No redirect is followed.
+  - Requests to NetBird use the proxy in C(HTTPS_PROXY) or C(HTTP_PROXY), unless C(NO_PROXY) lists NetBird's host.
+    Redirects are not followed.
 options:
   api_url:
     description:
-      - The management server, with or without C(/api). NetBird Cloud is C(https://api.netbird.io).
-      - Defaults to the variable C(NETBIRD_API_URL), or else C(NETBIRD_URL).
+      - The URL of the NetBird management server, with or without C(/api). For NetBird Cloud, it is
+        C(https://api.netbird.io).
+      - Defaults to the environment variable C(NETBIRD_API_URL), or else C(NETBIRD_URL).
     type: str
     required: true
   api_token:
-    description: A personal access token. Defaults to the variable C(NETBIRD_API_TOKEN), or else C(NETBIRD_API_KEY).
+    description:
+      - A personal access token for the NetBird API.
+      - Defaults to the environment variable C(NETBIRD_API_TOKEN), or else C(NETBIRD_API_KEY).
     type: str
     required: true
   validate_certs:
-    description: Whether to verify NetBird's certificate.
+    description: Whether to verify the TLS certificate of the NetBird server.
     type: bool
     default: true
   ca_cert:
-    description: The path of the CA certificates to verify NetBird with.
+    description: The path of the CA certificates that verify the NetBird server.
     type: path
   request_timeout:
-    description: The seconds that one API call may take, retries included.
+    description: How many seconds one API call may take, including retries.
     type: float
     default: 30
 """
 
     CHANGES = r"""
 attributes:
-  check_mode: {description: "Predicts the change, and counts on what earlier tasks would have done.", support: full}
-  diff_mode: {description: "Shows the fields that differ, with names for ids.", support: full}
+  check_mode:
+    description: Predicts the change, and assumes that earlier tasks of the run have made their changes.
+    support: full
+  diff_mode:
+    description: Shows the fields that differ, with names in place of ids.
+    support: full
 options:
   state:
-    description: Whether it exists.
+    description: V(present) makes the NetBird object match the task, and V(absent) deletes it.
     type: str
     default: present
     choices: [present, absent]
 notes:
-  - An option that is left out keeps its stored value.
-  - Other objects are given by exact name or by id. An unknown or ambiguous one fails the task before it opens or
-    adds anything.
+  - If you omit an option, an existing object keeps its current value.
+  - Refer to other NetBird objects by exact name or by id. If a name is unknown or ambiguous, the task fails before it
+    grants any access or adds anything.
 """
 
     DESCRIBED = r"""
 options:
   description:
-    description: Free text.
+    description: A free-text description to store with the NetBird object.
     type: str
 """
 
     WITH_CLUSTER = r"""
 notes:
-  - Here O(validate_certs) and O(ca_cert) are NetBird's, also when they come from C(module_defaults).
-    The cluster's are O(verify_ssl) and O(ssl_ca_cert).
+  - In this module, O(validate_certs) and O(ca_cert) apply to NetBird, even when they come from C(module_defaults). For
+    the cluster, use O(verify_ssl) and O(ssl_ca_cert).
 options:
   verify_ssl:
-    description: Whether to verify the cluster's API server.
+    description: Whether to verify the TLS certificate of the cluster's API server.
     type: bool
   ssl_ca_cert:
-    description: The path of the CA certificates to verify the cluster's API server with.
+    description: The path of the CA certificates that verify the cluster's API server.
     type: path
 """
 
     NAMED = r"""
 options:
   name:
-    description: Its exact name, or the id of one that exists.
+    description: The exact name of the NetBird object to manage, or the id of an existing one.
     type: str
     required: true
 """

@@ -5,14 +5,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _k3s_host
-short_description: Take one step of the role k3s_install on a host
+short_description: Run one step of the role k3s_install on a host
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Private to the role, and free to change. It needs only Python and systemd.
+  - This module is private to the role C(k3s_install), and may change without notice.
+  - The host needs only Python and systemd.
 options:
   step:
-    description: What to do.
+    description: The step to run.
     type: str
     required: true
     choices:
@@ -21,17 +22,17 @@ options:
        uninstall, record_rotation, rotate_token, write_ahead, stop_for_restore,
        update_restored_nodes, finish_restore]
   plan:
-    description: The host's part of the plan, or the request of a step that the role's action takes.
+    description: The host's part of the plan. For a step that the role's action plugin runs, the arguments of that step.
     type: dict
     required: true
   previous:
-    description: The result of the step before.
+    description: The result of the previous step.
     type: dict
     default: {}
 """
 
 EXAMPLES = r"""
-- name: Use the role instead
+- name: Use the role instead of this module
   ansible.builtin.import_role:
     name: windlass.cluster.k3s_install
 """
@@ -77,7 +78,8 @@ from ..module_utils.options import CREDENTIAL
 from ..module_utils.task import Module, Result, Task
 from ..module_utils.text import hide, some
 
-# Ansible's own way to fetch one of root's files would hold all of it in memory, several times.
+# The step `read` returns a file in chunks of this size. To fetch a file that only root can read, Ansible itself would
+# hold all of it in memory, several times.
 READ_BYTES = 32 * 2**20
 
 
@@ -179,7 +181,7 @@ def _wait_for_service(task: Task, plan: HostPlan) -> Result:
         if plan.migrates:
             migration.verify(plan, deadline)
     except Failure as failure:
-        raise _explained(failure, plan) from None
+        raise _with_log_and_advice(failure, plan) from None
     node = plan.node
     if node and plan.node_prefix:
         node = f"{plan.node_prefix}-{system.read_text(f'{NODE_DIR}/id')}"
@@ -188,7 +190,10 @@ def _wait_for_service(task: Task, plan: HostPlan) -> Result:
 
 
 def _wait_for_node(task: Task, plan: HostPlan) -> Result:
-    """Wait, on a server, for the Node. A problem is returned for the next step, which runs where the log is."""
+    """Wait on a server until the host's Node is ready.
+
+    A failure is returned as `problem` and not raised, because the next step runs on the host that has the log.
+    """
     started, server = task.params["previous"], _server(plan.api_server)
     deadline = Deadline(started["remaining"])
     try:
@@ -198,10 +203,10 @@ def _wait_for_node(task: Task, plan: HostPlan) -> Result:
 
 
 def _fail_with_log(task: Task, plan: HostPlan) -> Result:
-    raise _explained(Failure("Timeout", task.params["previous"]["problem"]), plan)
+    raise _with_log_and_advice(Failure("Timeout", task.params["previous"]["problem"]), plan)
 
 
-def _explained(failure: Failure, plan: HostPlan) -> Failure:
+def _with_log_and_advice(failure: Failure, plan: HostPlan) -> Failure:
     failure = service.with_log(failure, plan.layout.service, plan.joins)
     undone = migration.give_up(plan) if plan.migrates else ""
     return Failure(failure.reason, f"{failure.msg}{undone}\n{plan.advice}".strip(), changed=bool(undone))
@@ -215,11 +220,11 @@ def _uninstall(task: Task, plan: HostPlan) -> Result:
 
 
 def _server(delegate: Delegate | None) -> K3sServer:
-    """The server that this step was delegated to. The role skips the step if the plan names none."""
+    """Return the server that this step was delegated to. The role skips the step if the plan names no server."""
     return K3sServer(Layout(**cast(Delegate, delegate)["layout"]))
 
 
-def _change(do: Callable[[HostPlan], None]) -> Callable[[Task, HostPlan], Result]:
+def _changing_step(do: Callable[[HostPlan], None]) -> Callable[[Task, HostPlan], Result]:
     def step(task: Task, plan: HostPlan) -> Result:
         task.partial_result["changed"] = True
         if not task.check_mode:
@@ -229,8 +234,8 @@ def _change(do: Callable[[HostPlan], None]) -> Callable[[Task, HostPlan], Result
     return step
 
 
-def _of_restore(do: Callable[[HostPlan, RestorePlan], None]) -> Callable[[Task, HostPlan], Result]:
-    return _change(lambda plan: do(plan, cast(RestorePlan, plan.restore)))
+def _restore_step(do: Callable[[HostPlan, RestorePlan], None]) -> Callable[[Task, HostPlan], Result]:
+    return _changing_step(lambda plan: do(plan, cast(RestorePlan, plan.restore)))
 
 
 REQUEST_STEPS: dict[str, Callable[[Task, Any], Result]] = {
@@ -242,28 +247,28 @@ REQUEST_STEPS: dict[str, Callable[[Task, Any], Result]] = {
     "prune_snapshots": _prune_snapshots,
 }
 PLAN_STEPS = {
-    "prepare": _change(install.prepare),
+    "prepare": _changing_step(install.prepare),
     "stage": _stage,
     "prepare_host": _prepare_host,
     "snapshot": _snapshot,
     "check_quorum": _check_quorum,
-    "drain": _change(lambda plan: _server(plan.api_server).drain(str(plan.node), plan.timeout)),
+    "drain": _changing_step(lambda plan: _server(plan.api_server).drain(str(plan.node), plan.timeout)),
     "update_node": _update_node,
     "install": _install,
     "wait_for_service": _wait_for_service,
     "wait_for_node": _wait_for_node,
     "fail_with_log": _fail_with_log,
-    "stop": _change(lambda plan: service.stop(plan.layout.service)),
+    "stop": _changing_step(lambda plan: service.stop(plan.layout.service)),
     "take_out": _take_out,
     "uninstall": _uninstall,
-    "record_rotation": _change(install.record_rotation),
-    "rotate_token": _change(
+    "record_rotation": _changing_step(install.record_rotation),
+    "rotate_token": _changing_step(
         lambda plan: K3sSupervisor(plan.layout).rotate_token(str(plan.new_token), Deadline(plan.timeout))
     ),
-    "write_ahead": _change(install.write_ahead),
-    "stop_for_restore": _of_restore(restore.stop),
-    "update_restored_nodes": _of_restore(restore.update_nodes),
-    "finish_restore": _of_restore(restore.finish),
+    "write_ahead": _changing_step(install.write_ahead),
+    "stop_for_restore": _restore_step(restore.stop),
+    "update_restored_nodes": _restore_step(restore.update_nodes),
+    "finish_restore": _restore_step(restore.finish),
 }
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": [*REQUEST_STEPS, *PLAN_STEPS]},
@@ -273,6 +278,7 @@ OPTIONS = {
 
 
 def run(task: Task) -> Result:
+    """Run the step that `step` names. An OSError becomes the failure HostError."""
     step = task.params["step"]
     try:
         if step in REQUEST_STEPS:

@@ -9,18 +9,22 @@ short_description: Do the work of the role netbird_expose
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Private to the role, and free to change. The role's variables describe its options.
+  - This module is private to the role C(netbird_expose), and may change without notice.
+  - The role's variables document the settings.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.with_cluster
   - windlass.cluster.connection
 options:
-  namespace: {description: The default namespace., type: str}
-  settings: {description: "The role's variables, without their prefix.", type: dict, required: true}
+  namespace: {description: The namespace to use if O(settings) names none., type: str}
+  settings:
+    description: The role's variables, without the prefix C(netbird_expose_).
+    type: dict
+    required: true
 """
 
 EXAMPLES = r"""
-- name: Use the role instead
+- name: Use the role instead of this module
   ansible.builtin.import_role:
     name: windlass.cluster.netbird_expose
 """
@@ -60,6 +64,7 @@ _MAX_KEY_DAYS = 36500
 
 
 def run(task: Task) -> Result:
+    """Close the access that is not listed and then expose the listed Services, or remove what the role made."""
     params = options.validated("netbird_expose", _SETTINGS, task.params["settings"])
     params["namespace"] = params["namespace"] or task.params["namespace"]
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", params["name"]):
@@ -85,12 +90,15 @@ def run(task: Task) -> Result:
             f"netbird_expose_key_enrolments must be at least 2, and netbird_expose_key_days at most {_MAX_KEY_DAYS}. "
             "For no limit, give 0."
         )
-    # Without the cluster, a step has failed.
+    # `cluster` is set here: if it were None, a step would have failed and `independent_steps` would have raised.
     return {**exposure.open(cast("ClusterSide", cluster), check_mode), **check_mode.result()}
 
 
 def _remove(task: Task, params: dict[str, Any], reconciler: Reconciler) -> None:
-    """Either side alone closes the access, so each goes whatever becomes of the other."""
+    """Remove the role's objects from NetBird and its routers from the cluster.
+
+    Either removal alone closes the access, so each is tried even if the other fails.
+    """
     with independent_steps() as step:
         identity, cluster = _locate(task, params, reconciler, step)
         with step():
@@ -103,7 +111,11 @@ def _remove(task: Task, params: dict[str, Any], reconciler: Reconciler) -> None:
 def _locate(
     task: Task, params: dict[str, Any], reconciler: Reconciler, step: Step
 ) -> tuple[Identity | None, ClusterSide | None]:
-    """Find the role's name in NetBird, and its side of the cluster if that answers. Both are None if it has nothing."""
+    """Return the identity that names the role's objects in NetBird, and the role's side of the cluster.
+
+    The cluster side is None if the cluster does not answer. The identity is None too if neither the settings nor
+    NetBird's records give it.
+    """
     name, namespace, cluster_id = params["name"], params["namespace"], params["cluster_id"]
     session: Session | None = None
     with step():

@@ -9,10 +9,13 @@ short_description: Build or mirror an image into a cluster's registry
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Give exactly one of O(image), O(context) and O(main).
-  - The tag is a hash of the content and the platform. If that tag has the image already, nothing is built.
-  - The registry is O(registry), or else that of the cloud's adapter in O(auth). The cluster itself is not called, and
-    the other connection options are accepted only so that a play's C(module_defaults) fit.
+  - Builds an image from a folder or a Python file, or mirrors an existing image, and pushes it to a registry. Give
+    exactly one of O(image), O(context) and O(main).
+  - The image's tag is a hash of its content and platform. If the registry already has the image under that tag, nothing
+    is built.
+  - The image is pushed to O(registry), or else to the registry of the cloud adapter in O(auth).
+  - The task never contacts the cluster. It accepts the other connection options only so that a play can set them in
+    C(module_defaults).
 requirements:
   - skopeo, and to build also buildah, podman or docker
 extends_documentation_fragment:
@@ -20,90 +23,102 @@ extends_documentation_fragment:
   - windlass.cluster.connection.tls
   - windlass.cluster.connection.ignored_namespace
 attributes:
-  check_mode: {description: Hashes and asks the registry. It never builds., support: full}
-  diff_mode: {description: Shows the steps., support: full}
+  check_mode: {description: Computes the tag and looks it up in the registry. It never builds., support: full}
+  diff_mode: {description: Shows the actions that the task takes., support: full}
 options:
   name:
-    description: The repository's name in the registry.
+    description: The name of the image repository in the registry.
     type: str
     required: true
   state:
-    description: V(absent) deletes the repository with all its images, if an adapter made it for this cluster.
+    description:
+      - V(present) builds or mirrors the image.
+      - V(absent) deletes the repository with all its images, but only if a cloud adapter created it for this cluster.
     type: str
     choices: [present, absent]
     default: present
   image:
-    description: An image to mirror.
+    description: The reference of an existing image to mirror into the registry.
     type: str
   context:
     description:
-      - A folder to build. What the ignore file that O(builder) reads leaves out is neither hashed nor built.
-      - On a local connection it is also searched for in C(files/), like O(main) and O(requirements).
-      - A path that starts with C(.) or C(..) is not searched for. It starts at the playbook's folder.
+      - The folder to build the image from. Files that are excluded by the ignore file that O(builder) reads are neither
+        hashed nor part of the build.
+      - On a local connection, the folder is also searched for in C(files/), as are O(main) and O(requirements).
+      - A path that starts with C(.) or C(..) is not searched for. It is relative to the playbook's folder.
     type: path
   dockerfile:
-    description: The Dockerfile's text, or its path in O(context). By default C(Dockerfile) or C(Containerfile).
+    description:
+      - The Dockerfile, either as its text or as its path in O(context). Defaults to C(Dockerfile) or C(Containerfile).
     type: str
   build_args:
-    description: Values for the Dockerfile's C(ARG) lines. They count as content. An image can reveal them.
+    description:
+      - Values for the Dockerfile's C(ARG) instructions. They are part of the hash that makes the tag.
+      - The built image can reveal these values.
     type: dict
   main:
-    description: A Python file to make an image of. Without O(handler), it is run as a script.
+    description: A Python file to build the image from. Without O(handler), the image runs the file as a script.
     type: path
   requirements:
-    description: What pip installs for O(main), as the path of a requirements file or as a list.
+    description: The packages that pip installs for O(main), as a list or as the path of a requirements file.
     type: raw
   handler:
-    description: The function in O(main) that a generated entry point calls.
+    description: The name of the function in O(main) that the image's generated entry point calls.
     type: str
   entry_point:
     description:
-      - V(server), the default, calls O(handler) for each HTTP request on C(PORT) or 8080. It passes a dict with
-        C(method), C(path), C(query), C(headers) and C(body), and takes a body or a tuple of a status and a body.
-      - V(once) calls it without arguments and exits.
+      - How the generated entry point calls O(handler).
+      - V(server), the default, listens on the port in C(PORT), or on 8080, and calls the handler for each HTTP request.
+        The handler receives a dict with C(method), C(path), C(query), C(headers) and C(body). It returns a body, or a
+        tuple of a status and a body.
+      - V(once) calls the handler without arguments, and exits.
     type: str
     choices: [server, once]
   base_image:
-    description: The image with Python that O(main) is added to. By default C(docker.io/library/python:3.13-slim).
+    description: The base image for O(main), which must have Python. Defaults to C(docker.io/library/python:3.13-slim).
     type: str
   platform:
-    description: Such as V(linux/arm64). By default a build is for this host's architecture, and a mirror has all.
+    description:
+      - The platform to build or mirror the image for, such as V(linux/arm64).
+      - By default a build is for the architecture of the host that runs the task, and a mirror copies all platforms.
     type: str
   builder:
-    description: By default the first of these that is installed.
+    description: The program that builds the image. Defaults to the first of the choices that is installed.
     type: str
     choices: [buildah, podman, docker]
   build_timeout:
-    description: The seconds that a build may take, and a push or copy.
+    description: How many seconds a build may take. The same limit applies to a push or a copy.
     type: int
     default: 1800
   registry:
-    description: A host with an optional port and path. With C(http://) before it, plain HTTP is allowed.
+    description:
+      - The registry to push to, as a host with an optional port and path. Prefix it with C(http://) to allow plain
+        HTTP.
     type: str
   registry_username:
-    description: The user for O(registry). By default skopeo uses the host's own login.
+    description: The user name for O(registry). By default skopeo uses the credentials that are stored on the host.
     type: str
   registry_password:
-    description: That user's password or token.
+    description: The password or token of O(registry_username).
     type: str
   registry_validate_certs:
-    description: Whether to verify the registry.
+    description: Whether to verify the registry's TLS certificate.
     type: bool
     default: true
   tags:
-    description: Tags or labels for a repository that an adapter makes. They are not the image's tags.
+    description: The cloud tags or labels for a repository that a cloud adapter creates. These are not image tags.
     type: dict
 """
 
 EXAMPLES = r"""
-- name: Build a folder
+- name: Build an image from a folder and push it
   windlass.cluster.container_image:
     name: web
     registry: registry.example.com/apps
     context: web
   register: web
 
-- name: Run what was built
+- name: Run the image that was built
   windlass.cluster.workload:
     name: built
     namespace: shop
@@ -112,13 +127,26 @@ EXAMPLES = r"""
 
 RETURN = r"""
 image:
-  description: The reference, pinned by digest. In check mode, one that is yet to be built has its tag instead.
+  description: The image reference, pinned by digest. In check mode, an image that is not built yet has its tag instead.
   returned: when O(state=present)
   type: str
-repository: {description: The repository with its registry., returned: when O(state=present), type: str}
-tag: {description: The hash of the content., returned: when O(state=present), type: str}
-digest: {description: The image's digest if it is known., returned: when O(state=present), type: str}
-actions: {description: What was changed., returned: always, type: list, elements: str}
+repository:
+  description: The image repository, including its registry.
+  returned: when O(state=present)
+  type: str
+tag:
+  description: The image's tag, which is a hash of its content and platform.
+  returned: when O(state=present)
+  type: str
+digest:
+  description: The image's digest, if it is known.
+  returned: when O(state=present)
+  type: str
+actions:
+  description: The changes that were made in the registry or the cloud.
+  returned: always
+  type: list
+  elements: str
 """
 
 from dataclasses import asdict
@@ -133,7 +161,7 @@ from ..module_utils.workloads import build_context, images, references, tools
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
-    # It reaches no cluster, so windlass_kubeconfig is not for it.
+    # This module contacts no cluster, so the variable windlass_kubeconfig does not apply to it.
     "kubeconfig": {"type": "raw", **options.declare("path", "kubeconfig")},
     **options.IGNORED_NAMESPACE,
     **options.STATE,
@@ -171,6 +199,7 @@ RULES: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Build or mirror the image into the registry, or delete a repository that a cloud adapter created."""
     params = task.params
     name = references.name(params["name"])
     platform = platform_of({key: params[key] for key in ("auth", "request_timeout")})

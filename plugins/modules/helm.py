@@ -9,9 +9,12 @@ short_description: Install, upgrade or uninstall a Helm release
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes a revision only if the chart, the values or what they render differ from the stored release, random values
-    aside, or if that is not deployed. Otherwise it restores what was deleted or edited by hand.
-  - A failed hook gives its log. With O(wait), a broken rollout fails early with its cause.
+  - Installs, upgrades or uninstalls a Helm release.
+  - A new revision is created only if the release is not in the C(deployed) state, or if the chart, the values or the
+    rendered manifests differ from the stored release. Values that the chart generates at random do not count.
+  - If no revision is needed, the task corrects drift. That is, it restores what was deleted or edited by hand.
+  - If a hook fails, the task reports the hook's log. With O(wait), a broken rollout fails the task early, with its
+    cause.
 extends_documentation_fragment:
   - windlass.cluster.helm.release
   - windlass.cluster.connection
@@ -21,21 +24,21 @@ extends_documentation_fragment:
   - windlass.cluster.wait.stable_for
   - windlass.cluster.wait.fail_fast
 attributes:
-  check_mode: {description: Dry-runs the objects. No hook runs., support: full}
-  diff_mode: {description: Shows for each object the fields that differ., support: full}
+  check_mode: {description: Predicts the changes with a dry run of each object. No hook runs., support: full}
+  diff_mode: {description: Shows the fields that differ in each object., support: full}
 options:
   release_state:
-    description: Whether the release is to exist.
+    description: V(present) installs or upgrades the release, and V(absent) uninstalls it.
     type: str
     choices: [present, absent]
     default: present
     aliases: [state]
   create_namespace:
-    description: Create the namespace of a new release.
+    description: Create the namespace when installing a new release, if it does not exist.
     type: bool
     default: false
   wait:
-    description: Wait until the objects are ready, or gone.
+    description: Wait until the release's objects are ready or, after an uninstall, gone.
     type: bool
     default: false
   wait_for_jobs:
@@ -43,91 +46,107 @@ options:
     type: bool
     default: false
   timeout:
-    description: How long each hook and the wait may take, such as V(90s) or V(1h30m). By default V(5m).
+    description:
+      - How long each hook and the wait for the objects may take, such as V(90s) or V(1h30m). Defaults to V(5m).
     type: str
   wait_timeout:
-    description: The same as O(timeout).
+    description: Another name for O(timeout). Give only one of the two.
     type: str
   atomic:
-    description: Wait, and after a failure roll back, or uninstall a new release. What existed before the task stays.
+    description:
+      - Roll back a failed upgrade, and uninstall a new release whose install fails. This implies O(wait).
+      - Objects that existed before the task are kept.
     type: bool
     default: false
   cleanup_on_fail:
-    description: Delete the objects that a failed upgrade has created.
+    description: If an upgrade fails, delete the objects that it created.
     type: bool
     default: false
   correct_drift:
     description:
-      - Restore the objects and fields that were deleted or edited by hand. V(false) only reports them.
-      - A Secret's data, what a controller or a hook wrote, and what the server refuses to set back are only reported.
+      - Restore objects and fields that were deleted or edited by hand. With V(false), they are only reported.
+      - Some drift is reported but never corrected. That applies to the data of a Secret, to changes made by a
+        controller or a hook, and to changes that the API server refuses to revert.
     type: bool
     default: true
   ignore_drift:
-    description: Objects and fields whose drift is neither corrected nor reported. An upgrade overwrites them as usual.
+    description: Objects and fields whose drift is neither corrected nor reported. An upgrade still overwrites them.
     type: list
     elements: dict
     version_added: 0.3.0
     suboptions:
-      kind: {description: "The kind, such as V(Deployment) or V(deploy).", type: str, required: true}
-      name: {description: The object's name. By default every object of the kind., type: str}
-      namespace: {description: Its namespace. By default any., type: str}
+      kind:
+        description: The kind of the object, such as V(Deployment) or V(deploy).
+        type: str
+        required: true
+      name: {description: The name of the object. By default every object of the kind matches., type: str}
+      namespace: {description: The namespace of the object. By default every namespace matches., type: str}
       fields:
         description:
-          - Paths such as V(spec.replicas) or V(data[app.conf]). A list's item goes by its name or its position.
-          - By default the whole object, which is then not created again either.
+          - The paths of the fields to ignore, such as V(spec.replicas) or V(data[app.conf]). Select a list item by its
+            name or its position.
+          - By default the whole object is ignored, so it is also not recreated if it was deleted.
         type: list
         elements: str
   recover_pending_after:
     description:
-      - Count a revision as failed, and go on, if it has been pending for this many seconds.
-      - Choose more than any upgrade takes. By default a pending release fails the task.
+      - Treat a revision that has been pending for this many seconds as failed, and continue.
+      - Choose a time that is longer than any upgrade takes. By default the task fails if the release is pending.
     type: int
   force:
-    description: Make a revision even if nothing differs, and replace the objects instead of patching them.
+    description: Create a new revision even if nothing differs, and replace the objects instead of patching them.
     type: bool
     default: false
   server_side:
-    description: Whether Helm 4 uses server-side apply.
+    description: Whether Helm uses server-side apply. Needs Helm 4.
     type: str
     choices: [auto, "true", "false"]
   force_conflicts:
-    description: With Helm 4's server-side apply, take over fields that others have changed.
+    description: With Helm 4's server-side apply, take over fields that another field manager has changed.
     type: bool
     default: false
   take_ownership:
-    description: Take over existing objects that are not of this release. Needs Helm 3.17.
+    description: Adopt existing objects that do not belong to this release. Needs Helm 3.17.
     type: bool
     default: false
   reset_values:
-    description: Start from the chart's own values. Set it to V(false) for the next two options.
+    description:
+      - On an upgrade, start from the chart's default values, and not from those of the previous revision.
+      - Set this to V(false) to use O(reuse_values) or O(reset_then_reuse_values).
     type: bool
     default: true
   reuse_values:
-    description: Start from the previous revision's values, its chart's included.
+    description:
+      - On an upgrade, start from the values of the previous revision, including the defaults of its chart.
+      - Needs O(reset_values=false).
     type: bool
   reset_then_reuse_values:
-    description: Start from the chart's own values and those given to the previous revision. Needs Helm 3.14.
+    description:
+      - On an upgrade, start from the chart's default values plus the values that were given to the previous revision.
+      - Needs O(reset_values=false) and Helm 3.14.
     type: bool
     default: false
   history_max:
-    description: How many revisions to keep. By default as many as Helm does.
+    description: How many revisions of the release to keep. By default Helm's own limit applies.
     type: int
   purge:
-    description: When uninstalling, delete the history too.
+    description: When uninstalling, also delete the release's history.
     type: bool
     default: true
   replace:
-    description: Has no effect, because a release that was uninstalled with its history is always installed again.
+    description: Has no effect. A release that was uninstalled with its history kept is always installed again.
     type: bool
     default: false
   skip_crds:
-    description: Neither install nor compare the CRDs in the chart's C(crds/).
+    description: Do not install the CRDs in the chart's C(crds/) folder, and do not compare them with the cluster's.
     type: bool
     default: false
   upgrade_crds:
     description:
-      - First apply the CRDs in C(crds/) that differ from the cluster's, which Helm's own upgrade never does.
-      - No CRD is deleted, and one that would lose a stored version fails the task. O(atomic) does not undo this.
+      - Before Helm runs, apply the CRDs in the chart's C(crds/) folder that differ from the cluster's. Helm itself
+        never upgrades them.
+      - No CRD is deleted, and the task fails if a CRD would lose a stored version. O(atomic) does not undo these
+        changes.
     type: bool
     default: false
     version_added: 0.3.0
@@ -136,10 +155,10 @@ options:
     type: bool
     default: false
   post_renderer:
-    description: A program that rewrites the manifests or, with Helm 4, a plugin's name.
+    description: The post-renderer that rewrites the manifests. Give an executable or, with Helm 4, a plugin's name.
     type: str
   insecure_skip_tls_verify:
-    description: Do not verify the certificate of the chart's server.
+    description: Do not verify the TLS certificate of the server that the chart is downloaded from.
     type: bool
     default: false
     aliases: [skip_tls_certs_check]
@@ -155,7 +174,7 @@ EXAMPLES = r"""
       replicas: 2
     atomic: true
 
-- name: Uninstall it
+- name: Uninstall a release
   windlass.cluster.helm:
     name: store
     namespace: shop
@@ -164,64 +183,86 @@ EXAMPLES = r"""
 
 RETURN = r"""
 status:
-  description: The newest revision. It is empty if there is none, or if the task fails before reading it.
+  description: The newest revision of the release. Empty if there is none, or if the task failed before reading it.
   returned: always
   type: dict
   contains:
-    name: {description: The release's name., type: str}
-    namespace: {description: Its namespace., type: str}
-    revision: {description: The revision's number., type: str}
-    updated: {description: When it was made., type: str}
-    status: {description: "Such as V(deployed) or V(failed).", type: str}
-    chart: {description: The chart's name and version., type: str}
-    app_version: {description: The app's version., type: str}
-    release_values: {description: "The values, hidden without O(show_secrets). Also the key C(values).", type: dict}
+    name: {description: The name of the release., type: str}
+    namespace: {description: The namespace of the release., type: str}
+    revision: {description: The number of the revision., type: str}
+    updated: {description: When the revision was deployed., type: str}
+    status:
+      description: The status of the revision, such as V(deployed) or V(failed).
+      type: str
+    chart:
+      description: The chart's name and version, such as V(store-1.0.0).
+      type: str
+    app_version: {description: The chart's C(appVersion)., type: str}
+    release_values:
+      description:
+        - The values of the revision, which are masked unless O(show_secrets=true).
+        - They are also returned under the key C(values).
+      type: dict
 differences:
   description:
-    - Which of V(chart), V(version), V(values) and V(post_renderer) differ from a deployed release.
-    - V(chart) also stands for a chart that renders something else, as when an API has arrived.
+    - What differs from the deployed release, out of V(chart), V(version), V(values) and V(post_renderer).
+    - V(chart) is also listed if the same chart renders different manifests, for example because the cluster has gained
+      an API.
   returned: always
   type: list
   elements: str
 drift:
-  description: The objects of an unchanged release that differed from its stored manifest.
+  description: The objects that differed from the release's stored manifest, if the release needed no new revision.
   returned: always
   type: list
   elements: str
 uncorrected_drift:
-  description: "What of that is left by design, as in C(Secret shop/db: data.password: it is a Secret's data)."
+  description:
+    - The drift that the task leaves by design, each item with its object and the reason.
+    - "For example, C(Secret shop/db: data.password: it is a Secret's data)."
   returned: always
   type: list
   elements: str
   version_added: 0.3.0
 differing_crds:
-  description: The CRDs in the chart's C(crds/) that differed from the cluster's, or that an upgrade found missing.
+  description: The CRDs in the chart's C(crds/) folder that differed from the cluster's, or were missing at an upgrade.
   returned: always
   type: list
   elements: str
   version_added: 0.3.0
 hooks:
-  description: The hooks that the install, upgrade or uninstall runs.
+  description: The hooks that the install, upgrade or uninstall runs, in the form C(Job shop/migrate).
   returned: always
   type: list
   elements: str
   version_added: 0.3.0
-created: {description: Each new object as in C(Deployment shop/web)., returned: always, type: list, elements: str}
-updated: {description: The changed ones., returned: always, type: list, elements: str}
-unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
-pruned: {description: The deleted ones., returned: always, type: list, elements: str}
-kept: {description: Those that leave the release but stay., returned: always, type: list, elements: str}
+created:
+  description: The objects that were created, in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+updated: {description: The objects that were changed., returned: always, type: list, elements: str}
+unchanged: {description: The objects that needed no change., returned: always, type: list, elements: str}
+pruned: {description: The objects that were deleted., returned: always, type: list, elements: str}
+kept:
+  description: The objects that left the release but were not deleted.
+  returned: always
+  type: list
+  elements: str
 diagnosis:
-  description: As in M(windlass.cluster.wait_ready).
+  description: What is wrong with the pods, in the same form as M(windlass.cluster.wait_ready) returns.
   returned: if a hook or the wait fails
   type: list
   elements: dict
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command:
+  description: The Helm command line. It is also returned if the command was not needed, or check mode skipped it.
+  returned: unless the task fails before it has a command
+  type: str
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from typing import Any
@@ -273,6 +314,7 @@ RULES: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Check the options, and install, upgrade or uninstall the Helm release."""
     params, helm = task.params, Helm(task)
     if params["force"] and (params["force_conflicts"] or params["server_side"]):
         raise InvalidArguments("force does not go with server_side or force_conflicts.")
@@ -285,7 +327,7 @@ def run(task: Task) -> Result:
     try:
         return _reconcile(task, helm)
     except Failure as failure:
-        # An API error's HTTP status would take the place of the release's.
+        # An API error's HTTP status would overwrite the result's `status`, which describes the release.
         failure.details.pop("status", None)
         raise
 

@@ -9,7 +9,7 @@ short_description: Read a Helm release
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Returns a release's newest revision, with its values, notes, objects and hooks.
+  - Returns the newest revision of a Helm release, with its values, notes, objects and hooks.
 extends_documentation_fragment:
   - windlass.cluster.helm.release
   - windlass.cluster.connection
@@ -21,13 +21,14 @@ attributes:
 options:
   release_state:
     description:
-      - The states in which the release counts, by default V(deployed) and V(failed).
-      - The others are V(pending), V(superseded), V(uninstalled), V(uninstalling) and V(all).
+      - Return the release only if it is in one of these states. Defaults to V(deployed) and V(failed).
+      - The other states are V(pending), V(superseded), V(uninstalled) and V(uninstalling). V(all) matches any state.
+      - With V(superseded) alone, the task returns the newest superseded revision.
     type: list
     elements: str
     default: []
   get_all_values:
-    description: Include the chart's own values.
+    description: Also return the chart's default values, and not only the values that were given to the release.
     type: bool
     default: false
 """
@@ -39,28 +40,39 @@ EXAMPLES = r"""
     namespace: shop
   register: store
 
-- name: Show its revision
+- name: Show the release's revision number
   ansible.builtin.debug:
     msg: "{{ store.status.revision | default('not installed') }}"
 """
 
 RETURN = r"""
 status:
-  description: The revision.
-  returned: if the release exists in one of the states
+  description: The newest revision of the release, or the one that O(release_state) selects.
+  returned: if the release exists and its state is in O(release_state)
   type: dict
   contains:
-    name: {description: The release's name., type: str}
-    namespace: {description: Its namespace., type: str}
-    revision: {description: The revision's number., type: str}
-    updated: {description: When it was made., type: str}
-    status: {description: "Such as V(deployed) or V(failed).", type: str}
-    chart: {description: The chart's name and version., type: str}
-    app_version: {description: The app's version., type: str}
-    release_values: {description: "The values, hidden without O(show_secrets). Also the key C(values).", type: dict}
-    notes: {description: The chart's notes., type: str}
-    manifest: {description: The objects as Helm rendered them., type: list, elements: dict}
-    hooks: {description: The hooks., type: list, elements: dict}
+    name: {description: The name of the release., type: str}
+    namespace: {description: The namespace of the release., type: str}
+    revision: {description: The number of the revision., type: str}
+    updated: {description: When the revision was deployed., type: str}
+    status:
+      description: The status of the revision, such as V(deployed) or V(failed).
+      type: str
+    chart:
+      description: The chart's name and version, such as V(store-1.0.0).
+      type: str
+    app_version: {description: The chart's C(appVersion)., type: str}
+    release_values:
+      description:
+        - The values of the revision, which are masked unless O(show_secrets=true).
+        - They are also returned under the key C(values).
+      type: dict
+    notes: {description: The chart's rendered notes., type: str}
+    manifest:
+      description: The release's objects, as Helm rendered them.
+      type: list
+      elements: dict
+    hooks: {description: The manifests of the release's hooks., type: list, elements: dict}
 """
 
 import json
@@ -84,6 +96,7 @@ STATES = ("all", "deployed", "failed", "pending", "superseded", "uninstalled", "
 
 
 def run(task: Task) -> Result:
+    """Return the release's newest revision as `status`, or nothing if it is in none of the requested states."""
     params, helm = task.params, Helm(task)
     states = params["release_state"] or ["deployed", "failed"]
     if unknown := set(states) - set(STATES):

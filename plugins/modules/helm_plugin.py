@@ -9,38 +9,41 @@ short_description: Install, update or uninstall a Helm plugin
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A plugin that is installed stays as it is, unless O(state=latest).
+  - Installs, updates or uninstalls a Helm plugin on the host that runs the task.
+  - A plugin that is already installed is updated only with O(state=latest).
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.ignored
   - windlass.cluster.helm.ignored_login
 attributes:
   check_mode:
-    description: Fetches nothing, so it knows a URL's plugin only by its folder or by O(plugin_name).
-    details: With O(state=latest) it always predicts a change.
+    description:
+      - Downloads nothing, so it recognises a plugin from a URL only by the name of its installed folder or by
+        O(plugin_name).
+    details: With O(state=latest), check mode always predicts a change.
     support: partial
   diff_mode: {description: Shows no diff., support: none}
 options:
   state:
-    description: V(latest) updates an installed plugin.
+    description: V(present) installs the plugin, V(latest) updates an installed plugin, and V(absent) uninstalls it.
     type: str
     choices: [absent, present, latest]
     default: present
   plugin_path:
-    description: The folder, archive or URL to install from.
+    description: The folder, archive or URL to install the plugin from. Required with O(state=present).
     type: path
   plugin_name:
-    description: The plugin's name, to update or uninstall it.
+    description: The name of the plugin. Required with O(state=latest) and O(state=absent).
     type: str
   plugin_version:
-    description: The version to install from a repository. By default the newest.
+    description: The version of the plugin to install from a repository. Defaults to the newest.
     type: str
   verify:
     description: With Helm 4, verify the plugin's signature.
     type: bool
     default: true
   keyring:
-    description: With Helm 4, the public keys for that.
+    description: The keyring with the public keys that verify the plugin's signature. Needs Helm 4.
     type: path
 """
 
@@ -49,19 +52,22 @@ EXAMPLES = r"""
   windlass.cluster.helm_plugin:
     plugin_path: "{{ playbook_dir }}/files/hello"
 
-- name: Uninstall it
+- name: Uninstall a plugin
   windlass.cluster.helm_plugin:
     plugin_name: hello
     state: absent
 """
 
 RETURN = r"""
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command:
+  description: The Helm command line. It is also returned if the command was not needed, or check mode skipped it.
+  returned: unless the task fails before it has a command
+  type: str
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from pathlib import Path
@@ -98,6 +104,7 @@ _EFFECTS: dict[str, Action] = {"present": "create", "latest": "update", "absent"
 
 
 def run(task: Task) -> Result:
+    """Install, update or uninstall the plugin, and add the outcome to the plan."""
     params, result = task.params, _reconcile(task)
     name = params["plugin_name"] or Path(urlsplit(params["plugin_path"]).path).name
     task.plan.host.add_outcome(result["changed"], _EFFECTS[params["state"]], f"Helm plugin {name}")

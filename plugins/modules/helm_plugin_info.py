@@ -9,7 +9,7 @@ short_description: List Helm's plugins
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Returns the plugins that are installed on the host.
+  - Returns the Helm plugins that are installed on the host that runs the task.
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.ignored
@@ -19,28 +19,28 @@ attributes:
   diff_mode: {description: Shows no diff., support: none}
 options:
   plugin_name:
-    description: Return only this one.
+    description: Return only the plugin with this name.
     type: str
 """
 
 EXAMPLES = r"""
-- name: List the plugins
+- name: List the installed Helm plugins
   windlass.cluster.helm_plugin_info:
   register: helm_plugins
 """
 
 RETURN = r"""
 plugin_list:
-  description: The C(name), C(version) and C(description) of each.
+  description: The installed plugins, each with its C(name), C(version) and C(description).
   returned: success
   type: list
   elements: dict
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command: {description: The Helm command line., returned: unless the task fails before it has a command, type: str}
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from typing import Any
@@ -54,6 +54,7 @@ OPTIONS: dict[str, Any] = {**options.HELM_GROUP, "plugin_name": {"type": "str"}}
 
 
 def run(task: Task) -> Result:
+    """Return the installed Helm plugins, or only the one that `plugin_name` names."""
     helm = Helm(task)
     found = [
         plugins.describe(name, folder)

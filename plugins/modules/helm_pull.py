@@ -5,11 +5,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: helm_pull
-short_description: Download a chart
+short_description: Download a Helm chart
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Puts a chart's archive, or its files, in a folder. The same version is not replaced without O(force).
+  - Downloads a chart into a folder, as an archive or unpacked.
+  - If the folder already has the same version, it is replaced only with O(force).
 extends_documentation_fragment:
   - windlass.cluster.helm
 attributes:
@@ -17,45 +18,49 @@ attributes:
   diff_mode: {description: Shows no diff., support: none}
 options:
   chart_ref:
-    description: C(REPOSITORY/NAME), a name in O(repo_url), or an C(https://) or C(oci://) URL.
+    description:
+      - The chart to download. Give C(REPOSITORY/NAME), the name of a chart in O(repo_url), or an C(https://) or
+        C(oci://) URL.
     type: str
     required: true
   destination:
-    description: The folder.
+    description: The folder to download the chart into.
     type: path
     required: true
   chart_version:
-    description: A version or a range. By default the newest stable one.
+    description: The version or version range of the chart. Defaults to the newest stable version.
     type: str
   chart_devel:
-    description: Consider pre-releases too.
+    description: Also consider pre-release versions of the chart.
     type: bool
   repo_url:
-    description: The repository that has O(chart_ref), which need not be added first.
+    description: The URL of the chart repository that has O(chart_ref). It does not have to be added to Helm first.
     type: str
     aliases: [url, chart_repo_url]
   repo_username:
-    description: The user to log in as.
+    description: The user name for the chart repository.
     type: str
     aliases: [username, chart_repo_username]
   repo_password:
-    description: That user's password.
+    description: The password of O(repo_username).
     type: str
     aliases: [password, chart_repo_password]
   pass_credentials:
-    description: Send the login to every host that the repository's index names.
+    description: Send the user name and password to every host that the repository's index refers to.
     type: bool
     default: false
   untar_chart:
-    description: Unpack the chart into a folder of its name.
+    description: Unpack the chart into a folder of O(destination) that is named after the chart.
     type: bool
     default: false
   force:
-    description: Make what is there equal to the download, even if it is edited or another version's folder.
+    description:
+      - Overwrite an existing copy of the chart so that it matches the download, even if the copy was edited or is an
+        unpacked folder of another version.
     type: bool
     default: false
   provenance:
-    description: Also fetch the provenance file.
+    description: Also download the chart's provenance file.
     type: bool
     default: false
   verify_chart:
@@ -63,24 +68,24 @@ options:
     type: bool
     default: false
   verify_chart_keyring:
-    description: The public keys for that.
+    description: The keyring with the public keys that O(verify_chart) uses.
     type: path
   chart_ca_cert:
-    description: The CA certificates to verify the server with.
+    description: The path of the CA certificates that verify the chart's server.
     type: path
   chart_ssl_cert_file:
-    description: A client certificate.
+    description: The path of a client certificate to present to the chart's server.
     type: path
   chart_ssl_key_file:
-    description: Its key.
+    description: The path of the private key for O(chart_ssl_cert_file).
     type: path
   skip_tls_certs_check:
-    description: Do not verify the server's certificate.
+    description: Do not verify the TLS certificate of the chart's server.
     type: bool
     default: false
     aliases: [insecure_skip_tls_verify]
   plain_http:
-    description: Reach an OCI registry without TLS.
+    description: Connect to an OCI registry over plain HTTP, without TLS.
     type: bool
     default: false
 """
@@ -96,12 +101,12 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command: {description: The Helm command line., returned: unless the task fails before it has a command, type: str}
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from pathlib import Path
@@ -152,6 +157,7 @@ FLAGS = {
 
 
 def run(task: Task) -> Result:
+    """Download the chart to a temporary folder, and copy it to the destination if it is missing or `force` is set."""
     params, helm = task.params, Helm(task)
     login = (params["repo_username"], params["repo_password"]) if params["repo_username"] else None
     given = {flag: params[option] for flag, option in FLAGS.items()}

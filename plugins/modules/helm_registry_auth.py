@@ -5,57 +5,58 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: helm_registry_auth
-short_description: Log Helm in to an OCI registry, or out
+short_description: Log Helm in to or out of an OCI registry
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Helm keeps the login in its configuration on the host. If that has the same one already, nothing is sent.
-  - Where a credential helper keeps it instead, nothing can be compared, and a login always counts as a change.
+  - Logs Helm in to an OCI registry, or logs it out. Helm stores the credentials in its configuration on the host.
+  - If that configuration already has the same credentials, the registry is not contacted.
+  - If a credential helper stores the credentials, the task cannot compare them, so a login always reports a change.
 extends_documentation_fragment:
   - windlass.cluster.helm
 attributes:
-  check_mode: {description: Compares with the configuration and sends nothing., support: full}
+  check_mode: {description: Compares with Helm's configuration and does not contact the registry., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   host:
-    description: The registry's host and port.
+    description: The host name and port of the registry.
     type: str
     required: true
     aliases: [registry_url]
   state:
-    description: Whether to be logged in.
+    description: V(present) logs in to the registry, and V(absent) logs out.
     type: str
     choices: [present, absent]
     default: present
   username:
-    description: The user.
+    description: The user name for the registry. Required with O(state=present).
     type: str
     aliases: [repo_username]
   password:
-    description: That user's password or token.
+    description: The password or token of O(username). Required with O(state=present).
     type: str
     aliases: [repo_password]
   insecure:
-    description: Do not verify the registry's certificate.
+    description: Do not verify the registry's TLS certificate.
     type: bool
     default: false
   plain_http:
-    description: Reach it without TLS. Needs Helm 3.18.
+    description: Connect to the registry over plain HTTP, without TLS. Needs Helm 3.18.
     type: bool
     default: false
   ca_file:
-    description: The CA certificates to verify it with.
+    description: The path of the CA certificates that verify the registry.
     type: path
   cert_file:
-    description: A client certificate.
+    description: The path of a client certificate to present to the registry.
     type: path
   key_file:
-    description: Its key.
+    description: The path of the private key for O(cert_file).
     type: path
 """
 
 EXAMPLES = r"""
-- name: Log in
+- name: Log in to an OCI registry
   windlass.cluster.helm_registry_auth:
     host: registry.example.com
     username: builder
@@ -63,12 +64,15 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command:
+  description: The Helm command line. It is also returned if the command was not needed, or check mode skipped it.
+  returned: unless the task fails before it has a command
+  type: str
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 import contextlib
@@ -102,6 +106,7 @@ DOCKER_HUB = dict.fromkeys(("docker.io", "registry-1.docker.io"), "https://index
 
 
 def run(task: Task) -> Result:
+    """Log in to the registry or out of it, unless Helm's configuration shows that this is already done."""
     params, helm = task.params, Helm(task)
     host = re.sub(r"^\w+://", "", params["host"].strip()).partition("/")[0]
     if not host or "@" in host:

@@ -5,72 +5,78 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: helm_repository
-short_description: Add, change or remove a chart repository
+short_description: Add, change or remove a Helm chart repository
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Manages a repository in Helm's configuration on the host. A changed URL, login or setting is updated.
-  - Helm keeps the password in that configuration. Without a login in the task, a stored one stays while the URL does.
+  - Manages a chart repository in Helm's configuration on the host. The entry is updated if its URL, credentials or
+    settings differ.
+  - Helm stores the password in that configuration. If the task gives no credentials, the stored ones are kept as long
+    as the URL stays the same.
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.ignored
 attributes:
-  check_mode: {description: Compares with the configuration and fetches nothing., support: full}
+  check_mode: {description: Compares with Helm's configuration and downloads nothing., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   repo_name:
-    description: The repository's name.
+    description: The name of the chart repository in Helm's configuration.
     type: str
     required: true
     aliases: [name]
   repo_url:
-    description: Its URL.
+    description: The URL of the chart repository. Required with O(repo_state=present).
     type: str
     aliases: [url]
   repo_username:
-    description: The user to log in as.
+    description: The user name for the chart repository.
     type: str
     aliases: [username]
   repo_password:
-    description: That user's password.
+    description: The password of O(repo_username).
     type: str
     aliases: [password]
   repo_state:
-    description: Whether Helm is to know it.
+    description: V(present) adds or updates the repository, and V(absent) removes it.
     type: str
     choices: [present, absent]
     default: present
     aliases: [state]
   pass_credentials:
-    description: Send the login to every host that the repository's index names.
+    description: Send the user name and password to every host that the repository's index refers to.
     type: bool
     default: false
   insecure_skip_tls_verify:
-    description: Do not verify the repository's certificate.
+    description: Do not verify the repository's TLS certificate.
     type: bool
     default: false
     aliases: [skip_tls_certs_check]
   force_update:
-    description: Fetch the index again even if the settings are the same. That alone is no change.
+    description:
+      - Download the repository's index again even if the settings are the same. That alone is not reported as a change.
     type: bool
     default: false
     aliases: [force]
 """
 
 EXAMPLES = r"""
-- name: Add a repository
+- name: Add a chart repository
   windlass.cluster.helm_repository:
     name: example
     url: https://charts.example.com
 """
 
 RETURN = r"""
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command:
+  description: The Helm command line. It is also returned if the command was not needed, or check mode skipped it.
+  returned: unless the task fails before it has a command
+  type: str
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout: {description: Helm's standard output., returned: with RV(command), type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from typing import Any
@@ -84,7 +90,7 @@ from ..module_utils.plan import Action
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
-    # These two are the repository's login here.
+    # In this module, `username` and `password` are aliases for the repository's credentials.
     **{name: spec for name, spec in options.HELM_GROUP.items() if name not in ("username", "password")},
     "repo_name": {"type": "str", "required": True, "aliases": ["name"]},
     "repo_url": {"type": "str", "aliases": ["url"]},
@@ -102,6 +108,7 @@ RULES: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Add, update or remove the repository in Helm's configuration."""
     params, helm, name = task.params, Helm(task), task.params["repo_name"]
     if not name.strip() or "/" in name:
         raise InvalidArguments("repo_name must not be empty or have a /.")
@@ -111,9 +118,9 @@ def run(task: Task) -> Result:
             action, arguments, password = "remove", ["repo", "remove", "--", name], ""
             changed = is_needed = stored is not None
         else:
-            entry = _entry(params, stored or {})
-            action, arguments, password = "add", _adding(name, entry), entry["password"]
-            changed = entry != _entry_of(stored or {})
+            entry = _desired_entry(params, stored or {})
+            action, arguments, password = "add", _add_arguments(name, entry), entry["password"]
+            changed = entry != _normalized_entry(stored or {})
             is_needed = changed or params["force_update"]
         if task.check_mode or not is_needed:
             output = helm.not_run(arguments)
@@ -124,7 +131,7 @@ def run(task: Task) -> Result:
     return {"changed": changed, **output}
 
 
-def _entry_of(stored: dict[str, Any]) -> dict[str, Any]:
+def _normalized_entry(stored: dict[str, Any]) -> dict[str, Any]:
     texts = {
         key: str(stored.get(key) or "") for key in ("url", "username", "password", *repositories.FILE_KEYS.values())
     }
@@ -132,16 +139,19 @@ def _entry_of(stored: dict[str, Any]) -> dict[str, Any]:
     return {**texts, **switches, "url": texts["url"].rstrip("/")}
 
 
-def _entry(params: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """What the task does not set stays, but is never sent to another URL."""
+def _desired_entry(params: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the repository entry that the task asks for.
+
+    Stored settings that the task does not give are kept, unless the URL changes: they are never sent to another URL.
+    """
     url, login = repositories.without_login(params["repo_url"].strip().rstrip("/"))
     login = (params["repo_username"], params["repo_password"]) if params["repo_username"] else login
-    kept = stored if _entry_of(stored)["url"] == url else {}
+    kept = stored if _normalized_entry(stored)["url"] == url else {}
     switches = {key: params[flag.replace("-", "_")] for flag, key in repositories.SWITCH_KEYS.items()}
-    return _entry_of({**kept, **switches, **dict(zip(("username", "password"), login or ())), "url": url})
+    return _normalized_entry({**kept, **switches, **dict(zip(("username", "password"), login or ())), "url": url})
 
 
-def _adding(name: str, entry: dict[str, Any]) -> list[str]:
+def _add_arguments(name: str, entry: dict[str, Any]) -> list[str]:
     keys = {**repositories.FILE_KEYS, **repositories.SWITCH_KEYS, "username": "username"}
     given = {**{flag: entry[key] or None for flag, key in keys.items()}, "password-stdin": bool(entry["username"])}
     return ["repo", "add", "--force-update", *flags(given), "--", name, entry["url"]]

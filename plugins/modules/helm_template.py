@@ -5,41 +5,44 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: helm_template
-short_description: Render a chart without a cluster
+short_description: Render a Helm chart without a cluster
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Returns the manifests in RV(stdout) verbatim, Secrets included, or writes them to files.
+  - Renders a chart and returns the manifests in RV(stdout), or writes them to files in O(output_dir).
+  - The manifests are returned verbatim, so the data of Secrets is not masked.
 extends_documentation_fragment:
   - windlass.cluster.helm
   - windlass.cluster.helm.chart
 attributes:
-  check_mode: {description: Renders and writes no file., support: full}
+  check_mode: {description: Renders the chart but writes no file., support: full}
   diff_mode: {description: Shows no diff., support: none}
 options:
   chart_ref:
     required: true
   release_name:
-    description: The release's name in the templates.
+    description: The release name to render the templates with.
     type: str
     aliases: [name]
   release_namespace:
-    description: Its namespace.
+    description: The release namespace to render the templates with.
     type: str
   output_dir:
-    description: A folder for the files. Only those that differ are written, and others there stay.
+    description:
+      - The folder to write the rendered manifests to. Only files that differ are written, and other files in the folder
+        are kept.
     type: path
   show_only:
-    description: Render only these templates.
+    description: Return only the manifests of these templates, as Helm's C(--show-only) does.
     type: list
     elements: str
     default: []
   include_crds:
-    description: Include the chart's CRDs.
+    description: Include the chart's CRDs in the output.
     type: bool
     default: false
   insecure_registry:
-    description: Do not verify the certificate of the chart's server.
+    description: Do not verify the TLS certificate of the server that the chart is downloaded from.
     type: bool
     default: false
 """
@@ -53,19 +56,22 @@ EXAMPLES = r"""
     disable_hook: true
   register: rendered
 
-- name: Apply it without a release
+- name: Apply the rendered manifests without creating a Helm release
   windlass.cluster.k8s_apply:
     namespace: shop
     definition: "{{ rendered.stdout }}"
 """
 
 RETURN = r"""
-command: {description: The Helm command., returned: unless the task fails before one, type: str}
-rc: {description: Its exit code., returned: with RV(command), type: int}
-stdout: {description: Its output., returned: with RV(command), type: str}
-stdout_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
-stderr: {description: Its error output., returned: with RV(command), type: str}
-stderr_lines: {description: The lines of that., returned: with RV(command), type: list, elements: str}
+command: {description: The Helm command line., returned: unless the task fails before it has a command, type: str}
+rc: {description: Helm's exit code., returned: with RV(command), type: int}
+stdout:
+  description: Helm's standard output. Without O(output_dir), it holds the rendered manifests.
+  returned: with RV(command)
+  type: str
+stdout_lines: {description: The lines of RV(stdout)., returned: with RV(command), type: list, elements: str}
+stderr: {description: Helm's standard error., returned: with RV(command), type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
 from pathlib import Path
@@ -94,6 +100,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Render the chart with `helm template`, and return the manifests or write them to `output_dir`."""
     params, helm = task.params, Helm(task)
     values = values_of(params, helm, options.CONNECTION["request_timeout"]["default"])
     if params["update_repo_cache"]:

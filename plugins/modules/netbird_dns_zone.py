@@ -9,58 +9,72 @@ short_description: Manage a NetBird DNS zone and its records
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - The peers of some groups resolve a zone's names themselves, with no DNS server. A name opens no access.
-  - O(name) may also be the domain of a zone that exists. Deleting a zone deletes its records, so O(state=absent) fails
-    if O(records) lists only some of them.
+  - Creates, changes or deletes a DNS zone and its records.
+  - The peers in O(distribution_groups) resolve the zone's names themselves, without a DNS server. A record grants no
+    access to its address.
+  - O(name) may also be the domain of an existing zone.
+  - Deleting a zone deletes all its records, so O(state=absent) fails if O(records) lists only some of them.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
 options:
   domain:
-    description: The zone's domain, which cannot be changed. By default a new zone's O(name), if that has a dot.
+    description:
+      - The domain of the zone, which cannot be changed later. For a new zone it defaults to O(name), if that contains a
+        dot.
     type: str
   distribution_groups:
-    description: The groups whose peers resolve its names. A new zone needs them.
+    description: The groups whose peers resolve the zone's names. Required for a new zone.
     type: list
     elements: str
     aliases: [groups]
   enable_search_domain:
-    description: Whether peers try the domain for short names. For a new zone they do not.
+    description: Whether peers use the zone's domain as a search domain for short names. Off for a new zone.
     type: bool
   enabled:
-    description: Whether it has any effect. A new one has.
+    description: Whether the zone is enabled. A new zone is enabled by default.
     type: bool
   records:
     description:
-      - The listed records of one name and type replace the stored ones of that name and type. For several addresses,
-        list the name several times in one task.
-      - Other records stay, unless O(exclusive) is set.
+      - The DNS records to manage in the zone.
+      - The records that you list for a name and type replace all existing records of that name and type. To give a name
+        several addresses, list it several times in the same task.
+      - Other records are kept, unless O(exclusive) is set.
     type: list
     elements: dict
     suboptions:
       name:
-        description: One label such as V(wiki) or V(*), V(@) for the domain itself, or a full name in the zone.
+        description:
+          - The name of the record. Give a single label such as V(wiki) or V(*), V(@) for the domain itself, or a fully
+            qualified name in the zone.
         type: str
         required: true
-      content: {description: "An IP address, or the name that this one stands for.", type: str}
-      type: {description: "By default, the one that fits the content.", type: str, choices: [A, AAAA, CNAME]}
-      ttl: {description: The seconds for which it may be cached. A new record has 300., type: int}
+      content:
+        description: The IP address of the record or, for a CNAME, the name that it points to.
+        type: str
+      type:
+        description: The type of the record. By default it is inferred from O(records[].content).
+        type: str
+        choices: [A, AAAA, CNAME]
+      ttl: {description: How many seconds the record may be cached. Defaults to 300 for a new record., type: int}
       state:
-        description: V(absent) removes the records of the name, or only those with the given type or content.
+        description:
+          - Whether the record should exist. V(absent) removes all records of the name or, if you give a type or
+            content, only those that match.
         type: str
         default: present
         choices: [present, absent]
   exclusive:
     description:
-      - Remove the records that O(records) does not list, those of the role C(netbird_expose) too. Without O(records),
-        nothing is removed.
+      - Remove the records that O(records) does not list, including those that the role C(netbird_expose) created.
+      - If O(records) is omitted, nothing is removed.
     type: bool
     default: false
 """
 
 EXAMPLES = r"""
-- name: Give developers names for the office's servers
+- name: Let developers resolve the names of the office's servers
   windlass.cluster.netbird_dns_zone:
     name: office.example.com
     distribution_groups: [developers]
@@ -68,7 +82,7 @@ EXAMPLES = r"""
       - {name: wiki, content: 10.0.0.8}
       - {name: docs, content: wiki.office.example.com}
 
-- name: Remove one name, and leave the others
+- name: Remove one record and keep the others
   windlass.cluster.netbird_dns_zone:
     name: office.example.com
     records:
@@ -77,8 +91,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 zone:
-  description: The zone as NetBird has it, with all its C(records).
-  returned: when it exists after the task
+  description: The zone as NetBird stores it, with all its C(records).
+  returned: when the zone exists after the task
   type: dict
 """
 
@@ -113,6 +127,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update or delete the DNS zone and its records."""
     params = task.params
     refuse_empty(params, "name")
     reconciler = Reconciler.for_task(task)
@@ -129,7 +144,7 @@ def run(task: Task) -> Result:
         return check_mode.result()
     check_mode.assume(GROUPS, params["distribution_groups"] or [])
     if task.check_mode and not (zone.stored or params["distribution_groups"]):
-        # Only an earlier task of the run can have made it.
+        # This task cannot create the zone without groups, so assume that an earlier task of the run would have.
         check_mode.assume(ZONES, [params["name"]], dns_zones.cannot_be_made(params["name"]))
         zone.assume(params)
     return {"zone": zone.ensure(params), **check_mode.result()}

@@ -9,25 +9,28 @@ short_description: Manage a NetBird group and its members
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Creates, changes or removes a group.
-  - NetBird refuses to delete a group that something uses, and the task then names it. Check mode sees the links
-    from the kinds that this collection manages.
+  - Creates, changes or deletes a NetBird group.
+  - NetBird refuses to delete a group that is in use, and the task then fails with the name of the object that uses it.
+    Check mode detects such use only by the kinds of object that this collection manages.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
 options:
   peers:
-    description: Peers, each by exact name or by id.
+    description: The peers in the group, each by exact name or by id. O(mode) says how the list is applied.
     type: list
     elements: str
   resources:
-    description: Network resources, each by exact name, by id, or as a mapping with C(id) and C(type).
+    description:
+      - The network resources in the group, each by exact name, by id, or as a mapping with C(id) and C(type). O(mode)
+        says how the list is applied.
     type: list
     elements: raw
   mode:
     description:
-      - Whether the given lists are all the members, or are added to or removed from the stored ones.
+      - How O(peers) and O(resources) are applied. V(exact) replaces the current members with them, V(add) adds them to
+        the group, and V(remove) takes them out.
       - V(remove) does not create a missing group.
     type: str
     default: exact
@@ -35,12 +38,12 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Make a group of exactly these peers
+- name: Create a group with exactly these peers
   windlass.cluster.netbird_group:
     name: routers
     peers: [gateway-1]
 
-- name: Add one, and leave the others in
+- name: Add a peer and keep the group's other members
   windlass.cluster.netbird_group:
     name: routers
     peers: [gateway-2]
@@ -49,8 +52,10 @@ EXAMPLES = r"""
 
 RETURN = r"""
 group:
-  description: The group as NetBird has it. Its C(peers) have C(id) and C(name), its C(resources) C(id) and C(type).
-  returned: when it exists after the task
+  description:
+    - The group as NetBird stores it. Each of its C(peers) has an C(id) and a C(name), and each of its C(resources) has
+      an C(id) and a C(type).
+  returned: when the group exists after the task
   type: dict
 """
 
@@ -74,6 +79,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create or delete the group, or change its members as `mode` says."""
     params = task.params
     if not params["name"].strip():
         raise InvalidArguments("name is empty.")

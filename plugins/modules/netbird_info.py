@@ -5,11 +5,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: netbird_info
-short_description: List what a NetBird account has
+short_description: List the objects in a NetBird account
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Returns them in the order of their names, with no list null.
+  - Returns the routes, groups, peers and other objects of a NetBird account, sorted by name.
+  - Where NetBird returns null for an empty list, the result has an empty list.
 extends_documentation_fragment:
   - windlass.cluster.netbird
 attributes:
@@ -17,13 +18,13 @@ attributes:
   diff_mode: {description: Changes nothing., support: N/A, details: Changes nothing.}
 options:
   gather:
-    description: What to list.
+    description: The kinds of object to list. Each kind is returned under the result of the same name.
     type: list
     elements: str
     default: [routes, groups, peers]
     choices: [routes, groups, peers, networks, policies, setup_keys, nameservers, dns_zones]
   name:
-    description: Only those with exactly this name or id. A route's name is its C(network_id).
+    description: Return only the objects with exactly this name or id. The name of a route is its C(network_id).
     type: str
 """
 
@@ -37,14 +38,31 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-routes: {description: The routes., returned: when gathered, type: list, elements: dict}
-groups: {description: The groups., returned: when gathered, type: list, elements: dict}
-peers: {description: The peers., returned: when gathered, type: list, elements: dict}
-networks: {description: With their resources and routers., returned: when gathered, type: list, elements: dict}
-policies: {description: The policies., returned: when gathered, type: list, elements: dict}
-setup_keys: {description: "The setup keys, without their values.", returned: when gathered, type: list, elements: dict}
-nameservers: {description: The nameserver groups., returned: when gathered, type: list, elements: dict}
-dns_zones: {description: With their records., returned: when gathered, type: list, elements: dict, version_added: 0.3.0}
+routes: {description: The account's network routes., returned: if listed in O(gather), type: list, elements: dict}
+groups: {description: The account's groups., returned: if listed in O(gather), type: list, elements: dict}
+peers: {description: The account's peers., returned: if listed in O(gather), type: list, elements: dict}
+networks:
+  description: The account's networks, each with its resources and routers.
+  returned: if listed in O(gather)
+  type: list
+  elements: dict
+policies: {description: The account's access policies., returned: if listed in O(gather), type: list, elements: dict}
+setup_keys:
+  description: The account's setup keys, without their secret values.
+  returned: if listed in O(gather)
+  type: list
+  elements: dict
+nameservers:
+  description: The account's nameserver groups.
+  returned: if listed in O(gather)
+  type: list
+  elements: dict
+dns_zones:
+  description: The account's DNS zones, each with its records.
+  returned: if listed in O(gather)
+  type: list
+  elements: dict
+  version_added: 0.3.0
 """
 
 from typing import Any
@@ -73,6 +91,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Return the objects of each kind in `gather`, sorted by name."""
     account = NetBirdAccount(NetBirdClient.from_options(task.params))
     task.cleanup.callback(account.client.close)
     result = {}

@@ -9,7 +9,8 @@ short_description: Manage a NetBird nameserver group
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Says which DNS servers the peers of some groups ask, for every name or for some domains.
+  - Creates, changes or deletes a nameserver group. It sets the DNS servers that the peers in O(groups) use, either for
+    all names or for some domains.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -18,31 +19,33 @@ extends_documentation_fragment:
 options:
   nameservers:
     description:
-      - One to three IP addresses, each with a port unless that is 53, as in V(10.0.0.2:5353) or V([fd00::2]:5353).
-      - Peers try them in this order.
+      - The IP addresses of one to three DNS servers. Add the port if it is not 53, as in V(10.0.0.2:5353) or
+        V([fd00::2]:5353).
+      - Peers try the servers in this order.
     type: list
     elements: str
   groups:
-    description: The groups whose peers use them, by name or id.
+    description: The groups whose peers use these DNS servers, by name or id.
     type: list
     elements: str
   primary:
-    description: Whether they answer for every name. It takes the place of O(domains).
+    description: Whether these DNS servers resolve all names. V(true) clears the group's existing O(domains).
     type: bool
   domains:
-    description: The domains that they answer for, with their subdomains. They take the place of O(primary).
+    description:
+      - The domains that these DNS servers resolve, including their subdomains. Giving domains turns O(primary) off.
     type: list
     elements: str
   search_domains_enabled:
-    description: Whether peers try O(domains) for short names.
+    description: Whether peers use O(domains) as search domains for short names.
     type: bool
   enabled:
-    description: Whether it has any effect. A new one has.
+    description: Whether the nameserver group is enabled. A new one is enabled by default.
     type: bool
 """
 
 EXAMPLES = r"""
-- name: Resolve the company's names with its own servers
+- name: Resolve the company's domain with its own DNS servers
   windlass.cluster.netbird_nameserver:
     name: corp
     nameservers: [10.0.0.2, "10.0.0.3:5353"]
@@ -52,8 +55,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 nameserver:
-  description: The nameserver group as NetBird has it.
-  returned: when it exists after the task
+  description: The nameserver group as NetBird stores it.
+  returned: when the nameserver group exists after the task
   type: dict
 """
 
@@ -75,6 +78,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update or delete the nameserver group."""
     params = task.params
     refuse_empty(params, "name")
     reconciler = Reconciler.for_task(task)

@@ -9,10 +9,11 @@ short_description: Manage a NetBird network, with its resources and routers
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A network's routers forward traffic to its resources, as far as a M(windlass.cluster.netbird_policy) allows.
+  - Creates, changes or deletes a NetBird network. Its routers forward to its resources the traffic that a
+    M(windlass.cluster.netbird_policy) allows.
   - Deleting a network deletes its resources and routers.
-  - Resources are removed, disabled and taken out of groups before anything is added.
-  - The task fails if a resource would get an address that another network or route sends to the same peers.
+  - The task removes and disables resources, and takes them out of groups, before it adds anything.
+  - The task fails if a resource would get an address that another network or route already routes for the same peers.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -20,29 +21,49 @@ extends_documentation_fragment:
   - windlass.cluster.netbird.named
 options:
   resources:
-    description: What can be reached through the network.
+    description: The network's resources, which are the addresses that peers can reach through it.
     type: list
     elements: dict
     suboptions:
-      name: {description: "Its exact name, which is unique in the account, or its id.", type: str, required: true}
-      address: {description: "An IP address, a range or a domain. A new resource needs it.", type: str}
-      description: {description: Free text., type: str}
-      groups: {description: "The groups that it is in, by name or id.", type: list, elements: str}
-      enabled: {description: Whether it can be reached. A new one can., type: bool}
-      state: {description: Whether it exists., type: str, default: present, choices: [present, absent]}
+      name:
+        description: The exact name of the resource, which is unique in the account, or its id.
+        type: str
+        required: true
+      address:
+        description: The IP address, address range or domain of the resource. Required for a new resource.
+        type: str
+      description: {description: A free-text description of the resource., type: str}
+      groups:
+        description: The groups that the resource belongs to, by name or id.
+        type: list
+        elements: str
+      enabled: {description: Whether the resource can be reached. A new resource is enabled by default., type: bool}
+      state: {description: Whether the resource should exist., type: str, default: present, choices: [present, absent]}
   routers:
-    description: The routing peers. A router is known by its O(routers[].peer) or its O(routers[].peer_groups).
+    description:
+      - The network's routing peers. A router is identified by its O(routers[].peer) or its O(routers[].peer_groups).
     type: list
     elements: dict
     suboptions:
-      peer: {description: "One peer, by name or id.", type: str}
-      peer_groups: {description: "All the peers of these groups, by name or id.", type: list, elements: str}
-      metric: {description: From 1 to 9999. The lowest is preferred. A new router has 9999., type: int}
-      masquerade: {description: Whether it hides the source's address. A new one does., type: bool}
-      enabled: {description: Whether it routes. A new one does., type: bool}
-      state: {description: Whether it exists., type: str, default: present, choices: [present, absent]}
+      peer:
+        description: The peer that acts as the router, by name or id.
+        type: str
+      peer_groups:
+        description: The groups whose peers all act as routers, by name or id.
+        type: list
+        elements: str
+      metric:
+        description:
+          - The router's metric, from 1 to 9999. The router with the lowest metric is preferred. Defaults to 9999 for a
+            new router.
+        type: int
+      masquerade: {description: Whether the router hides the source address. On for a new router., type: bool}
+      enabled: {description: Whether the router forwards traffic. A new router is enabled by default., type: bool}
+      state: {description: Whether the router should exist., type: str, default: present, choices: [present, absent]}
   exclusive:
-    description: Remove what O(resources) or O(routers) does not list. A list that is left out removes nothing.
+    description:
+      - Remove the resources that O(resources) does not list, and the routers that O(routers) does not list.
+      - If one of the two options is omitted, nothing of its kind is removed.
     type: bool
     default: false
 """
@@ -57,7 +78,7 @@ EXAMPLES = r"""
       - {name: printer, address: 10.0.0.9}
       - {name: wiki, address: wiki.corp.example.com}
 
-- name: Remove one resource, and leave the others
+- name: Remove one resource and keep the others
   windlass.cluster.netbird_network:
     name: office
     resources:
@@ -66,8 +87,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 network:
-  description: The network as NetBird has it, with the whole C(resources) and C(routers) in place of their ids.
-  returned: when it exists after the task
+  description: The network as NetBird stores it, except that C(resources) and C(routers) hold whole objects, not ids.
+  returned: when the network exists after the task
   type: dict
 """
 
@@ -115,6 +136,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update or delete the network with its resources and routers."""
     params = task.params
     refuse_empty(params, "name")
     reconciler = Reconciler.for_task(task)

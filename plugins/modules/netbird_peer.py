@@ -9,34 +9,39 @@ short_description: Change or remove a NetBird peer
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A peer is made by enrolling a machine, so a missing one fails the task.
-  - Its groups are set with M(windlass.cluster.netbird_group).
-  - A peer that a network router or a policy names is not deleted. NetBird would delete the whole policy with it.
+  - Changes or deletes a NetBird peer. Only enrolling a machine creates a peer, so with O(state=present) the task fails
+    if the peer does not exist.
+  - To set the peer's groups, use M(windlass.cluster.netbird_group).
+  - The task refuses to delete a peer that a network router or a policy refers to. NetBird would delete the whole policy
+    along with the peer.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
 options:
   new_name:
-    description: Rename it. If no peer has O(name) any more, the peer of this name is meant.
+    description:
+      - A new name for the peer. If no peer matches O(name), as after an earlier rename, the task manages the peer with
+        this name.
     type: str
   ssh_enabled:
-    description: Whether NetBird's SSH server is allowed on it.
+    description: Whether NetBird's SSH server is allowed on the peer.
     type: bool
   login_expiration_enabled:
-    description: Whether its user's login expires. Not for a peer that enrolled with a setup key.
+    description:
+      - Whether the login of the peer's user expires. It cannot be changed for a peer that enrolled with a setup key.
     type: bool
   inactivity_expiration_enabled:
-    description: Whether that login also expires when the peer is idle.
+    description: Whether the login of the peer's user also expires when the peer is inactive.
     type: bool
   approval_required:
-    description: Whether it waits for approval, on NetBird Cloud.
+    description: Whether the peer is waiting for approval. This applies to NetBird Cloud.
     type: bool
   ip:
-    description: Its IPv4 address in the account's range.
+    description: The peer's IPv4 address, which must be in the account's address range.
     type: str
   ipv6:
-    description: Its IPv6 address, if the account has those.
+    description: The peer's IPv6 address, if the account uses IPv6.
     type: str
 """
 
@@ -47,7 +52,7 @@ EXAMPLES = r"""
     new_name: gateway-berlin
     ssh_enabled: true
 
-- name: Remove a retired one
+- name: Remove a retired peer
   windlass.cluster.netbird_peer:
     name: gateway-2
     state: absent
@@ -55,8 +60,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 peer:
-  description: The peer as NetBird has it.
-  returned: when it exists after the task
+  description: The peer as NetBird stores it.
+  returned: when the peer exists after the task
   type: dict
 """
 
@@ -78,6 +83,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Update the peer, or delete it. Deleting fails if a router or a policy refers to the peer."""
     params = task.params
     refuse_empty(params, "name", "new_name")
     reconciler = Reconciler.for_task(task)

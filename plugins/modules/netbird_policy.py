@@ -9,14 +9,16 @@ short_description: Manage a NetBird access policy
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Says which peers may reach which peers or network resources.
-  - If NetBird stores a policy that allows more than was asked, the task deletes the new policy, or disables the
-    existing one, and fails.
-  - The task refuses what NetBird would store and ignore. That is a network resource as the source, posture checks from
-    one peer to other peers, and V(netbird-ssh) or O(rules[].bidirectional) to a network resource. It also refuses to
-    open an address that another network or route sends to the same peers.
-  - A task that is refused still closes the groups, ports, local users and resource that it no longer lists, unless
-    one of its names is unknown. O(enabled=false) takes effect even then.
+  - Creates, changes or deletes an access policy, which says which peers may reach which peers or network resources.
+  - If NetBird stores a policy that allows more than the task asked for, the task deletes the new policy or disables the
+    existing one, and then fails.
+  - The task refuses settings that NetBird would store but ignore. These are a network resource as the source, posture
+    checks on a rule from a single peer to other peers, and V(netbird-ssh) or O(rules[].bidirectional) on a rule to a
+    network resource.
+  - The task also refuses to grant access to an address that another network or route already routes for the same peers.
+  - A refused task still takes access away. The existing policy loses the groups, ports, local users and network
+    resource that are missing from the options that you give, unless the task has a name that NetBird does not know.
+    O(enabled=false) takes effect even then.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
@@ -24,47 +26,61 @@ extends_documentation_fragment:
   - windlass.cluster.netbird.named
 options:
   enabled:
-    description: Whether it has any effect. A new one has.
+    description: Whether the policy is enabled. A new policy is enabled by default.
     type: bool
   source_posture_checks:
-    description: The posture checks that a source must pass, by name or id.
+    description: The posture checks that a source peer must pass, by name or id.
     type: list
     elements: str
   rules:
     description:
-      - Exactly one rule, since NetBird drops any other. TCP and UDP take a policy each.
-      - A new rule needs a source, a destination and a protocol. Each side takes groups or a peer, and the destination
-        also a network resource.
+      - The policy's rule, as a list of exactly one item, because NetBird drops any further rules. To allow both TCP and
+        UDP ports, create two policies.
+      - A new rule needs a source, a destination and a protocol. The source is either groups or a peer. The destination
+        is groups, a peer or a network resource.
     type: list
     elements: dict
     suboptions:
-      sources: {description: The groups that may connect., type: list, elements: str}
-      source_resource: {description: "Refused, since NetBird never lets a network resource connect.", type: str}
-      source_peer: {description: The peer that may connect., type: str}
-      destinations: {description: The groups that they may reach., type: list, elements: str}
-      destination_resource: {description: The network resource that they may reach., type: str}
-      destination_peer: {description: The peer that they may reach., type: str}
-      protocol: {description: What they may send., type: str, choices: [all, tcp, udp, icmp, netbird-ssh]}
+      sources: {description: The groups whose peers may connect., type: list, elements: str}
+      source_resource:
+        description: Refused, because NetBird never lets a network resource open a connection.
+        type: str
+      source_peer: {description: The single peer that may connect., type: str}
+      destinations: {description: The groups that the source may reach., type: list, elements: str}
+      destination_resource: {description: The network resource that the source may reach., type: str}
+      destination_peer: {description: The single peer that the source may reach., type: str}
+      protocol:
+        description: The protocol that the rule applies to.
+        type: str
+        choices: [all, tcp, udp, icmp, netbird-ssh]
       ports:
         description:
-          - Ports such as V(443) and ranges such as V(8000-8100), or just V(all). A new TCP or UDP rule needs them.
-          - An empty list is refused, since NetBird would read it as every port. An SSH rule without any gets V(22).
+          - The ports that the rule applies to. Give ports such as V(443) and ranges such as V(8000-8100), or only
+            V(all).
+          - Required for a new TCP or UDP rule. A V(netbird-ssh) rule without ports gets V(22).
+          - An empty list is refused, because NetBird would read it as every port.
         type: list
         elements: str
       authorized_groups:
         description:
-          - For V(netbird-ssh), the local users as whom each source group may log in. A new SSH rule needs it, and so
-            does a new source. V(['*']) is every local user, root included.
-          - A group that leaves O(rules[].sources) loses its logins. With O(rules[].source_peer), list the groups whose
-            members may log in from that peer.
-          - NetBird goes by the groups of a user, not by those of the user's peer.
+          - For V(netbird-ssh), a mapping from each source group to the local users that its members may log in as.
+            V(['*']) allows every local user, including root.
+          - Required for a new SSH rule, and when you add a source group.
+          - A group that is removed from O(rules[].sources) loses its logins. With O(rules[].source_peer), list the
+            groups whose members may log in from that peer.
+          - NetBird checks the groups of the user, and not the groups of the user's peer.
         type: dict
         version_added: 0.3.0
-      action: {description: What happens to that traffic. A new rule accepts it., type: str, choices: [accept, drop]}
-      bidirectional: {description: Whether the destinations may connect back. By a new rule they may not., type: bool}
-      enabled: {description: Whether the rule has any effect. A new one has., type: bool}
-      name: {description: A new rule has the policy's., type: str}
-      description: {description: Free text., type: str}
+      action:
+        description: Whether the rule accepts or drops the matching traffic. Defaults to V(accept) for a new rule.
+        type: str
+        choices: [accept, drop]
+      bidirectional:
+        description: Whether the destinations may also connect to the sources. Off for a new rule.
+        type: bool
+      enabled: {description: Whether the rule is enabled. A new rule is enabled by default., type: bool}
+      name: {description: The name of the rule. A new rule gets the policy's name by default., type: str}
+      description: {description: A free-text description of the rule., type: str}
 """
 
 EXAMPLES = r"""
@@ -78,7 +94,7 @@ EXAMPLES = r"""
         authorized_groups:
           developers: [deploy]
 
-- name: Switch it off, and keep its rule
+- name: Disable a policy and keep its rule
   windlass.cluster.netbird_policy:
     name: ssh
     enabled: false
@@ -86,8 +102,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 policy:
-  description: The policy as NetBird has it.
-  returned: when it exists after the task
+  description: The policy as NetBird stores it.
+  returned: when the policy exists after the task
   type: dict
 """
 
@@ -125,6 +141,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update or delete the policy, and warn if it is disabled or allows more than it appears to."""
     params = task.params
     refuse_empty(params, "name", "rules")
     if len(params["rules"] or []) > 1:

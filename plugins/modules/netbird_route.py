@@ -9,69 +9,73 @@ short_description: Manage a NetBird network route
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Creates, changes or removes a route.
-  - A route is identified by O(id), or else by O(network_id) with its O(peer) or O(peer_groups). So two tasks that
-    differ in the peer make a high-availability pair, and a new O(network) edits the route. A second range needs its
-    own O(network_id).
-  - Where several routes still match, the destination decides, or else the task fails.
-  - The task fails if a network sends the same address to the same peers. It warns of O(keep_route) without O(domains),
-    and of O(skip_auto_apply) without an exit node.
-  - With O(state=absent), a route is removed only if it also has the given O(network) or O(domains).
+  - Creates, changes or deletes a network route.
+  - A route is identified by O(id), or else by O(network_id) together with O(peer) or O(peer_groups). So two tasks that
+    differ only in the peer create a high-availability pair, and a different O(network) changes the existing route. To
+    route a second range, give it its own O(network_id).
+  - If several routes still match, the task picks the one with the given O(network) or O(domains), and fails if that
+    does not single one out.
+  - The task fails if a NetBird network already routes the same address for the same peers.
+  - The task warns if O(keep_route) is set on a route without O(domains), or O(skip_auto_apply) on a route that is not
+    an exit node.
+  - With O(state=absent), a route is deleted only if it also has the given O(network) or O(domains).
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.described
 options:
   id:
-    description: The id of a route that exists.
+    description: The id of an existing route.
     type: str
     aliases: [route_id]
   network_id:
-    description: The route's name, of up to 40 characters.
+    description: The name of the route, up to 40 characters long.
     type: str
   network:
-    description: The address range. Its host bits are cleared.
+    description: The address range to route, such as V(10.0.0.0/24). Its host bits are cleared.
     type: str
   domains:
-    description: Up to 32 domains, instead of a range. Their order counts.
+    description: Up to 32 domains to route, instead of O(network). A different order counts as a change.
     type: list
     elements: str
   peer:
-    description: The routing peer.
+    description: The routing peer, by name or id.
     type: str
     aliases: [peer_id]
   peer_groups:
-    description: The groups of routing peers, instead of one peer.
+    description: The groups whose peers act as routing peers, instead of a single O(peer).
     type: list
     elements: str
   groups:
-    description: The groups whose peers get the route.
+    description: The groups whose peers receive the route.
     type: list
     elements: str
   access_control_groups:
-    description: The groups by which policies gate the route. V([]) removes that gate.
+    description: The groups that policies use to control access to the route. V([]) removes this access control.
     type: list
     elements: str
   metric:
-    description: From 1 to 9999, and the lowest wins. A new route gets 9999.
+    description:
+      - The route's metric, from 1 to 9999. The route with the lowest metric is preferred. Defaults to 9999 for a new
+        route.
     type: int
   masquerade:
     description: Whether the routing peer hides the source address. On for a new route.
     type: bool
   enabled:
-    description: Whether the route is in use. On for a new route.
+    description: Whether the route is enabled. A new route is enabled by default.
     type: bool
   keep_route:
-    description: Whether clients keep the addresses that a domain no longer resolves to. Off for a new route.
+    description: Whether clients keep routing an address after the domain stops resolving to it. Off for a new route.
     type: bool
   skip_auto_apply:
-    description: Whether clients leave an exit node unused until it is selected. Off for a new route.
+    description: Whether clients use an exit node only after it is selected. Off for a new route.
     type: bool
   exclusive:
     description:
-      - Leave no other route with this O(network_id). If none has the given peer, one of them is moved to it, and
-        keeps the values that the task leaves out.
-      - With O(state=absent) and no O(id), remove every route with this O(network_id).
+      - Delete all other routes with this O(network_id). If none of the routes has the given peer, one of them is moved
+        to that peer, and keeps its values for the options that the task omits.
+      - With O(state=absent) and no O(id), delete every route with this O(network_id).
     type: bool
     default: false
 """
@@ -85,7 +89,7 @@ EXAMPLES = r"""
     groups: [developers]
   loop: [gateway-1, gateway-2]
 
-- name: Leave only one of them
+- name: Keep only the route through gateway-2
   windlass.cluster.netbird_route:
     network_id: office
     peer: gateway-2
@@ -101,7 +105,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 route:
-  description: The route as NetBird has it, with ids for peers and groups. Unused fields are empty.
+  description:
+    - The route as NetBird stores it, with peers and groups as ids. Fields that the route does not use are empty.
   returned: with O(state=present)
   type: dict
 """
@@ -129,6 +134,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update or delete the route, and warn of options that have no effect on it."""
     params = task.params
     desired = routes.desired_from(params)
     reconciler = Reconciler.for_task(task)

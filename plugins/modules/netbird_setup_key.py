@@ -9,48 +9,50 @@ short_description: Manage a NetBird setup key
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - A setup key lets a machine enrol as a peer. Its value is returned once, by the task that makes it. Give that task
-    C(no_log).
-  - NetBird can change only O(auto_groups) and O(revoked). Another difference fails the task, O(expires_in) aside.
-  - Of several keys of one name, the valid one is meant. O(state=absent) removes its dead namesakes too.
+  - Creates, changes or deletes a setup key, which lets a machine enrol as a peer.
+  - The key's secret value is returned only once, by the task that creates the key. Set C(no_log) on that task.
+  - NetBird can change only O(auto_groups) and O(revoked) on an existing key. A difference in O(expires_in) is ignored,
+    and any other difference fails the task.
+  - If several keys have the same name, the task manages the valid one. O(state=absent) also deletes the expired,
+    revoked and used-up keys of that name.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.changes
   - windlass.cluster.netbird.named
 options:
   type:
-    description: Whether it enrols one peer or many. A new key is V(one-off).
+    description: Whether the key enrols one peer or many. Defaults to V(one-off) for a new key.
     type: str
     choices: [one-off, reusable]
   expires_in:
     description:
-      - The seconds for which a key that this task makes is valid. With V(0) it never expires.
-      - By default a day, or for ever if the key that it replaces never expired.
+      - How many seconds a key that this task creates is valid. With V(0), the key never expires.
+      - Defaults to one day. A key that replaces one without an expiry does not expire either.
     type: int
   usage_limit:
-    description: How many peers a reusable key enrols. A new one has V(0), which is no limit.
+    description: How many peers a reusable key can enrol. V(0) means no limit, and is the default for a new key.
     type: int
   ephemeral:
-    description: Whether NetBird removes its peers when they have been offline for ten minutes.
+    description: Whether NetBird removes a peer that enrolled with this key once it has been offline for ten minutes.
     type: bool
   allow_extra_dns_labels:
-    description: Whether its peers may register more DNS names.
+    description: Whether peers that enrol with this key may register extra DNS names.
     type: bool
   auto_groups:
-    description: The groups that its peers join, by name or id.
+    description: The groups that a peer joins when it enrols with this key, by name or id.
     type: list
     elements: str
   revoked:
-    description: Whether it is revoked, which cannot be undone. With V(true), a missing key is not made.
+    description: Whether the key is revoked. Revoking cannot be undone. With V(true), a missing key is not created.
     type: bool
   replace_dead:
-    description: Replace a key that is expired, revoked or used up. Otherwise such a key stays, with a warning.
+    description: Replace the key if it is expired, revoked or used up. Otherwise the task keeps such a key, and warns.
     type: bool
     default: false
 """
 
 EXAMPLES = r"""
-- name: Have a valid key for new gateways
+- name: Make sure that there is a valid key for new gateways
   windlass.cluster.netbird_setup_key:
     name: gateways
     type: reusable
@@ -60,7 +62,7 @@ EXAMPLES = r"""
   register: enrolment
   no_log: true
 
-- name: Revoke it
+- name: Revoke a key
   windlass.cluster.netbird_setup_key:
     name: gateways
     revoked: true
@@ -68,12 +70,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 key:
-  description: The key's value.
-  returned: when this task made the key, and not in check mode
+  description: The secret value of the setup key.
+  returned: when this task created the key, but not in check mode
   type: str
 setup_key:
-  description: The key as NetBird lists it, with its C(state) and only the start of its value.
-  returned: when it exists after the task
+  description: The setup key as NetBird lists it, with its C(state) and only the first characters of its value.
+  returned: when the key exists after the task
   type: dict
 """
 
@@ -97,6 +99,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Create, update, replace or delete the setup key."""
     params = task.params
     refuse_empty(params, "name")
     reconciler = Reconciler.for_task(task)

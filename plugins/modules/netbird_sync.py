@@ -5,51 +5,54 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: netbird_sync
-short_description: Reconcile a cluster's route and group resources into NetBird
+short_description: Sync a cluster's Group and NetworkRoute resources to NetBird
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes NetBird match the cluster's C(groups) and C(networkroutes) of C(gitops.netbird.io/v1alpha1), writes each
-    one's status, and carries its deletion to NetBird. Run it on a schedule.
-  - A bad resource does not stop the others, and fails the task at the end.
+  - Makes NetBird match the cluster's custom resources C(groups) and C(networkroutes) of C(gitops.netbird.io/v1alpha1),
+    and writes the status of each resource. If a resource is deleted, its object in NetBird is deleted too.
+  - Each task syncs once, so run it on a schedule.
+  - If a resource cannot be synced, the task continues with the others and fails at the end.
   - The playbook C(windlass.cluster.netbird_crds) installs the CRDs.
 extends_documentation_fragment:
   - windlass.cluster.netbird
   - windlass.cluster.netbird.with_cluster
   - windlass.cluster.connection
 attributes:
-  check_mode: {description: Writes to neither side., support: full}
+  check_mode: {description: Writes to neither NetBird nor the cluster., support: full}
   diff_mode: {description: Shows what differs in NetBird., support: full}
 options:
   namespace:
-    description: Only the resources in this namespace, instead of all.
+    description: Sync only the resources in this namespace. By default all namespaces are synced.
     type: str
   label_selectors:
-    description: Only the resources with these labels.
+    description: Sync only the resources that match these label selectors.
     type: list
     elements: str
   adopt:
     description:
-      - Let a resource take over the group of its name, or the route of its C(network_id) and peer, that NetBird has
-        already. Deleting the resource then deletes that object.
+      - Let a resource take over an object that already exists in NetBird. A Group adopts the group of the same name,
+        and a NetworkRoute adopts the route with the same C(network_id) and peer.
+      - Deleting the resource then deletes the adopted object.
     type: bool
     default: false
   replace_finalizers:
-    description: The finalizers of an operator that did this job before. This module's own takes their place.
+    description:
+      - The finalizers to replace with this module's own, such as those of an operator that synced the resources before.
     type: list
     elements: str
     default: []
 """
 
 EXAMPLES = r"""
-- name: Sync one namespace
+- name: Sync the resources of one namespace to NetBird
   windlass.cluster.netbird_sync:
     namespace: shop
 """
 
 RETURN = r"""
 resources:
-  description: What became of each resource.
+  description: The outcome of the sync for each custom resource.
   returned: once the cluster has been read
   type: list
   elements: dict
@@ -79,6 +82,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Sync the custom resources to NetBird, and raise SyncFailed at the end if any of them failed."""
     params = task.params
     selector = selectors.for_labels(params["label_selectors"])
     sync_options = SyncOptions(params["namespace"], selector, params["adopt"], params["replace_finalizers"])

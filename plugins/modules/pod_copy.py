@@ -9,93 +9,108 @@ short_description: Copy files to or from a pod
 version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
-  - Copies a file, a folder or text, and only what differs by checksum or mode. Nothing is deleted. Also answers to
-    C(windlass.cluster.k8s_cp).
-  - Files are streamed, verified, and then put in place by a rename, so a cut or failed copy leaves the old ones.
-  - The copy takes the destination's name. A destination that ends in C(/) takes the source inside it instead, and a
-    source that ends in C(/) stands for its content. Missing parent folders are made.
-  - Without a slash, an existing folder of another name may be meant either way. The task then overwrites nothing, and
-    fails with V(AmbiguousDestination) and both spellings if it would have to. A file goes inside such a folder.
-  - What was fetched is restored by a copy to the pod with the same two paths. Its files then keep their owners
-    in the pod, and new ones get their folder's.
-  - A destination that is a link is written through. Links inside the source are copied as links. Those from a pod are
-    left out if they lead out of the folder, and its files are never written through a link inside the destination.
-    Files from a pod lose their set-ID bits.
-  - A file that changes while it is read is read again, or fails the task.
-  - A C(lost+found) that cannot be read is left out.
+  - Copies a file, a folder or text to a pod, or a file or folder from a pod. Only files whose checksum or mode differs
+    are copied, and nothing is deleted. This module is also available as C(windlass.cluster.k8s_cp).
+  - Files are streamed, verified and then renamed into place, so an interrupted or failed copy leaves the old files.
+  - The destination is the path of the copy itself. If the destination ends in C(/), the source is copied into that
+    folder instead. If the source ends in C(/), only its contents are copied. Missing parent folders are created.
+  - If neither path ends in C(/) and the destination is an existing folder with another name than the source, it could
+    be either the copy or the copy's parent. The task then overwrites nothing. If it would have to, it fails with
+    V(AmbiguousDestination) and shows how to write the paths for each meaning. A single file is copied into such a
+    folder.
+  - To restore what you fetched, copy it to the pod with the same O(local_path) and O(remote_path). Existing files then
+    keep their owners in the pod, and new files get the owner of their folder.
+  - If the destination is a symbolic link, the task writes to the link's target. Links inside the source are copied as
+    links.
+  - In a copy from a pod, links that point outside the copied folder are skipped, no file is written through a link
+    inside the destination, and files lose their setuid and setgid bits.
+  - If a file changes while it is being read, the task reads it again or fails.
+  - A C(lost+found) folder that cannot be read is skipped.
 notes:
-  - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to it also needs
-    C(tar) and the usual file commands. Busybox has them all, and O(debug_image) brings them to any container.
-  - A file that is itself a mount, such as C(/etc/hosts), cannot be replaced.
+  - The container needs C(/bin/sh), C(stat), C(readlink), C(sha256sum), C(md5sum) and C(cat). A copy to the pod also
+    needs C(tar) and the usual file commands. Busybox has them all, and O(debug_image) provides them for any container.
+  - A file that is itself a mount point, such as C(/etc/hosts), cannot be replaced.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.debug_image
 attributes:
-  check_mode: {description: Compares and writes nothing., support: full}
-  diff_mode: {description: Lists the paths that differ but not their content., support: partial, details: Only names.}
+  check_mode: {description: Compares the files but writes nothing., support: full}
+  diff_mode:
+    description: Lists the paths that differ but not their content.
+    support: partial
+    details: Only paths are shown.
 options:
   namespace:
-    description: The namespace. By default the context's.
+    description: The namespace of the pod. Defaults to the namespace of the kubeconfig context.
     type: str
   pod:
-    description: A pod's name. Or a workload or Service, such as V(deploy/web), to use one of its ready pods.
+    description:
+      - The name of the pod.
+      - Give a workload or Service instead, such as V(deploy/web), to use one of its ready pods.
     type: str
     required: true
   container:
-    description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
+    description:
+      - The container to use.
+      - Defaults to the one that the pod's annotation C(kubectl.kubernetes.io/default-container) names, or else the
+        first.
     type: str
   state:
-    description: The direction.
+    description: The direction of the copy.
     type: str
     choices: [to_pod, from_pod]
     default: to_pod
   remote_path:
-    description: The file or folder in the container.
+    description: The path of the file or folder in the container.
     type: str
     required: true
   local_path:
     description:
-      - The file or folder on the host that runs the task. A vaulted file is copied as it is.
-      - On a local connection a source is also searched for in C(files/).
+      - The path of the file or folder on the host that runs the task. A file that is encrypted with Ansible Vault is
+        copied without being decrypted.
+      - On a local connection, a source is also searched for in C(files/).
     type: path
   content:
-    description: Text to write to O(remote_path). An existing file keeps its mode and owner, and a new one gets 0600.
+    description:
+      - Text to write to O(remote_path), instead of copying O(local_path).
+      - An existing file keeps its mode and owner, and a new file gets mode 0600.
     type: str
   no_preserve:
     description:
-      - By default a file in the pod gets the source's mode and, if the container runs as root, its owner.
-      - With this, an existing file keeps its own, and a new one belongs to the container's user.
+      - Do not give files in the pod the mode and owner of their source. An existing file then keeps its own, and a new
+        file belongs to the container's user.
+      - By default a file in the pod gets the source's mode and, if the container runs as root, the source's owner.
     type: bool
     default: false
   allow_growing:
     description:
-      - Fetch a file that is being appended to, such as a log, up to its end at that moment.
-      - By default that fails the task, because a dump that is half written looks the same.
+      - Allow fetching a file that is being appended to, such as a log. It is copied up to its end at that moment.
+      - By default a growing file fails the task, because it could be a half-written dump.
     type: bool
     default: false
     version_added: 0.3.0
   copy_timeout:
-    description: The seconds that the transfer may take. By default 300 to a pod, and 3600 from one.
+    description: How many seconds the transfer may take. Defaults to 300 for a copy to a pod, and 3600 from a pod.
     type: int
 """
 
 EXAMPLES = r"""
-- name: Copy a folder's content to a pod
+- name: Copy the contents of a folder to a pod
   windlass.cluster.pod_copy:
     namespace: shop
     pod: deploy/web
     local_path: manifests/
     remote_path: /tmp/manifests
 
-- name: Write a file
+- name: Write text to a file in a pod
   windlass.cluster.pod_copy:
     namespace: shop
     pod: deploy/web
     content: "Welcome\n"
     remote_path: /tmp/motd
 
-- name: Fetch it
+- name: Fetch a file from a pod
   windlass.cluster.pod_copy:
     namespace: shop
     pod: deploy/web
@@ -114,15 +129,18 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-result: {description: What was done., returned: success, type: str}
-dest: {description: The path of the copy., returned: success, type: str}
+result:
+  description: A sentence that says whether the copy was made or was already up to date.
+  returned: success
+  type: str
+dest: {description: The path of the copy at the destination., returned: success, type: str}
 files:
-  description: The paths that were written or got another mode, or would.
+  description: The paths that were written or whose mode was changed. In check mode, the paths that would be.
   returned: always
   type: list
   elements: str
-pod: {description: The pod that was used., returned: if one was found, type: str}
-container: {description: The container that was used., returned: if one was found, type: str}
+pod: {description: The name of the pod that was used., returned: if a pod was found, type: str}
+container: {description: The name of the container that was used., returned: if a container was found, type: str}
 """
 
 from typing import Any
@@ -167,6 +185,7 @@ RULES = {
 
 
 def run(task: Task) -> Result:
+    """Copy to or from the container. In check mode, a missing pod or source is only a warning."""
     params = task.params
     if any(path == "" or "\0" in (path or "") for path in (params["local_path"], params["remote_path"])):
         raise InvalidArguments("local_path and remote_path cannot be empty, or hold a NUL.")
@@ -191,7 +210,7 @@ def run(task: Task) -> Result:
 
 
 def _copy(task: Task, container: Container) -> Result:
-    """Plan the copy, clear away what an interrupted one has left, and write what differs."""
+    """Plan the copy, remove the leftovers of an interrupted copy, and write the files that differ."""
     params, to_pod = task.params, task.params["state"] == "to_pod"
     remote = ContainerFiles(container, params["copy_timeout"] or (300 if to_pod else 3600))
     local = LocalFiles() if params["content"] is None else Text(params["content"])

@@ -9,93 +9,111 @@ short_description: Run a command in a pod
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Runs a command in a container, and fails if its exit code is not zero. Also answers to C(windlass.cluster.k8s_exec).
-  - A cut stream or a time-out fails without RV(rc), and keeps the output so far. A command that may have started is
-    never run again.
-  - Output is returned exactly, with its last newline, up to 64 MiB and a million lines for each of stdout and
-    stderr. Past that the task fails with V(TooLarge), and the command may still be running.
+  - Runs a command in a container, and fails if its exit code is not zero. This module is also available as
+    C(windlass.cluster.k8s_exec).
+  - If the connection is lost or the command times out, the task fails without RV(rc), and returns the output so far. A
+    command that may have started is never retried.
+  - Output is returned exactly, including its last newline. Standard output and standard error are each limited to 64
+    MiB and a million lines. Beyond that, the task fails with V(TooLarge), and the command may still be running.
 notes:
-  - The command and its arguments travel in the request's URL, which audit logs keep. Pass secrets through O(stdin).
+  - The command and its arguments are sent in the request's URL, which audit logs record. Pass secrets through O(stdin).
   - O(stdin) and O(stdin_src) need C(sh) in the container, and before Kubernetes 1.30 also C(head).
-  - With O(debug_image) the command is that image's own, and sees that image's files and the container's volumes. The
-    container's own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its processes.
-    O(creates) and O(removes) still name paths of the container.
-  - All input is sent, also if the command ends without reading it.
+  - With O(debug_image), the command comes from the debug image, and sees that image's files and the container's
+    volumes. The container's own files are under C($TARGET_ROOT), which is C(/proc/1/root) unless the pod shares its
+    process namespace. O(creates) and O(removes) are still paths in the container.
+  - All input is sent, even if the command exits without reading it.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.debug_image
 attributes:
-  check_mode: {description: Runs only tests such as those of O(creates) and O(removes)., support: full}
+  check_mode:
+    description: Does not run the command, only checks such as those for O(creates) and O(removes).
+    support: full
   diff_mode: {description: Shows no diff., support: none}
 options:
   namespace:
-    description: The namespace. By default the context's.
+    description: The namespace of the pod. Defaults to the namespace of the kubeconfig context.
     type: str
   pod:
-    description: A pod's name. Or a workload or Service, such as V(deploy/web), to use one of its ready pods.
+    description:
+      - The name of the pod.
+      - Give a workload or Service instead, such as V(deploy/web), to use one of its ready pods.
     type: str
     aliases: [name]
   label_selectors:
-    description: Use a ready pod that matches all of these.
+    description: Run in a ready pod that matches all of these label selectors, instead of giving O(pod).
     type: list
     elements: str
   all_pods:
     description:
-      - Run in every pod of the workload or selector, one after another, ready or not. Pods that have ended or are being
-        deleted are left out.
-      - A failure in one pod does not stop the others, and then fails the task. Not with O(stdout_dest).
+      - Run the command in every pod of the workload or selector, one after another, whether the pod is ready or not.
+        Pods that have finished or are being deleted are skipped.
+      - If the command fails in one pod, the task continues with the others and fails at the end.
+      - Cannot be combined with O(stdout_dest).
     type: bool
     default: false
     version_added: 0.3.0
   container:
-    description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
+    description:
+      - The container to use.
+      - Defaults to the one that the pod's annotation C(kubectl.kubernetes.io/default-container) names, or else the
+        first.
     type: str
   command:
-    description: The command, split into words as a shell would, but run without one.
+    description: The command to run. It is split into words as a shell would split it, but is run without a shell.
     type: str
   argv:
-    description: The command as a list of words.
+    description: The command to run, as a list of the program and its arguments.
     type: list
     elements: str
   shell:
-    description: A script for the container's C(/bin/sh).
+    description: A script to run with the container's C(/bin/sh).
     type: str
   stdin:
-    description: Text for the command's input, exactly as given. Pass data through C(to_json) first.
+    description:
+      - Text to send to the command's standard input, exactly as given. Convert lists and dicts with C(to_json) first.
     type: raw
   stdin_src:
     description:
-      - A file to stream to the command's input, on the host that runs the task.
-      - On a local connection it is also searched for in C(files/).
+      - A file to stream to the command's standard input. The file is on the host that runs the task.
+      - On a local connection, it is also searched for in C(files/).
     type: path
   unguarded_stdin:
     description:
-      - Send input also to a container without C(sh). Nothing then holds the command's output open, and a program that
-        closes it early, as C(dd of=FILE) does, loses the rest of its input and still succeeds.
+      - Send input even if the container has no C(sh).
+      - Normally a shell holds the command's output open. Without that shell, a program that closes its output early, as
+        C(dd of=FILE) does, loses the rest of its input and still succeeds.
     type: bool
     default: false
     version_added: 0.3.0
   stdout_dest:
     description:
-      - A file to stream the output to, on the host that runs the task. A new one gets mode 0600.
-      - It is replaced only if the command succeeds. Otherwise the output so far is beside it, in C(NAME.partial).
+      - A file to stream the command's standard output to. The file is on the host that runs the task, and a new file
+        gets mode 0600.
+      - The file is replaced only if the command succeeds. Otherwise the output so far is saved next to it, as
+        C(NAME.partial).
     type: path
   tty:
     description:
       - Give the command a terminal, which merges stderr into stdout and ends lines with CR LF.
-      - Not with input, because its end would hang up the terminal and lose output.
+      - Cannot be combined with O(stdin) or O(stdin_src), because the end of the input would hang up the terminal and
+        lose output.
     type: bool
     default: false
   timeout:
-    description: Seconds after which the task fails. That does not stop the command.
+    description: How many seconds to wait for the command. After that the task fails, but the command is not stopped.
     type: float
     default: 3600
   creates:
-    description: Do not run if this path exists in the container. No wildcards; needs the program C(test) there.
+    description:
+      - Skip the command if this path exists in the container.
+      - Wildcards are not supported, and the container needs the program C(test).
     type: str
   removes:
-    description: Run only if this path exists in the container. No wildcards; needs the program C(test) there.
+    description:
+      - Run the command only if this path exists in the container.
+      - Wildcards are not supported, and the container needs the program C(test).
     type: str
 """
 
@@ -107,7 +125,7 @@ EXAMPLES = r"""
     command: cat /etc/hostname
   changed_when: false
 
-- name: Write a file once
+- name: Write a file unless it exists
   windlass.cluster.pod_exec:
     namespace: shop
     label_selectors: [app=web]
@@ -122,14 +140,14 @@ EXAMPLES = r"""
     argv: [tar, -C, /tmp, -c, .]
     stdout_dest: "{{ playbook_dir }}/web.tar"
 
-- name: Run a command in every pod
+- name: Run a command in every pod of a Deployment
   windlass.cluster.pod_exec:
     namespace: shop
     pod: deploy/web
     all_pods: true
     command: rm -f /tmp/cache
 
-- name: Look into a container that has no tools
+- name: Inspect a container that has no tools
   windlass.cluster.pod_exec:
     namespace: shop
     pod: deploy/web
@@ -139,27 +157,41 @@ EXAMPLES = r"""
 
 RETURN = r"""
 rc:
-  description: The exit code. As with ssh it is 255 if the container was not reached, so that C(until) can retry.
-  returned: unless the command could not start or did not end
+  description:
+    - The command's exit code. As with ssh, it is 255 if the container could not be reached, so that C(until) can retry.
+  returned: unless the command could not start or did not finish
   type: int
-return_code: {description: The same as RV(rc)., returned: with RV(rc), type: int}
-stdout: {description: The output. Empty with O(stdout_dest)., returned: always, type: str}
-stdout_lines: {description: The output's lines., returned: always, type: list, elements: str}
-stdout_base64: {description: The output's exact bytes., returned: if it is not UTF-8, type: str}
-stderr: {description: The error output., returned: always, type: str}
-stderr_lines: {description: Its lines., returned: always, type: list, elements: str}
-stderr_base64: {description: Its exact bytes., returned: if it is not UTF-8, type: str}
-stdout_dest: {description: The file that holds the output., returned: with O(stdout_dest), type: str}
+return_code:
+  description: The command's exit code, the same as RV(rc).
+  returned: with RV(rc)
+  type: int
+stdout: {description: The command's standard output. Empty with O(stdout_dest)., returned: always, type: str}
+stdout_lines: {description: The lines of RV(stdout)., returned: always, type: list, elements: str}
+stdout_base64:
+  description: The exact bytes of the standard output, encoded as base64.
+  returned: if the standard output is not UTF-8
+  type: str
+stderr: {description: The command's standard error., returned: always, type: str}
+stderr_lines: {description: The lines of RV(stderr)., returned: always, type: list, elements: str}
+stderr_base64:
+  description: The exact bytes of the standard error, encoded as base64.
+  returned: if the standard error is not UTF-8
+  type: str
+stdout_dest:
+  description: The path of the file that holds the standard output.
+  returned: with O(stdout_dest)
+  type: str
 pods:
   description:
-    - Each pod's own result, with these same keys and C(changed), C(failed) and, for a failure, C(reason) and C(msg).
-    - The task's RV(stdout) and RV(stderr) are those of all pods, one after another. Its RV(rc) and RV(pod) are those
-      of the first pod that failed, or else of the first.
+    - The result for each pod. It has the same keys as the task's result, plus C(changed) and C(failed), and after a
+      failure also C(reason) and C(msg).
+    - The task's own RV(stdout) and RV(stderr) are the output of all pods, concatenated. Its RV(rc) and RV(pod) are
+      those of the first pod that failed or, if none failed, of the first pod.
   returned: with O(all_pods), if the pods were found
   type: list
   elements: dict
-pod: {description: The pod that was used., returned: if one was found, type: str}
-container: {description: The container that was used., returned: if a pod was found, type: str}
+pod: {description: The name of the pod that was used., returned: if a pod was found, type: str}
+container: {description: The name of the container that was used., returned: if a pod was found, type: str}
 """
 
 import io
@@ -209,8 +241,9 @@ NOT_REACHED = {"rc": 255, "return_code": 255}
 
 
 def run(task: Task) -> Result:
+    """Run the command in one pod, or with `all_pods` in each. In check mode, a missing pod is only a warning."""
     params = task.params
-    _check(params)
+    _check_options(params)
     command, task.partial_result = _Command(task, _argv(params)), dict(NO_OUTPUT)
     try:
         session, labels = open_session(task), selectors.for_labels(params["label_selectors"])
@@ -235,7 +268,7 @@ def run(task: Task) -> Result:
 
 
 def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> None:
-    """Run the command in one container after another, also after a failure, and sum up the results."""
+    """Run the command in each container in turn, even after a failure, and combine the results."""
     results: list[Result] = []
     for container in containers:
         results.append({**NO_OUTPUT, "changed": False, "failed": False})
@@ -261,7 +294,7 @@ def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> N
 
 
 class _Command:
-    """The task's command. The limits on output hold for all its runs together."""
+    """The task's command. The output limits apply to the total of all its runs."""
 
     def __init__(self, task: Task, argv: list[str]) -> None:
         self._task = task
@@ -269,13 +302,13 @@ class _Command:
         self._captured = {"stdout": Capture(), "stderr": Capture()}
 
     def run(self, target: Container, result: Result) -> None:
-        """Run it in one container. `result` is filled in also if that fails."""
+        """Run the command in one container, and fill in `result` even if the command fails."""
         result.update(pod=target.pod.name, container=target.name)
         try:
             with with_tools(
                 target, self._task.params["debug_image"], partial(result.update, changed=True)
             ) as container:
-                self._run_if_due(container, result)
+                self._run_unless_skipped(container, result)
         except Failure as failure:
             if self._task.check_mode and isinstance(failure, NoPod):
                 self._task.warn(failure.msg)
@@ -296,7 +329,7 @@ class _Command:
             if result.get("changed"):
                 target.session.plan.add("run", f"a command in {target}", is_command=True)
 
-    def _run_if_due(self, container: Container, result: Result) -> None:
+    def _run_unless_skipped(self, container: Container, result: Result) -> None:
         params = self._task.params
         if params["creates"] and _exists(container, params["creates"]):
             result.update(NOT_RUN, msg=f"Not run, because {params['creates']} exists.")
@@ -314,7 +347,7 @@ class _Command:
                 raise Failure("NonZeroExitCode", f"The command in {container} exited with {code}.{complaint}")
 
     def _execute(self, container: Container, result: Result) -> int:
-        """Return the exit code, and put the output into `result`."""
+        """Execute the command, put its output into `result`, and return its exit code."""
         params, argv = self._task.params, self._argv
         if container.debug:
             argv = [SHELL, "-c", 'export TARGET_ROOT="$1"; shift; exec "$@"', "sh", container.debug.root, *argv]
@@ -324,7 +357,7 @@ class _Command:
             ),
             "stderr": Capture(earlier=self._captured["stderr"]),
         }
-        with _input(params) as stdin:
+        with _open_stdin(params) as stdin:
             destination = Destination(params["stdout_dest"]) if params["stdout_dest"] else None
             stdout, code = destination.file if destination else captured["stdout"], None
             try:
@@ -341,14 +374,17 @@ class _Command:
         return code
 
 
-def _input(params: dict[str, Any]) -> AbstractContextManager[BinaryIO | None]:
+def _open_stdin(params: dict[str, Any]) -> AbstractContextManager[BinaryIO | None]:
     if params["stdin_src"]:
         return opened_input(params["stdin_src"])
     return nullcontext(None if params["stdin"] in (None, "") else io.BytesIO(str(params["stdin"]).encode()))
 
 
 def _exists(container: Container, path: str) -> bool:
-    """Whether the container has the path. From a debug container, only ContainerFiles follows its links rightly."""
+    """Return whether the path exists in the container.
+
+    From a debug container, only ContainerFiles resolves the target's symbolic links correctly.
+    """
     try:
         if container.debug:
             files = ContainerFiles(container, container.session.client.request_timeout)
@@ -362,8 +398,8 @@ def _exists(container: Container, path: str) -> bool:
     return code == 0
 
 
-def _check(params: dict[str, Any]) -> None:
-    """Refuse the options that cannot work together."""
+def _check_options(params: dict[str, Any]) -> None:
+    """Raise InvalidArguments if an option is invalid or conflicts with another."""
     if params["all_pods"] and params["stdout_dest"]:
         raise InvalidArguments("stdout_dest holds the output of one pod. Loop over the pods instead of all_pods.")
     source = params["stdin_src"]

@@ -9,15 +9,16 @@ short_description: Read the logs of a pod
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Reads the log of a pod, or of one pod of a workload or selector, preferring a ready one. Also answers to
-    C(windlass.cluster.k8s_log).
-  - Logs come back verbatim. More than 32 MiB or a million lines in all fails with the reason V(TooLarge).
+  - Reads the log of a pod. Given a workload or label selectors, it reads one of the matching pods, and prefers a ready
+    one. This module is also available as C(windlass.cluster.k8s_log).
+  - Logs are returned verbatim. If they exceed 32 MiB or a million lines in total, the task fails with the reason
+    V(TooLarge).
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
   - windlass.cluster.object
 attributes:
-  check_mode: {description: Reads as usual., support: full}
+  check_mode: {description: Reads the logs as in a real run., support: full}
   diff_mode: {description: Changes nothing., support: N/A, details: There is nothing to show.}
 options:
   kind:
@@ -26,7 +27,7 @@ options:
     description: The name of the pod, workload or Service. It may include the kind, as in V(deploy/web).
     aliases: [pod]
   label_selectors:
-    description: Read a pod that matches all of these.
+    description: Read a pod that matches all of these label selectors, instead of giving O(name).
     type: list
     elements: str
   all_pods:
@@ -34,23 +35,28 @@ options:
     type: bool
     default: false
   container:
-    description: By default the one in the annotation C(kubectl.kubernetes.io/default-container), or else the first.
+    description:
+      - The container whose log to read.
+      - Defaults to the one that the pod's annotation C(kubectl.kubernetes.io/default-container) names, or else the
+        first.
     type: str
   all_containers:
-    description: Read every container that has started, init containers first.
+    description: Read the log of every container that has started, with init containers first.
     type: bool
   previous:
-    description: Read the run before the last restart, preferring a pod that has had one.
+    description:
+      - Read the log from before the container's last restart, as C(kubectl logs --previous) does. A pod that has had a
+        restart is preferred.
     type: bool
     default: false
   tail_lines:
-    description: Only this many lines from the end of each log. V(0) gives none.
+    description: Return only this many lines from the end of each log. V(0) returns no lines.
     type: int
   since_seconds:
-    description: Only lines that are at most this old.
+    description: Return only the lines that are at most this many seconds old.
     type: int
   timestamps:
-    description: Start each line with its time.
+    description: Start each line with its timestamp.
     type: bool
     default: false
 """
@@ -73,16 +79,22 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-log: {description: All the logs that were read one after another., returned: success, type: str}
+log:
+  description: The text of the log. If several logs were read, they are concatenated.
+  returned: success
+  type: str
 log_lines:
-  description: RV(log) split at each newline, so the last item is empty if it ends with one.
+  description: The lines of RV(log). The last item is empty if the log ends with a newline.
   returned: success
   type: list
   elements: str
-log_base64: {description: The exact bytes., returned: if the log is not UTF-8, type: str}
-pod: {description: The first pod that was read., returned: success, type: str}
+log_base64:
+  description: The exact bytes of RV(log), encoded as base64.
+  returned: if the log is not UTF-8
+  type: str
+pod: {description: The name of the first pod whose log was read., returned: success, type: str}
 logs:
-  description: The C(pod), C(container) and C(log) of each.
+  description: One item for each log that was read, with the keys C(pod), C(container) and C(log).
   returned: with O(all_pods) or O(all_containers)
   type: list
   elements: dict
@@ -116,6 +128,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Choose the pods and containers, and return their logs."""
     params = task.params
     previous, labels = params["previous"], selectors.for_labels(params["label_selectors"])
     for first, second in (("name", "label_selectors"), ("container", "all_containers")):
@@ -123,7 +136,7 @@ def run(task: Task) -> Result:
             raise InvalidArguments(f"Give {first} or {second}, not both.")
     session = open_session(task)
     pods = pods_of(session, params["namespace"], params["kind"], params["name"], labels, params["api_version"])
-    # With none that has a log, the first stays, and the server says why it has none.
+    # If no pod has a log, ask for the first pod's anyway, so that the server's error says why.
     pods = [pod for pod in pods if containers_with_logs(pod, previous)] or pods[:1]
     sources = [
         (pod, container)

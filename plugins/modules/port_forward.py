@@ -5,19 +5,21 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: port_forward
-short_description: Let later tasks reach a port in the cluster
+short_description: Forward a local port to a pod or Service for later tasks
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - Listens on a loopback port of the host that runs the task, until O(state=stopped) or the end of the Ansible run,
-    however that ends. It never reports a change.
-  - Each connection has a stream of its own to a pod that is chosen anew, so a reset or a restarted pod ends only the
+  - Forwards a loopback port on the host that runs the task to a pod, as C(kubectl port-forward) does. The task never
+    reports a change.
+  - The forward lasts until a task with O(state=stopped), or until the Ansible run ends for any reason.
+  - Each connection gets its own stream, and the pod is chosen again for each. So a reset or a pod restart ends only the
     connections that were open. While no pod is ready, a new connection waits for up to O(request_timeout).
-  - The same task, run again or for another host in the same place, gets the same forward.
+  - The same task reuses its forward if it runs again, or runs on the same machine for another inventory host.
 notes:
-  - While it lasts, every user of that host can connect to the port.
-  - A connection that fails is reset. The next task for that forward, such as the one that stops it, warns of the cause.
-  - It cannot run with C(async), and does not need to.
+  - While the forward is open, every user of the host that runs the task can connect to the port.
+  - A connection that fails is reset. The next task for that forward, such as the one that stops it, reports the cause
+    in a warning.
+  - The task cannot run with C(async), and does not need it.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -27,50 +29,56 @@ attributes:
 options:
   name:
     description:
-      - A Service or workload, such as V(svc/postgres) or V(deploy/web), to reach one of its ready pods.
-      - Or a pod's name, to reach it even if it is not ready.
+      - What to forward to. Give a Service or workload, such as V(svc/postgres) or V(deploy/web), to reach one of its
+        ready pods.
+      - Give the name of a pod to reach that pod even if it is not ready.
     type: str
   namespace:
-    description: Its namespace. By default the context's.
+    description: The namespace of the Service, workload or pod. Defaults to the namespace of the kubeconfig context.
     type: str
   port:
-    description: The number or name of a TCP port, for a Service one of its own. By default the only one it declares.
+    description:
+      - The number or name of the TCP port to forward to. For a Service, give the Service's port and not the target
+        port.
+      - It can be omitted if only one TCP port is declared.
     type: str
   local_port:
-    description: The port to listen on. By default a free one.
+    description: The local port to listen on. By default a free port is chosen.
     type: int
   state:
-    description: V(stopped) ends this run's forwards that match O(name), O(port) and O(local_port), as far as given.
+    description:
+      - V(started) opens the forward. V(stopped) closes the forwards of this Ansible run that match whichever of
+        O(name), O(port) and O(local_port) you give.
     type: str
     choices: [started, stopped]
     default: started
   _run_id:
-    description: Set by the collection itself, to tell the forwards of one Ansible run from those of another.
+    description: Internal. The collection sets it to tell the forwards of one Ansible run from those of another.
     type: str
 """
 
 EXAMPLES = r"""
-- name: Reach the app
+- name: Forward a free local port to a Deployment
   windlass.cluster.port_forward:
     namespace: shop
     name: deploy/web
     port: 8080
   register: web
 
-- name: Show where any other module can connect
+- name: Show the URL that later tasks can connect to
   ansible.builtin.debug:
     msg: "http://{{ web.host }}:{{ web.port }}/"
 
-- name: Close it before the run ends
+- name: Stop the forward before the run ends
   windlass.cluster.port_forward:
     local_port: "{{ web.port }}"
     state: stopped
 """
 
 RETURN = r"""
-host: {description: The address to connect to., returned: when started, type: str, sample: 127.0.0.1}
-port: {description: The port to connect to., returned: when started, type: int}
-stopped: {description: The local ports that were closed., returned: when stopped, type: list, elements: int}
+host: {description: The local address to connect to., returned: with O(state=started), type: str, sample: 127.0.0.1}
+port: {description: The local port to connect to., returned: with O(state=started), type: int}
+stopped: {description: The local ports that were closed., returned: with O(state=stopped), type: list, elements: int}
 """
 
 import contextlib
@@ -106,6 +114,7 @@ _SECONDS_FOR_OTHER_TASKS = 300
 
 
 def run(task: Task) -> Result:
+    """Check the options, and start a forward or stop the matching ones."""
     params = task.params
     port, local_port = params["port"], params["local_port"]
     if params["name"] is None and (params["state"] == "started" or local_port is None):
@@ -141,7 +150,7 @@ def _start(task: Task) -> Result:
             record = replace(wanted, local_port=listener.getsockname()[1])
             with contextlib.closing(Lease(params["_run_id"], record)) as lease:
                 Forwarder(session, lambda: open_session(task), ref, params["port"]).start(listener, lease)
-    # The action takes the lease out of the result.
+    # `lease` is for the action plugin, which removes it from the result.
     return {"host": HOST, "port": record.local_port, "lease": str(lease.forward.pipe)}
 
 

@@ -5,54 +5,64 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: service_account_token
-short_description: Write a kubeconfig with a service account's token, and renew it when it is due
+short_description: Write a kubeconfig with a service account's token, and renew the token before it expires
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - For CI, AWX or anything else that should have only one service account's rights. The account must exist.
-  - The file has mode 0600, the cluster's address and CA, and the token. It has nothing of the task's own credentials.
-  - The token in the file stays for as long as it is not due and the server accepts it. It is never in the result.
+  - Writes a kubeconfig for CI, AWX or any other client that should have only the permissions of one service account.
+    The service account must exist.
+  - The file gets mode 0600, and holds the cluster's address, its CA and the token. It holds none of the credentials
+    that the task itself uses.
+  - The token in the file is kept as long as it is not due for renewal and the API server accepts it. The token is never
+    in the task's result.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
 attributes:
-  check_mode: {description: Tries the file's token and predicts the change., support: full}
+  check_mode: {description: Tests the token in the file and predicts the change., support: full}
   diff_mode: {description: Shows what differs in the file but not the token., support: full}
 options:
   name:
-    description: The service account.
+    description: The name of the service account.
     type: str
     required: true
   namespace:
-    description: Its namespace. By default the context's.
+    description: The namespace of the service account. Defaults to the namespace of the kubeconfig context.
     type: str
   kubeconfig_dest:
-    description: The file to write, on the host that runs the task. One that has other entries is refused.
+    description:
+      - The path of the kubeconfig to write, on the host that runs the task.
+      - The task fails if the file has entries that this module did not write.
     type: path
     required: true
   duration:
     description:
-      - How long a new token is to be valid, in seconds or as in V(90m), V(12h) and V(30d). By default an hour.
-      - It cannot be under ten minutes. The server may grant less, so read RV(expires_at).
+      - How long a new token should be valid, in seconds or with a unit, as in V(90m), V(12h) or V(30d). Defaults to one
+        hour.
+      - The minimum is ten minutes. The API server may grant less than you ask for, so check RV(expires_at).
     type: str
   renew_before:
-    description: Renew the token when less than this is left. By default a third of the time that it was granted.
+    description:
+      - Renew the token when it has less than this time left, in the same format as O(duration).
+      - Defaults to a third of the lifetime that the token was granted.
     type: str
   long_lived:
     description:
-      - Use a token that never expires. It is kept in a Secret, and is valid until that or the account is deleted.
-      - Going back to V(false) fails until that Secret, or the file, has been deleted.
+      - Use a token that never expires. It is stored in a Secret, and is valid until that Secret or the service account
+        is deleted.
+      - If you later set this to V(false), the task fails until you delete that Secret or the kubeconfig.
     type: bool
     default: false
   server:
     description:
-      - The API server's address for the file. By default the one that the task uses.
-      - Set it if the file is for a machine that reaches the cluster by another, as when the task uses 127.0.0.1.
+      - The API server address to write to the kubeconfig. Defaults to the address that the task connects to.
+      - Set it if the kubeconfig is for a machine that reaches the cluster at another address, for example when the task
+        uses 127.0.0.1.
     type: str
 """
 
 EXAMPLES = r"""
-- name: Keep a kubeconfig for CI valid
+- name: Write a kubeconfig for CI, and renew its token ten days before it expires
   windlass.cluster.service_account_token:
     name: default
     namespace: shop
@@ -62,15 +72,17 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-dest: {description: The file., returned: success, type: str}
-server: {description: The address in it., returned: success, type: str}
+dest: {description: The path of the kubeconfig., returned: success, type: str}
+server: {description: The API server address in the kubeconfig., returned: success, type: str}
 expires_at:
-  description: When its token really expires. It is null for a long-lived one, and for one that check mode did not get.
+  description:
+    - When the token in the kubeconfig expires, as granted by the API server.
+    - Null for a long-lived token, and in check mode if a new token would be needed.
   returned: success
   type: str
   sample: "2027-02-01T09:30:00Z"
 secret:
-  description: The name of the Secret that holds the token. Delete that to revoke it.
+  description: The name of the Secret that holds the token. Delete the Secret to revoke the token.
   returned: with O(long_lived), once there is a token
   type: str
 """
@@ -108,7 +120,10 @@ _SHORTEST_DURATION = 600
 
 
 class _Renewal:
-    """Decides what the file is to hold. Afterwards `token` is its token, or None if check mode would need a new one."""
+    """The decision whether to keep or renew the kubeconfig's token.
+
+    After `updated`, `token` is the token for the file, or None if check mode would need a new one.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task, params = task, task.params
@@ -125,6 +140,7 @@ class _Renewal:
         self.token: Token | None = None
 
     def updated(self, config: Kubeconfig) -> Kubeconfig:
+        """Return the kubeconfig that the file should hold, which is `config` itself if nothing has to change."""
         task, client = self._task, self._session.client
         stored = stored_token(config, task.params["kubeconfig_dest"])
         account = client.get(self._ref) if task.check_mode else client.get_existing(self._ref)
@@ -156,7 +172,11 @@ class _Renewal:
         return token
 
     def _check_revoked(self, account: Object, stored: Token) -> None:
-        """A long-lived token would stay valid, and be forgotten. Others may share it, so it is not ours to revoke."""
+        """Raise Conflict if the file has a long-lived token that is still valid.
+
+        If it were overwritten, the token would stay valid and be forgotten. The task does not revoke it, because others
+        may share it.
+        """
         if not (stored.is_of(account) and stored.secret_name):
             return
         secret = Ref(SECRETS, self._ref.namespace, stored.secret_name)
@@ -173,15 +193,15 @@ class _Renewal:
         return token.expiry is None or token.expiry - time.time() <= margin
 
     def _long_lived(self, account: Object, stored: Token) -> Token | None:
-        """Return the file's token if its Secret is still there, or else that of another or a new Secret."""
+        """Return the file's token if its Secret still exists, or else the token of another Secret or of a new one."""
         secrets = token_secrets(self._session, account)
         secrets.sort(key=lambda secret: secret["metadata"]["name"] != stored.secret_name)
         for secret in secrets:
             token = token_in(self._session, secret)
-            # After the cluster's signing key has been replaced, a Secret keeps its useless token.
+            # A Secret keeps its token even after a change of the cluster's signing key has made that token invalid.
             if not token or is_accepted(self._session, self._settings, token):
                 return token
-        # So that runs through a gateway that rejects every token do not leave a valid one behind each time.
+        # Create no further Secret, or each run through a gateway that rejects all tokens would leave a valid one.
         if len(secrets) > 1:
             raise Failure(
                 "Unauthorized", f"The server rejects all long-lived tokens of {self._ref}. Delete their Secrets."
@@ -193,6 +213,7 @@ class _Renewal:
 
 
 def run(task: Task) -> Result:
+    """Write the kubeconfig, with a new token if the stored one is missing, rejected or due for renewal."""
     path = task.params["kubeconfig_dest"]
     if not path:
         raise InvalidArguments("kubeconfig_dest cannot be empty.")

@@ -9,16 +9,20 @@ short_description: Save the files of a PersistentVolumeClaim to a tar archive, o
 version_added: 0.3.0
 author: Windlass contributors (@windlass)
 description:
-  - A short-lived pod mounts the claim, on the node that has it. The archive is an ordinary tar with owners, modes,
-    times, links and hidden files. It is verified, and only then put in place with mode 0600.
-  - A restore checks the whole archive, unpacks it beside the old data, verifies it, and then exchanges the two. So the
-    volume needs room for both, and keeps the old data if anything fails.
-  - Nothing is written if the volume and the archive hold the same. Times alone do not count.
-  - A running database needs O(stop), or its own dump. A save fails if a file changes meanwhile.
+  - Saves the files of a PersistentVolumeClaim to a tar archive, or restores them from one. A short-lived helper pod
+    mounts the claim, on the node that has the volume.
+  - The archive is an ordinary tar file with owners, modes, timestamps, links and hidden files. It is verified before it
+    is moved into place, and gets mode 0600.
+  - A restore checks the whole archive, unpacks it next to the old data, verifies the files, and then swaps the old data
+    for the new. So the volume needs room for both, and keeps the old data if anything fails.
+  - Nothing is written if the volume and the archive have the same contents. A difference in timestamps alone does not
+    count.
+  - A save fails if a file changes while it is being saved. For a running database, use O(stop) or the database's own
+    dump tool.
 notes:
-  - Extended attributes, ACLs, sockets and the C(lost+found) at the volume's top are not saved.
-  - The pod runs as root. Where the namespace lets in no root, it runs as the app's user, and can read and restore only
-    that user's files.
+  - Extended attributes, ACLs, sockets and the C(lost+found) folder at the root of the volume are not saved.
+  - The helper pod runs as root. If the namespace does not admit root pods, it runs as the app's user, and can then read
+    and restore only that user's files.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -27,53 +31,63 @@ extends_documentation_fragment:
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode:
-    description: Starts no pod and stops nothing.
+    description: Starts no pod and stops no workload.
     support: partial
-    details: It compares through a running pod that mounts the whole volume. Without one it assumes a change, and warns.
-  diff_mode: {description: Lists the paths that differ but not their content., support: partial, details: Only names.}
+    details:
+      - Check mode compares the files through a running pod that mounts the whole volume. If there is no such pod, it
+        assumes a change and warns.
+  diff_mode:
+    description: Lists the paths that differ but not their content.
+    support: partial
+    details: Only paths are shown.
 options:
   claim:
-    description: The PersistentVolumeClaim.
+    description: The name of the PersistentVolumeClaim.
     type: str
     required: true
   namespace:
-    description: Its namespace. By default the context's.
+    description: The namespace of the claim. Defaults to the namespace of the kubeconfig context.
     type: str
   path:
     description:
-      - The archive, on the host that runs the task. Missing folders are made.
-      - To save, it ends in C(.tar.gz), C(.tgz) or C(.tar).
+      - The path of the archive, on the host that runs the task. Missing folders are created.
+      - With O(state=saved), it must end in C(.tar.gz), C(.tgz) or C(.tar).
     type: path
     required: true
   state:
-    description: The direction.
+    description: V(saved) copies the volume's files to the archive, and V(restored) copies them back to the volume.
     type: str
     choices: [saved, restored]
     default: saved
   stop:
     description:
-      - Deployments and StatefulSets, such as V(deploy/web), to scale down meanwhile. That counts as a change.
-      - They are started again whatever happens. If the run is killed, the next one in the namespace starts them.
+      - The Deployments and StatefulSets to scale down during the copy, such as V(deploy/web). Scaling them down counts
+        as a change.
+      - They are scaled up again even if the task fails. If the run is killed, the next run of this module in the
+        namespace scales them up.
     type: list
     elements: str
     default: []
   replace:
     description:
-      - Let a restore delete the volume's other data.
-      - Let a save overwrite any file. By default one that was not saved from this claim is kept under another name, and
-        a volume without files fails rather than replace an archive that has some.
+      - With O(state=restored), allow the restore to delete data in the volume that differs from the archive.
+      - With O(state=saved), allow the save to overwrite any file at O(path). By default a file that was not saved from
+        this claim is kept under another name, and the task fails rather than replace an archive that has files with an
+        archive of an empty volume.
     type: bool
     default: false
   image:
-    description: The pod's image. It needs C(/bin/sh), C(tar), C(find), C(stat), C(md5sum) and the usual file commands.
+    description:
+      - The image of the helper pod. It needs C(/bin/sh), C(tar), C(find), C(stat), C(md5sum) and the usual file
+        commands.
     type: str
     default: docker.io/library/busybox:stable
   wait:
-    description: Wait until the workloads that were started again are ready.
+    description: Wait until the workloads that the task scaled up again are ready.
     type: bool
     default: true
   copy_timeout:
-    description: The seconds that each reading or writing of the whole volume may take.
+    description: How many seconds each pass that reads or writes the whole volume may take.
     type: int
     default: 21600
 """
@@ -86,7 +100,7 @@ EXAMPLES = r"""
     path: "{{ playbook_dir }}/backups/data.tar.gz"
     stop: [deploy/web]
 
-- name: Go back to that data
+- name: Restore a volume from its archive, replacing the current data
   windlass.cluster.volume_backup:
     namespace: shop
     claim: data
@@ -97,26 +111,34 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-path: {description: The archive., returned: always, type: str}
-files: {description: How many files and links it has., returned: success, type: int}
-bytes: {description: The size of its files before compression., returned: success, type: int}
+path: {description: The path of the archive., returned: always, type: str}
+files: {description: The number of files and links in the archive., returned: success, type: int}
+bytes:
+  description: The total size of the archive's files in bytes, before compression.
+  returned: success
+  type: int
 kept:
-  description: The new name of a file at O(path) that was not this claim's archive, or else null.
+  description:
+    - The new path of the file that was at O(path), if it was renamed because it was not this claim's archive. Otherwise
+      null.
   returned: success
   type: str
 stopped:
-  description: The workloads that were scaled down, or would be, in the form C(Deployment shop/web).
+  description: The workloads that were scaled down, or in check mode would be, in the form C(Deployment shop/web).
   returned: always
   type: list
   elements: str
 started:
-  description: Those that were scaled up again, with any that a killed run had left stopped.
+  description: The workloads that were scaled up again, including any that a killed run had left scaled down.
   returned: always
   type: list
   elements: str
-node: {description: The node on which the volume was mounted., returned: once the pod has run, type: str}
+node:
+  description: The name of the node on which the volume was mounted.
+  returned: once the helper pod has run
+  type: str
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description: What is wrong with the pods, in the same form as M(windlass.cluster.wait_ready) returns.
   returned: when a wait fails
   type: list
   elements: dict
@@ -159,8 +181,9 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Save or restore the volume, and scale the stopped workloads up again even after a failure."""
     params = task.params
-    _check(params)
+    _check_options(params)
     task.partial_result["path"] = params["path"]
     task.cleanup.enter_context(unwinding_on_signals(task.is_shipped))
     session, waiting = open_session(task), WaitOptions.from_options(params)
@@ -182,7 +205,7 @@ def run(task: Task) -> Result:
     return {"files": len(files), "bytes": sum(entry.size for entry in files), "kept": backup.kept, **diff}
 
 
-def _check(params: dict[str, Any]) -> None:
+def _check_options(params: dict[str, Any]) -> None:
     if not params["path"] or "\0" in params["path"] or not params["image"]:
         raise InvalidArguments("path and image cannot be empty, and path cannot hold a NUL.")
     if params["state"] == "saved" and not params["path"].endswith((*COMPRESSED_SUFFIXES, ".tar")):
@@ -225,7 +248,10 @@ def _add_to_plan(task: Task, backup: VolumeBackup, had_archive: bool) -> None:
 
 
 def _clean_up(task: Task, backup: VolumeBackup) -> None:
-    """The pod goes last, since it keeps other runs out."""
+    """Scale the stopped workloads up again, report them, and delete the helper pod.
+
+    The pod is deleted last, because it is the lock that keeps other runs out.
+    """
     helper, downtime = backup.helper, backup.downtime
     try:
         downtime.start(helper.is_ours)

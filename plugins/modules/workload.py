@@ -9,9 +9,11 @@ short_description: Run one app, with its Service and its cloud identity
 version_added: 0.1.0
 author: Windlass contributors (@windlass)
 description:
-  - Makes a ServiceAccount, a Deployment, Job or CronJob, and with O(port) a Service, all called O(name).
-  - They are applied as one set, as M(windlass.cluster.k8s_apply) does it. What leaves the task leaves the cluster.
-  - A changed Job runs again. An unchanged one does not, even if it failed.
+  - Runs one app. It creates a ServiceAccount, a Deployment, Job or CronJob, and with O(port) also a Service. All of
+    them are named O(name).
+  - The objects are applied as one ApplySet, as M(windlass.cluster.k8s_apply) applies them. If the task stops asking for
+    an object or a field, it is removed from the cluster.
+  - A Job runs again if it has changed. An unchanged Job does not run again, even if it failed.
 extends_documentation_fragment:
   - windlass.cluster.connection
   - windlass.cluster.connection.tls
@@ -20,79 +22,94 @@ extends_documentation_fragment:
   - windlass.cluster.wait.fail_fast
 attributes:
   check_mode: {description: Predicts the changes in the cluster and in the cloud., support: full}
-  diff_mode: {description: Shows the fields that differ and the steps in the cloud., support: full}
+  diff_mode: {description: Shows the fields that differ and the changes in the cloud., support: full}
 options:
   name:
-    description: The name of the objects and of the container.
+    description: The name of the app's objects and of its container.
     type: str
     required: true
   namespace:
-    description: An existing namespace. By default the context's.
+    description: The namespace of the app, which must exist. Defaults to the namespace of the kubeconfig context.
     type: str
   state:
     description:
-      - V(absent) removes the objects and then the identity.
-      - If the cloud says that the cluster is gone, the identity is still removed.
+      - V(present) deploys the app. V(absent) deletes its objects, and then removes its cloud identity.
+      - The identity is removed even if the cloud reports that the cluster is gone.
     type: str
     choices: [present, absent]
     default: present
   kind:
-    description: By default V(Deployment), or V(Job) if there is a O(schedule). A failed Job is not retried.
+    description:
+      - The kind of workload to run. Defaults to V(Deployment), or to V(Job) if O(schedule) is set.
+      - A failed Job is not retried.
     type: str
     choices: [Deployment, Job]
   schedule:
-    description: A cron expression, which makes the Job a CronJob.
+    description: A cron expression. With it, the task creates a CronJob instead of a Job.
     type: str
   image:
-    description: The image, such as M(windlass.cluster.container_image) returns. Required unless O(state=absent).
+    description:
+      - The container image to run, such as one that M(windlass.cluster.container_image) returns. Required unless
+        O(state=absent).
     type: str
   command:
-    description: Replaces the image's command. A list, or text that is split as a shell would. Nothing is expanded.
+    description:
+      - The command to run instead of the image's own. Give a list, or a string that is split into words as a shell
+        would split it. Variables are not expanded.
     type: raw
   env:
-    description: Variables by name. A value is taken literally, unless it is a dict, which is used as C(valueFrom).
+    description:
+      - The container's environment variables, as a mapping from name to value.
+      - A value is taken literally, except that a dict is used as the variable's C(valueFrom).
     type: dict
   port:
-    description: The TCP port that a Deployment listens on. It gets a Service, a readiness probe and C(PORT).
+    description:
+      - The TCP port that a Deployment's pods listen on.
+      - With it, the app gets a Service, a readiness probe and the environment variable C(PORT).
     type: int
   replicas:
-    description: The count of a Deployment's pods. If left out, the count stays as it is, so an autoscaler keeps it.
+    description:
+      - The number of pods of a Deployment. If it is omitted, the current number is kept, so that an autoscaler can
+        manage it.
     type: int
   resources:
-    description: The container's C(requests) and C(limits).
+    description: The container's resource C(requests) and C(limits).
     type: dict
   service_type:
-    description: How the Service is reached. For V(LoadBalancer), the adapter adds its defaults.
+    description: The type of the Service. For V(LoadBalancer), the cloud adapter in O(auth) adds its default settings.
     type: str
     choices: [ClusterIP, NodePort, LoadBalancer]
     default: ClusterIP
   service_annotations:
-    description: Annotations of the Service. They win over the adapter's.
+    description: Annotations for the Service. They override those that the cloud adapter adds.
     type: dict
   service_account_annotations:
-    description: Annotations of the ServiceAccount. They win over the adapter's.
+    description: Annotations for the ServiceAccount. They override those that the cloud adapter adds.
     type: dict
   identity:
     description:
-      - What the pods may do in the cloud. It needs that cloud's adapter in O(auth). Leaving it out revokes it.
-      - On V(eks), a Deployment's pod that got no credentials is replaced, and a Job's fails the task.
-      - For V(eks), C(managed_policies) is a list of ARNs and C(statements) a list of IAM policy statements.
-      - For V(gke), C(roles) is a list of roles in the project, and C(service_account) the address of a service
-        account to act as.
-      - C(propagation_delay) is the seconds between a changed grant and the creation of a Job or CronJob. By default
-        10 for V(eks) and 120 for V(gke).
+      - The permissions that the pods get in the cloud. This needs that cloud's adapter in O(auth). If you omit this
+        option, permissions that were granted earlier are revoked.
+      - For V(eks), C(managed_policies) is a list of policy ARNs, and C(statements) is a list of IAM policy statements.
+      - On V(eks), a Deployment's pod that started without credentials is replaced, and a Job's pod that did so fails
+        the task.
+      - For V(gke), C(roles) is a list of roles in the project, and C(service_account) is the email address of a Google
+        service account to act as.
+      - C(propagation_delay) is how many seconds to wait after the permissions change, before a Job or CronJob is
+        created. It defaults to 10 for V(eks) and 120 for V(gke).
     type: dict
   tags:
-    description: Tags for what is created in the cloud.
+    description: Tags for the resources that the task creates in the cloud.
     type: dict
   pod_template:
     description:
-      - A pod template's C(metadata) and C(spec), merged last. C(null) removes a field.
-      - Containers merge by name, and one without a name is the app's. Variables are replaced by name. Other lists,
-        and the readiness probe, are replaced whole.
+      - Overrides for the pod template, as its C(metadata) and C(spec). They are merged in after all other options, and
+        C(null) removes a field.
+      - Containers are merged by name, and a container without a name means the app's container. Environment variables
+        are replaced by name. Other lists and the readiness probe are replaced as a whole.
     type: dict
   wait:
-    description: Wait until the app is ready, the Job complete, or the objects gone.
+    description: Wait until the Deployment is ready, the Job is complete or, with O(state=absent), the objects are gone.
     type: bool
     default: true
 """
@@ -119,7 +136,7 @@ EXAMPLES = r"""
     command: [sh, -c, date]
     schedule: 0 3 * * *
 
-- name: Remove it
+- name: Remove an app
   windlass.cluster.workload:
     name: report
     namespace: shop
@@ -129,21 +146,33 @@ EXAMPLES = r"""
 RETURN = r"""
 address:
   description:
-    - The load balancer's address, or else the Service's name in the cluster, with the port.
+    - The host and port at which the app is reached. The host is the load balancer's address, or for other Service types
+      the Service's DNS name in the cluster.
     - Null without O(port), or while a load balancer has no address.
   returned: when O(state=present)
   type: str
   sample: web.shop.svc:8080
-cluster_ip: {description: The Service's address in the cluster., returned: when O(state=present), type: str}
-node_port: {description: The Service's port on the nodes., returned: when O(state=present), type: int}
-principal: {description: Who the pods are in the cloud., returned: when O(state=present), type: str}
-actions: {description: What was changed in the cloud., returned: always, type: list, elements: str}
-created: {description: Each new object in the form C(Deployment shop/web)., returned: always, type: list, elements: str}
-updated: {description: The changed and the recreated ones., returned: always, type: list, elements: str}
-unchanged: {description: Those that were right already., returned: always, type: list, elements: str}
-pruned: {description: The deleted ones and the replaced pods., returned: always, type: list, elements: str}
+cluster_ip: {description: The Service's cluster IP., returned: when O(state=present), type: str}
+node_port: {description: The Service's node port., returned: when O(state=present), type: int}
+principal:
+  description: The cloud principal that the pods act as. Null without O(identity).
+  returned: when O(state=present)
+  type: str
+actions: {description: The changes that were made in the cloud., returned: always, type: list, elements: str}
+created:
+  description: The objects that were created, in the form C(Deployment shop/web).
+  returned: always
+  type: list
+  elements: str
+updated: {description: The objects that were changed or recreated., returned: always, type: list, elements: str}
+unchanged: {description: The objects that needed no change., returned: always, type: list, elements: str}
+pruned:
+  description: The objects that were deleted, and the pods that were replaced because they had no cloud credentials.
+  returned: always
+  type: list
+  elements: str
 diagnosis:
-  description: What is wrong with the pods, as in M(windlass.cluster.wait_ready).
+  description: What is wrong with the pods, in the same form as M(windlass.cluster.wait_ready) returns.
   returned: when the wait fails
   type: list
   elements: dict
@@ -187,8 +216,9 @@ OPTIONS: dict[str, Any] = {
 
 
 def run(task: Task) -> Result:
+    """Deploy or remove the app, and report the changes in the cluster and in the cloud, even after a failure."""
     params = task.params
-    _check(params)
+    _check_options(params)
     platform = platform_of(params)
     change_log = ChangeLog(
         task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags")
@@ -207,12 +237,12 @@ def run(task: Task) -> Result:
         app.remove()
         return {}
     finally:
-        task.partial_result = _report(report.by_outcome(), change_log.result(task.diff_mode))
+        task.partial_result = _merged_result(report.by_outcome(), change_log.result(task.diff_mode))
         if change_log.entries:
             change_log.add_to(task.plan.target("the cloud"))
 
 
-def _check(params: dict[str, Any]) -> None:
+def _check_options(params: dict[str, Any]) -> None:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", params["name"]):
         raise InvalidArguments(
             f"name must be up to 63 lower-case letters, digits and -, and {params['name']!r} is not."
@@ -221,7 +251,7 @@ def _check(params: dict[str, Any]) -> None:
         raise InvalidArguments("port must be from 1 to 65535.")
 
 
-def _report(in_cluster: Result, in_cloud: Result) -> Result:
+def _merged_result(in_cluster: Result, in_cloud: Result) -> Result:
     del in_cluster["kept"]
     diffs = [*in_cloud.get("diff", []), *in_cluster.get("diff", [])]
     changed = in_cluster["changed"] or in_cloud["changed"]
