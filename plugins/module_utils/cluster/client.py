@@ -22,12 +22,17 @@ _DISCOVERY_LAG_SECONDS = 2
 
 @dataclass(frozen=True)
 class Listing:
+    """The objects of a list request, and the resourceVersion from which a watch can continue."""
+
     objects: list[Object]
     resource_version: str
 
 
 class Client(HttpClient):
-    """Nothing counts as absent but on the API server's own word, since any gateway before it can answer 404."""
+    """A client for the Kubernetes API server.
+
+    A 404 counts as "absent" only if the API server itself confirms it, since a gateway in front can also answer 404.
+    """
 
     service = "the cluster's API server"
     transport: ClusterTransport
@@ -40,21 +45,25 @@ class Client(HttpClient):
         self._warn = warn
 
     def with_timeout(self, request_timeout: float) -> Client:
+        """Return a client on the same transport with another request timeout, in seconds."""
         return Client(self.transport, request_timeout, self.default_namespace, self._warn)
 
     def without_warnings(self) -> Client:
+        """Return a client on the same transport that drops the server's Warning headers."""
         return Client(self.transport, self.request_timeout, self.default_namespace, lambda _warning: None)
 
     def ref(self, resource: APIResource, namespace: str | None, name: str) -> Ref:
+        """Return a reference to a named object, in the namespace that `scope` chooses."""
         return Ref(resource, self.scope(resource, namespace), name)
 
     def scope(self, resource: APIResource, namespace: str | None) -> str | None:
-        """The namespace that a named object is in."""
+        """Return the namespace of a named object: the given one, else the default. None for a cluster-scoped kind."""
         if not resource.namespaced:
             return None
         return self.default_namespace if namespace is None else namespace
 
     def get(self, ref: Ref, metadata_only: bool = False) -> Object | None:
+        """Return the object, or None if it does not exist or its kind is not served."""
         request = Request("GET", ref.path, f"read {ref}", accept=_METADATA_ONLY.format("") if metadata_only else JSON)
 
         def is_absent(error: ApiError) -> bool:
@@ -63,9 +72,10 @@ class Client(HttpClient):
             )
 
         found = self._unless_absent(request, lambda reply: bool(dig(reply, "metadata", "name")), is_absent)
-        return found and _typed(found, ref.resource)
+        return found and _with_kind(found, ref.resource)
 
     def get_existing(self, ref: Ref) -> Object:
+        """Return the object, or raise the failure NotFound."""
         found = self.get(ref)
         if found is None:
             raise Failure("NotFound", f"{ref} does not exist. Check the name and namespace.")
@@ -81,7 +91,10 @@ class Client(HttpClient):
         metadata_only: bool = False,
         trim: Callable[[Object], Object] = lambda obj: obj,
     ) -> Listing:
-        """`trim` is applied page by page, to save memory. A resource whose CRD has just been deleted has no objects."""
+        """List up to `limit` objects, following all pages. A `namespace` of None means all namespaces.
+
+        `trim` is applied page by page, to save memory. A resource whose CRD has just been deleted has no objects.
+        """
         action = f"list {resource.plural}" + (f" in {namespace}" if namespace and resource.namespaced else "")
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         query: dict[str, Any] = {
@@ -100,14 +113,14 @@ class Client(HttpClient):
                 # The snapshot behind the pages has expired. One unpaged list cannot lose that race again.
                 objects, query = [], {**query, "continue": None, "limit": None}
                 continue
-            objects += [trim(_typed(item, resource)) for item in page.get("items") or []]
+            objects += [trim(_with_kind(item, resource)) for item in page.get("items") or []]
             metadata = page.get("metadata") or {}
             query["continue"] = metadata.get("continue")
             if not query["continue"] or (limit and len(objects) >= limit):
                 return Listing(objects[:limit], metadata.get("resourceVersion", ""))
 
     def api_resources(self, api_version: str, deadline: Deadline | None = None) -> Sequence[Object]:
-        """The items of an API version's APIResourceList. It is empty if the cluster does not have that version."""
+        """Return the items of an API version's APIResourceList, or no items if the cluster lacks that version."""
 
         def is_absent(_error: ApiError) -> bool:
             # Every cluster has v1, so a 404 for it means a wrong address.
@@ -122,17 +135,18 @@ class Client(HttpClient):
         return dig(found, "resources") or []
 
     def api_groups(self, accept: str = JSON) -> Object:
-        """An APIGroupList or, if `accept` asks for it and the server has it, an APIGroupDiscoveryList."""
+        """Return an APIGroupList or, if `accept` asks for it and the server has it, an APIGroupDiscoveryList."""
         request = Request("GET", "/apis", "discover the cluster's kinds", accept=accept)
         kinds = ("APIGroupList", "APIGroupDiscoveryList")
         return self._unless_absent(request, lambda reply: dig(reply, "kind") in kinds, lambda _error: False) or {}
 
     def server_version(self) -> Object:
+        """Return the server's reply to /version, which has `gitVersion`."""
         request = Request("GET", "/version", "read the cluster's version")
         return dict(self.parse(request, lambda reply: bool(dig(reply, "gitVersion"))))
 
     def json(self, request: Request, deadline: Deadline | None = None) -> Object:
-        """The object that the server answers with, which for a deletion may be a Status."""
+        """Send a request and return the object in the reply, which for a deletion may be a Status."""
 
         def is_valid(reply: Any) -> bool:
             is_object = dig(reply, "kind") and isinstance(dig(reply, "metadata"), dict)
@@ -141,6 +155,7 @@ class Client(HttpClient):
         return dict(self.parse(request, is_valid, deadline))
 
     def read(self, reply: Any, deadline: Deadline) -> Response:
+        """Read the reply, and pass each of its Warning headers to `warn`."""
         for warning in reply.headers.getlist("Warning"):
             self._warn(warning.partition(' "')[2].removesuffix('"').replace('\\"', '"'))
         return super().read(reply, deadline)
@@ -152,7 +167,7 @@ class Client(HttpClient):
         is_absent: Callable[[ApiError], bool],
         deadline: Deadline | None = None,
     ) -> Object | None:
-        """The reply, or None after a 404 that `is_absent` confirms."""
+        """Return the parsed reply, or None after a 404 that `is_absent` confirms."""
         lag = Deadline(min(_DISCOVERY_LAG_SECONDS, self.request_timeout))
         while True:
             try:
@@ -182,6 +197,6 @@ def _is_list(reply: Any) -> bool:
     return str(dig(reply, "kind")).endswith("List") and "metadata" in reply
 
 
-def _typed(obj: Object, resource: APIResource) -> Object:
-    """The items of a list, and metadata-only replies, do not say what they are."""
+def _with_kind(obj: Object, resource: APIResource) -> Object:
+    """Return the object with apiVersion and kind, which list items and metadata-only replies do not tell."""
     return {**obj, "apiVersion": resource.api_version, "kind": resource.kind}

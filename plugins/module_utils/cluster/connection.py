@@ -1,4 +1,4 @@
-"""What an adapter gives: where the cluster is, how to trust it, and who we are."""
+"""The result of every way to connect: where the cluster is, how to trust it, and the credentials."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ from ..text import hide
 
 @dataclass(frozen=True, repr=False)
 class Connection:
-    """`cluster` and `user` are as in a kubeconfig. `auth_headers` is for a token that has to be renewed.
+    """The address, TLS settings and credentials for one cluster.
 
-    `name` is what people call the cluster: its context, or its name in a cloud. With a `tunnel`, the server's address
-    is the one that that machine has for it.
+    `cluster` and `user` are as in a kubeconfig. `auth_headers` is for a token that has to be renewed. `name` is what
+    people call the cluster: its context, or its name in a cloud. With a `tunnel`, the server's address is as seen from
+    the tunnel's machine.
     """
 
     cluster: dict[str, Any]
@@ -33,6 +34,7 @@ class Connection:
 
 
 def bearer(token: str) -> dict[str, str]:
+    """Return the Authorization header for a token, and mask the token in later messages."""
     token = token.strip()
     hide([token])
     # Checked here because the HTTP library's own complaint would quote the token.
@@ -42,11 +44,12 @@ def bearer(token: str) -> dict[str, str]:
 
 
 def token_from_file(path: str | Path) -> AuthHeaders:
-    """Read for each request, because the kubelet rotates such files."""
+    """Return auth headers that read the token file for each request, because the kubelet rotates such files."""
     return lambda _rejected: bearer(read_credentials(path, "token file").decode("utf-8-sig", "replace"))
 
 
 def renewed_token(make: Callable[[], str], seconds: float) -> AuthHeaders:
+    """Return auth headers that call `make` for a new token after `seconds`, or when the server rejects the token."""
     lock, token, made_at = threading.Lock(), "", 0.0
 
     def headers(rejected: bool) -> dict[str, str]:

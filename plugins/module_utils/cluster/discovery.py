@@ -27,7 +27,11 @@ _MOST_WRONG_LETTERS, _LEAST_SIMILARITY = 2, 0.85
 
 
 class Discovery:
-    """Asks only for what it needs, once per task. Kubernetes' own stable kinds are kept for the whole run."""
+    """A resolver from the names of kinds to API resources.
+
+    It requests only the discovery documents that it needs, once per task. Kubernetes' own stable kinds are cached for
+    the whole run.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -38,13 +42,19 @@ class Discovery:
         self._stable: dict[tuple[str, str | None], APIResource] = {}
 
     def forget(self) -> None:
+        """Drop the cached discovery documents, so that newly installed kinds are found."""
         self._by_version, self._all, self._broken = {}, None, []
 
     def expect(self, resources: Iterable[APIResource]) -> None:
-        """Know kinds whose CRDs are about to be created."""
+        """Make `resolve` accept kinds whose CRDs are about to be created."""
         self._expected += resources
 
     def resolve(self, text: str, api_version: str | None = None) -> APIResource:
+        """Return the resource for a kind, plural, singular or short name, which may end in `.GROUP`.
+
+        Raises UnknownKind if there is none, the failure AmbiguousKind if several custom groups have it, and the failure
+        DiscoveryFailed if it may be in an API that is not answering.
+        """
         if resource := self._stable.get((text, api_version)):
             return resource
         transport = self._client.transport
@@ -62,17 +72,17 @@ class Discovery:
             raise InvalidArguments("kind is empty.")
         if api_version:
             expected = [resource for resource in self._expected if resource.api_version == api_version]
-            if found := _matching(text, expected) or _matching(text, self._version(api_version)):
+            if found := _matching(text, expected) or _matching(text, self._version_resources(api_version)):
                 return found[0]
             # To kubernetes.core, a bare v1 means that version of any group.
-            others = _matching(text, self._groups()) if api_version == "v1" else []
+            others = _matching(text, self._group_resources()) if api_version == "v1" else []
             if found := [resource for resource in others if resource.api_version.endswith("/v1")]:
-                return _only(text, found)
+                return _unambiguous(text, found)
             raise self._unknown(text, api_version)
-        if found := _matching(text, self._version("v1")):
+        if found := _matching(text, self._version_resources("v1")):
             return found[0]
-        if found := _matching(text, [*self._groups(), *self._expected]):
-            return _only(text, found)
+        if found := _matching(text, [*self._group_resources(), *self._expected]):
+            return _unambiguous(text, found)
         if hidden := [version for version in self._broken if "." not in text or text.endswith(group_of(version))]:
             raise Failure(
                 "DiscoveryFailed",
@@ -82,19 +92,19 @@ class Discovery:
         raise self._unknown(text, None)
 
     def preferred(self) -> tuple[list[APIResource], list[str]]:
-        """Every kind in its preferred version, and the API versions that are not answering."""
+        """Return every kind in its preferred version, and the API versions that are not answering."""
         resources: dict[tuple[str, str], APIResource] = {}
-        for resource in (*self._version("v1"), *self._groups()):
+        for resource in (*self._version_resources("v1"), *self._group_resources()):
             if resource.api_version not in self._broken:
                 resources.setdefault((resource.group, resource.plural), resource)
         return list(resources.values()), list(self._broken)
 
     def _unknown(self, text: str, api_version: str | None) -> UnknownKind:
-        """Return the error for a kind that is not served. It is NotInstalled only if no mistake can explain that."""
-        served = [*self._version("v1"), *self._groups()]
+        """Return the error for a kind that is not served. It is NotInstalled only if no typing mistake is likely."""
+        served = [*self._version_resources("v1"), *self._group_resources()]
         name, _dot, qualifier = text.strip().lower().partition(".")
         group = group_of(api_version) if api_version else re.sub(r"^v\d\w*\.", "", qualifier)
-        # No group, or one of Kubernetes' own, is as likely a habit as a choice.
+        # If the user gave no group or a built-in one, that may be only habit, so every group is searched.
         candidates = [found for found in served if is_built_in(group) or _is_near(group, found.group)]
         missing = f"The cluster has no kind {text}{f' in {api_version}' if api_version else ''}."
         in_like_groups = [found for found in served if _lacks_parts(group, found.group)]
@@ -111,21 +121,23 @@ class Discovery:
             return UnknownKind(f"{missing} Check the spelling.")
         return NotInstalled(f"{missing} Check the spelling, or install its CustomResourceDefinition.")
 
-    def _version(self, api_version: str, deadline: Deadline | None = None) -> list[APIResource]:
+    def _version_resources(self, api_version: str, deadline: Deadline | None = None) -> list[APIResource]:
         if api_version not in self._by_version:
             self._by_version[api_version] = _from_resource_list(
                 api_version, self._client.api_resources(api_version, deadline)
             )
         return self._by_version[api_version]
 
-    def _groups(self) -> list[APIResource]:
-        """The kinds outside the core group, in the server's order of preference."""
+    def _group_resources(self) -> list[APIResource]:
+        """Return the kinds outside the core group, in the server's order of preference."""
         if self._all is None:
             reply = self._client.api_groups(_AGGREGATED)
-            self._all = self._one_by_one(reply["groups"]) if "groups" in reply else self._aggregated(reply)
+            self._all = (
+                self._discover_each_group(reply["groups"]) if "groups" in reply else self._from_aggregated(reply)
+            )
         return self._all
 
-    def _aggregated(self, reply: Object) -> list[APIResource]:
+    def _from_aggregated(self, reply: Object) -> list[APIResource]:
         resources = []
         for group in reply.get("items") or []:
             for version in group.get("versions") or []:
@@ -148,24 +160,30 @@ class Discovery:
                 ]
         return resources
 
-    def _one_by_one(self, groups: list[Object]) -> list[APIResource]:
+    def _discover_each_group(self, groups: list[Object]) -> list[APIResource]:
         resources = []
         for api_version in (version["groupVersion"] for group in groups for version in group["versions"]):
             try:
-                resources += self._version(api_version, Deadline(SECONDS_PER_GROUP))
+                resources += self._version_resources(api_version, Deadline(SECONDS_PER_GROUP))
             except Failure:
                 self._broken.append(api_version)
         return resources
 
 
 def _is_stable(text: str, resource: APIResource) -> bool:
-    """Whether no CRD and no upgrade can change what the text means. A CRD's name would win over a short name."""
+    """Return whether no CRD and no upgrade can change what the text means.
+
+    A short name outside the core group is not stable, because a CRD of that name would win over it.
+    """
     is_short = resource.group and text.strip().lower().partition(".")[0] in resource.short_names
     return is_built_in(resource.group) and bool(re.search(r"\bv\d+$", resource.api_version)) and not is_short
 
 
 def defined_by(crd: Object) -> list[APIResource]:
-    """The kinds that a CustomResourceDefinition will add. A malformed one adds none; the server says why."""
+    """Return the kinds that a CustomResourceDefinition will add.
+
+    A malformed CRD gives an empty list. The server reports the mistake when the CRD is written.
+    """
     try:
         spec, names = crd["spec"], crd["spec"]["names"]
         return [
@@ -217,7 +235,7 @@ def _matching(text: str, resources: list[APIResource]) -> list[APIResource]:
     return sorted(found, key=lambda resource: not resource.readable)
 
 
-def _only(text: str, candidates: list[APIResource]) -> APIResource:
+def _unambiguous(text: str, candidates: list[APIResource]) -> APIResource:
     if built_in := [resource for resource in candidates if is_built_in(resource.group)]:
         return built_in[0]
     by_group = {resource.group: f"{resource.plural}.{resource.group}" for resource in reversed(candidates)}
@@ -228,13 +246,13 @@ def _only(text: str, candidates: list[APIResource]) -> APIResource:
 
 
 def _lacks_parts(typed: str, group: str) -> bool:
-    """Whether the text is the group with dotted parts left out, or with a needless k8s.io."""
+    """Return whether `typed` is the group with dotted parts left out, or with a needless k8s.io."""
     parts = set(typed.split(".")) - {"k8s", "io"}
     return bool(parts) and parts <= set(group.split("."))
 
 
 def _is_near(typed: str, name: str) -> bool:
-    """Whether the text is the name, or the name with swapped letters, one wrong letter or, in a long one, two."""
+    """Return whether `typed` is the name, but for swapped letters, one wrong letter or, in a long name, two."""
     if abs(len(typed) - len(name)) > _MOST_WRONG_LETTERS:
         return False
     matcher = difflib.SequenceMatcher(None, typed, name)

@@ -17,7 +17,7 @@ from ..kube.objects import APIResource, Object, Ref
 from ..kube.selectors import field_is
 from .client import Client
 
-# Watches are short, on a kept connection: one that does not end on time has stalled, and nothing else reveals that.
+# Watches are short and reuse their connection. A watch that does not end on time has stalled, which nothing else shows.
 WATCH_SECONDS = 4
 STALL_SECONDS = 2
 POLL_SECONDS = 0.5
@@ -27,7 +27,10 @@ Key = tuple["str | None", str]
 
 @dataclass(frozen=True)
 class Scope:
-    """Objects of one kind. `known` lists the ones of interest, for a user who may get but not list."""
+    """The objects of one kind that an informer follows.
+
+    `known` lists the objects of interest, which are read one by one for a user who may get but not list.
+    """
 
     resource: APIResource
     namespace: str | None
@@ -37,15 +40,20 @@ class Scope:
 
     @classmethod
     def of_known(cls, resource: APIResource, namespace: str | None, known: tuple[Ref, ...]) -> Scope:
+        """Return a scope for the given objects. A single object is selected by name, on the server."""
         return cls(
             resource, namespace, None, field_is("metadata.name", known[0].name) if len(known) == 1 else None, known
         )
 
 
 class Informer:
-    """It runs in a daemon thread, so that neither a task's `timeout:` nor its end waits for the network.
+    """A local copy of the objects in one scope.
 
-    `confirmed_at` is the monotonic time up to which it has missed nothing. An open watch that is silent proves nothing.
+    It is kept current by a daemon thread, so that neither a task's `timeout:` nor its end waits for the network.
+
+    `synced` is true once the first list has arrived, and `current` while the copy is being kept up to date. `outage` is
+    a transient error that is being retried, and `failure` is the error that stopped the informer. `confirmed_at` is the
+    monotonic time up to which it has missed nothing. An open watch that is silent does not advance that time.
     """
 
     def __init__(self, client: Client, scope: Scope, on_change: Callable[[], None], watch_seconds: int) -> None:
@@ -65,16 +73,19 @@ class Informer:
         threading.Thread(target=self._run, daemon=True).start()
 
     def stop(self) -> None:
+        """Tell the thread to end, without waiting for it."""
         self._stopped.set()
 
     def get(self, namespace: str | None, name: str) -> Object | None:
+        """Return the object from the local copy, or None if it is not there."""
         return self._objects.get((namespace, name))
 
     def last_state(self, namespace: str | None, name: str) -> Object | None:
-        """Of an object that was deleted while it was watched."""
+        """Return the final state of an object whose deletion a watch reported, or else None."""
         return self._deleted.get((namespace, name))
 
     def objects(self) -> list[Object]:
+        """Return all the objects in the local copy."""
         return list(self._objects.copy().values())
 
     def _run(self) -> None:
@@ -93,7 +104,7 @@ class Informer:
             self._stopped.wait(POLL_SECONDS if self._may_watch else LONGEST_PAUSE)
 
     def _refresh(self) -> str | None:
-        """Replace the copy. Returns the version to watch from, if there is one."""
+        """Replace the local copy, and return the resourceVersion to watch from, if there is one."""
         scope, version, started = self.scope, None, time.monotonic()
         if self._may_list:
             try:
@@ -145,7 +156,7 @@ class Informer:
         target = Request("GET", scope.resource.path(scope.namespace), "watch", query).target
         reply = transport.open("GET", target, {"Accept": JSON}, None, self._watch_seconds + STALL_SECONDS)
         if reply.status != HTTPStatus.OK:
-            # Whatever the trouble is, the next list meets it too and deals with it.
+            # The next list request gets the same error, and handles it.
             self._may_watch = reply.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)
             list(transport.chunks(reply))
             raise NetworkError(f"status {reply.status}", sent=True)
@@ -156,7 +167,7 @@ class Informer:
 
 
 class Informers:
-    """One informer for each scope that is asked for, and one signal for a change in any of them."""
+    """A set of informers, one for each scope that is asked for, with one signal for a change in any of them."""
 
     def __init__(self, client: Client, watch_seconds: int = WATCH_SECONDS) -> None:
         self._watch_seconds = watch_seconds
@@ -165,15 +176,18 @@ class Informers:
         self._changed = threading.Event()
 
     def of(self, scope: Scope) -> Informer:
+        """Return the informer for a scope, starting it on first use."""
         if scope not in self._informers:
             self._informers[scope] = Informer(self._client, scope, self._changed.set, self._watch_seconds)
         return self._informers[scope]
 
     def await_change(self, seconds: float) -> None:
+        """Block until any informer has reported a change since the last call, for at most `seconds`."""
         self._changed.wait(seconds)
         self._changed.clear()
 
     def close(self) -> None:
+        """Stop all the informers."""
         for informer in self._informers.values():
             informer.stop()
 

@@ -11,6 +11,8 @@ from .session import Session
 
 @dataclass(frozen=True)
 class Query:
+    """A search for objects of one kind, by name, label selector and field selector."""
+
     kind: str
     api_version: str | None
     namespace: str | None
@@ -19,6 +21,7 @@ class Query:
     fields: str | None = None
 
     def run(self, session: Session, limit: int | None = None, metadata_only: bool = False) -> list[Object]:
+        """Return the matching objects. Without a namespace, a name means the default one and a list means all."""
         client, resource = session.client, session.discovery.resolve(self.kind, self.api_version)
         if self.name is None:
             return client.list(resource, self.namespace, self.labels, self.fields, limit, metadata_only).objects

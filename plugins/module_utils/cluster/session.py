@@ -1,4 +1,4 @@
-"""From a task's settings to its session with a cluster."""
+"""Choose a task's connection from its settings, and build the client for it."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ def client_for(
     from_cloud: Connection | None = None,
     tunnel: RemoteMachine | None = None,
 ) -> Client:
+    """Return a client for the cluster that the settings name, or for `from_cloud` if that is given."""
     connection = replace(_overridden(from_cloud or _connection(settings, warn, tunnel), settings), tunnel=tunnel)
     transport = ClusterTransport(connection, settings.no_proxy, settings.proxy_headers)
     return Client(transport, settings.request_timeout, connection.namespace, warn)
@@ -79,7 +80,7 @@ def _in_cluster() -> Connection:
 
 
 def _overridden(connection: Connection, settings: Settings) -> Connection:
-    """The connection with the flat options applied."""
+    """Return the connection with options such as `host`, `ca_cert` and `api_key` applied over it."""
     cluster, user = dict(connection.cluster), dict(connection.user)
     if settings.host:
         cluster["server"] = settings.host
@@ -91,7 +92,7 @@ def _overridden(connection: Connection, settings: Settings) -> Connection:
     if settings.proxy:
         cluster["proxy-url"] = settings.proxy
     if settings.has_credentials:
-        # The whole user goes: a client certificate left beside a given token would outrank it at the server.
+        # Replace the whole user, because the server would prefer a leftover client certificate to the given token.
         connection = replace(connection, auth_headers=None)
         user = {
             "token": settings.api_key,

@@ -11,12 +11,14 @@ from ..options import CONNECTION
 
 _CREDENTIALS = ("api_key", "username", "password", "client_cert", "client_key")
 _KUBECONFIG = ("kubeconfig", "context")
-# What K8S_AUTH_HOST comes with. If the task names another cluster, none of it is about that one.
-_OF_THE_HOST = ("host", "ca_cert", "validate_certs", *_CREDENTIALS)
+# The options whose variables belong with K8S_AUTH_HOST. Those variables are ignored if the task names another cluster.
+_HOST_OPTIONS = ("host", "ca_cert", "validate_certs", *_CREDENTIALS)
 
 
 @dataclass(frozen=True, repr=False)
 class Settings:
+    """The connection options of one task. It has no repr, because it holds credentials."""
+
     kubeconfig: Any = None
     context: str | None = None
     host: str | None = None
@@ -38,15 +40,20 @@ class Settings:
 
     @property
     def has_credentials(self) -> bool:
+        """Whether a token, a username or a client certificate is set."""
         return bool(self.api_key or self.username or self.client_cert)
 
     @property
     def locates_the_server(self) -> bool:
-        """Whether an adapter need not ask where the server is, nor how to trust it."""
+        """Whether the server's address and how to trust it are both set, so that a cloud need not be asked."""
         return bool(self.host and (self.ca_cert or self.validate_certs is False))
 
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> Settings:
+        """Return the settings from a task's options, with K8S_AUTH_* variables for the options that are not given.
+
+        Raises InvalidArguments for options that are empty, incomplete or in conflict.
+        """
         given = {option.name: options[option.name] for option in fields(cls) if options.get(option.name) is not None}
         for name in (*_KUBECONFIG, "host"):
             if name in given and not given[name]:
@@ -59,7 +66,7 @@ class Settings:
             if clashing := [name for name in ignored if given.get(name)]:
                 raise InvalidArguments(f"auth cannot be combined with {', '.join(clashing)}.")
         if "host" in environment and _names_another_cluster(given, environment["host"]):
-            ignored += _OF_THE_HOST
+            ignored += _HOST_OPTIONS
         environment["proxy_headers"].update(
             {name: value for name, value in given.pop("proxy_headers", {}).items() if value}
         )
@@ -76,7 +83,7 @@ class Settings:
 
 
 def has_own_identity(options: dict[str, Any]) -> bool:
-    """Whether the options say who we are without a kubeconfig."""
+    """Return whether the options give credentials without a kubeconfig: `auth`, or `host` with a credential."""
     host_and_credentials = options.get("host") and any(options.get(name) for name in (*_CREDENTIALS, "cert_file"))
     return bool(options.get("auth") or host_and_credentials)
 
@@ -84,7 +91,7 @@ def has_own_identity(options: dict[str, Any]) -> bool:
 def _names_another_cluster(given: dict[str, Any], ambient_host: str) -> bool:
     if given.get("host", "").rstrip("/") == ambient_host.rstrip("/"):
         return False
-    # A credential plugin says who we are, but not where.
+    # A credential plugin gives credentials, but no server. Every other type of `auth` gives both.
     is_adapter = "auth" in given and given["auth"].get("type") != "exec"
     return is_adapter or any(name in given for name in _KUBECONFIG) or ("host" in given and has_own_identity(given))
 

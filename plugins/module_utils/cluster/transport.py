@@ -21,7 +21,7 @@ KEPT_CONNECTIONS = 32
 
 
 class ClusterTransport(Transport):
-    """Sends requests to one API server, with its TLS settings, credentials, proxy and impersonation headers."""
+    """The transport to one API server, with its TLS settings, credentials, proxy and impersonation headers."""
 
     def __init__(self, connection: Connection, no_proxy: str | None, proxy_headers: dict[str, str]) -> None:
         url = parse_address(str(connection.cluster.get("server")), "https", "The API server's address")
@@ -33,7 +33,7 @@ class ClusterTransport(Transport):
         super().__init__(configuration.host, connection.auth_headers or _static_headers(configuration), proxy)
         self.connection = connection
         self.ca = ca
-        # Through a tunnel, one address may be that of many servers.
+        # Through different tunnels, the same address can mean different servers.
         self.server_key = key_of(self.server, connection.tunnel and connection.tunnel.network_key)
         self._impersonation = _impersonation_headers(connection.user)
         self._pool = _pool_manager(configuration, proxy, proxy_headers)
@@ -68,9 +68,9 @@ class ClusterTransport(Transport):
 
 
 def _configuration(given: dict[str, Any], server: str) -> Any:
-    """Have the library load the server, and the token or password, of a kubeconfig's cluster and user.
+    """Return the `kubernetes` package's Configuration for the server, with the token or password in `given`.
 
-    It gets no key, which it would write to a file, and no plugin, which it would run without a deadline.
+    The package gets no key, which it would write to a file, and no plugin, which it would run without a deadline.
     """
     entry: dict[str, Any] = {
         "server": server,
@@ -101,7 +101,7 @@ def _pem(given: dict[str, Any], key: str, role: str) -> bytes | None:
 
 
 def _static_headers(configuration: Any) -> AuthHeaders:
-    # The library's key for the one value differs between its versions.
+    # `api_key` has at most one entry, whose key differs between versions of the library.
     value = next(iter(configuration.api_key.values()), "")
     hide([value.partition(" ")[2]])
     return lambda _rejected: {"Authorization": value} if value else {}
@@ -109,7 +109,7 @@ def _static_headers(configuration: Any) -> AuthHeaders:
 
 def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: dict[str, str]) -> Any:
     if proxy and proxy.scheme.startswith("socks"):
-        # The library makes this one itself only from version 37. As for kubectl, a SOCKS5 proxy resolves the name.
+        # The library makes a SOCKS pool only from version 37. As for kubectl, a SOCKS5 proxy resolves the name.
         require(["socks"])
         from urllib3.contrib.socks import SOCKSProxyManager
 
@@ -120,7 +120,7 @@ def _pool_manager(configuration: Any, proxy: SplitResult | None, proxy_headers: 
             maxsize=KEPT_CONNECTIONS,
             cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
         )
-    # Set even when there is none, because newer versions would take one from the environment.
+    # Set even without a proxy, because newer versions of the library would take a proxy from the environment.
     configuration.proxy, configuration.no_proxy = proxy and proxy.geturl(), ""
     configuration.proxy_headers = _proxy_headers(proxy, proxy_headers)
     configuration.connection_pool_maxsize = KEPT_CONNECTIONS

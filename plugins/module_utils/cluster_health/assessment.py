@@ -1,4 +1,4 @@
-"""From a snapshot to the problems, the notes and the report."""
+"""Run all checks on a snapshot, and turn their findings into the problems, the notes and the report."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from ..text import clip, some
 from ..wait.diagnosis import Diagnoser, log_tail, sentence
 from ..wait.pod_secrets import PodSecrets
 from .autoscalers import AutoscalerChecks, target_of
-from .checks import Checks
+from .checks import StatusChecks
 from .disruption_budgets import budget_notes
-from .findings import Finding, ProblemAfter, by_top_owner, owners_of, stand_in, to_report
+from .findings import Finding, ProblemAfter, by_top_owner, findings_to_report, owners_of, placeholder_object
 from .services import ServiceChecks
 from .snapshot import WEBHOOK_KINDS, Snapshot
 from .workloads import WorkloadChecks
@@ -34,6 +34,12 @@ _NOT_CHECKED = {
 
 @dataclass(frozen=True)
 class Assessment:
+    """The outcome of one health check of a cluster or a namespace.
+
+    `unreadable` has the kinds that could not be read, and `in_progress` the objects that are too early to judge.
+    `checked` is the number of objects that were selected.
+    """
+
     problems: list[Object]
     notes: list[Object]
     unreadable: list[Object]
@@ -42,16 +48,19 @@ class Assessment:
 
     @property
     def healthy(self) -> bool:
+        """Whether there is no problem and no unreadable kind. Notes do not count."""
         return not (self.problems or self.unreadable)
 
     @property
     def headline(self) -> str:
+        """A sentence with the numbers of problems, checked objects and unreadable kinds."""
         found = _counted(len(self.problems), "problem") if self.problems else "No problem"
         unread = f", but {_counted(len(self.unreadable), 'kind')} could not be read" if self.unreadable else ""
         return f"{found} in {_counted(self.checked, 'object')}{unread}."
 
     @property
     def report(self) -> str:
+        """The text for people: the headline, the problems with their logs, what is in progress or unread, and notes."""
         entries = []
         for problem in self.problems:
             tail = log_tail(problem["diagnosis"][0]) if problem["diagnosis"] else []
@@ -79,12 +88,16 @@ def assess(
     excluded: Sequence[APIResource],
     problem_after: dict[str, float],
 ) -> Assessment:
+    """Read the cluster or one namespace, and return the assessment of the objects that `labels` selects.
+
+    `problem_after` has the seconds for which `starting` and `deleting` are normal.
+    """
     snapshot = Snapshot(session, namespace, excluded)
     after = ProblemAfter(time.time(), problem_after["starting"], problem_after["deleting"])
     workloads = WorkloadChecks(snapshot, after)
     findings = [
         *workloads.findings,
-        *Checks(snapshot, after).findings(),
+        *StatusChecks(snapshot, after).findings(),
         *ServiceChecks(snapshot, after, workloads).findings(),
         *AutoscalerChecks(snapshot, after, workloads).findings(),
         *budget_notes(snapshot, workloads),
@@ -97,8 +110,8 @@ def assess(
         is_left_out = any(selectors.excludes(labels, holder) for holder in holders)
         return not is_left_out and any(selectors.matches(labels, holder) for holder in holders)
 
-    reported = to_report(findings, is_selected)
-    # The labels of the one Namespace select nothing in it.
+    reported = findings_to_report(findings, is_selected)
+    # With a namespace and a selector, a match of the Namespace object itself does not count as a checked object.
     contents = [obj for obj in snapshot.objects if not (labels and namespace) or "namespace" in obj["metadata"]]
     checked = sum(map(is_selected, contents))
     if not (checked or snapshot.unreadable or (labels and reported)):
@@ -126,7 +139,10 @@ def assess(
 
 
 def _label_holders(obj: Object, snapshot: Snapshot) -> list[Object]:
-    """Return the object, its owners, and its pods' template. A Service and an autoscaler go with what they serve."""
+    """Return everything whose labels can select the object: itself, its owners and its pod template.
+
+    A Service is also selected by the labels in its selector, and an autoscaler by those of its target.
+    """
     holders = [*owners_of(obj, snapshot), dig(obj, "spec", "template")]
     if group_and_kind(obj) == ("", "Service"):
         holders.append({"metadata": {"labels": dig(obj, "spec", "selector")}})
@@ -136,11 +152,13 @@ def _label_holders(obj: Object, snapshot: Snapshot) -> list[Object]:
 
 
 def _nothing_found(snapshot: Snapshot, labels: str | None) -> Finding:
-    """A misspelt name must not pass a gate."""
+    """Return the finding for a selector or namespace with no objects, so that a misspelt name is not healthy."""
     if labels:
-        return Finding(stand_in("Selector", snapshot.namespace, labels), "NotFound", "nothing that was read matches it")
+        return Finding(
+            placeholder_object("Selector", snapshot.namespace, labels), "NotFound", "nothing that was read matches it"
+        )
     message = "it does not exist" if snapshot.has_read("Namespace") else "nothing was found in it"
-    return Finding(stand_in("Namespace", None, str(snapshot.namespace)), "NotFound", message)
+    return Finding(placeholder_object("Namespace", None, str(snapshot.namespace)), "NotFound", message)
 
 
 def _not_checked(kind: str, namespace: str | None) -> Object:

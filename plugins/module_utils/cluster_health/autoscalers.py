@@ -1,4 +1,4 @@
-"""HorizontalPodAutoscalers that cannot scale."""
+"""Find HorizontalPodAutoscalers that cannot scale."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _METRICS_GROUPS = {
 
 
 class AutoscalerChecks:
-    """Judges an autoscaler by its target as well as by its conditions, which are up to 15 seconds old."""
+    """The checks of autoscalers, by their targets as well as by their conditions, which are up to 15 seconds old."""
 
     def __init__(self, snapshot: Snapshot, after: ProblemAfter, workloads: WorkloadChecks) -> None:
         self._snapshot = snapshot
@@ -32,7 +32,7 @@ class AutoscalerChecks:
             for obj in snapshot.of_kind("APIService", "apiregistration.k8s.io")
             if condition(obj, "Available", "False")
         }
-        # By owner too, since a custom resource that is scaled has ReplicaSets or other workloads below it.
+        # Owners are included, since the target may be a custom resource that owns ReplicaSets or other workloads.
         self._starting = uids(owner for obj in workloads.in_progress for owner in owners_of(obj, snapshot))
         self._broken = {
             uid_of(owner): obj
@@ -43,7 +43,10 @@ class AutoscalerChecks:
         self._first_pods: dict[str | None, str] = {}
 
     def findings(self) -> Iterator[Finding]:
-        return filter(None, map(self._finding, self._snapshot.staying("HorizontalPodAutoscaler", "autoscaling")))
+        """Yield a finding for each autoscaler that cannot scale its target."""
+        return filter(
+            None, map(self._finding, self._snapshot.not_terminating("HorizontalPodAutoscaler", "autoscaling"))
+        )
 
     def _finding(self, autoscaler: Object) -> Finding | None:
         _namespace, name, kind, group = identity = target_of(autoscaler)
@@ -72,7 +75,7 @@ class AutoscalerChecks:
         return self._after.if_lasting(finding, since, self._running_since(target))
 
     def _running_since(self, target: Object | None) -> str:
-        """Return when the target left zero, which does not renew the time of the autoscaler's condition."""
+        """Return when the target was scaled up from zero, which the autoscaler's condition does not record."""
         # A rollout replaces every pod, but leaves a Deployment available.
         if available := condition(target or {}, "Available"):
             return str(available.get("lastTransitionTime"))
@@ -83,7 +86,7 @@ class AutoscalerChecks:
 
 
 def target_of(autoscaler: Object) -> tuple[str, str, str, str]:
-    """Return the namespace, name, kind and group of what it scales."""
+    """Return the namespace, name, kind and group of the object that an autoscaler scales."""
     reference = autoscaler["spec"]["scaleTargetRef"]
     group = group_of(reference.get("apiVersion") or "")
     return autoscaler["metadata"]["namespace"], reference["name"], reference["kind"], group

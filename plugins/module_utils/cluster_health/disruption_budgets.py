@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets that would block a drain. They are notes, because the app itself is well."""
+"""Find PodDisruptionBudgets that would block a drain. They are only notes, because the app itself is healthy."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _NAMES_IN_MESSAGE = 5
 
 @dataclass(frozen=True, eq=False)
 class _Coverage:
-    """The budgets that have one selector, and what it selects. Only the eviction of a running pod asks a budget."""
+    """The budgets that share one selector, and the pods that it selects.
+
+    `running` leaves out pending pods, because a budget is consulted only for the eviction of a running pod.
+    """
 
     budgets: list[Object]
     running: list[Object]
@@ -31,6 +34,7 @@ class _Coverage:
 
 
 def budget_notes(snapshot: Snapshot, workloads: WorkloadChecks) -> Iterator[Finding]:
+    """Yield a note for each budget that shares a pod with another budget, or that allows no eviction."""
     coverages = list(_coverages(snapshot, workloads))
     by_pod = defaultdict(list)
     for coverage in coverages:
@@ -51,12 +55,12 @@ def budget_notes(snapshot: Snapshot, workloads: WorkloadChecks) -> Iterator[Find
 
 def _coverages(snapshot: Snapshot, workloads: WorkloadChecks) -> Iterator[_Coverage]:
     by_selector = defaultdict(list)
-    for budget in snapshot.staying("PodDisruptionBudget", "policy"):
+    for budget in snapshot.not_terminating("PodDisruptionBudget", "policy"):
         # An empty selector selects every pod, and a missing one selects none.
         if (selector := dig(budget, "spec", "selector")) is not None:
             by_selector[budget["metadata"]["namespace"], json.dumps(selector, sort_keys=True)].append(budget)
     index = LabelIndex()
-    for pod in snapshot.staying("Pod") if by_selector else ():
+    for pod in snapshot.not_terminating("Pod") if by_selector else ():
         if not has_ended(pod):
             index.add(pod["metadata"]["namespace"], pod["metadata"].get("labels") or {}, pod)
     for (namespace, _selector), budgets in by_selector.items():

@@ -1,4 +1,4 @@
-"""One thing that is wrong, and how several become one problem of their top owner."""
+"""Findings, and how several of them are grouped into one problem of their top owner."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ RELEASE_KIND = "HelmRelease"
 class Finding:
     """Something that is wrong with an object. `problems` are those of its pods.
 
-    It is left out if all the UIDs in `caused_by` are reported, or with `joins_cause` it is added to their message.
-    Of several findings with the same `key`, only the first is reported. A note never makes the outcome unhealthy.
-    One that `is_early` is a note for now, and holds up a wait until it has gone or become a problem.
+    If all the UIDs in `caused_by` are reported, the finding is left out, or with `joins_cause` it is added to their
+    message. Of several findings with the same `key`, only the first is reported. A note never makes the outcome
+    unhealthy. A finding that `is_early` is still a note, and holds up a wait until it has gone or become a problem.
     """
 
     obj: Object
@@ -38,17 +38,18 @@ class Finding:
 
 @dataclass(frozen=True)
 class ProblemAfter:
-    """The seconds for which starting and being deleted are normal, and the time of the look."""
+    """The seconds for which starting and being deleted are normal. `now` is the time of the check."""
 
     now: float
     starting: float
     deleting: float
 
     def age(self, timestamp: str | None) -> float:
+        """Return the seconds since a timestamp. A missing timestamp counts as very old."""
         return self.now - seconds(timestamp)
 
     def has_had_time(self, *timestamps: str | None) -> bool:
-        """Whether `starting` has passed since each of these."""
+        """Return whether more than `starting` seconds have passed since each of the timestamps."""
         return all(self.age(timestamp) > self.starting for timestamp in timestamps)
 
     def if_lasting(self, finding: Finding, *since: str | None) -> Finding:
@@ -57,11 +58,12 @@ class ProblemAfter:
 
 
 def uids(objects: Iterable[Object | None]) -> frozenset[str]:
+    """Return the UIDs of the objects, skipping None."""
     return frozenset(filter(None, map(uid_of, objects)))
 
 
-def stand_in(kind: str, namespace: str | None, name: str, uid: str | None = None) -> Object:
-    """For an owner that was not read, and for what is no object."""
+def placeholder_object(kind: str, namespace: str | None, name: str, uid: str | None = None) -> Object:
+    """Return a minimal object to stand for an owner that was not read, or for a non-object such as a Helm release."""
     return {
         "kind": kind,
         "metadata": {"name": name, "namespace": namespace, "uid": uid or f"{kind}/{namespace}/{name}"},
@@ -69,20 +71,20 @@ def stand_in(kind: str, namespace: str | None, name: str, uid: str | None = None
 
 
 def owners_of(obj: Object, snapshot: Snapshot) -> list[Object]:
-    """The object, its controller, and so on to the top. A static pod's Node is no owner in this sense."""
+    """Return the object, its controller, and so on up to the top owner. A static pod's Node does not count."""
     chain = [obj]
     while (owner := controller_of(chain[-1])) and owner["kind"] != "Node":
         if owner["uid"] in map(uid_of, chain):
             break
         chain.append(
             snapshot.by_uid.get(owner["uid"])
-            or stand_in(owner["kind"], obj["metadata"].get("namespace"), owner["name"], owner["uid"])
+            or placeholder_object(owner["kind"], obj["metadata"].get("namespace"), owner["name"], owner["uid"])
         )
     return chain
 
 
-def to_report(findings: list[Finding], is_selected: Callable[[Object], bool]) -> list[tuple[Object, Finding]]:
-    """Return the selected findings that no reported one explains, each after the object that it is reported for."""
+def findings_to_report(findings: list[Finding], is_selected: Callable[[Object], bool]) -> list[tuple[Object, Finding]]:
+    """Return the selected findings that no reported finding explains, as pairs of the object to report and finding."""
     by_uid = defaultdict(list)
     for finding in findings:
         if not finding.is_note:
@@ -108,13 +110,16 @@ def to_report(findings: list[Finding], is_selected: Callable[[Object], bool]) ->
 
 
 def by_top_owner(reported: list[tuple[Object, Finding]], snapshot: Snapshot) -> list[tuple[Object, list[Finding]]]:
-    """Each top owner with its findings, the most telling first."""
+    """Return each top owner with its findings, the most informative first.
+
+    The objects of a Helm release that is itself reported are grouped under that release.
+    """
     subjects = uids(subject for subject, _finding in reported)
     groups: dict[str | None, tuple[Object, list[Finding]]] = {}
     for subject, finding in reported:
         top = owners_of(subject, snapshot)[-1]
         annotations = dig(top, "metadata", "annotations") or {}
-        release = stand_in(RELEASE_KIND, annotations.get(HELM_NAMESPACE), str(annotations.get(HELM_RELEASE)))
+        release = placeholder_object(RELEASE_KIND, annotations.get(HELM_NAMESPACE), str(annotations.get(HELM_RELEASE)))
         top = release if uid_of(release) in subjects else top
         groups.setdefault(uid_of(top), (top, []))[1].append(finding)
     for top, found in groups.values():

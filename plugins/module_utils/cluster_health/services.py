@@ -1,4 +1,4 @@
-"""Services that reach nothing, and the Ingresses and webhooks that send their requests to Services."""
+"""Find Services without endpoints, and the Ingresses and webhooks whose requests to a Service do not arrive."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _WEBHOOK_PORT = 443
 
 
 @dataclass(frozen=True)
-class _Selected:
+class _SelectedWorkloads:
     """The state of the workloads whose pods a Service selects."""
 
     is_starting: bool = False
@@ -39,7 +39,7 @@ class _Selected:
 
 
 class ServiceChecks:
-    """Follows each Service to its endpoints, and each Ingress and webhook to its Services."""
+    """The checks that follow each Service to its endpoints, and each Ingress and webhook to its Services."""
 
     def __init__(self, snapshot: Snapshot, after: ProblemAfter, workloads: WorkloadChecks) -> None:
         self._snapshot = snapshot
@@ -59,23 +59,24 @@ class ServiceChecks:
                 self._ready_ports.setdefault(key, set()).update(ports)
 
     def findings(self) -> Iterator[Finding]:
-        for service in self._snapshot.staying("Service"):
+        """Yield the findings for Services, then for Ingresses, then for webhooks."""
+        for service in self._snapshot.not_terminating("Service"):
             health = health_of(service)
             if health.state != "ready":
                 created = service["metadata"]["creationTimestamp"]
                 yield self._after.if_lasting(Finding(service, health.reason, health.message), created)
-            if finding := self._of_endpoints(service):
+            if finding := self._endpoints_finding(service):
                 self._unreachable.add(uid_of(service))
                 yield finding
-        for ingress in self._snapshot.staying("Ingress", "networking.k8s.io"):
-            yield from self._of_backends(ingress)
-            yield from self._of_tls(ingress)
+        for ingress in self._snapshot.not_terminating("Ingress", "networking.k8s.io"):
+            yield from self._backend_findings(ingress)
+            yield from self._tls_findings(ingress)
         for obj, title, target, effect in _webhooks(self._snapshot):
             is_in_scope = target and self._snapshot.namespace in (None, target["namespace"])
-            if is_in_scope and (finding := self._of_webhook(obj, title, target)):
+            if is_in_scope and (finding := self._webhook_finding(obj, title, target)):
                 yield replace(finding, message=f"{finding.message}, so {effect}")
 
-    def _of_endpoints(self, service: Object) -> Finding | None:
+    def _endpoints_finding(self, service: Object) -> Finding | None:
         spec, key = service["spec"], _name_key(service)
         selector = spec.get("selector") or {}
         is_only_a_name = spec["type"] == "ExternalName" or (spec.get("clusterIP") == "None" and not selector)
@@ -88,7 +89,7 @@ class ServiceChecks:
         labels = ",".join(f"{name}={value}" for name, value in selector.items())
         if key not in self._ready_ports:
             why = f"no ready pod matches {labels}" if labels else "it has no selector, and no ready EndpointSlice"
-            is_note = selected.is_empty and (self._snapshot.lacks_workloads or self._is_for_a_role(service))
+            is_note = selected.is_empty and (self._snapshot.lacks_workloads or self._is_from_running_operator(service))
             message = f"it has no endpoints: {why}"
             return Finding(service, "NoEndpoints", message, caused_by=selected.broken, is_note=is_note)
         # A port that only unready pods have comes back with them.
@@ -96,8 +97,11 @@ class ServiceChecks:
         message = some([_why_unserved(port, labels) for port in unserved], 3, "; ")
         return Finding(service, "PortNotFound", message, caused_by=selected.broken if is_known else frozenset())
 
-    def _is_for_a_role(self, service: Object) -> bool:
-        """Whether the operator of a running app made it. Databases get one for replicas, even if they have none."""
+    def _is_from_running_operator(self, service: Object) -> bool:
+        """Return whether the operator of a running app made the Service.
+
+        A database operator makes a Service for the replicas even if there are none.
+        """
         owners = mappings(service["metadata"].get("ownerReferences"))
         return any(
             not is_built_in(group_of(owner.get("apiVersion", ""))) and owner["uid"] in self._owners_of_ready_pods
@@ -106,10 +110,10 @@ class ServiceChecks:
 
     @functools.cached_property
     def _owners_of_ready_pods(self) -> frozenset[str]:
-        pods = (pod for pod in self._snapshot.staying("Pod") if condition(pod, "Ready"))
+        pods = (pod for pod in self._snapshot.not_terminating("Pod") if condition(pod, "Ready"))
         return uids(owner for pod in pods for owner in owners_of(pod, self._snapshot))
 
-    def _of_backends(self, ingress: Object) -> Iterator[Finding]:
+    def _backend_findings(self, ingress: Object) -> Iterator[Finding]:
         spec = ingress.get("spec") or {}
         paths = [path for rule in mappings(spec.get("rules")) for path in mappings(dig(rule, "http", "paths"))]
         backends = [spec.get("defaultBackend"), *(path.get("backend") for path in paths)]
@@ -117,11 +121,11 @@ class ServiceChecks:
         targets = [(found["name"], dig(found, "port", "name") or dig(found, "port", "number")) for found in services]
         namespace, findings = ingress["metadata"]["namespace"], {}
         for name, port in targets:
-            if port != _ACTION_PORT and (finding := self._of_target(ingress, "it", namespace, name, port)):
+            if port != _ACTION_PORT and (finding := self._target_finding(ingress, "it", namespace, name, port)):
                 findings[finding.message] = finding
         yield from findings.values()
 
-    def _of_tls(self, ingress: Object) -> Iterator[Finding]:
+    def _tls_findings(self, ingress: Object) -> Iterator[Finding]:
         metadata = ingress["metadata"]
         # Istio reads the Secret from its gateway's namespace.
         if (dig(ingress, "spec", "ingressClassName") or metadata["annotations"].get(_CLASS_ANNOTATION)) == "istio":
@@ -139,12 +143,14 @@ class ServiceChecks:
                 finding = self._after.if_lasting(finding, since, metadata["creationTimestamp"])
             yield finding
 
-    def _of_webhook(self, obj: Object, title: str, target: Object) -> Finding | None:
-        finding = self._of_target(obj, title, target["namespace"], target["name"], target.get("port", _WEBHOOK_PORT))
+    def _webhook_finding(self, obj: Object, title: str, target: Object) -> Finding | None:
+        finding = self._target_finding(
+            obj, title, target["namespace"], target["name"], target.get("port", _WEBHOOK_PORT)
+        )
         return finding and replace(finding, joins_cause=bool(finding.caused_by))
 
-    def _of_target(self, obj: Object, sender: str, namespace: str, name: str, port: int | str) -> Finding | None:
-        """Return why the requests that an object sends to a Service's port do not arrive."""
+    def _target_finding(self, obj: Object, sender: str, namespace: str, name: str, port: int | str) -> Finding | None:
+        """Return the finding if the requests that an object sends to a Service's port do not arrive."""
         sends = f"{sender} sends requests to {describe('Service', namespace, name)}"
         if self._snapshot.lacks(namespace, name, "Service"):
             return Finding(obj, "ServiceNotFound", f"{sends}, which does not exist")
@@ -169,12 +175,16 @@ class ServiceChecks:
     def _serves(self, service: Object, port: Object) -> bool:
         return _port_key(port) in self._ready_ports.get(_name_key(service), ())
 
-    def _selected(self, service: Object) -> _Selected:
+    def _selected(self, service: Object) -> _SelectedWorkloads:
         selector = frozenset((service["spec"].get("selector") or {}).items())
         is_headless = service["spec"].get("clusterIP") == "None"
-        return self._selected_by(service["metadata"]["namespace"], selector, is_headless) if selector else _Selected()
+        return (
+            self._selected_by(service["metadata"]["namespace"], selector, is_headless)
+            if selector
+            else _SelectedWorkloads()
+        )
 
-    def _select(self, namespace: str, selector: frozenset[tuple[str, str]], is_headless: bool) -> _Selected:
+    def _select(self, namespace: str, selector: frozenset[tuple[str, str]], is_headless: bool) -> _SelectedWorkloads:
         workloads = self._by_pod_labels.select(namespace, {"matchLabels": dict(selector)})
         pod_name = dict(selector).get(_POD_NAME_LABEL, "")
         if not workloads and (owner := self._snapshot.named(namespace, pod_name.rpartition("-")[0], *_STATEFUL_SETS)):
@@ -182,7 +192,7 @@ class ServiceChecks:
         # A chart often gives its Jobs the labels of its app. Only a headless Service is likely to be for their pods.
         apps = [obj for obj in workloads if obj["kind"] not in ("Job", "CronJob")]
         is_between_runs = is_headless and any(obj["kind"] == "CronJob" for obj in workloads)
-        return _Selected(
+        return _SelectedWorkloads(
             not self._workloads.starting.isdisjoint(uids(workloads)),
             all(counts(obj).desired == 0 for obj in apps) if apps else is_between_runs,
             uids(workloads) & self._workloads.broken,
@@ -191,12 +201,12 @@ class ServiceChecks:
 
     @functools.cached_property
     def _by_pod_labels(self) -> LabelIndex:
-        """Each workload under the labels of its template and of its pods, to which controllers add their own."""
+        """An index of workloads by the labels of their template and of their pods, to which controllers add labels."""
         index = LabelIndex()
         holders = [(dig(obj, "spec", "template"), obj) for obj in self._workloads.top if obj["kind"] != "Pod"]
-        cron_jobs = self._snapshot.staying("CronJob", "batch")
+        cron_jobs = self._snapshot.not_terminating("CronJob", "batch")
         holders += [(dig(obj, "spec", "jobTemplate", "spec", "template"), obj) for obj in cron_jobs]
-        holders += [(pod, self._workloads.workload_of(pod)) for pod in self._snapshot.staying("Pod")]
+        holders += [(pod, self._workloads.workload_of(pod)) for pod in self._snapshot.not_terminating("Pod")]
         for holder, workload in holders:
             if health_of(workload).reason not in ("Complete", "Succeeded"):
                 index.add(workload["metadata"]["namespace"], dig(holder, "metadata", "labels") or {}, workload)
@@ -205,19 +215,19 @@ class ServiceChecks:
     @functools.cached_property
     def _certificates(self) -> dict[tuple[str, str], Object]:
         group, kind = CERTIFICATE
-        found = self._snapshot.staying(kind, group)
+        found = self._snapshot.not_terminating(kind, group)
         return {(obj["metadata"]["namespace"], str(dig(obj, "spec", "secretName"))): obj for obj in found}
 
 
 def _webhooks(snapshot: Snapshot) -> Iterator[tuple[Object, str, Object, str]]:
     """Yield each webhook's object, its title, its Service unless it has a URL, and the effect of its being down."""
     for kind in WEBHOOK_KINDS:
-        for obj in snapshot.staying(kind, "admissionregistration.k8s.io"):
+        for obj in snapshot.not_terminating(kind, "admissionregistration.k8s.io"):
             for webhook in mappings(obj.get("webhooks")):
                 is_ignored = webhook.get("failurePolicy") == "Ignore"
                 effect = "it is skipped (failurePolicy: Ignore)" if is_ignored else "what it matches is refused"
                 yield obj, f"webhook {webhook['name']}", dig(webhook, "clientConfig", "service"), effect
-    for crd in snapshot.staying(CRD, "apiextensions.k8s.io"):
+    for crd in snapshot.not_terminating(CRD, "apiextensions.k8s.io"):
         target = dig(crd, "spec", "conversion", "webhook", "clientConfig", "service")
         yield crd, "its conversion webhook", target, "its objects cannot be converted between versions"
 
@@ -227,7 +237,7 @@ def _name_key(service: Object) -> tuple[str, str]:
 
 
 def _port_key(port: Object) -> tuple[str, str]:
-    """Return what kube-proxy matches a Service's port and an EndpointSlice's by."""
+    """Return the name and protocol, by which kube-proxy matches a Service's port to an EndpointSlice's."""
     return port.get("name") or "", port.get("protocol") or "TCP"
 
 

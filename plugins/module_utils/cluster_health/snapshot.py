@@ -42,8 +42,8 @@ _READ_AS_METADATA = ("ConfigMap", "Secret", "VolumeAttachment", CRD)
 class Snapshot(RelatedObjects):
     """The objects of the cluster or of one namespace.
 
-    `unchecked` names the refused kinds that a namespace's users commonly may not read. `unreadable` has every other
-    kind that could not be read, with the reason.
+    `unchecked` names the forbidden kinds that a namespace's users commonly have no permission to read. `unreadable` has
+    every other kind that could not be read, with the reason.
     """
 
     def __init__(self, session: Session, namespace: str | None, excluded: Sequence[APIResource]) -> None:
@@ -54,7 +54,9 @@ class Snapshot(RelatedObjects):
         served, broken = Discovery(client).preferred()
         left_out = {(resource.group, resource.kind) for resource in excluded}
         self.lacks_workloads = any(group == "apps" for group, _kind in left_out)
-        resources = [found for found in served if self._reads(found) and (found.group, found.kind) not in left_out]
+        resources = [
+            found for found in served if self._should_read(found) and (found.group, found.kind) not in left_out
+        ]
         self.unreadable = [
             {"kind": version, "reason": "DiscoveryFailed", "message": f"The API {version} is not answering."}
             for version in broken
@@ -72,21 +74,24 @@ class Snapshot(RelatedObjects):
                 self.objects += [] if self._is_outside(resource) else found
         for resource, found in outcomes.items():
             if isinstance(found, Failure):
-                self._record(resource, found)
+                self._record_failure(resource, found)
         self.unreadable.sort(key=lambda entry: entry["kind"])
         self.by_uid = {uid_of(obj): obj for obj in self.objects}
 
     def of_kind(self, kind: str, group: str = "") -> list[Object]:
+        """Return the objects of a kind, or an empty list if the kind was not read."""
         return self._by_kind.get((group, kind), [])
 
-    def staying(self, kind: str, group: str = "") -> list[Object]:
+    def not_terminating(self, kind: str, group: str = "") -> list[Object]:
         """Return the objects of a kind that are not being deleted."""
         return [obj for obj in self.of_kind(kind, group) if not is_terminating(obj)]
 
     def has_read(self, kind: str, group: str = "") -> bool:
+        """Return whether the kind was listed successfully."""
         return (group, kind) in self._by_kind
 
     def named(self, namespace: str | None, name: str, kind: str, group: str = "") -> Object | None:
+        """Return the named object, or None if it is missing or its kind was not read."""
         if (group, kind) not in self._by_name:
             self._by_name[group, kind] = {
                 (obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in self.of_kind(kind, group)
@@ -94,10 +99,10 @@ class Snapshot(RelatedObjects):
         return self._by_name[group, kind].get((namespace, name))
 
     def lacks(self, namespace: str | None, name: str, kind: str, group: str = "") -> bool:
-        """Whether an object is known to be missing. Of a kind that was refused or excluded, none is."""
+        """Return whether an object is known to be missing. That is never so if its kind was not read."""
         return self.has_read(kind, group) and not self.named(namespace, name, kind, group)
 
-    def _reads(self, resource: APIResource) -> bool:
+    def _should_read(self, resource: APIResource) -> bool:
         if not {"list", "delete"} <= set(resource.verbs):
             return False
         is_in_scope = resource.namespaced or self.namespace is None
@@ -107,7 +112,7 @@ class Snapshot(RelatedObjects):
         return has_health and (is_in_scope or resource == NAMESPACE or resource.kind in WEBHOOK_KINDS)
 
     def _is_outside(self, resource: APIResource) -> bool:
-        """Whether the kind is read only for the webhooks that the one namespace serves."""
+        """Return whether the kind is cluster-scoped, and read only to find the webhooks that the namespace serves."""
         return self.namespace is not None and not resource.namespaced and resource != NAMESPACE
 
     def _read(self, resource: APIResource) -> list[Object] | Failure:
@@ -133,7 +138,7 @@ class Snapshot(RelatedObjects):
 
         return [crd for found in in_parallel(in_full, definitions) for crd in found]
 
-    def _record(self, resource: APIResource, failure: Failure) -> None:
+    def _record_failure(self, resource: APIResource, failure: Failure) -> None:
         is_custom = not is_built_in(resource.group)
         kind = f"{resource.plural}.{resource.group}" if is_custom else resource.kind
         entry = {"kind": kind, "reason": failure.reason, "message": mask(failure.msg)}
@@ -143,12 +148,15 @@ class Snapshot(RelatedObjects):
         elif is_custom or resource == SECRETS or (resource == NAMESPACE and self.objects):
             self.unchecked.add(kind)
         elif resource.kind in WEBHOOK_KINDS:
-            self.unchecked.add(WEBHOOK_KINDS[0])  # One note speaks for both.
+            self.unchecked.add(WEBHOOK_KINDS[0])  # One note covers both kinds of webhook configuration.
         else:
             self.unreadable.append(entry)
 
     def _scope(self, resource: APIResource, namespace: str, labels: str | None) -> Scope:
-        """Events are read only for the namespaces in which something is not ready."""
+        """Return the scope to look in: one namespace for events, and the whole snapshot for any other kind.
+
+        Events are read only for the namespaces in which something is not ready.
+        """
         return Scope(resource, namespace if resource == EVENT else None)
 
     def _objects(self, scope: Scope) -> list[Object]:

@@ -1,4 +1,4 @@
-"""Drop what no check reads from a listed object, which is most of a healthy one."""
+"""Drop the fields that no check reads from a listed object. For a healthy object, that is most of them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from ..health.containers import containers_of
 from ..kube.objects import CRD, Object, dig, group_and_kind, is_built_in, mappings
 
 CERTIFICATE = ("cert-manager.io", "Certificate")
-# When it was last written, from the managedFields that are then dropped.
+# The key that `trimmed` adds to metadata: the time of the last write, from the managedFields that it drops.
 UPDATED = "updateTimestamp"
 _METADATA = ("name", "namespace", "uid", "labels", "ownerReferences", "finalizers", "generateName", "generation")
 _TIMES = ("creationTimestamp", "deletionTimestamp")
@@ -15,10 +15,11 @@ _IDENTITY = ("apiVersion", "kind", "metadata")
 
 
 def trimmed(obj: Object) -> Object:
+    """Return the object with only the fields that the checks read, and with the time of its last write as UPDATED."""
     given, (group, kind) = obj["metadata"], group_and_kind(obj)
     metadata = {key: given[key] for key in (*_METADATA, *_TIMES) if key in given}
     metadata[UPDATED] = max((entry.get("time") or "" for entry in mappings(given.get("managedFields"))), default="")
-    # Short ones only, for the checks. The long ones are copies of the object.
+    # The checks need only short annotations. Long ones are copies of the object.
     annotations = {key: text for key, text in (given.get("annotations") or {}).items() if len(text or "") < 256}
     metadata["annotations"] = annotations
     kept = {**obj, "metadata": metadata}

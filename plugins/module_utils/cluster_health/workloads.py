@@ -1,4 +1,4 @@
-"""What is wrong with workloads, Jobs and pods, as opposed to being on its way."""
+"""Find what is wrong with workloads, Jobs and pods, as opposed to what is still starting."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..health.check import health_of
 from ..health.containers import ContainerStatus, containers_of, left_running
-from ..health.problems import Problem, held_open, problems_of
+from ..health.problems import Problem, held_open_problem, problems_of
 from ..health.revisions import Pods, has_pods, without_replaced
 from ..health.status import condition, seconds, staleness
 from ..kube.objects import Object, dig, is_terminating, mappings, uid_of
@@ -22,10 +22,10 @@ _LONGEST_CRASHING_RUN = 600
 
 
 class WorkloadChecks:
-    """Judges each of the `top` workloads, for which no other speaks.
+    """The checks of the `top` workloads, which are the workloads and pods that no other workload controls.
 
-    `in_progress` has those that are not ready and have no problem, and `starting` their UIDs. `broken` has the UIDs
-    of those with a problem.
+    `in_progress` has the workloads that are not ready and have no problem, and `starting` has their UIDs. `broken` has
+    the UIDs of the workloads with a problem.
     """
 
     def __init__(self, snapshot: Snapshot, after: ProblemAfter) -> None:
@@ -46,7 +46,7 @@ class WorkloadChecks:
         self.broken = uids(finding.obj for finding in self.findings if not finding.is_note)
 
     def workload_of(self, obj: Object) -> Object:
-        """Return the workload that speaks for a pod or a ReplicaSet, which may be the object itself."""
+        """Return the topmost workload that controls a pod or a ReplicaSet, or else the object itself."""
         for owner in owners_of(obj, self._snapshot)[1:]:
             if not (uid_of(owner) in self._snapshot.by_uid and has_pods(owner)):
                 break
@@ -74,7 +74,9 @@ class WorkloadChecks:
             )
         pods = replace(pods, current=pods.current if is_job or obj["kind"] == "Pod" else without_replaced(pods.current))
         found = [] if health.state == "ready" else problems_of(obj, pods, self._snapshot)
-        lasting = found if health.state == "failed" else [problem for problem in found if self._lasts(problem, is_job)]
+        lasting = (
+            found if health.state == "failed" else [problem for problem in found if self._is_lasting(problem, is_job)]
+        )
         lasting.sort(key=lambda problem: problem.subject["metadata"]["creationTimestamp"], reverse=True)
         lasting.sort(key=lambda problem: problem.budget is None)
         lasting += self._between_crashes(pods.current)
@@ -102,12 +104,12 @@ class WorkloadChecks:
         certain = [(pod, left) for pod, left in held if left.is_certain]
         if not held:
             return None
-        problems = [held_open(pod, left) for pod, left in certain or held]
+        problems = [held_open_problem(pod, left) for pod, left in certain or held]
         ends = [found.exit.get("finishedAt") for found in containers_of(problems[0].subject)]
         finding = Finding(job, problems[0].reason, "", problems, is_note=not certain)
         return self._after.if_lasting(finding, *ends) if certain else finding
 
-    def _lasts(self, problem: Problem, is_job: bool) -> bool:
+    def _is_lasting(self, problem: Problem, is_job: bool) -> bool:
         pod, container = problem.subject, problem.container
         if dig(pod, "spec", "nodeName") in self._nodes:
             return True
@@ -126,7 +128,10 @@ class WorkloadChecks:
         return was_ready or self._after.now - since > self._after.starting
 
     def _between_crashes(self, pods: list[Object]) -> list[Problem]:
-        """Without a readiness probe, a container is ready for as long as each of its runs lasts."""
+        """Return the problems of ready pods whose containers keep crashing.
+
+        Without a readiness probe, a container is ready for as long as each of its runs lasts.
+        """
         return [
             Problem(
                 pod,
@@ -152,7 +157,7 @@ class WorkloadChecks:
         )
 
     def _cause(self, problem: Problem) -> Object | None:
-        """The node or the PVC that keeps a pod from being ready."""
+        """Return the node or the PVC that keeps a pod from being ready, or None."""
         pod = problem.subject
         if problem.budget != "unbound_claim":
             return self._nodes.get(dig(pod, "spec", "nodeName"))
@@ -161,7 +166,7 @@ class WorkloadChecks:
 
 
 def _superseded(jobs: list[Object], snapshot: Snapshot) -> set[str | None]:
-    """The Jobs after which another of their CronJob, or of their generateName, has ended."""
+    """Return the UIDs of the ended Jobs after which another Job of the same CronJob or generateName has ended."""
     series: dict[tuple[str, str], list[Object]] = defaultdict(list)
     superseded = set()
     for job in jobs:
@@ -171,7 +176,7 @@ def _superseded(jobs: list[Object], snapshot: Snapshot) -> set[str | None]:
         )
         if (key := owner or metadata.get("generateName")) and health_of(job).state in ("ready", "failed"):
             series[metadata["namespace"], key].append(job)
-            # The later one may be gone by now.
+            # The later Job may have been deleted, so the CronJob's lastSuccessfulTime is checked too.
             if (dig(snapshot.by_uid.get(owner), "status", "lastSuccessfulTime") or "") > (
                 dig(condition(job, "Failed"), "lastTransitionTime") or "~"
             ):

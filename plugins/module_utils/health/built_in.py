@@ -1,4 +1,4 @@
-"""The health of the kinds that come with Kubernetes. One with no rule here is ready once it exists."""
+"""The health of the kinds that come with Kubernetes. A kind with no rule here is ready once the object exists."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ Rule = Callable[[Object], HealthStatus]
 
 
 def pod(obj: Object) -> HealthStatus:
+    """Return a Pod's health: ready if Ready or Succeeded, failed if Failed or if a container can never start."""
     phase = dig(obj, "status", "phase")
     containers = containers_of(obj)
     if phase == "Succeeded":
@@ -38,6 +39,7 @@ def pod(obj: Object) -> HealthStatus:
 
 
 def job(obj: Object) -> HealthStatus:
+    """Return a Job's health. It is ready only once it is complete."""
     if failure := condition(obj, "Failed") or condition(obj, "FailureTarget"):
         return HealthStatus("failed", failure.get("reason") or "Failed", failure.get("message") or "the Job failed")
     if condition(obj, "Complete"):
@@ -49,6 +51,8 @@ def job(obj: Object) -> HealthStatus:
 
 
 def by_phase(*good: str, bad: str = "") -> Rule:
+    """Return a rule by status.phase: ready in a `good` phase, failed in the `bad` one, and else progressing."""
+
     def rule(obj: Object) -> HealthStatus:
         phase = str(dig(obj, "status", "phase") or "Pending")
         return HealthStatus(
@@ -59,6 +63,8 @@ def by_phase(*good: str, bad: str = "") -> Rule:
 
 
 def by_condition(name: str) -> Rule:
+    """Return a rule that is ready if the named condition is True, and else progressing."""
+
     def rule(obj: Object) -> HealthStatus:
         found = conditions_of(obj.get("status")).get(name)
         if not found:
@@ -69,22 +75,26 @@ def by_condition(name: str) -> Rule:
 
 
 def load_balancer(obj: Object) -> HealthStatus:
+    """Return the health of an Ingress or a LoadBalancer Service, which is ready once it has an address."""
     if mappings(dig(obj, "status", "loadBalancer", "ingress")):
         return ready("it has an address")
     return progressing("NoAddress", "no load balancer or ingress controller has given it an address")
 
 
 def service(obj: Object) -> HealthStatus:
+    """Return a Service's health. Only a LoadBalancer has anything to wait for."""
     return load_balancer(obj) if dig(obj, "spec", "type") == "LoadBalancer" else ready("it exists")
 
 
 def crd(obj: Object) -> HealthStatus:
+    """Return a CRD's health: ready once Established, failed for refused names or a non-structural schema."""
     if problem := condition(obj, "NamesAccepted", "False") or condition(obj, "NonStructuralSchema"):
         return from_condition("failed", problem)
     return by_condition("Established")(obj)
 
 
 def node(obj: Object) -> HealthStatus:
+    """Return a Node's health by its Ready condition. A cordoned node is ready, with the reason Cordoned."""
     health = by_condition("Ready")(obj)
     if health.state == "ready" and dig(obj, "spec", "unschedulable"):
         return ready("it is ready, and cordoned", "Cordoned")
@@ -92,6 +102,7 @@ def node(obj: Object) -> HealthStatus:
 
 
 def disruption_budget(obj: Object) -> HealthStatus:
+    """Return a PodDisruptionBudget's health: ready once its controller has computed it, even with too few pods."""
     if dig(obj, "status", "observedGeneration") is None:
         return progressing("NotObserved", "its controller has not seen it yet")
     blocked = condition(obj, "DisruptionAllowed", "False")
@@ -101,6 +112,7 @@ def disruption_budget(obj: Object) -> HealthStatus:
 
 
 def autoscaler(obj: Object) -> HealthStatus:
+    """Return a HorizontalPodAutoscaler's health by its conditions, which autoscaling/v1 keeps in an annotation."""
     with contextlib.suppress(TypeError, ValueError):
         annotation = dig(obj, "metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions")
         obj = {"status": {"conditions": json.loads(annotation)}}
@@ -111,6 +123,7 @@ def autoscaler(obj: Object) -> HealthStatus:
 
 
 def signing_request(obj: Object) -> HealthStatus:
+    """Return a CertificateSigningRequest's health: ready once issued, failed if Denied or Failed."""
     if error := condition(obj, "Denied") or condition(obj, "Failed"):
         return from_condition("failed", error)
     return ready("it is issued") if dig(obj, "status", "certificate") else progressing("Pending", "it is not issued")

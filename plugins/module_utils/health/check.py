@@ -8,6 +8,7 @@ from .status import HealthStatus, conditions_of, ready, staleness, status_of
 
 
 def health_of(obj: Object) -> HealthStatus:
+    """Return the health of an object of any kind. A deletion or a stale status comes before the kind's own rule."""
     if dig(obj, "metadata", "deletionTimestamp"):
         return HealthStatus("terminating", "Terminating", f"it is being deleted{_held_by(obj)}")
     if stale := staleness(obj, obj.get("status")):

@@ -24,46 +24,57 @@ class ContainerStatus:
 
     @property
     def name(self) -> str:
+        """The container's name."""
         return str(self.status.get("name"))
 
     @property
     def ready(self) -> bool:
+        """Whether the container is ready, or is an init container that has exited with code 0."""
         return bool(self.status.get("ready")) or (self.init and self.exit.get("exitCode") == 0)
 
     @property
     def restarts(self) -> int:
+        """The number of times that the container has restarted."""
         return count(self.status, "restartCount")
 
     @property
     def waiting(self) -> Object:
+        """The container's `state.waiting`, or an empty dict."""
         return dig(self.status, "state", "waiting") or {}
 
     @property
     def running(self) -> Object:
+        """The container's `state.running`, or an empty dict."""
         return dig(self.status, "state", "running") or {}
 
     @property
     def exit(self) -> Object:
+        """The container's `state.terminated`, or an empty dict."""
         return dig(self.status, "state", "terminated") or {}
 
     @property
     def previous_exit(self) -> Object:
+        """The container's `lastState.terminated`, or an empty dict."""
         return dig(self.status, "lastState", "terminated") or {}
 
     @property
     def has_run(self) -> bool:
+        """Whether the container is running or has ever exited."""
         return bool(self.running or self.exit or self.previous_exit)
 
     @property
     def reason(self) -> str:
+        """The reason why the container is waiting or has exited, or else ContainersNotReady."""
         return str(self.waiting.get("reason") or self.exit.get("reason") or "ContainersNotReady")
 
     @property
     def title(self) -> str:
+        """The container's name for messages, such as "init container migrate"."""
         return f"{'init container' if self.init else 'container'} {self.name}"
 
     @property
     def last_exit(self) -> str:
+        """A phrase for the latest exit, such as "exited with code 137 (OOMKilled)"."""
         ending = self.exit or self.previous_exit
         cause = f" ({ending['reason']})" if ending.get("reason") not in (None, "Error", "Completed") else ""
         words = f": {ending['message'].strip()}" if ending.get("message") else ""
@@ -71,6 +82,7 @@ class ContainerStatus:
 
     @property
     def activity(self) -> str:
+        """A sentence on what a container that is not ready is doing: it has exited, is waiting or is running."""
         if self.exit or self.reason == "CrashLoopBackOff":
             return f"{self.title} {self.last_exit}"
         if self.waiting:
@@ -82,8 +94,8 @@ class ContainerStatus:
 class LeftRunning:
     """The ordinary containers that still run in a Job's pod, after its main container has ended for good.
 
-    Kubernetes does not say which are sidecars. `is_certain` means that these look like sidecars, or that the main
-    container has failed. Otherwise they may as well have work of their own.
+    Kubernetes does not say which are sidecars. `is_certain` means that `others` look like sidecars, or that the main
+    container has failed. Otherwise they may have work of their own.
     """
 
     main: ContainerStatus
@@ -92,6 +104,7 @@ class LeftRunning:
 
 
 def containers_of(pod: Object) -> list[ContainerStatus]:
+    """Return the status of each container of a pod, init containers first."""
     return [
         ContainerStatus(status, init)
         for key, init in (("initContainerStatuses", True), ("containerStatuses", False))
@@ -100,6 +113,7 @@ def containers_of(pod: Object) -> list[ContainerStatus]:
 
 
 def is_sidecar(pod: Object, container: ContainerStatus) -> bool:
+    """Return whether the container is a native sidecar: an init container with a restartPolicy."""
     return any(
         found["name"] == container.name and found.get("restartPolicy")
         for found in pod["spec"].get("initContainers", [])
@@ -107,7 +121,7 @@ def is_sidecar(pod: Object, container: ContainerStatus) -> bool:
 
 
 def will_restart(pod: Object, container: ContainerStatus) -> bool:
-    """Whether the kubelet starts a container again after it has exited. A sidecar has a policy of its own."""
+    """Return whether the kubelet starts a container again after it has exited. A sidecar has a policy of its own."""
     policy = dig(pod, "spec", "restartPolicy")
     if policy == "Always" or is_sidecar(pod, container):
         return True
@@ -115,6 +129,7 @@ def will_restart(pod: Object, container: ContainerStatus) -> bool:
 
 
 def left_running(pod: Object, job: Object) -> LeftRunning | None:
+    """Return the containers that keep a Job's pod running after its main container has ended, or None."""
     containers = [container for container in containers_of(pod) if not container.init]
     template = dig(job, "spec", "template")
     own = [spec["name"] for spec in mappings(dig(template, "spec", "containers"))]
@@ -123,7 +138,7 @@ def left_running(pod: Object, job: Object) -> LeftRunning | None:
     def looks_like_a_sidecar(container: ContainerStatus) -> bool:
         if declared:
             return bool(container.name != declared)
-        # What the template lacks was injected.
+        # A container that the Job's template lacks was injected.
         return container.name not in own or bool(_SIDECAR_NAME.search(container.name))
 
     ended = [

@@ -15,7 +15,7 @@ from ..text import clip
 from . import conditions
 from .operators import Operator, is_configuration, operator_of
 from .status import HealthStatus, count, progressing, ready, staleness
-from .words import is_optional, plain, state_of, words_of
+from .words import is_optional, normalized, state_of, words_of
 
 NO_SIGNAL = HealthStatus(
     "unknown", "NoSignal", "its status shows no sign of readiness; wait for a condition or field instead"
@@ -23,7 +23,7 @@ NO_SIGNAL = HealthStatus(
 _WORST_FIRST = ("suspended", "failed", "progressing", "unknown", "ready")
 
 _PAUSE_FLAGS = ("suspend", "suspended", "paused", "pause", "shutdown", "hibernation.enabled", "updateStrategy.paused")
-# The value that pauses, or None for any.
+# Each annotation, with the value that pauses the object. None means any value.
 _PAUSE_ANNOTATIONS = {
     "crossplane.io/paused": "true",
     "cluster.x-k8s.io/paused": None,
@@ -34,16 +34,16 @@ _PAUSE_ANNOTATIONS = {
 }
 
 _PHASE_NAMES = ("phase", "state", "status", "health", "stage")
-# A field named with only these words and its kind's, such as currentState, is about the whole object.
-_OF_THE_WHOLE = (
+# A field whose name has only these words and words of the kind, such as currentState, is about the whole object.
+_WHOLE_OBJECT_WORDS = (
     *_PHASE_NAMES,
     *("current", "overall", "cluster", "application", "service", "lifecycle", "operational", "printable"),
     *("provisioning", "sync", "update"),
 )
-_NOT_THE_PRESENT = ("last", "previous", "prev", "desired", "target", "next")
+_PAST_OR_FUTURE_WORDS = ("last", "previous", "prev", "desired", "target", "next")
 
 _COUNTED = ("Replicas", "Instances", "Nodes", "Members", "Pods", "WorkerReplicas", "MachineCount")
-# Where the wanted number is under another name than the counters.
+# Wanted numbers whose name does not match that of their counters: the path of each, and its counters in the status.
 _OTHER_COUNTERS = {
     "spec.replicas": ("upToDateNodes",),
     "spec.count": ("availableNodes",),
@@ -56,6 +56,10 @@ _ERROR_FIELDS = ("error", "errorMessage", "failureMessage", "failureReason", "va
 
 
 def health(obj: Object) -> HealthStatus:
+    """Return a custom resource's health, which is the worst of its signals.
+
+    Without any signal, a kind that is only configuration is ready, and any other is unknown.
+    """
     operator = operator_of(obj)
     signals = [*_paused(obj), *conditions.signals(obj, operator), *operator.check(obj), *_phases(obj, operator)]
     signals += [signal for check in (_counters, _versions, _errors, _flags) for signal in check(obj)]
@@ -82,11 +86,11 @@ def _paused(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _phase_fields(status: Any, operator: Operator) -> dict[str, str]:
-    """By path: the fields that are named like a phase, also one level down and in a list of components."""
+    """Return the fields that are named like a phase, by path, also one level down and in a list of components."""
     found = {path: _at(status, path) for path in operator.phase_fields}
     for key, value in _fields(status).items():
         words = words_of(key)
-        if not words or words[0] in _NOT_THE_PRESENT:
+        if not words or words[0] in _PAST_OR_FUTURE_WORDS:
             continue
         if isinstance(value, dict):
             found.update({f"{key}.{name}": value.get(name) for name in _PHASE_NAMES})
@@ -103,11 +107,16 @@ def _phases(obj: Object, operator: Operator) -> Iterator[HealthStatus]:
     detail = dig(status, "message") or dig(status, "failureMessage")
     for path, phase in _phase_fields(status, operator).items():
         is_main = all(part in _PHASE_NAMES for part in path.split(".")) or path in operator.phase_fields
-        is_whole = all(word in _OF_THE_WHOLE or word in kind.lower() for word in words_of(path))
+        is_whole = all(word in _WHOLE_OBJECT_WORDS or word in kind.lower() for word in words_of(path))
         state = state_of(phase, kind)
         if is_main or is_whole:
-            state = operator.phases.get(plain(phase), state)
-        elif has_summary or state not in ("progressing", "failed") or is_optional(phase) or plain(phase) == "unknown":
+            state = operator.phases.get(normalized(phase), state)
+        elif (
+            has_summary
+            or state not in ("progressing", "failed")
+            or is_optional(phase)
+            or normalized(phase) == "unknown"
+        ):
             continue  # A part can hold the object back, but not make it ready.
         if state == "failed" and not is_main:
             state = "progressing"  # Nothing says that the operator has given up.
@@ -119,8 +128,8 @@ def _phases(obj: Object, operator: Operator) -> Iterator[HealthStatus]:
             yield HealthStatus(state, reason, f"status.{path} is {shown}" + (f": {detail}" if detail else ""))
 
 
-def _wanted(obj: Object) -> Iterator[tuple[int, str]]:
-    """The number that each counter of the status should reach."""
+def _wanted_counts(obj: Object) -> Iterator[tuple[int, str]]:
+    """Yield the wanted number, or -1 if none is stated, and the name of each counter that should reach it."""
     for noun in _COUNTED:
         name = noun[0].lower() + noun[1:]
         stated = count(obj, "spec", name, default=-1)
@@ -139,7 +148,7 @@ def _counters(obj: Object) -> Iterator[HealthStatus]:
     kept = count(obj, "spec", "updateStrategy", "rollingUpdate", "partition")
     if "expectedUpdatedReplicas" in counters:
         kept = max(0, count(obj, "spec", "replicas") - counters["expectedUpdatedReplicas"])
-    for wanted, name in _wanted(obj) if counters else ():
+    for wanted, name in _wanted_counts(obj) if counters else ():
         if wanted < 0 or name not in counters:
             continue
         is_update = name.startswith("up")
@@ -153,7 +162,10 @@ def _counters(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _omitted_counters(obj: Object, counters: dict[str, int]) -> Iterator[HealthStatus]:
-    """An operator that counts as a Deployment does also leaves out the counters that are zero."""
+    """Yield a signal for each counter that is missing because it is zero.
+
+    An operator that counts as a Deployment does also leaves out the counters that are zero.
+    """
     is_like_deployment = "updatedReplicas" in counters or "unavailableReplicas" in counters
     has_ready = "readyReplicas" in counters or "availableReplicas" in counters
     if is_like_deployment and not has_ready and count(obj, "spec", "replicas"):
@@ -164,7 +176,7 @@ def _omitted_counters(obj: Object, counters: dict[str, int]) -> Iterator[HealthS
 
 
 def _versions(obj: Object) -> Iterator[HealthStatus]:
-    """What the operator has reached, against what it is heading for."""
+    """Yield a signal for each version, revision or generation that the operator has not reached yet."""
     status = _fields(obj.get("status"))
     for key, wanted in status.items():
         if found := re.fullmatch(r"(?:target|desired)(\w{0,40}(?:Version|Revision|Primary))", key):
@@ -181,12 +193,15 @@ def _versions(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _errors(obj: Object) -> Iterator[HealthStatus]:
-    """Most operators retry, and clear the field when they succeed."""
+    """Yield a signal for each error field that is set.
+
+    The state is progressing, because most operators retry, and clear the field when they succeed.
+    """
     for name in _ERROR_FIELDS:
         error = dig(obj, "status", name)
         error = error[0] if error and isinstance(error, list) else error
         error = error.get("message") if isinstance(error, dict) else error
-        if error and isinstance(error, str) and plain(error) != "none":
+        if error and isinstance(error, str) and normalized(error) != "none":
             yield progressing("NotReady", f"status.{name}: {clip(error)}")
 
 
@@ -196,6 +211,6 @@ def _flags(obj: Object) -> Iterator[HealthStatus]:
         if isinstance(flag, (bool, str)) and (word := str(flag).lower()) in ("true", "false"):
             words = f"status.{name} is {word}"
             yield ready(words) if word == "true" else progressing("NotReady", words)
-    # To be inactive is often only to be unused.
+    # `active: false` gives no signal, because it often means only that the object is unused.
     if dig(obj, "status", "active") is True and not conditions.has_summary(obj):
         yield ready("status.active is true")

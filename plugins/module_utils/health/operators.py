@@ -1,4 +1,4 @@
-"""What particular operators do that the conventions cannot tell, from their API documents."""
+"""Health rules for the operators that depart from the conventions, taken from their API documents."""
 
 from __future__ import annotations
 
@@ -14,20 +14,25 @@ from .words import Role
 
 @dataclass(frozen=True)
 class Operator:
+    """The ways in which one operator's status departs from the conventions. The defaults mean that it follows them."""
+
     # Conditions that arrive one by one, and must all be there.
     required: tuple[str, ...] = ()
     roles: Mapping[str, Role] = field(default_factory=dict)
     terminal_reasons: tuple[str, ...] = ()
     # Objects in the status that have conditions of their own.
     more_conditions: tuple[str, ...] = ()
-    # Fields of the status that hold a phase, and phases with a meaning of their own, in lower case. None says nothing.
+    # Further status fields that hold a phase, and the states of unusual phases, in lower case. None gives no signal.
     phase_fields: tuple[str, ...] = ()
     phases: Mapping[str, State | None] = field(default_factory=dict)
     check: Callable[[Object], Iterator[HealthStatus]] = lambda _obj: iter(())
 
 
 def _subscription(obj: Object) -> Iterator[HealthStatus]:
-    """Leaving an upgrade unapproved is how an operator is pinned to a version, so that counts as ready."""
+    """Yield the health of an OLM Subscription.
+
+    Leaving an upgrade unapproved is how an operator is pinned to a version, so that counts as ready.
+    """
     installed, latest, state = (dig(obj, "status", key) for key in ("installedCSV", "currentCSV", "state"))
     pending = condition(obj, "InstallPlanPending")
     awaits_approval = dig(pending, "reason") == "RequiresApproval"
@@ -60,7 +65,7 @@ def _elasticsearch(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _crunchy_postgres(obj: Object) -> Iterator[HealthStatus]:
-    """Its conditions are about backups and the proxy. Only the instance sets tell of the database."""
+    """Judge a PostgresCluster by its instance sets, since its conditions are only about backups and the proxy."""
     sets = mappings(dig(obj, "status", "instances"))
     wanted = sum(count(one, "replicas", default=1) for one in mappings(dig(obj, "spec", "instances")))
     wanted = max(wanted, sum(count(one, "replicas") for one in sets), 1)
@@ -70,7 +75,7 @@ def _crunchy_postgres(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _innodb_cluster(obj: Object) -> Iterator[HealthStatus]:
-    """It is ONLINE as soon as all the members that have joined are."""
+    """Count an InnoDBCluster's online instances, since it is ONLINE once the members that have joined so far are."""
     have, wanted = count(obj, "status", "cluster", "onlineInstances"), count(obj, "spec", "instances")
     if have < wanted:
         yield progressing("Unavailable", f"{have} of {wanted} instances are online")
@@ -122,7 +127,7 @@ def _istio(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _longhorn_volume(obj: Object) -> Iterator[HealthStatus]:
-    """Robustness is unknown whenever a sound volume is detached."""
+    """Judge a Longhorn Volume by its robustness, which is unknown whenever a sound volume is detached."""
     state, robustness = dig(obj, "status", "state"), dig(obj, "status", "robustness")
     if robustness == "faulted":
         yield HealthStatus("failed", "Failed", "status.robustness is faulted")
@@ -131,14 +136,17 @@ def _longhorn_volume(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _azure(obj: Object) -> Iterator[HealthStatus]:
-    """It retries after a Warning, but not after an Error."""
+    """Yield a failure if Ready is False with severity Error. Azure's operator retries only after a Warning."""
     found = condition(obj, "Ready", "False")
     if found and found.get("severity") == "Error" and not staleness(obj, found):
         yield from_condition("failed", found)
 
 
 def _route(obj: Object) -> Iterator[HealthStatus]:
-    """A parent that does not exist, or has no controller, never gets an entry in the status."""
+    """Yield a signal for each parent of a route that has not answered.
+
+    A parent that does not exist, or has no controller, never gets an entry in the status.
+    """
     answered = {str(dig(parent, "parentRef", "name")) for parent in mappings(dig(obj, "status", "parents"))}
     for parent in mappings(dig(obj, "spec", "parentRefs")):
         if str(parent.get("name")) not in answered:
@@ -146,7 +154,7 @@ def _route(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _k8ssandra(obj: Object) -> Iterator[HealthStatus]:
-    """Its own condition tells only that all datacenters were ready once. Their present state is nested."""
+    """Judge a K8ssandraCluster by each datacenter's status. Its own condition says only that all were ready once."""
     found = dig(obj, "status", "datacenters")
     for name, datacenter in found.items() if isinstance(found, dict) else ():
         cassandra = {"status": dig(datacenter, "cassandra")}
@@ -157,7 +165,7 @@ def _k8ssandra(obj: Object) -> Iterator[HealthStatus]:
 
 
 def _chaos(obj: Object) -> Iterator[HealthStatus]:
-    """An experiment is sound while its faults are injected, and also once they are removed at its end."""
+    """Judge a Chaos Mesh experiment: ready while its faults are injected, and once they are removed at its end."""
     goal = "AllRecovered" if dig(obj, "status", "experiment", "desiredPhase") == "Stop" else "AllInjected"
     yield ready(f"{goal} is True") if condition(obj, goal) else progressing("Pending", f"{goal} is not True yet")
 
@@ -212,7 +220,7 @@ _OPERATORS = {
     r"apps\.emqx\.io/EMQX": Operator(
         required=("Ready",), roles=_neutral("CoreNodesProgressing ReplicantNodesProgressing")
     ),
-    # It tries again within seconds.
+    # This operator retries within seconds of the phase Failed.
     r"mongodbcommunity\.mongodb\.com/MongoDBCommunity": Operator(phases={"failed": "progressing"}),
     r"mysql\.oracle\.com/InnoDBCluster": Operator(check=_innodb_cluster),
     r"rabbitmq\.com/RabbitmqCluster": Operator(required=("AllReplicasReady", "ClusterAvailable")),
@@ -265,7 +273,7 @@ _OPERATORS = {
     r"helm\.cattle\.io/HelmChart": Operator(check=_helm_chart),
 }
 
-# Kinds that are configuration for something else to read, so that silence is all there is to wait for.
+# By group, the kinds that are only configuration for something else to read. They need no status to be ready.
 _CONFIGURATION = {
     r"monitoring\.coreos\.com": r"\w+Monitor|PrometheusRule|Probe|\w+Config",
     r"operator\.victoriametrics\.com": r"VM(\w+Scrape|Rule|Probe|User|\w+Config)",
@@ -301,6 +309,7 @@ _CONFIGURATION = {
 
 
 def operator_of(obj: Object) -> Operator:
+    """Return the rules of the object's operator, or the conventional rules if it has none of its own."""
     if any(dig(obj, "spec", key) is not None for key in _CROSSPLANE_FIELDS):
         return _CROSSPLANE
     return _by_name("/".join(group_and_kind(obj)))
@@ -312,6 +321,7 @@ def _by_name(name: str) -> Operator:
 
 
 def is_configuration(obj: Object) -> bool:
+    """Return whether the object is only configuration, and so is ready without any status."""
     group, kind = group_and_kind(obj)
     if kind == "HelmRepository":
         return bool(dig(obj, "spec", "type") == "oci")

@@ -1,4 +1,4 @@
-"""What is wrong with a workload's pods, each thing in the class that has a budget for it."""
+"""Find what is wrong with a workload's pods, and assign each problem to a budget of `fail_after`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ _BACKOFF_RESET_SECONDS = 600
 
 @dataclass(frozen=True)
 class Problem:
-    """`budget` is a key of `fail_after`, or FATAL, or None for what only the time-out ends."""
+    """One thing that is wrong with a pod, or with the object that should create pods.
+
+    `budget` is a key of `fail_after`, or FATAL, or None for a problem that fails a wait only at its time-out.
+    """
 
     subject: Object
     budget: str | None
@@ -41,25 +44,29 @@ class Problem:
 
 
 class Related(Protocol):
-    """What is known about other objects."""
+    """A source of facts about the objects that are related to a pod or workload."""
 
-    def events(self, obj: Object) -> list[Object]: ...
+    def events(self, obj: Object) -> list[Object]:
+        """Return the object's events, oldest first."""
 
-    def exists(self, singular: str, namespace: str, name: str) -> bool: ...
+    def exists(self, singular: str, namespace: str, name: str) -> bool:
+        """Return whether a ConfigMap or Secret is known to exist. `singular` is its kind in lower case."""
 
 
 def problems_of(workload: Object, pods: Pods, related: Related) -> list[Problem]:
-    found = [problem for pod in pods.current for problem in _of_pod(pod, workload, pods, related)]
-    return [*found, *_of_creation(workload, pods, related), *_of_outdated(workload, pods)]
+    """Return the problems of a workload's current pods, of creating its pods, and of a StatefulSet's outdated pods."""
+    found = [problem for pod in pods.current for problem in _pod_problems(pod, workload, pods, related)]
+    return [*found, *_creation_problems(workload, pods, related), *_outdated_pod_problems(workload, pods)]
 
 
 def is_crash_looping(container: ContainerStatus) -> bool:
-    """As opposed to having restarted some time in its past."""
+    """Return whether the container keeps crashing, as opposed to having restarted at some time in its past."""
     since_previous = seconds(container.exit.get("finishedAt")) - seconds(container.previous_exit.get("finishedAt"))
     return container.reason == "CrashLoopBackOff" or (bool(container.exit) and since_previous < _BACKOFF_RESET_SECONDS)
 
 
-def held_open(pod: Object, left: LeftRunning) -> Problem:
+def held_open_problem(pod: Object, left: LeftRunning) -> Problem:
+    """Return the problem of a Job's pod that other containers keep running after its main container has ended."""
     names = ", ".join(container.name for container in left.others)
     holders = f"container {names} keeps" if len(left.others) == 1 else f"containers {names} keep"
     advice = "A sidecar ends with its Job if it is an init container with restartPolicy: Always"
@@ -67,7 +74,7 @@ def held_open(pod: Object, left: LeftRunning) -> Problem:
     return Problem(pod, None, "SidecarRunning" if left.is_certain else "ContainerRunning", message, left.main)
 
 
-def _of_pod(pod: Object, workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
+def _pod_problems(pod: Object, workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
     health = health_of(pod)
     if health.state == "ready":
         return
@@ -78,10 +85,10 @@ def _of_pod(pod: Object, workload: Object, pods: Pods, related: Related) -> Iter
         yield Problem(pod, None, health.reason, health.message, culprit)
     elif health.reason == "Unschedulable":
         yield _unschedulable(pod, health.message, events, pods)
-    elif sandbox := _before_the_sandbox(pod, events, SANDBOX_FAILED):
+    elif sandbox := _setup_failures(pod, events, SANDBOX_FAILED):
         cause = RUNTIME_PREAMBLE.sub("", sandbox[-1])
         yield Problem(pod, "create", SANDBOX_FAILED, f"its sandbox cannot be created: {cause}")
-    elif mounts := _before_the_sandbox(pod, events, "FailedMount"):
+    elif mounts := _setup_failures(pod, events, "FailedMount"):
         mount = next((words for words in reversed(mounts) if MISSING_VOLUME_SOURCE.search(words)), mounts[-1])
         source = MISSING_VOLUME_SOURCE.search(mount)
         # The kubelet may take two minutes to try again, and until then its last event stands.
@@ -95,14 +102,14 @@ def _of_pod(pod: Object, workload: Object, pods: Pods, related: Related) -> Iter
         left = left_running(pod, workload) if is_job else None
         for container in started or unready[:1]:
             if left and container == left.main:
-                yield held_open(pod, left)
+                yield held_open_problem(pod, left)
             else:
-                yield _of_container(pod, container, events, retried_by_job=is_job)
+                yield _container_problem(pod, container, events, retried_by_job=is_job)
     else:
         yield Problem(pod, None, health.reason, health.message)
 
 
-def _of_container(pod: Object, container: ContainerStatus, events: list[Object], retried_by_job: bool) -> Problem:
+def _container_problem(pod: Object, container: ContainerStatus, events: list[Object], retried_by_job: bool) -> Problem:
     reason, words = container.reason, container.waiting.get("message", "")
     field_path = f"spec.{'initContainers' if container.init else 'containers'}{{{container.name}}}"
     own = [event for event in events if dig(event, "involvedObject", "fieldPath") in (None, field_path)]
@@ -130,20 +137,20 @@ def _unschedulable(pod: Object, message: str, events: list[Object], pods: Pods) 
     scaling = [event for event in events if event.get("reason") in (*_NODE_COMING, *_NO_NODE_COMING)]
     if scaling and scaling[-1]["reason"] in _NODE_COMING:
         return Problem(pod, None, "Unschedulable", f"{message} A node is coming: {scaling[-1].get('message')}")
-    # Pods that are still shutting down may hold the very room that this one needs.
+    # Pods that are still shutting down may hold the resources that this pod needs.
     budget = None if pods.terminating else "unbound_claim" if UNBOUND_PVC.search(message) else "unschedulable"
     return Problem(pod, budget, "Unschedulable", message)
 
 
-def _before_the_sandbox(pod: Object, events: list[Object], reason: str) -> list[str]:
-    """The messages of the events with this reason, unless the pod has since got its volumes and its sandbox."""
+def _setup_failures(pod: Object, events: list[Object], reason: str) -> list[str]:
+    """Return the messages of the events with this reason, unless the pod has since got its volumes and sandbox."""
     has_container_events = any(dig(event, "involvedObject", "fieldPath") for event in events)
     if has_container_events or condition(pod, "PodReadyToStartContainers") or dig(pod, "status", "podIP"):
         return []
     return [event.get("message", "") for event in events if event.get("reason") == reason]
 
 
-def _of_creation(workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
+def _creation_problems(workload: Object, pods: Pods, related: Related) -> Iterator[Problem]:
     creator = pods.creator
     if workload["kind"] == "Pod":
         return
@@ -165,7 +172,7 @@ def _of_creation(workload: Object, pods: Pods, related: Related) -> Iterator[Pro
         yield Problem(creator or workload, budget, "FailedCreate", f"pods cannot be created: {failure.get('message')}")
 
 
-def _of_outdated(workload: Object, pods: Pods) -> Iterator[Problem]:
+def _outdated_pod_problems(workload: Object, pods: Pods) -> Iterator[Problem]:
     for pod in pods.outdated if workload["kind"] == "StatefulSet" else ():
         if (health := health_of(pod)).state != "ready":
             advice = "It is of an older revision, and a StatefulSet waits for it: delete it to let the rollout go on."

@@ -1,4 +1,4 @@
-"""Which pods belong to a workload's current revision. By owner, because selectors overlap."""
+"""Tell which pods belong to a workload's current revision. Pods are matched by owner, because selectors overlap."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _KINDS_WITH_PODS = ("Pod", "Deployment", "Job", *_ALWAYS_REPLACING)
 
 
 def template_of(obj: Object) -> Object:
-    """The pod template, without the label that a Deployment adds to its ReplicaSets'."""
+    """Return the pod template, without the pod-template-hash label that a Deployment adds to its ReplicaSets."""
     template = obj["spec"]["template"]
     labels = {
         key: value for key, value in (dig(template, "metadata", "labels") or {}).items() if key != "pod-template-hash"
@@ -22,30 +22,38 @@ def template_of(obj: Object) -> Object:
 
 
 def pod_template_of(holder: Object) -> Object:
-    """The pod template of a workload, a ReplicaSet or a ControllerRevision, in a form in which they can be compared."""
+    """Return the pod template of a workload, a ReplicaSet or a ControllerRevision, in a form that can be compared."""
     template = template_of(holder.get("data") or holder)
     metadata = {key: value for key, value in template["metadata"].items() if key != "creationTimestamp"}
     return {"metadata": metadata, "spec": template["spec"]}
 
 
 def current_replica_set(deployment: Object, owned: list[Object]) -> Object | None:
-    """Not the newest one, which is wrong after a rollback."""
+    """Return the oldest owned ReplicaSet that has the Deployment's pod template, or None.
+
+    The newest ReplicaSet would be the wrong one after a rollback.
+    """
     matching = [candidate for candidate in owned if template_of(candidate) == template_of(deployment)]
     return min(matching, key=lambda found: found["metadata"]["creationTimestamp"], default=None)
 
 
 def latest_revision(owned: list[Object]) -> Object | None:
+    """Return the ControllerRevision with the highest revision number, or None if there are none."""
     return max(owned, key=lambda revision: count(revision, "revision"), default=None)
 
 
 def revision_label(obj: Object | None) -> str | None:
+    """Return the controller-revision-hash label of a pod or a ControllerRevision, or None."""
     label: str | None = dig(obj, "metadata", "labels", REVISION_LABEL)
     return label
 
 
 @dataclass
 class Pods:
-    """`creator` is the object that creates the current pods: a Deployment's ReplicaSet, or the workload itself."""
+    """A workload's pods, split into those of the current revision, of older revisions, and being deleted.
+
+    `creator` is the object that creates the current pods: a Deployment's ReplicaSet, or the workload itself.
+    """
 
     creator: Object | None
     current: list[Object] = field(default_factory=list)
@@ -54,12 +62,13 @@ class Pods:
 
 
 def has_pods(obj: Object) -> bool:
+    """Return whether the object is a Pod, or a built-in workload other than a CronJob."""
     group, kind = group_and_kind(obj)
     return is_built_in(group) and kind in _KINDS_WITH_PODS
 
 
 def without_replaced(pods: list[Object]) -> list[Object]:
-    """The pods without those that have ended, and whose controller runs another in their place."""
+    """Return the pods, except those that have ended and that their controller replaces with another."""
     newest: dict[str, str] = {}
     for pod in pods:
         if (owner := controller_of(pod).get("uid")) and dig(pod, "status", "phase") != "Failed":

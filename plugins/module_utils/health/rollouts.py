@@ -1,4 +1,4 @@
-"""How far the rollout of a Deployment, StatefulSet, DaemonSet or ReplicaSet has come."""
+"""Judge how far the rollout of a Deployment, StatefulSet, DaemonSet or ReplicaSet has come."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
 
 @dataclass(frozen=True)
 class Counts:
+    """A workload's numbers of pods, under the same names for every kind."""
+
     desired: int
     total: int
     updated: int
@@ -23,10 +25,13 @@ class Counts:
 
     @property
     def unavailable(self) -> int:
+        """The number of desired pods that are not available."""
         return max(0, self.desired - self.available)
 
 
 def counts(obj: Object) -> Counts:
+    """Return a workload's numbers of pods. For a kind without rollouts, every pod counts as updated."""
+
     def status(*names: str) -> list[int]:
         return [count(obj, "status", name) for name in names]
 
@@ -59,15 +64,18 @@ def deployment(obj: Object) -> HealthStatus:
 
 
 def stateful_set(obj: Object) -> HealthStatus:
+    """Return a StatefulSet's health. Pods below the partition, and all pods under OnDelete, need no update."""
     partition = count(obj, "spec", "updateStrategy", "rollingUpdate", "partition")
     return _by_counts(obj, 0 if _on_delete(obj) else max(0, counts(obj).desired - partition))
 
 
 def daemon_set(obj: Object) -> HealthStatus:
+    """Return a DaemonSet's health. Under OnDelete, its pods need no update."""
     return _by_counts(obj, 0 if _on_delete(obj) else counts(obj).desired)
 
 
 def replica_set(obj: Object) -> HealthStatus:
+    """Return the health of a ReplicaSet or ReplicationController, quoting any ReplicaFailure while it is not ready."""
     health = _by_counts(obj, 0)
     failure = condition(obj, "ReplicaFailure")
     return from_condition("progressing", failure) if failure and health.state != "ready" else health
@@ -94,7 +102,7 @@ def _by_counts(obj: Object, to_update: int) -> HealthStatus:
 
 
 def replaces_pods(obj: Object) -> bool:
-    """Whether a new pod template makes the workload replace all its pods."""
+    """Return whether a new pod template makes the workload replace all its pods."""
     strategy = dig(obj, "spec", "updateStrategy")
     is_held = dig(strategy, "type") == "OnDelete" or dig(strategy, "rollingUpdate", "partition")
     return obj["kind"] in ROLLING_KINDS and not (is_held or dig(obj, "spec", "paused"))

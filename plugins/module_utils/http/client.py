@@ -32,13 +32,15 @@ class Request:
     content_type: str = JSON
     accept: str = JSON
     only_reads: bool = False
-    # For a request that is passed on for another program: how long the server may be silent. That program gets any
-    # error status as it is, and decides whether to try again.
+    # Set for a request that is relayed for another program: the seconds for which the server may be silent.
+    # That program gets any error status as it is, and decides whether to try again.
     relay_timeout: float | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def target(self) -> str:
+        """The path with its query string. Parameters that are None are left out."""
+
         def text(value: Any) -> Any:
             return str(value).lower() if isinstance(value, bool) else value
 
@@ -47,25 +49,31 @@ class Request:
 
     @property
     def writes(self) -> bool:
+        """Whether the request may change something. A dry run does not, nor does a request marked `only_reads`."""
         return not (self.method in READ_METHODS or self.only_reads or self.query.get("dryRun"))
 
     def had_no_effect(self, error: ApiError) -> bool:
-        """Whether a write that got this transient error can be sent again without looking first."""
+        """Return whether a write that got this transient error certainly did nothing, and so can be sent again."""
         return error.status == HTTPStatus.TOO_MANY_REQUESTS
 
     def on_error(self, error: ApiError, response: Response) -> None:
-        """Called for each error status, before any retry. It may add to the error, or raise it to make it final."""
+        """Handle an error status, before any retry. An override may add to the error, or raise it to make it final."""
 
 
 @dataclass(frozen=True)
 class Response:
+    """An HTTP response whose body has been read."""
+
     status: int
     headers: Any
     content: bytes
 
 
 class HttpClient(ABC):
-    """`service` names the API in messages, and `check_address` is the advice when something else answers."""
+    """The base of every API's client, with retries, deadlines and the renewal of credentials.
+
+    `service` names the API in messages, and `check_address` is the advice when something else answers.
+    """
 
     service: str
     check_address = "Check the address."
@@ -75,14 +83,18 @@ class HttpClient(ABC):
         self.request_timeout = request_timeout
 
     def close(self) -> None:
+        """Close the transport's kept connections."""
         self.transport.close()
 
     def send(self, request: Request, deadline: Deadline | None = None) -> Response:
-        """The successful response. Transient errors are retried, but a write that may have happened is ReplyLost."""
+        """Send a request and return the successful response.
+
+        Transient errors are retried, but a write that may have happened raises ReplyLost.
+        """
         return self.exchange(request, self.read, deadline)
 
     def parse(self, request: Request, is_valid: Callable[[Any], bool], deadline: Deadline | None = None) -> Any:
-        """The JSON of the response, if `is_valid` recognises it as this API's."""
+        """Send a request and return the response's JSON. Fail with UnexpectedReply if `is_valid` rejects it."""
 
         def parsed(reply: Any, deadline: Deadline) -> Any:
             content, unexpected = self.read(reply, deadline).content, self.unexpected_reply(request)
@@ -113,9 +125,9 @@ class HttpClient(ABC):
 
         def attempt(rejected: bool = False) -> Outcome:
             nonlocal is_first, renewed
-            # A write that was cut short for lack of time could no longer be known not to have happened.
+            # Each attempt at a write gets the full time, because a write that is cut short has an unknown outcome.
             own = Deadline(limit.seconds) if request.writes else limit
-            # A read that meets silence is given up early, so that a dead connection leaves time for another.
+            # The first attempt at a read gets a third of the time, so that a dead connection leaves time for a retry.
             timeout, is_first = max(own.remaining / (3 if is_read and is_first else 1), 0.1), False
             timeout = request.relay_timeout or timeout
             try:
@@ -125,7 +137,7 @@ class HttpClient(ABC):
                     return handle(reply, own)
                 response = self.read(reply, own)
             except NetworkError as error:
-                # A write may be slow for its admission webhooks, so it had all the time, and a retry needs more.
+                # Admission webhooks can make a write slow, so this attempt used the whole deadline. A retry needs more.
                 if error.timed_out and error.sent and not is_read:
                     limit.extend_once()
                 msg = f"Cannot {request.action}: {error} from {self.transport.server}."
@@ -144,6 +156,7 @@ class HttpClient(ABC):
         return retry(attempt, limit, request.writes)
 
     def read(self, reply: Any, deadline: Deadline) -> Response:
+        """Read the whole body of a reply. Raise NetworkError if the deadline passes first."""
         content = bytearray()
         for chunk in self.transport.chunks(reply):
             content += chunk
@@ -152,6 +165,7 @@ class HttpClient(ABC):
         return Response(reply.status, reply.headers, bytes(content))
 
     def unexpected_reply(self, request: Request) -> Failure:
+        """Return the failure for a reply that does not look like this API's."""
         problem = f"{self.transport.server} did not answer like {self.service}"
         return Failure("UnexpectedReply", f"Cannot {request.action}: {problem}. {self.check_address}")
 

@@ -1,4 +1,4 @@
-"""Which addresses are reached without the proxy."""
+"""Decide which addresses are reached without the proxy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 
 def bypasses_proxy(url: SplitResult, no_proxy: Iterable[str]) -> bool:
-    """Whether a name, domain or IP range in `no_proxy` covers the URL.
+    """Return whether a name, domain or IP range in `no_proxy` covers the URL.
 
     urllib knows no ranges. Before version 37, `kubernetes` knows no IPv6 ranges, and matches part of a name.
     """

@@ -11,12 +11,14 @@ from ..errors import Failure, ReplyLost, Unavailable
 
 Outcome = TypeVar("Outcome")
 
-RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504, *range(520, 525)})  # The last are gateways' own.
+RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504, *range(520, 525)})  # 520 to 524 are from gateways.
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 1.0
 
 
 class Deadline:
+    """A time limit that starts when it is created, with exponential backoff for retries within it."""
+
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._start = time.monotonic()
@@ -25,19 +27,21 @@ class Deadline:
 
     @property
     def elapsed(self) -> float:
+        """The seconds since the start."""
         return time.monotonic() - self._start
 
     @property
     def remaining(self) -> float:
+        """The seconds that are left, or 0 once the deadline has passed."""
         return max(0.0, self.seconds - self.elapsed)
 
     def extend_once(self) -> None:
-        """Start again, the first time that this is called."""
+        """Restart the clock. Only the first call has an effect."""
         if not self._extended:
             self._start, self._extended = time.monotonic(), True
 
     def pause(self, at_least: float = 0) -> bool:
-        """Sleep before another attempt, longer each time. False, at once, if no time would be left for it."""
+        """Sleep before another attempt, longer each time. Return False at once if no time would be left for it."""
         seconds = max(at_least, self._next_pause * random.uniform(0.5, 1))
         self._next_pause = min(self._next_pause * 2, LONGEST_PAUSE)
         if seconds + FIRST_PAUSE >= self.remaining:
@@ -47,7 +51,7 @@ class Deadline:
 
 
 class TransientError(Exception):
-    """Raised by an attempt that is worth repeating. `failure` is what the task reports if none succeeds."""
+    """An error after which an attempt is worth repeating. `failure` is what the task reports if none succeeds."""
 
     def __init__(self, failure: Failure, may_have_happened: bool = False, retry_after: float = 0) -> None:
         super().__init__(failure.msg)
@@ -57,7 +61,10 @@ class TransientError(Exception):
 
 
 def retry(attempt: Callable[[], Outcome], deadline: Deadline, writes: bool = False) -> Outcome:
-    """Repeat `attempt` after a TransientError. A write that may have happened raises ReplyLost instead."""
+    """Call `attempt` again after each TransientError, and raise Unavailable when the deadline leaves no time.
+
+    A write that may have happened raises ReplyLost instead of being repeated.
+    """
     while True:
         try:
             return attempt()
@@ -71,4 +78,5 @@ def retry(attempt: Callable[[], Outcome], deadline: Deadline, writes: bool = Fal
 
 
 def retry_after(header: str | None) -> float:
+    """Return the seconds in a Retry-After header, or 0 if it is missing or is not a whole number."""
     return float(header) if header and header.isdigit() else 0

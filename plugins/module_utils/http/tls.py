@@ -14,12 +14,12 @@ from ..libraries import urllib3
 from ..parallel import in_background
 from ..text import is_path
 
-# Python 3.9 has no name for it.
+# The ssl module of Python 3.9 has no constant for this flag.
 _X509_V_FLAG_PARTIAL_CHAIN = 0x80000
 
 
 def tls_context(ca: bytes | None, verify: bool = True) -> ssl.SSLContext:
-    """A context that trusts `ca`, or else the system's CAs."""
+    """Return a TLS context that trusts `ca`, or else the system's CAs. Without `verify`, it checks nothing."""
     # Not the libraries' default: from Python 3.13 its strict mode rejects the CAs of many long-lived clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # urllib3 1 does not tell the context an IP address, but checks every name itself if the context does not.
@@ -67,13 +67,13 @@ def _path_to(content: bytes) -> Iterator[str]:
 
 
 def check_is_path(path: str | Path, role: str) -> None:
-    """Refuse a certificate, key or token in place of its file's path, which a message would show."""
+    """Raise InvalidCredentials if `path` is a certificate, key or token itself, which later messages would show."""
     if "-----BEGIN" in str(path) or not is_path(str(path)):
         raise Failure("InvalidCredentials", f"The {role} must be the path of a file, not the PEM text itself.")
 
 
 def read_credentials(path: str | Path, role: str) -> bytes:
-    """The content of a certificate, key or token file."""
+    """Return the content of a certificate, key or token file. `role` names the file in messages."""
     check_is_path(path, role)
     try:
         return Path(path).expanduser().read_bytes()

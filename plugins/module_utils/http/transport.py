@@ -18,7 +18,7 @@ from ..libraries import requests, urllib3
 from ..text import hide, without_password
 from .tls import tls_context
 
-# Called for every request. Its argument is true when the server has just rejected the previous answer.
+# Called for every request. Its argument is true when the server has just rejected the headers that it last returned.
 AuthHeaders = Callable[[bool], dict[str, str]]
 
 USER_AGENT = "windlass"
@@ -35,7 +35,10 @@ class NetworkError(Exception):
 
 
 class Transport(ABC):
-    """A response is urllib3's, whichever library sent the request."""
+    """The base for sending single requests to one server, with credentials and without retries.
+
+    A response is urllib3's, whichever library sent the request.
+    """
 
     ca_option = "ca_cert"
 
@@ -54,12 +57,16 @@ class Transport(ABC):
         timeout: float,
         rejected: bool = False,
     ) -> Any:
-        """The response, with its body still to be read by `chunks`. `timeout` bounds each wait for the server."""
+        """Send a request and return the response, whose body `chunks` then reads.
+
+        `timeout` bounds each wait for the server. `rejected` says that the server refused the last credentials.
+        """
         headers = {"User-Agent": USER_AGENT, **self._auth_headers(rejected), **headers}
         with self._translating_errors():
             return self._open(method, self.server + target, headers, body, timeout)
 
     def chunks(self, response: Any) -> Iterator[bytes]:
+        """Yield a response's decoded body, then return its connection to the pool. A cut body raises NetworkError."""
         try:
             with self._translating_errors():
                 response.enforce_content_length = True
@@ -111,7 +118,7 @@ class Transport(ABC):
 
 
 class RequestsTransport(Transport):
-    """For an API that is not a cluster's. It goes through the proxy in the usual variables."""
+    """A transport over `requests`, for APIs other than a cluster's. It obeys HTTPS_PROXY and the like."""
 
     def __init__(self, server: str, auth_headers: AuthHeaders, session: requests.Session) -> None:
         super().__init__(server, auth_headers)
@@ -136,14 +143,16 @@ class RequestsTransport(Transport):
 
 
 def requests_session(ca: bytes | None = None, verify: bool = True) -> requests.Session:
-    """A session that trusts `ca` or else the system's CAs, and that takes no login from ~/.netrc."""
+    """Return a session that trusts `ca` or else the system's CAs, and that takes no login from ~/.netrc."""
     context = tls_context(ca, verify)
 
     class Adapter(requests.adapters.HTTPAdapter):
         def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+            """Use the TLS context for direct connections."""
             super().init_poolmanager(*arguments, **options, ssl_context=context)
 
         def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+            """Use the TLS context for connections through a proxy."""
             return super().proxy_manager_for(proxy, **options, ssl_context=context)
 
         def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
@@ -157,20 +166,21 @@ def requests_session(ca: bytes | None = None, verify: bool = True) -> requests.S
 
 
 def basic_auth(username: str, password: str) -> str:
-    """The value of an Authorization header."""
+    """Return the value of a Basic Authorization header, and mask the password in later messages."""
     encoded = base64.b64encode(f"{username}:{password}".encode()).decode()
     hide([password, encoded])
     return f"Basic {encoded}"
 
 
 def as_header(text: str) -> str:
-    """Python sends headers as Latin-1, and servers read them as UTF-8."""
+    """Return text that reaches a server as UTF-8, although Python sends headers as Latin-1."""
     return text.encode().decode("latin-1")
 
 
 def parse_address(
     text: str, default_scheme: str, role: str, schemes: tuple[str, ...] = ("http", "https")
 ) -> SplitResult:
+    """Parse a URL whose scheme may be left out, or raise InvalidArguments. `role` names the URL in the message."""
     text = text.strip()
     with contextlib.suppress(ValueError):
         url = urlsplit(text if "://" in text else f"{default_scheme}://{text}")
@@ -181,7 +191,10 @@ def parse_address(
 
 
 def parse_proxy(text: str) -> SplitResult:
-    """A proxy's URL has no path, so all before the last @ is its login, whether that is escaped or not."""
+    """Parse a proxy's URL, and mask its password in later messages.
+
+    A proxy's URL has no path, so everything before the last @ is its login, whether that is escaped or not.
+    """
     scheme, _slashes, rest = (
         text.strip().partition("://") if re.match(r"\s*\w+://", text) else ("http", "", text.strip())
     )
@@ -192,13 +205,13 @@ def parse_proxy(text: str) -> SplitResult:
 
 
 def describe_error(error: BaseException) -> str:
-    """The words of an error's root cause."""
+    """Return the message of an error's root cause."""
     *_wrappers, cause = _causes(error)
     return str(getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or cause)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that the libraries have wrapped in it."""
+    """Yield the error, and then the errors that the libraries have wrapped in it."""
     while error:
         yield error
         wrapped = next((part for part in error.args if isinstance(part, BaseException)), None)

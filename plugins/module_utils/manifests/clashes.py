@@ -1,7 +1,7 @@
-"""Remove what others have put in the way of the source.
+"""Remove the fields that others have added to an object and that make the manifest's fields invalid.
 
 An apply only adds and overwrites. After someone has renumbered a port, or given `value` to a variable that has
-`valueFrom`, the sum of both is invalid. The server's refusal says where.
+`valueFrom`, the merged object is invalid. The server's error names the field.
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ from .fields import FieldPath, field_path
 
 
 def without_clash(outcome: Object, desired: Object, explanation: str) -> Object | None:
-    """`outcome` with the least of others' fields removed at a place that is blamed. None if there are none."""
+    """Return `outcome` without the fewest fields of others, at one path that the server's `explanation` blames.
+
+    Return None if others have no fields at any such path.
+    """
     for blamed in INVALID_FIELD.findall(explanation):
         cleared = copy.deepcopy(outcome)
         _clear(cleared, desired, field_path(blamed))
@@ -36,8 +39,8 @@ def _clear(value: Any, desired: Any, path: FieldPath) -> None:
             del value[key]
             return
         value, desired = value[key], counterpart
-    # The blamed field is the source's own, so a neighbour is at fault: in its holder, or else in the holder's list.
-    # The object and its spec as a whole are too wide a net.
+    # The blamed field is the manifest's own, so a neighbour is at fault: in its parent, or else in the parent's list.
+    # The top two levels, the object and its spec, are never cleared, because that would remove too much.
     for position, (holder, ours) in enumerate(reversed(trail[2:][-2:])):
         if holder != ours and isinstance(holder, list):
             holder[:] = [item for item in holder if _item_for(item, ours) is not None]

@@ -1,4 +1,4 @@
-"""Whether two versions of an object differ in content, and where."""
+"""Tell whether two versions of an object differ in content, and where."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ BOOKKEEPING = ("resourceVersion", "managedFields", "generation", "uid", "creatio
 
 
 def content(obj: Object | None) -> Object:
-    """What someone chose, without what the server keeps for itself."""
+    """Return the object without its status and the metadata that the server maintains. None gives an empty dict."""
     if obj is None:
         return {}
     return without_bookkeeping({key: value for key, value in obj.items() if key != "status"})
 
 
 def without_bookkeeping(obj: Object) -> Object:
+    """Return the object without the metadata that the server maintains, such as resourceVersion and uid."""
     return {**obj, "metadata": {key: value for key, value in obj.get("metadata", {}).items() if key not in BOOKKEEPING}}
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equality as in JSON, where true is not 1."""
+    """Return whether two values are equal as JSON, where true is not 1."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(same(value, second[key]) for key, value in first.items())
     if isinstance(first, list) and isinstance(second, list):
@@ -31,14 +32,14 @@ def same(first: Any, second: Any) -> bool:
 
 
 def contains(live: Any, patch: Any) -> bool:
-    """True only if merging `patch` into `live` is certain to change nothing."""
+    """Return whether merging `patch` into `live` is certain to change nothing."""
     if isinstance(live, dict) and isinstance(patch, dict):
         return all(key in live and contains(live[key], value) for key, value in patch.items())
     return same(live, patch)
 
 
 def differences(before: Any, after: Any) -> tuple[Any, Any]:
-    """Both values cut down to what differs. Named list items keep their name, to be recognised by."""
+    """Return both values cut down to what differs. Named list items keep their name, so that they can be recognised."""
     if isinstance(before, dict) and isinstance(after, dict):
         old = {key: value for key, value in before.items() if key not in after}
         new = {key: value for key, value in after.items() if key not in before}
@@ -59,7 +60,7 @@ def differences(before: Any, after: Any) -> tuple[Any, Any]:
 
 
 def by_name(value: Any) -> dict[str, Object] | None:
-    """Return a list's items by name, or None unless each has a name of its own."""
+    """Return a list's items by name, or None unless each has a unique name."""
     if not isinstance(value, list) or not all(
         isinstance(item, dict) and isinstance(item.get("name"), str) for item in value
     ):

@@ -11,9 +11,9 @@ from ..kube.objects import APIResource, Object, dig, group_and_kind, mappings
 from .marks import is_create_only
 
 ANNOTATION = "windlass.cluster/config-hash"
-# What restart_consumers puts in a pod template.
+# The annotation that restart_consumers puts in a pod template.
 VERSION_ANNOTATION = "windlass.cluster/config-version"
-# And what it puts on a workload whose restart is due.
+# The prefix of the annotations that restart_consumers puts on a workload whose restart is due.
 MARK_PREFIX = "restart.windlass.cluster/"
 CONFIGS = (("", "ConfigMap"), ("", "Secret"))
 ROLLING = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
@@ -27,17 +27,21 @@ _SECRET_ROUNDS = 50_000
 
 
 def stamped(objects: list[Object]) -> list[Object]:
-    """A hash, and not a restart after a write, so that a run that is killed between the two still rolls."""
+    """Return the objects, with each workload's pod template annotated with a hash of the configuration it uses.
+
+    The hash covers the ConfigMaps and Secrets that are among `objects`. Unlike a restart after the write, a hash still
+    rolls the pods if a run is killed between the two steps.
+    """
     configs = {
         (obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj
         for obj in objects
         # The manifest of a create-only object says nothing about what the pods get, and may be random on each run.
         if group_and_kind(obj) in CONFIGS and not is_create_only(obj)
     }
-    return [_stamped(obj, configs) if group_and_kind(obj) in ROLLING else obj for obj in objects]
+    return [_with_config_hash(obj, configs) if group_and_kind(obj) in ROLLING else obj for obj in objects]
 
 
-def _stamped(workload: Object, configs: dict[tuple[str, str, str], Object]) -> Object:
+def _with_config_hash(workload: Object, configs: dict[tuple[str, str, str], Object]) -> Object:
     template, namespace = dig(workload, "spec", "template"), workload["metadata"]["namespace"]
     used = sorted({(kind, namespace, name) for kind, name in references(dig(template, "spec"))} & configs.keys())
     if not used:
@@ -53,7 +57,7 @@ def _stamped(workload: Object, configs: dict[tuple[str, str, str], Object]) -> O
 
 
 def references(value: Any) -> Iterator[tuple[str, str]]:
-    """The kind and name of each ConfigMap and Secret that a pod's spec uses."""
+    """Yield the kind and name of each ConfigMap and Secret that a pod's spec uses."""
     for field, child in (
         value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     ):
@@ -63,7 +67,7 @@ def references(value: Any) -> Iterator[tuple[str, str]]:
 
 
 def all_references(value: Any) -> Iterator[tuple[str, str]]:
-    """Like `references`, with the Secrets that only the node reads, to pull an image or to mount a volume."""
+    """Yield what `references` does, and the Secrets that only the node reads, to pull an image or mount a volume."""
     yield from references(value)
     yield from (("Secret", name) for name in _node_secrets(value))
 

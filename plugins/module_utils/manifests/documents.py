@@ -33,11 +33,18 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class Document(NamedTuple):
+    """One YAML or JSON document, and the line on which it starts, counted from 1."""
+
     line: int
     value: Any
 
 
 def parse(text: str, origin: str, last_key_wins: bool = False, ignore_tags: bool = False) -> list[Document]:
+    """Return the documents in YAML or JSON text, or raise InvalidManifest with `origin` and the line.
+
+    A key that is given twice with different values is an error unless `last_key_wins`. So is a custom YAML tag, unless
+    `ignore_tags`.
+    """
     if text.lstrip().startswith("{"):
         try:
             return list(_json_documents(text, origin, last_key_wins))
@@ -56,7 +63,7 @@ def parse(text: str, origin: str, last_key_wins: bool = False, ignore_tags: bool
 
 
 def check_depth(value: Any, origin: str, depth: int = 0) -> None:
-    """Refuse a value that, placed at `depth`, reaches below MAX_DEPTH."""
+    """Raise InvalidManifest if the value, placed at `depth`, is nested deeper than MAX_DEPTH."""
     level = [value]
     for _depth in range(depth, MAX_DEPTH + 1):
         containers = (
@@ -85,6 +92,8 @@ def _json_documents(text: str, origin: str, last_key_wins: bool) -> Iterator[Doc
 
 
 class _Builder:
+    """A builder of JSON values from PyYAML's parser events, with limits on depth and on the expansion of aliases."""
+
     def __init__(self, text: str, origin: str, last_key_wins: bool, ignore_tags: bool) -> None:
         self._last_key_wins = last_key_wins
         self._ignore_tags = ignore_tags
@@ -95,6 +104,7 @@ class _Builder:
         self._alias_bytes = 0
 
     def documents(self) -> Iterator[Document]:
+        """Yield each document of the text."""
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors = {}
@@ -165,7 +175,7 @@ class _Builder:
             except ValueError:
                 raise self._error(event, "a !!binary value must be base64 of UTF-8 text.") from None
         if tag in ("int", "float", "bool", "null") or not (tag or event.style):
-            return _plain(event.value)
+            return _plain_scalar(event.value)
         return event.value
 
     def _error(self, event: Any, problem: str) -> InvalidManifest:
@@ -175,7 +185,7 @@ class _Builder:
         return f"{self._origin}, line {event.start_mark.line + 1}"
 
 
-def _plain(text: str) -> Any:
+def _plain_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":

@@ -1,4 +1,4 @@
-"""The single fields in which a write would change a live object, and who owns each of them now."""
+"""Find the single fields in which a write would change a live object, and the owners of each."""
 
 from __future__ import annotations
 
@@ -19,7 +19,11 @@ _Owners = list[tuple[Object, FieldSet]]
 
 @dataclass(frozen=True, eq=False)
 class FieldChange:
-    """`live` or `new` is ABSENT for a field that is added or removed. `owners` are entries of managedFields."""
+    """One field that a write would change.
+
+    `live` is ABSENT for a field that is added, and `new` for one that is removed. `owners` are entries of
+    managedFields.
+    """
 
     path: ItemPath
     live: Any
@@ -27,31 +31,31 @@ class FieldChange:
     owners: list[Object]
 
     def __str__(self) -> str:
-        """The path as a user would write it, such as spec.ports[http].port or data[app.conf]."""
+        """Return the path as a user would write it, such as spec.ports[http].port or data[app.conf]."""
         steps = (f"[{step.labels[0]}]" if isinstance(step, Keyed) else str(step) for step in self.path)
         return "".join(step if step[:1] == "[" else f"[{step}]" if "." in step else f".{step}" for step in steps)[1:]
 
     def is_within(self, path: FieldPath) -> bool:
-        """Whether it changes the field at a user's path, where a list's item goes by its name or its position."""
+        """Return whether this changes the field at a user's path, which gives a list item by name or by position."""
         for step, text in zip(self.path, path):
             if text not in (step.labels if isinstance(step, Keyed) else (step,)):
                 return False
         deeper = path[len(self.path) :]
         if deeper and self.live is ABSENT:
-            # What is gone whole is not a part of itself, unless it is a list that had nothing else.
+            # A value that is missing whole does not match a path inside it, unless it is a list of only that item.
             return isinstance(self.new, list) and self.new == [field_at(self.new, deeper)]
         return not deeper or field_at(self.live, deeper) != field_at(self.new, deeper)
 
 
 def field_at(value: Any, path: FieldPath) -> Any:
-    """Return the value at a user's path, where a list's item goes by its name or its position, or else None."""
+    """Return the value at a user's path, which gives a list item by name or by position, or else None."""
     for step in path:
         value = item_at(value, (Named(step),)) or value_at(value, (step,))
     return value
 
 
 def field_changes(live: Object, new: Object) -> list[FieldChange]:
-    """Return what differs. A list or map that the server owns and replaces as a whole is one field."""
+    """Return the fields that differ. A list or map that the server treats as atomic counts as one field."""
     owners = [(entry, entry.get("fieldsV1") or {}) for entry in entries_of(live)]
     return list(_changes(content(live), content(new), owners, ()))
 

@@ -1,4 +1,4 @@
-"""A line for each field in which two versions of an object differ, such as `spec.replicas: 2 → 3`."""
+"""Describe each field in which two versions of an object differ as a line, such as `spec.replicas: 2 → 3`."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from .diffs import around_the_difference, unified
 from .fields import ABSENT
 from .redact import SECRET_NAME
 
-# Any other value may be a password that someone has put into a manifest, so it is shown only where a diff would be.
+# The fields whose values are always shown. Any other may hold a password, so its value is shown only where a diff is.
 _ALWAYS_SHOWN = re.compile(r"spec\.(replicas|image)|spec\.[\w.]*[cC]ontainers\[[-\w]+\]\.image")
 # A plan is passed around more than a diff is, so it also hides what is only named like a secret.
 _NAME = rf"{SECRET_NAME}(?:[-_][-\w]{{1,40}})?"
 _SECRET_FIELD = re.compile(rf"{_NAME}(?:\.txt)?\]?(?:\.value)?$", re.IGNORECASE)
 _SECRET_FLAG = re.compile(rf"-[-\w]{{0,40}}{SECRET_NAME}", re.IGNORECASE)
 _ASSIGNED = rf"""{_NAME}["']?[ \t]{{0,8}}[=:][ \t]{{0,8}}(?![ \t]|\*{{8}})"""
-# In each, the first group stays and the second is masked.
+# In each pattern, the first group stays and the second is masked.
 _SECRET_TEXTS = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
@@ -38,7 +38,11 @@ _MAX_INLINE_LIST = 120
 
 
 def field_lines(before: Any, after: Any, with_values: bool) -> list[str]:
-    """Return the lines for two objects whose secrets are masked. Text of several lines is followed by its diff."""
+    """Return a line for each field that differs between two objects, whose Secret values are already masked.
+
+    Without `with_values`, only replica counts and images show their values. With it, text of several lines is followed
+    by its diff.
+    """
     lines: list[str] = []
     left_out = 0
     for place, old, new in _differences(before, after, ""):
@@ -81,7 +85,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
 
 
 def _has_shifted(old: Any, new: Any) -> bool:
-    """Whether the items of two lists can be paired neither by name nor by position."""
+    """Return whether the items of two lists can be paired neither by name nor by position."""
     if not (old and new and isinstance(old, list) and isinstance(new, list)):
         return False
     is_named = [bool(by_name(side)) for side in (old, new)]
@@ -93,7 +97,7 @@ def _lines(place: str, old: Any, new: Any, is_shown: bool) -> list[str]:
     new_secrets: list[str] = []
     is_masked = any(side in (HIDDEN_VALUE, CHANGED_VALUE) for side in (old, new))
     is_masked |= bool(_SECRET_FIELD.search(place)) and not any(isinstance(side, bool) for side in (old, new))
-    old, new = _without_settings(old, old_secrets), _without_settings(new, new_secrets)
+    old, new = _without_secret_settings(old, old_secrets), _without_secret_settings(new, new_secrets)
     is_masked |= same(old, new)
     verb = "added" if old is ABSENT and new != CHANGED_VALUE else "removed" if new is ABSENT else "changed"
     if is_masked or not is_shown:
@@ -107,16 +111,18 @@ def _lines(place: str, old: Any, new: Any, is_shown: bool) -> list[str]:
     return [f"{place}: {first} → {second}", *hidden]
 
 
-def _without_settings(value: Any, secrets: list[str]) -> Any:
-    """Mask the likes of `password = x` in a file or an argument, and add what was masked to `secrets`."""
+def _without_secret_settings(value: Any, secrets: list[str]) -> Any:
+    """Return the value with the likes of `password = x` masked, and add what was masked to `secrets`."""
     if isinstance(value, list):
         flagged = {at + 1 for at, item in enumerate(value[:-1]) if _SECRET_FLAG.fullmatch(str(item)[:100])}
         secrets += [_as_json(value[at]) for at in sorted(flagged)]
-        return [HIDDEN if at in flagged else _without_settings(item, secrets) for at, item in enumerate(value)]
+        return [HIDDEN if at in flagged else _without_secret_settings(item, secrets) for at, item in enumerate(value)]
     if isinstance(value, dict):
         named = {key for key in value if _SECRET_FIELD.search(str(value.get("name")) if key == "value" else key)}
         secrets += [_as_json(value[key]) for key in sorted(named)]
-        return {key: HIDDEN if key in named else _without_settings(child, secrets) for key, child in value.items()}
+        return {
+            key: HIDDEN if key in named else _without_secret_settings(child, secrets) for key, child in value.items()
+        }
     if not isinstance(value, str):
         return value
 
@@ -143,7 +149,7 @@ def _as_text(value: Any) -> str:
 
 
 def _as_word(value: Any, may_be_bare: bool) -> str:
-    """Text goes without quotes, unless they are needed to see where it ends or that it is text."""
+    """Return a value as text for one line. A string is quoted only if that shows its ends or its type."""
     if value is ABSENT:
         return "(none)"
     is_plain = isinstance(value, str) and value.isprintable() and value == value.strip() and "→" not in value

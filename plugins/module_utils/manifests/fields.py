@@ -13,22 +13,27 @@ FieldPath = tuple[str, ...]
 
 
 class Named(NamedTuple):
-    """The item of a list that has this name."""
+    """A step in a path that selects the list item with this name."""
 
     name: str
 
     def matches(self, item: Object) -> bool:
+        """Return whether the item has this name."""
         return item.get("name") == self.name
 
 
 class Keyed(NamedTuple):
-    """The item of a list that has this key in these fields. `labels` are its name and its position, as text."""
+    """A step in a path that selects the list item whose `fields` give this `key`.
+
+    `labels` are the item's name and its position, as text.
+    """
 
     fields: tuple[str, ...]
     key: str
     labels: tuple[str, str]
 
     def matches(self, item: Object) -> bool:
+        """Return whether the item has this key."""
         return key_of(item, self.fields) == self.key
 
 
@@ -40,6 +45,7 @@ _STEP = re.compile(r"\[([^\]]+)\]|(?:^|\.)([^.\[\]]+)")
 
 
 def field_path(text: str) -> FieldPath:
+    """Parse a path such as `spec.containers[0].image` into its steps, or raise InvalidArguments."""
     steps = list(_STEP.finditer(text))
     if not steps or "".join(step[0] for step in steps) != text or set(text) & set("{}?*"):
         raise InvalidArguments(f"{text!r} is not a field path such as spec.containers[0].image or data[app.conf].")
@@ -63,12 +69,14 @@ def with_empty_maps(obj: Object, live: Object) -> Object:
 
 
 def value_at(value: Any, path: FieldPath) -> Any:
+    """Return the value at a path that gives list items by position, or None if there is none."""
     for step in path:
         value = _children(value).get(step)
     return value
 
 
 def item_at(value: Any, path: ItemPath, default: Any = None) -> Any:
+    """Return the value at a path that gives list items by name or key, or `default` if there is none."""
     for step in path:
         if isinstance(step, str):
             value = value.get(step, ABSENT) if isinstance(value, dict) else ABSENT
@@ -78,7 +86,7 @@ def item_at(value: Any, path: ItemPath, default: Any = None) -> Any:
 
 
 def with_item(holder: Any, path: ItemPath, value: Any) -> Any:
-    """A copy with `value` at the path, or with nothing there for ABSENT."""
+    """Return a copy of `holder` with `value` at the path. A value of ABSENT removes the field."""
     step, deeper = path[0], path[1:]
     if not isinstance(step, str):
         items = (
@@ -95,6 +103,7 @@ def with_item(holder: Any, path: ItemPath, value: Any) -> Any:
 
 
 def without_fields(value: Any, paths: list[FieldPath]) -> Any:
+    """Return the value without the fields at these paths. The argument is not changed."""
     if not paths or not isinstance(value, (dict, list)):
         return value
     kept = {

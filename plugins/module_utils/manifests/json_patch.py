@@ -1,4 +1,4 @@
-"""What can be told about a JSON patch from the object alone. The server is the one that applies it."""
+"""Check a JSON patch, and compare it with the live object. Only the server applies it."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ ChangesNothing = Callable[[Object], bool]
 
 
 def check(operations: list[Object]) -> None:
+    """Raise InvalidArguments if an operation has an unknown `op`, lacks its operand, or has a relative path."""
     for number, operation in enumerate(operations, 1):
         operand = _OPERANDS.get(str(operation.get("op")))
         if not operand:
@@ -31,7 +32,10 @@ def check(operations: list[Object]) -> None:
 
 
 def still_to_do(operations: list[Object], live: Object, changes_nothing: ChangesNothing) -> list[Object]:
-    """Without removals of what is gone and insertions of what is there, which would fail or repeat on a second run."""
+    """Return the operations without removals of what is gone and insertions of what is already there.
+
+    On a second run, such a removal would fail and such an insertion would add a duplicate.
+    """
     kept: list[Object] = []
     for unit in _units(operations, live):
         path = _steps(unit[0]["path"])
@@ -45,7 +49,10 @@ def still_to_do(operations: list[Object], live: Object, changes_nothing: Changes
 
 
 def first_misfit(operations: list[Object], live: Object) -> str | None:
-    """The server only says that a patch does not fit, not where."""
+    """Describe the first operation that the live object shows must fail, or return None.
+
+    The server says only that a patch failed, not where.
+    """
     for position, operation in enumerate(operations):
         pointer = operation.get("from") or operation["path"]
         path = _steps(pointer)
@@ -70,7 +77,11 @@ def _list_added_to(operation: Object, live: Object) -> str | None:
 
 
 def _units(operations: list[Object], live: Object) -> Iterator[list[Object]]:
-    """Insertions in a row go together, as a flag and its value must. Appended mappings each stand alone."""
+    """Yield the operations in groups that are kept or dropped together.
+
+    Consecutive insertions into one list are a group, as a flag and its value must be. Appended mappings each stand
+    alone.
+    """
     for pointer, group in itertools.groupby(operations, lambda operation: _list_added_to(operation, live)):
         row = list(group)
         if pointer and not all(item["path"].endswith("/-") and isinstance(item["value"], dict) for item in row):
@@ -80,7 +91,7 @@ def _units(operations: list[Object], live: Object) -> Iterator[list[Object]]:
 
 
 def _affects(earlier: Object, path: FieldPath) -> bool:
-    """Whether the live object no longer tells what is at `path` once the earlier operation has run."""
+    """Return whether the earlier operation may change what is at `path`, so that the live object cannot tell."""
     if earlier["op"] == "test" or (earlier["op"] == "add" and earlier["path"].endswith("/-") and path[-1] == "-"):
         return False
     touched = [_steps(earlier[key]) for key in ("path", "from") if key in earlier]
@@ -94,7 +105,7 @@ def _is_gone(path: FieldPath, live: Object) -> bool:
         if isinstance(holder, dict) and step in holder:
             holder = holder[step]
         elif isinstance(holder, list) and not step.removeprefix("-").isdecimal():
-            return False  # No index at all, which is the server's to refuse.
+            return False  # The step is not an index. The server will refuse it.
         elif isinstance(holder, list) and -len(holder) <= int(step) < len(holder):
             holder = holder[int(step)]
         else:
@@ -103,7 +114,7 @@ def _is_gone(path: FieldPath, live: Object) -> bool:
 
 
 def _is_inserted(unit: list[Object], live: Object, changes_nothing: ChangesNothing) -> bool:
-    """Whether these insertions, made into the list at some earlier length, put there what it now holds."""
+    """Return whether the list already holds these insertions, as if they had been made when it was shorter."""
     pointer = unit[0]["path"].rpartition("/")[0]
     items: list[Any] = value_at(live, _steps(pointer))
 
@@ -125,7 +136,7 @@ def _is_inserted(unit: list[Object], live: Object, changes_nothing: ChangesNothi
 
 
 def _covers(item: Any, value: Any) -> bool:
-    """Whether the item could be this value with defaults filled in."""
+    """Return whether the item could be this value with defaults filled in."""
     if isinstance(item, dict) and isinstance(value, dict):
         return all(_covers(item.get(key), inner) for key, inner in value.items())
     if isinstance(item, list) and isinstance(value, list):

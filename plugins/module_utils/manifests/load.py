@@ -1,4 +1,4 @@
-"""From a task's `definition`, `src` or `template` to a checked list of objects."""
+"""Turn a task's `definition`, `src` or `template` into a checked list of objects."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ _DATA_MAPS = [("data",), ("binaryData",), ("stringData",)]
 class Manifest:
     """An object as the user gave it, and its `origin`, such as "app.yml, line 3".
 
-    An `inline` one is the only object of the task's own options, so the server's error about it needs no `location`.
+    An `inline` manifest is the single object that the task's own options give, so the server's error about it needs no
+    `location`.
     """
 
     origin: str
@@ -41,7 +42,10 @@ class Manifest:
 
 
 def from_options(params: dict[str, Any]) -> list[Manifest] | None:
-    """None if the task gives no manifests at all, which is not the same as giving none."""
+    """Return the manifests in `definition`, `src` or `template`.
+
+    Return None if none of these options is set, and an empty list if the option holds no objects.
+    """
     if params.get("resource_definition") is not None:
         return from_definition(params["resource_definition"])
     if params.get("src") is not None:
@@ -63,13 +67,17 @@ def manifests_of(params: dict[str, Any]) -> list[Manifest]:
 
 
 def from_text(text: str, origin: str, last_key_wins: bool = False) -> Iterator[Manifest]:
+    """Yield the manifests in YAML or JSON text, with each List replaced by its items."""
     sources.check_size(len(text), origin)
     for line, value in documents.parse(text.removeprefix("\ufeff"), origin, last_key_wins):
         yield from _flattened(value, f"{origin}, line {line}")
 
 
 def completed(manifest: Manifest, params: dict[str, Any]) -> Manifest:
-    """The manifest with its gaps filled from the task's options, and checked."""
+    """Return the manifest with its missing kind, apiVersion, namespace and names filled in from the task's options.
+
+    Raises InvalidManifest if it still has no kind, or if a name, label or annotation is not text.
+    """
     obj = dict(manifest.obj)
     if not isinstance(obj.get("metadata") or {}, dict):
         raise InvalidManifest(manifest.origin, "metadata must be a mapping.")
@@ -92,7 +100,10 @@ def completed(manifest: Manifest, params: dict[str, Any]) -> Manifest:
 
 
 def with_checked_data(manifest: Manifest) -> Manifest:
-    """Once the kind is certain. A Secret's stringData moves into data, where the server can see a key go."""
+    """Check the data of a Secret or ConfigMap, and return the manifest with a Secret's stringData moved into data.
+
+    Call it once the kind is resolved. Only in `data` can the server see that a key was removed.
+    """
     obj = manifest.obj
     if group_and_kind(obj) in (SECRET, ("", "ConfigMap")):
         _check_text(obj, [], _DATA_MAPS, manifest.origin)
@@ -111,6 +122,7 @@ def with_checked_data(manifest: Manifest) -> Manifest:
 
 
 def rendered(template: Any) -> list[dict[str, Any]]:
+    """Return the templates that the action plugin has rendered, or raise InvalidArguments if it did not run."""
     if isinstance(template, list) and all(isinstance(item, dict) and "text" in item for item in template):
         return template
     raise InvalidArguments("template is rendered by the action plugin, which did not run. Call the module by its name.")
@@ -122,6 +134,7 @@ def from_definition(value: Any) -> list[Manifest]:
 
 
 def from_value(value: Any, origin: str) -> Iterator[Manifest]:
+    """Yield the manifests in a mapping, in YAML or JSON text, or in a list of these."""
     if isinstance(value, str):
         yield from from_text(value, origin)
     elif isinstance(value, list):

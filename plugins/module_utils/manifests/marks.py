@@ -19,7 +19,7 @@ _OTHER_EVENTS = ("delete", "rollback", "test")
 
 def keep_mark(obj: Object) -> str | None:
     """Return the key of an annotation that asks to keep the object. Flux also reads a label, so those count too."""
-    # Any value of ours but "false" counts, so that a typo loses nothing.
+    # Any value of our own annotation but "false" counts, so that a typo loses nothing.
     if _values(obj, "annotations", KEEP) - {"false"}:
         return KEEP
     for key, keeping in _OTHER_TOOLS.items():
@@ -29,12 +29,12 @@ def keep_mark(obj: Object) -> str | None:
 
 
 def is_create_only(obj: Object) -> bool:
-    """Whether a manifest is only for a first creation. As for `keep_mark`, any value but "false" counts."""
+    """Return whether a manifest is only for a first creation. As for `keep_mark`, any value but "false" counts."""
     return bool(_values(obj, "annotations", CREATE_ONLY) - {"false"})
 
 
 def skipped_hook(obj: Object) -> str | None:
-    """Return the events of a Helm hook that an install or upgrade would not run."""
+    """Return the events of a Helm hook that an install or upgrade would not run, or None for any other object."""
     events = _values(obj, "annotations", HELM_HOOK)
     is_skipped = events and all(any(word in event for word in _OTHER_EVENTS) for event in events)
     return ", ".join(sorted(events)) if is_skipped else None

@@ -15,7 +15,10 @@ _LONGEST_PREFIX = 58
 
 
 def with_hash(obj: Object) -> str:
-    """The name with a hash. It equals kubernetes.core's wherever that covers the whole content, so names stay valid."""
+    """Return the name of a ConfigMap or Secret, followed by a hash of its content.
+
+    The hash equals kubernetes.core's wherever that one covers the whole content, so existing names stay valid.
+    """
     summary = {"data": obj.get("data", ""), "kind": obj["kind"], "name": obj["metadata"]["name"]}
     if obj["kind"] == "Secret":
         summary["type"] = obj.get("type", "")
@@ -25,10 +28,16 @@ def with_hash(obj: Object) -> str:
 
 
 def short_hash(*parts: str) -> str:
-    """It is stored in users' labels, annotations and records, so it must stay as it is."""
+    """Return 12 hex digits of the SHA-256 of the parts.
+
+    The result is stored in users' labels, annotations and ApplySet parents, so the algorithm must not change.
+    """
     return hashlib.sha256("/".join(parts).encode()).hexdigest()[:12]
 
 
 def generated(prefix: str) -> str:
-    """Chosen here and not by the server, so that the object can be looked up if the reply is lost."""
+    """Return the prefix with five random characters, as `generateName` would.
+
+    The name is chosen here and not by the server, so that the object can be looked up if the reply is lost.
+    """
     return prefix[:_LONGEST_PREFIX] + "".join(random.SystemRandom().choices(_SUFFIX_LETTERS, k=5))

@@ -1,4 +1,4 @@
-"""Who owns which fields of a live object, as its managedFields record it."""
+"""Read and edit who owns which fields of a live object, as its managedFields record it."""
 
 from __future__ import annotations
 
@@ -15,22 +15,22 @@ from .fields import ItemPath, item_at, shared_maps
 
 FIELD_MANAGER = "windlass"
 ROLLBACK_MANAGER = "windlass-rollback"
-# Of a patch that prepares an apply which takes nothing else over.
+# The manager of a patch that prepares for an apply without `take_over`. That apply inherits only this manager's fields.
 PREPARING_MANAGER = "windlass-prepare"
 SECRET_MANAGER = "windlass-secret"
 HELM_MANAGER = "helm"
 HELM_RELEASE, HELM_NAMESPACE, HELM_HOOK = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/hook"
 _KUBECTL_APPLY = "kubectl-client-side-apply"
 # The server's own name for the owner of fields that have none.
-_NOBODY = "before-first-apply"
-# Tools that write whole manifests. What they set came from an earlier version of the source, so the first apply
+_UNOWNED_MANAGER = "before-first-apply"
+# Tools that write whole manifests. What they set came from an earlier version of the manifest, so the first apply
 # takes it over. The Python client that kubernetes.core uses calls itself OpenAPI-Generator.
 _PREDECESSORS = (
     _KUBECTL_APPLY,
     "kubectl-create",
     "kubectl-replace",
     "kubectl-last-applied",
-    _NOBODY,
+    _UNOWNED_MANAGER,
     "OpenAPI-Generator",
     FIELD_MANAGER,
 )
@@ -41,16 +41,17 @@ FieldSet = dict[str, Any]
 
 
 def entries_of(obj: Object | None) -> list[Object]:
+    """Return the entries of the object's managedFields, or an empty list."""
     return dig(obj, "metadata", "managedFields") or []
 
 
 def our_fields(obj: Object | None, manager: str = FIELD_MANAGER) -> FieldSet | None:
-    """The fields of the manager's last apply, or None if it has never applied the object."""
+    """Return the fields of the manager's last server-side apply, or None if it has never applied the object."""
     return next((_fields(entry) for entry in entries_of(obj) if _is_apply_by(entry, manager)), None)
 
 
 def written_by_us(obj: Object | None) -> FieldSet:
-    """The fields that an apply or a rollback of ours set."""
+    """Return the fields that this collection set by a server-side apply or a rollback."""
     return _union(
         _fields(entry)
         for entry in entries_of(obj)
@@ -59,6 +60,7 @@ def written_by_us(obj: Object | None) -> FieldSet:
 
 
 def owners_of(obj: Object, path: ItemPath) -> list[Object]:
+    """Return the entries of managedFields that own the field at the path, or a part of it."""
     return [entry for entry in entries_of(obj) if dig(_fields(entry), *_keys(path)) is not None]
 
 
@@ -76,10 +78,10 @@ def data_keys_of_others(live: Object, desired: Object) -> list[str]:
 
 
 class Ownership:
-    """A live object's fields as ours and others', for the next apply by `manager`.
+    """A live object's fields, split into ours and others', for the next apply by `manager`.
 
-    With `take_over`, the `inherited` entries count as ours. `claim` and `release` only change this view, which
-    `managed_fields` then writes out.
+    With `take_over`, the `inherited` entries count as ours. The methods change only this view and set `needs_writing`.
+    `managed_fields` then returns the entries to write.
     """
 
     def __init__(
@@ -103,7 +105,10 @@ class Ownership:
         self.needs_writing = bool(self.inherited)
 
     def _inherit(self, entry: Object) -> None:
-        """Take over an entry, except for the keys of shared maps that no apply declared. They may be the only copy."""
+        """Take over an entry, except for the keys of shared maps that no apply declared.
+
+        The live object may hold the only copy of such a key's value.
+        """
         is_apply = entry.get("operation") == "Apply" or entry["manager"] in _APPLIES_BY_UPDATE
         taken, left, last = _fields(entry), [], three_way.last_applied(self._live)
         for path in () if is_apply else shared_maps(self._live):
@@ -121,10 +126,11 @@ class Ownership:
 
     @property
     def other_writers(self) -> list[str]:
-        """Those who own fields that an apply leaves alone, status and scale aside."""
+        """The names of the other managers, whose fields an apply leaves alone. Writers of subresources are left out."""
         return sorted({entry.get("manager", "") for entry in self.others if not entry.get("subresource")})
 
     def is_only_ours(self, path: ItemPath) -> bool:
+        """Return whether we own the field and no other manager does."""
         keys = _keys(path)
         return dig(self._ours, *keys) is not None and all(dig(_fields(entry), *keys) is None for entry in self.others)
 
@@ -141,7 +147,10 @@ class Ownership:
             self._ours, self.needs_writing = _without(self._ours, _keys(path)), True
 
     def protect_unowned_keys(self) -> None:
-        """Give an owner to the keys that have none, or the server removes them with the last of ours in their map."""
+        """Give an owner to the keys of shared maps that have none.
+
+        Otherwise the server would remove them when the apply removes our last key from their map.
+        """
         everyones, unowned = _union([self._ours, *map(_fields, self.others)]), []
         for path in shared_maps(self._live):
             if dig(self._ours, *_keys(path)) is not None and not item_at(self._desired, path):
@@ -149,8 +158,8 @@ class Ownership:
                 keys: FieldSet = {f"f:{key}": {} for key in item_at(self._live, path) or () if f"f:{key}" not in owned}
                 unowned += [_nested(path, keys)] if keys else []
         if unowned:
-            earlier = [entry for entry in self.others if entry.get("manager") == _NOBODY]
-            entry = self._entry(_NOBODY, "Update", _union([*unowned, *map(_fields, earlier)]))
+            earlier = [entry for entry in self.others if entry.get("manager") == _UNOWNED_MANAGER]
+            entry = self._entry(_UNOWNED_MANAGER, "Update", _union([*unowned, *map(_fields, earlier)]))
             self.others = [*(other for other in self.others if other not in earlier), entry]
             self.needs_writing = True
 
@@ -160,6 +169,7 @@ class Ownership:
         self.needs_writing = True
 
     def managed_fields(self) -> list[Object]:
+        """Return this view as managedFields: one Apply entry with our fields, and then the others' entries."""
         return [self._entry(self._manager, "Apply", self._ours), *self.others]
 
     def _entry(self, manager: str, operation: str, fields: FieldSet) -> Object:
@@ -167,12 +177,12 @@ class Ownership:
         return {**entry, "fieldsType": "FieldsV1", "fieldsV1": fields}
 
     def after_applying(self, desired: Object) -> Object:
-        """What an apply would make of the object, before the server fills in its defaults."""
+        """Predict the object after an apply of `desired`, before the server fills in its defaults."""
         theirs = _union(map(_fields, self.others))
         return dict(_pruned(three_way.merged(desired, self._live, server_side=True), desired, self._ours, theirs))
 
     def after_recreating(self, desired: Object) -> Object:
-        """What creating the object again would give, if the server fills in the same defaults."""
+        """Predict the object after it is deleted and created again, if the server fills in the same defaults."""
         everyones = _union([self._ours, *map(_fields, self.others)])
         return dict(_pruned(three_way.merged(desired, self._live), desired, everyones, {}))
 
@@ -186,7 +196,7 @@ def _is_apply_by(entry: Object, manager: str) -> bool:
 
 
 def _is_inherited(entry: Object, is_first_apply: bool) -> bool:
-    """Once we have applied the object, the tools that came before us count as others."""
+    """Return whether an apply takes over the entry: always a rollback's, and a predecessor's on the first apply."""
     manager = entry.get("manager")
     is_predecessor = manager in _PREDECESSORS or _is_apply_by(entry, "kubectl")
     return not entry.get("subresource") and (manager == ROLLBACK_MANAGER or (is_first_apply and is_predecessor))
@@ -212,7 +222,10 @@ def _union(sets: Iterable[FieldSet]) -> FieldSet:
 
 
 def _without(fields: FieldSet, keys: list[str]) -> FieldSet:
-    """A parent that loses its last child goes too, since an empty set would mean owning it whole."""
+    """Return the field set without the field at `keys`.
+
+    A parent that loses its last child is removed too, since an empty set would mean owning it whole.
+    """
     key, *deeper = keys
     if deeper and not fields.get(key):
         return fields
@@ -221,7 +234,7 @@ def _without(fields: FieldSet, keys: list[str]) -> FieldSet:
 
 
 def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
-    """Without what is only ours and no longer wanted."""
+    """Return the value without the fields that only we own and that `desired` lacks."""
     if isinstance(value, list):
         return list(_pruned_items(value, desired or [], ours, theirs))
     if not isinstance(value, dict):
@@ -232,7 +245,7 @@ def _pruned(value: Any, desired: Any, ours: FieldSet, theirs: FieldSet) -> Any:
         if key not in ours:
             kept[name] = child
         elif still_desired is None and key not in theirs:
-            continue  # With it go the defaults inside it, which nobody owns.
+            continue  # This also drops the defaults inside the field, which nobody owns.
         elif not ours[key]:
             kept[name] = child if key in theirs else still_desired
         elif (rest := _pruned(child, still_desired, ours[key], theirs.get(key, {}))) or still_desired is not None:

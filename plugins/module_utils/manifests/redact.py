@@ -1,4 +1,4 @@
-"""Hide Secret values. Always after comparing, never before."""
+"""Mask Secret values. Objects are always compared first, and masked afterwards."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from ..text import CHANGED_VALUE, HIDDEN_VALUE, mask, masked, url_passwords
 from .compare import LAST_APPLIED
 from .load import SECRET
 
-# What says which object this is, and so is never masked.
+# The metadata that identifies an object, and so is never masked.
 _IDENTITY = ("name", "namespace", "generateName", "uid", "resourceVersion", "ownerReferences", "managedFields")
 _SHORTEST_LINE = 8
-# A line of a key, which another object may hold with other indentation.
+# One line of an encoded key, such as a PEM file, which another object may hold with other indentation.
 _ENCODED_LINE = re.compile(r"^[\w+/=-]{20,}(?=\r?$)", re.MULTILINE)
 # A value in JSON, YAML or an INI file.
 _SETTING = re.compile(r"""[:=] ?["']?([^\s"',}]{8,})""")
-# How the name of a setting ends whose value is a secret. `existingSecret` only names one.
+# The end of the name of a setting whose value is a secret. `existingSecret` holds only the name of a Secret.
 SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)?|pwd?|(?<!existing)secret|token|credentials?|dsn"
     r"|(?:api|access|secret|private|licen[cs]e|encryption|signing|master)[-_]?key)"
@@ -33,11 +33,14 @@ _NEVER_SECRET = ("apiVersion", "kind", "metadata", "op", "path")
 
 
 def secret_values(obj: Object | None) -> set[str]:
-    """Every spelling of a Secret's values that a message might quote, and the passwords and lines of keys in them."""
+    """Return every spelling of a Secret's values that a message might quote. Other kinds have none.
+
+    That includes the passwords of URLs in the values, and the single lines of encoded keys.
+    """
     if obj is None or group_and_kind(obj) != SECRET:
         return set()
     spellings = set()
-    # A malformed one, as in a failed Helm release, may have something other than a mapping there.
+    # In a malformed Secret, as in a failed Helm release, data or stringData may not be a mapping.
     data, texts = (
         found.values() if isinstance(found, dict) else text_leaves(found)
         for found in (obj.get("data"), obj.get("stringData"))
@@ -54,14 +57,14 @@ def secret_values(obj: Object | None) -> set[str]:
 
 
 def secret_parts(obj: Object | None) -> set[str]:
-    """The parts of a Secret's files that a program may print by themselves: their lines, and the values of settings."""
+    """Return the parts of a Secret's files that a program may print alone: lines, and the values of settings."""
     lines = {line.strip() for value in secret_values(obj) for line in value.splitlines()}
     settings = {value for line in lines if "://" not in line for value in _SETTING.findall(line)}
     return {line for line in lines if len(line) >= _SHORTEST_LINE} | settings
 
 
 def text_leaves(value: Any, skipped_keys: Sequence[str] = ()) -> set[str]:
-    """All the text in a value."""
+    """Return every string value at any depth, except below `skipped_keys`."""
     if isinstance(value, dict):
         value = [child for key, child in value.items() if key not in skipped_keys]
     if isinstance(value, list):
@@ -70,12 +73,12 @@ def text_leaves(value: Any, skipped_keys: Sequence[str] = ()) -> set[str]:
 
 
 def payload_secrets(payload: Any) -> set[str]:
-    """All the text in a patch or a raw body for a Secret, where any of it may be a value."""
+    """Return the strings in a patch or a raw body for a Secret, any of which may be a secret value."""
     return text_leaves(payload, _NEVER_SECRET)
 
 
 def refuse_masks(value: Any, origin: str) -> None:
-    """Fail on a value that was copied from a masked result, which would overwrite the real one."""
+    """Raise InvalidManifest if a value was copied from a masked result, since it would overwrite the real value."""
     if any(sign in text for text in text_leaves(value) for sign in (HIDDEN_VALUE, CHANGED_VALUE)):
         advice = "Read the object with k8s_info, or give show_secrets to the task that returned it."
         raise InvalidManifest(origin, f"it has an earlier result's mask {HIDDEN_VALUE} in place of a value. {advice}")
@@ -91,21 +94,23 @@ def without_secrets(obj: Object, previous: Object | None = None) -> Object:
     public = f"{metadata.get('namespace')} {metadata.get('name')} True False true false"
     unmasked = ("apiVersion", "kind", *(("data", "stringData") if group_and_kind(obj) == SECRET else ()))
     shown = {
-        key: value if key in unmasked else _masked_beside(value, dig(previous, key), public)
+        key: value if key in unmasked else _masked_marking_changes(value, dig(previous, key), public)
         for key, value in redacted.items()
     }
     identity = {key: value for key, value in metadata.items() if key in _IDENTITY}
     return {**shown, "metadata": {**shown["metadata"], **identity}} if identity else shown
 
 
-def _masked_beside(value: Any, previous: Any, public: str) -> Any:
-    """Mask the value. Text that differs from the previous only in what is masked gets the mask of a change."""
+def _masked_marking_changes(value: Any, previous: Any, public: str) -> Any:
+    """Return the value masked. Text that differs from `previous` only in a masked part gets CHANGED_VALUE there."""
     if isinstance(value, dict) and isinstance(previous, dict):
-        return {key: _masked_beside(child, previous.get(key), public) for key, child in value.items()}
+        return {key: _masked_marking_changes(child, previous.get(key), public) for key, child in value.items()}
     if isinstance(value, list) and isinstance(previous, list):
         by_name = {str(item["name"]): item for item in mappings(previous) if "name" in item}
         twins = zip(value, itertools.chain(previous, itertools.repeat(None)))
-        return [_masked_beside(item, by_name.get(str(dig(item, "name")), twin), public) for item, twin in twins]
+        return [
+            _masked_marking_changes(item, by_name.get(str(dig(item, "name")), twin), public) for item, twin in twins
+        ]
     shown = masked(value, HIDDEN_VALUE, public)
     if isinstance(value, str) and shown != value != previous and shown == masked(previous, HIDDEN_VALUE, public):
         return mask(value, sign=CHANGED_VALUE, public=public)

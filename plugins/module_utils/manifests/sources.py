@@ -18,10 +18,12 @@ VAULT_HEADER = b"$ANSIBLE_VAULT;"
 
 
 def is_url(source: str) -> bool:
+    """Return whether the source is an HTTP, HTTPS or FTP URL."""
     return bool(re.match(r"(https?|ftp)://", source))
 
 
 def read(source: str, timeout: float) -> str:
+    """Return the text of a file or URL. Fail with UnreadableSource if it cannot be read in `timeout` seconds."""
     deadline, content = Deadline(timeout), bytearray()
     try:
         for chunk in _chunks(source, timeout):
@@ -35,6 +37,7 @@ def read(source: str, timeout: float) -> str:
 
 
 def decoded(content: bytes, origin: str) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32. Raise InvalidManifest if the content is too large, vaulted or not valid text."""
     check_size(len(content), origin)
     if content.startswith(VAULT_HEADER):
         raise InvalidManifest(origin, "it is vaulted. Use template, or run the task on a local connection.")
@@ -46,6 +49,7 @@ def decoded(content: bytes, origin: str) -> str:
 
 
 def check_size(size: int, origin: str) -> None:
+    """Raise InvalidManifest if `size` is more than MAX_BYTES."""
     if size > MAX_BYTES:
         raise InvalidManifest(origin, f"it is larger than {MAX_BYTES // 2**20} MiB. Split it.")
 
@@ -65,7 +69,8 @@ def _chunks(source: str, timeout: float) -> Iterator[bytes]:
 
 
 def _open_ftp(url: str, timeout: float) -> BinaryIO:
-    """`requests` has no FTP. This is imported late because it is slow to import and seldom needed."""
+    """Open an FTP URL with Ansible's `open_url`, because `requests` has no FTP."""
+    # Imported late, because it is slow to import and seldom needed.
     from ansible.module_utils.urls import open_url
 
     reply: BinaryIO = open_url(url, timeout=timeout)

@@ -21,6 +21,10 @@ KEY_DEFAULTS = {"protocol": "TCP"}
 
 
 def with_last_applied(desired: Object, live: Object | None = None) -> Object:
+    """Return the manifest with a copy of itself in kubectl's last-applied-configuration annotation.
+
+    If the annotation of `live` has the same content, its text is kept, so that formatting alone is no change.
+    """
     annotations = {
         key: text for key, text in (dig(desired, "metadata", "annotations") or {}).items() if key != LAST_APPLIED
     }
@@ -32,7 +36,10 @@ def with_last_applied(desired: Object, live: Object | None = None) -> Object:
 
 
 def merged(desired: Object, live: Object, last: Object | None = None, server_side: bool = False) -> Object:
-    """Return the merged object. With `server_side`, list items are in the order that the server's apply gives."""
+    """Return `desired` merged into `live`, without the fields that the `last` manifest had and `desired` lacks.
+
+    With `server_side`, list items are in the order that a server-side apply gives.
+    """
     fields = [entry.get("fieldsV1") or {} for entry in dig(live, "metadata", "managedFields") or []]
     result: Object = _Merge(server_side).values(last, desired, live, fields)
     return result
@@ -44,6 +51,10 @@ def merged_by_key(key_names: Sequence[str], desired: list[Object], live: list[Ob
 
 
 def last_applied(live: Object | None) -> Object:
+    """Return the manifest in the last-applied-configuration annotation, or {} if that is missing or malformed.
+
+    A Secret's stringData is moved into data, without being encoded.
+    """
     with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
         record: Object = json.loads(dig(live, "metadata", "annotations", LAST_APPLIED))
         record["metadata"].setdefault("annotations", {})
@@ -55,11 +66,15 @@ def last_applied(live: Object | None) -> Object:
 
 @dataclass(frozen=True)
 class _Merge:
-    """Merges a value of the last manifest, the desired one and the live one. `fields` are the owners' at that place."""
+    """A three-way merge of the last manifest, the desired manifest and the live object.
+
+    In its methods, `fields` are the field sets of managedFields at the place that is being merged.
+    """
 
     server_side: bool
 
     def values(self, last: Any, desired: Any, live: Any, fields: Fields) -> Any:
+        """Merge one value. Mappings merge by key, lists as managedFields says, and anything else becomes `desired`."""
         if isinstance(desired, dict) and isinstance(live, dict):
             last = last if isinstance(last, dict) else {}
             result = dict(live)
@@ -108,7 +123,10 @@ class _Merge:
         return self.items(sorted({name for key, _inner in keyed for name in key}), last, desired, live, keyed)
 
     def _with_others(self, last: list[Any], ours: list[Any], live: list[Any], key: Callable[[Any], str]) -> list[Any]:
-        """Put the live items that were never ours back before those of ours that they were before."""
+        """Return our items together with the live items that we never declared.
+
+        Each of those live items stays before the items of ours that it preceded in `live`.
+        """
         declared, result = set(map(key, (*last, *ours))), []
         theirs = deque((place, item) for place, item in enumerate(live) if key(item) not in declared)
         live_places = {key(item): place for place, item in reversed(list(enumerate(live)))}
@@ -125,14 +143,17 @@ class _Merge:
 
 
 def key_of(item: Object, key_names: Sequence[str]) -> str:
+    """Return the values of a list item's key fields as one string. A missing `protocol` counts as TCP."""
     return canonical([item.get(name, KEY_DEFAULTS.get(name)) for name in key_names])
 
 
 def canonical(value: Any) -> str:
+    """Return the value as JSON with sorted keys, for comparing or hashing."""
     return json.dumps(value, sort_keys=True)
 
 
 def merge_patch(live: Any, target: Any) -> Any:
+    """Return the JSON merge patch that turns `live` into `target`."""
     if not (isinstance(live, dict) and isinstance(target, dict)):
         return target
     removed = dict.fromkeys(key for key in live if key not in target)

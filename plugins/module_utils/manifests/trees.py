@@ -1,4 +1,4 @@
-"""From files, folders, globs and kustomizations to manifests."""
+"""Read manifests from files, folders, globs and kustomizations."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _HEAD_BYTES = 2**16
 _COMMENT = re.compile(r"^(#.*|---.*)$", re.MULTILINE)
 _KIND = re.compile(r"""(^|[{,])[- \t]{0,99}["']?kind["']? ?:""", re.MULTILINE)
 _MANIFEST_START = re.compile(r"""\s*([{\[]|(- )?["']?\w+["']? ?:)""")
-# As editors, patch and Ansible's own `backup` name them.
+# The name of a backup by an editor, by patch or by Ansible's `backup`. The group is the original's name.
 _BACKUP = re.compile(r"[.#]?(.+?)(?:\.(?:orig|bak|old|rej|sw[op])|(?:\.\d+\.[\d@:-]+)?~|#)")
 
 
 @dataclass
 class Tree:
-    """What the items of `src` stand for: the manifests by origin, the files that have none, and the files not read."""
+    """The result of reading `src`: the manifests by origin, the sources without any, and the skipped files."""
 
     manifests: dict[str, list[Manifest]] = field(default_factory=dict)
     empty: list[str] = field(default_factory=list)
@@ -39,7 +39,10 @@ class Tree:
 
 
 def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> list[str]:
-    """The files, URLs and kustomization folders that one `src` stands for, in name order. `skip` gets other files."""
+    """Return the files, URLs and kustomization folders that one item of `src` stands for, in name order.
+
+    `skip` is called with each other path that is found.
+    """
     if not source:
         raise InvalidArguments("src has an empty item.")
     if sources.is_url(source):
@@ -50,7 +53,7 @@ def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> lis
     if not paths:
         raise Failure("UnreadableSource", f"Cannot read {source}: nothing there matches.")
     kustomizations = [os.path.dirname(path) or "." for path in paths if os.path.basename(path) in KUSTOMIZATIONS]
-    # A kustomization's own files are its to read.
+    # The files inside a kustomization's folder are left for kustomize to read.
     owned = tuple(os.path.join(os.path.abspath(folder), "") for folder in kustomizations)
     found = list(kustomizations)
     seen: set[str] = set()
@@ -105,7 +108,7 @@ def left_out(tree: Tree, templates: Collection[str]) -> list[str]:
 
 
 def _looks_like_a_manifest(path: str) -> bool:
-    """Whether the file begins as a manifest does. Where its content says nothing, its name decides."""
+    """Return whether the file begins as a manifest does. Where its content says nothing, its name decides."""
     name = os.path.basename(path).lower()
     is_hidden = name.startswith(".")
     if os.path.exists(path) and not os.path.isfile(path):
@@ -124,7 +127,7 @@ def _looks_like_a_manifest(path: str) -> bool:
 
 
 def _empty_resources(folder: str, seen: set[str]) -> Iterator[str]:
-    """Yield the files without objects among a kustomization's resources, of which kustomize says nothing."""
+    """Yield the files without objects among a kustomization's resources, which kustomize accepts silently."""
     files = [os.path.join(folder, name) for name in KUSTOMIZATIONS] if _is_first_visit(folder, seen) else []
     for file in filter(os.path.isfile, files):
         for _line, settings in documents.parse(_text_of(file), file, last_key_wins=True):
@@ -141,7 +144,10 @@ def _text_of(path: str) -> str:
 
 
 def matching(pattern: str) -> list[str]:
-    """The paths that a glob matches. Python's own `**` would follow a loop of links for ever."""
+    """Return the sorted paths that a glob matches.
+
+    `**` is expanded here, because Python's own would follow a loop of links for ever.
+    """
     before, stars, after = pattern.partition("**")
     if not (stars and before[-1:] in ("", "/") and after[:1] in ("", "/")):
         return sorted(glob.glob(pattern))
@@ -175,7 +181,7 @@ def _in_folder(folder: str, skip: Callable[[str], None], seen: set[str]) -> Iter
 
 
 def _is_first_visit(folder: str, seen: set[str]) -> bool:
-    """Links can lead to a folder again."""
+    """Add the folder's real path to `seen`, and return whether it is new. Links can lead to a folder again."""
     count = len(seen)
     seen.add(os.path.realpath(folder))
     return len(seen) > count
@@ -192,7 +198,7 @@ def _names_in(folder: str) -> list[str]:
 def kustomized(
     folder: str, program: str | None = None, flags: Sequence[str] = (), variables: Mapping[str, str] | None = None
 ) -> str:
-    """What kustomize or kubectl builds from a folder or a URL."""
+    """Return the YAML that kustomize or kubectl builds from a folder or a URL, or fail with KustomizeFailed."""
     program = program or shutil.which("kustomize") or "kubectl"
     command = [program, "kustomize" if "kubectl" in os.path.basename(program) else "build", *flags, "--", folder]
     try:

@@ -1,4 +1,4 @@
-"""The `exec` adapter: credentials printed by a program, in client-go's ExecCredential format."""
+"""Get credentials from a credential plugin: a program that prints them in client-go's ExecCredential format."""
 
 from __future__ import annotations
 
@@ -29,11 +29,14 @@ _AUTH_OPTIONS: dict[str, Any] = {
 
 
 class ExecCredential(TypedDict):
+    """What a plugin printed: a token, a client certificate with its key, or both. A missing part is empty."""
+
     token: str
     pair: list[str]  # a certificate and its key
 
 
 def connect(settings: Settings) -> Connection:
+    """Run the plugin that an `auth` option of type exec names, and return a connection with its credentials."""
     auth = validated("auth", _AUTH_OPTIONS, settings.auth)
     if not settings.host:
         raise InvalidArguments("auth of type exec needs host, the address of the API server.")
@@ -42,7 +45,10 @@ def connect(settings: Settings) -> Connection:
 
 
 class ExecPlugin:
-    """`spec` is a kubeconfig user's `exec`, and `cluster` is what the plugin is told if it asks."""
+    """A credential plugin, whose result the run's workers share.
+
+    `spec` is a kubeconfig user's `exec`. `cluster` is passed to the plugin if `spec` sets provideClusterInfo.
+    """
 
     def __init__(self, spec: Any, cluster: dict[str, Any], timeout: float, machine: Machine) -> None:
         try:
@@ -63,7 +69,7 @@ class ExecPlugin:
         self._has_token = False
 
     def log_in(self, connection: Connection) -> Connection:
-        """The connection with the plugin's token, or its certificate and key."""
+        """Return the connection with the plugin's token, or with its certificate and key."""
         credential, user = self._login.current(), dict(connection.user)
         self._has_token = bool(credential["token"])
         if credential["pair"] and not (user.keys() & {"client-certificate", "client-certificate-data"}):

@@ -1,4 +1,4 @@
-"""The connection of one context of a kubeconfig."""
+"""Make a connection from one context of a kubeconfig."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _TOKEN_FILE_SECONDS = 60
 
 
 def connect(given: Any, machine: Machine, settings: Settings, warn: Callable[[str], None]) -> Connection:
-    """Return the connection of the chosen context. What the kubeconfig names is read, or run, on its machine."""
+    """Return the connection of the chosen context. Its files are read, and its plugin is run, on `machine`."""
     config = merge(given, machine)
     name = settings.context or config.current_context
     if not name:
@@ -52,7 +52,7 @@ def connect(given: Any, machine: Machine, settings: Settings, warn: Callable[[st
 
 
 def _on_remote_machine(connection: Connection, machine: RemoteMachine, settings: Settings) -> Connection:
-    """Return a connection that names no file, so that another machine's kubeconfig has no say over this one."""
+    """Return the connection with its files embedded, so that a remote kubeconfig cannot name a local file."""
 
     def read(path: Any, role: str) -> bytes:
         check_is_path(path, role)
@@ -89,7 +89,11 @@ def _on_remote_machine(connection: Connection, machine: RemoteMachine, settings:
 
 
 def _without_renewal(id_token: Any, machine: RemoteMachine) -> AuthHeaders:
-    """A renewal would go from here to an address that the other machine chose, and might end that machine's login."""
+    """Return auth headers that send the ID token, and fail if it is missing or rejected.
+
+    A renewal would go from this machine to an address that the remote machine chose, and might end the remote machine's
+    login.
+    """
 
     def headers(rejected: bool) -> dict[str, str]:
         if rejected or not id_token:

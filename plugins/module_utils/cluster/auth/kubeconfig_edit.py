@@ -17,7 +17,7 @@ from .kubeconfig_files import SECTIONS, parse
 Kubeconfig = dict[str, Any]
 
 _LOCK_SECONDS = 30
-# kubectl refuses an entry that has both sides of one of these, or prefers the old one.
+# Pairs of keys that exclude each other. Given both, kubectl refuses the entry or prefers the old value.
 _ALTERNATIVES = [
     *((key, f"{key}-data") for key in ("certificate-authority", "client-certificate", "client-key")),
     ("certificate-authority", "insecure-skip-tls-verify"),
@@ -32,13 +32,18 @@ _PUBLIC_USER_KEYS = (
 
 @dataclass(frozen=True, repr=False)
 class Edit:
+    """A kubeconfig file's content before and after an edit. `changed` also covers creating it or changing its mode."""
+
     before: Kubeconfig
     after: Kubeconfig
     changed: bool
 
 
 def with_entry(config: Kubeconfig, section: str, entry: dict[str, Any], behavior: str) -> Kubeconfig:
-    """`behavior` says what becomes of an entry of the same name: merge, replace, keep or remove."""
+    """Return the kubeconfig with a cluster, context or user added, changed or removed.
+
+    `behavior` says what becomes of an entry of the same name: merge, replace, keep or remove.
+    """
     noun, items = SECTIONS[section], config.get(section) or []
     old = next((item for item in items if str(item["name"]) == entry["name"]), None)
     if behavior == "remove":
@@ -60,7 +65,10 @@ def edit_file(
     check_mode: bool,
     mode: int | None = None,
 ) -> Edit:
-    """Under a lock, because the tasks of several hosts may edit one file at once."""
+    """Apply `change` to the kubeconfig in `source`, and write the result to `destination` if it differs.
+
+    The edit holds a lock, because the tasks of several hosts may edit one file at once. Check mode writes nothing.
+    """
     folder = destination.resolve().parent
     try:
         if not check_mode:
@@ -86,6 +94,8 @@ def edit_file(
 
 
 def without_credentials(config: Kubeconfig) -> Kubeconfig:
+    """Return the kubeconfig with its users' secrets, and the passwords in its clusters' URLs, masked."""
+
     def hidden(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {name: hidden(child, name) for name, child in value.items()}

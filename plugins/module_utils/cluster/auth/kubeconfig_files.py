@@ -23,12 +23,18 @@ PEM_FILES = {
 
 @dataclass(repr=False)
 class MergedKubeconfig:
+    """The entries of several kubeconfigs, by noun ("cluster", "context" or "user") and name.
+
+    `files` has the file that each entry came from, or None if the kubeconfig was given inline.
+    """
+
     origins: list[str] = field(default_factory=list)
     current_context: str | None = None
     entries: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     files: dict[tuple[str, str], Path | None] = field(default_factory=dict)
 
     def add(self, config: dict[str, Any], path: Path | None) -> None:
+        """Add a kubeconfig. Entries and a current context that are already present win."""
         self.origins.append(str(path or "the given kubeconfig"))
         self.current_context = self.current_context or config.get("current-context")
         for section, noun in SECTIONS.items():
@@ -37,16 +43,21 @@ class MergedKubeconfig:
                 self.files.setdefault((noun, str(item["name"])), path)
 
     def names(self, noun: str) -> str:
+        """Return the names of the clusters, contexts or users, as text for a message."""
         return some([name for kind, name in self.entries if kind == noun], shown=10) or "none"
 
     def entry(self, noun: str, name: Any) -> dict[str, Any]:
+        """Return the named cluster, context or user, or raise InvalidKubeconfig."""
         if (noun, str(name)) not in self.entries:
             raise InvalidKubeconfig(f"There is no {noun} {name} in {some(self.origins)}. It has: {self.names(noun)}.")
         return self.entries[noun, str(name)]
 
 
 def merge(given: Any, machine: Machine | None = None) -> MergedKubeconfig:
-    """Merge what a `kubeconfig` option stands for. Its paths are those of `machine`, by default this one."""
+    """Read and merge the kubeconfigs in a `kubeconfig` option. Its paths are on `machine`, by default the local one.
+
+    Missing files are skipped. Raises InvalidKubeconfig if all are missing.
+    """
     merged, machine = MergedKubeconfig(), machine or Machine()
     sources = split(given)
     for source in sources:
@@ -72,7 +83,7 @@ def read(given: str, machine: Machine) -> bytes | None:
 
 
 def split(given: Any) -> list[Any]:
-    """The paths and dicts that a `kubeconfig` option stands for."""
+    """Return the paths and parsed kubeconfigs in a `kubeconfig` option: a dict, YAML, paths, or a list of these."""
     if isinstance(given, dict):
         return [given]
     if isinstance(given, list):
@@ -87,7 +98,7 @@ def split(given: Any) -> list[Any]:
 
 
 def parse(content: bytes, path: Path | None, anchored: bool = True) -> dict[str, Any]:
-    """One kubeconfig, with the files that it mentions made absolute."""
+    """Parse and check one kubeconfig. With `anchored`, the paths in it are made absolute from the folder of `path`."""
     origin = f"The kubeconfig {path}" if path else "The given kubeconfig"
     if content.startswith(b"$ANSIBLE_VAULT;"):
         raise InvalidKubeconfig(f"{origin} is vaulted. That works in the kubeconfig option, on a local connection.")

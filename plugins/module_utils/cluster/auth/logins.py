@@ -29,6 +29,8 @@ _LOGIN_FILES = (
 
 
 class _Entry(TypedDict):
+    """A cached credential, with the times of its login and of its next renewal, in seconds since the epoch."""
+
     credential: Any
     made_at: float
     renew_at: float
@@ -37,18 +39,22 @@ class _Entry(TypedDict):
 def login_key(
     settings: object, machine: Machine | None = None, program: str = "", variables: Mapping[str, str] | None = None
 ) -> str:
-    """Return a key for all that decides whom a login is for. An earlier task may have logged in as someone else."""
+    """Return a cache key that covers everything that decides the identity of a login.
+
+    That includes the environment and the clouds' login files, because an earlier task may have logged in as someone
+    else.
+    """
     machine = machine or Machine()
     change_times = machine.change_times(program, _LOGIN_FILES, variables or {})
     return run_cache.key_of(settings, variables, machine.key, change_times, dict(os.environ), os.getcwd())
 
 
 def seconds_to_keep(lifetime: float | None, margin: float = RENEW_SECONDS_EARLY) -> float:
-    """Return how long a credential is used: until `margin` before its end, but for at least half its life."""
+    """Return how long to use a credential: until `margin` before it expires, but for at least half its life."""
     if lifetime is None:
         return float("inf")
     if lifetime <= 0:
-        # The clocks disagree, and the server decides.
+        # A new credential that has expired means that the clocks disagree. Use it, and let the server decide.
         return RENEW_SECONDS_EARLY
     return max(lifetime / 2, lifetime - margin)
 
@@ -56,7 +62,8 @@ def seconds_to_keep(lifetime: float | None, margin: float = RENEW_SECONDS_EARLY)
 class SharedLogin(Generic[Credential]):
     """A credential that the run's workers share.
 
-    `log_in` is told whether the last one was rejected. It returns a new one, as JSON data, and its seconds to keep.
+    `log_in` is told whether the last credential was rejected. It returns a new credential, as JSON data, and the
+    seconds for which to keep it.
     """
 
     def __init__(self, key: str, log_in: Callable[[bool], tuple[Credential, float]], timeout: float) -> None:
@@ -66,7 +73,10 @@ class SharedLogin(Generic[Credential]):
         self._last_used = threading.local()
 
     def current(self, rejected: bool = False) -> Credential:
-        """Of the workers and threads that were rejected with one credential, only the first logs in."""
+        """Return the credential, logging in if there is none, it is due for renewal or it was `rejected`.
+
+        When several workers or threads are rejected with the same credential, only the first logs in.
+        """
         refused = getattr(self._last_used, "made_at", None) if rejected else None
 
         def if_good(found: _Entry | None) -> _Entry | None:
@@ -84,12 +94,17 @@ class SharedLogin(Generic[Credential]):
             return credential
 
     def forget(self) -> None:
+        """Drop the credential here and from the run's cache, so that the next use logs in again."""
         with self._lock:
             self._entry = None
             run_cache.put(self._key, None)
 
     def _new_entry(self, rejected: bool, waiting_since: float) -> _Entry:
-        """The workers that have waited for a login share its failure, instead of repeating it one after another."""
+        """Log in, and return the cache entry.
+
+        If a login failed while this worker waited for its turn, raise that failure, so that the workers do not repeat
+        it one after another.
+        """
         key = run_cache.key_of(self._key, "failure", self._timeout)
         if (last := run_cache.get(key)) and last["at"] > waiting_since:
             raise Failure(last["reason"], last["msg"], **last["details"])

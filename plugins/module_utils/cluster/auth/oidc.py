@@ -25,7 +25,10 @@ from .kubeconfig_files import merge
 
 
 class OidcProvider:
-    """`path` is the kubeconfig that holds the user, if that is a plain file."""
+    """The OIDC tokens of one kubeconfig user.
+
+    `path` is the kubeconfig that holds the user, if that is a plain file.
+    """
 
     def __init__(
         self, name: str, user: dict[str, Any], path: Path | None, settings: Settings, warn: Callable[[str], None]
@@ -42,6 +45,7 @@ class OidcProvider:
         self._lock = threading.Lock()
 
     def headers(self, rejected: bool) -> dict[str, str]:
+        """Return the Authorization header. A missing or rejected ID token is first renewed, given a refresh token."""
         with self._lock:
             if (rejected or not self._config.get("id-token")) and self._config.get("refresh-token"):
                 with self._file_lock():
@@ -73,7 +77,7 @@ class OidcProvider:
 
     @contextlib.contextmanager
     def _file_lock(self) -> Iterator[None]:
-        """It goes on without the lock when time is up."""
+        """Lock the kubeconfig's folder, or go on without the lock if it cannot be had within the request timeout."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):
                 if self._path:
