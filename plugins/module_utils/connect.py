@@ -20,7 +20,10 @@ _SECONDS_TO_ANSWER = 3
 
 
 def platform_of(options: dict[str, Any]) -> Platform:
-    """It reads and sends nothing until it is used."""
+    """Return the platform for the task's `auth.type`: EKS, GKE or a plain cluster.
+
+    The platform reads and sends nothing until it is used.
+    """
     settings = Settings.from_options(options)
     auth_type = None if settings.auth is None else str(settings.auth.get("type"))
     if auth_type == "eks":
@@ -37,9 +40,13 @@ def platform_of(options: dict[str, Any]) -> Platform:
 
 
 def open_session(task: Task, platform: Platform | None = None) -> Session:
+    """Return a session with the task's cluster, which is closed when the task ends.
+
+    If a cloud's endpoint is known from earlier and does not answer, it is looked up again.
+    """
     platform = platform or platform_of(task.params)
     client = client_for(platform.settings, task.warn, platform.connect(), task.tunnel)
-    if platform.has_earlier_endpoint and not _answers(client):
+    if platform.has_earlier_endpoint and not _server_answers(client):
         platform.forget_endpoint()
         client = client_for(platform.settings, task.warn, platform.connect(), task.tunnel)
     task.cleanup.callback(client.close)
@@ -50,7 +57,7 @@ def open_session(task: Task, platform: Platform | None = None) -> Session:
     return Session(client, Discovery(client), task.check_mode, task.warn, task.progress, plan)
 
 
-def _answers(client: Client) -> bool:
+def _server_answers(client: Client) -> bool:
     try:
         client.with_timeout(min(client.request_timeout, _SECONDS_TO_ANSWER)).server_version()
     except Failure as failure:
@@ -63,7 +70,10 @@ def _answers(client: Client) -> bool:
 
 
 def open_beside_netbird(task: Task) -> Session:
-    """For a task in which validate_certs and ca_cert are NetBird's."""
+    """Open a cluster session for a task whose `validate_certs` and `ca_cert` options apply to NetBird.
+
+    The cluster's TLS settings come from `verify_ssl` and `ssl_ca_cert` instead.
+    """
     params = {**task.params, "validate_certs": task.params["verify_ssl"], "ca_cert": task.params["ssl_ca_cert"]}
     session = open_session(replace(task, params=params))
     session.client.transport.ca_option = "ssl_ca_cert"
@@ -71,7 +81,7 @@ def open_beside_netbird(task: Task) -> Session:
 
 
 def open_unless_gone(task: Task, platform: Platform | None = None, state: str | None = None) -> Session | None:
-    """For a task with a `state`. None if that is absent, and the whole cluster is."""
+    """Open a session, or warn and return None if the task's `state` is absent and the whole cluster is gone."""
     platform = platform or platform_of(task.params)
     if (state or task.params["state"]) == "absent":
         try:

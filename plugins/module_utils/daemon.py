@@ -9,7 +9,10 @@ from collections.abc import Callable, Collection
 
 
 def start_daemon(work: Callable[[], object], keep: Collection[int] = ()) -> None:
-    """Fork twice, into a new session and process group. Of the open files, the daemon has only those to `keep`."""
+    """Run `work` in a daemon, by forking twice into a new session and process group.
+
+    Only the file descriptors in `keep` stay open in the daemon. All others point to /dev/null.
+    """
     if child := os.fork():
         if os.waitpid(child, 0)[1]:
             raise OSError("A background process could not be started")
@@ -19,7 +22,8 @@ def start_daemon(work: Callable[[], object], keep: Collection[int] = ()) -> None
         os.setsid()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
-        # Ansible and SSH wait for their pipes to close. Python's file objects still hold the numbers, so none is freed.
+        # Ansible and SSH wait for their pipes to close. Python's file objects still hold the descriptor numbers, so
+        # each is redirected instead of closed.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in {*map(int, os.listdir("/dev/fd"))} - {null, *keep}:
             with contextlib.suppress(OSError):

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-# Nearly every other file imports this one first.
+# Imported here for its side effect, because nearly every other file imports this file first.
 from . import importing  # noqa: F401
 
 Outcome = TypeVar("Outcome")
 
 
 class Failure(Exception):
-    """`reason` is the stable word for `rescue:` blocks; `details` become keys of the task's result."""
+    """An expected error that fails the task.
+
+    `reason` is a stable identifier for `rescue:` blocks. `details` become keys of the task's result.
+    """
 
     def __init__(self, reason: str, msg: str, **details: Any) -> None:
         super().__init__(msg)
@@ -22,16 +25,22 @@ class Failure(Exception):
 
 
 class InvalidArguments(Failure):
+    """The task's options are wrong, alone or in combination."""
+
     def __init__(self, msg: str) -> None:
         super().__init__("InvalidArguments", msg)
 
 
 class InvalidManifest(Failure):
+    """A manifest cannot be used. The message starts with `origin`, which says where the manifest came from."""
+
     def __init__(self, origin: str, problem: str) -> None:
         super().__init__("InvalidManifest", f"{origin}: {problem}")
 
 
 class InvalidKubeconfig(Failure):
+    """A kubeconfig cannot be read or used."""
+
     def __init__(self, msg: str) -> None:
         super().__init__("InvalidKubeconfig", msg)
 
@@ -44,11 +53,14 @@ class UnknownKind(Failure):
 
 
 class NotInstalled(UnknownKind):
-    """The cluster has nothing like the kind either, so it is not misspelt, and no object of it exists."""
+    """The cluster has no similar kind either, so the kind is not misspelt, and no object of it exists."""
 
 
 class ExternalError(Failure):
-    """A server or a program reported an error. `explanation` is its own text, unmasked: match it, but never show it."""
+    """An error that a server or a program reported.
+
+    `explanation` is the original text, unmasked: match patterns against it, but never show it.
+    """
 
     def __init__(self, reason: str, msg: str, explanation: str, **details: Any) -> None:
         super().__init__(reason, msg, **details)
@@ -65,7 +77,7 @@ class ApiError(ExternalError):
 
 
 class NoSuchProgram(Failure):
-    """A container lacks a program, so nothing was run. A module that has `debug_image` advises it."""
+    """A container lacks a program, so nothing was run. A module that has the option `debug_image` suggests it."""
 
 
 class Unavailable(Failure):
@@ -73,10 +85,11 @@ class Unavailable(Failure):
 
 
 class ReplyLost(Unavailable):
-    """A write may or may not have happened."""
+    """The reply to a write was lost, so the write may or may not have happened."""
 
 
 def unless_not_found(work: Callable[[], Outcome]) -> Outcome | None:
+    """Return the result of `work`, or None if it fails with the reason NotFound."""
     try:
         return work()
     except Failure as failure:

@@ -20,6 +20,7 @@ _NOT_TEXT_IN_GO = re.compile(r"([-+]?([\d_]*\.?[\d_]+\.?([eE][-+]?[\d_]+)?|0[oOx
 
 
 def sha256(file: BinaryIO) -> str:
+    """Return the hexadecimal SHA-256 digest of a file, from its current position to its end."""
     digest = hashlib.sha256()
     while chunk := file.read(CHUNK):
         digest.update(chunk)
@@ -27,7 +28,10 @@ def sha256(file: BinaryIO) -> str:
 
 
 def write_atomically(path: Path, content: bytes | BinaryIO, mode: int, owner: tuple[int, int] | None = None) -> None:
-    """Write a draft beside the path, and rename it. The draft's name is one that k3s ignores in its folders."""
+    """Write a temporary file beside the path, and rename it to the path.
+
+    k3s ignores the temporary file's name in its folders. `owner` is a UID and a GID, and is set only if permitted.
+    """
     descriptor, draft = tempfile.mkstemp(".draft", f".{path.name[:50]}.", path.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -43,13 +47,16 @@ def write_atomically(path: Path, content: bytes | BinaryIO, mode: int, owner: tu
 
 
 def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
-    """Rewrite a user's file, through a link. It keeps its owner and mode, and a new one is private."""
+    """Rewrite a user's file atomically, following a symbolic link.
+
+    The file keeps its owner and, unless `mode` is given, its mode. A new file gets mode 0600 by default.
+    """
     old = path.stat() if path.exists() else None
     write_atomically(path.resolve(), content, mode or (old.st_mode if old else 0o600), old and (old.st_uid, old.st_gid))
 
 
 def to_yaml(value: Any) -> str:
-    """For a file that a Go program reads."""
+    """Return the value as YAML for a Go program, quoting the strings that Go would read as numbers or booleans."""
 
     class Dumper(yaml.SafeDumper):
         pass

@@ -1,6 +1,6 @@
-"""Have Python compile the rest of `module_utils` less often, since that is most of the time that a task takes to start.
+"""Make Python compile the rest of `module_utils` less often, since compiling is most of a task's start-up time.
 
-Importing this file does it.
+Importing this file installs the import hooks.
 """
 
 from __future__ import annotations
@@ -16,18 +16,23 @@ from importlib.util import spec_from_file_location
 
 
 class _SourceImporter(zipimport.zipimporter):
-    """For Ansible's archive, which has only sources. Python's own compiles each twice, once just to learn its name."""
+    """An importer for Ansible's zip archive, which has only source files.
+
+    Python's own zipimporter compiles each file twice, once just to learn its file name.
+    """
 
     def get_filename(self, fullname: str) -> str:
+        """Return the path of a module's source in the archive, without compiling it."""
         name = os.path.join(self.archive, self.prefix, fullname.rpartition(".")[2])
         return os.path.join(name, "__init__.py") if self.is_package(fullname) else f"{name}.py"
 
 
 class _CachingFinder:
-    """For the controller. It has Python keep bytecode as for any package, which Ansible's own loader does not."""
+    """A module finder for the controller that lets Python cache bytecode, which Ansible's own loader does not."""
 
     @staticmethod
     def find_spec(name: str, folders: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
+        """Return a standard spec for a source file in `module_utils`, or None for any other module."""
         if not (name.startswith(f"{__package__}.") and folders):
             return None
         path = os.path.join(folders[0], f"{name.rpartition('.')[2]}.py")

@@ -1,4 +1,4 @@
-"""Objects in a few lines each, and their events, for people at a terminal."""
+"""Short summaries of objects, and their events, for people at a terminal."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ROLE_PREFIX = "node-role.kubernetes.io/"
 
 
 def summaries_of(client: Client, objects: list[Object]) -> list[Object]:
-    """The objects are all of one kind."""
+    """Return each object's name, health and a few details that depend on its kind. All must be of one kind."""
     if not objects:
         return []
     group, kind = group_and_kind(objects[0])
@@ -42,7 +42,7 @@ def summaries_of(client: Client, objects: list[Object]) -> list[Object]:
 
 
 def events_of(client: Client, objects: list[Object]) -> list[list[Object]]:
-    """For each of some objects of one kind, from one list."""
+    """Return each object's events, oldest first, from a single list of events. All objects must be of one kind."""
     if not objects:
         return []
     terms = [selectors.field_is("involvedObject.kind", objects[0]["kind"])]
@@ -51,7 +51,7 @@ def events_of(client: Client, objects: list[Object]) -> list[list[Object]]:
     by_subject = defaultdict(list)
     for event in events.in_order(client.list(events.EVENT, _common_namespace(objects), fields=",".join(terms)).objects):
         by_subject[event["involvedObject"].get("namespace"), event["involvedObject"].get("name")].append(event)
-    # The UID tells an object from an earlier one of its name. The kubelet puts its node's name there.
+    # The UID tells an object from an earlier one of the same name. The kubelet puts its node's name in that field.
     return [
         [
             events.brief(event)

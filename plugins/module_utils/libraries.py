@@ -15,6 +15,8 @@ _PACKAGES = {"yaml": "PyYAML", "urllib3": "requests", "websocket": "websocket-cl
 
 
 class _LazyModule:
+    """A stand-in for a library, which imports the library when an attribute is first read."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -67,6 +69,7 @@ def missing(modules: Iterable[str]) -> list[str]:
 
 
 def require(modules: Iterable[str], packages: str = "") -> None:
+    """Import the modules, or fail with MissingLibrary. `packages` overrides what the message says to install."""
     if absent := missing(modules):
         packages = packages or " ".join(_PACKAGES.get(module, module) for module in absent)
         raise Failure(
@@ -77,11 +80,11 @@ def require(modules: Iterable[str], packages: str = "") -> None:
 
 
 def optional(module: str, packages: str) -> Any:
-    """A library that only some tasks need, and that the others should not pay for importing."""
+    """Import and return a library that only some tasks need, so that the other tasks do not pay for the import."""
     require([module], packages)
     return sys.modules[module]
 
 
 def yaml_loader() -> Any:
-    """PyYAML's safe loader: the one in C, unless PyYAML was built without libyaml."""
+    """Return PyYAML's safe loader: the C version, unless PyYAML was built without libyaml."""
     return yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader

@@ -1,4 +1,4 @@
-"""Exclude other processes on this machine. The kernel releases a lock whose holder is killed."""
+"""File locks between the processes of this machine. The kernel releases a lock whose holder is killed."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def acquire(try_lock: Callable[[], None], seconds: float) -> bool:
 
 @contextlib.contextmanager
 def locked(path: Path, seconds: float, shared: bool = False, temporary: bool = False) -> Iterator[None]:
-    """Lock a folder, or a `temporary` lock file that exists only while it is held. Raise TimeoutError."""
+    """Lock a folder, or a `temporary` lock file that exists only while it is held.
+
+    Raise TimeoutError if the lock is not free within `seconds`.
+    """
     end, operation = time.monotonic() + seconds, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
     while True:
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW if temporary else os.O_RDONLY, 0o600)

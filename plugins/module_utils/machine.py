@@ -15,7 +15,10 @@ from . import programs
 
 
 class SettingsFile(NamedTuple):
-    """A program's file: at the path in `variable`, or else at `default`. `pattern` is a glob to add to that path."""
+    """The location of a program's settings file.
+
+    The path is in the environment variable `variable`, or else is `default`. `pattern` is a glob to append to it.
+    """
 
     variable: str
     default: str
@@ -47,7 +50,7 @@ class Machine:
         return programs.run(command, timeout, variables)
 
     def change_times(self, program: str, files: Iterable[SettingsFile], variables: Mapping[str, str]) -> object:
-        """Return a value that is another once the program, or one of the files, has changed."""
+        """Return the modification times of the program and the files, to compare with those of a later call."""
         variables = {**os.environ, **variables}
         patterns = [
             glob.escape(os.path.expanduser(os.path.expandvars(variables.get(file.variable) or file.default)))
@@ -59,7 +62,10 @@ class Machine:
 
 
 class RemoteMachine(Machine, ABC):
-    """Another machine, from which the API server is reached too. `network_key` is the same for all its users."""
+    """Another machine, which has the kubeconfig and also connects to the API server.
+
+    Unlike `key`, `network_key` is the same for all users of the machine.
+    """
 
     network_key: str
 

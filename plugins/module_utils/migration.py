@@ -9,16 +9,17 @@ from typing import Any
 from .libraries import yaml
 
 PREFIX = "windlass.cluster."
-_OLD = r"(?:kubernetes\.core|community\.kubernetes)"
+_OLD_COLLECTION = r"(?:kubernetes\.core|community\.kubernetes)"
 _MODULES = (
     "k8s(?:_(?:cluster_info|cp|drain|exec|info|json_patch|log|rollback|scale|service|taint))?"
     "|helm(?:_(?:info|plugin_info|plugin|pull|registry_auth|repository|template))?"
 )
 _FILTER = "k8s_config_resource_name"
 _LOOKUPS = "k8s|kustomize"
-# What comes before a name that means kubernetes.core wherever it stands, and that name. The group is kept.
+# Names that refer to kubernetes.core anywhere in a file, as pairs of patterns: the text before the name, and the name.
+# Of the text before it, only the captured group is kept.
 _ANYWHERE = [
-    (rf"((?<![\w.])(?<!plugin: )(?:with_)?){_OLD}\.", f"{_MODULES}|kustomize|kubectl|{_FILTER}"),
+    (rf"((?<![\w.])(?<!plugin: )(?:with_)?){_OLD_COLLECTION}\.", f"{_MODULES}|kustomize|kubectl|{_FILTER}"),
     (r"((?<![\w.])(?:with_)?)ansible\.(?:builtin|legacy)\.", f"(?=k8s)(?:{_MODULES})|kubectl"),
     (r"""(\b(?:lookup|query|q)\s*\(\s*\\?["']{1,2})""", rf"""(?:{_LOOKUPS})(?=\\?["'])"""),
     (r"""(\|\s*|\bmap\(\s*\\?["']{1,2})""", _FILTER),
@@ -26,15 +27,21 @@ _ANYWHERE = [
 ]
 _TASK_LISTS = ("tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always")
 _ACTIONS = ("action", "local_action")
-# Anything else that names it needs a person: a requirement, the inventory plugin, or a module that is no longer in it.
-_LEFTOVER = re.compile(rf"(?<![a-z.]){_OLD}\b|^[\s-]*k8s_(?:facts|raw|auth):|^[\s-]*group/(?:k8s|helm):\s*($|[{{&*])")
+# Any other mention of kubernetes.core must be edited by hand: a requirement, the inventory plugin, or a module that
+# kubernetes.core has removed.
+_LEFTOVER = re.compile(
+    rf"(?<![a-z.]){_OLD_COLLECTION}\b|^[\s-]*k8s_(?:facts|raw|auth):|^[\s-]*group/(?:k8s|helm):\s*($|[{{&*])"
+)
 
-# The place and the new text of a change.
+# The start offset, the end offset and the new text of one replacement.
 _Edit = tuple[int, int, str]
 
 
 def migrated(text: str, has_tasks: bool, is_role_meta: bool) -> str:
-    """Return the text with our names. It is parsed only to find them, so comments and layout stay."""
+    """Return the text with this collection's names in place of those of kubernetes.core.
+
+    The YAML is parsed only to find the names, so comments and layout stay.
+    """
     if has_tasks or is_role_meta:
         documents = yaml.compose_all(text, Loader=yaml.SafeLoader)
         edits = {edit for root in documents for edit in (_in_keywords(root) if is_role_meta else _in_list(root))}
@@ -46,6 +53,7 @@ def migrated(text: str, has_tasks: bool, is_role_meta: bool) -> str:
 
 
 def is_our_module(name: str) -> bool:
+    """Return whether a short module name is among those that the migration rewrites."""
     return bool(re.fullmatch(_MODULES, name))
 
 
@@ -78,7 +86,7 @@ def _in_keywords(node: Any) -> Iterator[_Edit]:
     for key, value in _pairs(node):
         if key.value == "collections":
             for item in _items(value):
-                yield from _replaced(item, f"{_OLD}$", PREFIX.rstrip("."))
+                yield from _replaced(item, f"{_OLD_COLLECTION}$", PREFIX.rstrip("."))
         elif key.value == "connection":
             yield from _prefixed(value, "kubectl$")
         elif key.value == "module_defaults":

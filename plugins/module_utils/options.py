@@ -19,7 +19,10 @@ ControllerFile = Literal["kubeconfig", "manifest", "manifest_tree", "template", 
 
 
 def declare(visibility: Visibility, file: ControllerFile | None = None, variable: str | None = None) -> dict[str, Any]:
-    """Return our part of an option's spec. `variable` is the Ansible variable that stands in if the option is unset."""
+    """Return this collection's additions to an option's spec.
+
+    `variable` is the Ansible variable whose value is used if the option is unset.
+    """
     return {"context": {"visibility": visibility, "file": file, "variable": variable}}
 
 
@@ -32,7 +35,10 @@ SHOWN, PAYLOAD, CREDENTIAL, ADDRESS = declare("shown"), declare("payload"), decl
 
 
 def validated(title: str, options: Options, given: dict[str, Any] | None) -> dict[str, Any]:
-    """For a dict inside an option, where Ansible cannot know which spec applies."""
+    """Validate a dict against a spec, and return it with its defaults. Raise InvalidArguments, prefixed by `title`.
+
+    This is for a dict inside an option, where Ansible cannot know which spec applies.
+    """
     validation = ArgumentSpecValidator(options).validate(given)
     if validation.error_messages:
         raise InvalidArguments(f"{title}: {validation.errors.msg}")
@@ -40,7 +46,7 @@ def validated(title: str, options: Options, given: dict[str, Any] | None) -> dic
 
 
 def strings(given: dict[str, Any] | None, option: str) -> dict[str, str]:
-    """The numbers and booleans that YAML makes of unquoted values, as the text that was meant."""
+    """Return the dict with string values, converting the numbers and booleans that YAML makes of unquoted text."""
     for key, value in (given or {}).items():
         if not isinstance(value, (str, int, float)):
             raise InvalidArguments(f"{option}: {key} must be text, a number or a boolean.")
@@ -89,7 +95,8 @@ NETBIRD: Options = {
     "request_timeout": {"type": "float", "default": 30},
 }
 
-# NetBird has validate_certs and ca_cert, so the cluster's go by their aliases.
+# Here validate_certs and ca_cert apply to NetBird, so the cluster's settings use the aliases verify_ssl and
+# ssl_ca_cert.
 CLUSTER_AND_NETBIRD: Options = {
     **CONNECTION,
     **NETBIRD,
@@ -196,7 +203,7 @@ HELM_RELEASE: Options = {
     "show_secrets": HIDING["show_secrets"],
 }
 
-# For a module that reaches no cluster, but gets these from its action group's defaults.
+# For a module that reaches no cluster, but gets these options from its action group's defaults.
 HELM_GROUP: Options = {
     **{name: spec for name, spec in HELM_RELEASE.items() if name != "release_name"},
     "release_namespace": {"type": "str", "aliases": ["namespace"]},

@@ -1,4 +1,4 @@
-"""Work in other threads."""
+"""Run functions in other threads."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ WORKERS = 16
 
 
 def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """The outcomes in order. After an error nothing more starts, and the earliest item's error is raised.
+    """Call the function for each item, in up to WORKERS threads, and return the results in the items' order.
 
-    Daemon threads, because a pool's join at exit would defeat the task's `timeout:`.
+    After an error no more calls start, and the error of the earliest item is raised.
+    The threads are daemons, because a thread pool's join at exit would defeat the task's `timeout:`.
     """
     waiting = deque(enumerate(items))
     outcomes: dict[int, Outcome] = {}
@@ -48,6 +49,7 @@ def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> l
 
 
 def in_background(function: Callable[[], Outcome]) -> Future[Outcome]:
+    """Start the function in a daemon thread, and return a future for its result or exception."""
     future: Future[Outcome] = Future()
 
     def work() -> None:
@@ -61,7 +63,10 @@ def in_background(function: Callable[[], Outcome]) -> Future[Outcome]:
 
 
 def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
-    """For a library call that has no deadline of its own. Raises TimeoutError, and leaves the call behind."""
+    """Return the function's result, or raise TimeoutError after `seconds` and leave the call running.
+
+    This is for a library call that has no deadline of its own.
+    """
     future = in_background(function)
     if not wait([future], seconds).done:
         raise TimeoutError

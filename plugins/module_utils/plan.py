@@ -15,7 +15,10 @@ Action = Literal["delete", "recreate", "restart", "update", "run", "create", "ke
 
 @dataclass
 class PlanTarget:
-    """The entries for one cluster, NetBird account, cloud or host. `id` tells two of one name and address apart."""
+    """The plan entries for one cluster, NetBird account, cloud or host.
+
+    `id` distinguishes two targets that have the same name and address.
+    """
 
     name: str
     address: str = ""
@@ -28,7 +31,8 @@ class PlanTarget:
     ) -> None:
         """Add an entry. `fields` are lines about what differs, and `notes` are sentences. Neither may hold a secret.
 
-        Of the other `keys`, `id` tells two objects of one name apart, and `is_command` marks what happens each time.
+        Among the other `keys`, `id` distinguishes two objects of the same name, and `is_command` marks an action that
+        happens in every run.
         """
         if action == "not_checked":
             name, notes = _without_url_secrets(name), map(_without_url_secrets, notes)
@@ -37,9 +41,11 @@ class PlanTarget:
         self.entries.setdefault(action, []).append(entry)
 
     def add_unchanged(self, name: str) -> None:
+        """Record that the named item needs no change."""
         self.entries.setdefault("unchanged", []).append(name)
 
     def add_outcome(self, changed: bool, action: Action, name: str, fields: Iterable[str] = ()) -> None:
+        """Add an entry for the action if `changed`, and otherwise record the item as unchanged."""
         if changed:
             self.add(action, name, fields)
         else:
@@ -47,13 +53,17 @@ class PlanTarget:
 
 
 class TaskPlan:
+    """Everything that one task changes, or would change in check mode, grouped by target."""
+
     def __init__(self) -> None:
         self._targets: dict[tuple[str, str, str], PlanTarget] = {}
 
     def target(self, name: str, address: str = "", identifier: str = "") -> PlanTarget:
+        """Return the target with this name, address and identifier, and create it on first use."""
         return self._targets.setdefault((name, address, identifier), PlanTarget(name, address, identifier))
 
     def cluster(self, name: str, address: str, identifier: str) -> PlanTarget:
+        """Return the target for a Kubernetes cluster, and create it on first use."""
         target = self.target(f"cluster {name}".strip(), address, identifier)
         target.is_cluster = True
         return target
@@ -77,13 +87,17 @@ class TaskPlan:
             return {"check_mode": check_mode, "targets": targets}
         # Ansible prints a failed task's whole result, and nothing in it counts as unchanged.
         targets = [{key: value for key, value in target.items() if key != "unchanged"} for target in targets]
-        # A pod's log may follow the first line. These have the object or the cause only in their second.
+        # Only the first line is kept, because a pod's log may follow it. Some messages name the object or the cause
+        # only in their second line, so those keep two.
         lines = outcome["msg"].splitlines() or [""]
         lines = lines[: 2 if outcome["reason"] in ("Timeout", "SyncFailed") or lines[0][-1:] == ":" else 1]
         return {"check_mode": check_mode, "targets": targets, "failure": clip(_without_url_secrets(" ".join(lines)))}
 
 
 def _without_url_secrets(message: str) -> str:
-    """A token may stand in a URL's query or as its user, where no rule tells it from other text."""
+    """Mask the user information and the query of each URL.
+
+    Either may hold a token, and no rule can tell a token from other text.
+    """
     message = re.sub(r"://[^/\s]{1,1024}@", f"://{HIDDEN}@", message)
     return re.sub(r"(://[^?\s]{1,2048}\?)\S+", rf"\1{HIDDEN}", message)

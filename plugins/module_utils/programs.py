@@ -16,7 +16,7 @@ Variables = Mapping[str, Optional[str]]
 def run(
     command: list[str], timeout: float, variables: Variables | None = None, stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
-    """Like subprocess.run, but a time-out also ends the program's children, which would hold its pipes open."""
+    """Run a program as subprocess.run does. A time-out also kills its children, which would hold its pipes open."""
     with started(command, variables) as process:
         output, complaint = process.communicate(stdin, timeout)
     return subprocess.CompletedProcess(command, process.returncode, output, complaint)
@@ -24,7 +24,7 @@ def run(
 
 @contextlib.contextmanager
 def started(command: list[str], variables: Variables | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    """Start a program with pipes. If it still runs at the end, it is killed with its children."""
+    """Start a program with pipes, and yield its process. If it outlasts the block, kill it and its children."""
     with subprocess.Popen(
         command,
         env={name: value for name, value in {**os.environ, **(variables or {})}.items() if value is not None},

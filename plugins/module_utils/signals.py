@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 
 # One Ctrl-C arrives as several signals: from the terminal, from Ansible, and from its shutdown of the workers.
-_SECONDS_OF_ECHOES = 2
+_DUPLICATE_SIGNAL_SECONDS = 2
 
 
 class Interrupted(BaseException):
@@ -21,11 +21,14 @@ class Interrupted(BaseException):
 
 @contextlib.contextmanager
 def unwinding_on_signals(is_shipped: bool) -> Iterator[None]:
-    """Raise Interrupted on a signal. Once the block has been left, pass the signal on or, if shipped, exit."""
+    """Raise Interrupted in the block on SIGINT, SIGTERM or SIGHUP, so that clean-up code runs.
+
+    After the block, pass the signal on to its previous handler or, in a shipped module, exit.
+    """
     received: list[tuple[int, float]] = []
 
     def handle(number: int, _frame: object) -> None:
-        if not received or time.monotonic() - received[-1][1] > _SECONDS_OF_ECHOES:
+        if not received or time.monotonic() - received[-1][1] > _DUPLICATE_SIGNAL_SECONDS:
             received.append((number, time.monotonic()))
             raise Interrupted
 
@@ -51,7 +54,10 @@ def unwinding_on_signals(is_shipped: bool) -> Iterator[None]:
 
 
 def _hang_up_when_unread() -> None:
-    """Send this process SIGHUP once nobody reads its output. Over SSH without a terminal, that is all Ctrl-C does."""
+    """Send this process SIGHUP once nobody reads its output.
+
+    Over SSH without a terminal, closing the output is the only effect of Ctrl-C.
+    """
 
     def watch() -> None:
         output = select.poll()

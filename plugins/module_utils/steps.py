@@ -1,4 +1,4 @@
-"""Take access away in steps that do not depend on each other's success."""
+"""Run steps that are all tried even if some fail, such as the writes that revoke access."""
 
 from __future__ import annotations
 
@@ -10,15 +10,17 @@ from .errors import Failure, Unavailable
 from .text import some
 
 Step = Callable[[], AbstractContextManager[None]]
-# Each of them has used up the whole request_timeout.
+# An outer step ends after this many outages, since each outage has used up the whole request_timeout.
 _MAX_OUTAGES = 3
 
 
 @contextlib.contextmanager
 def independent_steps() -> Iterator[Step]:
-    """Yield a context manager for one step. A step's failure is held back until the end, and then all are named.
+    """Yield a function that makes a context manager for one step, and defer the steps' failures to the end.
 
-    Put a loop of steps in a step of its own. That one ends early if the server keeps failing, and the next goes on.
+    At the end, the first failure is raised with the messages of all of them.
+    Wrap a loop of steps in an outer step. The outer step ends early if the server keeps failing, and the step after it
+    still runs.
     """
     failures: list[Failure] = []
     # For each step that is under way, how many of the steps within it have met an outage.

@@ -27,7 +27,10 @@ NO_OUTPUT: Result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lin
 
 @dataclass
 class Task:
-    """What a module's function gets. What it puts in `partial_result` is reported even if it then fails."""
+    """The parameters, modes and callbacks that a module's function gets for one run.
+
+    Whatever the function puts in `partial_result` is reported even if it then fails.
+    """
 
     params: dict[str, Any]
     check_mode: bool
@@ -43,6 +46,7 @@ class Task:
     tunnel: RemoteMachine | None = None
 
     def note_change(self) -> None:
+        """Mark the task as changed, so that the result says so even if the task then fails."""
         self.partial_result["changed"] = True
 
     def private_folder(self) -> Path:
@@ -69,7 +73,7 @@ class Module:
     read_only: bool = False
 
     def main(self) -> None:
-        """The entry point of the shipped module."""
+        """Run as a shipped module: parse the arguments, call the function, and exit with its result."""
         shipped = _ShippedModule(argument_spec=self.options, supports_check_mode=True, **self.rules)
         modes = shipped.check_mode, shipped._diff
         result = self.run(Task(shipped.params, *modes, shipped.warn, is_shipped=True, no_log=shipped.no_log))
@@ -78,7 +82,10 @@ class Module:
         shipped.exit_json(**result)
 
     def run(self, task: Task) -> Result:
-        """The result of a task whose parameters are valid. It raises nothing."""
+        """Call the module's function with validated parameters, and return the task's result.
+
+        An error is never raised: it becomes a failed result.
+        """
         warn = task.warn
         task.warn = functools.cache(lambda warning: warn(mask(warning)))  # Each one once.
         try:
@@ -103,18 +110,23 @@ class Module:
 
 
 class _ShippedModule(AnsibleModule):
+    """An AnsibleModule that logs nothing, and reports invalid arguments as this collection's other failures."""
+
     def log(self, msg: str, log_args: Any = None) -> None:
         """Log nothing. Ansible would write every argument, manifests included, to the host's syslog."""
 
     def fail_json(self, msg: str, **result: Any) -> None:
+        """Exit with a failure. A call with only a message, as from Ansible's validation, is InvalidArguments."""
         super().fail_json(msg, **(result or invalid_arguments(self.argument_spec, self.params, self.check_mode)))
 
 
 def failed(reason: str, msg: str) -> Result:
+    """Return the result keys of a failed task, with the message masked."""
     return {"failed": True, "reason": reason, "msg": mask(msg)}
 
 
 def invalid_arguments(options: dict[str, Any], params: dict[str, Any], check_mode: bool) -> Result:
+    """Return the result keys, other than `msg` and `failed`, of a task whose arguments Ansible rejected."""
     # Ansible's own message may quote an argument.
     plan = TaskPlan().result(check_mode, outcome=failed("InvalidArguments", "Its arguments are not valid."))
     return {"changed": False, "reason": "InvalidArguments", "plan": plan, "invocation": _invocation(options, params)}

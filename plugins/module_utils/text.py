@@ -19,7 +19,7 @@ _URL_PASSWORD = re.compile(
 _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&;"']+)()""", re.IGNORECASE)
 # A noncharacter, so that one secret's mask is never taken for a part of another secret.
 _PLACEHOLDER = "\uffff"
-# A private-use character. Those from it on stand for the names that are to stay whole.
+# The first of the private-use characters that stand in, during masking, for the names to keep readable.
 _FIRST_NAME_PLACEHOLDER = 0xF0000
 SHORTEST_MASKED = 4
 _LONGEST_PATH = 1024
@@ -27,24 +27,28 @@ _LONGEST_PATH = 1024
 MAX_LINES = 1_000_000
 _LINE_BREAKS = (b"\n", b"\r", b"\v", b"\f", b"\x1c", b"\x1d", b"\x1e", *(sign.encode() for sign in "\x85\u2028\u2029"))
 
-# Of the process and not of a task, so that no text can be clipped before it is masked. By their first characters.
+# The registered secrets, indexed by their first characters. They belong to the process and not to a task, so that no
+# text can be clipped before it is masked.
 _secrets: dict[str, set[str]] = {}
 _names: set[str] = set()
 
 
 def hide(secrets: Iterable[str]) -> None:
-    """Keep these out of every later message, unless they are so short that it would only garble the text."""
+    """Register secrets to mask in every later message, except those so short that masking would garble the text."""
     for secret in (secret for secret in secrets if len(secret) >= SHORTEST_MASKED):
         _secrets.setdefault(secret[:SHORTEST_MASKED], set()).add(secret)
 
 
 def keep_readable(names: Iterable[str]) -> None:
-    """Leave these names whole in every later message, even if a hidden value, such as a user's name, is a part."""
+    """Register names to leave unmasked in every later message, even if they contain a secret such as a user name."""
     _names.update(names)
 
 
 def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = "") -> str:
-    """The text with `sign` in place of any password in a URL, and of the hidden values that `public` does not hold."""
+    """Return the text with `sign` in place of each registered secret and each password in a URL.
+
+    `also` has more secrets, for this call only. A secret that occurs in the text `public` is not masked.
+    """
     # Many texts are masked with many secrets, so the loop is over whichever is shorter.
     if len(text) < len(_secrets):
         starts = {text[at : at + SHORTEST_MASKED] for at in range(len(text))}
@@ -65,7 +69,7 @@ def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = 
 
 
 def masked(value: Any, sign: str = HIDDEN, public: str = "") -> Any:
-    """The value with all the text in it masked, keys aside."""
+    """Return a copy of nested dicts and lists with every string masked. Keys are left as they are."""
     if isinstance(value, dict):
         return {key: masked(child, sign, public) for key, child in value.items()}
     if isinstance(value, list):
@@ -74,6 +78,7 @@ def masked(value: Any, sign: str = HIDDEN, public: str = "") -> Any:
 
 
 def url_passwords(text: str) -> list[str]:
+    """Return the passwords in the text's URLs, both from the user information and from the query."""
     return [found[2] for pattern in _password_patterns(text) for found in pattern.finditer(text)]
 
 
@@ -82,7 +87,7 @@ def _password_patterns(text: str) -> tuple[re.Pattern[str], ...]:
 
 
 def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:
-    """The masked text, shortened at its end or, with `keep_end`, in its middle."""
+    """Return the text, masked and cut to `limit` characters at its end or, with `keep_end`, in its middle."""
     text = mask(text)
     if len(text) <= limit:
         return text
@@ -91,17 +96,18 @@ def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:
 
 
 def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
+    """Join the first `shown` items for a message, followed by "and N more" if any are left out."""
     return separator.join(first_of(items, shown))
 
 
 def first_of(items: Sequence[str], shown: int = 20) -> list[str]:
-    """Return the first of what may be very many items, and then how many are left out."""
+    """Return the first `shown` items, followed by an item "and N more" if any are left out."""
     rest = [f"and {len(items) - shown} more"] if len(items) > shown else []
     return [*items[:shown], *rest]
 
 
 def printable(path: str) -> str:
-    """A file's name, with the bytes that are not UTF-8 as \\xNN."""
+    """Return a file name with its bytes that are not UTF-8 written as \\xNN."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
@@ -111,7 +117,7 @@ def parse_timestamp(text: str) -> datetime:
 
 
 def is_path(value: object) -> bool:
-    """Whether a value is a path or a URL, as opposed to a file's content, which must not be shown."""
+    """Return whether a value looks like a path or a URL, as opposed to a file's content, which must not be shown."""
     return (
         isinstance(value, str)
         and len(value) <= _LONGEST_PATH
@@ -121,7 +127,7 @@ def is_path(value: object) -> bool:
 
 
 def without_password(address: str) -> str:
-    """For a value that is known to be an address, even one without a scheme."""
+    """Mask the password in a value that is known to be an address, even if it has no scheme."""
     return re.sub(r"^((?:\w+://)?[^:@]*:)(?!//).*@", rf"\1{HIDDEN}@", address, flags=re.DOTALL)
 
 
@@ -137,7 +143,10 @@ def first_lines(content: bytes) -> bytes:
 
 
 def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str, str]:
-    """Bytes as a result's `key`. If they are not UTF-8, the exact ones come beside it."""
+    """Return result keys with the content as unmasked text under `key`.
+
+    If the content is not UTF-8, warn, and add the exact bytes under `<key>_base64`.
+    """
     try:
         return {key: content.decode()}
     except UnicodeDecodeError:
@@ -146,7 +155,10 @@ def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str,
 
 
 def invisible_mistake(text: str, line: int) -> str:
-    """Advice for a YAML error at this line, counted from 1, whose cause an editor does not show."""
+    """Return a hint if a tab or a no-break space may have caused a YAML error, or else an empty string.
+
+    `line` is the line of the error, counted from 1.
+    """
     lines = text.split("\n")[max(line - 2, 0) : line]
     if any(re.match(r" *\t", found) for found in lines[-1:]):
         return " Indent with spaces, not tabs."

@@ -1,4 +1,4 @@
-"""Dry-run or write one planned object with a strategy, also where it depends on another that is only now created."""
+"""Dry-run or write one planned object, even if it depends on another object that the same task creates."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ from ..manifests.compare import contains, without_bookkeeping
 from ..manifests.marks import is_create_only
 from ..manifests.ownership import HELM_MANAGER, HELM_RELEASE, Ownership, owners_of
 from ..write.dry_run import describe_prerequisite, lacks_prerequisite, validate_in_default_namespace
-from ..write.new_kinds import once_served
+from ..write.new_kinds import retry_until_served
 from ..write.report import RECREATE, Change
 from ..write.special_cases import Adjustment, Update, adjustments_for
 from ..write.strategies import try_creating
 from ..write.writer import Attempt, Writer
-from .apply_set import PART_OF, as_member, set_of
+from .apply_set import PART_OF, apply_set_id_of, as_member
 from .context import ApplyContext
 from .plan import Planned
 from .recreate import Recreator
 
-LIST_FROM = 32
-_CRD_TO_COME = "The server cannot check it before its CRD is installed or upgraded."
+MIN_OBJECTS_TO_LIST = 32
+_UNCHECKED_WITHOUT_CRD = "The server cannot check it before its CRD is installed or upgraded."
 _PROJECT_REQUEST = APIResource("project.openshift.io/v1", "ProjectRequest", "projectrequests", namespaced=False)
 
 
@@ -49,13 +49,13 @@ class Applier:
         self._listed: dict[Ref, Change] = {}
 
     def read_ahead(self, plan: list[Planned]) -> None:
-        """List the many objects of one kind and namespace, which saves their previews a request each."""
+        """List each large group of objects of one kind and namespace, which saves each preview a request."""
         groups: dict[tuple[APIResource, str | None], set[str]] = defaultdict(set)
         for ref in (planned.ref for planned in plan if planned.served):
             groups[ref.resource, ref.namespace].add(ref.name)
         for (resource, namespace), names in groups.items():
             # Others' Secrets are not ours to read, and CRDs are large.
-            if len(names) >= LIST_FROM and resource.kind not in ("Secret", CRD):
+            if len(names) >= MIN_OBJECTS_TO_LIST and resource.kind not in ("Secret", CRD):
                 with contextlib.suppress(ApiError):
                     self._list(resource, namespace, names)
 
@@ -74,18 +74,21 @@ class Applier:
         ref = planned.ref
         if not planned.served:
             self._session.warn(f"The cluster has no kind {ref.kind} yet, so {ref} was not checked.")
-            return self._labelled(Change(ref, "", None, planned.obj, unchecked=_CRD_TO_COME))
-        # Kept because, by the time of an error, another run may have recreated the object.
+            return self._with_method(Change(ref, "", None, planned.obj, unchecked=_UNCHECKED_WITHOUT_CRD))
+        # The live objects are recorded as they are read, because by the time of an error another run may have recreated
+        # the object.
         reads: list[Object | None] = []
         listed = self._listed.pop(ref, None)
         write = partial(self._write, Writer(self._client, dry_run=True), planned, reads, listed)
         try:
-            change = write() if ref.resource in self._new_resources else once_served(self._client, ref, False, write)
+            change = (
+                write() if ref.resource in self._new_resources else retry_until_served(self._client, ref, False, write)
+            )
         except Failure as failure:
             live = reads[-1] if reads else None
             if not (isinstance(failure, ApiError) and self._dry_run_lacks_prerequisite(failure, ref)):
-                return self._instead_of_updating(failure, planned, live)
-            unchecked = _CRD_TO_COME if ref.resource in self._new_resources else ""
+                return self._preview_recreation_or_raise(failure, planned, live)
+            unchecked = _UNCHECKED_WITHOUT_CRD if ref.resource in self._new_resources else ""
             change = replace(
                 self._predicted(planned, live), unchecked=unchecked, needs=describe_prerequisite(failure, ref)
             )
@@ -93,7 +96,7 @@ class Applier:
             self._warn_of_takeovers(change)
             self._warn_of_helm(change)
         self._note_new_resources(change, planned)
-        # One copy is enough.
+        # If nothing differs, share one copy of the object to save memory.
         return replace(change, after=change.before) if change.after == change.before else change
 
     def write(self, planned: Planned, preview: Change | None) -> Change:
@@ -107,7 +110,9 @@ class Applier:
                 return replace(preview, after=preview.before)
         reads: list[Object | None] = []
         try:
-            change = once_served(self._client, ref, is_new, lambda: self._write(self._writer, planned, reads, preview))
+            change = retry_until_served(
+                self._client, ref, is_new, lambda: self._write(self._writer, planned, reads, preview)
+            )
         except ApiError as error:
             self._add_advice(error, planned, reads[-1] if reads else None)
             raise
@@ -127,15 +132,18 @@ class Applier:
         if ref.resource.is_review:
             return self._review(planned)
         try:
-            return self._labelled(writer.retry_on_conflict(ref, write, preview=preview))
+            return self._with_method(writer.retry_on_conflict(ref, write, preview=preview))
         except ApiError as error:
             is_project = (ref.group, ref.kind) == (_PROJECT_REQUEST.group, "Project")
             if not (is_project and error.reason == "Forbidden" and self._options.may_create and not any(reads)):
                 raise
-            return self._labelled(Change(ref, "", None, self._request_project(writer, planned, error)))
+            return self._with_method(Change(ref, "", None, self._request_project(writer, planned, error)))
 
     def _review(self, planned: Planned) -> Change:
-        """It changes nothing, so it is sent in check mode too, and again after a lost reply."""
+        """Send a review, such as a SelfSubjectAccessReview, and return its answer as an unchanged object.
+
+        A review changes nothing, so it is sent in check mode too, and again after a lost reply.
+        """
         ref, query = planned.ref, {"fieldValidation": self._strategy.validation}
         request = Request(
             "POST", ref.resource.path(ref.namespace), f"create a {ref.kind}", query, planned.obj, only_reads=True
@@ -181,16 +189,19 @@ class Applier:
         raise _terminating(attempt.ref, advice)
 
     def _is_create_only(self, planned: Planned) -> bool:
-        """The annotation does not count in a patch, which may be there to set it, nor in what Helm will write."""
+        """Return whether an existing object must be left as it is, because of an option or the manifest's annotation.
+
+        The annotation does not count in a patch, which may be there to set it, nor in what Helm will write.
+        """
         options = self._options
         return options.create_only or (options.may_create and not options.verbatim and is_create_only(planned.obj))
 
     def _desired(self, planned: Planned, live: Object) -> Object:
         """Return the object to send. It keeps its ApplySet label, without which nothing would ever prune it."""
-        desired, set_id = without_bookkeeping(planned.obj), set_of(live)
+        desired, set_id = without_bookkeeping(planned.obj), apply_set_id_of(live)
         return as_member(desired, set_id, override=False) if set_id and self._options.owns_objects else desired
 
-    def _labelled(self, change: Change) -> Change:
+    def _with_method(self, change: Change) -> Change:
         is_creation = change.after and not change.before and self._strategy.method != "apply"
         return replace(change, method="create" if is_creation else self._strategy.method)
 
@@ -199,26 +210,29 @@ class Applier:
             self._new_resources.update(defined_by(planned.obj))
 
     def _dry_run_lacks_prerequisite(self, error: ApiError, ref: Ref) -> bool:
-        """Whether a dry run failed only for the lack of an object or a CRD that a real run would write before."""
+        """Return whether a dry run failed only for the lack of an object or a CRD that a real run would write first."""
         if ref.resource in self._new_resources and not MISSING_PREREQUISITE.search(error.explanation):
             return error.status == HTTPStatus.NOT_FOUND or error.reason in ("BadRequest", "Invalid")
         return lacks_prerequisite(self._session, error, ref, self._planned_names)
 
     def _predicted(self, planned: Planned, live: Object | None) -> Change:
-        """Work out a change that the server cannot dry-run. A new object is at least validated elsewhere."""
+        """Work out a change that the server cannot dry-run.
+
+        Where possible, a new object is at least validated in the namespace `default`.
+        """
         ref = planned.ref
         if live:
-            return self._labelled(Change(ref, "", live, self._strategy.predict(self._desired(planned, live), live)))
+            return self._with_method(Change(ref, "", live, self._strategy.predict(self._desired(planned, live), live)))
         if ref.namespace and ref.resource not in self._new_resources and self._strategy.validation == "Strict":
             try:
                 validate_in_default_namespace(self._client, ref, planned.obj)
             except ApiError as error:
                 self._add_advice(error, planned, None)
                 raise
-        return self._labelled(Change(ref, "", None, planned.obj))
+        return self._with_method(Change(ref, "", None, planned.obj))
 
-    def _instead_of_updating(self, failure: Failure, planned: Planned, live: Object | None) -> Change:
-        """The recreation of an object whose update was refused, if that is allowed and would help."""
+    def _preview_recreation_or_raise(self, failure: Failure, planned: Planned, live: Object | None) -> Change:
+        """Preview recreating an object whose update was refused. If that is not allowed or no help, raise `failure`."""
         is_immutable = isinstance(failure, ApiError) and IMMUTABLE.search(failure.explanation)
         is_being_recreated = failure.reason == "Terminating" and planned.ref.kind == "Job"
         would_help = self._options.recreate_immutable and (is_immutable or is_being_recreated)
@@ -242,7 +256,10 @@ class Applier:
         error.msg = f"{error.msg} {advice}".rstrip()
 
     def _request_project(self, writer: Writer, planned: Planned, forbidden: ApiError) -> Object:
-        """On OpenShift only an administrator may create a Project, or learn that there is none. Others request one."""
+        """Create an OpenShift Project through a ProjectRequest.
+
+        Only an administrator may create a Project directly, or learn that it does not exist.
+        """
         if writer.dry_run:
             return planned.obj  # Nothing promises that a request honours a dry run.
         annotations = dig(planned.obj, "metadata", "annotations")

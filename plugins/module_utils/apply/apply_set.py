@@ -1,4 +1,4 @@
-"""The record of a set's membership, in the ApplySet convention. docs/releases.md describes this stored format."""
+"""Record which objects are members of an ApplySet. docs/releases.md describes the stored format."""
 
 from __future__ import annotations
 
@@ -34,18 +34,24 @@ _API_SERVICES = APIResource("apiregistration.k8s.io/v1", "APIService", "apiservi
 
 @dataclass(frozen=True)
 class ApplySetScope:
-    """Where members may be. It grows before they are written and shrinks after they are gone, so none is lost."""
+    """The kinds and namespaces in which an ApplySet may have members.
+
+    A kind or namespace is added before its members are written, and removed only after they are gone, so that no member
+    is lost.
+    """
 
     kinds: frozenset[str] = frozenset()
     namespaces: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, refs: Sequence[Ref]) -> ApplySetScope:
+        """Return the smallest scope that covers these objects."""
         kinds = frozenset(_group_kind(ref.resource) for ref in refs)
         return cls(kinds, frozenset(ref.namespace for ref in refs if ref.namespace))
 
     @classmethod
     def recorded_in(cls, record: Object | None) -> ApplySetScope:
+        """Return the scope in the annotations of an ApplySet parent, or an empty scope for None."""
         annotations = dig(record, "metadata", "annotations") or {}
         return cls(*(frozenset(filter(None, annotations.get(key, "").split(","))) for key in (KINDS, NAMESPACES)))
 
@@ -53,15 +59,17 @@ class ApplySetScope:
         return ApplySetScope(self.kinds | other.kinds, self.namespaces | other.namespaces)
 
     def has_kind(self, resource: APIResource) -> bool:
+        """Return whether the scope includes the resource's group and kind."""
         return _group_kind(resource) in self.kinds
 
 
 class ApplySet:
     """Reads and writes the ApplySet parent, a ConfigMap that records which objects are members.
 
-    Its data has an inventory for each kind, and a hash of the source of the run that began last.
-    A copy of a member has its label, but is in no inventory. A run that finds another source's hash has been
-    overtaken. That needs no lock, so a run that was killed blocks nobody.
+    The parent's data has an inventory of the members of each kind. A copy of a member has the ApplySet label, but is in
+    no inventory.
+    The data also has a hash of the source of the run that began last. A run that finds the hash of another source there
+    has been overtaken by a later run. This needs no lock, so a run that was killed blocks nobody.
     """
 
     def __init__(self, session: Session, namespace: str | None, name: str) -> None:
@@ -81,34 +89,40 @@ class ApplySet:
         self._is_finished = self.is_new = self.changed = self.has_new_source = False
 
     def read(self) -> bool:
-        """Whether there is a record."""
-        self._record = self._checked(self._session.client.get(self.ref))
+        """Read the ApplySet parent, and return whether it exists. Fail with ForeignSet if another tool made it."""
+        self._record = self._checked_parent(self._session.client.get(self.ref))
         return self._record is not None
 
     def has(self, obj: Object | None) -> bool:
-        return set_of(obj) == self.id
+        """Return whether the object has this ApplySet's label, written by this collection."""
+        return apply_set_id_of(obj) == self.id
 
     def begin(self, previews: list[Change]) -> None:
-        """Add the objects that are about to be written."""
+        """Add the objects that are about to be written to the ApplySet parent, with the hash of this run's source."""
         self._begun = [change.ref for change in previews]
         source = short_hash(*sorted(str(ref.identity) for ref in self._begun))
-        # These kinds have members that no inventory knows: the record is older than inventories, or was deleted.
+        # These kinds have members that may be in no inventory: the ApplySet parent was written without inventories, or
+        # was deleted.
         self._without_inventory = {_group_kind(change.ref.resource) for change in previews if self.has(change.before)}
 
         def begun(attempt: Attempt) -> Object:
             self.has_new_source = self.has_new_source or dig(attempt.live, "data", _SOURCE) != source
             return self._grow(attempt, {_SOURCE: source})
 
-        # A first record is not dry-run, as its namespace may not exist yet. Its members show the change.
+        # A new ApplySet parent is not dry-run, as its namespace may not exist yet. Its members show the change.
         if self._record or not self._session.check_mode:
             self._write(begun)
 
     def end(self) -> None:
-        """Add those objects again, since an overlapping run may have recorded only its own meanwhile."""
+        """Add the objects from `begin` again, since an overlapping run may have recorded only its own meanwhile.
+
+        This does nothing after `finish`, or in check mode.
+        """
         if self._begun and not (self._is_finished or self._session.check_mode):
             self._write(lambda attempt: attempt.live and self._grow(attempt, {}))
 
     def members(self) -> list[Planned]:
+        """List the live members. An object that has the label but is not in its kind's inventory gets a warning."""
         scope, found = ApplySetScope.recorded_in(self._record), []
         resources = [resource for kind in sorted(scope.kinds) if (resource := self._resource(kind))]
         namespaces: list[str | None] = [*sorted({*scope.namespaces, str(self.ref.namespace)})]
@@ -126,10 +140,14 @@ class ApplySet:
         return found
 
     def check_not_overtaken(self) -> None:
+        """Read the ApplySet parent again, and raise Conflict if a later run with another source has changed it."""
         self._check_source(self._session.client.get(self.ref))
 
     def finish(self, remaining: list[Ref]) -> None:
-        """Record exactly these members, and those of the kinds that could not be listed."""
+        """Record exactly these members, plus any of the kinds that could not be listed.
+
+        If that leaves no members, delete the ApplySet parent.
+        """
         if not (remaining or self._unlisted_kinds):
             self.check_not_overtaken()
             self.delete()
@@ -152,7 +170,7 @@ class ApplySet:
         self._is_finished = True
 
     def hand_over(self, ref: Ref, set_id: str) -> None:
-        """Make a member that of another ApplySet which lists it, so that it goes when that one drops it."""
+        """Relabel a member for another ApplySet that lists it, so that it is pruned when that ApplySet drops it."""
         patch = {"metadata": {"labels": {PART_OF: set_id}}}
 
         def relabel(attempt: Attempt) -> Object | None:
@@ -161,17 +179,24 @@ class ApplySet:
         self.changed |= self._writer.retry_on_conflict(ref, relabel).changed
 
     def delete(self) -> None:
+        """Delete the ApplySet parent, but not the members."""
         self.changed |= self._writer.delete(self.ref, {}).changed
 
     def _write(self, write: Callable[[Attempt], Object | None]) -> None:
-        """The data is bookkeeping, like managedFields, so a change to it alone is not reported."""
+        """Write the ApplySet parent, and note whether its scope changed.
+
+        Its data is bookkeeping, like managedFields, so a change to the data alone is not reported.
+        """
         change = self._writer.retry_on_conflict(self.ref, write)
         self.is_new |= change.before is None
         self.changed |= ApplySetScope.recorded_in(change.before) != ApplySetScope.recorded_in(change.after)
         self._record = change.after
 
     def _grow(self, attempt: Attempt, more: dict[str, str]) -> Object:
-        scope, data = ApplySetScope.recorded_in(self._checked(attempt.live)), dict(dig(attempt.live, "data") or {})
+        scope, data = (
+            ApplySetScope.recorded_in(self._checked_parent(attempt.live)),
+            dict(dig(attempt.live, "data") or {}),
+        )
         for kind, names in _inventory(self._begun).items():
             if kind in data or kind not in scope.kinds | self._without_inventory:
                 data[kind] = " ".join(sorted({*data.get(kind, "").split(), *names.split()}))
@@ -197,7 +222,7 @@ class ApplySet:
         attempt = replace(attempt, version=attempt.live["metadata"]["resourceVersion"])
         return attempt.patch({**body, "data": merge_patch(stored, data)}, verb=verb, fieldManager=FIELD_MANAGER)
 
-    def _checked(self, record: Object | None) -> Object | None:
+    def _checked_parent(self, record: Object | None) -> Object | None:
         tooling = dig(record, "metadata", "annotations", TOOLING)
         if record and (dig(record, "metadata", "labels", ID) != self.id or tooling != FORMAT):
             maker = tooling or "something else"
@@ -208,7 +233,7 @@ class ApplySet:
         """Raise Conflict if a later run changed the ApplySet parent. Two runs may both delete it."""
         is_overtaken = dig(live, "data", _SOURCE) != dig(self._record, "data", _SOURCE)
         if is_overtaken and (live or self._begun) and not self._session.check_mode:
-            raise overtaken(self.name)
+            raise overtaken_error(self.name)
 
     def _resource(self, group_kind: str) -> APIResource | None:
         try:
@@ -222,7 +247,7 @@ class ApplySet:
             return None
 
     def _is_uninstalled(self, kind: str, group: str) -> bool:
-        """Whether nothing is left that could serve the kind. Its absence from discovery may be passing."""
+        """Return whether nothing is left that could serve the kind. Its absence from discovery may be temporary."""
         client = self._session.client
         try:
             names = [crd["metadata"]["name"] for crd in client.list(_CRDS, None, metadata_only=True).objects]
@@ -234,7 +259,8 @@ class ApplySet:
         return not (is_built_in(group) or is_aggregated or kind in (dig(crd, "spec", "names", "kind") for crd in crds))
 
 
-def overtaken(name: str) -> Failure:
+def overtaken_error(name: str) -> Failure:
+    """Return the Conflict failure for a run whose ApplySet another run changed at the same time."""
     return Failure(
         "Conflict", f"Another run changed the set {name} at the same time, from a different source. Run again."
     )
@@ -245,7 +271,7 @@ def _group_kind(resource: APIResource) -> str:
 
 
 def _name_hash(ref: Ref) -> str:
-    """Short, so that the largest set fits in a ConfigMap."""
+    """Return an object's entry in an inventory: a short hash, so that the largest ApplySet fits in a ConfigMap."""
     return short_hash(ref.namespace or "", ref.name)
 
 
@@ -257,18 +283,22 @@ def _inventory(refs: list[Ref]) -> dict[str, str]:
 
 
 def is_listed_in(record: Object, ref: Ref) -> bool:
-    """Whether the inventory of an ApplySet parent has the object."""
+    """Return whether the inventory of an ApplySet parent lists the object."""
     names = dig(record, "data", _group_kind(ref.resource)) or ""
     return dig(record, "metadata", "annotations", TOOLING) == FORMAT and _name_hash(ref) in names
 
 
-def set_of(obj: Object | None) -> str | None:
-    """The label is not enough: controllers and people copy labels to objects that we never applied."""
+def apply_set_id_of(obj: Object | None) -> str | None:
+    """Return the ID of the object's ApplySet, or None unless this collection wrote the ApplySet label.
+
+    The label alone is not enough: controllers and people copy labels to objects that we never applied.
+    """
     is_our_label = dig(written_by_us(obj), "f:metadata", "f:labels", f"f:{PART_OF}") is not None
     return dig(obj, "metadata", "labels", PART_OF) if is_our_label else None
 
 
 def as_member(obj: Object, set_id: str, override: bool = True) -> Object:
+    """Return a copy of the object with the ApplySet label. Without `override`, a label that it already has wins."""
     labels = obj["metadata"].get("labels") or {}
     labels = {**labels, PART_OF: set_id} if override else {PART_OF: set_id, **labels}
     return {**obj, "metadata": {**obj["metadata"], "labels": labels}}

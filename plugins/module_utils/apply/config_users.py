@@ -21,11 +21,11 @@ from ..kube.objects import (
     uid_of,
 )
 from ..manifests.config_hash import all_references
-from ..wait.rollouts import number_of
+from ..wait.rollouts import revision_number
 
 
 class User(NamedTuple):
-    """A pod, a revision or a workload, and the words for it in a message."""
+    """A pod, a revision or a workload that uses a ConfigMap or Secret, and its title in a message."""
 
     obj: Object
     title: str
@@ -34,7 +34,10 @@ class User(NamedTuple):
 def users_by_config(
     listed: Callable[[APIResource], list[Object]], workloads: list[Object]
 ) -> dict[tuple[str, str], list[User]]:
-    """Return the users of each kind and name in one namespace. `workloads` are those of the task, as it leaves them."""
+    """Return the users of each ConfigMap and Secret in one namespace, by kind and name.
+
+    `listed` lists a resource in that namespace. `workloads` are the task's own, as they are after the task.
+    """
     users = defaultdict(list)
     for user, spec in _pod_specs(listed, workloads):
         for key in all_references(spec):
@@ -52,13 +55,13 @@ def _pod_specs(listed: Callable[[APIResource], list[Object]], workloads: list[Ob
             by_owner[controller_of(revision)["uid"]].append(revision)
     by_uid = {uid_of(workload): workload for workload in workloads}
     for uid, revisions in by_owner.items():
-        revisions.sort(key=number_of, reverse=True)
+        revisions.sort(key=revision_number, reverse=True)
         # By template where that is known, because the controller may not have made the newest revision yet.
         current = pod_template_of(by_uid.get(uid) or revisions[0])
         previous = [revision for revision in revisions if pod_template_of(revision) != current][:1]
         for revision in (*previous, *([] if uid in by_uid else revisions[:1])):
             owner = controller_of(revision)
-            title = f"revision {number_of(revision)} of {owner['kind']} {owner['name']}"
+            title = f"revision {revision_number(revision)} of {owner['kind']} {owner['name']}"
             yield User(revision, title), pod_template_of(revision)["spec"]
     for pod in listed(POD):
         if not is_terminating(pod) and not has_ended(pod):

@@ -1,7 +1,7 @@
 """Restart the workloads that use a ConfigMap or Secret whose content a task changes.
 
-Before the write, each of them is marked with what its pods have of the object. The restart removes the mark, so one
-that is still there tells the next run what an interrupted one has left undone.
+Before the write, each such workload gets a mark: an annotation that identifies the content that its pods have. The
+restart removes the mark, so a mark that remains tells the next run which restart an interrupted run left undone.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ from ..write.report import Change
 from ..write.writer import Attempt, Writer
 from .context import ApplyContext
 
-# Not ours, so that no apply of the workload removes what it sets.
+# A separate field manager, so that applying the workload does not remove the annotations that a restart sets.
 _MANAGER = "windlass-restart"
-_COPY = f"{MARK_PREFIX}due"
+_MARK_COPIES_ANNOTATION = f"{MARK_PREFIX}due"
 
 
 class _Mark(NamedTuple):
@@ -40,7 +40,10 @@ class _Mark(NamedTuple):
 
     @classmethod
     def of(cls, config: Object | None) -> _Mark:
-        """The UID goes into the hash, so that those who may read only the workload cannot guess the content from it."""
+        """Return the mark for a ConfigMap or Secret as it is, or for a missing one.
+
+        The UID goes into the hash, so that someone who may read only the workload cannot guess the content from it.
+        """
         if not config:
             return cls("absent")
         return cls(
@@ -48,13 +51,17 @@ class _Mark(NamedTuple):
         )
 
     def is_outdated_by(self, config: Object | None) -> bool:
+        """Return whether the ConfigMap or Secret exists, and differs from this mark in both version and content."""
         now = _Mark.of(config)
         return config is not None and now.version != self.version and now.content != self.content
 
 
 @dataclass(frozen=True)
 class _Consumer:
-    """`marks` has the objects of which its pods may have outdated content, and `keys` all annotations to remove."""
+    """A workload that uses some of the task's ConfigMaps or Secrets.
+
+    `marks` has those whose content may be outdated in its pods. `keys` are all the annotations to remove from it.
+    """
 
     ref: Ref
     obj: Object
@@ -89,7 +96,9 @@ class Consumers:
             if _content(change.before) != _content(change.after)
         }
         self._copies = {
-            change.ref: copy for change in coming if (copy := dig(change.before, "metadata", "annotations", _COPY))
+            change.ref: copy
+            for change in coming
+            if (copy := dig(change.before, "metadata", "annotations", _MARK_COPIES_ANNOTATION))
         }
         scopes = [(resource, namespace) for namespace in {key[1] for key in configs} for resource in ROLLING_RESOURCES]
         listings = in_parallel(lambda scope: self._session.client.list(*scope), scopes)
@@ -102,20 +111,23 @@ class Consumers:
         if not self._session.check_mode:
             in_parallel(self._mark, [consumer for consumer in self._consumers if consumer.marks])
             for ref in self._copies:
-                self._patch(ref, {"metadata": {"annotations": {_COPY: None}}})
+                self._patch(ref, {"metadata": {"annotations": {_MARK_COPIES_ANNOTATION: None}}})
 
     def save_marks(self, written: list[Change]) -> None:
-        """After a failure, copy the due marks to their ConfigMaps and Secrets. `kubectl replace` drops a workload's."""
+        """After a failure, copy the marks of the pending restarts to their ConfigMaps and Secrets.
+
+        The copy is needed because `kubectl replace` drops the marks on a workload.
+        """
         marks = defaultdict(list)
         for consumer in (consumer for consumer in self._consumers if consumer.ref not in self._finished):
             for ref, mark in consumer.marks.items():
                 marks[ref].append(f"{uid_of(consumer.obj)}={'/'.join(mark)}")
         for ref in {*self._copies, *(change.ref for change in written if change.changed)} & marks.keys():
             with contextlib.suppress(Failure):
-                self._patch(ref, {"metadata": {"annotations": {_COPY: " ".join(marks[ref])}}})
+                self._patch(ref, {"metadata": {"annotations": {_MARK_COPIES_ANNOTATION: " ".join(marks[ref])}}})
 
     def restart(self, written: list[Change]) -> list[Change]:
-        """Restart the marked workloads. Return those to wait for, including the ones that an earlier run restarted."""
+        """Restart the marked workloads. Return the workloads to wait for, also any that an earlier run restarted."""
         refs = list({ref for consumer in self._consumers for ref in consumer.marks})
         configs = dict(zip(refs, in_parallel(self._session.client.get, refs)))
         if self._session.check_mode:
@@ -139,7 +151,7 @@ class Consumers:
         ]
 
     def _consumer(self, ref: Ref, obj: Object, used: list[Ref], rollouts: _Rollouts) -> _Consumer:
-        """Work out a workload's marks. One that an interrupted run left says what its pods have, so it comes first."""
+        """Work out a workload's marks. A mark left by an interrupted run wins, since it says what the pods have."""
         marks = {}
         for config in used:
             change = self._coming.get(config)
@@ -161,7 +173,7 @@ class Consumers:
             return Change(ref, "", obj, obj)
         patch: Object = {"metadata": {"annotations": dict.fromkeys(consumer.keys)}}
         if versions:
-            # The same for two runs that write the same change, so that it rolls once.
+            # The value is the same for two runs that write the same change, so that the workload rolls only once.
             patch["spec"] = {
                 "template": {"metadata": {"annotations": {VERSION_ANNOTATION: short_hash(" ".join(versions))}}}
             }
@@ -183,7 +195,10 @@ class Consumers:
 
 
 class _Rollouts:
-    """The workloads to which a task gives a new pod template, and when. In stages, that is after every config."""
+    """The workloads to which a task gives a new pod template, and whether it does so before or after a config.
+
+    A config is a ConfigMap or Secret. When objects are written in stages, every workload comes after every config.
+    """
 
     def __init__(self, changes: list[Change], in_order: bool) -> None:
         self._positions = {change.ref: position for position, change in enumerate(changes)} if in_order else {}
@@ -194,16 +209,19 @@ class _Rollouts:
         }
 
     def is_before(self, workload: Ref, config: Ref) -> bool:
+        """Return whether the workload gets a new pod template before the config is written."""
         return workload in self._rolled and self._positions.get(workload, 0) < self._positions.get(config, 0)
 
     def is_after(self, workload: Ref, config: Ref) -> bool:
+        """Return whether the workload gets a new pod template after the config is written."""
         return workload in self._rolled and not self.is_before(workload, config)
 
 
 def _due_mark(workload: Object, config: Ref, copies: str) -> _Mark | None:
     """Return the workload's mark, or the config's copy of it, unless the pods have been replaced since.
 
-    `kubectl rollout undo` brings back an old revision's annotations, and with them a mark that is no longer ours.
+    A mark that another field manager owns is ignored: `kubectl rollout undo` brings back an old revision's annotations,
+    and an old mark with them.
     """
     path = ("metadata", "annotations", _key(config))
     is_ours = any(entry.get("manager") == _MANAGER for entry in owners_of(workload, path))

@@ -37,12 +37,13 @@ class ApplyContext:
 
     @functools.cached_property
     def guard(self) -> DeletionGuard:
+        """The task's deletion guard, which is imported and built on first use."""
         from .guard import DeletionGuard
 
         return DeletionGuard(self.session, self.options, self.apply_set)
 
     def is_member(self, obj: Object) -> bool:
-        """Whether a live object belongs to this task's ApplySet."""
+        """Return whether a live object belongs to this task's ApplySet."""
         return self.apply_set is not None and self.apply_set.has(obj)
 
     @contextlib.contextmanager

@@ -21,7 +21,7 @@ from .context import ApplyContext
 from .guard import Verdict
 from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload, takes_with_it
 
-# Called with the objects to delete, before the first of them goes.
+# A check that is called with the objects to delete, before the first of them is deleted.
 Check = Callable[[list[Planned]], None]
 
 
@@ -102,7 +102,7 @@ class Deleter:
         ]
 
     def _existing(self, plan: list[Planned]) -> list[Planned]:
-        """Return those that exist, each with its live object in place of its manifest."""
+        """Return the planned objects that exist, each with its live object in place of its manifest."""
         found = in_parallel(self._session.client.get, [planned.ref for planned in plan])
         return [replace(planned, obj=live) for planned, live in zip(plan, found) if live]
 
@@ -114,7 +114,7 @@ class Deleter:
             return
 
         def is_selected(live: Object) -> bool:
-            # What the guard has checked for data is the object with this UID, not a later one of its name.
+            # The guard checked the object with this UID for data, not a later object of the same name.
             is_checked = not options.protect_data or uid_of(live) == uid_of(planned.obj)
             is_member = not self._set or self._set.has(live)
             is_wanted = is_checked and is_member and selectors.matches(options.label_selector, live)

@@ -28,7 +28,7 @@ from ..kube.objects import (
 from ..manifests.config_hash import CONFIGS
 from ..manifests.marks import keep_mark
 from ..manifests.ownership import data_keys_of_others, generated_keys
-from .apply_set import ID, ApplySet, ApplySetScope, is_listed_in, set_of
+from .apply_set import ID, ApplySet, ApplySetScope, apply_set_id_of, is_listed_in
 from .config_users import User, users_by_config
 from .options import ApplyOptions
 from .owners import Owners
@@ -47,7 +47,11 @@ _DATA_KINDS = (
 
 @dataclass
 class Verdict:
-    """The objects to delete, why each other one is kept, and the ApplySet ID of each that another ApplySet lists."""
+    """The guard's decision about the candidates for deletion.
+
+    `kept` has the reason for each object that stays. `shared` has, for each object that another ApplySet lists, that
+    ApplySet's ID.
+    """
 
     to_delete: list[Planned]
     kept: dict[Ref, str] = field(default_factory=dict)
@@ -67,13 +71,16 @@ class DeletionGuard:
         self._lock = threading.Lock()
 
     def split(self, candidates: list[Planned], staying: list[Planned], is_rollback: bool = False) -> Verdict:
-        """Judge the candidates, which carry their live objects. A rollback's are new, so nothing old needs them."""
+        """Decide which candidates to delete and which to keep. The candidates must carry their live objects.
+
+        In a rollback the candidates are new, so the checks for other ApplySets and for pods that use them are skipped.
+        """
         self._listings.cache_clear()
         self._data_owners.cache_clear()
         verdict = Verdict(candidates)
 
         def keep(why: Callable[[Planned], str | None], doubt: str) -> bool:
-            reasons = {planned.ref: self._checked(why, planned, doubt) for planned in verdict.to_delete}
+            reasons = {planned.ref: self._reason_to_keep(why, planned, doubt) for planned in verdict.to_delete}
             verdict.kept.update({ref: reason for ref, reason in reasons.items() if reason})
             verdict.to_delete = [planned for planned in verdict.to_delete if not reasons[planned.ref]]
             return any(reasons.values())
@@ -96,7 +103,10 @@ class DeletionGuard:
         return verdict
 
     def why_not_recreated(self, planned: Planned, live: Object) -> str | None:
-        """The stricter test for recreating: nobody can tell what an operator does when its resource is deleted."""
+        """Return why the object must not be deleted and created again, or None if it may be.
+
+        This is stricter than the test for deleting: nobody can tell what an operator does when its resource is deleted.
+        """
         has_volumes = dig(live, "spec", "volumeClaimTemplates")
         if _holds_data(live) or has_volumes or not is_built_in(planned.ref.group):
             return "it may hold data"
@@ -105,10 +115,13 @@ class DeletionGuard:
         if keys := data_keys_of_others(live, planned.obj):
             return f"its key {keys[0]} is not in the source, and would be lost"
         with self._lock:  # Objects are dry-run in parallel.
-            return self._checked(self._why_owner_of_data, Planned(planned.ref, live), "it may own a PVC")
+            return self._reason_to_keep(self._why_owner_of_data, Planned(planned.ref, live), "it may own a PVC")
 
-    def _checked(self, why: Callable[[Planned], str | None], planned: Planned, doubt: str) -> str | None:
-        """Return the reason to keep the object, which may be that the check is forbidden."""
+    def _reason_to_keep(self, why: Callable[[Planned], str | None], planned: Planned, doubt: str) -> str | None:
+        """Run the check `why`, and return its reason to keep the object, or None.
+
+        If RBAC forbids the check, `doubt` is the reason, but only with the option `keep_unchecked`.
+        """
         try:
             return why(planned)
         except ApiError as error:
@@ -136,7 +149,11 @@ class DeletionGuard:
         return None
 
     def _find_data_owners(self, namespace: str | None, for_custom_resource: bool) -> dict[str | None, Object]:
-        """Few roles may list snapshots, and they are owned by operators' resources, so only those need that right."""
+        """Return a PVC or a snapshot for the UID of each object that owns one, directly or not.
+
+        Few roles may list snapshots, and their owners are operators' resources. So only the check of a custom resource
+        needs that permission.
+        """
         listed = self._list if for_custom_resource else self._list_if_allowed
         snapshots = listed(self._snapshots, namespace) if self._snapshots else []
         return self._owners.dependents([*self._list(CLAIM, namespace), *snapshots])
@@ -148,8 +165,11 @@ class DeletionGuard:
         return resource if any(found["name"] == resource.plural for found in served) else None
 
     def _why_shared(self, shared: dict[Ref, str], planned: Planned) -> str | None:
-        """Look in all namespaces or, without that right, in those of our ApplySet and of the object."""
-        if not (self._set or set_of(planned.obj)):
+        """Return a reason to keep the object if another ApplySet lists it, and add that ApplySet's ID to `shared`.
+
+        This searches all namespaces or, without that permission, the namespaces of our ApplySet and of the object.
+        """
+        if not (self._set or apply_set_id_of(planned.obj)):
             return None
         everywhere = self._listings(CONFIG_MAP, None)
         nearby = {planned.ref.namespace, self._set and self._set.ref.namespace} - {None}
@@ -163,7 +183,7 @@ class DeletionGuard:
         return None
 
     def _why_needed(self, staying: list[Planned], dependents: dict[str | None, Object], planned: Planned) -> str | None:
-        """Deleting an owner, a namespace or a CRD takes other objects with it."""
+        """Return a reason to keep an owner, a Namespace or a CRD whose deletion would delete objects that must stay."""
         ref, is_namespace = planned.ref, (planned.ref.group, planned.ref.kind) in NAMESPACE_KINDS
         if dependent := dependents.get(uid_of(planned.obj)):
             return f"it owns {describe_object(dependent)}, which would go with it"
@@ -180,7 +200,7 @@ class DeletionGuard:
         return None
 
     def _use_check(self, going: list[Planned], staying: list[Planned]) -> Callable[[Planned], str | None]:
-        """Return a check for whether a ConfigMap or Secret is used by anything but the objects that go with it."""
+        """Return a check for whether a ConfigMap or Secret is used by anything but the objects deleted with it."""
         going_uids = {uid_of(planned.obj) for planned in going}
         workloads = [planned for planned in staying if is_workload(planned.ref) and _makes_pods(planned.obj)]
         # A real run would have waited until their old pods are gone.
@@ -221,7 +241,7 @@ class DeletionGuard:
         return found if isinstance(found, list) else []
 
     def _list_or_refusal(self, resource: APIResource, namespace: str | None) -> list[Object] | ApiError:
-        """Of ConfigMaps, only the ApplySet parents are listed."""
+        """List a resource, or return the error if RBAC forbids it. Of ConfigMaps, list only the ApplySet parents."""
         labels, holds_data = ID if resource == CONFIG_MAP else None, (resource.group, resource.kind) in _DATA_KINDS
         try:
             return self._session.client.list(resource, namespace, labels, metadata_only=holds_data).objects
@@ -237,5 +257,5 @@ def _holds_data(obj: Object) -> bool:
 
 
 def _makes_pods(obj: Object) -> bool:
-    """Whether the workload may start pods later. A Job's or a Pod's own are found among the pods."""
+    """Return whether the workload may start pods later. A Job or a Pod does not count: its pods are listed directly."""
     return obj.get("kind") != "Job" and bool(dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate"))

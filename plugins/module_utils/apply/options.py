@@ -73,7 +73,10 @@ class ApplyOptions:
 
 
 def declarative_options(wait_options: WaitOptions, wait: bool, force_conflicts: bool = True) -> ApplyOptions:
-    """Return what `k8s_apply`, `workload` and `netbird_expose` share: they own their objects, and apply server-side."""
+    """Return the options that `k8s_apply`, `workload` and `netbird_expose` share.
+
+    These modules own their objects, and use server-side apply.
+    """
     return ApplyOptions(
         ServerSideApply(force_conflicts=force_conflicts, take_over=True),
         wait_options,
@@ -87,7 +90,10 @@ def declarative_options(wait_options: WaitOptions, wait: bool, force_conflicts: 
 
 
 def imperative_options(params: dict[str, Any], warn: Callable[[str], None]) -> ApplyOptions:
-    """Return what `k8s_resource` and `k8s_service` share: they write or delete just what the task says, in order."""
+    """Return the options that `k8s_resource` and `k8s_service` share.
+
+    These modules write or delete just what the task says, in the order given.
+    """
     strategy = _strategy(params, warn)
     clash_advice = (
         "The manifest is valid, but not together with what the object already has. Set the old field to null, or use "

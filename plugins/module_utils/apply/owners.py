@@ -8,7 +8,10 @@ from ..kube.objects import Object, dig, mappings
 
 
 class Owners:
-    """Reads each owner once. `unreadable` has, by namespace, the error for an owner whose own owners are unknown."""
+    """Follows owner references upwards, and reads each owner only once.
+
+    `unreadable` has, by namespace, the error for an owner that could not be read, so that its own owners are unknown.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -29,7 +32,7 @@ class Owners:
         return found
 
     def dependents(self, objects: list[Object]) -> dict[str | None, Object]:
-        """Return, by the UID of each of their owners, one of the objects that would go with that owner."""
+        """Map the UID of each direct or indirect owner to one of the objects that would be deleted with it."""
         return {uid: obj for obj in objects for uid in self.of(obj)}
 
     def _read(self, owner: Object, namespace: str | None) -> Object | None:

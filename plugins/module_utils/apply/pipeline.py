@@ -31,11 +31,11 @@ Previews = dict[Optional[int], Change]
 class ExtraSteps:
     """What a module does between the pipeline's steps, in check mode too."""
 
-    # Once the dry runs have passed.
+    # Called once the dry runs have passed.
     before_writing: Callable[[], None] = lambda: None
-    # With the dry runs of the stage's objects.
+    # Called before each stage, with the dry runs of that stage's objects.
     before_stage: Callable[[list[Change]], None] = lambda _previews: None
-    # In place of the pipeline's own wait.
+    # Called in place of the pipeline's own wait.
     wait: Callable[[], None] | None = None
 
 
@@ -54,7 +54,10 @@ class Pipeline:
         manifests: list[Manifest],
         gaps: SourceGaps = SourceGaps(),  # noqa: B008 - it is frozen
     ) -> None:
-        """Run all the steps."""
+        """Plan, dry-run, write and wait for the manifests, then prune or, after a failure, roll back.
+
+        The options say which of these steps run. `gaps` tells pruning what may be missing from the source.
+        """
         context, options, check_mode = self._context, self._options, self._session.check_mode
         with context.using_apply_set():
             plan = self._plan(manifests)
@@ -136,7 +139,7 @@ class Pipeline:
         return previews
 
     def _preview_for_restarts(self, applier: Applier, plan: list[Planned]) -> list[Change]:
-        """Dry-run only the ConfigMaps, Secrets and workloads, to learn which of those will need a restart."""
+        """Dry-run only the ConfigMaps, Secrets and workloads, to learn which workloads will need a restart."""
         changes = []
         for planned in (planned for planned in plan if (planned.ref.group, planned.ref.kind) in (*CONFIGS, *ROLLING)):
             try:

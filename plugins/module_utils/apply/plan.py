@@ -18,16 +18,16 @@ from ..text import hide
 NAMESPACE_KINDS = (("", "Namespace"), ("project.openshift.io", "Project"))
 
 # The stages in which objects are written. Deleting goes through them backwards.
-_CONTAINERS, _ACCOUNTS, _CONFIGURATION, _BINDINGS, _WORKLOADS, _CUSTOM_RESOURCES, _WEBHOOKS = range(7)
+_NAMESPACES_AND_CRDS, _ACCOUNTS, _CONFIGURATION, _BINDINGS, _WORKLOADS, _CUSTOM_RESOURCES, _WEBHOOKS = range(7)
 _STAGES = {
-    **dict.fromkeys(("Namespace", CRD), _CONTAINERS),
+    **dict.fromkeys(("Namespace", CRD), _NAMESPACES_AND_CRDS),
     # The token controller deletes a Secret whose account does not exist.
     "ServiceAccount": _ACCOUNTS,
     # Someone who is not an administrator may bind only a role that exists.
     **dict.fromkeys(("RoleBinding", "ClusterRoleBinding"), _BINDINGS),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"), _WORKLOADS),
     **dict.fromkeys(("Job", "CronJob", "Pod", "HorizontalPodAutoscaler"), _WORKLOADS),
-    # These put a workload of the same task in the way of later requests.
+    # These can route later requests through a workload of the same task, so they are written last.
     **dict.fromkeys(("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"), _WEBHOOKS),
     **dict.fromkeys(("ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding"), _WEBHOOKS),
 }
@@ -68,9 +68,10 @@ class Planner:
     def plan(
         self, manifest: Manifest, position: int, assume_custom_kinds: bool = False, verbatim: bool = False
     ) -> Planned:
-        """Complete a manifest's kind, namespace and name. `assume_custom_kinds` accepts one whose CRD is missing.
+        """Complete a manifest's kind, namespace and name, and return it as a planned object.
 
-        With `verbatim`, its content is neither checked nor converted, as for an object that is to be deleted.
+        `assume_custom_kinds` accepts a kind whose CRD is missing. With `verbatim`, the manifest's content is neither
+        checked nor converted, as for an object that is to be deleted.
         """
         resource, served = self._resource(manifest.obj, assume_custom_kinds)
         obj = {**manifest.obj, "apiVersion": resource.api_version, "kind": resource.kind}
@@ -100,8 +101,11 @@ class Planner:
 
 
 def in_stages(plan: Iterable[Planned], keep_order: bool = False, deleting: bool = False) -> list[list[Planned]]:
-    """Group objects into stages. `keep_order` moves only those that cannot be written or deleted in their place."""
-    moved = (_CONTAINERS, _ACCOUNTS, *([_CUSTOM_RESOURCES] if deleting else []))
+    """Group objects into stages by kind, in the order for writing or, with `deleting`, in reverse.
+
+    `keep_order` moves only the objects that cannot be written or deleted in the order given.
+    """
+    moved = (_NAMESPACES_AND_CRDS, _ACCOUNTS, *([_CUSTOM_RESOURCES] if deleting else []))
     stages = defaultdict(list)
     for planned in plan:
         stage = _stage(planned.ref)
@@ -110,20 +114,26 @@ def in_stages(plan: Iterable[Planned], keep_order: bool = False, deleting: bool 
 
 
 def is_workload(ref: Ref) -> bool:
+    """Return whether the object is in the workload stage: a pod, a controller of pods or their autoscaler."""
     return _stage(ref) == _WORKLOADS
 
 
 def is_custom_resource(ref: Ref) -> bool:
+    """Return whether the object's API group is not built in. An OpenShift Project counts as a Namespace instead."""
     return _stage(ref) == _CUSTOM_RESOURCES
 
 
 def is_namespace_of(candidate: Ref, ref: Ref) -> bool:
+    """Return whether `candidate` is the Namespace or OpenShift Project that contains `ref`."""
     return (candidate.group, candidate.kind) in NAMESPACE_KINDS and candidate.name == ref.namespace
 
 
 def takes_with_it(candidate: Ref, others: Iterable[Ref]) -> Ref | None:
-    """Return one of the others that is in this Namespace, or of this CRD's kind."""
-    for other in others if _stage(candidate) == _CONTAINERS else ():
+    """Return the first of `others` that deleting `candidate` would also delete, or None.
+
+    That is an object in the candidate if it is a Namespace, or of the candidate's kind if it is a CRD.
+    """
+    for other in others if _stage(candidate) == _NAMESPACES_AND_CRDS else ():
         is_its_kind = candidate.kind == CRD and candidate.name == f"{other.resource.plural}.{other.group}"
         if is_its_kind or is_namespace_of(candidate, other):
             return other
@@ -132,7 +142,7 @@ def takes_with_it(candidate: Ref, others: Iterable[Ref]) -> Ref | None:
 
 def _stage(ref: Ref) -> int:
     if (ref.group, ref.kind) in NAMESPACE_KINDS:
-        return _CONTAINERS
+        return _NAMESPACES_AND_CRDS
     return _STAGES.get(ref.kind, _CONFIGURATION) if is_built_in(ref.group) else _CUSTOM_RESOURCES
 
 

@@ -16,7 +16,7 @@ from ..write.strategies import try_creating, without_nulls
 from ..write.writer import FOREGROUND, Attempt, Writer
 
 RUN_WHEN_CREATED = ("Job", "Pod")
-# It keeps the count out of the fields that the next apply would remove.
+# A separate field manager keeps the replica count out of the fields that the next apply would remove.
 _REPLICAS_MANAGER = "windlass-recreate"
 
 
@@ -33,7 +33,7 @@ class Recreator:
             try_creating(self.writer.client, ref, desired)
         except ApiError as error:
             taken = ALREADY_ALLOCATED.search(error.explanation)
-            if not (taken and taken[1] in _addresses(live)):
+            if not (taken and taken[1] in _allocated_ips_and_ports(live)):
                 raise
         ownership = Ownership(live)
         if losers := ownership.other_writers:
@@ -60,11 +60,12 @@ class Recreator:
         return Change(ref, RECREATE, old, after) if deleted else change
 
     def restore(self, ref: Ref, old: Object, new: Object) -> Change:
+        """Undo a recreation: delete the `new` object, and create the `old` one again with its field owners."""
         self.remove(ref, new)
         return Change(ref, RECREATE, new, self._create_as_it_was(ref, old))
 
     def remove(self, ref: Ref, obj: Object) -> None:
-        """Delete this very object, and wait until its name is free."""
+        """Delete the object with this UID, and wait until its name is free."""
         self._delete(ref, obj)
         self._wait_until_gone(ref, obj)
 
@@ -84,7 +85,10 @@ class Recreator:
         return self._patch(ref, {"metadata": {"managedFields": entries_of(old)}})
 
     def _delete(self, ref: Ref, obj: Object) -> bool:
-        """Two runs of a Job must not overlap, so it stays until its pods are gone."""
+        """Delete the object with this UID, and return whether that changed anything.
+
+        A Job stays until its pods are gone, because two runs of it must not overlap.
+        """
         options = FOREGROUND if ref.kind == "Job" else {}
         return self.writer.delete(ref, options, lambda live: uid_of(live) == uid_of(obj)).changed
 
@@ -107,8 +111,8 @@ def _replicas_to_keep(desired: Object, live: Object) -> int | None:
     return replicas if dig(desired, "spec", "replicas") is None else None
 
 
-def _addresses(service: Object) -> list[str]:
-    """Those that its deletion sets free."""
+def _allocated_ips_and_ports(service: Object) -> list[str]:
+    """Return the cluster IPs and node ports that deleting the Service sets free."""
     spec = service.get("spec") or {}
     ports = [spec.get("healthCheckNodePort"), *(port.get("nodePort") for port in spec.get("ports") or [])]
     return [*(spec.get("clusterIPs") or []), *map(str, ports)]

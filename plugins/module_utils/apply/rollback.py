@@ -15,7 +15,7 @@ from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
 from ..text import mask, some
 from ..wait.goals import Gone, Ready
-from ..write.new_kinds import once_served
+from ..write.new_kinds import retry_until_served
 from ..write.report import RECREATE, Change
 from ..write.rollout import release_stuck_pods
 from .consumers import Consumers
@@ -64,7 +64,7 @@ class Rollback:
         failure.details["rolled_back"] = {**outcome, "problems": list(map(mask, self._problems))}
 
     def _undo(self, changes: list[Change]) -> None:
-        """Undo as much as can be: one object that cannot be restored does not stop the others."""
+        """Undo as many changes as possible: an object that cannot be restored does not stop the others."""
         updated = {change.ref: change for change in changes if change.before and change.changed}
         staying = [Planned(change.ref, change.before) for change in changes if change.before]
         # In stages, so that the old pods start with the old configuration.
@@ -100,6 +100,6 @@ class Rollback:
         # The server may take a moment to go back to a restored CRD's schema.
         crds = [done.after or {} for done in self._restored if done.ref.kind == CRD]
         has_new_crd = any(ref.resource in defined_by(crd) for crd in crds)
-        self._restored.append(once_served(writer.client, ref, has_new_crd, restore))
+        self._restored.append(retry_until_served(writer.client, ref, has_new_crd, restore))
         if ref.kind == "StatefulSet":
             release_stuck_pods(writer, ref)

@@ -15,7 +15,7 @@ from ..http.retry import RETRYABLE_STATUSES
 from ..text import clip, mask, some
 from .objects import dig, mappings
 
-# The API server's.
+# Messages of the API server.
 IMMUTABLE = re.compile(
     r"is immutable|updates to statefulset spec|updates to \w{1,63} are forbidden|may not change|may not be changed"
     "|cannot change roleRef"
@@ -27,7 +27,7 @@ DUPLICATE_ENTRIES = re.compile("duplicate entries for key")
 ANNOTATIONS_TOO_LONG = re.compile("metadata.annotations: Too long")
 WRONG_TYPE_SOMEWHERE = re.compile("unrecognized type|cannot restore|cannot convert")
 WRONG_TYPE_AT_FIELD = re.compile("typed patch")
-# About the stored object. A mistake in the manifest starts with "failed to create typed patch object".
+# These errors are about the stored object. A mistake in the manifest starts with "failed to create typed patch object".
 FIELDS_OF_OLD_VERSION = re.compile(
     r"failed to (prune fields|convert (pruned|new|old|merged) object)|^(errors:\s+)?\.\S+: field not declared in schema"
 )
@@ -45,14 +45,14 @@ INVALID_FIELD = re.compile(
 )
 REFUSED_NULL = re.compile(r'(?<![^\s\[])([^\s\[]\S{0,999}): Invalid value: "?null\b')
 BLOCKED_BY_BUDGET = re.compile("violate the pod's disruption budget|more than one PodDisruptionBudget")
-# Mistakes in a request that it reports as its own failure, with status 500.
+# Mistakes in a request that the API server reports as its own failure, with status 500.
 _BAD_REQUEST_AS_500 = re.compile(
     "failed to create typed|declared merge key|unable to find api field|cannot restore|unrecognized type"
     "|cannot unmarshal|doesn't match|does not match|resourceVersion should not be set|expected a slice"
     f"|({FIELDS_OF_OLD_VERSION.pattern})(?!.{{0,999}}webhook)"
 )
 
-# The kubelet's and the container runtime's.
+# Messages of the kubelet and the container runtime.
 DIAL_ERROR = re.compile("error dialing backend|: dial tcp ")
 EXEC_NOT_STARTED = re.compile(f"unable to start container process|unable to upgrade connection|{DIAL_ERROR.pattern}")
 EXEC_PREAMBLE = re.compile("^.*unable to start container process: |: unknown$", re.DOTALL)
@@ -65,7 +65,7 @@ RUNTIME_PREAMBLE = re.compile(
 )
 UNBOUND_PVC = re.compile("persistentvolumeclaim|persistent volumes", re.IGNORECASE)
 
-# It names no option, because every module shares it.
+# This advice names no option, because every module shares it.
 _ADVICE = {
     IMMUTABLE.pattern: "That cannot be changed in place: delete the object and create it again.",
     FIELDS_OF_OLD_VERSION.pattern: "Its fields were last written in another API version.",
@@ -88,7 +88,10 @@ _REASONS = {401: "Unauthorized", 422: "Invalid", 429: "TooManyRequests", 500: "I
 
 
 def api_error(status: int, content: bytes, action: str) -> ApiError:
-    """The error for a response, with its cause and the next step."""
+    """Build the ApiError for an error response, with a short message that gives the cause and the next step.
+
+    `action` completes the phrase "Cannot ...".
+    """
     body = _status_object(content)
     phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
     reason = body.get("reason") or _REASONS.get(status) or phrase.replace(" ", "")
@@ -108,6 +111,7 @@ def api_error(status: int, content: bytes, action: str) -> ApiError:
 
 
 def is_retryable(error: ApiError) -> bool:
+    """Return whether the error is transient. A bad request or a refused eviction is not, whatever its status."""
     is_verdict = _BAD_REQUEST_AS_500.search(error.explanation) or BLOCKED_BY_BUDGET.search(error.explanation)
     return error.status in RETRYABLE_STATUSES and not is_verdict
 

@@ -19,19 +19,25 @@ _BUILT_IN_GROUP = re.compile(
 
 
 def is_built_in(group: str) -> bool:
+    """Return whether an API group is part of Kubernetes itself."""
     return bool(_BUILT_IN_GROUP.fullmatch(group))
 
 
 def group_of(api_version: str) -> str:
+    """Return the group of an apiVersion, which is empty for the core group."""
     return api_version.rpartition("/")[0]
 
 
 def group_and_kind(obj: Object) -> tuple[str, str]:
+    """Return an object's API group and kind, with an empty string for a missing value."""
     return group_of(str(obj.get("apiVersion", ""))), str(obj.get("kind", ""))
 
 
 def segment(text: str, role: str) -> str:
-    """`text` as exactly one path segment, so that it can never address anything wider."""
+    """Quote the text as exactly one URL path segment, so that it can never address anything wider.
+
+    Raise InvalidArguments if it cannot be a segment. `role` says what the text is, for that message.
+    """
     if not isinstance(text, str) or text.strip() in ("", ".", "..") or "/" in text or "%" in text:
         raise InvalidArguments(
             f"{text!r} is not a valid {role}: it must be text, not empty, '.' or '..', without '/' or '%'."
@@ -40,6 +46,7 @@ def segment(text: str, role: str) -> str:
 
 
 def version_path(api_version: str) -> str:
+    """Return the URL path of an API version, such as /api/v1 or /apis/apps/v1."""
     group, _slash, version = api_version.rpartition("/")
     prefix = f"/apis/{segment(group, 'API group')}" if group else "/api"
     return f"{prefix}/{segment(version, 'API version')}"
@@ -60,19 +67,21 @@ class APIResource:
 
     @property
     def group(self) -> str:
+        """The API group, which is empty for the core group."""
         return group_of(self.api_version)
 
     @property
     def readable(self) -> bool:
+        """Whether the resource supports the verb `get`."""
         return "get" in self.verbs
 
     @property
     def is_review(self) -> bool:
-        """Whether creating one only asks a question, as with a SelfSubjectAccessReview. Nothing is stored."""
+        """Whether creating such an object only asks a question and stores nothing, as for a TokenReview."""
         return not self.readable and self.kind.endswith("Review")
 
     def path(self, namespace: str | None) -> str:
-        """The collection in a namespace, or in all of them for None."""
+        """Return the URL path of the collection in a namespace, or in all namespaces for None."""
         scope = f"/namespaces/{segment(namespace, 'namespace')}" if self.namespaced and namespace is not None else ""
         return f"{version_path(self.api_version)}{scope}/{self.plural}"
 
@@ -108,23 +117,27 @@ class Ref:
 
     @classmethod
     def of(cls, resource: APIResource, obj: Object) -> Ref:
+        """Return a reference to an object, from the name and namespace in its metadata."""
         return cls(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
     @property
     def kind(self) -> str:
+        """The object's kind, such as Deployment."""
         return self.resource.kind
 
     @property
     def group(self) -> str:
+        """The object's API group, which is empty for the core group."""
         return self.resource.group
 
     @property
     def identity(self) -> tuple[str, str, str | None, str]:
-        """The same for every API version of one object."""
+        """The group, kind, namespace and name: a key that is the same for every API version of the object."""
         return self.group, self.kind, self.namespace, self.name
 
     @property
     def path(self) -> str:
+        """The object's URL path."""
         return f"{self.resource.path(self.namespace)}/{segment(self.name, 'name')}"
 
     def __str__(self) -> str:
@@ -132,40 +145,48 @@ class Ref:
 
 
 def describe(kind: str, namespace: str | None, name: str) -> str:
+    """Return an object's name for a message: "Kind namespace/name", or "Kind name" without a namespace."""
     return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
 
 
 def describe_object(obj: Object) -> str:
+    """Return "Kind namespace/name" for a message, from the object's own fields."""
     return describe(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
 
 def dig(obj: Any, *keys: str) -> Any:
-    """The value at a path of keys, or None where the path leaves the mappings."""
+    """Return the value at a path of keys in nested dicts, or None if a key is missing or a step is not a dict."""
     for key in keys:
         obj = obj.get(key) if isinstance(obj, dict) else None
     return obj
 
 
 def mappings(value: Any) -> list[Object]:
+    """Return the dicts in a list, or an empty list if the value is not a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def controller_of(obj: Object) -> Object:
+    """Return the owner reference of the object's controller, or an empty dict if it has none."""
     return next((owner for owner in mappings(dig(obj, "metadata", "ownerReferences")) if owner.get("controller")), {})
 
 
 def is_controlled_by(obj: Object, controller: Object | None) -> bool:
+    """Return whether the object's controller reference has the UID of `controller`."""
     return controller_of(obj).get("uid") == uid_of(controller)
 
 
 def has_ended(pod: Object) -> bool:
+    """Return whether a pod's phase is Succeeded or Failed."""
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def is_terminating(obj: Object) -> bool:
+    """Return whether the object is being deleted, that is, has a deletionTimestamp."""
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
 def uid_of(obj: Object | None) -> str | None:
+    """Return the object's UID, or None if there is no object or it has no UID."""
     uid: str | None = dig(obj, "metadata", "uid")
     return uid

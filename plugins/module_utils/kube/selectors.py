@@ -27,11 +27,14 @@ _OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "", "DoesNotExist": "!"}
 
 @dataclass(frozen=True)
 class _Requirement:
+    """One term of a label selector. The operator is empty for "exists", and "!" for "does not exist"."""
+
     key: str
     operator: str
     values: tuple[str, ...]
 
     def holds(self, labels: dict[str, str]) -> bool:
+        """Return whether the labels satisfy this term."""
         value = labels.get(self.key)
         if self.operator in ("", "!"):
             return (value is None) == (self.operator == "!")
@@ -43,7 +46,7 @@ class _Requirement:
 
 
 class LabelIndex:
-    """Finds what a LabelSelector selects in a namespace, without trying every object."""
+    """An index that finds what a LabelSelector selects in a namespace, without trying every object."""
 
     def __init__(self) -> None:
         self._entries: list[tuple[dict[str, str], Object]] = []
@@ -51,12 +54,13 @@ class LabelIndex:
         self._positions: dict[tuple[str, ...], set[int]] = defaultdict(set)
 
     def add(self, namespace: str, labels: dict[str, str], obj: Object) -> None:
+        """Index an object under a namespace and labels."""
         for term in ((), *((key,) for key in labels), *labels.items()):
             self._positions[(namespace, *term)].add(len(self._entries))
         self._entries.append((labels, obj))
 
     def select(self, namespace: str, selector: Object) -> list[Object]:
-        """Return the objects in the order in which they were added."""
+        """Return the namespace's objects that the LabelSelector matches, in the order in which they were added."""
         requirements = [_Requirement(key, "in", (value,)) for key, value in (selector.get("matchLabels") or {}).items()]
         requirements += [
             _Requirement(found["key"], _OPERATORS.get(found["operator"], "in"), tuple(found.get("values") or ()))
@@ -66,7 +70,7 @@ class LabelIndex:
         def having(*term: str) -> set[int]:
             return self._positions.get((namespace, *term), set())
 
-        # A match is in one of the sets of each choice.
+        # Each choice is a list of sets. A matching object is in at least one set of every choice.
         choices = [[having()], *([having(found.key)] for found in requirements if not found.operator)]
         choices += [
             [having(found.key, value) for value in found.values] for found in requirements if found.operator == "in"
@@ -80,7 +84,10 @@ class LabelIndex:
 
 
 def joined(selectors: list[str] | None, option: str) -> str | None:
-    """One selector for the server, or None for an empty list. An empty item would silently select everything."""
+    """Join selectors into one for the server, or return None if there are none.
+
+    Raise InvalidArguments for an empty item, which would silently select everything.
+    """
     if not selectors:
         return None
     if not all(selector and selector.strip(" \t\r\n,") for selector in selectors):
@@ -89,6 +96,7 @@ def joined(selectors: list[str] | None, option: str) -> str | None:
 
 
 def for_labels(selectors: list[str] | None) -> str | None:
+    """Join the option `label_selectors` into one selector, or None. Raise InvalidArguments for bad syntax."""
     selector = joined(selectors, "label_selectors")
     if selector:
         _parse(selector)
@@ -96,18 +104,22 @@ def for_labels(selectors: list[str] | None) -> str | None:
 
 
 def matches(selector: str | None, obj: Object) -> bool:
+    """Return whether the object's labels match a label selector. None matches every object."""
     labels = dig(obj, "metadata", "labels") or {}
     return selector is None or all(requirement.holds(labels) for requirement in _parse(selector))
 
 
 def excludes(selector: str, obj: Object) -> bool:
-    """Whether the object has a label that a term such as `key!=value` or `!key` rules out."""
+    """Return whether the object has a label that a term such as `key!=value` or `!key` rules out."""
     labels = dig(obj, "metadata", "labels") or {}
     return any(requirement.holds({}) and not requirement.holds(labels) for requirement in _parse(selector))
 
 
 def of_workload(workload: Object) -> str | None:
-    """The selector in an object's spec, as text. A Service's is a plain mapping."""
+    """Return an object's `spec.selector` as text, or None if it is missing or empty.
+
+    The selector may be a LabelSelector or, as in a Service, a plain mapping.
+    """
     selector = dig(workload, "spec", "selector")
     if not isinstance(selector, dict):
         return None
@@ -122,6 +134,7 @@ def of_workload(workload: Object) -> str | None:
 
 
 def field_is(field: str, value: str) -> str:
+    """Return the field selector term `field=value`, with the value escaped."""
     return f"{field}=" + re.sub(r"([\\,=])", r"\\\1", value)
 
 

@@ -15,8 +15,10 @@ RECOVERY_SECONDS = 1
 
 
 class Budgets:
+    """Tracks how long each problem of a wait has lasted, against the limits in `fail_after`."""
+
     def __init__(self, fail_after: dict[str, float] | None, clock: Callable[[], float] = time.monotonic) -> None:
-        """With None, no problem ever uses up its budget."""
+        """Start with no problems seen. If `fail_after` is None, no problem ever uses up its budget."""
         self._fail_after = fail_after
         self._clock = clock
         self._first_seen: dict[Hashable, float] = {}
@@ -27,25 +29,26 @@ class Budgets:
         self._restarts_when_ready: dict[Hashable, int] = {}
 
     def age(self, *key: Hashable) -> float:
-        """The seconds since this was first called with the key."""
+        """Return the seconds since this method was first called with the key."""
         return self._clock() - self._first_seen.setdefault(key, self._clock())
 
     def next_round(self) -> None:
-        """Forget the problems that have ended, so that one that returns has its whole budget again."""
+        """Forget the problems that have ended, so that a problem that returns has its whole budget again."""
         for key in [key for key, seen in self._last_seen.items() if self._round_began - seen > RECOVERY_SECONDS]:
             del self._began[key], self._last_seen[key]
         self._round_began = self._clock()
 
     def recovered(self, pods: list[Object]) -> None:
-        """These pods are ready, so their restarts so far no longer count."""
+        """Record that these pods are ready, so that their restarts so far do not count against the budget."""
         for pod in pods:
             for container in containers_of(pod):
                 self._restarts_when_ready[pod["metadata"]["uid"], container.name, "restarts"] = container.restarts
 
     def is_spent(self, problem: Problem) -> bool:
+        """Record that the problem is present, and return whether it has used up its seconds or its restarts."""
         if self._fail_after is None or problem.budget is None:
             return False
-        # Not keyed on the reason: the kubelet alternates between two for one problem.
+        # The key leaves out the reason, because the kubelet alternates between two reasons for one problem.
         container = problem.container
         key = (problem.subject["metadata"]["uid"], container and container.name, problem.budget)
         now = self._last_seen[key] = self._clock()

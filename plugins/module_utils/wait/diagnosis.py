@@ -57,11 +57,11 @@ class Diagnoser:
 
     @functools.cached_property
     def _deadline(self) -> Deadline:
-        """For all logs together, from when the first is read."""
+        """The deadline that all reads of logs share. It starts at the first read."""
         return Deadline(_SECONDS_FOR_LOGS)
 
     def failed(self, states: list[ObjectState], options: WaitOptions) -> Failure:
-        """Explain why the first of these objects failed, and name the others."""
+        """Return a failure that explains why the first of these objects failed, and names the others."""
         first, *others = states
         problems = _worst_first(first)
         self.hide_secrets(first.obj, problems[:1])
@@ -70,7 +70,7 @@ class Diagnoser:
         if first.cause:
             lines = [f"{first.title} failed: {sentence(first.cause, named=not is_pod)}"]
         else:
-            lines = [f"{first.title} failed: {_closed(first.health.message)}"]
+            lines = [f"{first.title} failed: {_as_sentence(first.health.message)}"]
             lines += [sentence(problem) for problem in problems[:1] if not is_pod]
         if problems:
             lines += log_tail(diagnosis[0])
@@ -83,14 +83,14 @@ class Diagnoser:
         return ObjectFailed(first.health.reason, "\n".join(lines), first.obj, diagnosis)
 
     def timed_out(self, states: list[ObjectState], options: WaitOptions) -> Failure:
-        """Say what each object is still waiting for."""
+        """Return a Timeout failure that says what each object is still waiting for."""
         diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
         lines = []
         for state in states[:_STATES_IN_MESSAGE]:
             self.hide_secrets(state.obj, _worst_first(state)[:_PROBLEMS_IN_MESSAGE])
             details = [sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
             is_pod = dig(state.obj, "kind") == "Pod" and state.problems
-            head = [] if is_pod else [f"{state.title}: {_closed(state.health.message)}"]
+            head = [] if is_pod else [f"{state.title}: {_as_sentence(state.health.message)}"]
             lines.append("\n".join([*head, *filter(None, [some(details, _PROBLEMS_IN_MESSAGE, "\n")])]))
         lines += [state.title for state in states[_STATES_IN_MESSAGE:]]
         tail = log_tail(diagnosis[0]) if diagnosis else []
@@ -112,7 +112,7 @@ class Diagnoser:
         ][-1:]
 
     def hide_secrets(self, obj: Object | None, problems: list[Problem]) -> None:
-        """Hide the Secrets of the pods whose own words a message about the object and these problems may quote."""
+        """Hide the Secrets of the pods whose output a message about the object and these problems may quote."""
         for subject in (obj, *(problem.subject for problem in problems)):
             self._secrets.hide(subject)
 
@@ -163,16 +163,18 @@ def _worst_first(state: ObjectState) -> list[Problem]:
     return sorted(newest_first, key=lambda problem: (problem is not state.cause, problem.budget is None))
 
 
-def _closed(words: str) -> str:
+def _as_sentence(words: str) -> str:
     return f"{clip(words.strip().rstrip('.'), 600, keep_end=True)}."
 
 
 def sentence(problem: Problem, named: bool = True) -> str:
+    """Return a problem's message as a clipped sentence. With `named`, a pod's problem starts with the pod's name."""
     subject = problem.subject
     place = f"pod {subject['metadata']['name']}: " if named and subject["kind"] == "Pod" else ""
-    return _closed(place + problem.message)
+    return _as_sentence(place + problem.message)
 
 
 def log_tail(entry: Object) -> list[str]:
+    """Return the last log lines of a diagnosis entry under a heading, or an empty list if it has no log."""
     lines = entry["logs"].splitlines()[-LOG_LINES_IN_MESSAGE:]
     return [f"Last lines from {entry['container']}:", *(f"  {clip(line, 200)}" for line in lines)] if lines else []

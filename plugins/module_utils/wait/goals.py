@@ -1,4 +1,8 @@
-"""What a wait can be for. Each goal gives the health of an object that exists."""
+"""The goals that a wait can have.
+
+Each goal's `evaluate` gives the health of an existing object, which is "ready" once the goal is met.
+`expects_success` says whether a failure of the object or of its pods may end the wait early.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +44,12 @@ _CANNOT_START = (*FATAL_REASONS, "ImagePullBackOff", "CreateContainerConfigError
 
 @dataclass(frozen=True)
 class Ready:
+    """The goal that an object is ready by the health rules for its kind."""
+
     expects_success = True
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return the object's health by the rules for its kind."""
         from ..health.check import health_of
 
         return health_of(obj)
@@ -50,11 +57,12 @@ class Ready:
 
 @dataclass(frozen=True)
 class Reconciled:
-    """A custom resource is current by the generic rules of kstatus, so also if it has no status at all."""
+    """The goal that a custom resource is current by the generic rules of kstatus, as it is if it has no status."""
 
     expects_success = True
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return "ready" unless the object is reconciling, stalled or not ready, or its status is stale."""
         busy = condition(obj, "Reconciling") or condition(obj, "Stalled")
         unready = busy or condition(obj, "Ready", "False") or condition(obj, "Ready", "Unknown")
         if unready:
@@ -64,24 +72,31 @@ class Reconciled:
 
 @dataclass(frozen=True)
 class Gone:
+    """The goal that an object does not exist."""
+
     expects_success = False
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return "terminating" or "progressing". An object that exists never meets this goal."""
         health = Ready().evaluate(obj)
         return health if health.state == "terminating" else progressing("Exists", "it exists, and is not being deleted")
 
 
 @dataclass(frozen=True)
 class Condition:
+    """The goal that a status condition has this status and, if given, this reason. Case is ignored in `type`."""
+
     type: str
     status: str
     reason: str | None
 
     @property
     def expects_success(self) -> bool:
+        """Whether the goal is a condition of success, such as Ready or Complete, being True."""
         return self.status == "True" and self.type.lower() in _SUCCESS_CONDITIONS
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return "ready" if the condition matches and is not stale, and otherwise say what differs."""
         conditions = conditions_of(obj.get("status"))
         found = next((found for name, found in conditions.items() if name.lower() == self.type.lower()), None)
         if stale := staleness(obj, obj.get("status")) or staleness(obj, found):
@@ -99,16 +114,18 @@ class Condition:
 
 @dataclass(frozen=True)
 class Field:
-    """Without a value, the field must be there and not be empty."""
+    """The goal that the field at `path` has a value. If `value` is None, the field must exist and not be empty."""
 
     path: str
     value: str | None
 
     @property
     def expects_success(self) -> bool:
+        """Whether the goal is a `status.phase` of Running, Succeeded or Bound."""
         return field_path(self.path) == ("status", "phase") and self.value in _SUCCESS_PHASES
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return "ready" if the field matches, and otherwise say what it holds, with secrets masked."""
         path = field_path(self.path)
         if path[0] == "status" and (stale := staleness(obj, obj.get("status"))):
             return stale
@@ -126,12 +143,13 @@ class Field:
 
 @dataclass(frozen=True)
 class EphemeralContainerRunning:
-    """The state of the pod's other containers does not count."""
+    """The goal that a pod's ephemeral container runs, whatever the state of the pod's other containers."""
 
     name: str
     expects_success = False
 
     def evaluate(self, obj: Object) -> HealthStatus:
+        """Return "ready" if the container runs, "failed" if it has exited or cannot start, or else "progressing"."""
         container = ephemeral_status(obj, self.name)
         if container.running:
             return ready(f"{container.title} is running")
@@ -145,16 +163,19 @@ Goal = Union[Ready, Reconciled, Gone, Condition, Field, EphemeralContainerRunnin
 
 
 def ephemeral_status(pod: Object, name: str) -> ContainerStatus:
+    """Return the status of a pod's ephemeral container. A container without a status counts as being created."""
     statuses = mappings(dig(pod, "status", "ephemeralContainerStatuses"))
     unreported = {"name": name, "state": {"waiting": {"reason": "ContainerCreating"}}}
     return ContainerStatus(next((status for status in statuses if status["name"] == name), unreported), init=False)
 
 
 def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON with sorted keys."""
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def goal_from(state: str | None, condition: dict[str, Any] | None, field: str | None = None, value: Any = None) -> Goal:
+    """Return the goal that a task's options describe, by default Ready. Raise InvalidArguments if they conflict."""
     if value is not None and not field:
         raise InvalidArguments("value needs field.")
     if sum((state == "absent", bool(condition), field is not None)) > 1:
@@ -170,7 +191,10 @@ def goal_from(state: str | None, condition: dict[str, Any] | None, field: str | 
 
 
 def _equal(found: str, wanted: str) -> bool:
-    """YAML turns an unquoted True into a boolean, where the API has the text "True"."""
+    """Return whether two texts are equal, ignoring case for true and false.
+
+    YAML turns an unquoted True into a boolean, where the API has the text "True".
+    """
     return found == wanted or (wanted.lower() in ("true", "false") and found.lower() == wanted.lower())
 
 

@@ -14,9 +14,10 @@ from ..text import hide
 
 
 class PodSecrets:
-    """A log, a termination message and a probe's output are a container's own words, and may quote its Secrets.
+    """Reads the Secrets that pods use, and registers their values for masking.
 
-    Each Secret is read once. One that may not be read stays unknown.
+    A log, a termination message and a probe's output come from the container, and may quote its Secrets.
+    Each Secret is read once. A Secret that RBAC forbids reading stays unknown, and so is not masked.
     """
 
     def __init__(self, client: Client) -> None:
@@ -24,7 +25,10 @@ class PodSecrets:
         self._values = functools.cache(self._read)
 
     def hide(self, pod: Object | None) -> bool:
-        """Hide the pod's Secrets from now on. Return false if a read failed, in which case its log is not quoted."""
+        """Mask the pod's Secrets in every later message.
+
+        Return False if a read failed other than by being forbidden, in which case the pod's log must not be quoted.
+        """
         if not (pod and pod["kind"] == "Pod" and any(container.has_run for container in containers_of(pod))):
             return True
         metadata, spec = pod["metadata"], pod["spec"]

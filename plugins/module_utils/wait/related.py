@@ -30,8 +30,18 @@ _AWAITING_CONSUMER = ("WaitForFirstConsumer", "WaitForPodScheduled")
 
 
 class RelatedObjects:
+    """Looks up the pods, revisions and events of a wait's objects, mostly from informers.
+
+    `loading` says whether an informer that this round used has not listed its objects yet. `refused_classes` has the
+    StorageClasses that RBAC forbade reading.
+    """
+
     def __init__(self, client: Client, informers: Informers, by_selector: bool, cluster_wide: bool) -> None:
-        """One workload is followed `by_selector`; many share a watch per namespace, or one `cluster_wide`."""
+        """Choose the scope of the watches.
+
+        `by_selector` watches only what a workload's selector matches, which suits a single workload. Otherwise
+        workloads share one watch for each namespace or, with `cluster_wide`, one for the whole cluster.
+        """
         self._client = client
         self._informers = informers
         self._by_selector = by_selector
@@ -45,9 +55,11 @@ class RelatedObjects:
         self.loading = False
 
     def next_round(self) -> None:
+        """Drop the last round's indexes, so that the next look-ups see what the informers hold by then."""
         self._indexes, self._unlisted, self.loading = {}, [], False
 
     def pods(self, obj: Object) -> Pods:
+        """Return a workload's pods, split into current, outdated and terminating. A Pod is its own current pod."""
         if obj["kind"] == "Pod":
             return Pods(None, [obj])
         creator: Object | None = obj
@@ -69,16 +81,17 @@ class RelatedObjects:
         return pods
 
     def unlisted(self, workload: Object) -> list[Informer]:
-        """The informers that left a gap in this round's `pods`, because they are loading or have failed."""
+        """Return the informers that left a gap in this round's `pods`, because they are loading or have failed."""
         namespaces = (None, workload["metadata"]["namespace"])
         return [informer for informer in self._unlisted if informer.scope.namespace in namespaces]
 
     def events(self, obj: Object) -> list[Object]:
+        """Return a namespaced object's events, oldest first. There are none while they are loading or unreadable."""
         index = self._index(events.EVENT, obj, None, lambda event: dig(event, "involvedObject", "uid"))
         return events.in_order(index.get(obj["metadata"]["uid"], []))
 
     def awaits_consumer(self, pvc: Object) -> bool:
-        """Whether a pending PVC will, by design, stay so until a pod uses it."""
+        """Return whether a pending PVC will, by design, stay pending until a pod uses it."""
         name = dig(pvc, "spec", "storageClassName")
         if not name or dig(pvc, "metadata", "annotations", "volume.kubernetes.io/selected-node"):
             return False
@@ -94,7 +107,10 @@ class RelatedObjects:
         return any(event.get("reason") in _AWAITING_CONSUMER for event in self.events(pvc)[-1:])
 
     def exists(self, singular: str, namespace: str, name: str) -> bool:
-        """Whether a ConfigMap or Secret is known to exist. Asks at most every few seconds, and for no data."""
+        """Return whether a ConfigMap or Secret is known to exist.
+
+        `singular` is "configmap" or "secret". The server is asked at most every few seconds, and only for metadata.
+        """
         ref = Ref(APIResource("v1", singular, f"{singular}s", namespaced=True), namespace, name)
         if ref not in self._existing and not self._next_look.get(ref, Deadline(0)).remaining:
             self._next_look[ref] = Deadline(_LOOK_AGAIN_SECONDS)

@@ -17,6 +17,7 @@ from .waiter import Waiter
 
 
 def rolling_resource(discovery: Discovery, text: str, api_version: str | None) -> APIResource:
+    """Resolve a kind, and raise InvalidArguments unless it is Deployment, StatefulSet or DaemonSet."""
     resource = discovery.resolve(text, api_version or ("apps/v1" if text in ROLLING_KINDS else None))
     if resource.group != "apps" or resource.kind not in ROLLING_KINDS:
         raise InvalidArguments(
@@ -26,18 +27,23 @@ def rolling_resource(discovery: Discovery, text: str, api_version: str | None) -
 
 
 def revisions_of(client: Client, workload: Object) -> dict[int, Object]:
-    """The revisions by number. Found by owner, since those of another workload may match the selector."""
+    """Return a workload's ReplicaSets or ControllerRevisions by revision number.
+
+    They are filtered by owner, since another workload's revisions may match the selector.
+    """
     resource = REPLICA_SET if workload["kind"] == "Deployment" else CONTROLLER_REVISION
     candidates = client.list(resource, workload["metadata"]["namespace"], selectors.of_workload(workload)).objects
-    return {number_of(found): found for found in candidates if is_controlled_by(found, workload)}
+    return {revision_number(found): found for found in candidates if is_controlled_by(found, workload)}
 
 
-def number_of(obj: Object) -> int:
+def revision_number(obj: Object) -> int:
+    """Return the revision number of a ControllerRevision, a ReplicaSet or a Deployment, or 0 if it has none."""
     return int(obj.get("revision") or dig(obj, "metadata", "annotations", REVISION) or 0)
 
 
 @contextlib.contextmanager
 def reported_on_failure(client: Client, waiter: Waiter) -> Iterator[None]:
+    """If the block fails, add the rollout's last seen status and the wait's duration to the failure's details."""
     try:
         yield
     except Failure as failure:
@@ -48,7 +54,11 @@ def reported_on_failure(client: Client, waiter: Waiter) -> Iterator[None]:
 
 
 def rollout_report(client: Client, workload: Object, look_up_revision: bool = True) -> dict[str, Any]:
-    pods, health, revision = counts(workload), health_of(workload), number_of(workload)
+    """Return the result keys for a rollout: pod counts, revision, whether it is complete, and a message.
+
+    The revision of a StatefulSet or DaemonSet takes a request, which is sent only with `look_up_revision`.
+    """
+    pods, health, revision = counts(workload), health_of(workload), revision_number(workload)
     if workload["kind"] != "Deployment" and look_up_revision:
         with contextlib.suppress(ApiError):
             revision = max(revisions_of(client, workload), default=0)

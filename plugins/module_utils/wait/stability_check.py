@@ -18,7 +18,10 @@ _ROUNDING = 1
 
 
 class StabilityCheck:
-    """Says whether a workload's containers have run for long enough. New ones count only with `checks_new`."""
+    """Decides whether a workload's containers have run for long enough to count as ready.
+
+    A container that has never restarted is checked only with `checks_new`.
+    """
 
     def __init__(self, budgets: Budgets, checks_new: bool) -> None:
         self._budgets = budgets
@@ -39,7 +42,7 @@ class StabilityCheck:
                     self._seen_starting.add((pod["metadata"]["uid"], spec["name"]))
 
     def reason_to_wait(self, workload: Object, pods: list[Object]) -> str | None:
-        """Why the pods of a workload that the cluster calls ready do not count as ready yet."""
+        """Return why the pods of a workload that the cluster calls ready do not count as ready yet, or None."""
         running, reasons = [pod for pod in pods if dig(pod, "status", "phase") == "Running"], []
         for pod in running:
             for container in containers_of(pod):
@@ -56,7 +59,10 @@ class StabilityCheck:
         return next(iter(reasons), None)
 
     def disagreement(self, workload: Object, pods: Pods) -> str | None:
-        """Says so if a workload counts more ready pods than it has, as it does for a moment after one has crashed."""
+        """Return a reason to wait if a workload's status counts more ready pods than it has, and otherwise None.
+
+        The status does so for a moment after a pod has crashed.
+        """
         live, counted = pods.current + pods.outdated, counts(workload).ready
         ready = sum(bool(condition(pod, "Ready")) for pod in live)
         if ready >= counted:
@@ -67,7 +73,7 @@ class StabilityCheck:
         return f"{ready} of its pods are ready, though its status says {counted}"
 
     def _is_too_young(self, pod: Object, container: ContainerStatus) -> bool:
-        """Whether a running container has yet to outlast its previous run or, if it is new, the shortest run."""
+        """Return whether a running container has yet to outlast its previous run or, if it is new, SHORTEST_RUN."""
         # Our own clock bounds the delay, should the node's be ahead.
         seen = self._seconds_seen(pod, container)
         age = max(seen, time.time() - seconds(container.running.get("startedAt")))
@@ -84,7 +90,10 @@ class StabilityCheck:
         return is_new_to_us or age < SHORTEST_RUN + _ROUNDING
 
     def _may_be_too_young(self, workload: Object) -> bool:
-        """Where the pods cannot be seen, the time counts from when the workload became ready."""
+        """Return whether a workload whose pods cannot be seen became ready too recently to trust.
+
+        The time counts from when the workload became ready, since its containers' start times are unknown.
+        """
         metadata, spec = workload["metadata"], dig(workload, "spec", "template", "spec")
         if not (self._checks_new and spec and metadata["uid"] in self._seen_unready and _without_probe(spec)):
             return False
@@ -99,7 +108,7 @@ def _has_completed(pod: Object, container: ContainerStatus) -> bool:
 
 
 def _container_specs(pod_spec: Object) -> list[Object]:
-    """The containers that keep running, which includes the init containers that are sidecars."""
+    """Return the specs of the containers that keep running, including the init containers that are sidecars."""
     sidecars = [spec for spec in mappings(pod_spec.get("initContainers")) if spec.get("restartPolicy") == "Always"]
     return [*pod_spec["containers"], *sidecars]
 

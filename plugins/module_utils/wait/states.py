@@ -29,7 +29,10 @@ _DEADLINE_CONFIRM_SECONDS = 1
 
 @dataclass(frozen=True)
 class ObjectState:
-    """`cause` is the problem that has used up its budget, if that is what failed the object."""
+    """One object's health and problems in one round of a wait. `title` names the object in messages.
+
+    `cause` is the problem that has used up its budget, if that is what failed the object.
+    """
 
     title: str
     health: HealthStatus
@@ -39,6 +42,8 @@ class ObjectState:
 
 
 class Phase(Enum):
+    """The state of a wait as a whole. Each value describes its phase."""
+
     LOADING = "the API server has not answered for every target"
     PENDING = "some object is not ready"
     STABILIZING = "all are ready, but not yet for long enough"
@@ -49,11 +54,15 @@ class Phase(Enum):
 
     @property
     def is_final(self) -> bool:
+        """Whether the wait has an outcome: ready, failed or timed out."""
         return self in (Phase.READY, Phase.FAILED, Phase.TIMED_OUT)
 
 
 def unready(states: list[ObjectState], looks_once: bool) -> list[ObjectState]:
-    """The objects that are still waited for. A single look does not hold back one that the cluster calls ready."""
+    """Return the states of the objects that are still waited for.
+
+    With `looks_once`, as in check mode, an object that the cluster calls ready is not held back for being new.
+    """
     return [
         state
         for state in states
@@ -62,6 +71,10 @@ def unready(states: list[ObjectState], looks_once: bool) -> list[ObjectState]:
 
 
 def phase_of(pending: list[ObjectState], is_stable: bool, elapsed: float, timeout: float) -> Phase:
+    """Return a wait's phase from its pending objects and the elapsed seconds.
+
+    `is_stable` says whether all objects have been ready for `stable_for`.
+    """
     if any(state.health.state == "failed" for state in pending):
         return Phase.FAILED
     if is_stable and not pending:
@@ -85,9 +98,10 @@ class StateTracker:
         self._followed: dict[Target, str] = {}
 
     def states(self, target: Target, informer: Informer) -> list[ObjectState]:
+        """Return the state of each object of a target, plus a pending state if fewer than `min_count` exist."""
         if target.name is not None:
             return [self._of_named(target, target.name, informer)]
-        # Those on their way out are not the ones that anybody is waiting for.
+        # Terminating objects are ignored, unless the wait is for their deletion.
         found = [obj for obj in informer.objects() if isinstance(target.goal, Gone) or not is_terminating(obj)]
         if found and group_and_kind(found[0]) == ("", "Pod") and target.goal.expects_success:
             found = without_replaced(found)
@@ -105,7 +119,8 @@ class StateTracker:
         if isinstance(target.goal, Gone):
             return self._of_object(target, obj) if obj else ObjectState(str(target), ready("it is gone", "Gone"))
         if obj and not (uid and is_terminating(obj)):
-            # A controller replaces its pod under the same name, and that one will do.
+            # A controller may replace its pod under the same name, and the new pod then counts, so its UID is not
+            # pinned.
             if not is_terminating(obj) and not (obj["kind"] == "Pod" and controller_of(obj)):
                 self._followed[target] = obj["metadata"]["uid"]
             return self._of_object(target, obj)
@@ -142,7 +157,7 @@ class StateTracker:
         return ObjectState(title, health, obj, problems)
 
     def _confirmed(self, workload: Object, health: HealthStatus) -> HealthStatus:
-        """The health of a workload that the cluster calls ready, which stands only if its pods bear it out."""
+        """Return the health of a workload that the cluster calls ready, or "progressing" if its pods disagree."""
         pods, check = self._related.pods(workload), self._stability_check
         unlisted = self._related.unlisted(workload)
         loading = next((informer for informer in unlisted if not informer.failure), None)
@@ -158,7 +173,7 @@ class StateTracker:
         return health
 
     def _missed_current_deadline(self, deployment: Object, pods: Pods) -> bool:
-        """Whether ProgressDeadlineExceeded is about the current ReplicaSet, and not left from an earlier rollout."""
+        """Return whether ProgressDeadlineExceeded is about the current ReplicaSet, and not an earlier rollout."""
         named = re.match(r'ReplicaSet "([^"]+)"', str(dig(condition(deployment, "Progressing", "False"), "message")))
         if named and pods.creator and named[1] != dig(pods.creator, "metadata", "name"):
             return False

@@ -1,4 +1,4 @@
-"""From all the forms that `wait_ready` takes to what it waits for."""
+"""Turn the options of `wait_ready`, in all their forms, into the targets of a wait."""
 
 from __future__ import annotations
 
@@ -24,6 +24,10 @@ _GOAL_OPTIONS = ("state", "condition", "wait_condition", "field", "value")
 
 
 def targets_from(params: dict[str, Any]) -> list[Target]:
+    """Return the task's one target, or a target for each item of `objects`.
+
+    An item inherits the task's options, except that a goal of its own replaces the task's whole goal.
+    """
     shared = {name: params[name] for name in TARGET_OPTIONS if params[name] is not None}
     if params["objects"] is None:
         return [_target(params)]

@@ -40,7 +40,10 @@ class Target:
 
 
 def resolved(target: Target, client: Client, discovery: Discovery) -> Target | UnknownKind:
-    """The target with its kind and namespace resolved, or the reason why its kind is not there yet."""
+    """Return the target with its kind and namespace resolved, or the UnknownKind error if the wait can go on.
+
+    A wait can go on if the kind may still appear or, in a wait for deletion, is not installed. Otherwise this raises.
+    """
     try:
         kind = (
             target.kind if isinstance(target.kind, APIResource) else discovery.resolve(target.kind, target.api_version)
@@ -54,7 +57,7 @@ def resolved(target: Target, client: Client, discovery: Discovery) -> Target | U
 
 
 def scopes_for(targets: list[Target]) -> dict[Target, Scope]:
-    """Named objects of one kind share a watch. A target whose kind is not resolved gets none."""
+    """Return the scope to watch for each target whose kind is resolved. Named objects of one kind share a watch."""
     scopes = {}
     named: dict[APIResource, dict[str | None, list[Target]]] = defaultdict(lambda: defaultdict(list))
     for target in targets:

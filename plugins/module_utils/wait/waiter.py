@@ -34,9 +34,10 @@ _SECONDS_TO_LOAD_RELATED = 1
 
 
 class Waiter:
-    """After `wait` returns or raises, `states` and `objects` are as they were last seen.
+    """Watches objects until they reach their goals, one of them fails, or time runs out.
 
-    In check mode it looks once, because the tasks before it changed nothing.
+    After `wait` returns or raises, `states` and `objects` are as they were last seen.
+    In check mode the waiter looks only once, because the tasks before it changed nothing.
     """
 
     def __init__(self, session: Session, options: WaitOptions) -> None:
@@ -58,15 +59,18 @@ class Waiter:
 
     @property
     def objects(self) -> list[Object]:
+        """The objects of the wait as they were last seen, without those that were not found."""
         return [state.obj for state in self.states if state.obj]
 
     @property
     def duration(self) -> int:
+        """The whole seconds since the waiter was created."""
         return round(self._deadline.elapsed)
 
     def wait(self, targets: list[Target], on_round: Callable[[], bool | None] = lambda: None) -> str | None:
-        """Returns None or, in check mode, what a real run would still have to wait for.
+        """Wait until every target reaches its goal, or raise a Failure with a diagnosis.
 
+        Return None or, in check mode, a message about what a real run would still have to wait for.
         `on_round` is called before each look at the objects, and cancels the wait by returning true.
         """
         self._resolve(targets)
@@ -94,7 +98,7 @@ class Waiter:
             self._rediscover()
             related.next_round()
             budgets.next_round()
-            # Read before the states are, so that it vouches for them.
+            # `confirmed_at` is read before the states, so that they are at least as recent as that time.
             informers = [self._informers.of(scope) for scope in set(self._scopes.values())]
             confirmed_at = min((informer.confirmed_at for informer in informers), default=time.monotonic())
             self.states = [
@@ -178,6 +182,7 @@ class _Progress:
         self._heartbeat = self._quiet = Deadline(0)
 
     def report(self, pending: list[ObjectState], total: int, elapsed: float) -> None:
+        """Print the first pending object's state if a line is due, unless its pod's Secrets could not be hidden."""
         first = pending[0]
         problems = sorted(first.problems, key=lambda problem: problem.budget is None)
         if not all(map(self._secrets.hide, [first.obj, *(problem.subject for problem in problems[:1])])):

@@ -15,11 +15,11 @@ from .strategies import try_creating
 
 
 def lacks_prerequisite(session: Session, error: ApiError, ref: Ref, planned: Container[object] = ()) -> bool:
-    """Whether a dry run failed only for the lack of an object that a real run would have by then.
+    """Return whether a dry run failed only for the lack of an object that a real run would have by then.
 
     `planned` has the kind, namespace and name of each object that the task itself creates.
     """
-    if not (missing := _missing(error)):
+    if not (missing := _missing_kind_and_name(error)):
         return False
     kind, name = missing
     keys = [
@@ -36,14 +36,14 @@ def lacks_prerequisite(session: Session, error: ApiError, ref: Ref, planned: Con
 
 
 def describe_prerequisite(error: ApiError, ref: Ref) -> str:
-    """Name the object for whose lack a dry run failed, if there is one that someone has to create."""
-    kind, name = _missing(error) or ("", "")
+    """Name the missing object that made a dry run fail. Return an empty string if nobody has to create one."""
+    kind, name = _missing_kind_and_name(error) or ("", "")
     if not kind or (kind, name) == ("ServiceAccount", "default"):
         return ""
     return describe(kind, ref.namespace if kind in ("ServiceAccount", "Role") else None, name)
 
 
-def _missing(error: ApiError) -> tuple[str, str] | None:
+def _missing_kind_and_name(error: ApiError) -> tuple[str, str] | None:
     found = MISSING_PREREQUISITE.search(error.explanation)
     return (found.lastgroup, found[found.lastgroup]) if found and found.lastgroup else None
 

@@ -19,22 +19,26 @@ _ROTATIONS_KEPT = 200
 
 @dataclass(frozen=True)
 class GenerateOnce(Patch):
-    """The manifest has a new value for each of the `generated` keys. Each write keeps those that are due by then."""
+    """A patch that writes a generated key only if the Secret lacks it or its rotation is due.
 
-    # Not that of the other modules, so that no apply of the same Secret takes the keys for its own.
+    The manifest has a new value for every key in `generated`. Each write drops the values that are not needed then.
+    """
+
+    # A separate field manager, so that another module's apply of the same Secret does not treat the keys as its own.
     field_manager: str = SECRET_MANAGER
     generated: frozenset[str] = frozenset()
     rotate: frozenset[str] = frozenset()
     rotation_id: str = ""
 
     def create(self, attempt: Attempt, desired: Object) -> Object:
-        return super().create(attempt, self._due(desired, {}))
+        return super().create(attempt, self._with_due_keys_only(desired, {}))
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
         live = attempt.existing()
-        # Always with the version, however many conflicts there were: without it, another's new value could be lost.
+        # Always send the resourceVersion, however many conflicts there were: without it, another writer's new value
+        # could be lost.
         pinned = replace(attempt, version=live["metadata"]["resourceVersion"])
-        written = super().update(pinned, self._due(desired, live), adjustments)
+        written = super().update(pinned, self._with_due_keys_only(desired, live), adjustments)
         for key in self._only_applied_by_others(written):
             written = self._adopt(pinned.after(written), key)
         return written
@@ -47,9 +51,10 @@ class GenerateOnce(Patch):
         return [key for key, entries in owners.items() if any(entry.get("operation") == "Apply" for entry in entries)]
 
     def _adopt(self, attempt: Attempt, key: str) -> Object:
-        """Share a key with whoever has applied it, so that it stays when it leaves their manifest.
+        """Share ownership of a key with whoever applied it, so that it stays when it leaves their manifest.
 
-        Only an apply can do that. It has a manager for each key, since it would remove what it no longer names.
+        Only an apply can share ownership. Each key has its own field manager, because an apply removes its manager's
+        fields that it does not name.
         """
         live = attempt.existing()
         if attempt.dry_run:
@@ -58,7 +63,7 @@ class GenerateOnce(Patch):
         manager = f"{self.field_manager}-{short_hash(key)}"
         return attempt.patch({**body, "data": {key: live["data"][key]}}, "apply", fieldManager=manager)
 
-    def _due(self, desired: Object, live: Object) -> Object:
+    def _with_due_keys_only(self, desired: Object, live: Object) -> Object:
         """Return the manifest without the generated keys that stay as they are, and with the record of a rotation."""
         stored, words = live.get("data") or {}, (dig(live, "metadata", "annotations", ROTATED) or "").split()
         mark = short_hash(self.rotation_id)

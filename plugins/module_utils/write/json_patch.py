@@ -12,6 +12,11 @@ from .writer import PATCH_TYPES, Attempt, Writer
 
 
 def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Change:
+    """Apply the operations that are still needed, after a dry run, and return the change.
+
+    After a lost reply, the live object shows whether the patch arrived. If the object matches neither its old nor its
+    expected content, raise Conflict.
+    """
     unanswered: list[tuple[Object, Object]] = []
 
     def send(attempt: Attempt, patch: list[Object]) -> Object:

@@ -17,7 +17,7 @@ SCHEMA_LAG_SECONDS = 1
 
 
 def wait_until_established(client: Client, change: Change) -> None:
-    """A CRD's resources can be written only once it is established."""
+    """If the change wrote a CRD, wait until it is established, since only then can its resources be written."""
     deadline, crd = Deadline(client.request_timeout), change.after if change.ref.kind == CRD else None
     while crd and not is_terminating(crd):
         health = Ready().evaluate(crd)
@@ -28,8 +28,12 @@ def wait_until_established(client: Client, change: Change) -> None:
         crd = client.get(change.ref)
 
 
-def once_served(client: Client, ref: Ref, has_new_crd: bool, write: Callable[[], Change]) -> Change:
-    """Repeat a write until its CRD is served, which takes a moment also when another run has just made it."""
+def retry_until_served(client: Client, ref: Ref, has_new_crd: bool, write: Callable[[], Change]) -> Change:
+    """Call `write`, and retry while the server does not yet serve the object's CRD or its new schema.
+
+    `has_new_crd` says that this task wrote the CRD. A missing custom kind is retried in any case, because another run
+    may have just created its CRD.
+    """
     deadline = Deadline(client.request_timeout)
     while True:
         try:

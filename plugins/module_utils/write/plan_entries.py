@@ -23,7 +23,7 @@ _FOR_CONFIG = "This is for a ConfigMap or Secret that it uses."
 # The annotations of a pod template that exist only to restart its pods.
 _RESTARTS = {RESTARTED_AT: None, config_hash.ANNOTATION: _FOR_CONFIG, config_hash.VERSION_ANNOTATION: _FOR_CONFIG}
 _TEMPLATE_ANNOTATIONS = ("spec", "template", "metadata", "annotations")
-_LOST_WITH = {
+_DATA_LOSS_NOTES = {
     ("", "Namespace"): "Everything in it goes with it.",
     ("apiextensions.k8s.io", CRD): "Every object of its kind goes with it.",
     ("", "PersistentVolumeClaim"): "Its data goes with it, unless the volume's reclaim policy is Retain.",
@@ -36,7 +36,7 @@ def report_to_plan(task: Task, session: Session, report: Report, namespace: str 
     entries = _Entries(session, report, namespace, task.diff_mode)
 
     def add(error: type[BaseException] | None, *_details: object) -> None:
-        # The search costs three lists for each namespace, which a plain run should not pay for.
+        # Finding the readers costs three lists for each namespace, which a plain run should not pay for.
         if (task.check_mode or task.diff_mode) and not error:
             entries.readers = readers_of(session.client, report.changes)
         entries.add_all()
@@ -45,6 +45,8 @@ def report_to_plan(task: Task, session: Session, report: Report, namespace: str 
 
 
 class _Entries:
+    """Builds the plan entries for the changes in one report. `with_values` shows the values of all changed fields."""
+
     def __init__(self, session: Session, report: Report, namespace: str | None, with_values: bool) -> None:
         self._target = session.plan
         self._report = report
@@ -55,6 +57,10 @@ class _Entries:
         self.readers: dict[Ref, Readers] = {}
 
     def add_all(self) -> None:
+        """Add an entry for each change, restart, kept object and error.
+
+        A change to the ApplySet parent gets an entry only if no object changed.
+        """
         report, target = self._report, self._target
         for change in report.changes:
             self._add(change)
@@ -70,14 +76,14 @@ class _Entries:
     def _add(self, change: Change) -> None:
         ref, target = change.ref, self._target
         if change.unchecked and not (change.before and change.changed):
-            target.add("not_checked", str(ref), notes=[change.unchecked, *self._place(ref)])
+            target.add("not_checked", str(ref), notes=[change.unchecked, *self._namespace_notes(ref)])
         elif not change.changed:
             if change.after and not ref.resource.is_review:
                 target.add_unchanged(str(ref))
         elif not change.before:
             self._add_entry("create", change, new_pods=_is_workload(ref), needs=change.needs)
         elif not change.after:
-            self._add_entry("delete", change, notes=list(_fate_of_data(change)), new_pods=_is_workload(ref))
+            self._add_entry("delete", change, notes=list(_data_loss_notes(change)), new_pods=_is_workload(ref))
         elif change.method == RECREATE:
             self._add_entry("recreate", change, self._fields(_with_old_uid(change)), new_pods=_is_workload(ref))
         elif _is_workload(ref):
@@ -108,7 +114,7 @@ class _Entries:
         self, action: Action, change: Change, fields: Sequence[str] = (), notes: Sequence[str] = (), **keys: Any
     ) -> None:
         ref, readers = change.ref, self.readers.get(change.ref, Readers())
-        remarks = [*self._place(ref), *notes, *filter(None, [change.unchecked])]
+        remarks = [*self._namespace_notes(ref), *notes, *filter(None, [change.unchecked])]
         if readers.unread:
             remarks.append(f"Who uses it is not known, because the {some(sorted(readers.unread))} cannot be listed.")
         if ref in self._report.rolled_back:
@@ -127,7 +133,7 @@ class _Entries:
             return ["metadata.annotations: changed"]  # Those that every diff leaves out.
         return field_lines(old, new, self._with_values)
 
-    def _place(self, ref: Ref) -> Iterator[str]:
+    def _namespace_notes(self, ref: Ref) -> Iterator[str]:
         if not self._namespace or ref.namespace == self._namespace:
             return
         if ref.namespace:
@@ -141,7 +147,10 @@ def _is_workload(ref: Ref) -> bool:
 
 
 def _with_old_uid(recreation: Change) -> Change:
-    """A Job has its UID in its labels and its selector, and that a new one has another is no news."""
+    """Return the recreation with the old UID in place of the new, so that the UID does not show as a difference.
+
+    A Job has its UID in its labels and its selector.
+    """
     old, new = uid_of(recreation.before), uid_of(recreation.after)
     if not (old and new):
         return recreation
@@ -155,8 +164,8 @@ def _without_restarts(workload: Object | None) -> Object:
     return rest
 
 
-def _fate_of_data(deletion: Change) -> Iterator[str]:
-    if lost := _LOST_WITH.get((deletion.ref.group, deletion.ref.kind)):
+def _data_loss_notes(deletion: Change) -> Iterator[str]:
+    if lost := _DATA_LOSS_NOTES.get((deletion.ref.group, deletion.ref.kind)):
         yield lost
     if _is_workload(deletion.ref) and dig(deletion.before, "spec", "volumeClaimTemplates"):
         policy = dig(deletion.before, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")

@@ -23,9 +23,10 @@ HIDDEN_CHANGE = {"hidden fields": CHANGED_VALUE}
 
 @dataclass(frozen=True)
 class Change:
-    """One object before and after a write.
+    """One object before and after a write. `before` or `after` is None if the object does not exist then.
 
-    In check mode, `unchecked` says why the server could not check it, and `needs` names an object that it lacks.
+    In check mode, `unchecked` says why the server could not check the write, and `needs` names a missing object that it
+    depends on.
     """
 
     ref: Ref
@@ -38,6 +39,7 @@ class Change:
 
     @cached_property
     def changed(self) -> bool:
+        """Whether the object was created, deleted or replaced, or its content differs."""
         is_replaced = self.method == RECREATE or uid_of(self.before) != uid_of(self.after)
         return is_replaced or not same(content(self.before), content(self.after))
 
@@ -51,9 +53,14 @@ class View:
 
     @classmethod
     def from_options(cls, params: dict[str, Any]) -> View:
+        """Return the view for a task's options `hidden_fields` and `show_secrets`."""
         return cls([field_path(text) for text in params.get("hidden_fields") or []], params.get("show_secrets", False))
 
     def shown(self, obj: Object | None, previous: Object | None = None) -> Object:
+        """Return the object without its hidden fields and, unless `show_secrets` is set, with its secrets masked.
+
+        With `previous`, the masks show which values have changed. None gives an empty dict.
+        """
         if obj and not self.show_secrets:
             obj = without_secrets(obj, previous)
         visible: Object = without_fields(obj or {}, self.hidden_fields)
@@ -62,12 +69,14 @@ class View:
     def sides(self, change: Change) -> tuple[Object, Object]:
         """Return the object's content before and after, as a diff may show it."""
         before, after = content(change.before), content(change.after)
-        # One repeats the whole object on a line. A controller writes the other, at times between two writes of ours.
+        # The last-applied annotation repeats the whole object on one line. A controller writes the revision annotation,
+        # at times between two of our writes.
         brief: list[FieldPath] = [("metadata", "annotations", name) for name in (LAST_APPLIED, REVISION)]
         old, new = without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
         return ({}, HIDDEN_CHANGE) if same(old, new) else (old, new)
 
     def diff(self, change: Change) -> Object:
+        """Return a change as an entry of Ansible's `diff`. A deleted object is shown only by its kind and name."""
         ref = change.ref
         if change.before and not change.after:
             metadata = {"name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
@@ -77,7 +86,10 @@ class View:
 
 
 class Report:
-    """Each object has a position, so that the result is in the source's order whatever the order of the writes."""
+    """The changes, skips and errors of one task, from which its result is built.
+
+    Each object has a position, so that the result is in the source's order whatever the order of the writes.
+    """
 
     def __init__(self, params: dict[str, Any], diff_mode: bool) -> None:
         self.view = View.from_options(params)
@@ -94,6 +106,7 @@ class Report:
 
     @property
     def changes(self) -> list[Change]:
+        """The recorded changes in the order of their positions, including those that changed nothing."""
         return [entry for _position, entry in sorted(self._entries.copy().items()) if isinstance(entry, Change)]
 
     @property
@@ -103,6 +116,7 @@ class Report:
         return [entry["error"] for entry in entries if isinstance(entry, dict) and "error" in entry]
 
     def next_position(self) -> int:
+        """Reserve and return the next position, counted from 1."""
         self.size += 1
         return self.size
 
@@ -112,20 +126,25 @@ class Report:
         self._entries[position or self.next_position()] = change
 
     def amend(self, later: Change) -> None:
-        """Make a second write of an object a part of its change."""
+        """Merge a second write of an object into the change that is already recorded for it."""
         for position, entry in self._entries.items():
             if isinstance(entry, Change) and entry.ref == later.ref:
                 self._entries[position] = replace(entry, after=later.after)
 
     def skip(self, position: int, msg: str, **keys: Any) -> None:
+        """Record that the object at this position was skipped. `msg` says why, and `keys` are added to its result."""
         self._entries[position] = {"changed": False, "result": {}, "msg": mask(msg), **keys}
 
     def add_error(self, position: int, failure: Failure) -> None:
+        """Record a failure as the result of the object at this position."""
         self._entries[position] = {"changed": failure.details.get("changed", False), "result": {}, **error_of(failure)}
 
     @contextlib.contextmanager
     def brief_on_failure(self) -> Iterator[None]:
-        """Ansible prints a failed task's whole result, where the server's bookkeeping would bury the message."""
+        """Hide managedFields and the last-applied annotation from the result if the block fails.
+
+        Ansible prints a failed task's whole result, where this bookkeeping would bury the message.
+        """
         try:
             yield
         except Failure:
@@ -134,7 +153,11 @@ class Report:
             raise
 
     def by_object(self) -> dict[str, Any]:
-        """kubernetes.core's keys, whose shape depends on the count, beside `objects`, whose shape does not."""
+        """Return the task's result with an item for each object.
+
+        It has the keys of kubernetes.core, whose shape depends on the number of objects, and `objects`, which is always
+        a list.
+        """
         items = self.items()
         objects = [item["result"] for item in items if item["result"]]
         extra = {**self.wait_error, **({"kept": sorted(map(str, self.kept))} if self.kept else {})}
@@ -148,7 +171,7 @@ class Report:
         return self._with_restarts({**result, **extra})
 
     def by_outcome(self) -> dict[str, Any]:
-        """The names of the objects that were created, updated, unchanged, pruned and kept."""
+        """Return the task's result as the names of the created, updated, unchanged, pruned and kept objects."""
         changes = sorted(self.changes, key=lambda change: str(change.ref))
         changed = [change for change in changes if change.changed]
         result = {
@@ -169,6 +192,7 @@ class Report:
         return {**result, "restarted": restarted, "changed": result["changed"] or bool(restarted)}
 
     def items(self) -> list[dict[str, Any]]:
+        """Return the result of each object, in the order of their positions."""
         entries = (self._entries[position] for position in sorted(self._entries))
         return [self._item(entry) if isinstance(entry, Change) else entry for entry in entries]
 
@@ -186,4 +210,5 @@ class Report:
 
 
 def error_of(failure: Failure) -> dict[str, Any]:
+    """Return the `error` key of a result, with the failure's masked message and its reason."""
     return {"error": {"msg": mask(failure.msg), "reason": failure.reason}}

@@ -23,12 +23,19 @@ _EARLIER_NUMBERS = "deployment.kubernetes.io/revision-history"
 
 
 def act(writer: Writer, ref: Ref, workload: Object, state: str, to_revision: int | None = None) -> Change:
+    """Patch a workload to restart, pause or resume its rollout, as `state` says. Any other state undoes it.
+
+    An undo goes back to `to_revision` or, by default, to the latest revision with a different pod template.
+    """
     patch = _patch_for(writer.client, ref, workload, state, to_revision)
     return writer.retry_on_conflict(ref, lambda attempt: Patch().update(attempt, patch, []))
 
 
 def _patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revision: int | None) -> Object:
-    """Worked out once, so that sending it again after a lost reply cannot restart or undo twice."""
+    """Return the patch for `state`.
+
+    It is worked out only once, so that sending it again after a lost reply cannot restart or undo twice.
+    """
     is_paused = bool(dig(workload, "spec", "paused"))
     if state in ("paused", "resumed"):
         if ref.kind != "Deployment":
@@ -55,7 +62,11 @@ def _patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revisi
 
 
 def release_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None) -> list[str]:
-    """A StatefulSet waits for a pod to be ready before it replaces it, which a broken one never is."""
+    """Delete a StatefulSet's outdated pods that are not ready, and return their names.
+
+    A StatefulSet waits for a pod to be ready before it replaces it, and a broken pod never becomes ready.
+    In a dry run, `predicted` is the StatefulSet as a real run would have written it.
+    """
     client, deadline = writer.client, Deadline(writer.client.request_timeout)
     while (workload := client.get(ref)) and staleness(workload, workload.get("status")):
         if not deadline.pause():

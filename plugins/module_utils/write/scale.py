@@ -18,13 +18,17 @@ _AUTOSCALER = APIResource("autoscaling/v1", "HorizontalPodAutoscaler", "horizont
 
 @dataclass(frozen=True)
 class Scaling:
-    """The two preconditions apply only if there is something to change, so that a second run is ok."""
+    """A replica count to set, with optional preconditions on the current count and the resourceVersion.
+
+    The preconditions apply only if there is something to change, so that a second run succeeds.
+    """
 
     replicas: int
     current_replicas: int | None
     resource_version: str | None
 
     def apply(self, writer: Writer, ref: Ref) -> Change:
+        """Scale the object, and return the change. Raise Conflict if a precondition does not hold."""
         # A Job has no scale subresource. It is scaled by how many pods it runs at once.
         field, subresource = ("parallelism", "") if is_job(ref) else ("replicas", "/scale")
 
@@ -50,12 +54,13 @@ class Scaling:
 
 
 def is_autoscaled(client: Client, ref: Ref) -> bool:
-    """Whether an autoscaler targets the object."""
+    """Return whether a HorizontalPodAutoscaler targets the object."""
     targets = (dig(obj, "spec", "scaleTargetRef") for obj in client.list(_AUTOSCALER, ref.namespace).objects)
     return any((dig(target, "kind"), dig(target, "name")) == (ref.kind, ref.name) for target in targets)
 
 
 def is_job(ref: Ref) -> bool:
+    """Return whether the reference is to a Job of the API group `batch`."""
     return (ref.group, ref.kind) == ("batch", "Job")
 
 

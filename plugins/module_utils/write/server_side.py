@@ -1,4 +1,4 @@
-"""Server-side apply, after whatever the server needs first for the apply to give what the manifest says."""
+"""Server-side apply, preceded by any patch that is needed for the outcome to match the manifest."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ from .writer import Attempt
 
 @dataclass(frozen=True)
 class ServerSideApply(Strategy):
-    """With `take_over`, the manifest is the truth whoever made the object: what earlier tools set becomes ours."""
+    """The write strategy that uses server-side apply.
+
+    With `take_over`, the manifest is authoritative whoever made the object: we take over what earlier tools set.
+    """
 
     method = "apply"
 
@@ -30,7 +33,8 @@ class ServerSideApply(Strategy):
     take_over: bool = False
 
     def create(self, attempt: Attempt, desired: Object) -> Object:
-        # A version that no object has lets it create, and keeps it from updating what another has just created.
+        # With a resourceVersion that no object has, the apply can create the object, but cannot update one that someone
+        # else has just created.
         apply = partial(self._apply, replace(attempt, version="1"))
         return self._without_refused_nulls(_without_empty_maps(without_nulls(desired)), apply)
 
@@ -55,7 +59,10 @@ class ServerSideApply(Strategy):
         return same_owners and not inherits and super().is_no_op(live, predicted)
 
     def _ownership(self, live: Object, desired: Object, adjustments: Sequence[Adjustment] = ()) -> Ownership:
-        """An apply leaves alone what we do not own, and removes what only we own."""
+        """Return the object's field ownership, adjusted so that an apply keeps and removes the right fields.
+
+        An apply leaves alone what we do not own, and removes what only we own.
+        """
         ownership = Ownership(live, self.field_manager, self.take_over, desired)
         for path, keep in adjustments:
             (ownership.release if keep else ownership.claim)(path)
@@ -64,7 +71,10 @@ class ServerSideApply(Strategy):
         return ownership
 
     def _without_refused_nulls(self, desired: Object, write: Callable[[Object], Object]) -> Object:
-        """Leave out the nulls that a custom resource's schema refuses. The server does so for every other write."""
+        """Call `write`, and retry without the nulls that a custom resource's schema refuses.
+
+        For every write but an apply, the server drops these nulls itself.
+        """
         try:
             return write(desired)
         except ApiError as error:
@@ -78,7 +88,8 @@ class ServerSideApply(Strategy):
         live = attempt.existing()
         ownership = self._ownership(live, desired, adjustments)
         if not is_built_in(attempt.ref.group) and _empties_a_collection(desired, live):
-            # The server would turn it into null, and only a second apply into what the manifest says.
+            # The server would turn the emptied collection into null, and only a second apply would make it what the
+            # manifest says.
             self._check_manifest(attempt, desired, ownership)
             patch: Object | None = merge_patch(live, ownership.after_applying(desired))
         else:
@@ -118,7 +129,7 @@ class ServerSideApply(Strategy):
         return self._apply(attempt.after(prepared), desired)
 
     def _check_manifest(self, attempt: Attempt, desired: Object, ownership: Ownership) -> None:
-        """Before the first of two writes, raise what only the second, the apply, would be refused for."""
+        """Dry-run the apply before a preparing patch, and raise any error that the patch would not mend."""
         trial = replace(self, force_conflicts=self.force_conflicts or bool(ownership.inherited))
         try:
             trial._apply(attempt.as_dry_run(), desired)
@@ -135,13 +146,16 @@ class ServerSideApply(Strategy):
         return attempt.patch(body, "apply", verb, **self.query, force=self.force_conflicts)
 
     def _patch(self, attempt: Attempt, patch: Object) -> Object:
-        """The next apply takes over whatever this manager owns."""
+        """Send a merge patch under a field manager whose fields the next apply takes over."""
         manager = ROLLBACK_MANAGER if self.take_over else PREPARING_MANAGER
         return attempt.patch(patch, fieldManager=manager, fieldValidation=self.validation)
 
 
 def _without_empty_maps(obj: Object) -> Object:
-    """Applying an empty shared map would own it whole, and a later apply would then take others' keys with it."""
+    """Return the object without its empty maps of labels, annotations and data.
+
+    Applying an empty map would make us own it whole, and a later apply would then remove other writers' keys too.
+    """
     for path in shared_maps(obj):
         if item_at(obj, path, ABSENT) in (None, {}):
             obj = with_item(obj, path, ABSENT)
@@ -149,7 +163,7 @@ def _without_empty_maps(obj: Object) -> Object:
 
 
 def _without_null_collections(desired: Any, live: Any) -> Any:
-    """Leave out each null that stands for a live map or list. The server would remove that in two steps, or never."""
+    """Leave out each null that stands for a live map or list, which the server would remove in two steps or never."""
     if isinstance(desired, list):
         return [_without_null_collections(item, item_at(live, (Named(dig(item, "name")),))) for item in desired]
     if not isinstance(desired, dict):
@@ -162,7 +176,7 @@ def _without_null_collections(desired: Any, live: Any) -> Any:
 
 
 def _empties_a_collection(desired: Any, live: Any) -> bool:
-    """Whether the manifest has an empty list or map, or one of only nulls, where the live object has entries."""
+    """Return whether the manifest has an empty list or map, or a map of nulls, where the live object has entries."""
     if isinstance(desired, dict) and isinstance(live, dict):
         inner = (_empties_a_collection(value, live.get(key)) for key, value in desired.items())
         return any(inner) or (bool(live) and all(value is None for value in desired.values()))

@@ -23,7 +23,7 @@ from ..manifests.ownership import owners_of
 
 @dataclass(frozen=True)
 class Update:
-    """What a rule may ask about one update.
+    """The facts about one update that a rule may use.
 
     `removes` says whether the strategy would remove a field that the manifest does not set.
     """
@@ -37,11 +37,12 @@ class Update:
     keeps_undeclared: bool
 
     def drops(self, *path: str) -> bool:
+        """Return whether the update would remove a live field to which the manifest gives no value."""
         return item_at(self.desired, path) is None and item_at(self.live, path) is not None and self.removes(path)
 
 
 class Adjustment(NamedTuple):
-    """A field that keeps its live value, or else one that has to go."""
+    """A field that must keep its live value or, if `keep` is false, must be removed."""
 
     path: ItemPath
     keep: bool
@@ -51,19 +52,23 @@ Rule = Callable[[Update], Iterator[Adjustment]]
 
 
 def adjustments_for(update: Update) -> list[Adjustment]:
+    """Return the adjustments from the rules for the object's kind, and from the replica rule for all kinds."""
     rules = (*_RULES.get((update.ref.group, update.ref.kind), ()), _replicas)
     return [adjustment for rule in rules for adjustment in rule(update)]
 
 
 def adjusted(obj: Object, live: Object, adjustments: list[Adjustment]) -> Object:
-    """The object with the kept values copied in, and with null for what has to go."""
+    """Return the object with the live values of the fields to keep, and with null for the fields to remove."""
     for path, keep in adjustments:
         obj = with_item(obj, path, item_at(live, path) if keep else None)
     return obj
 
 
 def _rolling_update_default(field: str, update: Update) -> Iterator[Adjustment]:
-    """The server fills in rollingUpdate itself, and refuses another type of strategy for as long as it is there."""
+    """Remove `rollingUpdate` when the manifest switches to another type of update strategy.
+
+    The server fills in that field itself, and refuses another type for as long as it is there.
+    """
     desired, live = (dig(obj, "spec", field) for obj in (update.desired, update.live))
     switches = dig(desired, "type") not in (None, "RollingUpdate", dig(live, "type"))
     if switches and dig(live, "rollingUpdate") and not dig(desired, "rollingUpdate"):
@@ -71,7 +76,10 @@ def _rolling_update_default(field: str, update: Update) -> Iterator[Adjustment]:
 
 
 def _service_account_alias(template: tuple[str, ...], update: Update) -> Iterator[Adjustment]:
-    """The server fills in serviceAccountName and its old alias from each other, which undoes a change to only one."""
+    """Remove `serviceAccountName`, or both it and its old alias, where the live value would undo a change.
+
+    The server fills in the two fields from each other, which undoes a change to only one.
+    """
     name, alias = ((*template, "spec", field) for field in ("serviceAccountName", "serviceAccount"))
     current = item_at(update.live, name)
     if not current or item_at(update.desired, name):
@@ -84,7 +92,10 @@ def _service_account_alias(template: tuple[str, ...], update: Update) -> Iterato
 
 
 def _headless_service(update: Update) -> Iterator[Adjustment]:
-    """The server puts back a clusterIP that is left out, and so would accept a change that it does not make."""
+    """Raise an error if the manifest would give a headless Service a cluster IP.
+
+    The server puts back a clusterIP that is left out, and so would accept a change that it does not make.
+    """
     is_dropped = update.drops("spec", "clusterIP") or dig(update.desired, "spec", "clusterIP") == ""
     needs_one = dig(update.desired, "spec", "type") != "ExternalName"
     if is_dropped and needs_one and dig(update.live, "spec", "clusterIP") == "None":
@@ -94,14 +105,14 @@ def _headless_service(update: Update) -> Iterator[Adjustment]:
 
 
 def _aggregated_rules(update: Update) -> Iterator[Adjustment]:
-    """A controller fills in the rules. Manifests customarily have an empty list there."""
+    """Keep an aggregated ClusterRole's rules, which a controller fills in. Manifests usually have an empty list."""
     stays = update.live.get("aggregationRule") and not update.drops("aggregationRule")
     if (update.desired.get("aggregationRule") or stays) and ("rules" in update.desired or update.drops("rules")):
         yield Adjustment(("rules",), keep=True)
 
 
 def _placeholders(paths: Sequence[ItemPath], update: Update) -> Iterator[Adjustment]:
-    """An empty value, where someone else has filled one in."""
+    """Keep each of these fields if the manifest has an empty value and another field manager has filled it in."""
     # The last is a line break in base64, which some generators use because the field may not be empty.
     empty = ("", [], "Cg==", *(() if update.null_removes else (None,)))
     for path in paths:
@@ -116,7 +127,7 @@ def _injected_ca(update: Update) -> Iterator[Adjustment]:
 
 
 def _issued_credentials(update: Update) -> Iterator[Adjustment]:
-    """A token is all the controller's. A certificate is, where the manifest leaves it empty."""
+    """Keep what a controller issued: all of a token Secret's data, and the TLS keys that the manifest leaves empty."""
     keys = {"kubernetes.io/tls": ("tls.crt", "tls.key", "ca.crt"), TOKEN_SECRET: ("token", "ca.crt", "namespace")}
     paths = [("data", key) for key in keys.get(str(update.live.get("type")), ())]
     yield from _placeholders(paths, update)
@@ -125,7 +136,7 @@ def _issued_credentials(update: Update) -> Iterator[Adjustment]:
 
 
 def _assigned(paths: Sequence[tuple[str, ...]], update: Update) -> Iterator[Adjustment]:
-    """Fields that the cluster assigns, and that a replacement may not lack."""
+    """Keep each of these fields that the update would drop. The cluster assigns them, and a replacement needs them."""
     return (Adjustment(path, keep=True) for path in paths if update.drops(*path))
 
 
@@ -136,7 +147,10 @@ def _generated_selector(update: Update) -> Iterator[Adjustment]:
 
 
 def _replicas(update: Update) -> Iterator[Adjustment]:
-    """A count that leaves the manifest would fall back to its default, which stops pods and can delete their PVCs."""
+    """Keep the live replica count when the manifest stops setting it.
+
+    The count would otherwise fall back to its default, which stops pods and can delete their PVCs.
+    """
     count, is_custom = dig(update.live, "spec", "replicas"), not is_built_in(update.ref.group)
     is_harmless = update.null_removes if is_custom else count == 1
     is_dropped = update.drops("spec", "replicas") or item_at(update.desired, ("spec", "replicas"), ABSENT) is None
@@ -145,7 +159,10 @@ def _replicas(update: Update) -> Iterator[Adjustment]:
 
 
 def _default_volume_source(template: tuple[str, ...], update: Update) -> Iterator[Adjustment]:
-    """The server makes a volume without a source an emptyDir, and then refuses another source beside that."""
+    """Remove a volume's default `emptyDir` when the manifest gives the volume another source.
+
+    The server makes a volume without a source an emptyDir, and then refuses another source beside that.
+    """
     volumes = (*template, "spec", "volumes")
     for volume in mappings(item_at(update.desired, volumes)):
         path: ItemPath = (*volumes, Named(str(volume.get("name"))), "emptyDir")
@@ -163,19 +180,19 @@ def _restart_marks(update: Update) -> Iterator[Adjustment]:
 
 TOKEN_SECRET = "kubernetes.io/service-account-token"
 _TEMPLATE = ("spec", "template")
-# Kubernetes sets it before 1.27.
+# Kubernetes before 1.27 sets this annotation.
 _JOB_TRACKING = ("metadata", "annotations", "batch.kubernetes.io/job-tracking")
 _BINDING_ANNOTATIONS = [
     ("metadata", "annotations", f"pv.kubernetes.io/{name}") for name in ("bind-completed", "bound-by-controller")
 ]
 _POD_RULES = (_service_account_alias, _default_volume_source)
-_PODS: list[Rule] = [partial(rule, _TEMPLATE) for rule in _POD_RULES]
+_POD_TEMPLATE_RULES: list[Rule] = [partial(rule, _TEMPLATE) for rule in _POD_RULES]
 _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
     ("", "PersistentVolumeClaim"): (
         partial(_placeholders, [("spec", "volumeName")]),
         partial(_assigned, [("spec", "volumeName"), ("spec", "storageClassName"), *_BINDING_ANNOTATIONS]),
     ),
-    ("", "ReplicationController"): (*_PODS,),
+    ("", "ReplicationController"): (*_POD_TEMPLATE_RULES,),
     ("", "Secret"): (_issued_credentials,),
     ("", "Service"): (_headless_service,),
     ("", "ServiceAccount"): (partial(_placeholders, [("secrets",)]),),
@@ -185,17 +202,17 @@ _RULES: dict[tuple[str, str], tuple[Rule, ...]] = {
         partial(_placeholders, [("spec", "conversion", "webhook", "clientConfig", "caBundle")]),
     ),
     ("apiregistration.k8s.io", "APIService"): (partial(_placeholders, [("spec", "caBundle")]),),
-    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), *_PODS, _restart_marks),
+    ("apps", "DaemonSet"): (partial(_rolling_update_default, "updateStrategy"), *_POD_TEMPLATE_RULES, _restart_marks),
     ("apps", "Deployment"): (
         partial(_rolling_update_default, "strategy"),
         partial(_assigned, [("metadata", "annotations", REVISION)]),
-        *_PODS,
+        *_POD_TEMPLATE_RULES,
         _restart_marks,
     ),
-    ("apps", "ReplicaSet"): (*_PODS,),
-    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), *_PODS, _restart_marks),
+    ("apps", "ReplicaSet"): (*_POD_TEMPLATE_RULES,),
+    ("apps", "StatefulSet"): (partial(_rolling_update_default, "updateStrategy"), *_POD_TEMPLATE_RULES, _restart_marks),
     ("batch", "CronJob"): tuple(partial(rule, ("spec", "jobTemplate", *_TEMPLATE)) for rule in _POD_RULES),
-    ("batch", "Job"): (_generated_selector, partial(_assigned, [_JOB_TRACKING]), *_PODS),
+    ("batch", "Job"): (_generated_selector, partial(_assigned, [_JOB_TRACKING]), *_POD_TEMPLATE_RULES),
     ("rbac.authorization.k8s.io", "ClusterRole"): (_aggregated_rules,),
 }
 
@@ -230,7 +247,7 @@ def _is_ambiguous(keys: Sequence[str], desired: list[Object], live: list[Object]
     if not all(isinstance(item.get(keys[0]), (str, int)) for item in (*desired, *live)):
         return False
     ours, theirs = ({item[keys[0]]: item for item in items} for items in (desired, live))
-    # With the same name or none, another protocol is a change to the one entry.
+    # An entry with another protocol, but the same name or none, is a change to the existing entry.
     return (len(ours), len(theirs)) != (len(desired), len(live)) or any(
         three_way.key_of({**twin, **item}, keys) != three_way.key_of(twin, keys)
         and item.get("name", twin.get("name")) != twin.get("name")

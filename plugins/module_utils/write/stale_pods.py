@@ -17,7 +17,11 @@ from .report import Change
 
 @dataclass
 class Readers:
-    """`stale` keep the old value until they restart, and `mounting` get new files. `unread` kinds were not listed."""
+    """The workloads that use a changed ConfigMap or Secret.
+
+    Those in `stale` keep the old value until they restart, and those in `mounting` get new files. `unread` has the
+    resources that could not be listed.
+    """
 
     stale: set[str] = field(default_factory=set)
     mounting: set[str] = field(default_factory=set)
@@ -25,7 +29,10 @@ class Readers:
 
 
 class _Use(NamedTuple):
-    """No `keys` means all of them. The kubelet refreshes a volume's files, but neither a subPath nor a variable."""
+    """One use of a ConfigMap or Secret by a container. Empty `keys` means all keys.
+
+    `is_refreshed` is true for a volume's files, which the kubelet refreshes, and false for a subPath or a variable.
+    """
 
     kind: str
     name: str

@@ -1,4 +1,4 @@
-"""The ways of writing an object: patch, replace and client-side apply. server_side.py has the fourth."""
+"""The write strategies patch, replace and client-side apply. server_side.py has the fourth."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ from .writer import Attempt
 
 @dataclass(frozen=True)
 class Strategy(ABC):
-    """`method` is the word for an update in a task's result."""
+    """The base of the write strategies, which create or update one object from its manifest.
+
+    `method` is what a task's result calls an update. `null_removes` is true for a patch, where null removes a field.
+    """
 
     method: ClassVar[str]
     null_removes: ClassVar[bool] = False
@@ -34,29 +37,32 @@ class Strategy(ABC):
 
     @property
     def keeps_undeclared(self) -> bool:
-        """Whether the replica count and others' keys are kept, where the API server by itself would drop them."""
+        """Whether the replica count and other writers' keys are kept, where the API server alone would drop them."""
         return True
 
     @property
     def query(self) -> dict[str, Any]:
+        """The query parameters of a write: its field manager and its field validation."""
         return {"fieldManager": self.field_manager, "fieldValidation": self.validation}
 
     def create(self, attempt: Attempt, desired: Object) -> Object:
+        """Create the object, and return it as the server stored it."""
         return attempt.create(without_nulls(desired), **self.query)
 
     @abstractmethod
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
-        """The object as written, or the live one itself if it is certain that nothing would change."""
+        """Update the object and return it as written, or return the live object if it is certain not to change."""
 
     @abstractmethod
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
-        """Whether an update removes this field, to which the manifest gives no value."""
+        """Return whether an update removes the field at `path`, to which the manifest gives no value."""
 
     def predict(self, desired: Object, live: Object) -> Object:
-        """Roughly what an update would give, for when the server cannot try it."""
+        """Return roughly what an update would give, for when the server cannot dry-run it."""
         return three_way.merged(desired, live)
 
     def is_no_op(self, live: Object, predicted: Object) -> bool:
+        """Return whether a write whose dry run gave `predicted` can be skipped, because it changes nothing."""
         return same(content(live), content(predicted))
 
 
@@ -80,7 +86,7 @@ class Patch(Strategy):
                 return self._send(attempt, patch, merge_type)
             except ApiError as error:
                 if error.status != HTTPStatus.UNSUPPORTED_MEDIA_TYPE:
-                    raise _naming_the_field(error, attempt, desired) from None
+                    raise _error_with_field(error, attempt, desired) from None
         return self._send(attempt, patch, last)
 
     def removes(self, desired: Object, live: Object, path: ItemPath) -> bool:
@@ -113,6 +119,8 @@ class Patch(Strategy):
 
 
 class Replace(Strategy):
+    """Replaces the whole object with a PUT, which removes what the manifest does not set."""
+
     method = "replace"
 
     def update(self, attempt: Attempt, desired: Object, adjustments: list[Adjustment]) -> Object:
@@ -154,7 +162,10 @@ class ClientSideApply(Strategy):
 
 
 def without_nulls(obj: Object) -> Object:
-    """The object for anything but a patch. There null removes a key, and elsewhere it would become an empty string."""
+    """Return the object for a write that is not a patch: without bookkeeping or null labels, annotations and data.
+
+    In a patch, null removes a key. In any other write it would become an empty string.
+    """
 
     def cleaned(holder: Object, *keys: str) -> Object:
         maps = {key: holder[key] for key in keys if isinstance(holder.get(key), dict)}
@@ -170,7 +181,10 @@ def without_nulls(obj: Object) -> Object:
 def patch_without_clashes(
     attempt: Attempt, outcome: Object | None, desired: Object, send: Callable[[Attempt, Object], Object]
 ) -> Object | None:
-    """The patch to `outcome`, less others' fields until the server accepts it. None if the manifest is at fault."""
+    """Return a patch to `outcome` that the server accepts in a dry run, or None if the manifest is at fault.
+
+    Other writers' fields that make the object invalid are removed from the outcome until the dry run passes.
+    """
     while outcome:
         patch: Object = three_way.merge_patch(attempt.existing(), outcome)
         try:
@@ -183,11 +197,15 @@ def patch_without_clashes(
 
 
 def is_invalid(error: ApiError) -> bool:
+    """Return whether the server refused an object as invalid (422), other than for an immutable field."""
     return error.status == HTTPStatus.UNPROCESSABLE_ENTITY and not IMMUTABLE.search(error.explanation)
 
 
 def try_creating(client: Client, ref: Ref, obj: Object) -> None:
-    """Dry-run a creation. The server finds the name taken only after it has accepted the object."""
+    """Dry-run a creation, and raise any error but a conflict with an existing object.
+
+    The server finds the name taken only after it has accepted the object.
+    """
     body = without_nulls({**obj, "metadata": {**obj["metadata"], "namespace": ref.namespace}})
     try:
         Attempt(client, ref, Deadline(client.request_timeout), dry_run=True).create(body, **Patch().query)
@@ -200,8 +218,11 @@ def _is_null(desired: Object, path: ItemPath) -> bool:
     return any(item_at(desired, path[:length], ABSENT) is None for length in range(1, len(path) + 1))
 
 
-def _naming_the_field(error: ApiError, attempt: Attempt, desired: Object) -> ApiError:
-    """A strategic merge says that a type is wrong, but not where. The dry run of an apply does."""
+def _error_with_field(error: ApiError, attempt: Attempt, desired: Object) -> ApiError:
+    """Return an error that names the field with the wrong type if possible, and otherwise the given error.
+
+    A strategic merge says that a type is wrong, but not where. The dry run of an apply does.
+    """
     if WRONG_TYPE_SOMEWHERE.search(error.explanation):
         try:
             attempt.as_dry_run().patch(desired, "apply", fieldManager=FIELD_MANAGER, force=True)

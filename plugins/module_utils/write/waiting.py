@@ -23,7 +23,10 @@ def wait_for_changes(
     restarted: Sequence[Change] = (),
     on_round: Callable[[], None] = lambda: None,
 ) -> None:
-    """The `restarted` workloads must be ready, whatever the goal. In check mode there is nothing to wait for."""
+    """Wait until the changed objects reach the goal, and add the duration and their latest state to the report.
+
+    The `restarted` workloads must become ready, whatever the goal. In check mode there is nothing to wait for.
+    """
     report.duration = report.duration or 0
     if session.check_mode:
         return

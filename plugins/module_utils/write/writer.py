@@ -24,14 +24,18 @@ PATCH_TYPES = {
     "json": "application/json-patch+json",
 }
 FOREGROUND = {"propagationPolicy": "Foreground"}
-# A write names the version that was read, so that another's change is never reported as ours. An object that
-# changes faster than a round trip would starve it, so after this many conflicts it goes without.
+# A write names the resourceVersion that was read, so that another writer's change is never reported as ours. An object
+# that changes faster than a round trip would starve the write, so after this many conflicts the write goes without that
+# precondition.
 _CONFLICTS_BEFORE_UNCONDITIONAL = 12
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One try at changing an object that was read as `live`. Its writes conflict unless that is still at `version`."""
+    """One try at changing an object that was read as `live`.
+
+    If `version` is set, a patch or a replacement conflicts unless the object still has that resourceVersion.
+    """
 
     client: Client
     ref: Ref
@@ -42,24 +46,29 @@ class Attempt:
     on_change: Callable[[], None] = lambda: None
 
     def as_dry_run(self) -> Attempt:
+        """Return a copy of this attempt whose writes are dry runs."""
         return replace(self, dry_run=True)
 
     def after(self, written: Object) -> Attempt:
-        """The attempt that goes on from a first write."""
+        """Return the attempt for a second write that builds on `written`. Call `on_change` if its content changed."""
         if not same(content(self.live), content(written)):
             self.on_change()
         return replace(self, live=written, version=written["metadata"]["resourceVersion"])
 
     def existing(self) -> Object:
+        """Return the live object. If there was none, read it again, and fail if it is still missing."""
         return self.live or self.client.get_existing(self.ref)
 
     def create(self, body: Object, **query: Any) -> Object:
+        """POST the object to its collection, and return the server's reply."""
         return self.send("POST", "create", body, **query)
 
     def patch(self, body: Object, patch_type: str = "merge", verb: str = "update", **query: Any) -> Object:
+        """Send a patch at this attempt's version, and return the server's reply. `patch_type` is in PATCH_TYPES."""
         return self.send("PATCH", verb, self.at_version(body), PATCH_TYPES[patch_type], **query)
 
     def at_version(self, body: Object) -> Object:
+        """Return the body with this attempt's resourceVersion as a precondition, if the attempt has one."""
         return (
             {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": self.version}}
             if self.version
@@ -69,6 +78,7 @@ class Attempt:
     def send(
         self, method: str, verb: str, body: Any, content_type: str = JSON, subresource: str = "", **query: Any
     ) -> Object:
+        """Send one write within the deadline, and return the server's reply. `verb` names the action in an error."""
         ref = self.ref
         path = ref.resource.path(ref.namespace) if method == "POST" else ref.path + subresource
         query["dryRun"] = "All" if self.dry_run else None
@@ -76,7 +86,10 @@ class Attempt:
 
 
 class Writer:
-    """`interrupted` holds what failed writes did change or, where the object could not be read again, may have."""
+    """Writes and deletes single objects, and retries after a conflict or a lost reply.
+
+    `interrupted` has the changes that failed writes made or, where the object could not be read again, may have made.
+    """
 
     def __init__(self, client: Client, dry_run: bool) -> None:
         self.client = client
@@ -86,7 +99,10 @@ class Writer:
     def retry_on_conflict(
         self, ref: Ref, write: Callable[[Attempt], Object | None], method: str = "update", preview: Change | None = None
     ) -> Change:
-        """Read and write, and after a conflict or a lost reply do both again. A `preview` saves the first read."""
+        """Read the object, call `write`, and return the change. After a conflict or a lost reply, do both again.
+
+        `write` returns the object as it is afterwards, or None if there is none. A `preview` saves the first read.
+        """
         before = live = preview.before if preview else self.client.get(ref)
         deadline, conflicts = Deadline(self.client.request_timeout), 0
         written = threading.Event()
@@ -107,19 +123,19 @@ class Writer:
                 live = self.client.get(ref)
             except Failure as failure:
                 if written.is_set():
-                    self._look_again(failure, Change(ref, method, before, preview.after if preview else None))
+                    self._record_interrupted(failure, Change(ref, method, before, preview.after if preview else None))
                 raise
             if not written.is_set():
                 before = live
 
     def merge(self, ref: Ref, verb: str, patch: Object, **query: Any) -> Change:
-        """A merge patch, whatever the object is by now."""
+        """Send a merge patch without a resourceVersion precondition, and return the change."""
         return self.retry_on_conflict(
             ref, lambda attempt: replace(attempt, version=None).patch(patch, verb=verb, **query)
         )
 
     def delete(self, ref: Ref, options: Object, only_if: Callable[[Object], bool] = lambda _live: True) -> Change:
-        """Delete the object that is there now, and never a later one of its name."""
+        """Delete the current object if `only_if` accepts it, and never a later object of the same name."""
         uids: list[str] = []
 
         def delete(attempt: Attempt) -> Object | None:
@@ -151,7 +167,7 @@ class Writer:
             return live is not None and error.reason == "NotFound"
         return not self.dry_run and bool(DEFAULT_ACCOUNT_MISSING.search(error.explanation))
 
-    def _look_again(self, failure: Failure, expected: Change) -> None:
+    def _record_interrupted(self, failure: Failure, expected: Change) -> None:
         """Find out what a write that then failed has changed."""
         try:
             change = replace(expected, after=self.client.get(expected.ref))
