@@ -25,14 +25,18 @@ _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|::1?")
 
 
 def cluster_entry(session: Session, account: Ref, server: str | None) -> dict[str, Any]:
-    """Return the file's address and CA: those that the task uses, unless it has none that could be trusted."""
+    """Return the kubeconfig's cluster entry, with the server's address and CA.
+
+    They are those that the task uses, unless `server` gives the address. If the task's address or CA cannot be trusted,
+    it is replaced by the one that the cluster publishes.
+    """
     transport = session.client.transport
     own, is_plain = transport.connection.cluster, transport.url.scheme == "http"
     if server is not None:
         url = parse_address(server, "https", "server", ("https",))
     else:
         # Plain HTTP leads to a proxy, such as kubectl's, that sends credentials of its own.
-        # Through a tunnel, loopback is another machine's than that of the file.
+        # Through an SSH tunnel, a loopback address means another machine than the one that gets the file.
         is_unusable = is_plain or (transport.connection.tunnel and _LOOPBACK.fullmatch(str(transport.url.hostname)))
         url = urlsplit(f"https://{_advertised_address(session)}") if is_unusable else transport.url
     entry = {"server": url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/")}
@@ -46,7 +50,7 @@ def cluster_entry(session: Session, account: Ref, server: str | None) -> dict[st
 
 
 def is_accepted(session: Session, settings: Settings, token: Token) -> bool:
-    """Whether the server takes the token by itself, without the task's certificate, token or impersonation."""
+    """Return whether the server accepts the token alone, without the task's certificate, token or impersonation."""
     alone = Settings(api_key=token.text, request_timeout=settings.request_timeout)
     route = replace(alone, no_proxy=settings.no_proxy, proxy_headers=settings.proxy_headers)
     own = session.client.transport.connection
@@ -78,7 +82,10 @@ def stored_token(config: Kubeconfig, path: str) -> Token:
 
 
 def with_token(account: Ref, cluster: dict[str, Any], token: str) -> Kubeconfig:
-    """The names hold the server's, so that the files for several clusters can be merged."""
+    """Return a kubeconfig with one cluster, one user with the token, and one context.
+
+    Their names include the server's address, so that the files for several clusters can be merged.
+    """
     host = urlsplit(cluster["server"]).netloc
     name = f"{account.namespace}/{account.name}@{host}"
     extensions = [{"name": _MARK, "extension": {"format": "1"}}]
@@ -98,7 +105,7 @@ def _is_marked(context: dict[str, Any]) -> bool:
 
 
 def _certificates(pem: bytes) -> bytes:
-    """Leave out all else, because one file may hold the CA together with the caller's key."""
+    """Return only the certificates in the PEM data, because one file may hold the CA together with the caller's key."""
     begin, end = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
     return b"".join(begin + block.partition(end)[0] + end + b"\n" for block in pem.split(begin)[1:])
 

@@ -1,4 +1,4 @@
-"""Get tokens of a service account, and read what they say of themselves."""
+"""Get tokens for a service account, and read their claims."""
 
 from __future__ import annotations
 
@@ -20,20 +20,21 @@ from ..wait.targets import Target
 from ..wait.waiter import Waiter
 from ..write.writer import Writer
 
-# On the Secret of a long-lived token, with the UID of its account.
+# The label on the Secret of a long-lived token. Its value is the UID of the service account.
 _TOKEN_OF = "windlass.cluster/token-of"
 _SECRET_TYPE = "kubernetes.io/service-account-token"
 
 
 @dataclass(frozen=True, repr=False)
 class Token:
-    """A token and its claims, which only the server can vouch for. Text that is no token has no claims."""
+    """A token and its claims, which are not verified here. `claims` is None if the text is no JWT."""
 
     text: str
     claims: Any
 
     @classmethod
     def parsed(cls, text: str) -> Token:
+        """Return the token with its decoded claims, and register its text as a secret."""
         hide([text])
         try:
             return cls(text, json.loads(base64.urlsafe_b64decode(f"{text.split('.')[1]}==")))
@@ -42,27 +43,35 @@ class Token:
 
     @property
     def expiry(self) -> int | None:
+        """When the token expires, in seconds since the epoch, or None if it has no expiry."""
         expiry: int | None = dig(self.claims, "exp")
         return expiry
 
     @property
     def lifetime(self) -> int:
+        """The seconds from the token's issue to its expiry, or 0 if it has neither."""
         return int((self.expiry or 0) - (dig(self.claims, "iat") or 0))
 
     @property
     def secret_name(self) -> str | None:
-        """The Secret of a long-lived token."""
+        """The name of a long-lived token's Secret, or None for any other token."""
         name: str | None = dig(self.claims, "kubernetes.io/serviceaccount/secret.name")
         return name
 
     def is_of(self, account: Object) -> bool:
-        """By the UID, because the server remembers for some seconds that it has accepted a deleted account's token."""
+        """Return whether the token's claims have the UID of this service account.
+
+        Asking the server is not enough, because it goes on accepting a deleted account's token for some seconds.
+        """
         uid = dig(self.claims, "kubernetes.io", "serviceaccount", "uid")
         return str(uid or dig(self.claims, "kubernetes.io/serviceaccount/service-account.uid")) == uid_of(account)
 
 
 def request_token(session: Session, account: Ref, seconds: int) -> Token | None:
-    """Return a new token that expires. The server stores nothing, so a lost reply is simply asked for again."""
+    """Return a new token that expires, or None in check mode.
+
+    The server stores nothing, so the request is simply repeated if its reply is lost.
+    """
     body = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": seconds}}
     query = {"dryRun": "All" if session.check_mode else None}
     request = Request("POST", f"{account.path}/token", f"get a token of {account}", query, body, only_reads=True)
@@ -79,9 +88,10 @@ def token_secrets(session: Session, account: Object) -> list[Object]:
 
 
 def create_token_secret(session: Session, account: Object) -> Object:
-    """Create the Secret for a long-lived token.
+    """Create and return the Secret for a long-lived token.
 
-    Its name is random. Such a token has no time in it, so a second Secret of one name would make a revoked token valid.
+    Its name is random. Such a token has no time in it, so a new Secret with the name of an earlier one would make the
+    revoked token valid again.
     """
     name, uid = account["metadata"]["name"], uid_of(account)
     ref = Ref(SECRETS, account["metadata"]["namespace"], naming.generated(f"{name[:40].rstrip('.')}-token-"))
@@ -97,7 +107,7 @@ def create_token_secret(session: Session, account: Object) -> Object:
 
 
 def token_in(session: Session, secret: Object) -> Token | None:
-    """Return the Secret's token, once the controller has filled it in. Check mode does not wait for that."""
+    """Return the Secret's token once the controller has filled it in. Check mode does not wait, and may return None."""
     if not (dig(secret, "data", "token") or session.check_mode):
         ref = Ref.of(SECRETS, secret)
         waiter = Waiter(session, WaitOptions(session.client.request_timeout, None, timeout_option="request_timeout"))

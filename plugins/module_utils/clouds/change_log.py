@@ -12,14 +12,15 @@ from ..plan import Action, PlanTarget
 
 Outcome = TypeVar("Outcome")
 
-SHARED = "windlass-shared"
+SHARED_TAG = "windlass-shared"
 
 
 @dataclass
 class ChangeLog:
-    """Makes and records each write. `tags` are the user's, for what is created.
+    """The log through which a task writes to a cloud. It records each write, and in check mode skips it.
 
-    `before_changing_rights` is called before each real write that changes what pods may do, with whether it grants.
+    `tags` are the user's tags for what is created. `before_changing_rights` is called before each real write that
+    changes the pods' permissions, with whether the write grants any.
     """
 
     check_mode: bool
@@ -35,7 +36,10 @@ class ChangeLog:
             raise InvalidArguments(f"tags: {reserved[0]} is not allowed, because windlass* tags mark what we own.")
 
     def change(self, action: str, write: Callable[[str], Outcome], effect: Action = "update") -> Outcome | None:
-        """Call `write`, unless in check mode, and record it. `action` completes "Cannot ...", and is passed on."""
+        """Call `write(action)`, record the change and return the outcome. In check mode, only record it.
+
+        In a message, `action` completes "Cannot ...". A write whose reply was lost is recorded too.
+        """
         self.has_attempted_write = True
         try:
             outcome = None if self.check_mode else write(action)
@@ -45,9 +49,10 @@ class ChangeLog:
         self.entries[action] = effect
         return outcome
 
-    def change_rights(
+    def change_permissions(
         self, action: str, write: Callable[[str], Outcome], effect: Action, grants: bool
     ) -> Outcome | None:
+        """Make a `change` to the pods' permissions, after calling `before_changing_rights` with `grants`."""
         if not self.check_mode:
             self.before_changing_rights(grants)
         return self.change(action, write, effect)
@@ -55,9 +60,10 @@ class ChangeLog:
     def retry_on_conflict(
         self, step: Callable[[], Outcome], may_be_lag: Callable[[ApiError], bool] = lambda _error: False
     ) -> Outcome:
-        """Repeat `step` after a lost reply or a conflict. It must read first, and write only what is missing.
+        """Run `step`, and repeat it after a lost reply or a conflict until `timeout` seconds have passed.
 
-        `may_be_lag` picks the errors of a server that has not heard of something new yet, which are repeated too.
+        The step must read first, and write only what is missing. It is also repeated after an error for which
+        `may_be_lag` is true: one from a server that does not know of a new object yet.
         """
         deadline = Deadline(self.timeout)
         while True:
@@ -72,25 +78,33 @@ class ChangeLog:
                     raise
 
     def missing_tags(self, present: dict[str, str]) -> dict[str, str]:
+        """Return the user's tags that `present` lacks or has with another value."""
         return {key: value for key, value in self.tags.items() if present.get(key) != value}
 
     def missing_repository_tags(self, present: dict[str, str], owner_key: str, owner: str) -> dict[str, str]:
-        """The tags to add: the user's to our repository, and to another cluster's the one that keeps it."""
+        """Return the tags to add to an existing repository.
+
+        Our own repository gets the user's tags. Another cluster's gets SHARED_TAG, which keeps that cluster from
+        deleting it.
+        """
         if present.get(owner_key) == owner:
             return self.missing_tags(present)
-        return {SHARED: "true"} if owner_key in present and SHARED not in present else {}
+        return {SHARED_TAG: "true"} if owner_key in present and SHARED_TAG not in present else {}
 
     def may_delete_repository(self, title: str, present: dict[str, str], owner_key: str, owner: str) -> bool:
+        """Return whether the repository's tags say that it is ours and not shared. If not, warn that it is kept."""
         if present.get(owner_key) != owner:
             self.warn(f"We did not make {title} for this cluster, so it is kept.")
-        elif SHARED in present:
-            self.warn(f"Another cluster also uses {title}, so it is kept. Remove its mark {SHARED} to let it go.")
-        return present.get(owner_key) == owner and SHARED not in present
+        elif SHARED_TAG in present:
+            self.warn(f"Another cluster also uses {title}, so it is kept. Remove its mark {SHARED_TAG} to let it go.")
+        return present.get(owner_key) == owner and SHARED_TAG not in present
 
     def add_to(self, target: PlanTarget) -> None:
+        """Add each recorded change to the plan."""
         for action, effect in self.entries.items():
             target.add(effect, action)
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
+        """Return `changed`, `actions` and, in diff mode, `diff` for the task's result."""
         diff = [{"prepared": "\n".join(self.entries)}] if diff_mode and self.entries else []
         return {"changed": bool(self.entries), "actions": list(self.entries), **({"diff": diff} if diff else {})}

@@ -1,4 +1,4 @@
-"""The base of the clouds' adapters, with which the tasks of a run share the cluster's endpoint."""
+"""The base class of the clouds' adapters, through which the tasks of a run share the cluster's endpoint."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from ..cluster.connection import Connection
 from ..cluster.settings import Settings
 from .platform import Platform
 
-# A cluster that is being deleted goes on answering for minutes.
+# How long a looked-up endpoint is shared. It is short, because a cluster that is being deleted goes on answering for
+# minutes.
 _ENDPOINT_SECONDS = 60
 
 
@@ -45,7 +46,7 @@ class Cloud(Platform, ABC):
     @property
     @abstractmethod
     def _cluster(self) -> dict[str, Any]:
-        """The cloud's description of the cluster, read once for the task. It raises ClusterGone."""
+        """The cloud's description of the cluster, read once for the task. Raises ClusterGone if the cluster is gone."""
 
     @abstractmethod
     def _endpoint(self) -> tuple[dict[str, Any], str]:

@@ -1,4 +1,4 @@
-"""What an adapter can offer. Most of it is for clusters with a cloud around them."""
+"""The interface of the adapters that `auth` selects. Most of it applies only to a cluster in a cloud."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .change_log import ChangeLog
 
 
 class ClusterGone(Failure):
-    """The cloud says that the cluster is deleted or being deleted. An unreachable one is never gone."""
+    """The failure for a cluster that the cloud reports as deleted or being deleted, never for an unreachable one."""
 
     def __init__(self, title: str, is_being_deleted: bool) -> None:
         state = "is being deleted." if is_being_deleted else "does not exist. If it should, check auth."
@@ -32,10 +32,11 @@ class ServiceAccount:
 
 @dataclass(frozen=True)
 class CloudIdentity:
-    """Who the pods will be, and what they need for it. Nothing is written before `grant` is called.
+    """The cloud identity that an app's pods will have, and what their manifests need for it.
 
-    `propagation_delay` is the seconds that a changed grant takes to come into effect. Where a cloud puts the
-    credentials into a pod as it is admitted, `has_credentials` tells whether a pod got them.
+    Nothing is written until `grant` is called. `propagation_delay` is the seconds that a changed grant takes to come
+    into effect. If the cloud injects credentials into a pod at admission, `has_credentials` tells whether a pod got
+    them.
     """
 
     principal: str
@@ -58,12 +59,14 @@ class Repository:
 
 @dataclass(frozen=True)
 class LoadBalancer:
+    """The platform's default class and annotations for a Service of the type LoadBalancer."""
+
     class_name: str | None = None
     annotations: dict[str, str] = field(default_factory=dict)
 
 
 class Platform:
-    """A cluster with no cloud around it. A cloud's adapter overrides what it offers."""
+    """The adapter for a cluster that is in no cloud. A cloud's adapter overrides the methods for what it offers."""
 
     has_identities = False
     # Whether `connect` gave an endpoint that another task has looked up. The cluster may have been replaced since.
@@ -73,41 +76,51 @@ class Platform:
         self.settings = settings
 
     def connect(self) -> Connection | None:
-        """None leaves it to the kubeconfig and the other connection options."""
+        """Return the connection to the cluster, or None to use the kubeconfig and the other connection options."""
         return None
 
     def forget_endpoint(self) -> None:
-        """Have the next `connect` ask the cloud."""
+        """Discard the cached endpoint, so that the next `connect` asks the cloud."""
 
     def check_existence(self) -> None:
-        """Raise ClusterGone if the cloud says so."""
+        """Raise ClusterGone if the cloud says that the cluster is deleted or being deleted."""
 
     def identity(self, account: ServiceAccount, desired: dict[str, Any], change_log: ChangeLog) -> CloudIdentity:
+        """Return the cloud identity that the option `identity` asks for the ServiceAccount, without granting it yet."""
         raise InvalidArguments("identity needs a cloud's adapter in auth, and this cluster has none.")
 
     def revoke_identity(self, account: ServiceAccount, change_log: ChangeLog) -> None:
-        """Remove what `identity` granted. It must work without the cluster."""
+        """Revoke what was granted to the ServiceAccount. An override must work even if the cluster is gone."""
 
     def repository(self, name: str, change_log: ChangeLog) -> Repository:
+        """Return the cloud's image repository for this image name, after creating it if it is missing."""
         raise InvalidArguments("Give registry, or a cloud's adapter in auth to use that cloud's registry.")
 
     def remove_repository(self, name: str, change_log: ChangeLog) -> None:
+        """Delete the repository for this image name, if it was made for this cluster and no other cluster uses it."""
         raise InvalidArguments("Give the cloud's adapter in auth, through which the repository was made.")
 
     def load_balancer(self) -> LoadBalancer:
+        """Return the defaults for a Service of the type LoadBalancer."""
         return LoadBalancer()
 
     def entry_point(self, generated: str) -> str:
-        """The source of the program that calls a Python app's handler."""
+        """Return the source of the program that calls a Python app's handler. By default, that is `generated`."""
         return generated
 
 
 def unexpected_reply(action: str, writes: bool) -> Failure:
-    """The failure for a reply that is not the cloud's own. It shows neither absence nor whether a write happened."""
+    """Return the failure for a reply that is not from the cloud's API. For a write, it is a ReplyLost.
+
+    Such a reply shows neither that something is absent nor whether a write happened.
+    """
     msg = f"Cannot {action}: the reply is not from the cloud's API. Check the endpoint and any proxy."
     return (ReplyLost if writes else Failure)("UnexpectedReply", msg)
 
 
 def fingerprint(*parts: str) -> str:
-    """A short hash of names. It is a stored format: a later run finds by it what an earlier one made."""
+    """Return a hash of the names, as 16 hex digits.
+
+    The hash is stored in the cloud and must not change, because a later run finds by it what an earlier run made.
+    """
     return hashlib.sha256("/".join(parts).encode()).hexdigest()[:16]

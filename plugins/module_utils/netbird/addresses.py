@@ -1,4 +1,4 @@
-"""Addresses, ranges and domains: which of them NetBird takes, and how it spells them."""
+"""Validate IP addresses, ranges and domains, and spell them as NetBird does."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _DOMAIN = re.compile(rf"(?:\*\.)?(?:{_LEADING_LABEL}\.)*{_LABEL}")
 
 
 def normalized_network(text: str) -> str:
+    """Return the CIDR range with its host bits cleared. Raise InvalidArguments if the text is no range."""
     if _RANGE.fullmatch(text):
         with contextlib.suppress(ValueError):
             return str(ipaddress.ip_network(text, strict=False))
@@ -22,7 +23,7 @@ def normalized_network(text: str) -> str:
 
 
 def normalized_domain(name: str) -> str:
-    """The domain as the server spells it in a route."""
+    """Return the domain as the server spells it in a route: with its punycode labels decoded."""
     labels = ascii_domain(name).split(".")
     with contextlib.suppress(UnicodeError):
         return ".".join(label[4:].encode().decode("punycode") if label[:4] == "xn--" else label for label in labels)
@@ -30,7 +31,10 @@ def normalized_domain(name: str) -> str:
 
 
 def ascii_domain(name: str) -> str:
-    """The domain in punycode. Python's `idna` codec would map characters, which the server does not."""
+    """Return the domain in lower-case punycode. Raise InvalidArguments if it is no valid domain.
+
+    Python's `idna` codec is not used, because it maps some characters to others and the server does not.
+    """
     labels = [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in name.split(".")]
     if not _DOMAIN.fullmatch(encoded := ".".join(labels).lower()):
         raise _not_a_domain(name)
@@ -42,6 +46,7 @@ def _not_a_domain(name: str) -> InvalidArguments:
 
 
 def normalized_ip(text: str) -> str:
+    """Return the IP address in its canonical form. Raise InvalidArguments if it is invalid or has an IPv6 zone."""
     if "%" not in text:
         with contextlib.suppress(ValueError):
             return str(ipaddress.ip_address(text))
@@ -49,7 +54,10 @@ def normalized_ip(text: str) -> str:
 
 
 def resource_address(text: str) -> tuple[str, str]:
-    """A network resource's address and type. Like the server, it keeps a range's host bits."""
+    """Return a network resource's normalised address and its type: host, subnet or domain.
+
+    A range keeps its host bits, as it does on the server.
+    """
     with contextlib.suppress(ValueError, InvalidArguments):
         if _RANGE.fullmatch(text) or re.fullmatch(r"[0-9.]+|[0-9a-fA-F.]*:[0-9a-fA-F:.]*", text):
             address = ipaddress.ip_interface(text)

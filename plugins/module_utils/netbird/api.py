@@ -28,11 +28,14 @@ _CHECK_THE_URL = "Check that api_url is the management server's address, not the
 
 
 class NetBirdClient(HttpClient):
+    """An HTTP client for NetBird's management API, which turns NetBird's refusals into ApiErrors."""
+
     service = "NetBird's API"
     check_address = _CHECK_THE_URL
 
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> NetBirdClient:
+        """Return a client for a task's connection options. Check them, and register the token as a secret."""
         url, token = options["api_url"].strip(), options["api_token"].strip()
         if not url:
             raise InvalidArguments("api_url is empty. Give the address of NetBird's management server.")
@@ -50,6 +53,8 @@ class NetBirdClient(HttpClient):
         return cls(transport, options["request_timeout"])
 
     def list(self, path: str, noun: str) -> list[dict[str, Any]]:
+        """Return the objects at `/api/<path>`. `noun` is their plural name, for messages."""
+
         def is_list(listed: Any) -> bool:
             return isinstance(listed, list) and all(isinstance(item, dict) and "id" in item for item in listed)
 
@@ -57,6 +62,7 @@ class NetBirdClient(HttpClient):
         return self.parse(request, lambda listed: listed is None or is_list(listed)) or []
 
     def write(self, method: str, path: str, action: str, body: Any, deadline: Deadline) -> dict[str, Any]:
+        """Send a write to `/api/<path>` and return the reply. In a message, `action` completes "Cannot ..."."""
         request = Request(method, f"/api/{path}", action, body=body)
         return dict(self.parse(request, lambda written: isinstance(written, dict), deadline))
 
@@ -80,7 +86,7 @@ class NetBirdClient(HttpClient):
 
 
 def _explanation(content: bytes) -> str:
-    """Empty unless NetBird itself refused."""
+    """Return the message of an error reply, or "" if the reply is not from NetBird itself."""
     try:
         body = json.loads(content)
     except ValueError:

@@ -1,7 +1,7 @@
 """Check mode for NetBird, which has no dry run.
 
-A prediction can rest on an earlier task that was only checked too: a route may name the group which that task would
-create. So a result says what it would provide and what it requires, and the action plugin compares the two.
+A prediction can depend on an earlier task that also ran in check mode: a route may name a group which that task would
+create. So each result lists what the task would provide and what it requires, and the action plugin compares the two.
 """
 
 from __future__ import annotations
@@ -12,35 +12,47 @@ from ..errors import Failure
 from ..kube.objects import Object
 from .account import GROUPS, ZONES, Collection, ids_of
 from .links import references
-from .reconciler import PENDING_ID, Reconciler, in_use
+from .reconciler import PENDING_ID, Reconciler, in_use_error
 
 KEY = "_check_mode"
 _SOMETHING_CHANGED = "an object changed or gone"
 
 
 class CheckMode:
+    """The record of what a task in check mode requires of earlier tasks, and provides for later ones."""
+
     def __init__(self, reconciler: Reconciler) -> None:
         self._reconciler = reconciler
         self._account = reconciler.account
         self._required: dict[str, Failure] = {}
 
     def assume(self, collection: Collection, names: Iterable[str], failure: Failure | None = None) -> None:
-        """That objects of these names exist. `failure` is that of the real run if they do not."""
+        """Pretend, in check mode only, that the named objects exist, and require the missing ones of earlier tasks.
+
+        `failure` is how the real run would fail without them. By default it is NotFound.
+        """
         missing = [name for name in names if self._reconciler.check_mode and not self._account.find(collection, name)]
         self._required.update(
-            {f"{collection.noun} {name}": failure or self._account.unknown(collection, name) for name in missing}
+            {
+                f"{collection.noun} {name}": failure or self._account.not_found_error(collection, name)
+                for name in missing
+            }
         )
         for name in missing:
             self._account.remember(collection, {"id": f"{name} {PENDING_ID}", "name": name})
 
     def require_unlinked(self, described: str, obj: Object, holders: Iterable[tuple[str, str]]) -> None:
-        """Fail if something holds the object. In check mode, an earlier task may have let go of it."""
+        """Fail with InUse if `holders`, the ids and descriptions of what refers to the object, is not empty.
+
+        In check mode, require instead that an earlier task would have removed each reference.
+        """
         for identifier, holder in holders:
             if not self._reconciler.check_mode:
-                raise in_use(described, holder)
-            self._required[f"{identifier} without {obj['id']}"] = in_use(described, holder)
+                raise in_use_error(described, holder)
+            self._required[f"{identifier} without {obj['id']}"] = in_use_error(described, holder)
 
     def result(self) -> Object:
+        """Return the part of the task's result that the action plugin compares. It is empty in a real run."""
         if not self._reconciler.check_mode:
             return {}
         if self._reconciler.obstacles:

@@ -1,4 +1,4 @@
-"""Find an address that two networks offer to the same client, which then uses only one of them."""
+"""Find *clashes*: addresses that two networks offer to the same client, which then uses only one of the networks."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, ROUTES, Collection, NetBirdAccount, ids_of
 from .groups import ALL
-from .policy_rules import accepting
+from .policy_rules import accepting_rules
 from .reconciler import Reconciler
 
 # Objects as they are about to be. A resource may have its network under `network`.
-Changed = Mapping[Collection, list[Object]]
+ChangedObjects = Mapping[Collection, list[Object]]
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Offer:
     peers: frozenset[str] = frozenset()
 
 
-def offers(account: NetBirdAccount, changed: Changed) -> list[Offer]:
-    """What the account would route with the changed objects, as far as the token may read it."""
+def offers(account: NetBirdAccount, changed: ChangedObjects) -> list[Offer]:
+    """Return what the account would route with the changed objects, as far as the token may read it."""
 
     def latest(collection: Collection) -> list[Object]:
         return list(
-            {obj["id"]: obj for obj in (*_readable(account, collection), *changed.get(collection, []))}.values()
+            {obj["id"]: obj for obj in (*_readable_objects(account, collection), *changed.get(collection, []))}.values()
         )
 
     homes = {part: network for network in latest(NETWORKS) for part in ids_of(network.get("resources"))}
@@ -55,23 +55,26 @@ def offers(account: NetBirdAccount, changed: Changed) -> list[Offer]:
             groups = frozenset(group for rule in reaching for group in ids_of(rule.get("sources")))
             peers = frozenset(rule["sourceResource"]["id"] for rule in reaching if rule.get("sourceResource"))
             origin = f"network {'resource ' if network is resource else ''}{network['name']}"
-            found.append(Offer(comparable(resource["address"]), resource["name"], network["id"], origin, groups, peers))
+            found.append(
+                Offer(comparable_address(resource["address"]), resource["name"], network["id"], origin, groups, peers)
+            )
     for route in latest(ROUTES):
         name, groups = route["network_id"], frozenset(ids_of(route.get("groups")))
         for address in (route.get("domains") or [route["network"]]) if route.get("enabled") else []:
-            # How routes share an address among themselves is their own matter, so they count as one origin.
-            found.append(Offer(comparable(address), name, ROUTES.path, f"route {name}", groups))
+            # Routes may share an address among themselves, so they all count as one origin.
+            found.append(Offer(comparable_address(address), name, ROUTES.path, f"route {name}", groups))
     return found
 
 
-def comparable(address: str) -> str:
+def comparable_address(address: str) -> str:
+    """Return the address in a form for comparing: a CIDR range without host bits, or a domain in lower case."""
     with contextlib.suppress(ValueError):
         return str(ipaddress.ip_network(address, strict=False))
     return address.lower()
 
 
 def shared_clients(account: NetBirdAccount, one: Offer, other: Offer) -> list[str]:
-    """The names of the groups that get both offers, or else of such peers."""
+    """Return the names of the groups that get both offers or, if there are none, of the peers that get both."""
 
     def has_all(offer: Offer) -> bool:
         return any((account.get(GROUPS, group) or {}).get("name") == ALL for group in offer.groups)
@@ -83,10 +86,13 @@ def shared_clients(account: NetBirdAccount, one: Offer, other: Offer) -> list[st
     return account.names(GROUPS, groups) if groups else account.names(PEERS, peers(one) & peers(other))
 
 
-def refuse_new(reconciler: Reconciler, changed: Changed) -> None:
-    """Fail if these objects would add a clash. One that is there already must not keep access from being narrowed."""
+def refuse_new_clashes(reconciler: Reconciler, changed: ChangedObjects) -> None:
+    """Fail with Conflict if the changed objects would add a clash.
+
+    A clash that already exists is accepted, because it must not keep a task from narrowing access.
+    """
     account = reconciler.account
-    if not (changed.get(RESOURCES) or _readable(account, RESOURCES)):
+    if not (changed.get(RESOURCES) or _readable_objects(account, RESOURCES)):
         return
     after = dict(_clashes(account, offers(account, changed)))
     if new := after and sorted(after.keys() - dict(_clashes(account, offers(account, {})))):
@@ -95,15 +101,15 @@ def refuse_new(reconciler: Reconciler, changed: Changed) -> None:
         msg = (
             f"Both {one.origin} and {other.origin} would route {one.address} for {clients}, and a client uses only one."
         )
-        reconciler.refuse_unless_undone(Failure("Conflict", f"{msg} Close the other first."))
+        reconciler.refuse_or_defer(Failure("Conflict", f"{msg} Close the other first."))
 
 
 def refuse_joining(reconciler: Reconciler, group: Object, resource_ids: list[str]) -> None:
-    """As `refuse_new`, for resources that join a group."""
+    """Fail with Conflict if adding these network resources to the group would add a clash."""
     joining = set(resource_ids) - set(ids_of(group.get("resources")))
     if joining:
-        resources = [obj for obj in _readable(reconciler.account, RESOURCES) if obj["id"] in joining]
-        refuse_new(
+        resources = [obj for obj in _readable_objects(reconciler.account, RESOURCES) if obj["id"] in joining]
+        refuse_new_clashes(
             reconciler, {RESOURCES: [{**obj, "groups": [*(obj.get("groups") or []), group]} for obj in resources]}
         )
 
@@ -120,14 +126,14 @@ def _clashes(account: NetBirdAccount, found: list[Offer]) -> Iterator[tuple[tupl
 
 def _rules_by_destination(policies: list[Object]) -> dict[str, list[Object]]:
     rules = defaultdict(list)
-    for rule in (rule for policy in policies for rule in accepting(policy)):
+    for rule in (rule for policy in policies for rule in accepting_rules(policy)):
         for key in ids_of([*(rule.get("destinations") or []), *filter(None, [rule.get("destinationResource")])]):
             rules[key].append(rule)
     return rules
 
 
-def _readable(account: NetBirdAccount, collection: Collection) -> list[Object]:
-    """None if the token may not read them, or the server is too old to have them."""
+def _readable_objects(account: NetBirdAccount, collection: Collection) -> list[Object]:
+    """Return the collection's objects, or [] if the token may not read them or the server is too old to have them."""
     try:
         return account.all(collection)
     except ApiError as error:

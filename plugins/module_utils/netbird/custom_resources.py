@@ -19,7 +19,10 @@ _FAILED_STATUSES = {"ValidationError": "Failed", "Error": "Retrying", "DeletionE
 
 
 class CustomResource:
-    """One resource in the cluster. `inherited` finalizers are an earlier operator's, which ours replaces."""
+    """One NetworkRoute or Group in the cluster, with the writes to its finalizers and status.
+
+    The `inherited` finalizers are those of an earlier operator, and ours replaces them.
+    """
 
     def __init__(self, writer: Writer, resource: APIResource, obj: Object, inherited: Collection[str]) -> None:
         self._writer = writer
@@ -33,23 +36,30 @@ class CustomResource:
 
     @property
     def is_ready(self) -> bool:
+        """Whether the status is Ready for the current generation, and the resource is not being deleted."""
         is_current = self.status.get("observedGeneration") == self._obj["metadata"]["generation"]
         return not self.is_deleted and is_current and self.status.get("status") == "Ready"
 
     @property
     def has_finalizer(self) -> bool:
+        """Whether the resource has our finalizer or an inherited one."""
         return bool({FINALIZER, *self._inherited} & set(self._obj["metadata"].get("finalizers", [])))
 
     def add_finalizer(self) -> None:
+        """Add our finalizer, and remove the inherited ones."""
         self._set_finalizers(
             lambda names: [name for name in dict.fromkeys([*names, FINALIZER]) if name not in self._inherited]
         )
 
     def remove_finalizer(self) -> None:
+        """Remove our finalizer and the inherited ones."""
         self._set_finalizers(lambda names: [name for name in names if name not in (FINALIZER, *self._inherited)])
 
     def set_status(self, reason: str, message: str, synced: bool = False, **fields: str | None) -> None:
-        """Set the status and its Ready condition. An equal status is written only if NetBird was just `synced`."""
+        """Set the status and its Ready condition.
+
+        An unchanged status is written only if `synced` says that the object in NetBird was just written.
+        """
         generation, now = self._obj["metadata"]["generation"], time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         conditions = conditions_of(self.status)
         ready, earlier = str(reason not in _FAILED_STATUSES), conditions.get("Ready", {})
@@ -73,6 +83,7 @@ class CustomResource:
             self.patch_status(**status, lastSync=now)
 
     def patch_status(self, **status: object) -> None:
+        """Merge these fields into the status. A value of None removes its field."""
         self._patch(lambda _live: {"status": status}, "/status")
         self.status = {**self.status, **status}
 
@@ -101,7 +112,10 @@ class CustomResource:
 
 @dataclass(frozen=True)
 class DesiredObject:
-    """What a spec asks for. `identity` has the fields that tell its object from others that exist already."""
+    """The NetBird object that a custom resource's spec asks for.
+
+    `identity` has the fields by which it is recognised among existing objects, and `put` creates or updates it.
+    """
 
     identity: Object
     put: Callable[[Reconciler, Object | None], Object]
@@ -109,6 +123,8 @@ class DesiredObject:
 
 @dataclass(frozen=True)
 class SyncedKind:
+    """A kind of custom resource, with the functions that turn its spec into a NetBird object and delete that object."""
+
     plural: str
     noun: str
     resource_spec: ResourceSpec

@@ -13,7 +13,16 @@ from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, RECORDS, ZONES, NetBirdAccount, ids_of
 from .addresses import ascii_domain, normalized_ip
-from .reconciler import NetBirdChange, PartStep, Reconciler, ResourceSpec, as_given, given, over_stored, refuse_empty
+from .reconciler import (
+    NetBirdChange,
+    PartStep,
+    Reconciler,
+    ResourceSpec,
+    as_given,
+    given_options,
+    merged_over_stored,
+    refuse_empty,
+)
 
 FLAGS = ("enabled", "enable_search_domain")
 TYPES = ["A", "AAAA", "CNAME"]
@@ -23,6 +32,7 @@ _MAX_NAME_LENGTH = 255
 
 
 def fields_of(zone: Object) -> Object:
+    """Return the zone's settable fields, normalised for comparing. Its records are not among them."""
     return {
         "name": zone["name"],
         "domain": zone["domain"],
@@ -42,11 +52,11 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, "distribution_groups": account.names(GROUPS, fields["distribution_groups"])}
 
 
-ZONE = ResourceSpec(ZONES, itemgetter("name"), fields_of, over_stored, as_given, _with_names)
+ZONE = ResourceSpec(ZONES, itemgetter("name"), fields_of, merged_over_stored, as_given, _with_names)
 
 
 def domain_from(text: str) -> str:
-    """A zone's domain or a CNAME's target. The server takes only ASCII here, and no final dot."""
+    """Return a zone's domain or a CNAME's target as the server requires it: in ASCII, and with no final dot."""
     domain = ascii_domain(text.strip().lower().removesuffix("."))
     if domain.startswith("*"):
         raise InvalidArguments(f"{text!r} cannot have a *. Only a record's name can.")
@@ -54,6 +64,7 @@ def domain_from(text: str) -> str:
 
 
 def with_domain(account: NetBirdAccount, text: str) -> Object | None:
+    """Return the zone for this domain, or None if there is none or the text is no domain."""
     with contextlib.suppress(InvalidArguments):
         domain = domain_from(text)
         return next((zone for zone in account.all(ZONES) if zone["domain"].lower() == domain), None)
@@ -61,27 +72,30 @@ def with_domain(account: NetBirdAccount, text: str) -> Object | None:
 
 
 def is_within(name: str, domain: str) -> bool:
+    """Return whether a lower-case DNS name is the domain itself or lies below it."""
     return f".{name}".endswith(f".{domain.lower()}")
 
 
 def type_of(content: str) -> str:
+    """Return the record type for this content: A or AAAA for an IP address, and otherwise CNAME."""
     with contextlib.suppress(ValueError):
         return "A" if ipaddress.ip_address(content).version == 4 else "AAAA"
     return "CNAME"
 
 
 def cannot_be_made(name: str) -> Failure:
+    """Return the failure for a zone that does not exist, and that the task has too few options to create."""
     return InvalidArguments(f"NetBird has no DNS zone {name}, and a new one needs a domain and distribution_groups.")
 
 
 def shown(zone: Object, records: list[Object] | None = None) -> Object:
-    """The zone for a result: no list is null, and its records are in order."""
+    """Return the zone for a task's result, with no list null and its records, or else the given ones, sorted."""
     records = (zone.get("records") or []) if records is None else records
     return {**zone, **fields_of(zone), "records": sorted(records, key=itemgetter("name", "type", "content"))}
 
 
 class Zone:
-    """One zone, which need not exist yet."""
+    """A NetBird DNS zone with its records. `stored` is None while the zone does not exist."""
 
     def __init__(self, reconciler: Reconciler, stored: Object | None) -> None:
         self._reconciler = reconciler
@@ -90,9 +104,11 @@ class Zone:
 
     @property
     def records(self) -> list[Object]:
+        """The zone's records, normalised for comparing, or [] if it does not exist."""
         return [{**record, **_record_fields(record)} for record in self._stored_records]
 
     def records_named(self, name: str) -> list[Object]:
+        """Return the normalised records with this full, lower-case name."""
         return [{**obj, **_record_fields(obj)} for obj in self._stored_records if obj["name"].lower() == name]
 
     @property
@@ -100,7 +116,11 @@ class Zone:
         return self._account.all(RECORDS.within(self.stored)) if self.stored else []
 
     def ensure(self, options: dict[str, Any]) -> Object:
-        """Everything is checked before the first write. Records go before others come, as a CNAME must be alone."""
+        """Create or update the zone and its records, and return it for a task's result.
+
+        Everything is checked before the first write. Records are deleted before others are written, because a CNAME
+        cannot share its name with another record.
+        """
         fields = self._desired(options)
         plan = self._plan_records(options, fields["domain"].lower())
         zone = self.put(fields)
@@ -113,7 +133,10 @@ class Zone:
         return shown(zone, self.records)
 
     def assume(self, options: dict[str, Any]) -> None:
-        """Stand in for a zone that check mode has only pretended to make, with as much domain as this task shows."""
+        """Pretend, in check mode, that an earlier task has created the zone, with no records.
+
+        Its domain is guessed from this task's options.
+        """
         domain = options["domain"] or options["name"]
         if not options["domain"] and "." not in domain:
             full_names = [item["name"].rstrip(".") for item in options["records"] or [] if "." in item["name"]]
@@ -123,7 +146,7 @@ class Zone:
         self._account.assume_empty(RECORDS.within(self.stored))
 
     def check_removal(self, options: dict[str, Any]) -> None:
-        """Fail where the task may mean something else than this zone with all its records."""
+        """Fail if a task with `state: absent` may mean something other than deleting this zone with all its records."""
         if not self.stored:
             self._refuse_namesake(options["domain"])
             return
@@ -147,6 +170,7 @@ class Zone:
             raise Failure("Conflict", f"{msg} NetBird cannot change a zone's domain.")
 
     def put(self, fields: Object) -> Object:
+        """Create or update the zone itself, without its records, and return it."""
         is_new = self.stored is None
         if self.stored and fields != fields_of(self.stored):
             # A group that was deleted stays in the zone, and the server would refuse it.
@@ -158,6 +182,7 @@ class Zone:
         return self.stored
 
     def remove(self) -> None:
+        """Delete the zone if it exists, and report its records as deleted too."""
         if self.stored:
             lost = [NetBirdChange(self._record_spec, record, None) for record in self.records]
             self._reconciler.delete(ZONE, self.stored)
@@ -165,10 +190,12 @@ class Zone:
             self.stored = None
 
     def put_record(self, stored: Object | None, changes: Object) -> None:
+        """Create a record, or update `stored`, with the fields in `changes`."""
         fields = {**(_record_fields(stored) if stored else {"ttl": DEFAULT_TTL}), **changes}
         self._reconciler.put(self._record_spec, stored, fields)
 
     def remove_record(self, record: Object) -> None:
+        """Delete one of the zone's records."""
         self._reconciler.delete(self._record_spec, record)
 
     @property
@@ -176,7 +203,7 @@ class Zone:
         zone = self.stored or {}
 
         def body(fields: Object, stored: Object) -> Object:
-            # The server compares the end of the name with the domain, capitals included.
+            # The server requires the name to end in the zone's domain, and compares them case-sensitively.
             return {**stored, **fields, "name": fields["name"][: -len(zone["domain"])] + zone["domain"]}
 
         def label(record: Object) -> str:
@@ -199,10 +226,10 @@ class Zone:
         fields = fields_of(stored or {"name": name, "domain": domain_from(options["domain"] or name), "enabled": True})
         if options["distribution_groups"]:
             fields["distribution_groups"] = self._account.ids(GROUPS, options["distribution_groups"])
-        return {**fields, **given(options, FLAGS)}
+        return {**fields, **given_options(options, FLAGS)}
 
     def _plan_records(self, options: dict[str, Any], domain: str) -> list[PartStep]:
-        """The listed records of a name and type are all of that name and type."""
+        """Return the planned change for each record. Listed records replace all others of their name and type."""
         if options["records"] is None:
             return []
         existing: dict[str, list[Object]] = defaultdict(list)
@@ -246,14 +273,14 @@ def _plan_name(
 
 def _given_record(item: dict[str, Any], domain: str) -> Object:
     refuse_empty(item, "name", "content")
-    record = {**given(item, ("type", "ttl")), "name": _full_name(item["name"].strip(), domain)}
+    record = {**given_options(item, ("type", "ttl")), "name": _full_name(item["name"].strip(), domain)}
     if not 0 <= record.get("ttl", 0) <= _MAX_TTL:
         raise InvalidArguments(f"The ttl of {record['name']} must be from 0 to {_MAX_TTL} seconds.")
     if item["content"] is None:
         if item["state"] == "present":
             raise InvalidArguments(f"The record {record['name']} needs its content: an IP address or another name.")
         return record
-    kind, content = _content(item["content"].strip(), domain)
+    kind, content = _parse_content(item["content"].strip(), domain)
     if not content or record.setdefault("type", kind) != kind or content == record["name"]:
         expected = {"A": "an IPv4 address", "AAAA": "an IPv6 address", "CNAME": "another name"}
         wanted = expected.get(item["type"], "one IP address or another name")
@@ -261,8 +288,11 @@ def _given_record(item: dict[str, Any], domain: str) -> Object:
     return {**record, "content": content}
 
 
-def _content(text: str, domain: str) -> tuple[str, str | None]:
-    """Its type and its spelling, if it is valid. A network resource's address has a prefix length."""
+def _parse_content(text: str, domain: str) -> tuple[str, str | None]:
+    """Return a record's type and its normalised content, which is None if the text is invalid.
+
+    An address may end in /32 or /128, as that of a network resource does.
+    """
     address = text.removesuffix("/128" if ":" in text else "/32")
     kind = type_of(address)
     with contextlib.suppress(InvalidArguments):

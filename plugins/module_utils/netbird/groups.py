@@ -20,6 +20,7 @@ MODES: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
 
 
 def fields_of(group: Object) -> Object:
+    """Return the group's settable fields: its name, its peers' ids, and the id and type of each resource."""
     return {
         "name": group["name"],
         "peers": sorted({peer["id"] for peer in group.get("peers") or []}),
@@ -28,7 +29,7 @@ def fields_of(group: Object) -> Object:
 
 
 def members(account: NetBirdAccount, peers: list[str] | None, resources: list[Any] | None) -> dict[str, set[Any]]:
-    """The lists that were given, as they stand in a group's fields."""
+    """Return the task's `peers` and `resources` as sets, in the form of a group's fields. None is left out."""
     given: dict[str, set[Any]] = {}
     if peers is not None:
         given["peers"] = set(account.ids(PEERS, peers))
@@ -38,6 +39,7 @@ def members(account: NetBirdAccount, peers: list[str] | None, resources: list[An
 
 
 def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[str, set[Any]], mode: str) -> Object:
+    """Create, rename or update a group, and return it. `mode`, a key of MODES, says how to apply the members."""
     before = fields_of(stored or {"name": name})
     # A group keeps the type that a resource had when it joined, so only the id says whether it is a member.
     types = dict(given.get("resources", ()))
@@ -55,17 +57,19 @@ def put(reconciler: Reconciler, stored: Object | None, name: str, given: dict[st
 
 
 def remove(reconciler: Reconciler, stored: Object) -> None:
+    """Delete the group, unless it is NetBird's own group All."""
     refuse_all_group(stored["name"], "deleted")
     reconciler.delete(GROUP, stored)
 
 
 def refuse_all_group(name: str, verb: str) -> None:
+    """Raise InvalidArguments if the name is All. `verb` completes "cannot be ..."."""
     if name == ALL:
         raise InvalidArguments(f"The group {ALL} is NetBird's own and cannot be {verb}.")
 
 
 def shown(group: Object) -> Object:
-    """The group for a result: no list is null."""
+    """Return the group for a task's result, with its peers sorted and no list null."""
     peers = sorted(group.get("peers") or [], key=lambda peer: (peer["name"], peer["id"]))
     return {**group, "peers": peers, "resources": group.get("resources") or []}
 

@@ -1,4 +1,4 @@
-"""What holds a NetBird object, and so blocks its deletion."""
+"""Find the *holders* of a NetBird object: the objects that refer to it, and so block its deletion."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .account import (
 
 
 def holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
-    """Those that the token may read."""
+    """Yield the id and a description of each object that refers to the group, as far as the token may read them."""
     for resource in group.get("resources") or []:
         yield resource["id"], f"network resource: {account.name(RESOURCES, resource['id'])}"
     for collection in (ROUTES, NAMESERVERS, POLICIES, SETUP_KEYS, ROUTERS):
@@ -33,13 +33,16 @@ def holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[s
 
 
 def unnoticed_holders_of_group(account: NetBirdAccount, group: Object) -> Iterator[tuple[str, str]]:
-    """The server lets a zone's group be deleted, and then refuses every change to that zone."""
+    """Yield the id and a description of each DNS zone that refers to the group.
+
+    The server does not check these references. It lets the group be deleted, and then refuses every change to the zone.
+    """
     with contextlib.suppress(ApiError):
         yield from holders(account, ZONES, group)
 
 
 def holders(account: NetBirdAccount, collection: Collection, held: Object) -> Iterator[tuple[str, str]]:
-    """The id and a description of each object of the collection that refers to this one."""
+    """Yield the id and a description of each object of the collection that refers to `held`."""
     for obj in account.all(collection):
         if held["id"] in references(obj):
             if collection == ROUTERS:
@@ -50,7 +53,7 @@ def holders(account: NetBirdAccount, collection: Collection, held: Object) -> It
 
 
 def references(value: Any) -> set[str]:
-    """Every text in an object that may be another's id."""
+    """Return every string in an object that may be the id of another object."""
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key not in ("name", "description", "network_id")]
     if isinstance(value, list):

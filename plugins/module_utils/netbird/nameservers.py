@@ -13,7 +13,7 @@ from ..kube.objects import Object
 from .account import GROUPS, NAMESERVERS, NetBirdAccount, ids_of
 from .addresses import normalized_domain, normalized_ip
 from .policy_rules import MAX_PORT
-from .reconciler import Reconciler, ResourceSpec, given, refuse_empty
+from .reconciler import Reconciler, ResourceSpec, given_options, refuse_empty
 
 FLAGS = ("enabled", "primary", "search_domains_enabled")
 MAX_NAME_LENGTH = 40
@@ -21,18 +21,19 @@ MAX_NAMESERVERS = 3
 
 
 def fields_of(group: Object) -> Object:
+    """Return the nameserver group's settable fields, normalised for comparing."""
     return {
         "name": group["name"],
         "description": group.get("description") or "",
         **{name: bool(group.get(name)) for name in FLAGS},
-        "nameservers": _in_order(group.get("nameservers") or []),
+        "nameservers": _server_addresses(group.get("nameservers") or []),
         "groups": ids_of(group.get("groups")),
         "domains": sorted({_stored_domain(name) for name in group.get("domains") or []}),
     }
 
 
-def _in_order(servers: Iterable[Object]) -> list[str]:
-    """Peers try them in this order."""
+def _server_addresses(servers: Iterable[Object]) -> list[str]:
+    """Return each distinct server as "address:port". The order is kept, because peers try the servers in order."""
     return list(dict.fromkeys(map(_with_port, servers)))
 
 
@@ -76,23 +77,25 @@ NAMESERVER = ResourceSpec(NAMESERVERS, itemgetter("name"), fields_of, _body, _pr
 
 
 def shown(group: Object) -> Object:
+    """Return the nameserver group for a task's result, with no list null."""
     return {**group, **{key: group.get(key) or [] for key in ("nameservers", "groups", "domains")}}
 
 
 def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
+    """Create or update a nameserver group to match the task's options, and return it."""
     refuse_empty(options, "nameservers", "groups")
     stored = reconciler.account.find(NAMESERVERS, options["name"])
     before = fields_of(stored or {"name": options["name"], "enabled": True})
     # Being primary and having domains exclude each other, so each replaces the other.
     replaced: Object = {"primary": False} if options["domains"] else {}
     replaced |= {"domains": [], "search_domains_enabled": False} if options["primary"] else {}
-    fields = {**before, **replaced, **given(options, ("description", *FLAGS))}
+    fields = {**before, **replaced, **given_options(options, ("description", *FLAGS))}
     if options["groups"]:
         fields["groups"] = reconciler.account.ids(GROUPS, options["groups"])
     if options["domains"] is not None:
         fields["domains"] = sorted({normalized_domain(name.removesuffix(".")) for name in options["domains"]})
     if options["nameservers"]:
-        fields["nameservers"] = _in_order(map(_server, options["nameservers"]))
+        fields["nameservers"] = _server_addresses(map(_server, options["nameservers"]))
     if not stored or fields != before:
         _check(fields)
     return reconciler.put(NAMESERVER, stored, fields)

@@ -1,4 +1,4 @@
-"""NetBird's access policies. Whatever is unclear or goes wrong, none is left allowing more than was asked."""
+"""NetBird's access policies. Whatever is unclear or goes wrong, no policy is left allowing more than was asked."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from ..kube.objects import Object
 from . import clashes, policy_rules
 from .account import GROUPS, PEERS, POLICIES, POSTURE_CHECKS, RESOURCES, NetBirdAccount, ids_of
 from .policy_rules import ALL_PORTS, EVERY_USER, SETTINGS, SIDES, SSH, WITH_PORTS
-from .reconciler import PENDING_ID, NotStored, Reconciler, ResourceSpec, given
+from .reconciler import PENDING_ID, NotStored, Reconciler, ResourceSpec, given_options
 
 _CHECKS = "source_posture_checks"
 _NEW_RULE: Object = {"enabled": True, "action": "accept"}
 
 
 def fields_of(policy: Object) -> Object:
+    """Return the policy's settable fields, normalised for comparing."""
     return {
         "name": policy["name"],
         "description": policy.get("description") or "",
@@ -28,12 +29,18 @@ def fields_of(policy: Object) -> Object:
 
 
 def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
+    """Create or update a policy to match the task's options, and return it.
+
+    If the options are refused, the access that they take away is still closed before the task fails.
+    """
     stored = reconciler.account.find(POLICIES, options["name"])
     try:
         fields = _desired(reconciler, stored, options)
     except Failure as failure:
         if stored:
-            failure.msg += _take_away(reconciler, stored, options, failure.reason in ("InvalidArguments", "Conflict"))
+            failure.msg += _close_despite_refusal(
+                reconciler, stored, options, failure.reason in ("InvalidArguments", "Conflict")
+            )
         raise
     return put(reconciler, stored, fields)
 
@@ -41,22 +48,23 @@ def ensure(reconciler: Reconciler, options: dict[str, Any]) -> Object:
 def _desired(reconciler: Reconciler, stored: Object | None, options: dict[str, Any]) -> Object:
     account = reconciler.account
     before = fields_of(stored or {"name": options["name"], "enabled": True})
-    fields = {**before, **given(options, ("description", "enabled"))}
+    fields = {**before, **given_options(options, ("description", "enabled"))}
     if options.get(_CHECKS) is not None:
         fields[_CHECKS] = account.ids(POSTURE_CHECKS, options[_CHECKS])
     if options.get("rules") is not None:
         rule = before["rules"][0] if before["rules"] else policy_rules.fields_of({**_NEW_RULE, "name": before["name"]})
-        fields["rules"] = [policy_rules.changed_by(rule, options["rules"][0], account), *before["rules"][1:]]
+        fields["rules"] = [policy_rules.with_options(rule, options["rules"][0], account), *before["rules"][1:]]
     if not stored or fields != before:
         _check_writable(fields)
     if not stored or _is_on(fields):
-        _refuse_unused(fields, before, options, account)
+        _refuse_ignored_settings(fields, before, options, account)
     if fields != before and _is_on(fields) and policy_rules.reaches_resources(fields["rules"][0], account):
-        clashes.refuse_new(reconciler, {POLICIES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
+        clashes.refuse_new_clashes(reconciler, {POLICIES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
     return fields
 
 
 def put(reconciler: Reconciler, stored: Object | None, fields: Object) -> Object:
+    """Write the policy and return it. If the server stores one that allows more, delete or disable it and fail."""
     try:
         return reconciler.put(POLICY, stored, fields)
     except NotStored as failure:
@@ -69,23 +77,31 @@ def _is_on(fields: Object) -> bool:
     return bool(fields["enabled"]) and any(rule["enabled"] for rule in fields["rules"])
 
 
-def _refuse_unused(fields: Object, before: Object, options: dict[str, Any], account: NetBirdAccount) -> None:
-    """What was in force before stands in the way only of a task that asks for it again."""
+def _refuse_ignored_settings(fields: Object, before: Object, options: dict[str, Any], account: NetBirdAccount) -> None:
+    """Raise InvalidArguments if the policy has a setting that NetBird would ignore.
+
+    A setting that was already in force is refused only if the task gives it again.
+    """
     stated = {**options, **(options.get("rules") or [{}])[0]}
-    earlier = policy_rules.unused(before["rules"][0], before[_CHECKS], account) if _is_on(before) else {}
-    for option, problem in policy_rules.unused(fields["rules"][0], fields[_CHECKS], account).items():
+    earlier = policy_rules.ignored_settings(before["rules"][0], before[_CHECKS], account) if _is_on(before) else {}
+    for option, problem in policy_rules.ignored_settings(fields["rules"][0], fields[_CHECKS], account).items():
         # The dashboard makes every rule bidirectional, and that alone misleads nobody.
         if stated.get(option) or not (option in earlier or option == "bidirectional"):
             raise InvalidArguments(f"Policy {fields['name']} is refused for its {option}: NetBird {problem}")
 
 
-def _take_away(reconciler: Reconciler, stored: Object, options: dict[str, Any], names_are_known: bool) -> str:
-    """Close what a task that is refused no longer allows, and say so. A name that is unknown may be a mere typo."""
+def _close_despite_refusal(
+    reconciler: Reconciler, stored: Object, options: dict[str, Any], names_are_known: bool
+) -> str:
+    """Close the access that a refused task would have taken away, and return a sentence for its message.
+
+    The rule is narrowed only if `names_are_known`, because an unknown name may be just a typo.
+    """
     before, wanted = fields_of(stored), (options.get("rules") or [{}])[0]
     if len(before["rules"]) != 1 or not _is_on(before):
         return ""
     rule = before["rules"][0]
-    narrowed = policy_rules.narrowed(rule, wanted, reconciler.account) if names_are_known else rule
+    narrowed = policy_rules.narrowed_rule(rule, wanted, reconciler.account) if names_are_known else rule
     if (
         options.get("enabled") is False
         or (wanted.get("enabled") is False and rule["action"] == "accept")
@@ -100,6 +116,7 @@ def _take_away(reconciler: Reconciler, stored: Object, options: dict[str, Any], 
 
 
 def warnings(policy: Object, options: dict[str, Any]) -> Iterator[str]:
+    """Yield warnings about a policy that is disabled without the task saying so, or whose SSH rule is too wide."""
     fields = fields_of(policy)
     if options["rules"] and options["enabled"] is None and not fields["enabled"]:
         yield f"Policy {fields['name']} is disabled, so its rule has no effect. Give enabled to say whether it should."
@@ -138,7 +155,7 @@ def _allows_more(kept: Object, asked: Object) -> bool:
 
 
 def _close(reconciler: Reconciler, before: Object | None, written: Object) -> str:
-    """Take away the access that the server granted unasked, and say how."""
+    """Take away the access that the server granted unasked, and return a sentence that says how."""
     try:
         if not before:
             reconciler.delete(POLICY, written)
@@ -155,7 +172,10 @@ def _body(fields: Object, stored: Object) -> Object:
 
 
 def _rule_body(rule: Object, stored: Object) -> Object:
-    """The server refuses both forms of a side, even if one is empty, and ports beside ranges."""
+    """Return the rule as a request has it, without the empty fields that the server would refuse.
+
+    The server refuses a side that has both groups and a resource, even if one is empty, and ports beside port ranges.
+    """
     ports: Object = {"ports": [str(start) for start, _end in rule["ports"]], "port_ranges": []}
     if any(start != end for start, end in rule["ports"]):
         ports = {"ports": [], "port_ranges": [{"start": start, "end": end} for start, end in rule["ports"]]}
@@ -175,7 +195,7 @@ def _predicted(fields: Object, account: NetBirdAccount) -> Object:
 
 
 def _with_names(fields: Object, account: NetBirdAccount) -> Object:
-    """Flat, so that a diff has only the rule's fields that differ."""
+    """Return the fields with names in place of ids, and flattened so that a diff has only the rule's changed fields."""
     shown = {name: value for name, value in fields.items() if name != "rules"}
     shown[_CHECKS] = account.names(POSTURE_CHECKS, fields[_CHECKS])
     for rule in fields["rules"][:1]:
@@ -193,7 +213,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
 
 
 def shown(policy: Object) -> Object:
-    """The policy for a result: no list is null or missing."""
+    """Return the policy for a task's result, with no list null or missing."""
     lists = ("sources", "destinations", "ports", "port_ranges")
     rules = [{**rule, **{name: rule.get(name) or [] for name in lists}} for rule in policy.get("rules") or []]
     return {**policy, _CHECKS: ids_of(policy.get(_CHECKS)), "rules": rules}

@@ -1,4 +1,4 @@
-"""The one rule of a NetBird policy: its fields, how a task changes it, and what of it NetBird would not use."""
+"""The single rule of a NetBird policy: its fields, how a task changes it, and which settings NetBird would ignore."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
 from ..text import some
 from .account import GROUPS, PEERS, RESOURCES, ROUTES, NetBirdAccount, ids_of
-from .reconciler import PENDING_ID, given, refuse_empty
+from .reconciler import PENDING_ID, given_options, refuse_empty
 
 PROTOCOLS = ["all", "tcp", "udp", "icmp", "netbird-ssh"]
 SIDES = ("source", "destination")
@@ -25,6 +25,7 @@ SETTINGS = ("name", "description", "enabled", "action", "protocol", "bidirection
 
 
 def fields_of(rule: Object) -> Object:
+    """Return the rule's settable fields, normalised for comparing. `ports` holds every port and range as a pair."""
     ranges = {(int(port), int(port)) for port in rule.get("ports") or []}
     ranges |= {(found["start"], found["end"]) for found in rule.get("port_ranges") or []}
     return {
@@ -37,14 +38,14 @@ def fields_of(rule: Object) -> Object:
     }
 
 
-def accepting(policy: Object) -> list[Object]:
-    """The rules by which the policy grants something."""
+def accepting_rules(policy: Object) -> list[Object]:
+    """Return the policy's enabled rules whose action is accept, or [] if the policy is disabled."""
     rules = (policy.get("rules") or []) if policy.get("enabled") else []
     return [rule for rule in rules if rule.get("enabled") and rule.get("action") == "accept"]
 
 
 def _users(names: list[str] | None) -> list[str]:
-    """The server reads an empty list as every local user."""
+    """Return the sorted local users, or ["*"] for all of them, which is also how the server reads an empty list."""
     return sorted(set(names)) if names and EVERY_USER not in names else [EVERY_USER]
 
 
@@ -53,7 +54,7 @@ def _reference(target: Object | None) -> Object | None:
 
 
 def port_ranges(items: list[str]) -> list[tuple[int, int]]:
-    """None at all stands for every port, as it does on the server."""
+    """Return the option `ports` as sorted (start, end) pairs. An empty list means every port, as on the server."""
     if items == [ALL_PORTS]:
         return []
     ranges = set()
@@ -66,9 +67,10 @@ def port_ranges(items: list[str]) -> list[tuple[int, int]]:
     return sorted(ranges)
 
 
-def changed_by(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object:
+def with_options(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object:
+    """Return the rule's fields with the task's options applied. Raise InvalidArguments if they do not fit together."""
     refuse_empty(options, "ports", *(f"{side}{form}" for side in SIDES for form in ("s", "_resource", "_peer")))
-    changed = {**rule, **given(options, SETTINGS)}
+    changed = {**rule, **given_options(options, SETTINGS)}
     for side in SIDES:
         groups, resource, peer = (options.get(f"{side}{form}") for form in ("s", "_resource", "_peer"))
         if groups or resource or peer:
@@ -86,15 +88,20 @@ def changed_by(rule: Object, options: dict[str, Any], account: NetBirdAccount) -
         changed["ports"] = []
     if protocol == SSH and changed["action"] == "drop" and (options.get("protocol") or options.get("action")):
         raise InvalidArguments(f"NetBird grants the logins of a {SSH} rule even if it drops. Drop tcp to port 22.")
-    changed["authorized_groups"] = _logins(changed, rule, options.get("authorized_groups"), account)
+    changed["authorized_groups"] = _authorized_groups(changed, rule, options.get("authorized_groups"), account)
     if protocol == SSH and not changed["ports"] and options.get("ports") is None:
-        # The server opens TCP for an SSH rule, and without ports all of it.
+        # An SSH rule also opens TCP, and without ports the server would open every port.
         changed["ports"] = [(_SSH_PORT, _SSH_PORT)]
     return changed
 
 
-def _logins(rule: Object, before: Object, option: Object | None, account: NetBirdAccount) -> dict[str, list[str]]:
-    """The local users by group. The server reads them whatever the sources are, and takes none to mean all for all."""
+def _authorized_groups(
+    rule: Object, before: Object, option: Object | None, account: NetBirdAccount
+) -> dict[str, list[str]]:
+    """Return the rule's `authorized_groups`: for each group's id, the local users that it may log in as.
+
+    The server applies them whatever the rule's sources are. Without any, it lets everyone log in as any local user.
+    """
     if rule["protocol"] != SSH:
         if option is not None:
             raise InvalidArguments(f"NetBird uses authorized_groups only with protocol: {SSH}. Leave it out.")
@@ -103,7 +110,7 @@ def _logins(rule: Object, before: Object, option: Object | None, account: NetBir
     if option is None and before["protocol"] == SSH and not stored:
         if sources == before["sources"]:
             return {}
-        stored = _logins_of(before)
+        stored = _effective_logins(before)
     if option is None:
         logins = {
             group: users for group, users in stored.items() if group in sources or not sources + before["sources"]
@@ -133,16 +140,20 @@ def _given_users(group: str, users: Any) -> list[str]:
     return _users(names)
 
 
-def _logins_of(rule: Object) -> dict[str, list[str]]:
-    """An SSH rule without them allows every local user, also to those who are not among its sources."""
+def _effective_logins(rule: Object) -> dict[str, list[str]]:
+    """Return a stored rule's local users by group, with "*" for each source of an SSH rule that names none.
+
+    Such a rule allows every local user, even to NetBird users who are not among its sources.
+    """
     implied = {group: [EVERY_USER] for group in rule["sources"] if rule["protocol"] == SSH}
     return dict(rule["authorized_groups"] or implied)
 
 
-def narrowed(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object | None:
-    """The rule with only the groups, resource, ports and users that the options still have. None if that is nothing.
+def narrowed_rule(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> Object | None:
+    """Return the rule with only the groups, resource, ports and users that the options also have.
 
-    An option that cannot be read takes nothing away.
+    Return None if the rule would then allow nothing. An option that is invalid or cannot be resolved takes nothing
+    away.
     """
     if rule["action"] != "accept":
         return rule
@@ -160,13 +171,13 @@ def narrowed(rule: Object, options: dict[str, Any], account: NetBirdAccount) -> 
             pairs = itertools.product(rule["ports"] or [(1, MAX_PORT)], wanted)
             common = {(max(one[0], other[0]), min(one[1], other[1])) for one, other in pairs}
             kept["ports"] = sorted((start, end) for start, end in common if start <= end)
-    logins = _logins_of(rule)
+    logins = _effective_logins(rule)
     with contextlib.suppress(Failure):
         for group, users in _given_logins(options.get("authorized_groups") or {}, account).items():
             if group in logins and users != [EVERY_USER]:
                 logins[group] = [user for user in users if {user, EVERY_USER} & {*logins[group]}]
     kept["sources"] = [group for group in kept["sources"] if logins.get(group) != []]
-    if kept["sources"] != rule["sources"] or (rule["sources"] and logins != _logins_of(rule)):
+    if kept["sources"] != rule["sources"] or (rule["sources"] and logins != _effective_logins(rule)):
         kept["authorized_groups"] = {group: logins[group] for group in kept["sources"] if group in logins}
     is_emptied = any(rule[key] and not kept[key] for key in ("sources", "destinations", "destinationResource", "ports"))
     return None if is_emptied else kept
@@ -177,12 +188,13 @@ def _is_resource(reference: Object | None) -> bool:
 
 
 def reaches_resources(rule: Object, account: NetBirdAccount) -> bool:
+    """Return whether the rule's destination is a network resource, or a group that contains one."""
     groups = [account.get(GROUPS, group) or {} for group in rule["destinations"]]
     return _is_resource(rule["destinationResource"]) or any(group.get("resources") for group in groups)
 
 
 def _are_routed(group_ids: list[str], account: NetBirdAccount) -> bool:
-    """Whether the groups stand for resources or routes, and for no peer."""
+    """Return whether each of the groups has network resources or controls access to a route, and none has a peer."""
     groups = [account.get(GROUPS, group) or {"id": group} for group in group_ids]
     if not groups or any(group.get("peers") for group in groups):
         return False
@@ -190,8 +202,8 @@ def _are_routed(group_ids: list[str], account: NetBirdAccount) -> bool:
     return all(group.get("resources") or group["id"] in gates for group in groups)
 
 
-def unused(rule: Object, posture_checks: list[str], account: NetBirdAccount) -> dict[str, str]:
-    """What the server would store and never use, by the option that sets it."""
+def ignored_settings(rule: Object, posture_checks: list[str], account: NetBirdAccount) -> dict[str, str]:
+    """Return the settings that the server would store but ignore, as an explanation for each option's name."""
     found, destinations = {}, rule["destinations"]
     to_resource = _is_resource(rule["destinationResource"])
     if _is_resource(rule["sourceResource"]):

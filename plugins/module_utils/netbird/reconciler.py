@@ -26,7 +26,8 @@ from .api import NetBirdClient
 if TYPE_CHECKING:
     from ..task import Task
 
-# The stored object, if any, and its desired fields, or None if it is to go.
+# The planned change to one resource, router or DNS record: the stored object, or None if there is none, and the desired
+# fields, or None if the object is to be deleted.
 PartStep = tuple[Optional[Object], Optional[Object]]
 
 PENDING_ID = "(known after creation)"
@@ -36,35 +37,45 @@ _HOLDER = re.compile(r"(?:linked to|in use by) (.*)")
 
 @dataclass(frozen=True)
 class ResourceSpec:
-    """How a kind of object is compared, sent and shown. Its *fields* are what can be set, normalised."""
+    """The functions that compare, send and show one kind of NetBird object.
+
+    An object's *fields* are the values that can be set, normalised so that they can be compared.
+    """
 
     collection: Collection
     label: Callable[[Object], str]
     fields: Callable[[Object], Object]
-    # The request that replaces the stored object, if any, with these fields.
+    # Builds the request body from the fields and the stored object, which is {} for a creation.
     body: Callable[[Object, Object], Object]
-    # How the server would show an object with these fields.
+    # Predicts, for check mode, how the server would show an object with these fields.
     predicted: Callable[[Object, NetBirdAccount], Object]
     with_names: Callable[[Object, NetBirdAccount], Object]
     # The fields by which a new object is recognised after a lost reply. By default, all.
     identity: tuple[str, ...] = ()
-    # The fields that tell objects of one label apart.
+    # The fields that tell objects with the same label apart.
     distinguishing: tuple[str, ...] = ()
 
     def describe(self, obj: Object) -> str:
+        """Return the object's kind and label for a message, such as "group admins"."""
         return f"{self.collection.noun} {self.label(obj)}"
 
 
-def over_stored(fields: Object, stored: Object) -> Object:
-    """The usual `body`. What a newer server has added goes back as it came."""
+def merged_over_stored(fields: Object, stored: Object) -> Object:
+    """Return the usual request body: the stored object with `fields` merged over it.
+
+    Fields that only a newer server knows are thus sent back unchanged.
+    """
     return {**stored, **fields}
 
 
 def as_given(fields: Object, _account: NetBirdAccount) -> Object:
+    """Return the fields unchanged, for a kind whose `predicted` or `with_names` has nothing to do."""
     return fields
 
 
 class NotStored(Failure):
+    """The failure of a write that NetBird accepted without storing every field. `written` is what it stored."""
+
     def __init__(self, msg: str, written: Object) -> None:
         super().__init__("NotStored", msg)
         self.written = written
@@ -72,16 +83,19 @@ class NotStored(Failure):
 
 @dataclass(frozen=True)
 class NetBirdChange:
+    """One change to a NetBird object. `before` is None for a creation, and `after` for a deletion."""
+
     spec: ResourceSpec
     before: Object | None
     after: Object | None
 
     @property
     def title(self) -> str:
+        """The kind and label of the changed object."""
         return self.spec.describe(self.after or self.before or {})
 
     def diff(self, account: NetBirdAccount | None) -> Object:
-        """Return the fields that differ. With the `account`, they have other objects' names in place of their ids."""
+        """Return an Ansible diff of the fields that differ. With `account`, it shows names in place of ids."""
         old, new = (self.spec.fields(obj) if obj else {} for obj in (self.before, self.after))
         if account:
             old, new = (self.spec.with_names(fields, account) if fields else {} for fields in (old, new))
@@ -91,6 +105,7 @@ class NetBirdChange:
         return {"before_header": self.title, "after_header": after_header, "before": before, "after": after}
 
     def add_to(self, target: PlanTarget, diff: Object, with_values: bool) -> None:
+        """Add this change to the plan. An update shows its fields' values only if `with_values` is true."""
         fields = self.spec.fields(self.before or self.after or {})
         # In check mode, a new object has no id yet.
         identifier = self.before["id"] if self.before else str([fields[key] for key in self.spec.distinguishing])
@@ -103,6 +118,8 @@ class NetBirdChange:
 
 
 class Reconciler:
+    """The writer of a task's NetBird objects, which records each change. In check mode it only predicts them."""
+
     def __init__(self, account: NetBirdAccount, check_mode: bool) -> None:
         self.account = account
         self.check_mode = check_mode
@@ -113,7 +130,7 @@ class Reconciler:
 
     @classmethod
     def for_task(cls, task: Task) -> Reconciler:
-        """A reconciler whose changes are in the task's result, however the task ends."""
+        """Return a reconciler that holds the write lock, and reports its changes however the task ends."""
         client = NetBirdClient.from_options(task.params)
         task.cleanup.callback(client.close)
         reconciler = cls(NetBirdAccount(client), task.check_mode)
@@ -123,10 +140,12 @@ class Reconciler:
         return reconciler
 
     def lock(self) -> None:
+        """Take this machine's lock for writing to the NetBird server, except in check mode."""
         if not self.check_mode:
             self._lock.enter_context(_write_lock(self.account.client.transport.server))
 
     def unlock(self) -> None:
+        """Give up the write lock, if it is held."""
         self._lock.close()
 
     def _report_to(self, task: Task) -> None:
@@ -146,13 +165,20 @@ class Reconciler:
         for title in sorted(set(self._unchanged) - {change.title for change in self.changes}):
             target.add_unchanged(title)
 
-    def refuse_unless_undone(self, failure: Failure) -> None:
-        """Fail because of what else the account has. In check mode, an earlier task may have changed that."""
+    def refuse_or_defer(self, failure: Failure) -> None:
+        """Raise a failure that other objects of the account cause, or in check mode add it to `obstacles`.
+
+        In check mode, an earlier task may only have predicted the change that removes the cause.
+        """
         if not self.check_mode:
             raise failure
         self.obstacles.append(failure)
 
     def put(self, spec: ResourceSpec, stored: Object | None, fields: Object) -> Object:
+        """Create the object, or update `stored` if its fields differ, and return the result.
+
+        Raise NotStored if the server accepts the write but does not keep every field.
+        """
         if stored and spec.fields(stored) == fields:
             self._unchanged.append(spec.describe(stored))
             return stored
@@ -171,6 +197,8 @@ class Reconciler:
         return written
 
     def delete(self, spec: ResourceSpec, stored: Object) -> None:
+        """Delete the object unless it is already gone. Fail with InUse if NetBird says that it is still linked."""
+
         def gone() -> Object | None:
             return None if self.account.get(spec.collection, stored["id"]) else stored
 
@@ -178,10 +206,11 @@ class Reconciler:
             if not self.check_mode:
                 self._write(spec, "DELETE", stored, f"delete {spec.describe(stored)}", None, gone)
         except ApiError as error:
-            # A missing group is a 400, and a 404 can mean other things. Only the list says what is there.
+            # NetBird answers 400 for a missing group, and a 404 can mean other things. Only a new list shows whether
+            # the object is gone.
             self.account.forget(spec.collection)
             if holder := _HOLDER.search(error.explanation):
-                raise in_use(spec.describe(stored), holder[1]) from None
+                raise in_use_error(spec.describe(stored), holder[1]) from None
             if error.reason not in ("NotFound", "Invalid") or not gone():
                 raise
             return
@@ -214,7 +243,7 @@ class Reconciler:
 
         made = self._write(spec, "POST", None, f"create {spec.describe(fields)}", spec.body(fields, {}), created)
         if lost_replies:
-            # A request that was given up may have landed after the look that missed it.
+            # A request whose reply was lost may have taken effect after we looked, and left a duplicate.
             self.account.forget(spec.collection)
             try:
                 for duplicate in ours():
@@ -234,7 +263,10 @@ class Reconciler:
         body: Object | None,
         landed: Callable[[], Object | None],
     ) -> Object:
-        """The written object. After a lost reply, `landed` looks for it before the write is sent again."""
+        """Send a write and return the written object.
+
+        After a lost reply, `landed` looks for the write's result before the write is sent again.
+        """
         path = spec.collection.path + (f"/{quote(stored['id'], safe='')}" if stored else "")
         deadline = Deadline(self.account.client.request_timeout)
         may_have_landed = False
@@ -247,7 +279,7 @@ class Reconciler:
                 return reply
             except Failure as failure:
                 is_lost = isinstance(failure, ReplyLost)
-                # A second attempt may be refused just because the first has landed by now.
+                # A second attempt may be refused only because the first has taken effect meanwhile.
                 if not (is_lost or may_have_landed):
                     raise
                 may_have_landed, may_go_on = True, is_lost and deadline.pause()
@@ -265,7 +297,10 @@ class Reconciler:
 
 
 def _with_updates_merged(changes: list[NetBirdChange]) -> list[NetBirdChange]:
-    """Show an object that was narrowed and then widened as one update, unless it ends as it began."""
+    """Return the changes with the updates of each object merged into one, unless they cancel each other out.
+
+    An object is updated twice when its access is first narrowed and then widened.
+    """
     merged: list[NetBirdChange] = []
     positions: dict[tuple[Collection, str], int] = {}
     for change in changes:
@@ -280,15 +315,18 @@ def _with_updates_merged(changes: list[NetBirdChange]) -> list[NetBirdChange]:
     return merged
 
 
-def in_use(described: str, holder: str) -> Failure:
+def in_use_error(described: str, holder: str) -> Failure:
+    """Return the InUse failure for an object that cannot be deleted because `holder` refers to it."""
     return Failure("InUse", f"Cannot delete {described}: it is linked to {holder.strip()}. Undo that link first.")
 
 
-def given(options: dict[str, Any], names: Iterable[str]) -> Object:
+def given_options(options: dict[str, Any], names: Iterable[str]) -> Object:
+    """Return the options among `names` that the task has set, which are those that are not None."""
     return {name: options[name] for name in names if options.get(name) is not None}
 
 
 def refuse_empty(options: dict[str, Any], *names: str) -> None:
+    """Raise InvalidArguments if one of the named options is an empty list or a blank string."""
     for name in names:
         if options.get(name) == [] or (isinstance(options.get(name), str) and not options[name].strip()):
             raise InvalidArguments(f"{name} is empty. Give it a value, or leave it out (`omit`).")
@@ -296,7 +334,10 @@ def refuse_empty(options: dict[str, Any], *names: str) -> None:
 
 @contextlib.contextmanager
 def _write_lock(server: str) -> Iterator[None]:
-    """Exclude this machine's other writers to the server. NetBird has no conditional write to keep forks apart."""
+    """Hold the lock that excludes this user's other tasks on this machine from writing to the server.
+
+    NetBird has no conditional write, so Ansible's forks would otherwise overwrite each other's changes.
+    """
     name = hashlib.sha256(server.encode()).hexdigest()[:16]
     path = Path(tempfile.gettempdir(), f"windlass-netbird-{os.getuid()}-{name}.lock")
     with contextlib.ExitStack() as stack:

@@ -12,13 +12,13 @@ from ..text import some
 from . import clashes
 from .account import GROUPS, PEERS, ROUTES, NetBirdAccount
 from .addresses import normalized_domain, normalized_network
-from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given, refuse_empty
+from .reconciler import PENDING_ID, Reconciler, ResourceSpec, given_options, refuse_empty
 
 MAX_DOMAINS = 32
 MAX_NETWORK_ID_LENGTH = 40
 MAX_METRIC = 9999
 GROUP_LISTS = ("peer_groups", "groups", "access_control_groups")
-# The server refuses a request that has both of a pair, even if one is empty.
+# The server refuses a request that has both fields of one of these pairs, even if one is empty.
 _ALTERNATIVES = {"network": "domains", "domains": "network", "peer": "peer_groups", "peer_groups": "peer"}
 _DOMAIN_PLACEHOLDER = "192.0.2.0/32"
 _EMPTY: Object = {
@@ -38,14 +38,15 @@ _DEFAULTS: Object = {**_EMPTY, "metric": MAX_METRIC, "enabled": True, "masquerad
 
 
 def fields_of(route: Object) -> Object:
+    """Return the route's settable fields, normalised for comparing. A route to domains has an empty `network`."""
     fields = {name: route.get(name) or empty for name, empty in _EMPTY.items()}
     fields["network"] = "" if fields["domains"] else normalized_network(fields["network"])
     return {**fields, **{name: sorted(set(fields[name])) for name in GROUP_LISTS}}
 
 
 def desired_from(options: dict[str, Any]) -> Object:
-    """The options that were given, validated and normalised. Peers and groups are still as the user named them."""
-    desired = given(options, _EMPTY)
+    """Return the options that the task has set, validated and normalised. Peers and groups are not resolved to ids."""
+    desired = given_options(options, _EMPTY)
     if "network_id" not in desired and not options.get("id"):
         raise InvalidArguments("Give the route's network_id, or its id.")
     for name in ("network", "peer"):
@@ -68,11 +69,13 @@ def desired_from(options: dict[str, Any]) -> Object:
 
 
 def check_metric(desired: Object) -> None:
+    """Raise InvalidArguments if the fields have a metric that is out of NetBird's range."""
     if not 1 <= desired.get("metric", 1) <= MAX_METRIC:
         raise InvalidArguments(f"metric must be from 1 to {MAX_METRIC}, not {desired['metric']}.")
 
 
 def with_ids(desired: Object, account: NetBirdAccount) -> Object:
+    """Return the fields with the peer and the groups resolved to their ids."""
     found: Object = {name: account.ids(GROUPS, desired[name]) for name in GROUP_LISTS if name in desired}
     if desired.get("peer"):
         found["peer"] = account.require(PEERS, desired["peer"])["id"]
@@ -106,7 +109,7 @@ def _check_complete(fields: Object, account: NetBirdAccount) -> None:
 
 
 def _conflicts_with(fields: Object, others: list[Object], account: NetBirdAccount) -> list[Object]:
-    """The routes because of which the server would refuse this one."""
+    """Return the other routes with the same destination and routing peer, which make the server refuse this one."""
 
     def with_their_peers(groups: list[str]) -> set[str]:
         peers = [peer for group in groups for peer in (account.get(GROUPS, group) or {}).get("peers") or []]
@@ -122,7 +125,7 @@ def _conflicts_with(fields: Object, others: list[Object], account: NetBirdAccoun
 
 
 def _body(fields: Object, stored: Object) -> Object:
-    # A PUT replaces the whole route, so what a newer server has added goes back as it came.
+    # A PUT replaces the whole route, so fields that only a newer server knows are sent back unchanged.
     unknown = {name: value for name, value in stored.items() if name not in (*_EMPTY, "id", "network_type")}
     optional = (*_ALTERNATIVES, "access_control_groups")
     return {**unknown, **{name: value for name, value in fields.items() if value or name not in optional}}
@@ -139,7 +142,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
 
 
 def unused(route: Object) -> dict[str, str]:
-    """The flags that mean nothing for this route, each with the routes that it is for."""
+    """Return the flags that have no effect on this route, each with the kind of route that it is meant for."""
     fields = fields_of(route)
     return {
         **({} if fields["domains"] else {"keep_route": "domains"}),
@@ -148,7 +151,7 @@ def unused(route: Object) -> dict[str, str]:
 
 
 def shown(route: Object) -> Object:
-    """The route for a result: every key is there, and no list is null."""
+    """Return the route for a task's result, with every key present and no list null."""
     return {**route, **fields_of(route)}
 
 
@@ -164,6 +167,10 @@ ROUTE = ResourceSpec(
 
 
 def ensure(reconciler: Reconciler, identifier: str | None, desired: Object, exclusive: bool) -> Object:
+    """Create or update the route that has the id `identifier`, or else that matches `desired`, and return it.
+
+    With `exclusive`, delete the other routes with the same `network_id`.
+    """
     account = reconciler.account
     resolved = with_ids(desired, account)
     if identifier is None:
@@ -173,13 +180,17 @@ def ensure(reconciler: Reconciler, identifier: str | None, desired: Object, excl
     others = []
     if exclusive:
         others = _named(account, {**(stored or {}), **resolved}["network_id"])
-        # Moving a route keeps what the task leaves out, its access control above all, and leaves no gap.
+        # Updating one of these routes, instead of replacing it, keeps the fields that the task leaves out, above all
+        # its access control. It also leaves no time without a route.
         stored = stored or min(others, key=lambda other: not _has_destination(other, resolved), default=None)
     return put(reconciler, stored, resolved, [other for other in others if other is not stored])
 
 
 def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_delete: Sequence[Object] = ()) -> Object:
-    """Create or update a route from fields with ids. Of `to_delete`, only those that conflict with it go first."""
+    """Create or update a route from fields with ids, delete the routes in `to_delete`, and return the route.
+
+    Only the routes that conflict with it are deleted before the write. The others are deleted after it.
+    """
     account = reconciler.account
     fields = {**(fields_of(stored) if stored else _DEFAULTS), **resolved}
     conflicting, differs = [], not stored or fields != fields_of(stored)
@@ -190,7 +201,7 @@ def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_dele
         msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {some(staying)}."
         raise Failure("Conflict", f"{msg} NetBird refuses that: remove one, or replace it with exclusive: true.")
     if differs:
-        clashes.refuse_new(reconciler, {ROUTES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
+        clashes.refuse_new_clashes(reconciler, {ROUTES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
     for other in conflicting:
         reconciler.delete(ROUTE, other)
     route = reconciler.put(ROUTE, stored, fields)
@@ -201,15 +212,19 @@ def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_dele
 
 
 def remove(reconciler: Reconciler, identifier: str | None, desired: Object, exclusive: bool) -> None:
+    """Delete the route that has the id `identifier`, or else that matches `desired`, if there is one.
+
+    With `exclusive` and no id, delete every route with that `network_id`.
+    """
     account = reconciler.account
     if identifier is not None:
         to_delete = [route for route in account.all(ROUTES) if route["id"] == identifier]
     elif (to_delete := _named(account, desired["network_id"])) and not exclusive:
         via: Object = {name: desired[name] for name in ("peer", "peer_groups") if name in desired}
-        # A route outlives its peer, and then only the id is left to name it by.
+        # A route outlives its peer, which can then be named only by its id.
         is_id = any(route["peer"] == via.get("peer") != "" for route in to_delete)
         resolved = {**desired, **(via if is_id else with_ids(via, account))}
-        # The destination must fit even a lone match, or a second run would take the next route.
+        # Even a single match must have the given destination, or a second run would delete another route.
         candidates = [route for route in _matching(account, resolved) if _has_destination(route, resolved)]
         found = _single_match(candidates, resolved, account)
         to_delete = [found] if found else []

@@ -1,4 +1,4 @@
-"""NetBird's setup keys, whose value the server tells only in its reply to their creation."""
+"""NetBird's setup keys. The server reveals a key's value only in the reply to its creation."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from ..kube.objects import Object
 from ..text import hide, parse_timestamp, some
 from .account import GROUPS, SETUP_KEYS, NetBirdAccount, ids_of
 from .groups import ALL
-from .reconciler import NotStored, Reconciler, ResourceSpec, given, over_stored
+from .reconciler import NotStored, Reconciler, ResourceSpec, given_options, merged_over_stored
 
 _LIFETIME = 86400
 _NEVER = "0001-"
 _ATTEMPTS = 3
-_FIXED: Object = {"type": "one-off", "usage_limit": 0, "ephemeral": False, "allow_extra_dns_labels": False}
+_IMMUTABLE_DEFAULTS: Object = {"type": "one-off", "usage_limit": 0, "ephemeral": False, "allow_extra_dns_labels": False}
 
 
 def fields_of(key: Object) -> Object:
-    fixed = {name: key.get(name) or default for name, default in _FIXED.items()}
+    """Return the key's fields, normalised for comparing. Only `auto_groups` and `revoked` can change after creation."""
+    fixed = {name: key.get(name) or default for name, default in _IMMUTABLE_DEFAULTS.items()}
     return {
         "name": key["name"],
         **fixed,
@@ -39,32 +40,39 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, "auto_groups": account.names(GROUPS, fields["auto_groups"])}
 
 
-SETUP_KEY = ResourceSpec(SETUP_KEYS, itemgetter("name"), fields_of, over_stored, _predicted, _with_names)
+SETUP_KEY = ResourceSpec(SETUP_KEYS, itemgetter("name"), fields_of, merged_over_stored, _predicted, _with_names)
 
 
 def masked(value: str) -> str:
-    """As the server shows a key once it is made."""
+    """Return a key's value as the server shows it after the creation: five characters, and then asterisks."""
     return f"{value[:5]}****"
 
 
 def shown(key: Object) -> Object:
+    """Return the key for a task's result, with its value masked."""
     return {**key, "auto_groups": ids_of(key.get("auto_groups")), "key": masked(key.get("key", ""))}
 
 
 def is_valid(key: Object) -> bool:
+    """Return whether the key can enrol a peer, which an expired, revoked or used-up key cannot."""
     return key.get("state") == "valid"
 
 
 def expiry(key: Object) -> datetime | None:
+    """Return when the key expires, or None if it never does."""
     return None if key["expires"].startswith(_NEVER) else parse_timestamp(key["expires"])
 
 
 def named(account: NetBirdAccount, name_or_id: str) -> list[Object]:
+    """Return all setup keys with this name or id."""
     return [key for key in account.all(SETUP_KEYS) if name_or_id in (key["name"], key["id"])]
 
 
 def create(reconciler: Reconciler, fields: Object, expires_in: int) -> Object:
-    """The key with its value. One whose reply was lost is of no use to anyone, so it is made again."""
+    """Create a key that expires in `expires_in` seconds, or never with 0, and return it with its value.
+
+    If the reply is lost, nobody can learn the value. That key is then deleted, and another is created.
+    """
     spec = replace(SETUP_KEY, body=lambda fields, _stored: {**fields, "expires_in": expires_in})
     for _attempt in range(_ATTEMPTS):
         try:
@@ -80,11 +88,14 @@ def create(reconciler: Reconciler, fields: Object, expires_in: int) -> Object:
 
 
 def ensure(reconciler: Reconciler, options: dict[str, Any], result: Object, warn: Callable[[str], None]) -> None:
-    """Fills in `result` as it goes, so that a new key's value is not lost to a later failure."""
+    """Create, update, revoke or replace a setup key to match the task's options.
+
+    `result` is filled in along the way, so that a later failure does not lose a new key's value.
+    """
     keys = named(reconciler.account, options["name"])
-    stored = _single(keys)
+    stored = _pick_key(keys)
     if stored and options["revoked"]:
-        # First, so that no other option's failure leaves it valid.
+        # Revoke first, so that a failure over another option does not leave the key valid.
         stored = reconciler.put(SETUP_KEY, stored, {**fields_of(stored), "revoked": True})
     before = fields_of(stored or {"name": options["name"]})
     fields = {**before, **_desired(options, reconciler.account)}
@@ -111,14 +122,18 @@ def ensure(reconciler: Reconciler, options: dict[str, Any], result: Object, warn
 
 
 def remove(reconciler: Reconciler, name_or_id: str) -> None:
+    """Delete all setup keys with this name or id. Fail with Ambiguous if more than one of them is valid."""
     keys = named(reconciler.account, name_or_id)
-    _single(keys)
+    _pick_key(keys)
     for key in keys:
         reconciler.delete(SETUP_KEY, key)
 
 
-def _single(keys: list[Object]) -> Object | None:
-    """A valid key goes before dead ones of its name, such as the one that it was made to replace."""
+def _pick_key(keys: list[Object]) -> Object | None:
+    """Return the key that a task means among keys of one name, or None if there are none.
+
+    A valid key is preferred to invalid ones, such as the key that it replaced. Several valid keys are Ambiguous.
+    """
     candidates = list(filter(is_valid, keys)) or keys[-1:]
     if len(candidates) > 1:
         listed = some([f"{key['id']} ({key['key']})" for key in candidates], 10)
@@ -129,7 +144,7 @@ def _single(keys: list[Object]) -> Object | None:
 
 
 def _desired(options: dict[str, Any], account: NetBirdAccount) -> Object:
-    desired = given(options, [*_FIXED, "revoked"])
+    desired = given_options(options, [*_IMMUTABLE_DEFAULTS, "revoked"])
     if min(options["expires_in"] or 0, options["usage_limit"] or 0) < 0:
         raise InvalidArguments("expires_in and usage_limit cannot be negative. For no limit, give 0.")
     if options["auto_groups"] is not None:
@@ -148,7 +163,7 @@ def _checked_limit(fields: Object) -> Object:
 
 
 def _refuse_fixed_changes(before: Object, fields: Object) -> None:
-    fixed = [name for name in _FIXED if fields[name] != before[name]]
+    fixed = [name for name in _IMMUTABLE_DEFAULTS if fields[name] != before[name]]
     if fixed or (before["revoked"] and not fields["revoked"]):
         what = f"change the {', '.join(fixed)} of" if fixed else "undo the revocation of"
         advice = "Remove it first." if fixed else "To get a new one, give replace_dead: true."

@@ -1,4 +1,4 @@
-"""Reconcile a cluster's route and group resources into NetBird, each one whatever happens to the others."""
+"""Reconcile a cluster's NetworkRoute and Group resources into NetBird. One that fails does not stop the others."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import groups
 from .account import GROUPS, PEERS, ROUTES
 from .custom_resources import SYNCED_GROUPS, SYNCED_ROUTES, CustomResource, SyncedKind
 from .links import holders_of_group
-from .reconciler import Reconciler, in_use
+from .reconciler import Reconciler, in_use_error
 
 API_VERSION = "gitops.netbird.io/v1alpha1"
 _INSTALL = "Run the playbook windlass.cluster.netbird_crds."
@@ -24,6 +24,8 @@ _PERMANENT_REASONS = ("InvalidArguments", "Invalid", "NotFound", "Ambiguous", "C
 
 @dataclass(frozen=True)
 class SyncOptions:
+    """The options of netbird_sync: which custom resources to sync, and what they may take over."""
+
     namespace: str | None
     selector: str | None
     adopt: bool
@@ -31,6 +33,8 @@ class SyncOptions:
 
 
 class Sync:
+    """One pass over the cluster's NetworkRoute and Group resources. `outcomes` has a result for each one handled."""
+
     def __init__(self, session: Session, reconciler: Reconciler, options: SyncOptions) -> None:
         self._session = session
         self._reconciler = reconciler
@@ -42,13 +46,13 @@ class Sync:
         self.outcomes: list[Object] = []
 
     def run(self) -> None:
-        """Sync every resource into `outcomes`. Raises only what kept it from NetBird altogether."""
+        """Sync every resource, and record its result in `outcomes`. Raise only if NetBird cannot be used at all."""
         try:
             for collection in (GROUPS, ROUTES, PEERS):
                 self._account.all(collection)
         except Failure as failure:
             self._outage = failure
-        # A group can go only after the routes that use it, and a route can come only after its groups.
+        # A group can be deleted only after the routes that use it, and a route created only after its groups.
         self._sync_each(SYNCED_ROUTES, deleted=True)
         self._sync_each(SYNCED_GROUPS, deleted=False)
         self._sync_each(SYNCED_ROUTES, deleted=False)
@@ -125,7 +129,8 @@ class Sync:
         stored = own or self._object_to_adopt(kind, resource, desired.identity)
         resource.add_finalizer()
         if not stored:
-            # If the run ends between the creation and its record, the next one finds the object by this.
+            # If the run ends after the creation but before the id is recorded, the next run finds the object by these
+            # fields.
             resource.patch_status(creating=json.dumps(desired.identity))
         try:
             written = desired.put(self._reconciler, stored)
@@ -145,7 +150,7 @@ class Sync:
         if stored and not any(not other.is_deleted for other in self._other_owners(kind, stored, resource)):
             if self._reconciler.check_mode and kind is SYNCED_GROUPS:
                 for _identifier, link in holders_of_group(self._account, stored):
-                    raise in_use(groups.GROUP.describe(stored), link)
+                    raise in_use_error(groups.GROUP.describe(stored), link)
             kind.remove(self._reconciler, stored)
         resource.remove_finalizer()
         return f"{kind.noun}Deleted", "It is no longer synced to NetBird."

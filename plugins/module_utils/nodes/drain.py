@@ -62,8 +62,8 @@ class DrainOptions:
 
 
 @dataclass(frozen=True)
-class Blocked:
-    """A pod that may not go. With `may_pass`, that can change without a change to its budget."""
+class BlockedPod:
+    """A pod that cannot be evicted, and why. `may_pass` says that this can end without a change to its budget."""
 
     pod: str
     cause: str
@@ -71,7 +71,7 @@ class Blocked:
 
 
 def set_unschedulable(writer: Writer, ref: Ref, unschedulable: bool) -> bool:
-    """Whether that changed the node."""
+    """Cordon or uncordon the node, and return whether that changed it."""
 
     def write(attempt: Attempt) -> Object:
         if bool(dig(attempt.existing(), "spec", "unschedulable")) == unschedulable:
@@ -84,7 +84,7 @@ def set_unschedulable(writer: Writer, ref: Ref, unschedulable: bool) -> bool:
 
 
 class Drain:
-    """Its attributes say what it has done so far, also after a failure."""
+    """The drain of one node. `cordoned`, `moved` and `blocked` say what has happened so far, also after a failure."""
 
     def __init__(self, session: Session, node: Ref, labels: str | None, options: DrainOptions) -> None:
         self._session = session
@@ -98,13 +98,18 @@ class Drain:
         )
         self.cordoned = False
         self.moved: list[str] = []
-        self.blocked: list[Blocked] = []
+        self.blocked: list[BlockedPod] = []
 
     def run(self) -> None:
+        """Cordon the node, evict its pods and wait until they are gone.
+
+        If a pod needs an option that is not set, fail before the cordon. Without `wait_timeout`, do not wait for the
+        pods of a node that is not ready.
+        """
         node = self._client.get_existing(self._node)
         self._pods_to_move()
         self.cordoned = set_unschedulable(self._writer, self._node, True)
-        # Again, for those that arrived before the cordon.
+        # List the pods again, to include those that arrived before the cordon.
         pods = self._pods_to_move()
         self._move(pods)
         if self._session.check_mode or not pods:
@@ -128,7 +133,7 @@ class Drain:
                 if owner.get("kind") == "DaemonSet" and has_daemon_set(pod["metadata"]["namespace"], owner["name"]):
                     if not self._options.ignore_daemonsets:
                         self.blocked.append(
-                            Blocked(_name(pod), "a DaemonSet runs it; ignore_daemonsets leaves it there")
+                            BlockedPod(_name(pod), "a DaemonSet runs it; ignore_daemonsets leaves it there")
                         )
                     continue
                 if owner.get("kind") in (None, "DaemonSet"):
@@ -136,7 +141,7 @@ class Drain:
                 if any("emptyDir" in volume for volume in mappings(pod["spec"].get("volumes"))):
                     needs["delete_emptydir_data"] = "it has an emptyDir; delete_emptydir_data gives that data up"
             causes = [cause for option, cause in needs.items() if not getattr(self._options, option)]
-            self.blocked += [Blocked(_name(pod), cause) for cause in causes]
+            self.blocked += [BlockedPod(_name(pod), cause) for cause in causes]
             pods += [] if causes else [pod]
         if self.blocked:
             self.moved = list(map(_name, pods)) if self._session.check_mode else []
@@ -144,7 +149,7 @@ class Drain:
         return pods
 
     def _has_daemon_set(self, namespace: str, name: str) -> bool:
-        """One that may not be read is taken to exist, which leaves its pod alone."""
+        """Return whether the DaemonSet exists. If reading it is forbidden, assume so, which leaves its pod alone."""
         try:
             return bool(self._client.get(Ref(_DAEMON_SET, namespace, name), metadata_only=True))
         except ApiError as error:
@@ -153,7 +158,7 @@ class Drain:
             return True
 
     def _move(self, pods: list[Object]) -> None:
-        """Evict the pods, and try the blocked ones again, saying what blocks them."""
+        """Evict the pods. Retry the blocked ones, and print what blocks them as progress."""
         grace, reported, heartbeat = self._options.terminate_grace_period, "", Deadline(0)
         pods = [pod for pod in pods if not is_terminating(pod) or (grace is not None and grace < _grace_left(pod))]
         patience = Deadline(SECONDS_FOR_STRICT_BUDGET)
@@ -178,7 +183,7 @@ class Drain:
                     self._session.progress(f"{self._deadline.elapsed:.0f}s {line}")
             time.sleep(min(_RETRY_SECONDS, self._deadline.remaining))
 
-    def _evict(self, pod: Object) -> Blocked | None:
+    def _evict(self, pod: Object) -> BlockedPod | None:
         ref, grace = Ref.of(POD, pod), self._options.terminate_grace_period
         options: Object = {} if grace is None else {"gracePeriodSeconds": grace}
         if self._options.disable_eviction:
@@ -189,18 +194,18 @@ class Drain:
             self._client.json(eviction_of(pod, {**options, "dryRun": ["All"] if self._session.check_mode else []}))
         except (ApiError, ReplyLost) as error:
             if isinstance(error, ApiError) and BLOCKED_BY_BUDGET.search(error.explanation):
-                return self._explained(pod, error)
+                return self._explain_budget(pod, error)
             live = self._client.get(ref, metadata_only=True)
             if live and uid_of(live) == uid_of(pod) and not is_terminating(live):
                 if isinstance(error, ApiError) and error.status != HTTPStatus.CONFLICT:
                     raise
-                return Blocked(_name(pod), error.msg.rstrip("."), may_pass=True)
+                return BlockedPod(_name(pod), error.msg.rstrip("."), may_pass=True)
             if isinstance(error, ApiError):
                 return None
         self.moved.append(_name(pod))
         return None
 
-    def _explained(self, pod: Object, error: ApiError) -> Blocked:
+    def _explain_budget(self, pod: Object, error: ApiError) -> BlockedPod:
         budgets = []
         with contextlib.suppress(Failure):
             budgets = [
@@ -210,14 +215,14 @@ class Drain:
             ]
         if not budgets:
             causes = [str(cause.get("message")) for cause in mappings(dig(error.body, "details", "causes"))]
-            return Blocked(_name(pod), "; ".join(causes) or error.explanation.rstrip("."), may_pass=True)
+            return BlockedPod(_name(pod), "; ".join(causes) or error.explanation.rstrip("."), may_pass=True)
         names = ", ".join(budget["metadata"]["name"] for budget in budgets)
         if len(budgets) > 1:
-            return Blocked(_name(pod), f"the PodDisruptionBudgets {names} all select it, and an eviction allows one")
+            return BlockedPod(_name(pod), f"the PodDisruptionBudgets {names} all select it, and an eviction allows one")
         (budget,), title = budgets, f"PodDisruptionBudget {names} allows no disruption"
         state = condition(budget, "DisruptionAllowed", "False") or {}
         if state.get("reason") == "SyncFailed":
-            return Blocked(_name(pod), f"{title}: {state.get('message')}", may_pass=True)
+            return BlockedPod(_name(pod), f"{title}: {state.get('message')}", may_pass=True)
         needed, healthy, expected = (
             count(budget, "status", key) for key in ("desiredHealthy", "currentHealthy", "expectedPods")
         )
@@ -226,7 +231,7 @@ class Drain:
             "",
         )
         cause = f"{title}: {healthy} of its {expected} pods are healthy, and it needs {needed} to stay so{rule}"
-        return Blocked(_name(pod), cause, may_pass=not needed >= expected > 0)
+        return BlockedPod(_name(pod), cause, may_pass=not needed >= expected > 0)
 
     def _causes(self) -> str:
         return some([f"{blocked.pod}: {blocked.cause}." for blocked in self.blocked], 5, "\n")

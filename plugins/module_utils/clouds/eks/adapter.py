@@ -25,6 +25,8 @@ _AUTH_OPTIONS: dict[str, Any] = {"type": {}, "cluster": {"required": True}, "reg
 
 
 class Eks(Cloud):
+    """The adapter for a cluster in Amazon EKS, with Pod Identity and ECR."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         auth = validated("auth", _AUTH_OPTIONS, settings.auth)
@@ -53,7 +55,7 @@ class Eks(Cloud):
 
     @functools.cached_property
     def _aws(self) -> Aws:
-        """Made late, because a task that finds the token and the endpoint in the run's cache needs no botocore."""
+        """The AWS client. It is made on first use, as a task with a cached token and endpoint needs no botocore."""
         return Aws(self._auth["region"], self._auth["profile"] or None, self.settings.request_timeout)
 
     @property
@@ -81,7 +83,10 @@ class Eks(Cloud):
         return found and found["cluster"]
 
     def _new_token(self, rejected: bool) -> tuple[str, float]:
-        """A presigned GetCallerIdentity URL, which the cluster sends to STS to learn who we are."""
+        """Return a new token for the cluster, and the seconds for which to keep it.
+
+        The token is a presigned GetCallerIdentity URL, which the cluster sends to STS to learn who we are.
+        """
         if rejected:
             self._aws.keys.forget()
 
@@ -93,7 +98,7 @@ class Eks(Cloud):
             sts.meta.events.register("before-sign.sts.GetCallerIdentity", name_the_cluster, unique_id="cluster")
             return str(sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET"))
 
-        url = self._aws.locally(f"sign a token for the EKS cluster {self._name}", presign)
+        url = self._aws.run_locally(f"sign a token for the EKS cluster {self._name}", presign)
         return f"k8s-aws-v1.{base64.urlsafe_b64encode(url.encode()).decode().rstrip('=')}", TOKEN_SECONDS
 
 
@@ -108,6 +113,7 @@ class Ecr:
         self._title = f"the ECR repository {name}"
 
     def ensure(self) -> Repository:
+        """Create the repository or add its missing tags, and return its address with a login."""
         # The token lasts 12 hours.
         authorization = self._aws.read("log in to ECR", "ecr.get_authorization_token")["authorizationData"][0]
         user, _colon, password = base64.b64decode(authorization["authorizationToken"]).decode().partition(":")
@@ -116,24 +122,27 @@ class Ecr:
         return Repository(found["repositoryUri"] if found else predicted, lambda: (user, password), found is not None)
 
     def remove(self) -> None:
+        """Delete the repository with all its images, if it was made for this cluster and is not shared."""
         self._change_log.retry_on_conflict(self._remove)
 
     def _ensure(self) -> Reply | None:
         found = self._find()
         if found is None:
             tags = tag_list({**self._change_log.tags, OWNER_TAG: self._owner})
-            create = self._aws.writing("ecr.create_repository", repositoryName=self._name, tags=tags)
+            create = self._aws.prepare_write("ecr.create_repository", repositoryName=self._name, tags=tags)
             created = self._change_log.change(f"create {self._title}", create, "create")
             return created and created["repository"]
         if missing := self._change_log.missing_repository_tags(self._tags(found), OWNER_TAG, self._owner):
-            tag = self._aws.writing("ecr.tag_resource", resourceArn=found["repositoryArn"], tags=tag_list(missing))
+            tag = self._aws.prepare_write(
+                "ecr.tag_resource", resourceArn=found["repositoryArn"], tags=tag_list(missing)
+            )
             self._change_log.change(f"tag {self._title}", tag)
         return found
 
     def _remove(self) -> None:
         found = self._find()
         if found and self._change_log.may_delete_repository(self._title, self._tags(found), OWNER_TAG, self._owner):
-            delete = self._aws.writing("ecr.delete_repository", repositoryName=self._name, force=True)
+            delete = self._aws.prepare_write("ecr.delete_repository", repositoryName=self._name, force=True)
             self._change_log.change(f"delete {self._title}", delete, "delete")
 
     def _find(self) -> Reply | None:

@@ -22,7 +22,7 @@ Outcome = TypeVar("Outcome")
 Reply = dict[str, Any]
 
 OWNER_TAG = "windlass.cluster/owner"
-# A token that they sign is used for five minutes.
+# Shared keys must have this long left, because a token that they sign is used for five minutes.
 _SECONDS_LEFT_OF_KEYS = 600
 _REASONS = {
     "TooManyRequests": "Throttl|TooManyRequests|RequestLimitExceeded",
@@ -34,7 +34,10 @@ _REASONS = {
 
 
 class Aws:
-    """An `operation` is a service and a method, as in "iam.get_role". An `action` completes "Cannot ..."."""
+    """A client for AWS's APIs in one region, whose access keys the tasks of a run share.
+
+    An `operation` is a service and a method, as in "iam.get_role". In a message, an `action` completes "Cannot ...".
+    """
 
     def __init__(self, region: str | None, profile: str | None, timeout: float) -> None:
         self._errors, self._config, self._parsers, self._credentials, self._sessions = (
@@ -43,11 +46,11 @@ class Aws:
         )
         self._timeout, self._profile = timeout, profile
         self._clients: dict[str, Any] = {}
-        # botocore reads only AWS_DEFAULT_REGION, and AWS's other tools prefer this one.
+        # botocore reads only AWS_DEFAULT_REGION, but AWS's other tools prefer AWS_REGION.
         self.region: str = (
             region
             or os.environ.get("AWS_REGION")
-            or self.locally(
+            or self.run_locally(
                 "read AWS's settings", lambda: self._sessions.Session(profile=profile).get_config_variable("region")
             )
         )
@@ -59,7 +62,11 @@ class Aws:
         self._session.register("after-call.eks.DescribePodIdentityAssociation", _keep_unknown_fields)
 
     def load_credentials(self) -> Any:
-        """Called by botocore. Keys that seem about to expire make it ask for each request, and `keys` decides."""
+        """Return the shared keys to botocore, which calls this method as its credential provider.
+
+        The keys always seem about to expire, so botocore asks for them on each request, and `keys` decides when to
+        renew them.
+        """
 
         def current() -> dict[str, str]:
             return {**self.keys.current(), "expiry_time": time.strftime("%FT%TZ", time.gmtime(time.time() + 60))}
@@ -80,15 +87,16 @@ class Aws:
                 raise self._errors.NoCredentialsError
             return found, found.get_frozen_credentials()
 
-        (found, keys), lifetime = self.locally("log in to AWS", log_in), None
+        (found, keys), lifetime = self.run_locally("log in to AWS", log_in), None
         if isinstance(found, self._credentials.RefreshableCredentials):
-            # botocore does not tell when they expire, only whether that is within a given time.
+            # botocore does not tell when keys expire, only whether they do within a given time. So bisect.
             lifetime = 0
             for step in (2**power for power in range(16, -1, -1)):
                 lifetime += 0 if found.refresh_needed(lifetime + step) else step
         return keys._asdict(), seconds_to_keep(lifetime, margin=_SECONDS_LEFT_OF_KEYS)
 
     def client(self, service: str) -> Any:
+        """Return botocore's client for the service, with our time-outs and without botocore's own retries."""
         if service not in self._clients:
             timeout = self._timeout / 3
             config = self._config.Config(
@@ -98,10 +106,11 @@ class Aws:
         return self._clients[service]
 
     def read(self, action: str, operation: str, **arguments: Any) -> Reply:
+        """Call an operation that changes nothing, and return its reply."""
         return self._call(action, operation, arguments, writes=False)
 
     def read_pages(self, action: str, operation: str, key: str, **arguments: Any) -> list[Any]:
-        """The items under `key` on every page. A page may be short, or even empty, and still not be the last."""
+        """Return the items under `key` from every page. A page may be short, or even empty, and not be the last."""
         items, token = [], "Marker" if operation.startswith("iam.") else "nextToken"
         while True:
             page = self.read(action, operation, **arguments)
@@ -113,24 +122,25 @@ class Aws:
             arguments[token] = page[token]
 
     def find(self, action: str, operation: str, **arguments: Any) -> Reply | None:
+        """Return the reply as `read` does, or None if AWS says that the resource does not exist."""
         return unless_not_found(lambda: self.read(action, operation, **arguments))
 
-    def writing(self, operation: str, **arguments: Any) -> Callable[[str], Reply]:
-        """A write to pass to `ChangeLog.change`."""
+    def prepare_write(self, operation: str, **arguments: Any) -> Callable[[str], Reply]:
+        """Return a function that calls the writing operation, to pass to `ChangeLog.change`."""
 
         def write(action: str) -> Reply:
             try:
                 return self._call(action, operation, arguments, writes=True)
             except ApiError as error:
-                # It was there when we read it, so another run is removing it too.
+                # The resource existed when we read it, so another run is removing it too.
                 if error.reason == "NotFound" and operation.partition(".")[2].startswith(("delete", "detach")):
                     error.reason = "Conflict"
                 raise
 
         return write
 
-    def locally(self, action: str, work: Callable[[], Outcome]) -> Outcome:
-        """Run work that sends nothing itself, but may have to fetch credentials."""
+    def run_locally(self, action: str, work: Callable[[], Outcome]) -> Outcome:
+        """Return the outcome of `work`, which sends no request itself but may have to fetch credentials."""
         return self._retried(action, work, writes=False)
 
     def _call(self, action: str, operation: str, arguments: dict[str, Any], writes: bool) -> Reply:
@@ -141,7 +151,7 @@ class Aws:
             try:
                 reply = dict(getattr(client, method)(**arguments))
             except (self._parsers.ResponseParserError, KeyError, AttributeError):
-                # How botocore's parsers end on a body of another format or shape.
+                # botocore's parsers raise these for a body of another format or shape.
                 raise unexpected_reply(action, writes) from None
             output = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).output_shape
             if output and output.members and reply.keys().isdisjoint(output.members):
@@ -153,7 +163,7 @@ class Aws:
         except ApiError as error:
             if error.reason != "Unauthorized":
                 raise
-        # An earlier task's keys may have ended before their time. A rejected call has had no effect.
+        # The keys of an earlier task may have become invalid early. A rejected call had no effect, so repeat it.
         self.keys.forget()
         return self._retried(action, call, writes)
 
@@ -198,14 +208,19 @@ def _api_error(response: Reply, action: str) -> ApiError:
 
 
 def _keep_unknown_fields(http_response: Any, parsed: Reply, **_context: Any) -> None:
-    """botocore drops the fields that are newer than itself, and some of those change whom a pod acts as."""
+    """Restore the fields of an association that botocore dropped because they are newer than itself.
+
+    Some of those fields change which role a pod acts as.
+    """
     if "association" in parsed:
         parsed["association"] = {**json.loads(http_response.content)["association"], **parsed["association"]}
 
 
 def tag_list(tags: dict[str, str]) -> list[dict[str, str]]:
+    """Return the tags as the list of Key and Value that IAM and ECR take."""
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
 def tags_in(listed: list[dict[str, str]] | None) -> dict[str, str]:
+    """Return AWS's list of Key and Value as a dict."""
     return {tag["Key"]: tag["Value"] for tag in listed or []}

@@ -27,6 +27,8 @@ _IDENTITY_OPTIONS: dict[str, Any] = {
 
 
 class PodIdentity:
+    """The IAM role of one ServiceAccount, and the EKS Pod Identity association between the two."""
+
     def __init__(self, aws: Aws, cluster: str, account: ServiceAccount, change_log: ChangeLog) -> None:
         self._aws = aws
         self._cluster = cluster
@@ -38,6 +40,7 @@ class PodIdentity:
         self._subject = f"ServiceAccount {account.namespace}/{account.name}"
 
     def plan(self, desired: dict[str, Any], cluster_arn: str) -> CloudIdentity:
+        """Validate the option `identity`, and return the identity whose `grant` writes the role and the association."""
         desired = validated("identity", _IDENTITY_OPTIONS, desired)
         _arn, partition, _service, _region, aws_account = cluster_arn.split(":")[:5]
         policies = desired["managed_policies"] or []
@@ -60,7 +63,7 @@ class PodIdentity:
         return CloudIdentity(role_arn, grant, variables, propagation_delay=delay, has_credentials=_has_credentials)
 
     def revoke(self, with_association: bool) -> None:
-        """Delete the association and the role. A deleted cluster has no associations left."""
+        """Delete the role, and the association if `with_association`. A deleted cluster has no associations left."""
         with independent_steps() as step:
             if with_association:
                 with step():
@@ -68,7 +71,10 @@ class PodIdentity:
             self._retry(self._remove_role, [])
 
     def _retry(self, step: Callable[[], None], policies: list[str]) -> None:
-        """Repeat a step on the role while IAM does not know it everywhere. A missing policy is a mistake instead."""
+        """Run a step on the role, and repeat it on NotFound, since a new role takes time to spread through IAM.
+
+        A NotFound for one of the `policies` is the user's mistake, and is raised at once.
+        """
         self._change_log.retry_on_conflict(
             step, lambda error: error.reason == "NotFound" and not any(arn in error.explanation for arn in policies)
         )
@@ -87,12 +93,12 @@ class PodIdentity:
                 action = f"restore the trust policy of {self._title}"
                 self._change(action, "update_assume_role_policy", PolicyDocument=json.dumps(trust))
             if missing := self._change_log.missing_tags(tags_in(role.get("Tags"))):
-                tag = self._aws.writing("iam.tag_role", RoleName=self._name, Tags=tag_list(missing))
+                tag = self._aws.prepare_write("iam.tag_role", RoleName=self._name, Tags=tag_list(missing))
                 self._change_log.change(f"tag {self._title}", tag)
         self._set_permissions(role is not None, policies, statements)
 
     def _set_permissions(self, exists: bool, policies: set[str], statements: list[Reply]) -> None:
-        """Give the role exactly these. It is ours alone, so whatever else it has goes."""
+        """Give the role exactly these managed policies and statements. It is ours alone, so all others are removed."""
         attached = self._list("list_attached_role_policies", "AttachedPolicies") if exists else []
         present = {policy["PolicyArn"] for policy in attached}
         inline = self._list("list_role_policies", "PolicyNames") if exists else []
@@ -142,21 +148,25 @@ class PodIdentity:
     def _ensure_association(self, role_arn: str) -> None:
         association = self._own_association(role_arn)
         if association and (settings := _foreign_settings(association)):
-            # An update cannot name the settings that are newer than botocore.
+            # Recreate the association, because an update cannot clear the settings that are newer than botocore.
             self._delete_association(association, f", which was given {' and '.join(settings)}")
         elif association:
             if missing := self._change_log.missing_tags(association.get("tags") or {}):
-                tag = self._aws.writing("eks.tag_resource", resourceArn=association["associationArn"], tags=missing)
+                tag = self._aws.prepare_write(
+                    "eks.tag_resource", resourceArn=association["associationArn"], tags=missing
+                )
                 self._change_log.change(f"tag the association of {self._subject}", tag)
             return
         kept = {key: value for key, value in (dig(association, "tags") or {}).items() if not key.startswith("aws:")}
-        create = self._aws.writing(
+        create = self._aws.prepare_write(
             "eks.create_pod_identity_association",
             **self._address(),
             roleArn=role_arn,
             tags={**kept, **self._change_log.tags, OWNER_TAG: self._owner},
         )
-        self._change_log.change_rights(f"associate {self._subject} with {self._title}", create, "create", grants=True)
+        self._change_log.change_permissions(
+            f"associate {self._subject} with {self._title}", create, "create", grants=True
+        )
 
     def _remove_association(self) -> None:
         association = self._association()
@@ -169,8 +179,8 @@ class PodIdentity:
             self._change_log.warn(f"{problem}. Delete it, or remove its tag {OWNER_TAG}.")
 
     def _delete_association(self, association: Reply, cause: str = "") -> None:
-        delete = self._aws.writing("eks.delete_pod_identity_association", **self._reference(association))
-        self._change_log.change_rights(
+        delete = self._aws.prepare_write("eks.delete_pod_identity_association", **self._reference(association))
+        self._change_log.change_permissions(
             f"delete the association of {self._subject}{cause}", delete, "delete", grants=False
         )
 
@@ -185,7 +195,7 @@ class PodIdentity:
         action = f"look up the association of {self._subject}"
         listed = self._aws.read_pages(action, "eks.list_pod_identity_associations", "associations", **self._address())
         for summary in listed:
-            # The list may still have one that was just deleted.
+            # The list may still have an association that was just deleted.
             if found := self._aws.find(action, "eks.describe_pod_identity_association", **self._reference(summary)):
                 return dict(found["association"])
         return None
@@ -198,7 +208,7 @@ class PodIdentity:
         return {"clusterName": self._cluster, "associationId": association["associationId"]}
 
     def _trust_statement(self, cluster_arn: str) -> Reply:
-        """The trust policy's statement. Without its conditions, the role could be associated with any pod."""
+        """Return the trust policy's statement. Without its conditions, the role could be associated with any pod."""
         session_tags = {
             "eks-cluster-arn": cluster_arn,
             "kubernetes-namespace": self._account.namespace,
@@ -222,12 +232,12 @@ class PodIdentity:
         return self._aws.read_pages(f"read the policies of {self._title}", f"iam.{method}", key, RoleName=self._name)
 
     def _change(self, action: str, method: str, effect: Action = "update", **arguments: Any) -> None:
-        write = self._aws.writing(f"iam.{method}", RoleName=self._name, **arguments)
-        self._change_log.change_rights(action, write, effect, grants=effect != "delete")
+        write = self._aws.prepare_write(f"iam.{method}", RoleName=self._name, **arguments)
+        self._change_log.change_permissions(action, write, effect, grants=effect != "delete")
 
 
 def _add_making_room(add: Callable[[], None], removals: dict[str, partial[None]]) -> None:
-    """Add a policy. At IAM's limit, make as many of the removals first as that takes, and drop them from `removals`."""
+    """Call `add`. While IAM's limit refuses it, make one of the `removals`, drop it from the dict and try again."""
     while True:
         try:
             add()
@@ -239,13 +249,16 @@ def _add_making_room(add: Callable[[], None], removals: dict[str, partial[None]]
 
 
 def _foreign_settings(association: Reply) -> list[str]:
-    """The settings with which pods act as another role, or cannot meet our trust policy."""
+    """Return the association's settings with which pods act as another role, or cannot meet our trust policy."""
     settings = [name for name in ("targetRoleArn", "disableSessionTags", "policy") if association.get(name)]
     return settings + (["workloadIdentityConfig"] if dig(association, "workloadIdentityConfig", "enabled") else [])
 
 
 def _has_credentials(pod: Object) -> bool:
-    """Whether EKS's webhook changed the pod. It skips the containers that the pod asks it to, but not the volume."""
+    """Return whether EKS's webhook has injected credentials into the pod.
+
+    A pod can ask the webhook to skip containers, but it gets the token's volume all the same.
+    """
     volumes = [volume.get("name") for volume in mappings(dig(pod, "spec", "volumes"))]
     variables = [item.get("name") for each in pod["spec"]["containers"] for item in mappings(each.get("env"))]
     return _TOKEN_VOLUME in volumes or _CREDENTIALS_VARIABLE in variables
@@ -256,7 +269,7 @@ def _document(statements: list[Reply]) -> Reply:
 
 
 def _normalized(part: Any) -> frozenset[Any]:
-    """A policy in a form to compare: order means nothing, and a list of one is the same as its item."""
+    """Return a policy in a form for comparing, in which order is ignored and a list of one item equals that item."""
     return frozenset(
         frozenset((key, _normalized(value)) for key, value in item.items()) if isinstance(item, dict) else repr(item)
         for item in (part if isinstance(part, list) else [part])

@@ -21,7 +21,7 @@ from ..cloud import Cloud
 from ..platform import CloudIdentity, ClusterGone, LoadBalancer, Repository, ServiceAccount, fingerprint
 from .api import GoogleClient, Reply
 from .credentials import Credentials
-from .identity import WorkloadIdentity, call
+from .identity import WorkloadIdentity, call_expecting
 
 OWNER_LABEL = "windlass-owner"
 METADATA_SERVER_LABEL = "iam.gke.io/gke-metadata-server-enabled"
@@ -32,16 +32,19 @@ _AUTH_OPTIONS: dict[str, Any] = {"type": {}, **{name: {"required": True} for nam
 
 @dataclass(frozen=True)
 class ClusterId:
+    """The project, location and name that identify a GKE cluster."""
+
     project: str
     location: str
     cluster: str
 
     @property
     def region(self) -> str:
+        """The cluster's region, also if its location is a zone."""
         return re.sub(r"-[a-z]$", "", self.location)
 
     def hash_of(self, *names: str) -> str:
-        """The hash that marks a grant or a repository as this cluster's."""
+        """Return the hash that marks a grant or a repository as this cluster's."""
         return fingerprint(self.project, self.location, self.cluster, *names)
 
     def __str__(self) -> str:
@@ -49,6 +52,8 @@ class ClusterId:
 
 
 class Gke(Cloud):
+    """The adapter for a cluster in GKE, with Workload Identity Federation and Artifact Registry."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         auth = validated("auth", _AUTH_OPTIONS, settings.auth)
@@ -65,7 +70,8 @@ class Gke(Cloud):
                 "IdentityUnavailable", f"{self._cluster_id} has Workload Identity Federation off. Turn it on."
             )
         identity = self._workload_identity(account, change_log).plan(desired, pool)
-        # In a node pool without the metadata server, a pod acts as its node. Autopilot has none, and refuses the label.
+        # In a node pool without the metadata server, a pod acts as its node. Autopilot has no such pool, and refuses
+        # the label.
         is_autopilot = dig(self._cluster, "autopilot", "enabled")
         return identity if is_autopilot else replace(identity, node_selector={METADATA_SERVER_LABEL: "true"})
 
@@ -104,7 +110,7 @@ class Gke(Cloud):
         cluster_id = self._cluster_id
         path = f"/v1/projects/{cluster_id.project}/locations/{cluster_id.location}/clusters/{cluster_id.cluster}"
         request = Request("GET", path, f"look up the GKE cluster {cluster_id.cluster}")
-        found = unless_not_found(lambda: call(self._api("container"), request, "selfLink", "endpoint"))
+        found = unless_not_found(lambda: call_expecting(self._api("container"), request, "selfLink", "endpoint"))
         if found is None or found.get("status") == "STOPPING":
             raise ClusterGone(str(cluster_id), is_being_deleted=found is not None)
         return found
@@ -133,17 +139,19 @@ class ArtifactRegistry:
         self._title = f"the Artifact Registry repository {self._id}"
 
     def ensure(self, login: Callable[[], tuple[str, str]]) -> Repository:
+        """Create the repository or add its missing labels, and return the image's address with `login`."""
         found = self._change_log.retry_on_conflict(self._ensure)
         return Repository(f"{dig(found, 'registryUri') or self._default_uri}/{self._name}", login, found is not None)
 
     def remove(self) -> None:
+        """Delete the repository with all its images, if it was made for this cluster and is not shared."""
         self._change_log.retry_on_conflict(self._remove)
 
     def _ensure(self) -> Reply | None:
         found = self._find()
         if found is None:
             body = {"format": "DOCKER", "labels": {**self._change_log.tags, OWNER_LABEL: self._owner}}
-            self._operate(f"create {self._title}", "POST", self._collection, {"repositoryId": self._id}, body)
+            self._run_operation(f"create {self._title}", "POST", self._collection, {"repositoryId": self._id}, body)
             return self._find()
         if found.get("format") != "DOCKER":
             raise Failure("NotOwned", f"There is {self._title}, for {found.get('format')}. Choose another name.")
@@ -151,36 +159,41 @@ class ArtifactRegistry:
             labels, query = {"labels": {**_labels(found), **missing}}, {"updateMask": "labels"}
             self._change_log.change(
                 f"label {self._title}",
-                lambda action: call(self._api, Request("PATCH", self._path, action, query, labels), "format"),
+                lambda action: call_expecting(self._api, Request("PATCH", self._path, action, query, labels), "format"),
             )
         return found
 
     def _remove(self) -> None:
         found = self._find()
         if found and self._change_log.may_delete_repository(self._title, _labels(found), OWNER_LABEL, self._owner):
-            unless_not_found(lambda: self._operate(f"delete {self._title}", "DELETE", self._path, {}))
+            unless_not_found(lambda: self._run_operation(f"delete {self._title}", "DELETE", self._path, {}))
 
-    def _operate(self, action: str, method: str, path: str, query: dict[str, str], body: Any = None) -> None:
+    def _run_operation(self, action: str, method: str, path: str, query: dict[str, str], body: Any = None) -> None:
         operation = self._change_log.change(
             action,
-            lambda action: call(self._api, Request(method, path, action, query, body), "name", "done"),
+            lambda action: call_expecting(self._api, Request(method, path, action, query, body), "name", "done"),
             "delete" if method == "DELETE" else "create",
         )
         deadline = Deadline(OPERATION_SECONDS)
         while operation and not operation.get("done"):
             if not deadline.pause():
                 raise Failure("Timeout", f"Cannot {action}: it is not done after {OPERATION_SECONDS} s. Run again.")
-            operation = call(self._api, Request("GET", f"/v1/{operation['name']}", action), "name", "done")
+            operation = call_expecting(self._api, Request("GET", f"/v1/{operation['name']}", action), "name", "done")
         if operation and "error" in operation:
             del self._change_log.entries[action]
             raise Failure("OperationFailed", f"Cannot {action}: {clip(str(operation['error'].get('message')))}")
 
     def _find(self) -> Reply | None:
-        return unless_not_found(lambda: call(self._api, Request("GET", self._path, f"look up {self._title}"), "format"))
+        return unless_not_found(
+            lambda: call_expecting(self._api, Request("GET", self._path, f"look up {self._title}"), "format")
+        )
 
 
 def repository_id(name: str) -> str:
-    """The name itself if Google accepts it as an ID, or else one with a hash, so that no two names share an ID."""
+    """Return the repository's ID for an image name: the name itself, if Google accepts it as an ID.
+
+    Otherwise the ID includes a hash of the name, so that no two names share an ID.
+    """
     is_valid = re.fullmatch("[a-z][-a-z0-9]{0,62}", name)
     return name if is_valid else f"image-{re.sub('[^a-z0-9]', '-', name)[:40]}-{fingerprint(name)}"
 

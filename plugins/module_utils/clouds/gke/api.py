@@ -28,6 +28,8 @@ _REASONS = {
 
 
 class GoogleClient(HttpClient):
+    """An HTTP client for the one of Google's APIs that `name` names, such as "iam"."""
+
     service = "Google's API"
 
     def __init__(self, name: str, credentials: Credentials, timeout: float) -> None:
@@ -35,13 +37,18 @@ class GoogleClient(HttpClient):
         super().__init__(RequestsTransport(url, credentials.headers, requests_session()), timeout)
 
     def call(self, request: Request) -> Reply:
+        """Send the request and return its reply, which must be a JSON object."""
         return dict(self.parse(request, lambda reply: isinstance(reply, dict)))
 
     def find(self, request: Request) -> Reply | None:
+        """Return the reply as `call` does, or None if Google says that the resource does not exist."""
         return unless_not_found(lambda: self.call(request))
 
     def _api_error(self, response: Response, request: Request) -> ApiError:
-        """Only Google's own word counts as "not found": a proxy's 404 must not pass for a deleted cluster."""
+        """Return the ApiError for an error reply.
+
+        Only Google's own NOT_FOUND becomes NotFound, because a proxy's 404 must not pass for a deleted cluster.
+        """
         try:
             error = dig(json.loads(response.content), "error")
         except ValueError:

@@ -13,20 +13,21 @@ from ...libraries import optional
 from ...parallel import within
 from ...text import clip, hide
 
-# With the second, the cluster knows a service account by its address, which is what role bindings name.
+# With the second scope, the cluster knows a service account by its email address, which role bindings name.
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
-# The push of an image cannot change its token.
+# A shared token must have this long left, because the push of an image cannot switch to a new token.
 _SECONDS_LEFT_OF_A_TOKEN = 1800
 
 
 class Credentials:
-    """The token that the tasks of a run share. Only the one that logs in imports google-auth."""
+    """The OAuth token that the tasks of a run share. Only the task that logs in imports google-auth."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._login = SharedLogin(login_key("google"), self._log_in, timeout)
 
     def token(self, rejected: bool = False) -> str:
+        """Return a current access token. `rejected` says that a server has refused the previous one."""
         return self.headers(rejected)["authorization"].removeprefix("Bearer ")
 
     def headers(self, rejected: bool) -> dict[str, str]:

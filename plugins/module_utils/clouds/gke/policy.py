@@ -1,8 +1,11 @@
 """One workload's grants in an IAM policy, and the marks that record them. docs/clouds.md has the stored format.
 
-A mark is one more principal of the granted role: a ServiceAccount in a namespace whose name has a dot, which Kubernetes
-never allows. So it is written in the same request as the grant, outlives the cluster, and gives nobody anything.
-A condition could record a grant too, but one condition makes gcloud refuse every other script's change to the policy.
+A *mark* is one more principal of the granted role: a ServiceAccount in a namespace whose name has a dot, which
+Kubernetes never allows. So it is written in the same request as the grant, outlives the cluster, and gives nobody
+anything. A condition could record a grant too, but one condition makes gcloud refuse every other script's change to the
+policy.
+
+A *note* is a mark in the project's policy that names a service account whose own policy has a grant of ours.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ from ...kube.objects import dig
 from ..platform import fingerprint
 from .api import Reply
 
-# A mark in this role names a service account whose own policy has a grant of ours.
+# The role in which notes are stored.
 NOTE_ROLE = "roles/serviceusage.serviceUsageViewer"
 _MARK = re.compile(r"principal://.*/subject/ns/windlass\.(?P<owner>[0-9a-f]{16})/sa/(?P<name>[-a-z0-9.]+)")
 _DELETED = re.compile(r"deleted:(serviceAccount:.+)\?uid=\d+")
@@ -26,12 +29,17 @@ _NEVER = 'request.time < timestamp("2000-01-01T00:00:00Z")'
 
 
 class Grant(NamedTuple):
+    """One member in one role of an IAM policy."""
+
     role: str
     member: str
 
 
 class _OwnerMark(NamedTuple):
-    """`name` is the hash of the member that has the role or, in a note, an address with a dot for its @."""
+    """A parsed mark. `owner` is the hash of the workload that it belongs to.
+
+    `name` is the hash of the member that has the role. In a note, it is an email address with a dot in place of the @.
+    """
 
     entry: Grant
     owner: str
@@ -40,7 +48,10 @@ class _OwnerMark(NamedTuple):
 
 @dataclass(frozen=True)
 class Wanted:
-    """A workload's grants, and the service account to note. `subjects` is how a principal of the pool begins."""
+    """The grants that a workload is to have in one policy, and the service account to note there, if any.
+
+    `subjects` is the prefix of the principals in the workload identity pool.
+    """
 
     grants: frozenset[Grant] = frozenset()
     account: str | None = None
@@ -49,7 +60,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Policy:
-    """A policy as Google sent it, seen by the workload whose hash is `owner`."""
+    """An IAM policy as Google sent it, seen by the workload whose hash is `owner`."""
 
     reply: Reply
     owner: str
@@ -61,11 +72,12 @@ class Policy:
 
     @property
     def grants(self) -> set[Grant]:
-        """The grants that are in force and no marks. Those with someone else's condition are left out."""
+        """The grants that are in force, without the marks and without grants that have someone else's condition."""
         return {entry for entry in self.entries if not _MARK.fullmatch(entry.member)} | self.conditional_grants
 
     @property
     def own_grants(self) -> set[Grant]:
+        """The grants that this workload has marked as its own, in either format version."""
         marked = {(mark.entry.role, mark.name) for mark in self._marks if mark.owner == self.owner}
         return {
             grant for grant in self.entries if (grant.role, fingerprint(grant.member)) in marked
@@ -73,22 +85,25 @@ class Policy:
 
     @property
     def conditional_grants(self) -> set[Grant]:
-        """Our grants in format version 1, where the title of a condition that always holds was the mark."""
+        """This workload's grants in format version 1, whose mark is the title of a condition that always holds."""
         return _entries([each for each in self._bindings if self._has_our_title(each) and not _is_note(each)])
 
     @property
     def noted_accounts(self) -> set[str]:
+        """The email addresses of the service accounts in this workload's notes, in either format version."""
         notes = [binding for binding in self._bindings if self._has_our_title(binding)]
         marked = {_account_of(mark) for mark in self._marks if mark.owner == self.owner}
         return {account for account in (*marked, *map(_account_in, notes)) if account}
 
     def differs_from(self, other: Policy) -> bool:
+        """Return whether the policies differ in a role's members or in their conditional bindings."""
         return (self.entries, self._conditional) != (other.entries, other._conditional)
 
     def with_only(self, wanted: Wanted, still_noted: Collection[str] = ()) -> Policy:
-        """The policy in which the workload has just what is wanted, and its notes of the accounts in `still_noted`.
+        """Return the policy in which the workload has only what is wanted, and its notes of `still_noted` accounts.
 
-        A grant without a mark is someone else's, and is neither marked nor revoked. Others go with their last mark.
+        A grant without a mark is someone else's, and is neither marked nor revoked. A marked grant is revoked when its
+        last mark is removed.
         """
         entries = self.entries
         marks: dict[tuple[str, str], set[_OwnerMark]] = defaultdict(set)
@@ -104,7 +119,7 @@ class Policy:
             marks_of(grant).clear()
         for entry in self.entries:
             if deleted := _DELETED.fullmatch(entry.member):
-                # The marks are of the deleted account, and must not claim a grant to a new one of its name.
+                # The marks belong to the deleted account, and must not claim a grant to a new account of that name.
                 grant = Grant(entry.role, deleted[1])
                 is_replaced = grant in wanted.grants and (marks_of(grant) or grant not in entries)
                 if is_replaced or any(mark.owner == self.owner for mark in marks_of(grant)):
@@ -171,6 +186,9 @@ def _is_note(binding: Reply) -> bool:
 
 
 def _account_in(binding: Reply) -> str | None:
-    """The service account that a conditional note names. A deleted one's member starts with `deleted:` instead."""
+    """Return the service account that a note in format version 1 names, or None for any other binding.
+
+    A deleted account also gives None, because its member starts with `deleted:`.
+    """
     kind, _colon, account = binding["members"][0].partition(":")
     return account if _is_note(binding) and kind == "serviceAccount" else None

@@ -1,6 +1,7 @@
-"""What the role netbird_expose does, in the order that lets the next run finish an interrupted one.
+"""The steps of the role netbird_expose, in an order that lets the next run finish an interrupted one.
 
-It closes first, in steps that do not depend on each other or on the cluster. It opens only if all of them worked.
+The role first *closes*, which takes access away, in steps that do not depend on each other or on the cluster. It
+*opens*, which grants access, only if all of those steps worked.
 """
 
 from __future__ import annotations
@@ -32,6 +33,8 @@ from .services import ExposedService, ListedService
 
 @dataclass(frozen=True)
 class ClusterSide:
+    """The role's objects in the cluster: the routers' pods, the mirror Services and the address reservations."""
+
     session: Session
     peers: RoutingPeers
     mirrors: Mirrors
@@ -39,7 +42,7 @@ class ClusterSide:
 
     @classmethod
     def for_task(cls, task: Task, session: Session, identity: Identity, params: dict[str, Any]) -> ClusterSide:
-        """The role's objects in the cluster. Their changes are in the task's result, however the task ends."""
+        """Return the cluster's side for a task, whose result gets the changes however the task ends."""
         report = Report({}, task.diff_mode)
 
         def add_to_result() -> None:
@@ -55,7 +58,7 @@ class ClusterSide:
         return cls(session, peers, Mirrors(session, name, report), Reservations(session, name, task.note_change))
 
     def read(self, listed: ListedService) -> ExposedService | Failure:
-        """The Service, or why it cannot be read. It raises only if the cluster is away."""
+        """Return the Service with its mirror, or the failure to read them. Raise only if the cluster is unavailable."""
         try:
             return ExposedService(listed, self.session.client.get(listed.ref), self.mirrors.get(listed))
         except Unavailable:
@@ -63,17 +66,17 @@ class ClusterSide:
         except Failure as failure:
             return failure
 
-    def let_go(
+    def remove_unused(
         self, mirrored: list[ListedService], in_use: Collection[str | None], namespaces: Collection[str]
     ) -> None:
-        """Remove the other mirrors and reservations, unless their address is in use."""
+        """Remove the mirrors and reservations whose address is not `in_use`, but keep the mirrors of `mirrored`."""
         reserved, addresses = self.reservations.all(), set(filter(None, in_use))
         self.mirrors.remove_all_but(mirrored, addresses, {*namespaces, *reserved.values()})
         self.reservations.release(reserved.keys() - addresses)
 
 
 class Exposure:
-    """One run of the role. Where `cluster` is None, it is known not to answer."""
+    """One run of the role. A method gets None for `cluster` if the cluster is known not to answer."""
 
     def __init__(
         self, reconciler: Reconciler, identity: Identity, params: dict[str, Any], warn: Callable[[str], None]
@@ -85,11 +88,11 @@ class Exposure:
         self._grants = Grants(reconciler, identity.name, zone, warn)
         self._routers = RouterUpkeep(reconciler, identity.name, params, warn)
         self._services: list[ExposedService] = []
-        # Those that may have a mirror.
+        # The namespaces that may have a mirror.
         self._namespaces = {identity.namespace}
 
     def close(self, listed: list[ListedService], cluster: ClusterSide | None, step: Step) -> None:
-        """Take away what the list no longer has, and then what the cluster no longer has."""
+        """Close the access that netbird_expose_services does not list, and then access to what the cluster lacks."""
         self._close_unlisted(listed, step)
         found = None
         with step():
@@ -97,12 +100,12 @@ class Exposure:
         with step():
             for item, outcome in zip_longest(listed, found or []):
                 if isinstance(outcome, ExposedService):
-                    # A list that was read from the cluster has the mirrors too.
+                    # A list that was built from the Services in the cluster has our mirrors too. Skip them.
                     self._services += [] if is_mirror(outcome) else [outcome]
                     self._grants.close_changed(outcome, step)
                     continue
                 if outcome and outcome.reason == "Forbidden":
-                    # That is what a limited account hears of a namespace that was deleted.
+                    # An account with permissions only in some namespaces gets Forbidden once one is deleted.
                     outcome.msg += " Until then, it is closed."
                     self._grants.close_changed(ExposedService(item, None, None), step)
                 else:
@@ -117,19 +120,20 @@ class Exposure:
         with step():
             if cluster:
                 live = [address for item in self._services for address in (item.cluster_ip, item.mirror_address)]
-                cluster.let_go(listed, [*self._grants.addresses, *live], self._namespaces)
+                cluster.remove_unused(listed, [*self._grants.addresses, *live], self._namespaces)
 
     def open(self, cluster: ClusterSide, check_mode: CheckMode) -> Object:
+        """Check the Services, deploy the routers and grant the access. Return the role's result. Call `close` first."""
         mirrored = self._check(cluster, check_mode)
         group = self._routers.group.ensure()
         key = self._routers.run(cluster.peers, group)
         addresses = self._secure_addresses(cluster, mirrored)
         self._grants.open(addresses, group, self._identity.description(self._grants.network.stored))
         self._grants.distribute_names(is_final=True)
-        cluster.let_go([service.listed for service in mirrored], self._grants.addresses, self._namespaces)
+        cluster.remove_unused([service.listed for service in mirrored], self._grants.addresses, self._namespaces)
         return {
             "network": self._identity.name,
-            "routers": self._routers.mend_and_wait(cluster.peers),
+            "routers": self._routers.repair_and_wait(cluster.peers),
             "setup_key": {name: key.get(name) for name in ("expires", "usage_limit", "used_times")},
             "services": [self._shown(service, address) for service, address in addresses],
         }
@@ -144,7 +148,7 @@ class Exposure:
                 self._grants.distribute_names(is_final=True)
             with step():
                 if cluster:
-                    cluster.let_go([], self._grants.addresses, self._namespaces)
+                    cluster.remove_unused([], self._grants.addresses, self._namespaces)
             with step():
                 if not self._grants.namespaces:
                     self._grants.remove_network(self._routers.group.stored)
@@ -156,7 +160,7 @@ class Exposure:
         self._grants.close_unlisted(listed, step)
 
     def _check(self, cluster: ClusterSide, check_mode: CheckMode) -> list[ExposedService]:
-        """Refuse what cannot be opened, before anything is. Return the Services that get a mirror."""
+        """Fail before anything is opened if something cannot be opened. Return the Services that get a mirror."""
         for service in self._services:
             if not service.listed.groups:
                 ref = service.listed.ref
@@ -173,7 +177,11 @@ class Exposure:
         return mirrored
 
     def _needs_mirror(self, service: ExposedService, reservations: Reservations) -> bool:
-        """A Service's own address, if people use it already, stays where it can be reserved."""
+        """Return whether the Service is to be reached through a mirror, and not at its own address.
+
+        Unless the list decides, a Service keeps its own address if that can be reserved, and either it is already
+        granted or the Service has no selector.
+        """
         listed, has_selector = service.listed, bool(service.spec.get("selector"))
         if listed.mirror is not None:
             return listed.mirror
@@ -214,6 +222,6 @@ class Exposure:
         return addresses
 
     def _shown(self, service: ExposedService, address: str) -> Object:
-        ref, dns_name = service.listed.ref, self._grants.names.of(service.listed)
+        ref, dns_name = service.listed.ref, self._grants.names.dns_name(service.listed)
         shown = {"name": ref.name, "namespace": ref.namespace, "address": address, "ports": service.ports}
         return {**shown, "dns_name": dns_name} if dns_name else shown

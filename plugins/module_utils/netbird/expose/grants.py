@@ -16,7 +16,7 @@ from ..account import GROUPS, POLICIES, RESOURCES, ids_of
 from ..groups import ALL
 from ..links import references
 from ..networks import Network
-from ..policy_rules import accepting
+from ..policy_rules import accepting_rules
 from ..reconciler import Reconciler
 from . import names
 from .identity import DESCRIPTION
@@ -29,6 +29,8 @@ _PORT_NAMES = "Named ports: "
 
 
 class Grants:
+    """The role's network in NetBird, with a resource for each Service and a policy for each of its protocols."""
+
     def __init__(self, reconciler: Reconciler, name: str, zone: str, warn: Callable[[str], None]) -> None:
         self._reconciler = reconciler
         self._account = reconciler.account
@@ -40,15 +42,16 @@ class Grants:
 
     @property
     def addresses(self) -> set[str]:
-        """Those that can be reached."""
+        """The addresses of the role's enabled resources."""
         return {names.address_of(obj) for obj in self.network.resources if self._is_own(obj) and obj.get("enabled")}
 
     @property
     def namespaces(self) -> set[str]:
-        """Those of the Services that have a resource."""
+        """The namespaces of the Services that have a resource."""
         return {name.partition(".")[2] for name in map(self._service_of, self.network.resources) if name}
 
     def address(self, listed: ListedService) -> str | None:
+        """Return the address of the Service's resource, or None if it has no resource."""
         resource = self._resource(listed)
         return names.address_of(resource) if resource else None
 
@@ -62,7 +65,7 @@ class Grants:
                         self._reconciler.delete(policies.POLICY, policy)
         with step():
             for service in services:
-                # What a name stands for is better known once the Service has been read.
+                # Named ports are closed later, because their numbers are better known once the Service is read.
                 has_names = not all(port.isdigit() for port in service.ports or [])
                 self.close_by_list(replace(service, ports=None) if has_names else service, step)
         with step():
@@ -71,15 +74,15 @@ class Grants:
                     self._close_resource(resource, step, remove=True)
                 elif self._is_own(resource) and resource.get("groups"):
                     with step():
-                        # A policy to one of its groups would reach it too.
+                        # A policy whose destination is one of these groups would reach the resource too.
                         self.network.put_resource(resource, {"groups": []})
 
     def close_by_list(self, listed: ListedService, step: Step) -> None:
-        """Close the groups and ports that the item does not have. A port's name is the one of the last run."""
+        """Close the groups and ports that the item does not list. Port names mean what they did in the last run."""
         self._narrow(listed, lambda _protocol, port: listed.selects(port), step)
 
     def close_changed(self, service: ExposedService, step: Step) -> None:
-        """Close the ports that the Service no longer has, and an address that no longer leads to it."""
+        """Close the ports that the Service lacks, and the granted address if it does not lead to the Service."""
         listed, ports = service.listed, service.ports if service.cluster_ip else {}
         for protocol, policy in self._policies(listed, step):
             if ports and protocol not in ports and not policy.get("source_posture_checks"):
@@ -91,13 +94,16 @@ class Grants:
             if not resource or (ports and service.is_reached_at(names.address_of(resource))):
                 return
             if ports and names.address_of(resource) == service.mirror_address:
-                # It is back once the mirror has been brought up to date, so its name can stay.
+                # The resource is enabled again once the mirror is up to date, so its DNS record can stay.
                 self.network.put_resource(resource, {"enabled": False})
             else:
                 self._close_resource(resource, step, remove=False)
 
     def remove_network(self, group: Object | None) -> None:
-        """The network goes last, as it records which cluster the other objects belong to."""
+        """Delete the role's router, the routers' group and the network. Keep a network that someone has added to.
+
+        The network is deleted last, because it records which cluster the other objects belong to.
+        """
         for router in self.network.routers:
             if group and ids_of(router.get("peer_groups")) == [group["id"]]:
                 self.network.remove_router(router)
@@ -109,29 +115,35 @@ class Grants:
             self.network.remove()
 
     def other_offers(self) -> list[clashes.Offer]:
-        """What the account routes besides the role's own resources."""
+        """Return what the account routes besides the resources of the role's network."""
         own = [{**resource, "enabled": False} for resource in self.network.resources]
         return clashes.offers(self._account, {RESOURCES: own})
 
     def check_name(self, listed: ListedService, address: str | None) -> None:
+        """Fail with Conflict if the Service's DNS name is taken for an address other than `address`."""
         self.names.check(listed, self._resource(listed), address)
 
     def check_routing(
         self, listed: ListedService, address: str | None, aliases: Iterable[str | None], others: list[clashes.Offer]
     ) -> None:
-        """Fail if another network sends the address to the Service's groups, or one of its other addresses.
+        """Fail if another network or route sends `address`, or one of the `aliases`, to the Service's groups.
 
-        With one of those, the Service would stay open after it has left the list. They do not count where the role has
-        granted them for another Service, which is then in another cluster.
+        The aliases are the Service's other addresses. Through one of them, the Service would stay reachable after it
+        has left the list. An alias does not count if the role has granted it for another Service, which must then be in
+        another cluster. If `address` only lies within a routed range, warn.
         """
-        own, hosts = clashes.comparable(address or ""), {clashes.comparable(host) for host in aliases if host}
+        own, hosts = (
+            clashes.comparable_address(address or ""),
+            {clashes.comparable_address(host) for host in aliases if host},
+        )
         for other in others:
             granted = _ANY_RESOURCE.fullmatch(other.name)
             is_alias = other.address in hosts and (not granted or granted[1] == listed.name)
             if (other.address == own or is_alias) and (shared := self._shared_clients(listed, other)):
                 msg = f"The {other.origin} already routes {other.address}, an address of {listed.ref}, for {shared}."
-                self._reconciler.refuse_unless_undone(Failure("Conflict", f"{msg} Close it there first."))
-            # A single address wins over a range, so the grant works. An exit node's range is meant to lose.
+                self._reconciler.refuse_or_defer(Failure("Conflict", f"{msg} Close it there first."))
+            # A single address wins over a range, so the grant works. An exit node's /0 is meant to be overridden, and
+            # gives no warning.
             if address and _is_in_range(address, other.address) and (shared := self._shared_clients(listed, other)):
                 self._warn(
                     f"The {other.origin} routes {other.address} for {shared}. At {address}, they now reach "
@@ -139,6 +151,7 @@ class Grants:
                 )
 
     def open(self, addresses: list[tuple[ExposedService, str]], group: Object, description: str) -> None:
+        """Write the network with `group` as its router, and each Service's resource, policies and DNS record."""
         router = {"peer_groups": [group["id"]], "masquerade": True, "enabled": True}
         self.network.ensure({"description": description, "routers": [router]})
         for service, address in addresses:
@@ -147,7 +160,11 @@ class Grants:
             dns_name = self.names.to_claim(listed, stored)
             if stored and (names.claimed_by(stored), names.address_of(stored)) != (dns_name, address):
                 self.names.remove(stored)
-            fields = {"name": self._resource_name(listed), "address": clashes.comparable(address), "enabled": True}
+            fields = {
+                "name": self._resource_name(listed),
+                "address": clashes.comparable_address(address),
+                "enabled": True,
+            }
             resource = self.network.put_resource(stored, {**fields, "description": names.description(dns_name)})
             for protocol in service.ports:
                 self._put_policy(service, protocol, resource)
@@ -155,6 +172,7 @@ class Grants:
         self._warn_of_other_policies([service.listed for service, _address in addresses])
 
     def distribute_names(self, is_final: bool) -> None:
+        """Update the distribution groups of the role's DNS zones. With `is_final`, delete the empty zones."""
         self.names.distribute(self.network.resources, is_final)
 
     def _service_of(self, obj: Object) -> str | None:
@@ -187,9 +205,10 @@ class Grants:
         return some(clashes.shared_clients(self._account, own, other))
 
     def _narrow(self, listed: ListedService, keeps: Callable[[str, Object], bool], step: Step) -> None:
-        """Leave in the Service's policies only its groups and the ports to keep. A policy with none is disabled.
+        """Narrow the Service's policies to its listed groups and to the ports that `keeps` accepts.
 
-        It is not deleted, because it would come back without the posture checks that someone may have added.
+        A policy that is left with no group or no port is disabled. It is not deleted, because it would come back
+        without the posture checks that someone may have added.
         """
         for protocol, policy in self._policies(listed, step):
             if policy["enabled"] and policy.get("rules"):
@@ -197,7 +216,10 @@ class Grants:
                     policies.put(self._reconciler, policy, _narrowed(policy, protocol, listed.groups, keeps))
 
     def _close_resource(self, resource: Object, step: Step, remove: bool) -> None:
-        """Remove or disable it. It stays, disabled, for as long as the record that it claims does."""
+        """Delete the resource's DNS record, and then delete the resource or, without `remove`, disable it.
+
+        If the record cannot be deleted, the resource is only disabled, so that it still claims the record.
+        """
         changes: Object = {"enabled": False}
         with step():
             self.names.remove(resource)
@@ -264,5 +286,5 @@ def _is_in_range(address: str, offered: str) -> bool:
 def _joins_all_peers(policy: Object) -> bool:
     return any(
         all(ALL in [group["name"] for group in rule.get(side) or []] for side in ("sources", "destinations"))
-        for rule in accepting(policy)
+        for rule in accepting_rules(policy)
     )

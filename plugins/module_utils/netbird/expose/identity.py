@@ -1,6 +1,7 @@
-"""The name under which the role's objects are in NetBird, and how to find it when the cluster does not answer.
+"""The name that the role's objects have in NetBird, and how to find that name when the cluster does not answer.
 
-Groups and setup keys have no field for a mark, so every object's name has a hash of where the routers run.
+Groups and setup keys have no field that could mark their owner. So every object's name includes a hash of the cluster
+and namespace in which the routers run.
 """
 
 from __future__ import annotations
@@ -24,18 +25,23 @@ _MAX_SERVERS = 4
 
 @dataclass(frozen=True)
 class Identity:
+    """The name of the role's objects in NetBird, and the namespace of its routers."""
+
     name: str
     namespace: str
-    # What helps to find the name again. Both are empty if the user gave the cluster's ID.
+    # These two are recorded in the network's description, so that `recall` can find the name again. Both are empty if
+    # the user gave the cluster's ID.
     cluster_id: str = ""
     server: str = ""
 
     @classmethod
     def given(cls, name: str, namespace: str, cluster_id: str) -> Identity:
+        """Return the identity for a known cluster ID, without asking the cluster."""
         return cls(f"{name}-{short_hash(f'{cluster_id}/{namespace}')}", namespace)
 
     @classmethod
     def read(cls, name: str, namespace: str, client: Client) -> Identity:
+        """Return the identity whose cluster ID is the UID of the namespace kube-system."""
         try:
             uid = client.get_existing(Ref(NAMESPACE, None, "kube-system"))["metadata"]["uid"]
         except ApiError as error:
@@ -45,7 +51,11 @@ class Identity:
 
     @classmethod
     def recall(cls, name: str, namespace: str, client: Client | None, account: NetBirdAccount) -> Identity | None:
-        """Find it by the API server that an earlier run recorded. None if the account has nothing of this name."""
+        """Return the identity of the network on which an earlier run recorded this API server.
+
+        Return None if the account has no network or group for `name`. Fail with Ambiguous if it has some, but not
+        exactly one network records this server.
+        """
         pattern = rf"{re.escape(name)}-[0-9a-f]{{8}}"
         networks = {obj["name"]: obj for obj in account.all(NETWORKS) if re.fullmatch(pattern, obj["name"])}
         ours = [key for key, obj in networks.items() if client and _fingerprint(client, namespace) in _servers(obj)]
@@ -54,7 +64,7 @@ class Identity:
         names = {*networks, *(group["name"] for group in account.all(GROUPS) if re.fullmatch(pattern, group["name"]))}
         if not names:
             return None
-        candidates = some([key + _place(networks.get(key, {})) for key in sorted(ours or names)], 10, "; ")
+        candidates = some([key + _recorded_cluster(networks.get(key, {})) for key in sorted(ours or names)], 10, "; ")
         raise Failure(
             "Ambiguous",
             f"Nothing was closed, as only the cluster can tell which of these is its own: {candidates}. Run again with "
@@ -62,6 +72,7 @@ class Identity:
         )
 
     def description(self, network: Object | None) -> str:
+        """Return the network's description, which records the cluster ID, the namespace and the API servers."""
         if not self.server:
             return DESCRIPTION
         servers = _servers(network or {})
@@ -72,11 +83,15 @@ class Identity:
 
 
 def short_hash(text: str) -> str:
+    """Return the first 8 hex digits of the text's SHA-256."""
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _fingerprint(client: Client, namespace: str) -> str:
-    """Neither the address nor the CA tells clusters apart by itself. Two may even differ only in their port."""
+    """Return a hash of the API server's address, its CA and the namespace, followed by the server's port.
+
+    Neither the address nor the CA tells clusters apart by itself. Two clusters may even differ only in their port.
+    """
     transport = client.transport
     url, server_name = urlsplit(transport.server), transport.connection.cluster.get("tls-server-name")
     authority = "".join((transport.ca or b"").decode(errors="replace").split())
@@ -87,6 +102,6 @@ def _servers(network: Object) -> list[str]:
     return str(network.get("description") or "").partition(_SERVERS)[2].split()
 
 
-def _place(network: Object) -> str:
+def _recorded_cluster(network: Object) -> str:
     found = re.search(r"Cluster (ID \S+, namespace [-a-z0-9]+)", network.get("description") or "")
     return f" (cluster {found[1]})" if found else ""

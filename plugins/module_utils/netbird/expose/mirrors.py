@@ -1,6 +1,6 @@
-"""The Services that the role makes beside the listed ones, so that a granted address is its own.
+"""*Mirrors*: copies of the listed Services, which the role makes so that it controls the addresses that it grants.
 
-They are in no ApplySet, which would need the right to list Secrets and Deployments in every app's namespace.
+They are in no ApplySet, which would need permission to list Secrets and Deployments in every app's namespace.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from .services import ExposedService, ListedService
 
 _MIRROR_OF = "windlass.cluster/mirror-of"
 _OWNER = "windlass.cluster/netbird-expose"
-_COPIED = (
+_COPIED_SPEC_FIELDS = (
     "selector",
     "sessionAffinity",
     "sessionAffinityConfig",
@@ -29,14 +29,17 @@ _COPIED = (
     "internalTrafficPolicy",
     "trafficDistribution",
 )
-_ALLOCATIONS = 5
+_ALLOCATION_ATTEMPTS = 5
 
 
 def is_mirror(service: ExposedService) -> bool:
+    """Return whether the Service is itself a mirror that the role made, under any name."""
     return dig(service.live, "metadata", "labels", _MIRROR_OF) is not None
 
 
 class Mirrors:
+    """The mirror Services that the role makes under one name."""
+
     def __init__(self, session: Session, name: str, report: Report) -> None:
         self._session = session
         self._name = name
@@ -45,15 +48,17 @@ class Mirrors:
         self._deleted: set[Ref] = set()
 
     def ref(self, listed: ListedService) -> Ref:
+        """Return the reference to the Service's mirror, which need not exist."""
         name = f"{listed.ref.name[:46]}-netbird-{short_hash(f'{self._name}/{listed.ref.name}')}"
         return Ref(SERVICE, listed.ref.namespace, name)
 
     def get(self, listed: ListedService) -> Object | None:
+        """Return the Service's mirror, or None if it is missing or being deleted."""
         mirror = self._session.client.get(self.ref(listed))
         return None if mirror and is_terminating(mirror) else mirror
 
     def all_addresses(self, services: list[ExposedService]) -> dict[Ref, list[str]]:
-        """By Service, the addresses of its mirrors, also of those that the role made under other names."""
+        """Return the addresses of each Service's mirrors, including those that the role made under other names."""
         addresses: dict[Ref, list[str]] = {service.listed.ref: [] for service in services}
         for namespace in {ref.namespace for ref in addresses}:
             for mirror in self._session.client.list(SERVICE, namespace, _MIRROR_OF).objects:
@@ -65,12 +70,13 @@ class Mirrors:
         return addresses
 
     def apply(self, services: list[ExposedService], taken: Collection[str]) -> dict[str, str | None]:
-        """Return each one's address, which check mode cannot know of a new mirror.
+        """Apply the Services' mirrors, and return their addresses by SERVICE.NAMESPACE.
 
-        Clusters often have the same range. So a new mirror is made again if its address is `taken` by another network.
+        In check mode, a new mirror's address is None. Clusters often have the same Service range, so a new mirror is
+        made again if its address is `taken` by another network.
         """
         addresses = {service.listed.name: service.mirror_address for service in services}
-        for attempts_left in reversed(range(_ALLOCATIONS)):
+        for attempts_left in reversed(range(_ALLOCATION_ATTEMPTS)):
             if not services:
                 break
             Pipeline(self._context).apply([Manifest("netbird_expose", self._manifest(item)) for item in services])
@@ -84,7 +90,11 @@ class Mirrors:
         return addresses
 
     def remove_all_but(self, kept: list[ListedService], granted: Collection[str], namespaces: Collection[str]) -> None:
-        """A limited account has no rights in a namespace that is gone, and nothing is left there."""
+        """Delete the mirrors in these namespaces, except those of the `kept` Services or with a `granted` address.
+
+        A namespace that may not be listed is skipped. An account with permissions only in some namespaces has none in a
+        deleted one, and no mirror is left there.
+        """
         staying = {*map(self.ref, kept), *self._deleted}
         for namespace in sorted(namespaces):
             listing = unless_forbidden(self._session.client.list, SERVICE, namespace, f"{_OWNER}={self._name}")
@@ -98,10 +108,10 @@ class Mirrors:
         self._report.add(self._context.writer.delete(ref, {}, lambda live: uid_of(live) == uid_of(mirror)))
 
     def _manifest(self, service: ExposedService) -> Object:
-        """It has none of the Service's labels, by which monitors and pruning would select it."""
+        """Return the mirror's manifest, without the Service's labels, by which monitors and pruning would select it."""
         ref = self.ref(service.listed)
         spec = {
-            **{key: service.spec[key] for key in _COPIED if key in service.spec},
+            **{key: service.spec[key] for key in _COPIED_SPEC_FIELDS if key in service.spec},
             "ipFamilies": service.spec["ipFamilies"][:1],
             "ports": [{key: port[key] for key in port if key != "nodePort"} for port in service.open_ports],
         }

@@ -1,4 +1,8 @@
-"""The Services' DNS names. A record has no field for a mark, so the description of its network resource claims it."""
+"""The DNS names of the exposed Services.
+
+A DNS record has no field that could mark its owner. So a network resource *claims* a record, by having the record's
+name in its description.
+"""
 
 from __future__ import annotations
 
@@ -22,20 +26,26 @@ _MADE_BY_THE_ROLE = " (netbird_expose)"
 
 
 def description(dns_name: str | None) -> str:
+    """Return the description for a network resource, which claims `dns_name` if there is one."""
     return f"{DESCRIPTION} DNS name: {dns_name}" if dns_name else DESCRIPTION
 
 
 def claimed_by(resource: Object | None) -> str | None:
+    """Return the DNS name that the resource's description claims, or None."""
     found = _CLAIM.search((resource or {}).get("description") or "")
     return found[1] if found else None
 
 
 def address_of(resource: Object) -> str:
+    """Return the resource's address without its prefix length."""
     return str(resource["address"]).partition("/")[0]
 
 
 class ServiceNames:
-    """`option` is netbird_expose_zone. A zone that the role made is shared by all its runs, under any name."""
+    """The DNS records of the exposed Services, and the zones that the role made for them.
+
+    `option` is netbird_expose_zone. All runs of the role share such a zone, whatever their netbird_expose_name.
+    """
 
     def __init__(
         self, reconciler: Reconciler, option: str, is_own: Callable[[Object], bool], warn: Callable[[str], None]
@@ -58,20 +68,24 @@ class ServiceNames:
         except InvalidArguments:
             raise InvalidArguments(f"netbird_expose_zone must be like k8s.example.com, not {self._option!r}.") from None
 
-    def of(self, listed: ListedService) -> str | None:
+    def dns_name(self, listed: ListedService) -> str | None:
+        """Return the Service's DNS name, SERVICE.NAMESPACE.ZONE, or None if no zone is set."""
         return self._domain and f"{listed.name}.{self._domain}"
 
     def to_claim(self, listed: ListedService, resource: Object | None) -> str | None:
-        """The Service's name, unless someone made its record by other means. That one is then left alone."""
-        name = self.of(listed)
+        """Return the DNS name that the Service's resource is to claim, or None if no zone is set.
+
+        Also return None if someone made the record by other means. The role then leaves that record alone.
+        """
+        name = self.dns_name(listed)
         is_free = name and (
             claimed_by(resource) == name or self._claimants(name) or not self._zone().records_named(name)
         )
         return name if is_free else None
 
     def check(self, listed: ListedService, resource: Object | None, address: str | None) -> None:
-        """Fail if someone else has the name for another address."""
-        if not (name := self.of(listed)):
+        """Fail with Conflict if someone else has the Service's DNS name for another address."""
+        if not (name := self.dns_name(listed)):
             return
         records = self._zone().records_named(name)
         others = [record["content"] for record in records if record["content"] != address]
@@ -83,7 +97,11 @@ class ServiceNames:
             raise Failure("Conflict", f"{msg} Remove that record, or choose another netbird_expose_zone.")
 
     def put(self, listed: ListedService, address: str) -> None:
-        if not (name := self.of(listed)):
+        """Point the Service's DNS name at the address, and create the zone if it is missing.
+
+        Do nothing if netbird_expose_zone is not set.
+        """
+        if not (name := self.dns_name(listed)):
             return
         zone = self._zone()
         if not zone.stored:
@@ -94,7 +112,10 @@ class ServiceNames:
         self._warn_if_unresolvable(zone, name, listed)
 
     def remove(self, resource: Object) -> None:
-        """Remove the record that only this resource claims, and with its last record a zone that the role made."""
+        """Delete the record that only this resource claims.
+
+        If that empties a zone that the role made, and netbird_expose_zone does not name it, delete the zone too.
+        """
         if not (name := claimed_by(resource)):
             return
         zone = self._zone(_domain_of(name))
@@ -102,12 +123,15 @@ class ServiceNames:
         for record in [] if self._claimants(name) else zone.records_named(name):
             if record["content"] == address_of(resource):
                 zone.remove_record(record)
-        # At once, since no later run would know of it.
+        # Delete the zone at once, because no later run would know of it.
         if _is_made_by_the_role(zone) and not zone.records and _domain_of(name) != self._domain:
             zone.remove()
 
     def distribute(self, own_resources: list[Object], is_final: bool) -> None:
-        """Give each zone that the role made to the groups that may reach its Services. At last, an empty one goes."""
+        """Distribute each zone that the role made to the groups that may reach its Services.
+
+        With `is_final`, delete such a zone if it has no records.
+        """
         zones = [self._zone(domain) for domain in sorted({*self._touched, *filter(None, [self._domain])})]
         for zone in filter(_is_made_by_the_role, zones):
             stored, records = zone.stored or {}, {record["name"] for record in zone.records}
@@ -120,7 +144,7 @@ class ServiceNames:
                 for group in ids_of(rule.get("sources"))
             ]
             if not records <= set(claims.values()):
-                # Who needs the records that someone has added is not known.
+                # Someone has added records, and we cannot know who needs them. So no group is taken away.
                 groups += stored["distribution_groups"]
             if is_final and not records:
                 zone.remove()

@@ -1,6 +1,6 @@
 """Keep a granted address from going to another Service, by a finalizer on its IPAddress object.
 
-That object then outlives its Service and the namespace, and holds up the deletion of neither.
+The IPAddress then outlives its Service and the namespace, and does not delay the deletion of either.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _IP_ADDRESS = APIResource("networking.k8s.io/v1", "IPAddress", "ipaddresses", na
 
 
 def unless_forbidden(request: Callable[..., Outcome], *arguments: Any) -> Outcome | None:
-    """None also if the cluster does not have the kind."""
+    """Return `request(*arguments)`, or None if it is forbidden or not found, as for a kind that the cluster lacks."""
     try:
         return request(*arguments)
     except ApiError as error:
@@ -28,6 +28,8 @@ def unless_forbidden(request: Callable[..., Outcome], *arguments: Any) -> Outcom
 
 
 class Reservations:
+    """The cluster IPs that the role has reserved under one name, each by a label and a finalizer on its IPAddress."""
+
     def __init__(self, session: Session, name: str, note_change: Callable[[], None]) -> None:
         self._session = session
         self._writer = Writer(session.client, session.check_mode)
@@ -37,10 +39,15 @@ class Reservations:
         self._released: set[str] = set()
 
     def is_possible(self, holder: Ref, address: str) -> bool:
+        """Return whether the address of the Service `holder` can be reserved, as a dry run shows."""
         return self._hold(Writer(self._session.client, dry_run=True), holder, address) is not None
 
     def reserve(self, holder: Ref, address: str, listed: Ref, is_stand_in: bool) -> bool:
-        """Whether the address, which `holder` has, is now reserved."""
+        """Reserve the address of the Service `holder`, and return whether that was possible.
+
+        The plan names the Service `listed`. `is_stand_in` says that, in check mode, the address stands in for that of a
+        new mirror, so the reservation counts as new.
+        """
         is_new = self._hold(self._writer, holder, address)
         is_new = None if is_new is None else is_new or is_stand_in
         if is_new:
@@ -50,7 +57,7 @@ class Reservations:
         return is_new is not None
 
     def all(self) -> dict[str, str]:
-        """The reserved addresses, each with the namespace of the Service that has or had it."""
+        """Return the reserved addresses, each with the namespace of the Service that has or had it."""
         listing = unless_forbidden(self._session.client.list, _IP_ADDRESS, None, self._mark)
         return {
             obj["metadata"]["name"]: obj["spec"]["parentRef"]["namespace"]
@@ -58,6 +65,7 @@ class Reservations:
         }
 
     def release(self, addresses: Collection[str]) -> None:
+        """Remove the role's label and finalizer from the IPAddress of each address."""
         for address in sorted(set(addresses) - self._released):
             ref = Ref(_IP_ADDRESS, None, address)
             self._writer.retry_on_conflict(ref, lambda attempt: self._set_mark(attempt, present=False))
@@ -66,7 +74,7 @@ class Reservations:
             self._session.plan.add("delete", f"the reservation of the address {address}")
 
     def _hold(self, writer: Writer, holder: Ref, address: str) -> bool | None:
-        """Whether the reservation is new, or None if there can be none."""
+        """Reserve the address. Return whether the reservation is new, or None if the address cannot be reserved."""
 
         def hold(attempt: Attempt) -> Object | None:
             parent = dig(attempt.live, "spec", "parentRef") or {}

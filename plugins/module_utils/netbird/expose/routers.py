@@ -19,7 +19,10 @@ from .routing_peers import RoutingPeers, has_started
 
 
 class RouterUpkeep:
-    """`peers` is the cluster's side, and None where that does not answer."""
+    """The steps that keep the routers' setup key, their group and their pods in agreement.
+
+    The methods' `peers` is the routers' side in the cluster, and None if the cluster does not answer.
+    """
 
     def __init__(self, reconciler: Reconciler, name: str, params: dict[str, Any], warn: Callable[[str], None]) -> None:
         self._reconciler = reconciler
@@ -28,27 +31,30 @@ class RouterUpkeep:
         self._warn = warn
         self._keys = RouterKeys(reconciler, name, params)
         self.group = RouterGroup(reconciler, name, params["name"])
-        # As the run found them.
+        # The pods and the key as `close` found them at the start of the run.
         self._earlier_pods: Collection[str] = ()
         self._stored_key = ""
         self._had_valid_key = False
 
     def close(self, peers: RoutingPeers | None, step: Step) -> None:
-        """Expel the peers that are none of the pods, and remove the keys that the pods do not have."""
+        """Take the peers that are not router pods out of the group, and delete the keys that the pods do not have.
+
+        If the pods' key may have leaked, delete it too.
+        """
         strangers: list[Object] = []
         with step():
             members, pods = self.group.members(), None
             with step():
-                # After the members, so that a pod which has just enrolled is among them.
+                # Read the pods after the members, so that every member that is a new pod is among the pods.
                 pods = peers.pods() if peers else None
             strangers, self._earlier_pods = self.group.strangers(members, pods), pods or ()
         foreign = [peer for peer in strangers if self.group.is_foreign(peer, self._earlier_pods)]
-        # Only a key makes an ephemeral peer, so the routers' key may have leaked.
+        # Only a setup key enrols an ephemeral peer, so a foreign one means that the routers' key may have leaked.
         has_leaked, key = any(peer.get("ephemeral") for peer in foreign), None
         with step():
             if peers:
                 self._stored_key = peers.stored_key()
-                key = self._keys.valid(self._stored_key)
+                key = self._keys.find_valid(self._stored_key)
                 self._had_valid_key = key is not None
                 self._keys.remove_all_but(key, step)
         with step():
@@ -67,6 +73,7 @@ class RouterUpkeep:
                 )
 
     def check(self, peers: RoutingPeers) -> None:
+        """Fail if the routers cannot be deployed, or already route a network that has another cluster ID."""
         peers.check()
         if other := self._keys.other_owner(self._stored_key):
             raise Failure(
@@ -76,10 +83,13 @@ class RouterUpkeep:
             )
 
     def run(self, peers: RoutingPeers, group: Object) -> Object:
-        """Apply the routers' objects, and return the key. One that is renewed goes when the Secret has the new one."""
+        """Apply the routers' Secret and Deployment with a valid setup key, and return that key.
+
+        When the key is renewed, the old one is deleted only after the Secret has the new one.
+        """
         value = self._stored_key
-        old = self._keys.valid(value)
-        if old and not self._keys.is_due(old):
+        old = self._keys.find_valid(value)
+        if old and not self._keys.needs_renewal(old):
             key = self._keys.set_groups(old, [group["id"]])
         else:
             key = self._keys.create(group)
@@ -96,8 +106,11 @@ class RouterUpkeep:
             self._keys.remove(old)
         return key
 
-    def mend_and_wait(self, peers: RoutingPeers) -> list[str]:
-        """Replace the pods that have lost their peer, and return all of them once each is a connected one."""
+    def repair_and_wait(self, peers: RoutingPeers) -> list[str]:
+        """Replace the pods that have lost their peer, and wait until every pod is a connected peer.
+
+        Return the pods' names. Check mode does not wait, and returns [].
+        """
         started = [pod for name, pod in peers.pods().items() if name in self._earlier_pods and has_started(pod)]
         enrolled = {peer["hostname"] for peer in self.group.members()}
         for pod in started:
@@ -125,4 +138,5 @@ class RouterUpkeep:
         return sorted(pods)
 
     def remove_keys(self, step: Step) -> None:
+        """Delete all of the routers' setup keys."""
         self._keys.remove_all_but(None, step)

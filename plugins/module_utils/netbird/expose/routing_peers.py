@@ -51,7 +51,7 @@ class RoutingPeers:
         self._context = ApplyContext(session, choices, report)
 
     def check(self) -> None:
-        """Fail if the pods' peers would not have their names, or their objects exist outside the ApplySet."""
+        """Fail if the peers would not be named after their pods, or the routers' objects exist outside the ApplySet."""
         if any(dig(self._params["pod_template"], "spec", key) for key in ("hostname", "hostNetwork")):
             raise InvalidArguments(
                 "netbird_expose_pod_template cannot set hostname or hostNetwork: a router is known by its pod's name."
@@ -61,12 +61,13 @@ class RoutingPeers:
                 raise Failure("NotOwned", f"{ref} was not made by netbird_expose. Choose another netbird_expose_name.")
 
     def stored_key(self) -> str:
+        """Return the setup key in the routers' Secret, or "" if there is none, and register it as a secret."""
         key = base64.b64decode(dig(self._session.client.get(self._secret), "data", _KEY) or "").decode(errors="replace")
         hide([key])
         return key
 
     def pods(self) -> dict[str, Object]:
-        """Those that run or are about to, by name."""
+        """Return the router pods that are running or about to run, by name."""
         selector = ",".join(f"{name}={value}" for name, value in self._labels.items())
         return {
             pod["metadata"]["name"]: pod
@@ -77,7 +78,8 @@ class RoutingPeers:
     def deploy(self, key: str, management_url: str, restart_for: str | None) -> None:
         """Apply the Secret and the Deployment.
 
-        A container reads the key whenever it starts, so a new one restarts the pods only with its id in `restart_for`.
+        A container reads the key whenever it starts, so a new key alone does not replace the pods. To replace them,
+        pass the key's id as `restart_for`.
         """
         secret = {"apiVersion": "v1", "kind": "Secret", "data": {_KEY: base64.b64encode(key.encode()).decode()}}
         live = dig(self._session.client.get(self.deployment), "spec", "template") or {}
@@ -97,6 +99,7 @@ class RoutingPeers:
         Pipeline(self._context).apply([Manifest("netbird_expose", obj) for obj in objects])
 
     def restart(self, pod: Object) -> None:
+        """Delete a pod that has lost its peer, with a warning, so that the Deployment replaces it."""
         ref = Ref.of(POD, pod)
         self._session.warn(f"{ref} is not a peer of the routers' group, so it is replaced.")
         self._report.add(self._context.writer.delete(ref, {}, lambda live: uid_of(live) == uid_of(pod)))
@@ -107,6 +110,7 @@ class RoutingPeers:
             Deleter(self._context).delete([])
 
     def wait_until_ready(self) -> None:
+        """Wait until the Deployment that `deploy` applied is ready."""
         changes = [change for change in self._report.changes if change.ref == self.deployment]
         wait_for_changes(self._session, self._report, Ready(), self._wait_options, changes)
 
@@ -142,9 +146,9 @@ class RoutingPeers:
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
             "startupProbe": probe("startup", periodSeconds=2, failureThreshold=60),
             "readinessProbe": probe("ready"),
-            # It passes while the server is away, and fails once the server has forgotten the peer.
+            # This probe passes while the management server is down, and fails once it has forgotten the peer.
             "livenessProbe": probe("ready", periodSeconds=10, failureThreshold=6),
-            # Its identity, so that a restarted container is the same peer.
+            # The volume holds the client's identity, so that a restarted container is the same peer.
             "volumeMounts": [{"name": "state", "mountPath": "/var/lib/netbird"}],
         }
         spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
@@ -159,7 +163,7 @@ class RoutingPeers:
 
 
 def has_started(pod: Object) -> bool:
-    """Whether its client has enrolled once. It does not do so again until its container restarts."""
+    """Return whether the pod's NetBird client has enrolled. It enrols again only when its container restarts."""
     statuses = dig(pod, "status", "containerStatuses") or []
     return any(status["name"] == _CONTAINER and status.get("started") for status in statuses)
 

@@ -1,4 +1,4 @@
-"""The Services that are to be reachable: what the list says of each, and what the cluster has."""
+"""The Services to expose: what netbird_expose_services says of each, and what the cluster has."""
 
 from __future__ import annotations
 
@@ -22,25 +22,27 @@ _OPTIONS: options.Options = {
 
 @dataclass(frozen=True)
 class ListedService:
-    """An item of netbird_expose_services. It is known without the cluster."""
+    """An item of netbird_expose_services, which is known without asking the cluster."""
 
     ref: Ref
     groups: list[str]
-    # Numbers and names, or None for all of the Service's.
+    # Port numbers and names, or None for all of the Service's ports.
     ports: list[str] | None
     mirror: bool | None
 
     @property
     def name(self) -> str:
+        """The Service's name in NetBird: SERVICE.NAMESPACE."""
         return f"{self.ref.name}.{self.ref.namespace}"
 
     def selects(self, port: Object) -> bool:
+        """Return whether the item lists this port of the Service, by number or name, or asks for all ports."""
         return self.ports is None or bool(_names(port) & set(self.ports))
 
 
 @dataclass(frozen=True)
 class ExposedService:
-    """A listed Service as the cluster has it. `live` is None if it is gone, and `mirror` if it has none yet."""
+    """A listed Service as the cluster has it. `live` is None if it is gone, and `mirror` is None if it has none."""
 
     listed: ListedService
     live: Object | None
@@ -48,19 +50,25 @@ class ExposedService:
 
     @property
     def spec(self) -> Object:
+        """The Service's spec, or {} if the Service is gone or being deleted."""
         return self.live["spec"] if self.live and not is_terminating(self.live) else {}
 
     @property
     def cluster_ip(self) -> str | None:
+        """The Service's own cluster IP, or None if it is gone, headless or of the type ExternalName."""
         address: str = self.spec.get("clusterIP") or "None"
         return None if address == "None" else address
 
     @property
     def mirror_address(self) -> str | None:
+        """The cluster IP of the Service's mirror, or None if it has no mirror."""
         return self.mirror["spec"].get("clusterIP") if self.mirror else None
 
     def is_reached_at(self, address: str) -> bool:
-        """Whether the address leads to this Service's pods now, and is to go on doing so."""
+        """Return whether the address leads to this Service's pods, and is meant to go on doing so.
+
+        That is true of the Service's own address, and of a wanted mirror with the same selector and target ports.
+        """
 
         def targets(ports: list[Object]) -> Object:
             return {f"{port['port']}/{port['protocol']}": port.get("targetPort") for port in ports}
@@ -75,6 +83,7 @@ class ExposedService:
 
     @property
     def open_ports(self) -> list[Object]:
+        """The entries of the Service's `spec.ports` that the list selects."""
         return list(filter(self.listed.selects, self.spec.get("ports") or []))
 
     @property
@@ -86,7 +95,7 @@ class ExposedService:
         return by_protocol
 
     def check(self) -> None:
-        """Fail unless it can be opened as it is listed."""
+        """Fail unless the Service exists and can be exposed as it is listed."""
         ref, wanted = self.listed.ref, self.listed.ports
         if not self.spec:
             raise Failure("NotFound", f"{ref} does not exist, so it is closed. Create it, or take it off the list.")
@@ -106,6 +115,7 @@ class ExposedService:
 
 
 def listed_services(items: list[Any], namespace: str, groups: list[str]) -> list[ListedService]:
+    """Return the validated items of netbird_expose_services. `namespace` and `groups` are their defaults."""
     services = [
         ListedService(
             Ref(SERVICE, namespace if item["namespace"] is None else item["namespace"], item["name"]),
