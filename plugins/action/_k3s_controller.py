@@ -181,7 +181,9 @@ class ActionModule(ActionBase):
                 cluster, given["what"], self._backup_settings() if given["backup"] else None, warn
             ), None
         given = self._role_variables("restore")
-        source = sources.named(given, cluster, self._role_variables("backup")["dir"], self._loader.get_real_file)
+        source = sources.source_from_variables(
+            given, cluster, self._role_variables("backup")["dir"], self._loader.get_real_file
+        )
         plan = restore.plan_for(cluster, source, warn)
         if given["confirm"] or self._task.check_mode:
             self._show(source.what_is_lost)

@@ -22,5 +22,5 @@ class ActionModule(TaskAction):
             path = arguments.get(name)
             # A search for "." would find files/ itself, and put any keys that it holds into the image.
             if files.are_local and isinstance(path, str) and path.partition("/")[0] not in (".", ".."):
-                arguments[name] = files.found("files", path)
+                arguments[name] = files.find_path("files", path)
         return arguments

@@ -19,4 +19,4 @@ class ActionModule(TaskAction):
             return arguments
         # The search drops the path's ending that means "the folder's content", so it is added back.
         ending = "/" if names_a_folder(path) else ""
-        return {**arguments, "local_path": files.found("files", path) + ending}
+        return {**arguments, "local_path": files.find_path("files", path) + ending}

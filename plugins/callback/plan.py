@@ -40,7 +40,7 @@ from ansible import context
 from ansible.plugins.callback import CallbackBase
 
 from ..module_utils.task import Result
-from ..module_utils.text import some
+from ..module_utils.text import join_some
 from ..plugin_utils import compat
 from ..plugin_utils.plan.collect import Origin, RunPlan, is_empty_loop, plan_in
 from ..plugin_utils.plan.render import as_markdown, as_text
@@ -130,14 +130,14 @@ class CallbackModule(CallbackBase):
             plan.add_task("not_checked", origin, "It ends the play or role, so the tasks after it were not checked.")
         if names := list(self._skipped_others.values()):
             origin = Origin("other tasks that a condition skipped", "others", check_mode=True)
-            plan.add_task("not_checked", origin, f"{some(names, 10)}.")
+            plan.add_task("not_checked", origin, f"{join_some(names, 10)}.")
         stopped = sorted(host for host in stats.processed if stats.failures.get(host) or stats.dark.get(host))
         caveats = {
             "The run stopped early on {}, so later tasks are not in this report.": stopped,
             "No host matched the play {}.": list(self._plays_without_hosts),
             "What {} left out is not in this report.": _narrowing_flags(),
         }
-        plan.caveats = [text.format(some(names)) for text, names in caveats.items() if names]
+        plan.caveats = [text.format(join_some(names)) for text, names in caveats.items() if names]
         self._display.display(as_text(plan))
         self._write(as_markdown(plan))
 

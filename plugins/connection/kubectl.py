@@ -233,7 +233,7 @@ class Connection(ConnectionBase):
         with self._reporting_failures(), self._container() as container:
             if self._user is None:
                 output = Capture()
-                container.ask([SHELL, "-c", "id -un"], output)
+                container.run_read_only([SHELL, "-c", "id -un"], output)
                 self._user = output.getvalue().decode(errors="replace").strip()
         return self._user
 
@@ -247,7 +247,7 @@ class Connection(ConnectionBase):
     @contextlib.contextmanager
     def _container(self) -> Iterator[Container]:
         """Yield the container, with the local variables set. It is chosen again if any setting has changed."""
-        variables = options.strings(as_plain_data(self.get_option("kubectl_local_env_vars")), "local_env_vars")
+        variables = options.string_values(as_plain_data(self.get_option("kubectl_local_env_vars")), "local_env_vars")
         given = as_plain_data({name: self.get_option(names[0]) for name, names in _SETTINGS.items()})
         given = {name: value for name, value in given.items() if value not in (None, "")}
         given.update(_from_flags(self.get_option("kubectl_extra_args") or ""))

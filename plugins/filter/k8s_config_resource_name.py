@@ -48,7 +48,7 @@ def k8s_config_resource_name(manifest: Any) -> str:
     obj = as_plain_data(manifest)
     if dig(obj, "kind") not in naming.HASHED_KINDS or not dig(obj, "metadata", "name"):
         raise AnsibleFilterError("k8s_config_resource_name takes a ConfigMap or a Secret, with kind and metadata.name.")
-    return naming.with_hash(obj)
+    return naming.hashed_name(obj)
 
 
 class FilterModule:

@@ -82,7 +82,7 @@ class LookupModule(ControllerLookup):
             names = list(map(str, terms or [params["dir"]]))
             if not all(names):
                 raise InvalidArguments("dir is empty.")
-            folders = [self._loader.get_basedir() if name == "." else files.found("files", name) for name in names]
+            folders = [self._loader.get_basedir() if name == "." else files.find_path("files", name) for name in names]
             return [kustomized(folder, program, flags, environment) for folder in folders]
 
 
@@ -91,4 +91,4 @@ def _variables(given: Any) -> dict[str, str]:
         pairs = given if isinstance(given, dict) else dict(word.split("=", 1) for word in shlex.split(str(given)))
     except ValueError:
         raise InvalidArguments("environment must be a dict, or text such as A=1 B=2.") from None
-    return options.strings(pairs, "environment")
+    return options.string_values(pairs, "environment")

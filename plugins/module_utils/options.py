@@ -45,7 +45,7 @@ def validated(title: str, options: Options, given: dict[str, Any] | None) -> dic
     return dict(validation.validated_parameters)
 
 
-def strings(given: dict[str, Any] | None, option: str) -> dict[str, str]:
+def string_values(given: dict[str, Any] | None, option: str) -> dict[str, str]:
     """Return the dict with string values, converting the numbers and booleans that YAML makes of unquoted text."""
     for key, value in (given or {}).items():
         if not isinstance(value, (str, int, float)):

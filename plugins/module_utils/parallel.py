@@ -62,7 +62,7 @@ def in_background(function: Callable[[], Outcome]) -> Future[Outcome]:
     return future
 
 
-def within(seconds: float, function: Callable[[], Outcome]) -> Outcome:
+def call_with_timeout(seconds: float, function: Callable[[], Outcome]) -> Outcome:
     """Return the function's result, or raise TimeoutError after `seconds` and leave the call running.
 
     This is for a library call that has no deadline of its own.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from .errors import Failure, Unavailable
-from .text import some
+from .text import join_some
 
 Step = Callable[[], AbstractContextManager[None]]
 # An outer step ends after this many outages, since each outage has used up the whole request_timeout.
@@ -49,6 +49,6 @@ def independent_steps() -> Iterator[Step]:
         failures.append(failure)
     if failures:
         first = failures[0]
-        first.msg = some(list(dict.fromkeys(failure.msg for failure in failures)), separator="\n")
+        first.msg = join_some(list(dict.fromkeys(failure.msg for failure in failures)), separator="\n")
         first.details["changed"] = any(failure.details.get("changed", False) for failure in failures)
         raise first

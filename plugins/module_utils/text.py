@@ -95,12 +95,12 @@ def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:
     return f"{text[: limit - 3 - len(tail)]}...{tail}"
 
 
-def some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
+def join_some(items: Sequence[str], shown: int = 5, separator: str = ", ") -> str:
     """Join the first `shown` items for a message, followed by "and N more" if any are left out."""
-    return separator.join(first_of(items, shown))
+    return separator.join(abridged(items, shown))
 
 
-def first_of(items: Sequence[str], shown: int = 20) -> list[str]:
+def abridged(items: Sequence[str], shown: int = 20) -> list[str]:
     """Return the first `shown` items, followed by an item "and N more" if any are left out."""
     rest = [f"and {len(items) - shown} more"] if len(items) > shown else []
     return [*items[:shown], *rest]
@@ -154,7 +154,7 @@ def verbatim(key: str, content: bytes, warn: Callable[[str], None]) -> dict[str,
         return {key: content.decode(errors="backslashreplace"), f"{key}_base64": base64.b64encode(content).decode()}
 
 
-def invisible_mistake(text: str, line: int) -> str:
+def whitespace_hint(text: str, line: int) -> str:
     """Return a hint if a tab or a no-break space may have caused a YAML error, or else an empty string.
 
     `line` is the line of the error, counted from 1.

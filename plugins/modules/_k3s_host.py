@@ -76,7 +76,7 @@ from ..module_utils.k3s.schema import (
 from ..module_utils.k3s.supervisor import K3sSupervisor
 from ..module_utils.options import CREDENTIAL
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import hide, some
+from ..module_utils.text import hide, join_some
 
 # The step `read` returns a file in chunks of this size. To fetch a file that only root can read, Ansible itself would
 # hold all of it in memory, several times.
@@ -131,7 +131,7 @@ def _snapshot(task: Task, plan: HostPlan) -> Result:
 
 def _check_quorum(task: Task, plan: HostPlan) -> Result:
     if not task.check_mode:
-        K3sSupervisor(plan.layout).wait_until_spare(Deadline(plan.timeout))
+        K3sSupervisor(plan.layout).wait_until_safe_to_stop(Deadline(plan.timeout))
     return {}
 
 
@@ -169,7 +169,7 @@ def _update_node(task: Task, plan: HostPlan) -> Result:
 def _install(task: Task, plan: HostPlan) -> Result:
     task.partial_result = {"changed": True, "msg": plan.summary, **({"diff": plan.diff} if task.diff_mode else {})}
     if not task.check_mode:
-        with restore.exclusively(plan) if plan.restore else contextlib.nullcontext():
+        with restore.restore_lock(plan) if plan.restore else contextlib.nullcontext():
             install.install(plan)
     return {}
 
@@ -208,14 +208,14 @@ def _fail_with_log(task: Task, plan: HostPlan) -> Result:
 
 def _with_log_and_advice(failure: Failure, plan: HostPlan) -> Failure:
     failure = service.with_log(failure, plan.layout.service, plan.joins)
-    undone = migration.give_up(plan) if plan.migrates else ""
+    undone = migration.fall_back_to_sqlite(plan) if plan.migrates else ""
     return Failure(failure.reason, f"{failure.msg}{undone}\n{plan.advice}".strip(), changed=bool(undone))
 
 
 def _uninstall(task: Task, plan: HostPlan) -> Result:
     task.partial_result = {"changed": True, "msg": plan.summary}
     if not task.check_mode and (kept_mounts := uninstall.remove(plan, task.warn)):
-        task.warn(f"These are mount points, so what is on them stays: {some(kept_mounts)}.")
+        task.warn(f"These are mount points, so what is on them stays: {join_some(kept_mounts)}.")
     return {}
 
 

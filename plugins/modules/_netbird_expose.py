@@ -128,13 +128,13 @@ def _locate(
         else:
             namespace = namespace or session.client.default_namespace
             identity = (
-                Identity.given(name, namespace, cluster_id)
+                Identity.from_cluster_id(name, namespace, cluster_id)
                 if cluster_id
                 else Identity.read(name, namespace, session.client)
             )
             return identity, ClusterSide.for_task(task, session, identity, params)
     if cluster_id and namespace:
-        return Identity.given(name, namespace, cluster_id), None
+        return Identity.from_cluster_id(name, namespace, cluster_id), None
     recalled = Identity.recall(name, namespace or "", session.client if session else None, reconciler.account)
     if recalled:
         task.warn(f"The cluster did not say who it is. By its address and CA, its network is {recalled.name}.")

@@ -173,7 +173,7 @@ from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments, Unavailable
 from ..module_utils.http.retry import Deadline
 from ..module_utils.kube import selectors
-from ..module_utils.kube.objects import segment
+from ..module_utils.kube.objects import path_segment
 from ..module_utils.task import Module, Result, Task
 
 OPTIONS: dict[str, Any] = {
@@ -201,7 +201,7 @@ def run(task: Task) -> Result:
     if min(params["wait_timeout"], *params["problem_after"].values()) < 0:
         raise InvalidArguments("wait_timeout and problem_after cannot be negative.")
     if params["namespace"] is not None:
-        segment(params["namespace"], "namespace")
+        path_segment(params["namespace"], "namespace")
     waits = params["wait"] and not task.check_mode
     outcome = _assess(open_session(task), params, Deadline(params["wait_timeout"] if waits else 0))
     task.partial_result = {key: getattr(outcome, key) for key in NOT_READ}

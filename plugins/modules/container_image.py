@@ -204,7 +204,7 @@ def run(task: Task) -> Result:
     name = references.name(params["name"])
     platform = platform_of({key: params[key] for key in ("auth", "request_timeout")})
     change_log = ChangeLog(
-        task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags")
+        task.check_mode, params["request_timeout"], task.warn, options.string_values(params["tags"], "tags")
     )
     target = task.plan.target("the cloud" if params["registry"] is None else "the registry")
     try:
@@ -247,7 +247,7 @@ def _source(params: dict[str, Any], platform: Platform) -> images.ImageBuild | i
         files = build_context.of_python_file(params, platform.entry_point)
     else:
         files = build_context.of_folder(params["context"] or "", params["dockerfile"], builder.dialect)
-    arguments = options.strings(params["build_args"], "build_args")
+    arguments = options.string_values(params["build_args"], "build_args")
     return images.ImageBuild(files, target or images.own_platform(), arguments, builder)
 
 

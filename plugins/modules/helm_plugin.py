@@ -81,7 +81,7 @@ from ..module_utils.helm.files import field_in, files_in
 from ..module_utils.helm.runner import Helm, flags
 from ..module_utils.plan import Action
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task
-from ..module_utils.text import some
+from ..module_utils.text import join_some
 
 OPTIONS: dict[str, Any] = {
     **options.HELM_GROUP,
@@ -121,10 +121,10 @@ def _reconcile(task: Task) -> Result:
         arguments = ["plugin", verb, "--", name]
         if name not in installed and verb == "update":
             raise Failure(
-                "NotFound", f"The plugin {name} is not installed. Helm has: {some(list(installed)) or 'none'}."
+                "NotFound", f"The plugin {name} is not installed. Helm has: {join_some(list(installed)) or 'none'}."
             )
         if task.check_mode or name not in installed:
-            return {"changed": name in installed, **helm.not_run(arguments)}
+            return {"changed": name in installed, **helm.result_without_run(arguments)}
         before = _fingerprint(installed[name])
         output = helm.run(f"{verb} the plugin {name}", arguments)
         return {"changed": before != _fingerprint(installed[name]), **helm.result(output)}
@@ -144,7 +144,7 @@ def _install(task: Task, helm: Helm, installed: dict[str, Path]) -> Result:
         if (params["plugin_version"] or version).lstrip("v") != version.lstrip("v"):
             task.warn(f"The plugin {name} stays at {version}. For another version, uninstall it first.")
     if task.check_mode or name in installed:
-        return {"changed": name not in installed, **helm.not_run(arguments)}
+        return {"changed": name not in installed, **helm.result_without_run(arguments)}
     output = helm.attempt(arguments)
     if output.rc and "plugin already exists" not in output.stderr:
         raise helm.failure(f"install the plugin {source}", output)

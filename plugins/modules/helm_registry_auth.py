@@ -125,7 +125,7 @@ def run(task: Task) -> Result:
             changed = f"Basic {dig(stored, 'auth')}" != basic_auth(params["username"], params["password"])
         arguments = ["registry", verb, *flags(given), "--", host]
         if task.check_mode or not changed:
-            output = helm.not_run(arguments)
+            output = helm.result_without_run(arguments)
         else:
             action = f"{'log in to' if given else 'log out of'} {host}"
             output = helm.result(helm.run(action, arguments, (params["password"] or "").encode()))

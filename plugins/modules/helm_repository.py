@@ -123,7 +123,7 @@ def run(task: Task) -> Result:
             changed = entry != _normalized_entry(stored or {})
             is_needed = changed or params["force_update"]
         if task.check_mode or not is_needed:
-            output = helm.not_run(arguments)
+            output = helm.result_without_run(arguments)
         else:
             output = helm.result(helm.run(f"{action} the repository {name}", arguments, password.encode()))
     effect: Action = "delete" if params["repo_state"] == "absent" else "update" if stored else "create"

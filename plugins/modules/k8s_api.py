@@ -242,7 +242,7 @@ def _request(task: Task) -> _RawRequest:
 
 def _headers(given: dict[str, Any] | None) -> dict[str, str]:
     """Validate the headers, and return them with title-case names, so that they replace the client's defaults."""
-    headers = {name.title(): value.strip() for name, value in options.strings(given, "headers").items()}
+    headers = {name.title(): value.strip() for name, value in options.string_values(given, "headers").items()}
     for name, value in headers.items():
         # Checked here because the HTTP library's own complaint would quote the value.
         if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):

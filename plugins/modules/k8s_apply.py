@@ -195,7 +195,7 @@ from ..module_utils.kube.messages import APPLY_CONFLICT, IMMUTABLE
 from ..module_utils.manifests import load, trees
 from ..module_utils.manifests.marks import skipped_hook
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import some
+from ..module_utils.text import join_some
 from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.plan_entries import report_to_plan
 from ..module_utils.write.report import Report
@@ -240,7 +240,7 @@ def run(task: Task) -> Result:
     if params["prune"] and params["set_name"] is None:
         raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
     sources, left_out = ({}, []) if absent and params["set_name"] is not None else _sources(task)
-    manifests = [load.completed(manifest, params) for found in sources.values() for manifest in found]
+    manifests = [load.with_option_defaults(manifest, params) for found in sources.values() for manifest in found]
     choices = replace(
         declarative_options(WaitOptions.from_options(params), params["wait"], params["force_conflicts"]),
         advice=_ADVICE,
@@ -289,7 +289,7 @@ def _sources(task: Task) -> tuple[dict[str, list[load.Manifest]], list[str]]:
     if all(params[name] is None for name in ("src", "template", "resource_definition")):
         raise InvalidArguments("Give src, template or definition.")
     paths = params["src"] if isinstance(params["src"], list) else [] if params["src"] is None else [params["src"]]
-    texts = load.rendered(params["template"] or [])
+    texts = load.rendered_templates(params["template"] or [])
     templates = [item for item in texts if not item.get("in_src")]
     decrypted = {os.path.abspath(item["path"]): item["text"] for item in texts if item.get("in_src")}
     tree = trees.read([str(path) for path in paths], params["request_timeout"], decrypted)
@@ -297,11 +297,13 @@ def _sources(task: Task) -> tuple[dict[str, list[load.Manifest]], list[str]]:
     if empty := [*tree.empty, *(item["file"] for item in templates if item["is_blank"])]:
         if params["prune"] and params["state"] == "present":
             advice = "Fill it, or take it out of the source."
-            raise Failure("EmptySource", f"{some(empty)} has no objects, so nothing is applied or pruned. {advice}")
-        task.warn(f"{some(empty)} has no objects.")
-    left_out = trees.left_out(tree, [item["file"] for item in templates])
+            raise Failure(
+                "EmptySource", f"{join_some(empty)} has no objects, so nothing is applied or pruned. {advice}"
+            )
+        task.warn(f"{join_some(empty)} has no objects.")
+    left_out = trees.skipped_manifests(tree, [item["file"] for item in templates])
     if visible := [path for path in left_out if not any(name.startswith(".") for name in path.split("/")[-2:])]:
-        task.warn(f"{some(visible)} is left out, though it looks like a manifest. Name it in src or template.")
+        task.warn(f"{join_some(visible)} is left out, though it looks like a manifest. Name it in src or template.")
 
     sources = dict(tree.manifests)
     for template in templates:

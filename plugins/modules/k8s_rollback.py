@@ -66,7 +66,7 @@ from ..module_utils.task import Module, Result, Task
 from ..module_utils.wait.rollouts import rolling_resource
 from ..module_utils.write.plan_entries import report_to_plan
 from ..module_utils.write.report import Report
-from ..module_utils.write.rollout import act, release_stuck_pods
+from ..module_utils.write.rollout import change_rollout, delete_stuck_pods
 from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
@@ -97,7 +97,7 @@ def run(task: Task) -> Result:
     for workload in workloads:
         ref = Ref.of(resource, workload)
         try:
-            change = act(writer, ref, workload, "rolled_back")
+            change = change_rollout(writer, ref, workload, "rolled_back")
         except Failure as failure:
             if failure.reason != "NoRevision":
                 raise
@@ -114,7 +114,7 @@ def run(task: Task) -> Result:
         if task.diff_mode and change.changed:
             result.setdefault("diff", []).append(view.diff(change))
         if ref.kind == "StatefulSet":
-            for pod in release_stuck_pods(writer, ref, change.after):
+            for pod in delete_stuck_pods(writer, ref, change.after):
                 session.plan.add("delete", describe("Pod", ref.namespace, pod))
                 result["changed"] = True
     return {}

@@ -138,7 +138,7 @@ from ..module_utils.kube.messages import IMMUTABLE
 from ..module_utils.kube.objects import SECRETS, Ref, dig
 from ..module_utils.manifests.load import Manifest
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import keep_readable, some
+from ..module_utils.text import join_some, keep_readable
 from ..module_utils.wait.options import WaitOptions
 from ..module_utils.write.generated_keys import GenerateOnce
 from ..module_utils.write.plan_entries import report_to_plan
@@ -201,14 +201,18 @@ def run(task: Task) -> Result:
 def _check_options(params: dict[str, Any]) -> None:
     values, generate = params["values"], params["generate"]
     if both := sorted(values.keys() & generate.keys()):
-        raise InvalidArguments(f"{some(both)} is in both values and generate. Keep it in one of them.")
+        raise InvalidArguments(f"{join_some(both)} is in both values and generate. Keep it in one of them.")
     if unknown := [key for key in params["rotate"] if key not in generate]:
-        raise InvalidArguments(f"rotate has {some([repr(key) for key in unknown])}, which is not a key of generate.")
+        raise InvalidArguments(
+            f"rotate has {join_some([repr(key) for key in unknown])}, which is not a key of generate."
+        )
     if params["rotate"] and not params["rotation_id"]:
         raise InvalidArguments("rotation_id is empty. Give it a value, or leave it out to rotate in each run.")
     # YAML reads 0123 as 83 and 1.10 as 1.1, so such a value may differ from what was typed.
     if not_text := [key for key, value in values.items() if not isinstance(value, str)]:
-        raise InvalidArguments(f"values: {some(not_text)} must be text. Put it in quotes, or use the filter string.")
+        raise InvalidArguments(
+            f"values: {join_some(not_text)} must be text. Put it in quotes, or use the filter string."
+        )
 
 
 def _random_value(key: str, given: Any) -> str:
@@ -222,7 +226,7 @@ def _random_value(key: str, given: Any) -> str:
 
 
 def _manifest(ref: Ref, params: dict[str, Any], new_values: dict[str, str]) -> Manifest:
-    maps = {name: options.strings(params[name], name) for name in ("labels", "annotations") if params[name]}
+    maps = {name: options.string_values(params[name], name) for name in ("labels", "annotations") if params[name]}
     secret = {
         "apiVersion": SECRETS.api_version,
         "kind": SECRETS.kind,

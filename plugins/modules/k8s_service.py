@@ -114,7 +114,7 @@ def _manifest(params: dict[str, Any]) -> Manifest:
     metadata = {**obj["metadata"], **{key: params[key] for key in ("name", "namespace") if params[key] is not None}}
     spec = {**(obj.get("spec") or {}), **{key: params[key] for key in ("type", "ports") if params[key] is not None}}
     if params["selector"] is not None:
-        spec["selector"] = {**(spec.get("selector") or {}), **options.strings(params["selector"], "selector")}
+        spec["selector"] = {**(spec.get("selector") or {}), **options.string_values(params["selector"], "selector")}
     return replace(given[0], obj={**obj, "metadata": metadata, "spec": spec})
 
 

@@ -75,7 +75,7 @@ from ..module_utils.errors import InvalidArguments
 from ..module_utils.kube.objects import NODE, Ref
 from ..module_utils.nodes.taints import check_one_value_each, set_taints
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import some
+from ..module_utils.text import join_some
 from ..module_utils.write.plan_entries import report_to_plan
 from ..module_utils.write.report import Report
 from ..module_utils.write.writer import Writer
@@ -116,7 +116,7 @@ def run(task: Task) -> Result:
     report.add(change)
     evicting = [taint["key"] for taint in taints if taint.get("effect") == "NoExecute"]
     if evicting and change.changed and params["state"] == "present":
-        note = f"They are evicted unless they tolerate {some(evicting)}."
+        note = f"They are evicted unless they tolerate {join_some(evicting)}."
         session.plan.add("not_checked", f"the pods on {ref}", notes=[note])
     return report.by_object()
 

@@ -145,7 +145,7 @@ def run(task: Task) -> Result:
     check_mode.assume(GROUPS, params["distribution_groups"] or [])
     if task.check_mode and not (zone.stored or params["distribution_groups"]):
         # This task cannot create the zone without groups, so assume that an earlier task of the run would have.
-        check_mode.assume(ZONES, [params["name"]], dns_zones.cannot_be_made(params["name"]))
+        check_mode.assume(ZONES, [params["name"]], dns_zones.missing_zone_error(params["name"]))
         zone.assume(params)
     return {"zone": zone.ensure(params), **check_mode.result()}
 

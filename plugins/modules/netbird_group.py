@@ -101,7 +101,7 @@ def run(task: Task) -> Result:
     if stored and given.get("resources") and params["mode"] != "remove":
         clashes.refuse_joining(reconciler, stored, [identifier for identifier, _type in given["resources"]])
     group = groups.put(reconciler, stored, (stored or params)["name"], given, params["mode"])
-    return {"group": groups.shown(group), **check_mode.result()}
+    return {"group": groups.as_result(group), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

@@ -74,14 +74,14 @@ from ..module_utils.netbird.api import NetBirdClient
 from ..module_utils.task import Module, Result, Task
 
 LISTS: dict[str, Any] = {
-    "routes": (routes.ROUTE, routes.shown),
-    "groups": (groups.GROUP, groups.shown),
-    "peers": (peers.PEER, peers.shown),
+    "routes": (routes.ROUTE, routes.as_result),
+    "groups": (groups.GROUP, groups.as_result),
+    "peers": (peers.PEER, peers.as_result),
     "networks": (networks.NETWORK, dict),
-    "policies": (policies.POLICY, policies.shown),
-    "setup_keys": (setup_keys.SETUP_KEY, setup_keys.shown),
-    "nameservers": (nameservers.NAMESERVER, nameservers.shown),
-    "dns_zones": (dns_zones.ZONE, dns_zones.shown),
+    "policies": (policies.POLICY, policies.as_result),
+    "setup_keys": (setup_keys.SETUP_KEY, setup_keys.as_result),
+    "nameservers": (nameservers.NAMESERVER, nameservers.as_result),
+    "dns_zones": (dns_zones.ZONE, dns_zones.as_result),
 }
 OPTIONS: dict[str, Any] = {
     **options.NETBIRD,
@@ -101,7 +101,7 @@ def run(task: Task) -> Result:
             obj for obj in account.all(spec.collection) if task.params["name"] in (None, obj["id"], spec.label(obj))
         ]
         if key == "networks":
-            found = [networks.shown(network, account) for network in found]
+            found = [networks.as_result(network, account) for network in found]
         result[key] = [shown(obj) for obj in sorted(found, key=spec.label)]
     return result
 

@@ -88,7 +88,7 @@ def run(task: Task) -> Result:
             reconciler.delete(nameservers.NAMESERVER, stored)
         return check_mode.result()
     check_mode.assume(GROUPS, params["groups"] or [])
-    return {"nameserver": nameservers.shown(nameservers.ensure(reconciler, params)), **check_mode.result()}
+    return {"nameserver": nameservers.as_result(nameservers.ensure(reconciler, params)), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

@@ -88,7 +88,7 @@ def run(task: Task) -> Result:
     refuse_empty(params, "name", "new_name")
     reconciler = Reconciler.for_task(task)
     if params["state"] == "present":
-        return {"peer": peers.shown(peers.ensure(reconciler, params))}
+        return {"peer": peers.as_result(peers.ensure(reconciler, params))}
     check_mode = CheckMode(reconciler)
     if stored := peers.find(reconciler.account, params["name"]):
         for collection in (ROUTERS, POLICIES):

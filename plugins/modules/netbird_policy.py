@@ -159,7 +159,7 @@ def run(task: Task) -> Result:
     policy = policies.ensure(reconciler, params)
     for warning in policies.warnings(policy, params):
         task.warn(warning)
-    return {"policy": policies.shown(policy), **check_mode.result()}
+    return {"policy": policies.as_result(policy), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

@@ -144,10 +144,10 @@ def run(task: Task) -> Result:
         return check_mode.result()
     check_mode.assume(GROUPS, [group for name in routes.GROUP_LISTS for group in desired.get(name, [])])
     route = routes.ensure(reconciler, params["id"], desired, params["exclusive"])
-    for option, needed in routes.unused(route).items():
+    for option, needed in routes.ignored_flags(route).items():
         if params[option]:
             task.warn(f"{option} has no effect on route {route['network_id']}: NetBird uses it only for {needed}.")
-    return {"route": routes.shown(route), **check_mode.result()}
+    return {"route": routes.as_result(route), **check_mode.result()}
 
 
 MODULE = Module(run, OPTIONS, libraries=("requests",))

@@ -71,7 +71,7 @@ from ..module_utils.kube.objects import describe
 from ..module_utils.netbird.reconciler import Reconciler
 from ..module_utils.netbird.sync import Sync, SyncOptions
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import some
+from ..module_utils.text import join_some
 
 OPTIONS: dict[str, Any] = {
     **options.CLUSTER_AND_NETBIRD,
@@ -100,7 +100,7 @@ def run(task: Task) -> Result:
         if not outcome["ok"]
     ]:
         heading = f"{len(failures)} of {len(sync.outcomes)} resources could not be synced."
-        raise Failure("SyncFailed", "\n".join([heading, some(failures, separator="\n")]))
+        raise Failure("SyncFailed", "\n".join([heading, join_some(failures, separator="\n")]))
     return {}
 
 

@@ -160,7 +160,7 @@ from ..module_utils.pods.copy.plan import CopyPlanner, names_a_folder
 from ..module_utils.pods.copy.upload import upload
 from ..module_utils.pods.debug import with_tools
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import first_of, printable, some
+from ..module_utils.text import abridged, join_some, printable
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -240,11 +240,11 @@ def _copy(task: Task, container: Container) -> Result:
         note_origin(plan.root, params["remote_path"])
     target, name = (container.session.plan, f"{root} in {container}") if to_pod else (task.plan.host, root)
     target.add_outcome(
-        bool(task.partial_result.get("changed")), "update", name, first_of([] if paths == [root] else paths)
+        bool(task.partial_result.get("changed")), "update", name, abridged([] if paths == [root] else paths)
     )
     outcome = "is up to date" if not paths else "would be copied" if task.check_mode else "was successfully copied"
     result = {"dest": root, "files": paths, "result": f"{root} {outcome}."}
-    return {**result, "diff": {"prepared": some(paths, 50, "\n")}} if task.diff_mode and paths else result
+    return {**result, "diff": {"prepared": join_some(paths, 50, "\n")}} if task.diff_mode and paths else result
 
 
 MODULE = Module(run, OPTIONS, RULES, (*FOR_CLUSTERS, "websocket"), on_failure={"files": []})

@@ -211,7 +211,7 @@ from ..module_utils.pods.command import SHELL, Capture, Container, Destination, 
 from ..module_utils.pods.copy.container import ContainerFiles
 from ..module_utils.pods.debug import with_tools
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task, failed
-from ..module_utils.text import clip, mask, some, verbatim
+from ..module_utils.text import clip, join_some, mask, verbatim
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -289,7 +289,7 @@ def _run_in_all(task: Task, command: _Command, containers: list[Container]) -> N
         task.partial_result[name] = "".join(result[name] for result in results)
         task.partial_result[f"{name}_lines"] = [line for result in results for line in result[f"{name}_lines"]]
     if failures:
-        causes = some([result["msg"] for result in failures], 3, "\n")
+        causes = join_some([result["msg"] for result in failures], 3, "\n")
         raise Failure(first["reason"], f"The command failed in {len(failures)} of {len(containers)} pods.\n{causes}")
 
 
@@ -389,7 +389,7 @@ def _exists(container: Container, path: str) -> bool:
         if container.debug:
             files = ContainerFiles(container, container.session.client.request_timeout)
             return bool(files.status([files.real_path(path)], follow=True))
-        code = container.ask(["test", "-e", path])
+        code = container.run_read_only(["test", "-e", path])
     except Failure as failure:
         failure.msg = f"Cannot test for {path}. {failure.msg}"
         raise

@@ -94,7 +94,7 @@ from ..module_utils.wait.targets import Target
 from ..module_utils.wait.waiter import Waiter
 from ..module_utils.write.plan_entries import report_to_plan
 from ..module_utils.write.report import Report
-from ..module_utils.write.rollout import act, release_stuck_pods
+from ..module_utils.write.rollout import change_rollout, delete_stuck_pods
 from ..module_utils.write.writer import Writer
 
 OPTIONS: dict[str, Any] = {
@@ -119,12 +119,12 @@ def run(task: Task) -> Result:
     workload = client.get_existing(ref)
     report = Report(params, task.diff_mode)
     report_to_plan(task, session, report)
-    report.add(change := act(writer, ref, workload, state, params["to_revision"]))
+    report.add(change := change_rollout(writer, ref, workload, state, params["to_revision"]))
     task.partial_result["changed"] = change.changed
     if task.diff_mode and change.changed:
         task.partial_result["diff"] = report.view.diff(change)
     if state == "rolled_back" and ref.kind == "StatefulSet":
-        deleted = release_stuck_pods(writer, ref, change.after)
+        deleted = delete_stuck_pods(writer, ref, change.after)
         task.partial_result.update(deleted_pods=deleted, changed=change.changed or bool(deleted))
         for pod in deleted:
             session.plan.add("delete", describe("Pod", ref.namespace, pod))

@@ -163,7 +163,11 @@ class _Renewal:
 
     def _expiring(self, account: Object, stored: Token) -> Token | None:
         # The account is compared first, so that another cluster's token is never sent to this one.
-        if stored.is_of(account) and not self._is_due(stored) and is_accepted(self._session, self._settings, stored):
+        if (
+            stored.belongs_to(account)
+            and not self._is_due(stored)
+            and is_accepted(self._session, self._settings, stored)
+        ):
             return stored
         self._check_revoked(account, stored)
         token = request_token(self._session, self._ref, self._duration)
@@ -177,7 +181,7 @@ class _Renewal:
         If it were overwritten, the token would stay valid and be forgotten. The task does not revoke it, because others
         may share it.
         """
-        if not (stored.is_of(account) and stored.secret_name):
+        if not (stored.belongs_to(account) and stored.secret_name):
             return
         secret = Ref(SECRETS, self._ref.namespace, stored.secret_name)
         # The server goes on accepting a revoked token for some seconds.

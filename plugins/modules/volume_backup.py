@@ -157,7 +157,7 @@ from ..module_utils.plan import Action
 from ..module_utils.pods.copy.local import local_errors
 from ..module_utils.signals import unwinding_on_signals
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import first_of, printable, some
+from ..module_utils.text import abridged, join_some, printable
 from ..module_utils.volumes.archive import COMPRESSED_SUFFIXES
 from ..module_utils.volumes.backup import VolumeBackup
 from ..module_utils.volumes.claims import Claim
@@ -201,7 +201,9 @@ def run(task: Task) -> Result:
     if params["wait"]:
         downtime.wait_until_ready()
     files = [entry for entry in backup.listing.values() if not stat.S_ISDIR(entry.mode)]
-    diff = {"diff": {"prepared": some(backup.differences, 50, "\n")}} if task.diff_mode and backup.differences else {}
+    diff = (
+        {"diff": {"prepared": join_some(backup.differences, 50, "\n")}} if task.diff_mode and backup.differences else {}
+    )
     return {"files": len(files), "bytes": sum(entry.size for entry in files), "kept": backup.kept, **diff}
 
 
@@ -240,9 +242,9 @@ def _add_to_plan(task: Task, backup: VolumeBackup, had_archive: bool) -> None:
         target.add("create", name)
     elif backup.differences and not is_saved:
         action: Action = "recreate" if backup.replaces_data else "update"
-        target.add(action, name, first_of(backup.differences), [f"They are replaced by those in {path}."])
+        target.add(action, name, abridged(backup.differences), [f"They are replaced by those in {path}."])
     else:
-        target.add_outcome(changed, "update", name, first_of(backup.differences))
+        target.add_outcome(changed, "update", name, abridged(backup.differences))
     if backup.kept:
         target.add("keep", printable(backup.kept), notes=[f"It is the file that was at {path}."])
 

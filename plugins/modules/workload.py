@@ -221,7 +221,7 @@ def run(task: Task) -> Result:
     _check_options(params)
     platform = platform_of(params)
     change_log = ChangeLog(
-        task.check_mode, params["request_timeout"], task.warn, options.strings(params["tags"], "tags")
+        task.check_mode, params["request_timeout"], task.warn, options.string_values(params["tags"], "tags")
     )
     report = Report(params, task.diff_mode)
     try:

@@ -59,7 +59,7 @@ class ControllerFiles:
             elif kind == "manifest_tree":
                 arguments[name] = [self._tree(item, arguments) for item in items]
             elif isinstance(value, str) and not sources.is_url(value):
-                arguments[name] = self.found("files", value)
+                arguments[name] = self.find_path("files", value)
                 if kind == "manifest" and _is_vaulted(arguments[name]):
                     self._inline_vaulted(arguments, name, options)
         return arguments
@@ -76,12 +76,12 @@ class ControllerFiles:
 
     def _tree(self, item: str, arguments: dict[str, Any]) -> str:
         """Return the path of a file, folder or glob of manifests, and add its vaulted files' text to `template`."""
-        found = self.found("files", item)
+        found = self.find_path("files", item)
         if item and not (sources.is_url(item) or os.path.isabs(found)):
             bases = [glob.escape(base) for base in self._search_path]
             places = (os.path.join(base, folder, item) for base in bases for folder in ("files", ""))
-            found = next(filter(trees.matching, places), item)
-        paths = trees.expand(found) if os.path.exists(found) or trees.matching(found) else []
+            found = next(filter(trees.glob_paths, places), item)
+        paths = trees.expand(found) if os.path.exists(found) or trees.glob_paths(found) else []
         if vaulted := [{**self._decrypted(path), "in_src": True} for path in paths if _is_vaulted(path)]:
             arguments["template"] = [*(arguments.get("template") or []), *vaulted]
         return found
@@ -89,7 +89,7 @@ class ControllerFiles:
     def rendered(self, item: Any) -> dict[str, Any]:
         """Render one item of the option `template`, and return its text and path in the form that modules take."""
         name, settings = templates.parse_item(item)
-        path = self.found("templates", name)
+        path = self.find_path("templates", name)
         if not os.path.isfile(path):
             raise Failure("UnreadableSource", f"There is no template {name} in templates/ or beside the playbook.")
         source = self._text(path)
@@ -98,14 +98,14 @@ class ControllerFiles:
 
     def read(self, name: str) -> str:
         """Return the text of a file from files/ or beside the playbook, decrypted if it is vaulted."""
-        path = self.found("files", name)
+        path = self.find_path("files", name)
         if not os.path.isfile(path):
             raise Failure("UnreadableSource", f"There is no file {name} in files/ or beside the playbook.")
         return self._text(path)
 
     def path_or_text(self, name: str) -> str | dict[str, str]:
         """Return a file's path for the module to read or, if it is vaulted, a dict of its `path` and `text`."""
-        path = self.found("files", name)
+        path = self.find_path("files", name)
         return self._decrypted(path) if _is_vaulted(path) else path
 
     def _decrypted(self, path: str) -> dict[str, str]:
@@ -116,14 +116,14 @@ class ControllerFiles:
         if not isinstance(given, str):
             return given
         found: list[Any] = [
-            item if isinstance(item, dict) else self.found("files", item) for item in kubeconfig_files.split(given)
+            item if isinstance(item, dict) else self.find_path("files", item) for item in kubeconfig_files.split(given)
         ]
         opened = [
             kubeconfig_files.parse(self._bytes(item), Path(item)) if _is_vaulted(item) else item for item in found
         ]
         return os.pathsep.join(map(str, opened)) if all(isinstance(item, str) for item in opened) else opened
 
-    def found(self, folder: str, name: str) -> str:
+    def find_path(self, folder: str, name: str) -> str:
         """Return the path of `name` on the task's search path, looking in subfolders called `folder` too.
 
         If nothing is found, return `name` unchanged, so that the module reports the missing file.

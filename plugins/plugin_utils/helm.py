@@ -23,7 +23,7 @@ class ChartAction(TaskAction):
         if not files.are_local:
             return {**arguments, "values_files": paths}
         if isinstance(chart, str) and not arguments.get("chart_repo_url") and "://" not in chart:
-            found = files.found("files", chart)
+            found = files.find_path("files", chart)
             if os.path.isfile(found) or os.path.isfile(os.path.join(found, "Chart.yaml")):
                 arguments["chart_ref"] = found
         opened = [path if sources.is_url(path) else files.path_or_text(path) for path in paths]

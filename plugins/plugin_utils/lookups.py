@@ -18,7 +18,7 @@ from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube.objects import APIResource, Object, Ref
 from ..module_utils.task import Task
-from ..module_utils.text import mask, some
+from ..module_utils.text import join_some, mask
 from . import compat
 from .arguments import as_plain_data, wants_tunnel, with_connection_variables
 from .controller_files import ControllerFiles
@@ -112,7 +112,7 @@ class DataLookup(ClusterLookup):
             return self._text(ref, obj, key)
         if fallback:
             return fallback[0]
-        raise Failure("NotFound", f"{ref} has no key {key}. It has: {some(keys, shown=10) or 'none'}.")
+        raise Failure("NotFound", f"{ref} has no key {key}. It has: {join_some(keys, shown=10) or 'none'}.")
 
     def _text(self, ref: Ref, obj: Object, key: str) -> str:
         encoded = obj.get(self.ENCODED_FIELD) or {}

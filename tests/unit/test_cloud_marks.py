@@ -9,7 +9,7 @@ from plugins.module_utils.clouds.change_log import ChangeLog
 from plugins.module_utils.clouds.eks import identity
 from plugins.module_utils.clouds.eks.aws import Aws
 from plugins.module_utils.clouds.gke.adapter import ClusterId, repository_id
-from plugins.module_utils.clouds.gke.policy import Grant, Policy, Wanted
+from plugins.module_utils.clouds.gke.policy import Grant, Policy, WantedGrants
 from plugins.module_utils.clouds.platform import ServiceAccount
 
 ROLE = "windlass-shop-web-dde5adfc3406fc28"
@@ -53,7 +53,7 @@ def test_the_marks_in_google_cloud():
     owner = cluster_id.hash_of("shop", "web")
     assert (owner, cluster_id.hash_of("web")) == ("8554e3a34652df08", "597dfb91c79b1165")
     grant = Grant("roles/pubsub.viewer", "serviceAccount:robot@harbour.iam.gserviceaccount.com")
-    wanted = Wanted(frozenset([grant]), grant.member.partition(":")[2], "principal://POOL/subject")
+    wanted = WantedGrants(frozenset([grant]), grant.member.partition(":")[2], "principal://POOL/subject")
     marks = f"principal://POOL/subject/ns/windlass.{owner}/sa"
     assert Policy({"etag": ""}, owner).with_only(wanted).reply["bindings"] == [
         {"role": grant.role, "members": [f"{marks}/582ebb00501bdba7", grant.member]},
@@ -73,7 +73,7 @@ def test_a_shared_grant_lasts_as_long_as_anyone_wants_it():
         reply = {"etag": "", "bindings": [{"role": role, "members": [member]} for role, member in foreign]}
         for owner in choose.choices([digit * 16 for digit in "123"], k=10):
             wants[owner] = frozenset(choose.sample(grants, choose.randrange(4)))
-            wanted = Wanted(wants[owner], subjects="principal://POOL/subject")
+            wanted = WantedGrants(wants[owner], subjects="principal://POOL/subject")
             policy = Policy(reply, owner).with_only(wanted)
             assert policy.grants == foreign.union(*wants.values())
             assert not policy.with_only(wanted).differs_from(policy)

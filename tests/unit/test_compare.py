@@ -13,7 +13,7 @@ from tests.unit.strategies import JSON_OBJECTS
 @given(JSON_OBJECTS, JSON_OBJECTS)
 def test_a_diff_is_empty_exactly_when_the_objects_are_the_same(first, second):
     identical = json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
-    assert compare.same(first, second) == identical
+    assert compare.json_equal(first, second) == identical
     assert (compare.differences(first, second) == ({}, {})) == identical
     assert compare.differences(first, first) == ({}, {})
 
@@ -37,13 +37,13 @@ STORED = JSON_OBJECTS.map(lambda obj: merged({}, obj))
 @given(STORED, JSON_OBJECTS, st.booleans())
 def test_a_write_is_skipped_only_if_it_would_change_nothing(live, patch, was_applied):
     live = merged(live, patch) if was_applied else live
-    assert not compare.contains(live, patch) or compare.same(merged(live, patch), live)
+    assert not compare.contains(live, patch) or compare.json_equal(merged(live, patch), live)
     assert compare.contains(merged(live, patch), merged({}, patch))
 
 
 @given(STORED, STORED)
 def test_a_computed_patch_leads_to_its_goal(live, goal):
-    assert compare.same(merged(live, three_way.merge_patch(live, goal)), goal)
+    assert compare.json_equal(merged(live, three_way.merge_patch(live, goal)), goal)
 
 
 def test_a_diff_keeps_only_the_list_items_that_differ():
@@ -62,7 +62,7 @@ def test_reordering_shows_in_a_diff():
 
 def test_content_leaves_out_what_the_server_keeps():
     obj = {"metadata": {"name": "a", "resourceVersion": "1", "managedFields": [], "generation": 2}, "status": {"a": 1}}
-    assert compare.content(obj) == {"metadata": {"name": "a"}}
+    assert compare.object_content(obj) == {"metadata": {"name": "a"}}
 
 
 def test_apply_matches_list_items_by_the_keys_in_managed_fields():
@@ -102,12 +102,12 @@ def test_a_malformed_field_path_is_refused(text):
     ],
 )
 def test_hashed_names_are_those_that_kubernetes_core_made(obj, suffix):
-    assert naming.with_hash(obj) == f"{obj['metadata']['name']}-{suffix}"
+    assert naming.hashed_name(obj) == f"{obj['metadata']['name']}-{suffix}"
 
 
 def test_the_config_hash_is_a_stored_value_that_must_not_change():
     config = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "namespace": "n"}, "data": {"k": "MQ=="}}
     spec = {"template": {"spec": {"volumes": [{"secret": {"secretName": "a"}}]}}}
     app = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "n"}, "spec": spec}
-    annotations = config_hash.stamped([app, config])[0]["spec"]["template"]["metadata"]["annotations"]
+    annotations = config_hash.with_config_hashes([app, config])[0]["spec"]["template"]["metadata"]["annotations"]
     assert annotations == {"windlass.cluster/config-hash": "4c6d83ab459a6d8a"}

@@ -4,7 +4,7 @@ import json
 import pytest
 from hypothesis import given
 
-from plugins.module_utils.manifests.compare import same
+from plugins.module_utils.manifests.compare import json_equal
 from plugins.module_utils.manifests.diffs import readable_diff
 from tests.unit.strategies import JSON_OBJECTS
 
@@ -88,4 +88,4 @@ def test_only_very_large_creations_are_shortened():
 @given(JSON_OBJECTS, JSON_OBJECTS)
 def test_a_difference_always_shows(first, second):
     shown = readable_diff("", first, second)
-    assert same(shown["before"], shown["after"]) == same(first, second)
+    assert json_equal(shown["before"], shown["after"]) == json_equal(first, second)

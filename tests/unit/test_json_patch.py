@@ -27,7 +27,7 @@ def remove(path):
     ids=str,
 )
 def test_what_is_done_already_is_skipped(operations):
-    assert json_patch.still_to_do(operations, LIVE, lambda _operation: True) == []
+    assert json_patch.pending_operations(operations, LIVE, lambda _operation: True) == []
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_what_is_done_already_is_skipped(operations):
     ids=str,
 )
 def test_all_else_is_kept(operations):
-    assert json_patch.still_to_do(operations, LIVE, lambda _operation: True) == operations
+    assert json_patch.pending_operations(operations, LIVE, lambda _operation: True) == operations
 
 
 def test_an_item_with_more_fields_is_the_same_only_if_those_are_defaults():
     operations = [add("/ports/-", {"port": 80})]
-    assert json_patch.still_to_do(operations, LIVE, lambda _operation: False) == operations
+    assert json_patch.pending_operations(operations, LIVE, lambda _operation: False) == operations
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_an_item_with_more_fields_is_the_same_only_if_those_are_defaults():
     ],
 )
 def test_the_operation_that_does_not_fit_is_named(operations, misfit):
-    assert json_patch.first_misfit(operations, LIVE) == misfit
+    assert json_patch.first_failing_operation(operations, LIVE) == misfit
 
 
 @pytest.mark.parametrize(

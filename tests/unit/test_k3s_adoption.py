@@ -107,7 +107,7 @@ def test_a_state_file_of_the_first_release_is_read_and_written_as_it_was(tmp_pat
 
 @pytest.mark.parametrize(("version", "release"), [('"8.10"', 8), ('"9.4"', 9), ('"10.0"', 9), ("41", 8), ('"2023"', 8)])
 def test_the_selinux_repository(version, release):
-    assert selinux.policy_release(f"ID=any\nVERSION_ID={version}\n") == release
+    assert selinux.policy_el_version(f"ID=any\nVERSION_ID={version}\n") == release
 
 
 def test_adoption_reads_what_the_install_script_leaves_and_adds_nothing():

@@ -257,7 +257,7 @@ def test_servers_with_expired_certificates_restart_together_and_need_no_snapshot
 def test_the_labels_that_a_kubelet_may_not_give_itself():
     refused = ["node-role.kubernetes.io/worker=", "kubernetes.io/role=a", "a.k8s.io/b"]
     taken = ["topology.kubernetes.io/zone=a", "a.node.kubernetes.io/b=c", "notkubernetes.io/a=b", "a=", "bare"]
-    assert labels.for_the_node([*refused, *taken]) == refused
+    assert labels.forbidden_for_kubelet([*refused, *taken]) == refused
 
 
 @pytest.mark.parametrize("options", [{"node-label": "a=b c"}, {"node-label": f"a={'b' * 64}"}, {"node-taint": "a=b"}])

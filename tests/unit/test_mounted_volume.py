@@ -75,7 +75,7 @@ def test_the_old_data_comes_back_when_a_rename_fails(restoring, tmp_path, monkey
     failing_moves(tmp_path, monkeypatch, "*.new")
     with pytest.raises(Failure):
         volume.exchange(new[TOP], may_replace=True)
-    volume.check_whole()
+    volume.check_no_interrupted_restore()
     assert differences(volume.listing(), old) == []
 
 

@@ -69,7 +69,7 @@ def test_list_items_go_by_their_keys_and_values():
 
 def test_a_claimed_field_goes_and_a_released_one_stays():
     ownership = Ownership(live(entry("windlass", data(*"ab"), "Apply"), entry("other", data("c")), data=ABC))
-    ownership.release(("data", "b"))
+    ownership.disown(("data", "b"))
     ownership.claim(("data", "c"))
     ownership.protect_unowned_keys()
     assert ownership.after_applying({})["data"] == {"b": "old"}

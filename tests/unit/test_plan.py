@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from plugins.filter.plan import plan
-from plugins.module_utils.manifests.compare import same
+from plugins.module_utils.manifests.compare import json_equal
 from plugins.module_utils.manifests.field_lines import field_lines
 from plugins.module_utils.plan import TaskPlan
 from plugins.module_utils.text import CHANGED_VALUE, HIDDEN_VALUE
@@ -107,7 +107,7 @@ def test_without_diff_mode_only_images_and_replicas_have_values():
 
 @given(JSON_OBJECTS, JSON_OBJECTS)
 def test_a_difference_always_has_a_line(first, second):
-    assert bool(field_lines({"spec": first}, {"spec": second}, with_values=True)) != same(first, second)
+    assert bool(field_lines({"spec": first}, {"spec": second}, with_values=True)) != json_equal(first, second)
 
 
 def test_the_report_opens_with_the_cluster_and_the_counts_and_has_the_worst_first():

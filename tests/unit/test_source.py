@@ -144,3 +144,29 @@ def test_no_two_classes_share_a_name():
         "LookupModule",
         "ModuleDocFragment",
     }
+
+
+def inherited_names(name, classes):
+    """The methods of a class's bases in this collection, and of theirs."""
+    bases = [re.match(r"\w+", ast.unparse(base))[0] for base in classes[name].bases]
+    own = [base for base in bases if base in classes and base != name]
+    methods = {node.name for base in own for node in classes[base].body if isinstance(node, ast.FunctionDef)}
+    return methods.union(*(inherited_names(base, classes) for base in own))
+
+
+def test_every_class_and_public_function_has_a_docstring():
+    """Except for overrides, which have their base's, and what Ansible requires by name."""
+    classes = {node.name: node for _module, node in nodes(ast.ClassDef)}
+    required = r"ActionModule|FilterModule|LookupModule|ModuleDocFragment|main|filters|v2_\w+"
+    scopes = [(module, tree, set()) for module, tree in TREES.items()]
+    scopes += [(module, node, inherited_names(node.name, classes)) for module, node in nodes(ast.ClassDef)]
+    missing = [
+        f"{module}:{node.lineno} {node.name}"
+        for module, scope, inherited in scopes
+        for node in scope.body
+        if isinstance(node, ast.ClassDef) or (isinstance(node, ast.FunctionDef) and not node.name.startswith("_"))
+        if not (ast.get_docstring(node) or node.name in inherited or re.fullmatch(required, node.name))
+        if not re.search(r"overload|\.setter", " ".join(map(ast.unparse, node.decorator_list)))
+    ]
+    # An image's tag is a hash of this file, so any edit of it would rebuild and roll out users' apps.
+    assert [entry for entry in missing if ".workloads.entry_point:" not in entry] == []

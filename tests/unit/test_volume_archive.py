@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from plugins.module_utils.errors import Failure
-from plugins.module_utils.volumes.archive import read_listing, unpackable
+from plugins.module_utils.volumes.archive import read_listing, unpack_stream
 from plugins.module_utils.volumes.listing import Entry, differences
 
 
@@ -74,7 +74,7 @@ def test_an_archive_of_another_tool_is_unpacked_with_its_folders(listing_of, tmp
     members = ["a/b/c", link("hard", "a/b/c", tarfile.LNKTYPE), "lost+found/1", ("long" * 50, {"uid": 2**31})]
     listing = listing_of(gzip.compress(tar(*members)))
     assert sorted(listing) == ["./a", "./a/b", "./a/b/c", "./hard", f"./{'long' * 50}"]
-    assert listing_of(b"".join(unpackable(str(tmp_path / "archive"), listing))) == listing
+    assert listing_of(b"".join(unpack_stream(str(tmp_path / "archive"), listing))) == listing
 
 
 def test_the_header_of_a_file_over_eight_gigabytes(tmp_path):
@@ -83,7 +83,7 @@ def test_the_header_of_a_file_over_eight_gigabytes(tmp_path):
     with (tmp_path / "archive").open("wb") as file:
         file.write(info.tobuf(tarfile.PAX_FORMAT))
         file.truncate(info.size + 10240)
-    header = next(unpackable(str(tmp_path / "archive"), {"./large": Entry(stat.S_IFREG, 0, 0, info.size, 0, "")}))
+    header = next(unpack_stream(str(tmp_path / "archive"), {"./large": Entry(stat.S_IFREG, 0, 0, info.size, 0, "")}))
     assert header[124:136] == b"\x80" + info.size.to_bytes(11, "big")
 
 

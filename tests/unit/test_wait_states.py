@@ -58,7 +58,7 @@ def spent(seen, fail_after=None):
     for clock.now, item in enumerate(seen):
         budgets.next_round()
         if isinstance(item, dict):
-            budgets.recovered([item])
+            budgets.note_ready([item])
         outcomes += "x" if isinstance(item, Problem) and budgets.is_spent(item) else "."
     return outcomes
 

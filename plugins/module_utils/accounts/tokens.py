@@ -58,7 +58,7 @@ class Token:
         name: str | None = dig(self.claims, "kubernetes.io/serviceaccount/secret.name")
         return name
 
-    def is_of(self, account: Object) -> bool:
+    def belongs_to(self, account: Object) -> bool:
         """Return whether the token's claims have the UID of this service account.
 
         Asking the server is not enough, because it goes on accepting a deleted account's token for some seconds.
@@ -94,7 +94,7 @@ def create_token_secret(session: Session, account: Object) -> Object:
     revoked token valid again.
     """
     name, uid = account["metadata"]["name"], uid_of(account)
-    ref = Ref(SECRETS, account["metadata"]["namespace"], naming.generated(f"{name[:40].rstrip('.')}-token-"))
+    ref = Ref(SECRETS, account["metadata"]["namespace"], naming.generated_name(f"{name[:40].rstrip('.')}-token-"))
     annotations = {"kubernetes.io/service-account.name": name, "kubernetes.io/service-account.uid": uid}
     body = {
         "metadata": {"name": ref.name, "labels": {_TOKEN_OF: uid}, "annotations": annotations},

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..errors import ApiError, Failure, ReplyLost
 from ..http.client import Request
 from ..http.retry import Deadline
@@ -207,7 +207,7 @@ class Applier:
 
     def _note_new_resources(self, change: Change, planned: Planned) -> None:
         if change.ref.kind == CRD and dig(change.before, "spec") != dig(change.after, "spec"):
-            self._new_resources.update(defined_by(planned.obj))
+            self._new_resources.update(resources_defined_by(planned.obj))
 
     def _dry_run_lacks_prerequisite(self, error: ApiError, ref: Ref) -> bool:
         """Return whether a dry run failed only for the lack of an object or a CRD that a real run would write first."""

@@ -1,4 +1,4 @@
-"""Record which objects are members of an ApplySet. docs/releases.md describes the stored format."""
+"""Record which objects are members of an ApplySet. docs/apply.md describes the stored format."""
 
 from __future__ import annotations
 

@@ -12,14 +12,14 @@ from ..kube.objects import Object, Ref, dig, uid_of
 from ..manifests.load import Manifest
 from ..manifests.marks import keep_mark
 from ..parallel import in_parallel
-from ..text import some
+from ..text import join_some
 from ..wait.goals import Gone
 from ..write.report import Change, Report
 from ..write.waiting import wait_for_changes
 from ..write.writer import FOREGROUND
 from .context import ApplyContext
 from .guard import Verdict
-from .plan import Planned, Planner, in_stages, is_custom_resource, is_workload, takes_with_it
+from .plan import Planned, Planner, first_deleted_with, in_stages, is_custom_resource, is_workload
 
 # A check that is called with the objects to delete, before the first of them is deleted.
 Check = Callable[[list[Planned]], None]
@@ -109,7 +109,7 @@ class Deleter:
     def _delete(self, planned: Planned) -> None:
         """Delete one object, provided that it still is the one that was selected."""
         options = self._options
-        if inside := takes_with_it(planned.ref, self._report.kept):
+        if inside := first_deleted_with(planned.ref, self._report.kept):
             self._keep(planned, f"{inside} would go with it")
             return
 
@@ -149,7 +149,7 @@ class Deleter:
                 wait_for_changes(self._session, Report({}, False), Gone(), self._options.wait_options, held)
             except Failure as failure:
                 if not self._options.continue_on_error:
-                    spared = some([str(planned.ref) for planned in following])
+                    spared = join_some([str(planned.ref) for planned in following])
                     failure.msg += f"\nNot deleted, as its operator may need them: {spared}."
                     raise
                 self._session.warn(failure.msg)

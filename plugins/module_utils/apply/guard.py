@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..cluster.session import Session
 from ..errors import ApiError
 from ..health.rollouts import replaces_pods
@@ -32,7 +32,7 @@ from .apply_set import ID, ApplySet, ApplySetScope, apply_set_id_of, is_listed_i
 from .config_users import User, users_by_config
 from .options import ApplyOptions
 from .owners import Owners
-from .plan import NAMESPACE_KINDS, Planned, is_custom_resource, is_workload, takes_with_it
+from .plan import NAMESPACE_KINDS, Planned, first_deleted_with, is_custom_resource, is_workload
 
 _SNAPSHOTS = "snapshot.storage.k8s.io"
 _DATA_KINDS = (
@@ -189,9 +189,9 @@ class DeletionGuard:
             return f"it owns {describe_object(dependent)}, which would go with it"
         if not (is_namespace or ref.kind == CRD):
             return None
-        if inside := takes_with_it(ref, (other.ref for other in staying)):
+        if inside := first_deleted_with(ref, (other.ref for other in staying)):
             return f"{inside} would go with it"
-        defined = [] if is_namespace else defined_by(planned.obj)
+        defined = [] if is_namespace else resources_defined_by(planned.obj)
         for record in self._other_sets(None):
             scope = ApplySetScope.recorded_in(record)
             is_its_namespace = is_namespace and ref.name in (record["metadata"]["namespace"], *scope.namespaces)

@@ -112,7 +112,7 @@ class Pipeline:
                 seen[ref.identity] = manifest.origin
         objects = [as_member(planned.obj, apply_set.id) if apply_set else planned.obj for planned in plan]
         if options.restart_on_config_change:
-            objects = config_hash.stamped(objects)
+            objects = config_hash.with_config_hashes(objects)
         return [replace(planned, obj=obj) for planned, obj in zip(plan, objects)]
 
     def _skip_hook(self, planner: Planner, manifest: Manifest, position: int, events: str) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..cluster.session import Session
 from ..errors import InvalidManifest, UnknownKind
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, group_of, is_built_in
@@ -63,7 +63,7 @@ class Planner:
         self._discovery = session.discovery
         self._append_hash = append_hash
         crds = [manifest.obj for manifest in manifests if manifest.obj["kind"] == CRD]
-        self._discovery.expect(resource for crd in crds for resource in defined_by(crd))
+        self._discovery.expect(resource for crd in crds for resource in resources_defined_by(crd))
 
     def plan(
         self, manifest: Manifest, position: int, assume_custom_kinds: bool = False, verbatim: bool = False
@@ -128,7 +128,7 @@ def is_namespace_of(candidate: Ref, ref: Ref) -> bool:
     return (candidate.group, candidate.kind) in NAMESPACE_KINDS and candidate.name == ref.namespace
 
 
-def takes_with_it(candidate: Ref, others: Iterable[Ref]) -> Ref | None:
+def first_deleted_with(candidate: Ref, others: Iterable[Ref]) -> Ref | None:
     """Return the first of `others` that deleting `candidate` would also delete, or None.
 
     That is an object in the candidate if it is a Namespace, or of the candidate's kind if it is a CRD.
@@ -153,5 +153,5 @@ def _name(obj: Object, origin: str, append_hash: bool) -> str:
         raise InvalidManifest(origin, f"the {obj['kind']} has no name.")
     hashed = append_hash and obj["kind"] in naming.HASHED_KINDS
     if name or not prefix:
-        return naming.with_hash(obj) if hashed and name else str(name)
-    return naming.generated(prefix)
+        return naming.hashed_name(obj) if hashed and name else str(name)
+    return naming.generated_name(prefix)

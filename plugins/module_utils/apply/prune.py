@@ -7,7 +7,7 @@ from collections.abc import Collection
 from ..errors import Failure
 from ..kube.objects import Ref, uid_of
 from ..parallel import in_parallel
-from ..text import some
+from ..text import join_some
 from .apply_set import ApplySet, overtaken_error
 from .context import ApplyContext
 from .delete import Deleter
@@ -33,15 +33,15 @@ def prune(context: ApplyContext, apply_set: ApplySet, gaps: SourceGaps, hooks: C
     gone = {uid_of(member.obj): member for member in members if not {member.ref.identity, uid_of(member.obj)} & desired}
 
     def check(to_delete: list[Planned]) -> None:
-        pruned = some([str(planned.ref) for planned in to_delete])
+        pruned = join_some([str(planned.ref) for planned in to_delete])
         if to_delete and gaps.left_out:
             raise Failure(
                 "IncompleteSource",
-                f"Not pruning {pruned}, because src leaves out what looks like a manifest: {some(gaps.left_out)}. "
+                f"Not pruning {pruned}, because src leaves out what looks like a manifest: {join_some(gaps.left_out)}. "
                 "Name each in src or template, or move it out of the folder.",
             )
         if to_delete and gaps.empty:
-            context.session.warn(f"Pruning {pruned}, while {some(gaps.empty)} has no objects.")
+            context.session.warn(f"Pruning {pruned}, while {join_some(gaps.empty)} has no objects.")
 
     Deleter(context).delete_and_wait(list(gone.values()), staying, check)
 

@@ -9,7 +9,7 @@ from ..errors import ApiError, Failure
 from ..http.retry import Deadline
 from ..kube.messages import ALREADY_ALLOCATED
 from ..kube.objects import Object, Ref, dig, uid_of
-from ..manifests.compare import content
+from ..manifests.compare import object_content
 from ..manifests.ownership import FIELD_MANAGER, Ownership, entries_of
 from ..write.report import RECREATE, Change
 from ..write.strategies import try_creating, without_nulls
@@ -80,7 +80,7 @@ class Recreator:
 
     def _create_as_it_was(self, ref: Ref, old: Object) -> Object:
         attempt = Attempt(self.writer.client, ref, self._deadline(), dry_run=False)
-        attempt.send("POST", "restore", content(old), fieldManager=FIELD_MANAGER)
+        attempt.send("POST", "restore", object_content(old), fieldManager=FIELD_MANAGER)
         # A creation makes its sender the owner of every field.
         return self._patch(ref, {"metadata": {"managedFields": entries_of(old)}})
 

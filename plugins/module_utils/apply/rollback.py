@@ -6,18 +6,18 @@ import contextlib
 import itertools
 from dataclasses import replace
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..errors import Failure
 from ..kube.objects import CRD
-from ..manifests.compare import content
+from ..manifests.compare import object_content
 from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER
 from ..manifests.three_way import merge_patch
-from ..text import mask, some
+from ..text import join_some, mask
 from ..wait.goals import Gone, Ready
 from ..write.new_kinds import retry_until_served
 from ..write.report import RECREATE, Change
-from ..write.rollout import release_stuck_pods
+from ..write.rollout import delete_stuck_pods
 from .consumers import Consumers
 from .context import ApplyContext
 from .delete import Deleter
@@ -59,8 +59,10 @@ class Rollback:
             verb: sorted(str(change.ref) for change in undone)
             for verb, undone in (("restored", self._restored), ("removed", self._deleter.deleted))
         }
-        done = "; ".join(f"{verb} {some(names)}" for verb, names in outcome.items() if names) or "nothing"
-        failure.msg = "\n".join(filter(None, [failure.msg, f"Rolled back: {done}.", some(self._problems, 3, "\n")]))
+        done = "; ".join(f"{verb} {join_some(names)}" for verb, names in outcome.items() if names) or "nothing"
+        failure.msg = "\n".join(
+            filter(None, [failure.msg, f"Rolled back: {done}.", join_some(self._problems, 3, "\n")])
+        )
         failure.details["rolled_back"] = {**outcome, "problems": list(map(mask, self._problems))}
 
     def _undo(self, changes: list[Change]) -> None:
@@ -83,7 +85,7 @@ class Rollback:
 
     def _restore(self, change: Change) -> None:
         """Set back the fields that this task changed, or put back the object that it recreated."""
-        ref, before, after, writer = change.ref, content(change.before), change.after or {}, self._context.writer
+        ref, before, after, writer = change.ref, object_content(change.before), change.after or {}, self._context.writer
         if change.method == RECREATE:
             if ref.kind in RUN_WHEN_CREATED:
                 self._problems.append(f"{ref} is not restored, because that would run the old one again.")
@@ -94,12 +96,12 @@ class Rollback:
 
         def restore() -> Change:
             # The next apply takes over whatever this field manager owns.
-            patch = merge_patch(content(after), with_empty_maps(before, after))
+            patch = merge_patch(object_content(after), with_empty_maps(before, after))
             return writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER, fieldValidation="Strict")
 
         # The server may take a moment to go back to a restored CRD's schema.
         crds = [done.after or {} for done in self._restored if done.ref.kind == CRD]
-        has_new_crd = any(ref.resource in defined_by(crd) for crd in crds)
+        has_new_crd = any(ref.resource in resources_defined_by(crd) for crd in crds)
         self._restored.append(retry_until_served(writer.client, ref, has_new_crd, restore))
         if ref.kind == "StatefulSet":
-            release_stuck_pods(writer, ref)
+            delete_stuck_pods(writer, ref)

@@ -19,7 +19,7 @@ SHARED_TAG = "windlass-shared"
 class ChangeLog:
     """The log through which a task writes to a cloud. It records each write, and in check mode skips it.
 
-    `tags` are the user's tags for what is created. `before_changing_rights` is called before each real write that
+    `tags` are the user's tags for what is created. `before_changing_permissions` is called before each real write that
     changes the pods' permissions, with whether the write grants any.
     """
 
@@ -29,7 +29,7 @@ class ChangeLog:
     tags: dict[str, str] = field(default_factory=dict)
     has_attempted_write: bool = False
     entries: dict[str, Action] = field(default_factory=dict)
-    before_changing_rights: Callable[[bool], None] = field(default=lambda _grants: None)
+    before_changing_permissions: Callable[[bool], None] = field(default=lambda _grants: None)
 
     def __post_init__(self) -> None:
         if reserved := [key for key in self.tags if key.lower().startswith("windlass")]:
@@ -52,9 +52,9 @@ class ChangeLog:
     def change_permissions(
         self, action: str, write: Callable[[str], Outcome], effect: Action, grants: bool
     ) -> Outcome | None:
-        """Make a `change` to the pods' permissions, after calling `before_changing_rights` with `grants`."""
+        """Make a `change` to the pods' permissions, after calling `before_changing_permissions` with `grants`."""
         if not self.check_mode:
-            self.before_changing_rights(grants)
+            self.before_changing_permissions(grants)
         return self.change(action, write, effect)
 
     def retry_on_conflict(

@@ -11,7 +11,7 @@ from .. import run_cache
 from ..errors import Failure, InvalidArguments, NotInstalled, UnknownKind
 from ..http.retry import Deadline
 from ..kube.objects import APIResource, Object, dig, group_of, is_built_in
-from ..text import some
+from ..text import join_some
 from .client import Client
 
 _AGGREGATED = ",".join(
@@ -86,7 +86,7 @@ class Discovery:
         if hidden := [version for version in self._broken if "." not in text or text.endswith(group_of(version))]:
             raise Failure(
                 "DiscoveryFailed",
-                f"The cluster lists no kind {text}, but it may be in {some(hidden)}, which is not answering. "
+                f"The cluster lists no kind {text}, but it may be in {join_some(hidden)}, which is not answering. "
                 "Check the spelling, or write it as KIND.GROUP.",
             )
         raise self._unknown(text, None)
@@ -109,14 +109,14 @@ class Discovery:
         missing = f"The cluster has no kind {text}{f' in {api_version}' if api_version else ''}."
         in_like_groups = [found for found in served if _lacks_parts(group, found.group)]
         if elsewhere := [found.api_version for found in _matching(name, [*candidates, *in_like_groups])]:
-            return UnknownKind(f"{missing} It is in {some(list(dict.fromkeys(elsewhere)))}.")
+            return UnknownKind(f"{missing} It is in {join_some(list(dict.fromkeys(elsewhere)))}.")
         for found in candidates:
             is_alike = not group and difflib.get_close_matches(name, [found.kind.lower()], cutoff=0.8)
             is_near = _is_near(name, found.kind.lower()) or _is_near(name, found.plural)
             if is_alike or is_near or name.removesuffix("s") in found.short_names:
                 return UnknownKind(f"{missing} Did you mean {found.kind}, of {found.api_version}?")
         if broken := [version for version in self._broken if api_version == "v1" or group_of(version) == group]:
-            return UnknownKind(f"{missing} It may be in {some(broken)}, which is not answering.")
+            return UnknownKind(f"{missing} It may be in {join_some(broken)}, which is not answering.")
         if group and is_built_in(group) and any(found.api_version == api_version for found in served):
             return UnknownKind(f"{missing} Check the spelling.")
         return NotInstalled(f"{missing} Check the spelling, or install its CustomResourceDefinition.")
@@ -179,7 +179,7 @@ def _is_stable(text: str, resource: APIResource) -> bool:
     return is_built_in(resource.group) and bool(re.search(r"\bv\d+$", resource.api_version)) and not is_short
 
 
-def defined_by(crd: Object) -> list[APIResource]:
+def resources_defined_by(crd: Object) -> list[APIResource]:
     """Return the kinds that a CustomResourceDefinition will add.
 
     A malformed CRD gives an empty list. The server reports the mistake when the CRD is written.

@@ -39,7 +39,7 @@ class Scope:
     known: tuple[Ref, ...] = field(default=(), hash=False)
 
     @classmethod
-    def of_known(cls, resource: APIResource, namespace: str | None, known: tuple[Ref, ...]) -> Scope:
+    def for_refs(cls, resource: APIResource, namespace: str | None, known: tuple[Ref, ...]) -> Scope:
         """Return a scope for the given objects. A single object is selected by name, on the server."""
         return cls(
             resource, namespace, None, field_is("metadata.name", known[0].name) if len(known) == 1 else None, known
@@ -175,7 +175,7 @@ class Informers:
         self._informers: dict[Scope, Informer] = {}
         self._changed = threading.Event()
 
-    def of(self, scope: Scope) -> Informer:
+    def for_scope(self, scope: Scope) -> Informer:
         """Return the informer for a scope, starting it on first use."""
         if scope not in self._informers:
             self._informers[scope] = Informer(self._client, scope, self._changed.set, self._watch_seconds)

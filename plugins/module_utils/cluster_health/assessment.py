@@ -10,8 +10,8 @@ from ..cluster.session import Session
 from ..kube import selectors
 from ..kube.objects import APIResource, Object, describe, describe_object, dig, group_and_kind, uid_of
 from ..parallel import in_parallel
-from ..text import clip, some
-from ..wait.diagnosis import Diagnoser, log_tail, sentence
+from ..text import clip, join_some
+from ..wait.diagnosis import Diagnoser, describe_problem, log_tail
 from ..wait.pod_secrets import PodSecrets
 from .autoscalers import AutoscalerChecks, target_of
 from .checks import StatusChecks
@@ -65,18 +65,20 @@ class Assessment:
         for problem in self.problems:
             tail = log_tail(problem["diagnosis"][0]) if problem["diagnosis"] else []
             entries.append("\n  ".join([_line(problem), *tail]))
-        lines = [self.headline, some(entries, _PROBLEMS_IN_REPORT, "\n")]
+        lines = [self.headline, join_some(entries, _PROBLEMS_IN_REPORT, "\n")]
         if self.in_progress:
-            lines.append(f"In progress: {some(self.in_progress)}.")
+            lines.append(f"In progress: {join_some(self.in_progress)}.")
         if self.unreadable:
-            kinds = some([entry["kind"] for entry in self.unreadable], 10)
+            kinds = join_some([entry["kind"] for entry in self.unreadable], 10)
             first = self.unreadable[0]
             advice = "" if first["reason"] == "DiscoveryFailed" else " exclude_kinds leaves a kind out."
             lines.append(f"Not read: {kinds}. {first['message']}{advice}")
-        lines.append(some([f"Note: {_line(note)}" for note in self.notes if note["name"]], _PROBLEMS_IN_REPORT, "\n"))
+        lines.append(
+            join_some([f"Note: {_line(note)}" for note in self.notes if note["name"]], _PROBLEMS_IN_REPORT, "\n")
+        )
         unchecked = [note["kind"] for note in self.notes if not note["name"]]
         lines += [f"Note: {words}" for kind, words in _NOT_CHECKED.items() if kind in unchecked]
-        if custom := some([kind for kind in unchecked if kind not in _NOT_CHECKED], _KINDS_IN_REPORT):
+        if custom := join_some([kind for kind in unchecked if kind not in _NOT_CHECKED], _KINDS_IN_REPORT):
             lines.append(f"Note: These custom kinds may not be listed, so they were not checked: {custom}.")
         return "\n".join(filter(None, lines))
 
@@ -172,7 +174,7 @@ def _entry(top: Object, findings: list[Finding], diagnoser: Diagnoser) -> Object
             "" if uid_of(finding.obj) == uid_of(top) else f"{finding.obj['kind']} {finding.obj['metadata']['name']}: "
         )
         pods = len({uid_of(problem.subject) for problem in finding.problems})
-        cause = [sentence(problem, named=finding.obj["kind"] != "Pod")[:-1] for problem in finding.problems[:1]]
+        cause = [describe_problem(problem, named=finding.obj["kind"] != "Pod")[:-1] for problem in finding.problems[:1]]
         others = f" (and {_counted(pods - 1, 'more pod')})" if pods > 1 else ""
         return place + "; ".join(filter(None, [clip(finding.message.rstrip("."), 600), *cause])) + others
 
@@ -183,7 +185,7 @@ def _entry(top: Object, findings: list[Finding], diagnoser: Diagnoser) -> Object
         "name": top["metadata"]["name"],
         "namespace": top["metadata"].get("namespace"),
         "reason": findings[0].reason,
-        "message": f"{some(list(map(words, findings)), _FINDINGS_IN_MESSAGE, '. ')}.",
+        "message": f"{join_some(list(map(words, findings)), _FINDINGS_IN_MESSAGE, '. ')}.",
     }
 
 

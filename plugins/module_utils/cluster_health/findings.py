@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
 from ..health.problems import Problem
-from ..health.status import seconds
+from ..health.status import epoch_seconds
 from ..kube.objects import Object, controller_of, describe_object, dig, uid_of
 from ..manifests.ownership import HELM_NAMESPACE, HELM_RELEASE
 from .snapshot import Snapshot
@@ -46,7 +46,7 @@ class ProblemAfter:
 
     def age(self, timestamp: str | None) -> float:
         """Return the seconds since a timestamp. A missing timestamp counts as very old."""
-        return self.now - seconds(timestamp)
+        return self.now - epoch_seconds(timestamp)
 
     def has_had_time(self, *timestamps: str | None) -> bool:
         """Return whether more than `starting` seconds have passed since each of the timestamps."""

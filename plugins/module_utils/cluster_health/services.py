@@ -11,7 +11,7 @@ from ..health.rollouts import counts
 from ..health.status import condition
 from ..kube.objects import CRD, Object, describe, dig, group_of, is_built_in, is_terminating, mappings, uid_of
 from ..kube.selectors import LabelIndex
-from ..text import some
+from ..text import join_some
 from .findings import Finding, ProblemAfter, owners_of, uids
 from .snapshot import WEBHOOK_KINDS, Snapshot
 from .trimming import CERTIFICATE, UPDATED
@@ -94,7 +94,7 @@ class ServiceChecks:
             return Finding(service, "NoEndpoints", message, caused_by=selected.broken, is_note=is_note)
         # A port that only unready pods have comes back with them.
         is_known = all(_port_key(port) in self._ports[key] for port in unserved)
-        message = some([_why_unserved(port, labels) for port in unserved], 3, "; ")
+        message = join_some([_why_unserved(port, labels) for port in unserved], 3, "; ")
         return Finding(service, "PortNotFound", message, caused_by=selected.broken if is_known else frozenset())
 
     def _is_from_running_operator(self, service: Object) -> bool:

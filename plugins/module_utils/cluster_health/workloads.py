@@ -9,7 +9,7 @@ from ..health.check import health_of
 from ..health.containers import ContainerStatus, containers_of, left_running
 from ..health.problems import Problem, held_open_problem, problems_of
 from ..health.revisions import Pods, has_pods, without_replaced
-from ..health.status import condition, seconds, staleness
+from ..health.status import condition, epoch_seconds, staleness
 from ..kube.objects import Object, dig, is_terminating, mappings, uid_of
 from ..wait.stability_check import LONGEST_CHECK
 from .findings import Finding, ProblemAfter, owners_of, uids
@@ -121,10 +121,10 @@ class WorkloadChecks:
             return True
         if is_job and dig(pod, "status", "phase") != "Pending":
             return False
-        unready_since = seconds(dig(condition(pod, "Ready", "False"), "lastTransitionTime"))
-        started = [seconds(found.running.get("startedAt")) for found in containers_of(pod) if not found.init]
+        unready_since = epoch_seconds(dig(condition(pod, "Ready", "False"), "lastTransitionTime"))
+        started = [epoch_seconds(found.running.get("startedAt")) for found in containers_of(pod) if not found.init]
         was_ready = bool(started) and all(started) and unready_since > max(started) + 1
-        since = unready_since or seconds(pod["metadata"]["creationTimestamp"])
+        since = unready_since or epoch_seconds(pod["metadata"]["creationTimestamp"])
         return was_ready or self._after.now - since > self._after.starting
 
     def _between_crashes(self, pods: list[Object]) -> list[Problem]:
@@ -150,7 +150,7 @@ class WorkloadChecks:
         previous = container.previous_exit
         if not (container.running and previous and container.restarts >= _RESTARTS):
             return False
-        last_run = seconds(previous.get("finishedAt")) - seconds(previous.get("startedAt"))
+        last_run = epoch_seconds(previous.get("finishedAt")) - epoch_seconds(previous.get("startedAt"))
         return (
             last_run < _LONGEST_CRASHING_RUN
             and self._after.age(container.running.get("startedAt")) < last_run + LONGEST_CHECK

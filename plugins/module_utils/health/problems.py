@@ -12,7 +12,7 @@ from .check import health_of
 from .containers import FATAL_REASONS, ContainerStatus, LeftRunning, containers_of, left_running, will_restart
 from .revisions import Pods
 from .rollouts import counts
-from .status import condition, count, seconds
+from .status import condition, count, epoch_seconds
 
 FATAL = "fatal"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -61,7 +61,9 @@ def problems_of(workload: Object, pods: Pods, related: Related) -> list[Problem]
 
 def is_crash_looping(container: ContainerStatus) -> bool:
     """Return whether the container keeps crashing, as opposed to having restarted at some time in its past."""
-    since_previous = seconds(container.exit.get("finishedAt")) - seconds(container.previous_exit.get("finishedAt"))
+    since_previous = epoch_seconds(container.exit.get("finishedAt")) - epoch_seconds(
+        container.previous_exit.get("finishedAt")
+    )
     return container.reason == "CrashLoopBackOff" or (bool(container.exit) and since_previous < _BACKOFF_RESET_SECONDS)
 
 

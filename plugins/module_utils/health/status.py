@@ -46,9 +46,9 @@ def conditions_of(status: Any) -> dict[str, Object]:
 
 def oldest_first(conditions: list[Object]) -> list[Object]:
     """Return the conditions sorted by lastTransitionTime, or in the given order if any lacks that time."""
-    if not all(seconds(found.get("lastTransitionTime")) for found in conditions):
+    if not all(epoch_seconds(found.get("lastTransitionTime")) for found in conditions):
         return conditions
-    return sorted(conditions, key=lambda found: seconds(found["lastTransitionTime"]))
+    return sorted(conditions, key=lambda found: epoch_seconds(found["lastTransitionTime"]))
 
 
 def status_of(found: Object) -> str:
@@ -79,7 +79,7 @@ def staleness(obj: Object, holder: Any) -> HealthStatus | None:
     return None
 
 
-def seconds(timestamp: Any) -> float:
+def epoch_seconds(timestamp: Any) -> float:
     """Return an API timestamp as seconds since the epoch, or 0 if it is missing or malformed."""
     try:
         return parse_timestamp(timestamp).timestamp()

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..http.transport import basic_auth
-from ..text import some
+from ..text import join_some
 from . import repositories
 from .repositories import REPOSITORY_CONFIG
 from .runner import Helm, HelmOutput, flags
@@ -121,7 +121,7 @@ class RemoteChart:
         repository, _slash, name = reference.partition("/")
         if not variables and repository not in (known := repositories.configured(helm)):
             msg = f"There is no path {reference}, and no repository {repository}."
-            raise UnknownRepository("ChartNotFound", f"{msg} Helm has: {some(list(known), 10) or 'none'}.")
+            raise UnknownRepository("ChartNotFound", f"{msg} Helm has: {join_some(list(known), 10) or 'none'}.")
         found = helm.attempt(["search", "repo", "--versions", "--devel", "--output=json"], variables=variables)
         versions: dict[str, list[str]] = {}
         for entry in [] if found.rc else json.loads(found.stdout):
@@ -130,10 +130,10 @@ class RemoteChart:
         advice = "" if variables else f". If it is new, {self.refresh_advice}"
         if name not in versions:
             closest = difflib.get_close_matches(name, versions, n=len(versions) or 1, cutoff=0)
-            return f"the repository has no such chart. It has: {some(closest, 10) or 'none'}{advice}"
+            return f"the repository has no such chart. It has: {join_some(closest, 10) or 'none'}{advice}"
         if self.version in versions[name]:
             return None
-        return f"it has no version {self.version or 'that is stable'}. It has: {some(versions[name], 10)}{advice}"
+        return f"it has no version {self.version or 'that is stable'}. It has: {join_some(versions[name], 10)}{advice}"
 
 
 def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Path:
@@ -159,7 +159,9 @@ def local_chart(helm: Helm, params: dict[str, Any], skip_tls_verify: bool) -> Pa
                 *(found.name for found in folder.glob("*.tgz")),
             ]
         )
-        advice = f"{folder} has: {some(charts, 10)}." if charts else "Give a path, REPOSITORY/NAME, or chart_repo_url."
+        advice = (
+            f"{folder} has: {join_some(charts, 10)}." if charts else "Give a path, REPOSITORY/NAME, or chart_repo_url."
+        )
         raise Failure("ChartNotFound", f"There is no chart at {path}. {advice}")
     return _with_dependencies(helm, path, options) if params["dependency_update"] and path.is_dir() else path
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ansible.module_utils.common.dict_transformations import dict_merge
 
 from ..kube.objects import Object, dig
-from ..manifests.compare import same
+from ..manifests.compare import json_equal
 from .chart_files import Chart
 from .storage import Revision
 from .volatile import VolatileParts
@@ -55,7 +55,7 @@ def differences(
     """
     old, new = stored.body["chart"], proposed.body["chart"]
     # With --reuse-values, Helm folds the previous values into the chart's own, and Helm 3 drops a repeated null.
-    is_same_values = same(stored.values, proposed.values) or same(stored.values, given_values)
+    is_same_values = json_equal(stored.values, proposed.values) or json_equal(stored.values, given_values)
     defaults = [
         without_nulls(dict_merge(found.body["chart"].get("values") or {}, stored.values))
         for found in (stored, proposed)
@@ -66,7 +66,7 @@ def differences(
         "version": old["metadata"]["version"] == new["metadata"]["version"],
         "chart": _comparable_parts(old) == _comparable_parts(new)
         and is_same[SUBCHARTS_LABEL]
-        and (same(*defaults) or not is_same_values),
+        and (json_equal(*defaults) or not is_same_values),
         "values": is_same_values,
         "post_renderer": is_same[POST_RENDERER_LABEL],
     }
@@ -101,7 +101,7 @@ def _differs_in_stable_parts(
     """Return whether the stored objects differ from the proposed ones in a part that all renderings agree on."""
     first, others = _by_name(proposed), iter(renderings)
     rest = VolatileParts(dates=dates).excuse(_by_name(stored), first, first)
-    while not same(rest, first):
+    while not json_equal(rest, first):
         if not (other := next(others, None)):
             return True
         # A password that an upgrade keeps and an install lacks must not hide a change elsewhere in the same text.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from ansible.module_utils.common.dict_transformations import dict_merge
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.objects import CRD, APIResource, Object, Ref, dig, mappings
-from ..manifests.compare import contains, same
+from ..manifests.compare import contains, json_equal
 from ..manifests.ownership import HELM_MANAGER
 from ..parallel import in_parallel
-from ..text import some
+from ..text import join_some
 from ..write.new_kinds import SCHEMA_LAG_SECONDS
 from ..write.report import Report
 from ..write.server_side import ServerSideApply
@@ -72,18 +72,18 @@ def find_differing(session: Session, crds: list[Object], must_know: bool) -> lis
                 raise
             forbidden.append(ref.name)
             return None
-        is_same = change.before and same(change.before["spec"], dig(change.after, "spec"))
+        is_same = change.before and json_equal(change.before["spec"], dig(change.after, "spec"))
         return None if is_same else DifferingCrd(ref, crd, change.before)
 
     found = [crd for crd in in_parallel(compare, crds) if crd]
     if forbidden:
-        session.warn(f"You may not compare the chart's CRDs {some(sorted(forbidden))}. skip_crds leaves them out.")
+        session.warn(f"You may not compare the chart's CRDs {join_some(sorted(forbidden))}. skip_crds leaves them out.")
     return sorted(found, key=lambda crd: crd.ref.name)
 
 
 def resources_of(crds: list[DifferingCrd]) -> frozenset[APIResource]:
     """Return the API resources that the chart's versions of these CRDs define."""
-    return frozenset(resource for crd in crds for resource in defined_by(crd.desired))
+    return frozenset(resource for crd in crds for resource in resources_defined_by(crd.desired))
 
 
 def skip_existing_crds(crds: list[Object]) -> Middleware:
@@ -118,8 +118,8 @@ def _check_stored_versions(crd: DifferingCrd) -> None:
     if dropped := [name for name in dig(crd.live, "status", "storedVersions") or () if name not in versions]:
         raise Failure(
             "StoredVersionDropped",
-            f"The chart's {crd.ref} lacks the version {some(dropped)}, in which objects may be stored. Migrate them, "
-            "and then remove that version from the CRD's status.storedVersions.",
+            f"The chart's {crd.ref} lacks the version {join_some(dropped)}, in which objects may be stored. "
+            "Migrate them, and then remove that version from the CRD's status.storedVersions.",
         )
 
 

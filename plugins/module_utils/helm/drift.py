@@ -14,12 +14,12 @@ from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.objects import APIResource, Object, Ref, dig, is_terminating
 from ..manifests import three_way
-from ..manifests.compare import same
+from ..manifests.compare import json_equal
 from ..manifests.field_changes import FieldChange, field_changes
 from ..manifests.fields import ABSENT, item_at, with_item
 from ..manifests.ownership import HELM_MANAGER
 from ..parallel import in_parallel
-from ..text import clip, some
+from ..text import clip, join_some
 from ..write.report import Change, Report
 from ..write.scale import is_autoscaled
 from ..write.writer import PATCH_TYPES, Attempt, Writer
@@ -273,7 +273,7 @@ class Drift:
             return "the chart itself keeps it"
         managers = {str(entry.get("manager")) for entry in _other_owners(change)}
         if programs := sorted(manager for manager in managers if not _BY_HAND.fullmatch(manager)):
-            return f"{some(programs)} wrote it"
+            return f"{join_some(programs)} wrote it"
         if change.owners and not managers and change.live is not ABSENT:
             return "it was changed as Helm wrote it"
         began, ended = self._revision.period
@@ -302,7 +302,7 @@ def _other_owners(change: FieldChange) -> list[Object]:
 
 def _has_live_value(obj: Object, change: FieldChange) -> bool:
     """Return whether a manifest has the live value of the field."""
-    return same(item_at(obj, change.path, ABSENT), change.live)
+    return json_equal(item_at(obj, change.path, ABSENT), change.live)
 
 
 def _keeping_live_values(desired: Object, changes: list[FieldChange]) -> Object:

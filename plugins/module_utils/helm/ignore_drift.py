@@ -9,7 +9,7 @@ from typing import Any
 from ..kube.objects import Ref
 from ..manifests.field_changes import FieldChange, field_at
 from ..manifests.fields import FieldPath, field_path
-from ..text import some
+from ..text import join_some
 from .objects import Objects
 from .strategies import as_stored
 
@@ -51,4 +51,4 @@ class IgnoreRule:
         if not manifests:
             return f"ignore_drift names {title}, which the release does not have."
         unset = [".".join(path) for path in self.fields if all(field_at(obj, path) is None for obj in manifests)]
-        return f"ignore_drift names {some(unset)} of {title}, which the chart does not set." if unset else None
+        return f"ignore_drift names {join_some(unset)} of {title}, which the chart does not set." if unset else None

@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus
 from ..kube.objects import Object, group_and_kind
 from ..manifests.load import SECRET
 from ..manifests.redact import SECRET_NAME, secret_values
-from ..text import HIDDEN, SHORTEST_MASKED, hide, keep_readable, mask, some
+from ..text import HIDDEN, SHORTEST_MASKED, hide, join_some, keep_readable, mask
 
 # The value of such a key is a secret wherever the chart puts it.
 _SECRET_KEY = re.compile(f"{SECRET_NAME}$", re.IGNORECASE)
@@ -69,7 +69,7 @@ class OutputMask:
     def explanation(self, text: str) -> str:
         """Return a sentence that names the keys whose values are masked in the text, or "" if there are none."""
         keys = sorted({self._spellings[found][1] for found in self._secrets_in(text) if mask(found, [found]) != found})
-        return f"Without show_secrets, the value of {some(keys)} is hidden." if keys else ""
+        return f"Without show_secrets, the value of {join_some(keys)} is hidden." if keys else ""
 
     def _secrets_in(self, text: str) -> list[str]:
         found = [spelling for spelling in self._spellings if spelling in text and not self._is_public(spelling)]

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 
 from ansible.module_utils.common.dict_transformations import dict_merge
 
-from ..apply.plan import takes_with_it
+from ..apply.plan import first_deleted_with
 from ..cluster.session import Session
 from ..errors import InvalidArguments, UnknownKind
 from ..health.revisions import has_pods
@@ -86,7 +86,7 @@ class ReleaseObjects:
         kept = {ref for ref, obj in leaving.items() if is_kept(obj) or (release_of(obj) and not self.is_own(obj))}
         kept |= leaving.keys() & set(also)
         held = [*kept, *staying]
-        return kept | {ref for ref in leaving if takes_with_it(ref, held)}
+        return kept | {ref for ref in leaving if first_deleted_with(ref, held)}
 
 
 def identity_of(obj: Object) -> Hashable:

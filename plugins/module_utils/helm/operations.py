@@ -12,12 +12,12 @@ from ..cluster.session import Session
 from ..errors import ApiError, Failure
 from ..kube.messages import APPLY_CONFLICT_IN_HELM
 from ..kube.objects import Object, Ref, dig, uid_of
-from ..manifests.compare import content
+from ..manifests.compare import object_content
 from ..manifests.fields import with_empty_maps
 from ..manifests.ownership import ROLLBACK_MANAGER, entries_of
 from ..manifests.three_way import merge_patch
 from ..signals import Interrupted
-from ..text import clip, some
+from ..text import clip, join_some
 from ..wait.goals import Gone
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
@@ -184,7 +184,7 @@ class Operations:
                 self._restore(ref)
         self.is_settled = True
         outcome = f"Rolled back to revision {good.number}." if good else "The release was uninstalled."
-        return f"{outcome} What existed before stays: {some(sorted(map(str, spared)))}." if spared else outcome
+        return f"{outcome} What existed before stays: {join_some(sorted(map(str, spared)))}." if spared else outcome
 
     def _roll_back(self, failed: Revision, good: Revision, wait: bool, middlewares: Iterable[Middleware]) -> None:
         for ref, obj in self.journal.deleted_copies().items():
@@ -201,14 +201,16 @@ class Operations:
         """Revert what Helm changed in an object that it adopted, and then restore the managedFields."""
         change = self.journal.change_of(ref)
         if change.before and change.after and change.changed:
-            patch = merge_patch(content(change.after), with_empty_maps(content(change.before), change.after))
+            patch = merge_patch(
+                object_content(change.after), with_empty_maps(object_content(change.before), change.after)
+            )
             self.journal.add(self._writer.merge(ref, "restore", patch, fieldManager=ROLLBACK_MANAGER))
             self._restore_owners(ref, change.before)
 
     def _create_again(self, ref: Ref, before: Object) -> None:
         """Create a deleted object as it was, with what others had put in it, unless someone has made a new one."""
         change = self._writer.retry_on_conflict(
-            ref, lambda attempt: attempt.live or attempt.create(content(before), fieldManager=ROLLBACK_MANAGER)
+            ref, lambda attempt: attempt.live or attempt.create(object_content(before), fieldManager=ROLLBACK_MANAGER)
         )
         self.journal.add(change)
         if not change.before:

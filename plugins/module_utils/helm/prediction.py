@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..cluster.session import Session
 from ..kube.objects import CRD, APIResource, Ref, is_terminating
 from ..write.report import Change, Report
@@ -36,7 +36,7 @@ class Prediction:
         objects, params = self._objects, self._params
         old, new = objects.of(current), objects.of(proposed)
         changing = (obj for ref, obj in new.items() if ref.kind == CRD and obj != old.get(ref))
-        new_resources |= {resource for crd in changing for resource in defined_by(crd)}
+        new_resources |= {resource for crd in changing for resource in resources_defined_by(crd)}
         strategy = replace(self._strategy(proposed, old, drift), new_resources=new_resources)
         namespace = params["release_namespace"] if params["create_namespace"] else None
         write_all(self._session, strategy, objects.manifests(proposed), self._report, namespace, new_resources)

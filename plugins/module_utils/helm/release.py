@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..cluster.discovery import defined_by
+from ..cluster.discovery import resources_defined_by
 from ..cluster.session import Session
 from ..errors import ApiError, ExternalError, Failure
 from ..kube.objects import CRD, NAMESPACE, APIResource, Object, Ref
 from ..plan import Action
 from ..task import Task
-from ..text import first_of, keep_readable, mask, parse_timestamp, some
+from ..text import abridged, join_some, keep_readable, mask, parse_timestamp
 from ..wait.waiter import Waiter
 from ..write.plan_entries import report_to_plan
 from ..write.report import Change, Report, View
@@ -56,7 +56,7 @@ class Release:
         self._report = Report(params, task.diff_mode)
         self._changed = False
         self._revision: Revision | None = None
-        self._keys: dict[str, Any] = helm.not_run([])
+        self._keys: dict[str, Any] = helm.result_without_run([])
         self._hook_diffs: list[dict[str, Any]] = []
         self._crds_to_create: Objects = {}
         keep_readable([self._storage.namespace, self._storage.name])
@@ -99,7 +99,7 @@ class Release:
         values = in_effect if newest and newest.is_interrupted_install else values
         arguments = partial(self._commands.deploy, chart, values, number, reinstall=reinstall)
         renderer = Renderer(self._session, self._helm, self._storage, arguments, values.stdin)
-        self._keys.update(self._helm.not_run(arguments()))
+        self._keys.update(self._helm.result_without_run(arguments()))
         shared = (
             [] if params["skip_crds"] else crds.crds_of(chart, in_effect, self._helm, self._commands, self._session)
         )
@@ -142,7 +142,7 @@ class Release:
         """Uninstall the release if it exists, or predict that in check mode."""
         params, newest, operations = self._params, self._read(), self._operations
         wait, keep_history = params["wait"], not params["purge"]
-        self._keys.update(self._helm.not_run(self._commands.uninstall(wait, keep_history)))
+        self._keys.update(self._helm.result_without_run(self._commands.uninstall(wait, keep_history)))
         if not newest or (newest.status == "uninstalled" and keep_history):
             return
         if newest.status != "uninstalled":
@@ -176,7 +176,7 @@ class Release:
         before, after = (found.summary(False)["chart"] if found else None for found in (old, new))
         if before and after:
             charts = f"from chart {before} to {after}" if before != after else f"with the same chart, {after}"
-            differing = some(self._keys.get("differences", []))
+            differing = join_some(self._keys.get("differences", []))
             notes = [f"An upgrade {charts}.", *([f"What differs: {differing}."] if differing else [])]
         else:
             notes = [f"An install of chart {after}." if after else f"An uninstall of chart {before}."]
@@ -256,7 +256,7 @@ class Release:
             crds.upgrade(session, others, self._report)
         elif others:
             session.warn(
-                f"The cluster lacks the chart's version of the CRDs {some(names, 20)}. Helm leaves them, and the "
+                f"The cluster lacks the chart's version of the CRDs {join_some(names, 20)}. Helm leaves them, and the "
                 "server drops the fields that it does not know. Set upgrade_crds to apply them."
             )
         session.discovery.expect(coming if session.check_mode else ())
@@ -269,14 +269,14 @@ class Release:
         back, since a run that finds no differences restores it.
         """
         # A CRD among the objects may be gone too, and with it the kinds of others.
-        own_kinds = [kind for obj in deployed.objects if obj["kind"] == CRD for kind in defined_by(obj)]
+        own_kinds = [kind for obj in deployed.objects if obj["kind"] == CRD for kind in resources_defined_by(obj)]
         self._session.discovery.expect(own_kinds)
         try:
             return renderer.render(), None
         except ExternalError as error:
             if not (missing := Drift(self._session, self._storage, deployed, self._rules).correct(None).missing):
                 raise
-            gone = some(sorted(map(str, missing)))
+            gone = join_some(sorted(map(str, missing)))
             error.msg += f" The release lacks {gone}, which correct_drift restores if chart and values are unchanged."
             renderer.expect(own_kinds)
             renderer.restore(missing)
@@ -291,12 +291,12 @@ class Release:
         left = sorted(f"{ref}: {text}" for ref, texts in findings.left.items() for text in texts)
         self._keys.update(drift=sorted({*correctable, *map(str, findings.left)}), uncorrected_drift=left)
         if left:
-            session.warn(f"The {self._storage} has drift that is left as it is. {some(left, 5, '. ')}.")
+            session.warn(f"The {self._storage} has drift that is left as it is. {join_some(left, 5, '. ')}.")
         for ref in sorted({*findings.left, *(() if corrects else findings.correctable)}, key=str):
-            notes = ["It has drifted, and is left as it is.", *first_of(list(map(mask, findings.left.get(ref, ()))))]
+            notes = ["It has drifted, and is left as it is.", *abridged(list(map(mask, findings.left.get(ref, ()))))]
             session.plan.add("not_checked", str(ref), notes=notes)
         if correctable and not corrects:
-            session.warn(f"The {self._storage} has drifted, and correct_drift is off: {some(correctable)}.")
+            session.warn(f"The {self._storage} has drifted, and correct_drift is off: {join_some(correctable)}.")
         expected = {ref: obj for ref, obj in drift.objects.items() if ref not in findings.excused}
         targets = wait_targets(expected, self._helm.version[0], params["wait_for_jobs"])
         if targets and self._commands.waits and not session.check_mode:

@@ -151,7 +151,7 @@ class Helm:
             result[f"{name}_lines"] = result[name].splitlines()
         return result
 
-    def not_run(self, arguments: list[str]) -> dict[str, Any]:
+    def result_without_run(self, arguments: list[str]) -> dict[str, Any]:
         """Return the keys of `result` for a command that was not needed, or that check mode left out."""
         return self.result(HelmOutput(self.command(arguments), 0, "", ""))
 

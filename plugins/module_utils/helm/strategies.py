@@ -17,7 +17,7 @@ from ..errors import ApiError
 from ..kube.messages import APPLY_CONFLICT
 from ..kube.objects import APIResource, Object, Ref, is_built_in
 from ..manifests import three_way
-from ..manifests.compare import content
+from ..manifests.compare import object_content
 from ..manifests.fields import ItemPath, item_at, shared_maps, with_item
 from ..manifests.load import Manifest, with_checked_data
 from ..manifests.ownership import HELM_MANAGER
@@ -83,7 +83,7 @@ class HelmPatch(HelmWrite):
         # If an earlier release left the object, Helm assumes that its previous manifest was the desired one.
         previous = self.previous.get(identity) or (desired if release_of(live) else None)
         if previous and is_patched_two_way(attempt.ref):
-            correction = three_way.merge_patch(content(live), content(self.corrected.get(identity, live)))
+            correction = three_way.merge_patch(object_content(live), object_content(self.corrected.get(identity, live)))
             patch = dict_merge(correction, three_way.merge_patch(previous, desired))
         else:
             patch = three_way.merge_patch(live, three_way.merged(desired, live, previous))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from ..manifests.compare import same
+from ..manifests.compare import json_equal
 from ..manifests.three_way import canonical
 
 _WORD = re.compile(r"\w+")
@@ -29,14 +29,14 @@ class VolatileParts:
 
     def excuse(self, stored: Any, first: Any, other: Any) -> Any:
         """Return the stored rendering, with the value from `first` in each volatile part."""
-        if same(stored, first) or (not self.dates and same(first, other)):
+        if json_equal(stored, first) or (not self.dates and json_equal(first, other)):
             return stored
-        if same(stored, other):
+        if json_equal(stored, other):
             return first
         for kind, excuse in ((dict, self._in_mapping), (list, self._in_list), (str, self._in_text)):
             if all(isinstance(value, kind) for value in (stored, first, other)):
                 return excuse(stored, first, other)
-        return stored if same(first, other) else first
+        return stored if json_equal(first, other) else first
 
     def _in_mapping(self, stored: Any, first: Any, other: Any) -> Any:
         # A key with a random part differs in each rendering, so pair it with a stored key that seems to be dropped.
@@ -57,7 +57,7 @@ class VolatileParts:
         return found
 
     def _in_list(self, stored: Any, first: Any, other: Any) -> Any:
-        is_shuffled = not same(first, other) and _sorted(stored) == _sorted(first) == _sorted(other)
+        is_shuffled = not json_equal(first, other) and _sorted(stored) == _sorted(first) == _sorted(other)
         if is_shuffled or (len(first) != len(other) and not self.by_words):
             return first
         in_place = {index: index for index in range(len(first))}

@@ -39,7 +39,7 @@ def verify(plan: HostPlan, deadline: Deadline) -> None:
     state.save()
 
 
-def give_up(plan: HostPlan) -> str:
+def fall_back_to_sqlite(plan: HostPlan) -> str:
     """Go back to SQLite if k3s has not yet renamed state.db, and return the text to add to the failure's message."""
     layout, state = plan.layout, ensure_state(plan.layout)
     if not os.path.exists(layout.sqlite):

@@ -42,7 +42,7 @@ def stop(plan: HostPlan, restore: RestorePlan) -> None:
     Before a downgrade, the containers are killed too.
     """
     layout = plan.layout
-    with exclusively(plan):
+    with restore_lock(plan):
         state = ensure_state(layout)
         if layout.role == "server" and state.restore.get("id") != restore["id"]:
             kept = {"moved": True} if state.restore.get("moved") else {}
@@ -55,7 +55,7 @@ def stop(plan: HostPlan, restore: RestorePlan) -> None:
 
 
 @contextlib.contextmanager
-def exclusively(plan: HostPlan) -> Iterator[None]:
+def restore_lock(plan: HostPlan) -> Iterator[None]:
     """Hold the host's restore lock, or raise Timeout.
 
     A step keeps running when its connection is lost, and the next run must not interfere with it.

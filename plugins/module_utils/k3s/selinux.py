@@ -37,12 +37,12 @@ def install_policy(packages: list[str]) -> None:
         system.run("dnf", "install", "-y", "--disablerepo=*", *packages, timeout=PACKAGE_SECONDS)
         return
     if not os.path.exists(SELINUX_REPOSITORY):
-        release = policy_release(system.read_text("/etc/os-release"))
+        release = policy_el_version(system.read_text("/etc/os-release"))
         system.write(SELINUX_REPOSITORY, _REPOSITORY.format(release=release).encode(), 0o644)
     system.run("dnf", "install", "-y", PACKAGE, timeout=PACKAGE_SECONDS)
 
 
-def policy_release(os_release: str) -> int:
+def policy_el_version(os_release: str) -> int:
     """Return the Enterprise Linux version, 8 or 9, whose policy package fits the text of /etc/os-release.
 
     As in k3s's install script, Fedora from 37 and Amazon Linux 2023 get the policy for Enterprise Linux 8.

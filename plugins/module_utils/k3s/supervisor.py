@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from ..errors import Failure
 from ..http.retry import Deadline
-from ..text import some
+from ..text import join_some
 from . import datastore, system
 from .layout import KUBECONFIG, Layout, configuration_text
 from .schema import MemberFacts
@@ -48,7 +48,7 @@ class K3sSupervisor:
             )
         return found
 
-    def wait_until_spare(self, deadline: Deadline) -> None:
+    def wait_until_safe_to_stop(self, deadline: Deadline) -> None:
         """Wait until etcd would keep its quorum without this server, or raise NoQuorum.
 
         A member may have gone down since the plan was made. If no member is down, this does not wait.
@@ -58,7 +58,7 @@ class K3sSupervisor:
             voters = [member for member in self.members() if member["votes"]]
             down = [member["name"] for member in voters if not member["answers"]]
             if down and len(voters) - len(down) - 1 <= len(voters) / 2:
-                raise Failure("NoQuorum", f"With {some(down)} down, a restart of this server would stop etcd.")
+                raise Failure("NoQuorum", f"With {join_some(down)} down, a restart of this server would stop etcd.")
 
         # After the last restart, etcd may still be electing a leader.
         system.retrying(attempt, deadline)

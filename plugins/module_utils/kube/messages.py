@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import ApiError
 from ..http.retry import RETRYABLE_STATUSES
-from ..text import clip, mask, some
+from ..text import clip, join_some, mask
 from .objects import dig, mappings
 
 # Messages of the API server.
@@ -101,7 +101,7 @@ def api_error(status: int, content: bytes, action: str) -> ApiError:
 
     causes = dig(body, "details", "causes") if reason == "Invalid" else None
     parts = [f"{cause.get('field', '')}: {cause.get('message', '')}".removeprefix(": ") for cause in mappings(causes)]
-    words = some([_shortened(part) for part in parts or [explanation]], 3, "; ")
+    words = join_some([_shortened(part) for part in parts or [explanation]], 3, "; ")
     advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, explanation)), "")
     if status == HTTPStatus.UNAUTHORIZED:
         words, advice = "the server rejected the credentials", "Renew them."

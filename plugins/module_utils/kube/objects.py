@@ -33,7 +33,7 @@ def group_and_kind(obj: Object) -> tuple[str, str]:
     return group_of(str(obj.get("apiVersion", ""))), str(obj.get("kind", ""))
 
 
-def segment(text: str, role: str) -> str:
+def path_segment(text: str, role: str) -> str:
     """Quote the text as exactly one URL path segment, so that it can never address anything wider.
 
     Raise InvalidArguments if it cannot be a segment. `role` says what the text is, for that message.
@@ -48,8 +48,8 @@ def segment(text: str, role: str) -> str:
 def version_path(api_version: str) -> str:
     """Return the URL path of an API version, such as /api/v1 or /apis/apps/v1."""
     group, _slash, version = api_version.rpartition("/")
-    prefix = f"/apis/{segment(group, 'API group')}" if group else "/api"
-    return f"{prefix}/{segment(version, 'API version')}"
+    prefix = f"/apis/{path_segment(group, 'API group')}" if group else "/api"
+    return f"{prefix}/{path_segment(version, 'API version')}"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,9 @@ class APIResource:
 
     def path(self, namespace: str | None) -> str:
         """Return the URL path of the collection in a namespace, or in all namespaces for None."""
-        scope = f"/namespaces/{segment(namespace, 'namespace')}" if self.namespaced and namespace is not None else ""
+        scope = (
+            f"/namespaces/{path_segment(namespace, 'namespace')}" if self.namespaced and namespace is not None else ""
+        )
         return f"{version_path(self.api_version)}{scope}/{self.plural}"
 
 
@@ -111,9 +113,9 @@ class Ref:
     name: str
 
     def __post_init__(self) -> None:
-        segment(self.name, "name")
+        path_segment(self.name, "name")
         if self.resource.namespaced:
-            segment(self.namespace or "", "namespace")
+            path_segment(self.namespace or "", "namespace")
 
     @classmethod
     def of(cls, resource: APIResource, obj: Object) -> Ref:
@@ -138,7 +140,7 @@ class Ref:
     @property
     def path(self) -> str:
         """The object's URL path."""
-        return f"{self.resource.path(self.namespace)}/{segment(self.name, 'name')}"
+        return f"{self.resource.path(self.namespace)}/{path_segment(self.name, 'name')}"
 
     def __str__(self) -> str:
         return describe(self.kind, self.namespace, self.name)

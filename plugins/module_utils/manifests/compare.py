@@ -10,7 +10,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 BOOKKEEPING = ("resourceVersion", "managedFields", "generation", "uid", "creationTimestamp", "selfLink")
 
 
-def content(obj: Object | None) -> Object:
+def object_content(obj: Object | None) -> Object:
     """Return the object without its status and the metadata that the server maintains. None gives an empty dict."""
     if obj is None:
         return {}
@@ -22,12 +22,12 @@ def without_bookkeeping(obj: Object) -> Object:
     return {**obj, "metadata": {key: value for key, value in obj.get("metadata", {}).items() if key not in BOOKKEEPING}}
 
 
-def same(first: Any, second: Any) -> bool:
+def json_equal(first: Any, second: Any) -> bool:
     """Return whether two values are equal as JSON, where true is not 1."""
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(same(value, second[key]) for key, value in first.items())
+        return first.keys() == second.keys() and all(json_equal(value, second[key]) for key, value in first.items())
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(same, first, second))
+        return len(first) == len(second) and all(map(json_equal, first, second))
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
 
 
@@ -35,7 +35,7 @@ def contains(live: Any, patch: Any) -> bool:
     """Return whether merging `patch` into `live` is certain to change nothing."""
     if isinstance(live, dict) and isinstance(patch, dict):
         return all(key in live and contains(live[key], value) for key, value in patch.items())
-    return same(live, patch)
+    return json_equal(live, patch)
 
 
 def differences(before: Any, after: Any) -> tuple[Any, Any]:
@@ -44,7 +44,7 @@ def differences(before: Any, after: Any) -> tuple[Any, Any]:
         old = {key: value for key, value in before.items() if key not in after}
         new = {key: value for key, value in after.items() if key not in before}
         for key in before:
-            if key in after and not same(before[key], after[key]):
+            if key in after and not json_equal(before[key], after[key]):
                 old[key], new[key] = differences(before[key], after[key])
         return old, new
     old_items, new_items = by_name(before), by_name(after)

@@ -26,7 +26,7 @@ _KIND_BY_FIELD = {
 _SECRET_ROUNDS = 50_000
 
 
-def stamped(objects: list[Object]) -> list[Object]:
+def with_config_hashes(objects: list[Object]) -> list[Object]:
     """Return the objects, with each workload's pod template annotated with a hash of the configuration it uses.
 
     The hash covers the ConfigMaps and Secrets that are among `objects`. Unlike a restart after the write, a hash still

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InvalidManifest
 from ..libraries import yaml, yaml_loader
-from ..text import invisible_mistake
+from ..text import whitespace_hint
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 16 * 2**20
@@ -56,7 +56,7 @@ def parse(text: str, origin: str, last_key_wins: bool = False, ignore_tags: bool
         # Only the problem and its place: the parser's full message quotes the line, which may be a Secret's.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        problem = f"not valid YAML: {error.problem}{start}.{invisible_mistake(text, line)}"
+        problem = f"not valid YAML: {error.problem}{start}.{whitespace_hint(text, line)}"
         raise InvalidManifest(f"{origin}, line {line}", problem) from None
     except yaml.YAMLError:
         raise InvalidManifest(origin, "not valid YAML: it holds a control character.") from None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..kube.objects import Object, mappings
-from .compare import content, same
+from .compare import json_equal, object_content
 from .fields import ABSENT, FieldPath, ItemPath, Keyed, Named, item_at, value_at
 from .ownership import FieldSet, entries_of
 from .three_way import key_of
@@ -57,11 +57,11 @@ def field_at(value: Any, path: FieldPath) -> Any:
 def field_changes(live: Object, new: Object) -> list[FieldChange]:
     """Return the fields that differ. A list or map that the server treats as atomic counts as one field."""
     owners = [(entry, entry.get("fieldsV1") or {}) for entry in entries_of(live)]
-    return list(_changes(content(live), content(new), owners, ()))
+    return list(_changes(object_content(live), object_content(new), owners, ()))
 
 
 def _changes(live: Any, new: Any, owners: _Owners, path: ItemPath) -> Iterator[FieldChange]:
-    if same(live, new):
+    if json_equal(live, new):
         return
     inner = [name for _entry, fields in owners for name in fields]
     is_whole = owners and not inner

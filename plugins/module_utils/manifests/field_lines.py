@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..text import CHANGED_VALUE, HIDDEN, HIDDEN_VALUE
-from .compare import by_name, same
+from .compare import by_name, json_equal
 from .diffs import around_the_difference, unified
 from .fields import ABSENT
 from .redact import SECRET_NAME
@@ -55,7 +55,7 @@ def field_lines(before: Any, after: Any, with_values: bool) -> list[str]:
 
 
 def _differences(old: Any, new: Any, place: str) -> Iterator[tuple[str, Any, Any]]:
-    if same(old, new):
+    if json_equal(old, new):
         return
     old_parts, new_parts = _parts(old), _parts(new)
     if old_parts is None or new_parts is None or not (old_parts or new_parts) or _has_shifted(old, new):
@@ -98,7 +98,7 @@ def _lines(place: str, old: Any, new: Any, is_shown: bool) -> list[str]:
     is_masked = any(side in (HIDDEN_VALUE, CHANGED_VALUE) for side in (old, new))
     is_masked |= bool(_SECRET_FIELD.search(place)) and not any(isinstance(side, bool) for side in (old, new))
     old, new = _without_secret_settings(old, old_secrets), _without_secret_settings(new, new_secrets)
-    is_masked |= same(old, new)
+    is_masked |= json_equal(old, new)
     verb = "added" if old is ABSENT and new != CHANGED_VALUE else "removed" if new is ABSENT else "changed"
     if is_masked or not is_shown:
         return [f"{place}: {verb}{' (hidden)' if is_masked else ''}"]

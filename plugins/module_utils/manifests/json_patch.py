@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InvalidArguments
 from ..kube.objects import Object
-from .compare import same
+from .compare import json_equal
 from .fields import FieldPath, value_at
 
 _OPERANDS = {"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from", "remove": "path"}
@@ -31,7 +31,7 @@ def check(operations: list[Object]) -> None:
             )
 
 
-def still_to_do(operations: list[Object], live: Object, changes_nothing: ChangesNothing) -> list[Object]:
+def pending_operations(operations: list[Object], live: Object, changes_nothing: ChangesNothing) -> list[Object]:
     """Return the operations without removals of what is gone and insertions of what is already there.
 
     On a second run, such a removal would fail and such an insertion would add a duplicate.
@@ -48,7 +48,7 @@ def still_to_do(operations: list[Object], live: Object, changes_nothing: Changes
     return kept
 
 
-def first_misfit(operations: list[Object], live: Object) -> str | None:
+def first_failing_operation(operations: list[Object], live: Object) -> str | None:
     """Describe the first operation that the live object shows must fail, or return None.
 
     The server says only that a patch failed, not where.
@@ -61,7 +61,7 @@ def first_misfit(operations: list[Object], live: Object) -> str | None:
         needed = pointer.rpartition("/")[0] if operation["op"] == "add" else pointer
         if _is_gone(_steps(needed), live):
             return f"{operation['op']} finds nothing at {needed}"
-        if operation["op"] == "test" and not same(value_at(live, path), operation["value"]):
+        if operation["op"] == "test" and not json_equal(value_at(live, path), operation["value"]):
             return f"the test of {pointer} does not hold"
     return None
 
@@ -120,7 +120,7 @@ def _is_inserted(unit: list[Object], live: Object, changes_nothing: ChangesNothi
 
     def is_at(index: int, value: Any) -> bool:
         replacement = {"op": "replace", "path": f"{pointer}/{index}", "value": value}
-        return same(items[index], value) or (_covers(items[index], value) and changes_nothing(replacement))
+        return json_equal(items[index], value) or (_covers(items[index], value) and changes_nothing(replacement))
 
     for length in range(len(items) - len(unit) + 1):
         outcome: list[Object | None] = [None] * length
@@ -141,4 +141,4 @@ def _covers(item: Any, value: Any) -> bool:
         return all(_covers(item.get(key), inner) for key, inner in value.items())
     if isinstance(item, list) and isinstance(value, list):
         return len(item) == len(value) and all(map(_covers, item, value))
-    return same(item, value)
+    return json_equal(item, value)

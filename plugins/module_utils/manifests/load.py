@@ -51,7 +51,11 @@ def from_options(params: dict[str, Any]) -> list[Manifest] | None:
     if params.get("src") is not None:
         return list(from_text(sources.read(params["src"], params["request_timeout"]), params["src"]))
     if params.get("template") is not None:
-        return [manifest for item in rendered(params["template"]) for manifest in from_text(item["text"], item["path"])]
+        return [
+            manifest
+            for item in rendered_templates(params["template"])
+            for manifest in from_text(item["text"], item["path"])
+        ]
     return None
 
 
@@ -63,7 +67,7 @@ def manifests_of(params: dict[str, Any]) -> list[Manifest]:
         if not params["kind"]:
             raise InvalidArguments("Give definition, src or template, or kind and name.")
         given = [Manifest("options", {}, inline=True)]
-    return [completed(manifest, params) for manifest in given]
+    return [with_option_defaults(manifest, params) for manifest in given]
 
 
 def from_text(text: str, origin: str, last_key_wins: bool = False) -> Iterator[Manifest]:
@@ -73,7 +77,7 @@ def from_text(text: str, origin: str, last_key_wins: bool = False) -> Iterator[M
         yield from _flattened(value, f"{origin}, line {line}")
 
 
-def completed(manifest: Manifest, params: dict[str, Any]) -> Manifest:
+def with_option_defaults(manifest: Manifest, params: dict[str, Any]) -> Manifest:
     """Return the manifest with its missing kind, apiVersion, namespace and names filled in from the task's options.
 
     Raises InvalidManifest if it still has no kind, or if a name, label or annotation is not text.
@@ -121,7 +125,7 @@ def with_checked_data(manifest: Manifest) -> Manifest:
     return replace(manifest, obj=obj)
 
 
-def rendered(template: Any) -> list[dict[str, Any]]:
+def rendered_templates(template: Any) -> list[dict[str, Any]]:
     """Return the templates that the action plugin has rendered, or raise InvalidArguments if it did not run."""
     if isinstance(template, list) and all(isinstance(item, dict) and "text" in item for item in template):
         return template

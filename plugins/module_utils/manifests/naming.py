@@ -14,7 +14,7 @@ _WITHOUT_VOWELS = str.maketrans("013ae", "ghkmt")
 _LONGEST_PREFIX = 58
 
 
-def with_hash(obj: Object) -> str:
+def hashed_name(obj: Object) -> str:
     """Return the name of a ConfigMap or Secret, followed by a hash of its content.
 
     The hash equals kubernetes.core's wherever that one covers the whole content, so existing names stay valid.
@@ -35,7 +35,7 @@ def short_hash(*parts: str) -> str:
     return hashlib.sha256("/".join(parts).encode()).hexdigest()[:12]
 
 
-def generated(prefix: str) -> str:
+def generated_name(prefix: str) -> str:
     """Return the prefix with five random characters, as `generateName` would.
 
     The name is chosen here and not by the server, so that the object can be looked up if the reply is lost.

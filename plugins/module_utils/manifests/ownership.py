@@ -141,7 +141,7 @@ class Ownership:
         self.others = [{**entry, "fieldsV1": _without(_fields(entry), keys)} for entry in self.others]
         self.needs_writing = True
 
-    def release(self, path: ItemPath) -> None:
+    def disown(self, path: ItemPath) -> None:
         """Stop owning the field, so that an apply without it leaves it alone."""
         if self.is_only_ours(path):
             self._ours, self.needs_writing = _without(self._ours, _keys(path)), True

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..kube.objects import Object, dig
-from .compare import LAST_APPLIED, same
+from .compare import LAST_APPLIED, json_equal
 
 Fields = list[dict[str, Any]]
 # The one list key in the built-in kinds that has a default.
@@ -30,7 +30,7 @@ def with_last_applied(desired: Object, live: Object | None = None) -> Object:
     }
     record = {**desired, "metadata": {**desired["metadata"], "annotations": annotations}}
     text = json.dumps(record, sort_keys=True, separators=(",", ":"))
-    if same(last_applied(live), record):
+    if json_equal(last_applied(live), record):
         text = dig(live, "metadata", "annotations", LAST_APPLIED)
     return {**desired, "metadata": {**desired["metadata"], "annotations": {**annotations, LAST_APPLIED: text}}}
 
@@ -159,5 +159,9 @@ def merge_patch(live: Any, target: Any) -> Any:
     removed = dict.fromkeys(key for key in live if key not in target)
     return {
         **removed,
-        **{key: merge_patch(live.get(key), value) for key, value in target.items() if not same(live.get(key), value)},
+        **{
+            key: merge_patch(live.get(key), value)
+            for key, value in target.items()
+            if not json_equal(live.get(key), value)
+        },
     }

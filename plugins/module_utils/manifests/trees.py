@@ -49,7 +49,7 @@ def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> lis
         return [source]
     source = os.path.expanduser(source)
     is_literal = os.path.lexists(source)
-    paths = [source] if is_literal else matching(source)
+    paths = [source] if is_literal else glob_paths(source)
     if not paths:
         raise Failure("UnreadableSource", f"Cannot read {source}: nothing there matches.")
     kustomizations = [os.path.dirname(path) or "." for path in paths if os.path.basename(path) in KUSTOMIZATIONS]
@@ -68,7 +68,7 @@ def expand(source: str, skip: Callable[[str], None] = lambda _path: None) -> lis
     folder, name = os.path.split(source)
     stem = os.path.splitext(name)[0] if name.endswith(SUFFIXES) else name
     for pattern in () if is_literal else (f"{stem}.*", f".{stem}*"):
-        for path in set(matching(os.path.join(folder, pattern))) - set(paths):
+        for path in set(glob_paths(os.path.join(folder, pattern))) - set(paths):
             if not os.path.abspath(path).startswith(owned):
                 skip(path)
     return found
@@ -91,7 +91,7 @@ def read(given: list[str], timeout: float, decrypted: Mapping[str, str]) -> Tree
     return tree
 
 
-def left_out(tree: Tree, templates: Collection[str]) -> list[str]:
+def skipped_manifests(tree: Tree, templates: Collection[str]) -> list[str]:
     """Return the skipped files that look like manifests, except templates in use and backups beside their original."""
     used = {*tree.manifests, *map(os.path.abspath, templates)}
     used |= set(map(os.path.realpath, used))
@@ -143,7 +143,7 @@ def _text_of(path: str) -> str:
     return sources.read(path, KUSTOMIZE_SECONDS)
 
 
-def matching(pattern: str) -> list[str]:
+def glob_paths(pattern: str) -> list[str]:
     """Return the sorted paths that a glob matches.
 
     `**` is expanded here, because Python's own would follow a loop of links for ever.
@@ -154,7 +154,7 @@ def matching(pattern: str) -> list[str]:
     seen: set[str] = set()
     folders = [folder for top in (sorted(glob.glob(before)) if before else [""]) for folder in _folders(top, seen)]
     rest = after.lstrip("/") or "*"
-    return sorted({path for folder in folders for path in matching(os.path.join(glob.escape(folder), rest))})
+    return sorted({path for folder in folders for path in glob_paths(os.path.join(glob.escape(folder), rest))})
 
 
 def _folders(top: str, seen: set[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ..errors import Failure
 from ..kube.objects import Object
-from ..text import some
+from ..text import join_some
 from .api import NetBirdClient
 
 
@@ -74,7 +74,7 @@ class NetBirdAccount:
             return found
         named = self.named(collection, name_or_id)
         if len(named) > 1:
-            candidates = some([obj["id"] + (f" ({obj['ip']})" if "ip" in obj else "") for obj in named], 10)
+            candidates = join_some([obj["id"] + (f" ({obj['ip']})" if "ip" in obj else "") for obj in named], 10)
             msg = f"NetBird has {len(named)} {collection.plural} named {name_or_id!r}. Give one's id: {candidates}."
             raise Failure("Ambiguous", msg)
         return named[0] if named else None
@@ -96,7 +96,7 @@ class NetBirdAccount:
             return -difflib.SequenceMatcher(None, name.lower(), candidate.lower()).ratio(), candidate
 
         names = sorted({obj["name"] for obj in self.all(collection)}, key=distance)
-        choice = f"It has {some(names, 10)}." if names else "It has none that this token may see."
+        choice = f"It has {join_some(names, 10)}." if names else "It has none that this token may see."
         return Failure("NotFound", f"NetBird has no {collection.noun} with the name or id {name!r}. {choice}")
 
     def name(self, collection: Collection, identifier: str) -> str:

@@ -12,7 +12,7 @@ from http import HTTPStatus
 
 from ..errors import ApiError, Failure
 from ..kube.objects import Object
-from ..text import some
+from ..text import join_some
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, ROUTES, Collection, NetBirdAccount, ids_of
 from .groups import ALL
 from .policy_rules import accepting_rules
@@ -97,7 +97,7 @@ def refuse_new_clashes(reconciler: Reconciler, changed: ChangedObjects) -> None:
     after = dict(_clashes(account, offers(account, changed)))
     if new := after and sorted(after.keys() - dict(_clashes(account, offers(account, {})))):
         one, other = after[min(new)]
-        clients = some(shared_clients(account, one, other))
+        clients = join_some(shared_clients(account, one, other))
         msg = (
             f"Both {one.origin} and {other.origin} would route {one.address} for {clients}, and a client uses only one."
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import some
+from ..text import join_some
 from .account import GROUPS, RECORDS, ZONES, NetBirdAccount, ids_of
 from .addresses import ascii_domain, normalized_ip
 from .reconciler import (
@@ -83,12 +83,12 @@ def type_of(content: str) -> str:
     return "CNAME"
 
 
-def cannot_be_made(name: str) -> Failure:
+def missing_zone_error(name: str) -> Failure:
     """Return the failure for a zone that does not exist, and that the task has too few options to create."""
     return InvalidArguments(f"NetBird has no DNS zone {name}, and a new one needs a domain and distribution_groups.")
 
 
-def shown(zone: Object, records: list[Object] | None = None) -> Object:
+def as_result(zone: Object, records: list[Object] | None = None) -> Object:
     """Return the zone for a task's result, with no list null and its records, or else the given ones, sorted."""
     records = (zone.get("records") or []) if records is None else records
     return {**zone, **fields_of(zone), "records": sorted(records, key=itemgetter("name", "type", "content"))}
@@ -130,7 +130,7 @@ class Zone:
         for stored, desired in plan:
             if desired:
                 self.put_record(stored, desired)
-        return shown(zone, self.records)
+        return as_result(zone, self.records)
 
     def assume(self, options: dict[str, Any]) -> None:
         """Pretend, in check mode, that an earlier task has created the zone, with no records.
@@ -155,8 +155,8 @@ class Zone:
             listed = {_full_name(item["name"].strip(), self.stored["domain"].lower()) for item in options["records"]}
             if others := sorted({record["name"] for record in self.records} - listed):
                 raise InvalidArguments(
-                    f"state: absent deletes the whole zone, also {some(others)}. To remove only some records, give "
-                    "them state: absent. To delete the zone, leave records out."
+                    f"state: absent deletes the whole zone, also {join_some(others)}. "
+                    "To remove only some records, give them state: absent. To delete the zone, leave records out."
                 )
 
     def _refuse_namesake(self, domain: str | None) -> None:
@@ -218,7 +218,7 @@ class Zone:
         if stored:
             self._check_domain(options["domain"])
         elif not (options["domain"] or "." in name) or not options["distribution_groups"]:
-            raise cannot_be_made(name)
+            raise missing_zone_error(name)
         elif len(name) > _MAX_NAME_LENGTH:
             raise InvalidArguments(f"A DNS zone's name has at most {_MAX_NAME_LENGTH} characters.")
         else:

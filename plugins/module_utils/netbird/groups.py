@@ -68,7 +68,7 @@ def refuse_all_group(name: str, verb: str) -> None:
         raise InvalidArguments(f"The group {ALL} is NetBird's own and cannot be {verb}.")
 
 
-def shown(group: Object) -> Object:
+def as_result(group: Object) -> Object:
     """Return the group for a task's result, with its peers sorted and no list null."""
     peers = sorted(group.get("peers") or [], key=lambda peer: (peer["name"], peer["id"]))
     return {**group, "peers": peers, "resources": group.get("resources") or []}

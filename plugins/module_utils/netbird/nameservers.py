@@ -76,7 +76,7 @@ def _body(fields: Object, stored: Object) -> Object:
 NAMESERVER = ResourceSpec(NAMESERVERS, itemgetter("name"), fields_of, _body, _predicted, _with_names)
 
 
-def shown(group: Object) -> Object:
+def as_result(group: Object) -> Object:
     """Return the nameserver group for a task's result, with no list null."""
     return {**group, **{key: group.get(key) or [] for key in ("nameservers", "groups", "domains")}}
 

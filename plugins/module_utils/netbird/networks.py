@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import ApiError, Failure, InvalidArguments
 from ..kube.objects import Object
 from ..steps import independent_steps
-from ..text import some
+from ..text import join_some
 from . import clashes
 from .account import GROUPS, NETWORKS, PEERS, POLICIES, RESOURCES, ROUTERS, NetBirdAccount, ids_of
 from .addresses import resource_address
@@ -76,7 +76,7 @@ def _routed_by(router: Object) -> list[str]:
 NETWORK = ResourceSpec(NETWORKS, itemgetter("name"), _network_fields, merged_over_stored, as_given, as_given)
 
 
-def shown(network: Object, account: NetBirdAccount) -> Object:
+def as_result(network: Object, account: NetBirdAccount) -> Object:
     """Return the network for a task's result, with its resources and routers in place of their ids and no list null."""
     resources = sorted(account.all(RESOURCES.within(network)), key=itemgetter("name"))
     return {
@@ -140,7 +140,7 @@ class Network:
         for stored, fields in resources:
             if fields and not stored:
                 self.put_resource(None, fields)
-        return shown(self.stored, self._account)
+        return as_result(self.stored, self._account)
 
     def remove(self) -> None:
         """Delete the network's resources, then its routers, and then the network.
@@ -206,7 +206,7 @@ class Network:
             fields = {**_resource_fields(stored), **given_options(item, _NEW_RESOURCE), "name": stored["name"]}
         elif other := self._account.find(RESOURCES, name):
             home = [found["name"] for found in self._account.all(NETWORKS) if other["id"] in ids_of(found["resources"])]
-            msg = f"The network {some(home)} has a resource {name} already, and names are unique in an account."
+            msg = f"The network {join_some(home)} has a resource {name} already, and names are unique in an account."
             raise Failure("Conflict", f"{msg} Remove it there, or choose another name.")
         elif item.get("address") is None:
             raise InvalidArguments(f"The resource {name} cannot be made without an address.")

@@ -34,7 +34,7 @@ def _body(fields: Object, stored: Object) -> Object:
 PEER = ResourceSpec(PEERS, itemgetter("name"), fields_of, _body, as_given, as_given)
 
 
-def shown(peer: Object) -> Object:
+def as_result(peer: Object) -> Object:
     """Return the peer for a task's result, with no list null."""
     return {**peer, **{key: peer.get(key) or [] for key in ("groups", "extra_dns_labels")}}
 

@@ -212,7 +212,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return shown
 
 
-def shown(policy: Object) -> Object:
+def as_result(policy: Object) -> Object:
     """Return the policy for a task's result, with no list null or missing."""
     lists = ("sources", "destinations", "ports", "port_ranges")
     rules = [{**rule, **{name: rule.get(name) or [] for name in lists}} for rule in policy.get("rules") or []]

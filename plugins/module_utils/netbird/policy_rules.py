@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import some
+from ..text import join_some
 from .account import GROUPS, PEERS, RESOURCES, ROUTES, NetBirdAccount, ids_of
 from .reconciler import PENDING_ID, given_options, refuse_empty
 
@@ -118,11 +118,11 @@ def _authorized_groups(
     else:
         logins = _given_logins(option, account)
         if sources and (others := account.names(GROUPS, logins.keys() - sources)):
-            raise InvalidArguments(f"authorized_groups has {some(others)}, but sources does not. Make them agree.")
+            raise InvalidArguments(f"authorized_groups has {join_some(others)}, but sources does not. Make them agree.")
     missing = account.names(GROUPS, set(sources) - logins.keys())
     if missing or not logins:
         raise InvalidArguments(
-            f"Say as which local users {some(missing) or 'which groups'} may log in, as in authorized_groups: "
+            f"Say as which local users {join_some(missing) or 'which groups'} may log in, as in authorized_groups: "
             f"{{{(missing or ['GROUP'])[0]}: [deploy]}}. ['{EVERY_USER}'] allows every one, root included."
         )
     return logins

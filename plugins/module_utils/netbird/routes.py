@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import some
+from ..text import join_some
 from . import clashes
 from .account import GROUPS, PEERS, ROUTES, NetBirdAccount
 from .addresses import normalized_domain, normalized_network
@@ -141,7 +141,7 @@ def _with_names(fields: Object, account: NetBirdAccount) -> Object:
     return {**fields, **names, "peer": fields["peer"] and account.name(PEERS, fields["peer"])}
 
 
-def unused(route: Object) -> dict[str, str]:
+def ignored_flags(route: Object) -> dict[str, str]:
     """Return the flags that have no effect on this route, each with the kind of route that it is meant for."""
     fields = fields_of(route)
     return {
@@ -150,7 +150,7 @@ def unused(route: Object) -> dict[str, str]:
     }
 
 
-def shown(route: Object) -> Object:
+def as_result(route: Object) -> Object:
     """Return the route for a task's result, with every key present and no list null."""
     return {**route, **fields_of(route)}
 
@@ -198,7 +198,7 @@ def put(reconciler: Reconciler, stored: Object | None, resolved: Object, to_dele
         _check_complete(fields, account)
         conflicting = _conflicts_with(fields, [other for other in account.all(ROUTES) if other != stored], account)
     if staying := [_summary(other, account) for other in conflicting if other not in to_delete]:
-        msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {some(staying)}."
+        msg = f"Route {fields['network_id']} shares its destination and a routing peer with route {join_some(staying)}."
         raise Failure("Conflict", f"{msg} NetBird refuses that: remove one, or replace it with exclusive: true.")
     if differs:
         clashes.refuse_new_clashes(reconciler, {ROUTES: [{**fields, "id": stored["id"] if stored else PENDING_ID}]})
@@ -243,7 +243,7 @@ def _single_match(candidates: list[Object], resolved: Object, account: NetBirdAc
     narrowed = [route for route in candidates if _has_destination(route, resolved)]
     if len(narrowed) == 1:
         return narrowed[0]
-    listed = some([f"{_summary(route, account)} (id {route['id']})" for route in narrowed or candidates], 10, "; ")
+    listed = join_some([f"{_summary(route, account)} (id {route['id']})" for route in narrowed or candidates], 10, "; ")
     raise Failure("Ambiguous", f"Several routes match: {listed}. Give the peer, the destination or the id of one.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import Failure, InvalidArguments
 from ..kube.objects import Object
-from ..text import hide, parse_timestamp, some
+from ..text import hide, join_some, parse_timestamp
 from .account import GROUPS, SETUP_KEYS, NetBirdAccount, ids_of
 from .groups import ALL
 from .reconciler import NotStored, Reconciler, ResourceSpec, given_options, merged_over_stored
@@ -48,7 +48,7 @@ def masked(value: str) -> str:
     return f"{value[:5]}****"
 
 
-def shown(key: Object) -> Object:
+def as_result(key: Object) -> Object:
     """Return the key for a task's result, with its value masked."""
     return {**key, "auto_groups": ids_of(key.get("auto_groups")), "key": masked(key.get("key", ""))}
 
@@ -115,7 +115,7 @@ def ensure(reconciler: Reconciler, options: dict[str, Any], result: Object, warn
         key = reconciler.put(SETUP_KEY, stored, fields)
         if is_dead and not options["revoked"]:
             warn(f"The setup key {key['name']} is {stored['state']}. To get a new one, give replace_dead: true.")
-    result["setup_key"] = shown(key)
+    result["setup_key"] = as_result(key)
     for old in keys if replacing else []:
         if not is_valid(old):
             reconciler.delete(SETUP_KEY, old)
@@ -136,7 +136,7 @@ def _pick_key(keys: list[Object]) -> Object | None:
     """
     candidates = list(filter(is_valid, keys)) or keys[-1:]
     if len(candidates) > 1:
-        listed = some([f"{key['id']} ({key['key']})" for key in candidates], 10)
+        listed = join_some([f"{key['id']} ({key['key']})" for key in candidates], 10)
         raise Failure(
             "Ambiguous", f"NetBird has {len(candidates)} valid setup keys of that name. Give one's id: {listed}."
         )

@@ -28,7 +28,7 @@ from ..kube.objects import (
 )
 from ..manifests.ownership import FIELD_MANAGER
 from ..parallel import in_parallel
-from ..text import some
+from ..text import join_some
 from ..wait.goals import Gone
 from ..wait.options import WaitOptions
 from ..wait.targets import Target
@@ -234,7 +234,7 @@ class Drain:
         return BlockedPod(_name(pod), cause, may_pass=not needed >= expected > 0)
 
     def _causes(self) -> str:
-        return some([f"{blocked.pod}: {blocked.cause}." for blocked in self.blocked], 5, "\n")
+        return join_some([f"{blocked.pod}: {blocked.cause}." for blocked in self.blocked], 5, "\n")
 
     def _failure(self, advice: str) -> Failure:
         return Failure("DrainBlocked", f"{self._node} cannot be drained.\n{self._causes()}\n{advice}")

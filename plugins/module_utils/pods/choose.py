@@ -11,7 +11,7 @@ from ..health.check import health_of
 from ..health.status import condition
 from ..kube import selectors
 from ..kube.objects import POD, REPLICA_SET, Object, Ref, controller_of, dig, has_ended, is_terminating
-from ..text import some
+from ..text import join_some
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
@@ -91,7 +91,7 @@ def is_serving(pod: Object) -> bool:
 
 def no_ready_pod_error(pods: list[Object]) -> NoPod:
     """Build the failure that says that none of these pods is ready, with the state of the first few."""
-    states = some([f"{pod['metadata']['name']}: {health_of(pod).message}" for pod in pods], 3, "; ")
+    states = join_some([f"{pod['metadata']['name']}: {health_of(pod).message}" for pod in pods], 3, "; ")
     return NoPod("NoReadyPod", f"No pod is ready ({states}). Wait for one first, or name a pod.")
 
 
@@ -103,7 +103,7 @@ def current_pods(session: Session, namespace: str | None, name: str | None, labe
     found = _candidates(session, namespace, name, labels)
     pods = [pod for pod in found if not is_terminating(pod) and not has_ended(pod)]
     if not pods:
-        names = some([pod["metadata"]["name"] for pod in found])
+        names = join_some([pod["metadata"]["name"] for pod in found])
         raise NoPod("NoReadyPod", f"Every pod has ended or is being deleted ({names}), so nothing can run in one.")
     return sorted(pods, key=lambda pod: pod["metadata"]["name"])
 

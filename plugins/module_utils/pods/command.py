@@ -163,7 +163,7 @@ class Container:
         version = self.session.client.server_version()["gitVersion"]
         return tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_WITH_V5
 
-    def ask(self, argv: list[str], stdout: BinaryIO | None = None) -> int:
+    def run_read_only(self, argv: list[str], stdout: BinaryIO | None = None) -> int:
         """Run a short command that changes nothing, and return its exit code."""
         try:
             return self.run(argv, None, stdout or Capture(), Capture(), self.session.client.request_timeout)
@@ -177,7 +177,7 @@ class Container:
             return SHELL
         for shell in (SHELL, "sh"):
             try:
-                code = self.ask([shell, "-c", 'command -v "$1"', "sh", program])
+                code = self.run_read_only([shell, "-c", 'command -v "$1"', "sh", program])
             except NoSuchProgram:
                 continue
             if code:

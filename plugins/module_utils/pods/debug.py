@@ -171,7 +171,7 @@ class _Debugger:
         """Return the user that the target runs as and, if the debug container may see its files, where they are."""
         identifier = str(_target_status(pod, self.target.name).get("containerID")).rpartition("/")[2]
         output, debug = Capture(), replace(self.target, name=name)
-        debug.ask([SHELL, "-c", _FIND_TARGET, "sh", identifier], output)
+        debug.run_read_only([SHELL, "-c", _FIND_TARGET, "sh", identifier], output)
         found = re.fullmatch(r"(\d+)\n(\d+)\n(?:(\d+)\n(.*?)\n?)?", os.fsdecode(output.getvalue()), re.DOTALL)
         if not found:
             raise Failure("ExecFailed", f"The debug container {name} sees no process of {self.target}. Is it running?")

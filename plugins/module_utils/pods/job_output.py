@@ -69,7 +69,7 @@ class JobOutput:
 
     def follow(self) -> None:
         """Start following the containers that have started, and print the new lines. This does not block."""
-        self._remember_pods(self._informers.of(self._scope).objects())
+        self._remember_pods(self._informers.for_scope(self._scope).objects())
         for pod in self._pods.values():
             for container in containers_of(pod):
                 key = _key(pod, container)

@@ -54,7 +54,7 @@ class JobSpec:
     def as_stored(self) -> Object:
         """The Job after the server's defaults and admission, from a dry run under an unused name."""
         # Short enough for the host names of an Indexed Job's pods.
-        name = naming.generated(self.ref.name[:50])
+        name = naming.generated_name(self.ref.name[:50])
         attempt = Attempt(self._client, self.ref, Deadline(self._client.request_timeout), dry_run=True)
         try:
             tried = Patch().create(attempt, with_item(self.manifest, ("metadata", "name"), name))

@@ -110,7 +110,7 @@ def read_listing(path: str) -> Listing:
     return listing
 
 
-def unpackable(path: str, listing: Listing) -> Iterator[bytes]:
+def unpack_stream(path: str, listing: Listing) -> Iterator[bytes]:
     """Yield an uncompressed tar stream of the archive at `path`, with the attributes in its validated `listing`.
 
     All folders are made writable, so that they can be filled.

@@ -16,7 +16,7 @@ from ..kube.objects import POD, Object, Ref, dig, is_terminating, uid_of
 from ..pods.command import Container
 from ..pods.scratch import remove_abandoned, scratch_folder
 from ..signals import Interrupted
-from ..text import printable, some
+from ..text import join_some, printable
 from .archive import COMPRESSED_SUFFIXES, InvalidArchive, origin_of, read_listing
 from .claims import Claim, shows_whole_volume
 from .downtime import Downtime
@@ -158,7 +158,7 @@ class VolumeBackup:
         return is_needed
 
     def _needs_saving(self, volume: MountedVolume, old: Listing | None, path: str) -> bool:
-        volume.check_whole()
+        volume.check_no_interrupted_restore()
         self.listing = volume.listing()
         if (old is None or has_data(old)) and not (has_data(self.listing) or self.may_replace):
             raise Failure(
@@ -200,18 +200,18 @@ class VolumeBackup:
             raise Failure(
                 "CopyFailed",
                 f"Nothing was saved, because two readings of the volume of {self.claim.ref} differ: "
-                f"{some(found, 3, '; ')}. Name what writes to it in stop. {cause}".rstrip(),
+                f"{join_some(found, 3, '; ')}. Name what writes to it in stop. {cause}".rstrip(),
             )
 
     def _needs_restoring(self, volume: MountedVolume) -> bool:
-        volume.check_whole()
+        volume.check_no_interrupted_restore()
         present, wanted = below_top(volume.listing()), below_top(self.listing)
         self.differences = differences(present, wanted)
         self.replaces_data = bool(self.differences) and has_data(present)
         if self.replaces_data and not self.may_replace:
             raise Failure(
                 "NotEmpty",
-                f"{self.claim.ref} has other data than the archive: {some(self.differences, 3, '; ')}. "
+                f"{self.claim.ref} has other data than the archive: {join_some(self.differences, 3, '; ')}. "
                 "To delete that data and restore, set replace.",
             )
         if self.differences and present:
@@ -247,7 +247,7 @@ class VolumeBackup:
         stopping = set() if after_stop or not users else {uid_of(pod) for pod in self.downtime.pods()}
         if others := [pod["metadata"]["name"] for pod in users if uid_of(pod) not in stopping]:
             advice = "Something has started it again." if after_stop else "Name its workload in stop, or delete it."
-            raise Failure("InUse", f"The pod {some(others, 3)} uses {self.claim.ref}, and {why}. {advice}")
+            raise Failure("InUse", f"The pod {join_some(others, 3)} uses {self.claim.ref}, and {why}. {advice}")
 
 
 def _old_listing(path: str) -> Listing | None:

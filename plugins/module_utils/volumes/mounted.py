@@ -16,10 +16,10 @@ from typing import Any
 from ..errors import Failure
 from ..kube.objects import Ref
 from ..pods.command import Capture, Container
-from ..pods.copy.container import ContainerFiles, as_script, link_targets, needing
+from ..pods.copy.container import ContainerFiles, as_script, link_targets, program_check
 from ..pods.copy.generated import GeneratedInput
-from ..text import clip, some
-from .archive import folder_times_stream, unpackable, write_archive
+from ..text import clip, join_some
+from .archive import folder_times_stream, unpack_stream, write_archive
 from .listing import DISCARDED, LEFT_OUT, NEW, OLD, TOP, Entry, Listing, below_top, check_count, differences
 
 _PRUNED = rf"\( {' -o '.join(f'-path ./{name}' for name in LEFT_OUT)} \) -prune -o"
@@ -58,7 +58,7 @@ class MountedVolume(ContainerFiles):
     def __str__(self) -> str:
         return f"the volume of {self._claim}"
 
-    def check_whole(self) -> None:
+    def check_no_interrupted_restore(self) -> None:
         """Fail with Conflict if an earlier restore was cut off while it exchanged the data."""
         if self.output([self._enter, f"[ ! -e {OLD} ] || echo found"], []):
             raise Failure(
@@ -85,7 +85,7 @@ class MountedVolume(ContainerFiles):
 
         tar's exit code is ignored. Only a comparison with the listing shows whether the archive is complete.
         """
-        script, complaints = f"{needing(['tar'])}; {self._enter} || exit; tar -c -f - . || :", Capture()
+        script, complaints = f"{program_check(['tar'])}; {self._enter} || exit; tar -c -f - . || :", Capture()
         reading, writing = os.pipe()
 
         def write() -> None:
@@ -115,14 +115,16 @@ class MountedVolume(ContainerFiles):
     def unpack(self, path: str, listing: Listing) -> None:
         """Unpack the archive into the folder NEW, beside the old data, and verify it against `listing`."""
         self.output([self._enter, f"mkdir -m 700 {NEW}"], ["tar", "mkdir", "mv", "rm", "rmdir", "chown", "chmod"])
-        self._untar(lambda: unpackable(path, listing))
+        self._untar(lambda: unpack_stream(path, listing))
         self._untar(lambda: folder_times_stream(listing))
         self.output([self._enter, f"cd {NEW}", *self._attribute_commands(below_top(listing))], [])
         unpacked = below_top(self.listing(NEW))
         if found := differences(unpacked, below_top(listing)):
             is_about_owners = any(entry.owner != listing.get(name, entry).owner for name, entry in unpacked.items())
             advice = " Only root can give files away, where the namespace and the volume let it." * is_about_owners
-            raise Failure("CopyFailed", f"The old data stays, because once unpacked, {some(found, 3, '; ')}.{advice}")
+            raise Failure(
+                "CopyFailed", f"The old data stays, because once unpacked, {join_some(found, 3, '; ')}.{advice}"
+            )
 
     def exchange(self, top: Entry | None, may_replace: bool) -> None:
         """Put the unpacked data in place of the old. The volume's root folder gets the owner and mode of `top`.
@@ -136,7 +138,7 @@ class MountedVolume(ContainerFiles):
             self.output([self._enter, _MOVE, *guard, _EXCHANGE, *own], [])
         except Failure as failure:
             if failure.reason == "CopyFailed":
-                self.check_whole()
+                self.check_no_interrupted_restore()
             raise
 
     def remove_leftovers(self) -> bool:
@@ -166,7 +168,7 @@ class MountedVolume(ContainerFiles):
         self.run(["-c", script], GeneratedInput(generate), Capture(), Capture())
 
     def _run_find(self, folder: str, action: str, programs: list[str]) -> bytes:
-        script = [needing(["find", *programs]), self._enter, f"cd {folder}", f"find . {_PRUNED} {action} {{}} +"]
+        script = [program_check(["find", *programs]), self._enter, f"cd {folder}", f"find . {_PRUNED} {action} {{}} +"]
         output = _ListingBuffer(self)
         self.run(["-s"], io.BytesIO(as_script(script)), output, Capture())
         return output.getvalue()

@@ -38,7 +38,7 @@ class Budgets:
             del self._began[key], self._last_seen[key]
         self._round_began = self._clock()
 
-    def recovered(self, pods: list[Object]) -> None:
+    def note_ready(self, pods: list[Object]) -> None:
         """Record that these pods are ready, so that their restarts so far do not count against the budget."""
         for pod in pods:
             for container in containers_of(pod):

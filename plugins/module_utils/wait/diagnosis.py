@@ -13,7 +13,7 @@ from ..http.retry import Deadline
 from ..kube import events
 from ..kube.messages import LOG_IS_GONE
 from ..kube.objects import POD, Object, Ref, dig
-from ..text import clip, mask, masked, some
+from ..text import clip, join_some, mask, masked
 from .options import WaitOptions
 from .pod_secrets import PodSecrets
 from .related import RelatedObjects
@@ -68,10 +68,10 @@ class Diagnoser:
         diagnosis = self.diagnosis([problem for state in states for problem in _worst_first(state)])
         is_pod = dig(first.obj, "kind") == "Pod"
         if first.cause:
-            lines = [f"{first.title} failed: {sentence(first.cause, named=not is_pod)}"]
+            lines = [f"{first.title} failed: {describe_problem(first.cause, named=not is_pod)}"]
         else:
             lines = [f"{first.title} failed: {_as_sentence(first.health.message)}"]
-            lines += [sentence(problem) for problem in problems[:1] if not is_pod]
+            lines += [describe_problem(problem) for problem in problems[:1] if not is_pod]
         if problems:
             lines += log_tail(diagnosis[0])
         if first.cause:
@@ -79,7 +79,7 @@ class Diagnoser:
             if first.cause.budget == "restarts" and options.offers_fail_after:
                 lines[-1] += " If it needs several tries, raise fail_after.restarts."
         if others:
-            lines.append(f"Also failed: {some([state.title for state in others])}.")
+            lines.append(f"Also failed: {join_some([state.title for state in others])}.")
         return ObjectFailed(first.health.reason, "\n".join(lines), first.obj, diagnosis)
 
     def timed_out(self, states: list[ObjectState], options: WaitOptions) -> Failure:
@@ -88,16 +88,16 @@ class Diagnoser:
         lines = []
         for state in states[:_STATES_IN_MESSAGE]:
             self.hide_secrets(state.obj, _worst_first(state)[:_PROBLEMS_IN_MESSAGE])
-            details = [sentence(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
+            details = [describe_problem(problem) for problem in _worst_first(state)] or self._last_warning(state.obj)
             is_pod = dig(state.obj, "kind") == "Pod" and state.problems
             head = [] if is_pod else [f"{state.title}: {_as_sentence(state.health.message)}"]
-            lines.append("\n".join([*head, *filter(None, [some(details, _PROBLEMS_IN_MESSAGE, "\n")])]))
+            lines.append("\n".join([*head, *filter(None, [join_some(details, _PROBLEMS_IN_MESSAGE, "\n")])]))
         lines += [state.title for state in states[_STATES_IN_MESSAGE:]]
         tail = log_tail(diagnosis[0]) if diagnosis else []
         msg = "\n".join(
             [
                 f"Gave up after {options.timeout:g} s ({options.timeout_option}).",
-                some(lines, _STATES_IN_MESSAGE, "\n"),
+                join_some(lines, _STATES_IN_MESSAGE, "\n"),
                 *tail,
             ]
         )
@@ -167,7 +167,7 @@ def _as_sentence(words: str) -> str:
     return f"{clip(words.strip().rstrip('.'), 600, keep_end=True)}."
 
 
-def sentence(problem: Problem, named: bool = True) -> str:
+def describe_problem(problem: Problem, named: bool = True) -> str:
     """Return a problem's message as a clipped sentence. With `named`, a pod's problem starts with the pod's name."""
     subject = problem.subject
     place = f"pod {subject['metadata']['name']}: " if named and subject["kind"] == "Pod" else ""

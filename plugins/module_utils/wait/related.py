@@ -137,11 +137,11 @@ class RelatedObjects:
 
     def _scope(self, resource: APIResource, namespace: str, labels: str | None) -> Scope:
         everywhere = Scope(resource, None)
-        is_usable = self._cluster_wide and not self._informers.of(everywhere).failure
+        is_usable = self._cluster_wide and not self._informers.for_scope(everywhere).failure
         return everywhere if is_usable else Scope(resource, namespace, labels)
 
     def _objects(self, scope: Scope) -> list[Object]:
-        informer = self._informers.of(scope)
+        informer = self._informers.for_scope(scope)
         if informer.synced and not informer.failure:
             return informer.objects()
         self.loading = self.loading or not informer.failure

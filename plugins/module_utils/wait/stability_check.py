@@ -7,7 +7,7 @@ import time
 from ..health.containers import ContainerStatus, containers_of, will_restart
 from ..health.revisions import Pods
 from ..health.rollouts import counts
-from ..health.status import condition, seconds
+from ..health.status import condition, epoch_seconds
 from ..kube.objects import Object, dig, mappings
 from .budgets import Budgets
 from .options import SHORTEST_RUN
@@ -76,9 +76,9 @@ class StabilityCheck:
         """Return whether a running container has yet to outlast its previous run or, if it is new, SHORTEST_RUN."""
         # Our own clock bounds the delay, should the node's be ahead.
         seen = self._seconds_seen(pod, container)
-        age = max(seen, time.time() - seconds(container.running.get("startedAt")))
+        age = max(seen, time.time() - epoch_seconds(container.running.get("startedAt")))
         if previous := container.previous_exit:
-            last_run = seconds(previous.get("finishedAt")) - seconds(previous.get("startedAt"))
+            last_run = epoch_seconds(previous.get("finishedAt")) - epoch_seconds(previous.get("startedAt"))
             return age < min(last_run + SHORTEST_RUN, LONGEST_CHECK)
         if container.restarts:
             # The kubelet does not always say how the previous run ended.

@@ -169,7 +169,7 @@ class StateTracker:
             reason = check.disagreement(workload, pods)
         if reason:
             return progressing(JUST_STARTED, reason)
-        self._budgets.recovered(pods.current)
+        self._budgets.note_ready(pods.current)
         return health
 
     def _missed_current_deadline(self, deployment: Object, pods: Pods) -> bool:

@@ -70,5 +70,5 @@ def scopes_for(targets: list[Target]) -> dict[Target, Scope]:
         everywhere = {None: [target for group in by_namespace.values() for target in group]}
         for namespace, group in (everywhere if len(by_namespace) > MANY_NAMESPACES else by_namespace).items():
             known = tuple(dict.fromkeys(Ref(kind, target.namespace, str(target.name)) for target in group))
-            scopes.update(dict.fromkeys(group, Scope.of_known(kind, namespace, known)))
+            scopes.update(dict.fromkeys(group, Scope.for_refs(kind, namespace, known)))
     return scopes

@@ -99,7 +99,7 @@ class Waiter:
             related.next_round()
             budgets.next_round()
             # `confirmed_at` is read before the states, so that they are at least as recent as that time.
-            informers = [self._informers.of(scope) for scope in set(self._scopes.values())]
+            informers = [self._informers.for_scope(scope) for scope in set(self._scopes.values())]
             confirmed_at = min((informer.confirmed_at for informer in informers), default=time.monotonic())
             self.states = [
                 state for target, unknown in self._targets for state in self._states(target, unknown, tracker)
@@ -137,7 +137,7 @@ class Waiter:
             return [ObjectState(str(target), ready(unknown.msg, "Gone"))]
         if unknown:
             return [ObjectState(str(target), progressing(unknown.reason, unknown.msg))]
-        informer = self._informers.of(self._scopes[target])
+        informer = self._informers.for_scope(self._scopes[target])
         if failure := informer.failure or (not informer.synced and informer.outage):
             raise failure
         if not informer.synced:

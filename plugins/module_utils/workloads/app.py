@@ -98,7 +98,7 @@ class App:
 
     def _grant_steps(self, identity: CloudIdentity, kind: str, credentials: PodCredentials | None) -> ExtraSteps:
         def grant() -> None:
-            self._change_log.before_changing_rights = self._record.open
+            self._change_log.before_changing_permissions = self._record.open
             identity.grant()
             # Another run, such as that of the next host, may have made the grant a moment ago.
             self._record.read()

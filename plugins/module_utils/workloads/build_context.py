@@ -17,7 +17,7 @@ from typing import Any
 from ..errors import Failure, InvalidArguments
 from ..files import sha256
 from ..manifests import sources
-from ..text import printable, some
+from ..text import join_some, printable
 from . import references
 from .dockerignore import BUILDAH, BUILDX, IGNORE_FILES, LEGACY_DOCKER, Dialect, DockerIgnore
 
@@ -130,7 +130,7 @@ def _left_out_by(ignore_file: Path | None, root: Path, paths: list[str]) -> str 
     files = [
         printable(path) for path in filter(_patterns_in(ignore_file).excludes, paths) if not (root / path).is_dir()
     ]
-    return f"{ignore_file} leaves out {some(files)}" if files else None
+    return f"{ignore_file} leaves out {join_some(files)}" if files else None
 
 
 def _text_of(path: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from ..clouds.platform import CloudIdentity, LoadBalancer
 from ..errors import InvalidArguments
 from ..kube.objects import Object, dig
-from ..options import strings
+from ..options import string_values
 
 SELECTOR = "windlass.cluster/workload"
 IDENTITY = "windlass.cluster/identity"
@@ -89,7 +89,7 @@ class WorkloadManifests:
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
 
     def _string_map(self, option: str) -> dict[str, str]:
-        return strings(self.params[option], option)
+        return string_values(self.params[option], option)
 
     def _template(self, settings: Object) -> Object:
         name = self.params["name"]
@@ -128,7 +128,7 @@ class WorkloadManifests:
         return [
             {"name": name, "valueFrom": value}
             if isinstance(value, dict)
-            else {"name": name, "value": _escaped(strings({name: value}, "env")[name])}
+            else {"name": name, "value": _escaped(string_values({name: value}, "env")[name])}
             for name, value in sorted({**ours, **(self.params["env"] or {})}.items())
         ]
 
@@ -141,7 +141,7 @@ def _command_arguments(command: Any) -> list[str]:
             raise InvalidArguments(f"command: {error}.") from None
     if not (command is None or isinstance(command, list)):
         raise InvalidArguments("command must be text or a list.")
-    return list(strings({str(number): word for number, word in enumerate(command or [], 1)}, "command").values())
+    return list(string_values({str(number): word for number, word in enumerate(command or [], 1)}, "command").values())
 
 
 def _escaped(text: str) -> str:

@@ -29,7 +29,7 @@ from ..kube.objects import (
     uid_of,
 )
 from ..pods.choose import is_serving
-from ..text import some
+from ..text import join_some
 from ..write import rollout
 from ..write.eviction import eviction_of
 from ..write.report import Change
@@ -181,7 +181,7 @@ class PodCredentials:
             self._session.progress(f"replacing {ref}, which was admitted without credentials")
         self._replacements += 1
         if is_serving(pod) and self._workload["spec"]["replicas"] == 1:
-            restart = rollout.act(writer, self._ref, self._workload, "restarted")
+            restart = rollout.change_rollout(writer, self._ref, self._workload, "restarted")
             self._workload = restart.after or {}
             self._context.report.amend(restart)
         elif is_serving(pod):
@@ -210,5 +210,5 @@ class PodCredentials:
         return Ref(POD, self._ref.namespace, name)
 
     def _problem(self) -> str:
-        names = some([pod["metadata"]["name"] for pod in self._lacking])
+        names = join_some([pod["metadata"]["name"] for pod in self._lacking])
         return f"The cluster admitted pods of {self._ref} without cloud credentials: {names}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..errors import ApiError, Failure, ReplyLost
 from ..kube.objects import Object, Ref
 from ..manifests import json_patch
-from ..manifests.compare import content, same
+from ..manifests.compare import json_equal, object_content
 from ..manifests.ownership import FIELD_MANAGER
 from .report import Change
 from .writer import PATCH_TYPES, Attempt, Writer
@@ -27,22 +27,22 @@ def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Chan
     def write(attempt: Attempt) -> Object:
         live, trial = attempt.existing(), attempt.as_dry_run()
         for before, expected in unanswered:
-            if same(content(live), expected):
+            if json_equal(object_content(live), expected):
                 return live
-            if not same(content(live), before):
+            if not json_equal(object_content(live), before):
                 raise Failure(
                     "Conflict", f"The reply to a patch of {ref} was lost, and it has since changed. Check it."
                 )
 
         def changes_nothing(operation: Object) -> bool:
             try:
-                return same(content(send(trial, [operation])), content(live))
+                return json_equal(object_content(send(trial, [operation])), object_content(live))
             except ApiError as error:
                 if error.reason != "Invalid":
                     raise
                 return False
 
-        remaining = json_patch.still_to_do(operations, live, changes_nothing)
+        remaining = json_patch.pending_operations(operations, live, changes_nothing)
         if not remaining:
             return live
         pinned = [
@@ -52,15 +52,15 @@ def apply_json_patch(writer: Writer, ref: Ref, operations: list[Object]) -> Chan
         try:
             predicted = send(trial, pinned)
         except ApiError as error:
-            if error.reason == "Invalid" and (misfit := json_patch.first_misfit(remaining, live)):
+            if error.reason == "Invalid" and (misfit := json_patch.first_failing_operation(remaining, live)):
                 error.msg = f"Cannot patch {ref}: {misfit}."
             raise
-        if writer.dry_run or same(content(predicted), content(live)):
+        if writer.dry_run or json_equal(object_content(predicted), object_content(live)):
             return predicted
         try:
             return send(attempt, pinned)
         except ReplyLost:
-            unanswered.append((content(live), content(predicted)))
+            unanswered.append((object_content(live), object_content(predicted)))
             raise
 
     return writer.retry_on_conflict(ref, write)

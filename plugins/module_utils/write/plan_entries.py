@@ -11,11 +11,11 @@ from ..cluster.session import Session
 from ..health.rollouts import RESTARTED_AT, replaces_pods
 from ..kube.objects import CRD, Object, Ref, dig, uid_of
 from ..manifests import config_hash
-from ..manifests.compare import content, same
+from ..manifests.compare import json_equal, object_content
 from ..manifests.fields import FieldPath, value_at, without_fields
 from ..plan import Action
 from ..task import Task
-from ..text import some
+from ..text import join_some
 from .report import HIDDEN_CHANGE, RECREATE, Change, Report
 from .stale_pods import Readers, readers_of
 
@@ -96,7 +96,7 @@ class _Entries:
         old, new = (dig(obj, *_TEMPLATE_ANNOTATIONS) or {} for obj in (change.before, change.after))
         restarts = [name for name in _RESTARTS if old.get(name) != new.get(name)]
         before, after = (_without_restarts(obj) for obj in (change.before, change.after))
-        has_new_template = not same(dig(before, "spec", "template"), dig(after, "spec", "template"))
+        has_new_template = not json_equal(dig(before, "spec", "template"), dig(after, "spec", "template"))
         rolls = replaces_pods(after)
         held = "It is paused, partitioned or has the strategy OnDelete, so old pods stay for now."
         if restarts and not has_new_template:
@@ -116,7 +116,9 @@ class _Entries:
         ref, readers = change.ref, self.readers.get(change.ref, Readers())
         remarks = [*self._namespace_notes(ref), *notes, *filter(None, [change.unchecked])]
         if readers.unread:
-            remarks.append(f"Who uses it is not known, because the {some(sorted(readers.unread))} cannot be listed.")
+            remarks.append(
+                f"Who uses it is not known, because the {join_some(sorted(readers.unread))} cannot be listed."
+            )
         if ref in self._report.rolled_back:
             remarks.append("This was rolled back when the task failed.")
         users = {"stale": sorted(readers.stale), "mounting": sorted(readers.mounting)}
@@ -126,8 +128,8 @@ class _Entries:
         from ..manifests.field_lines import field_lines
 
         old, new = self._view.sides(change)
-        sides = content(change.before), content(change.after)
-        if any(not same(*(value_at(side, path) for side in sides)) for path in self._view.hidden_fields):
+        sides = object_content(change.before), object_content(change.after)
+        if any(not json_equal(*(value_at(side, path) for side in sides)) for path in self._view.hidden_fields):
             new = {**new, **HIDDEN_CHANGE}
         elif new == HIDDEN_CHANGE:
             return ["metadata.annotations: changed"]  # Those that every diff leaves out.

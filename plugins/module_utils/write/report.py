@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import Failure
 from ..health.rollouts import REVISION
 from ..kube.objects import Object, Ref, uid_of
-from ..manifests.compare import LAST_APPLIED, content, same
+from ..manifests.compare import LAST_APPLIED, json_equal, object_content
 from ..manifests.diffs import readable_diff
 from ..manifests.fields import FieldPath, field_path, without_fields
 from ..manifests.redact import secret_values, without_secrets
@@ -41,7 +41,7 @@ class Change:
     def changed(self) -> bool:
         """Whether the object was created, deleted or replaced, or its content differs."""
         is_replaced = self.method == RECREATE or uid_of(self.before) != uid_of(self.after)
-        return is_replaced or not same(content(self.before), content(self.after))
+        return is_replaced or not json_equal(object_content(self.before), object_content(self.after))
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class View:
 
     def sides(self, change: Change) -> tuple[Object, Object]:
         """Return the object's content before and after, as a diff may show it."""
-        before, after = content(change.before), content(change.after)
+        before, after = object_content(change.before), object_content(change.after)
         # The last-applied annotation repeats the whole object on one line. A controller writes the revision annotation,
         # at times between two of our writes.
         brief: list[FieldPath] = [("metadata", "annotations", name) for name in (LAST_APPLIED, REVISION)]
         old, new = without_fields(self.shown(before), brief), without_fields(self.shown(after, before), brief)
-        return ({}, HIDDEN_CHANGE) if same(old, new) else (old, new)
+        return ({}, HIDDEN_CHANGE) if json_equal(old, new) else (old, new)
 
     def diff(self, change: Change) -> Object:
         """Return a change as an entry of Ansible's `diff`. A deleted object is shown only by its kind and name."""

@@ -22,7 +22,7 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 _EARLIER_NUMBERS = "deployment.kubernetes.io/revision-history"
 
 
-def act(writer: Writer, ref: Ref, workload: Object, state: str, to_revision: int | None = None) -> Change:
+def change_rollout(writer: Writer, ref: Ref, workload: Object, state: str, to_revision: int | None = None) -> Change:
     """Patch a workload to restart, pause or resume its rollout, as `state` says. Any other state undoes it.
 
     An undo goes back to `to_revision` or, by default, to the latest revision with a different pod template.
@@ -61,7 +61,7 @@ def _patch_for(client: Client, ref: Ref, workload: Object, state: str, to_revisi
     }
 
 
-def release_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None) -> list[str]:
+def delete_stuck_pods(writer: Writer, ref: Ref, predicted: Object | None = None) -> list[str]:
     """Delete a StatefulSet's outdated pods that are not ready, and return their names.
 
     A StatefulSet waits for a pod to be ready before it replaces it, and a broken pod never becomes ready.

@@ -65,7 +65,7 @@ class ServerSideApply(Strategy):
         """
         ownership = Ownership(live, self.field_manager, self.take_over, desired)
         for path, keep in adjustments:
-            (ownership.release if keep else ownership.claim)(path)
+            (ownership.disown if keep else ownership.claim)(path)
         if self.keeps_undeclared:
             ownership.protect_unowned_keys()
         return ownership

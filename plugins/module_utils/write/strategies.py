@@ -15,7 +15,7 @@ from ..kube.messages import IMMUTABLE, WRONG_TYPE_AT_FIELD, WRONG_TYPE_SOMEWHERE
 from ..kube.objects import Object, Ref, group_and_kind
 from ..manifests import three_way
 from ..manifests.clashes import without_clash
-from ..manifests.compare import contains, content, same, without_bookkeeping
+from ..manifests.compare import contains, json_equal, object_content, without_bookkeeping
 from ..manifests.fields import ABSENT, ItemPath, item_at, shared_maps, with_empty_maps, with_item
 from ..manifests.ownership import FIELD_MANAGER, owners_of
 from .special_cases import Adjustment, adjusted, ambiguous_lists
@@ -63,7 +63,7 @@ class Strategy(ABC):
 
     def is_no_op(self, live: Object, predicted: Object) -> bool:
         """Return whether a write whose dry run gave `predicted` can be skipped, because it changes nothing."""
-        return same(content(live), content(predicted))
+        return json_equal(object_content(live), object_content(predicted))
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Patch(Strategy):
         outcome = attempt.as_dry_run().patch(patch, merge_type, **self.query)
         for path, items in lists.items():
             outcome = with_item(outcome, path, items)
-        return attempt.patch(three_way.merge_patch(content(live), content(outcome)), **self.query)
+        return attempt.patch(three_way.merge_patch(object_content(live), object_content(outcome)), **self.query)
 
 
 class Replace(Strategy):

@@ -14,7 +14,7 @@ from ..http.client import JSON, Request
 from ..http.retry import Deadline
 from ..kube.messages import APPLY_CONFLICT, DEFAULT_ACCOUNT_MISSING
 from ..kube.objects import Object, Ref, dig, is_terminating
-from ..manifests.compare import content, same
+from ..manifests.compare import json_equal, object_content
 from .report import Change
 
 PATCH_TYPES = {
@@ -51,7 +51,7 @@ class Attempt:
 
     def after(self, written: Object) -> Attempt:
         """Return the attempt for a second write that builds on `written`. Call `on_change` if its content changed."""
-        if not same(content(self.live), content(written)):
+        if not json_equal(object_content(self.live), object_content(written)):
             self.on_change()
         return replace(self, live=written, version=written["metadata"]["resourceVersion"])
 

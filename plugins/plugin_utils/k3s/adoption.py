@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils.files import to_yaml
 from ...module_utils.k3s import units
 from ...module_utils.k3s.layout import CONFIG, REGISTRIES
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import config, redact
 from .config import Config
 from .files import File, environment_for
@@ -40,21 +40,23 @@ def check_unit(host: Host) -> Iterator[str]:
     kept = {pair for path in drop_ins for pair in units.directives(host.text(path) or "")}
     own = [pair for pair in units.directives(host.text(unit) or "") if pair not in kept]
     if lost := sorted({key for key, value in own if not _USUAL_DIRECTIVE.fullmatch(f"{key}={value}")}):
-        yield f"adopting it would drop {some(lost)} from {unit}. Copy that to a .conf file in {host.layout.unit}.d."
+        yield (
+            f"adopting it would drop {join_some(lost)} from {unit}. Copy that to a .conf file in {host.layout.unit}.d."
+        )
 
 
 def check_files(host: Host, options: Config, desired: dict[str, File]) -> Iterator[str]:
     """Yield an error for each file that the role may not replace, or whose replacement would lose settings."""
     layout, registries = host.layout, options.get("private-registry", REGISTRIES)
     if _is_being_adopted(host) and (lost := [*_lost_options(host, options), *_lost_variables(host, options)]):
-        yield f"adopting it would lose {some(lost, 12)}. Put that in the role's variables first, as shown above."
+        yield f"adopting it would lose {join_some(lost, 12)}. Put that in the role's variables first, as shown above."
     for path, file in desired.items():
         is_replaced = file.is_managed and host.is_foreign(path) and host.text(path) != file.text
         if not is_replaced or path in (CONFIG, layout.unit, layout.environment):
             continue
         if path == registries:
             if lost := sorted(set(_lost_values(host.parsed(path), host.settings["registries"]))):
-                yield f"{path} would lose {some(lost)}. Put that in k3s_install_registries first, as shown above."
+                yield f"{path} would lose {join_some(lost)}. Put that in k3s_install_registries first, as shown above."
         elif path == layout.audit_policy and not host.settings["audit_policy"]:
             yield f"{path} would lose its rules. Put them in k3s_install_audit_policy first, as shown above."
         elif not host.settings["adopt"]:

@@ -15,7 +15,7 @@ from ...module_utils.k3s.layout import CONFIG_DIR
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan, SnapshotRequest
 from ...module_utils.k3s.tokens import hash_of, tokens_match
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import config
 from .hosts import Host, https_url
 from .topology import Cluster, given_token
@@ -142,6 +142,6 @@ def _source_server(cluster: Cluster) -> Host:
         raise Failure(
             "Refused",
             f"k3s takes a snapshot only while it runs with valid certificates, and on "
-            f"{some([host.name for host in holders])} it does not. Run the playbook k3s to start it.",
+            f"{join_some([host.name for host in holders])} it does not. Run the playbook k3s to start it.",
         )
     return min(able, key=lambda host: (not host.facts["etcd_members"], not host.facts["nodes"]))

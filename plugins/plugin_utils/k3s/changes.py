@@ -12,7 +12,7 @@ from ...module_utils.k3s.nodes import label_and_taint_changes
 from ...module_utils.k3s.releases import Assets, Version, asset_url, checksum_in
 from ...module_utils.k3s.schema import AirgapFile, HostPlan, NodeFacts
 from ...module_utils.manifests.sources import decoded
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import config, files, labels, redact
 from .hosts import Host
 from .topology import Cluster
@@ -43,7 +43,7 @@ def install_plan(
     plan, node = empty_plan(host), cluster.nodes.get(host.node or "")
     plan.adopted, plan.needs_network = host.is_adopted, not cluster.awaits_cni
     plan.registered = {"name": host.base_name(host.desired), "address": host.node_ip(host.desired) or ""}
-    plan.node_labels = labels.for_the_node(config.items(host.settings["config"], "node-label"))
+    plan.node_labels = labels.forbidden_for_kubelet(config.items(host.settings["config"], "node-label"))
     if host.is_server and cluster.datastore == "etcd" and "etcd-snapshot-dir" in host.desired:
         plan.folders = sorted({host.snapshot_folder(host.desired)} - set(host.facts["folders"]))
     plan.managed_files = [path for path, file in desired.items() if file.is_managed]
@@ -112,7 +112,9 @@ def _plan_labels_and_taints(plan: HostPlan, host: Host, node: NodeFacts | None) 
         return
     if node and (changes := label_and_taint_changes(node, plan.labels_and_taints)):
         plan.update_node = True
-        plan.summary += f" Node: {some([f'{verb} {item}' for verb, items in changes.items() for item in items], 8)}."
+        plan.summary += (
+            f" Node: {join_some([f'{verb} {item}' for verb, items in changes.items() for item in items], 8)}."
+        )
 
 
 def _plan_binary_and_images(plan: HostPlan, host: Host, version: Version) -> None:
@@ -191,7 +193,7 @@ def _changed_options(host: Host, options: config.Config) -> set[str]:
 
 
 def _kubelet_labels(options: config.Config) -> list[str]:
-    return [label for label in config.items(options, "node-label") if not labels.for_the_node([label])]
+    return [label for label in config.items(options, "node-label") if not labels.forbidden_for_kubelet([label])]
 
 
 def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
@@ -220,11 +222,11 @@ def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
     if plan.restart and not host.versions:
         plan.summary += " Install."
     elif plan.restart:
-        plan.summary += f" {'Restart' if host.running else 'Start'}: {some(reasons, 8) or 'it is not running'}."
+        plan.summary += f" {'Restart' if host.running else 'Start'}: {join_some(reasons, 8) or 'it is not running'}."
     elif updates:
-        plan.summary += f" Without a restart: {some(updates)}."
+        plan.summary += f" Without a restart: {join_some(updates)}."
     if plan.backups:
-        plan.summary += f" Back up: {some(list(map(os.path.basename, plan.backups)))}."
+        plan.summary += f" Back up: {join_some(list(map(os.path.basename, plan.backups)))}."
 
 
 class AirgapDir:

@@ -101,7 +101,7 @@ def options_for(host: Host, cluster: Cluster) -> Config:
     }
     options: Config = {"selinux": True} if uses_selinux(host) and not host.is_adopted else {}
     options = {**options, **given, **addresses.pinned_node_ip(host, cluster), **cluster.join_options(host)}
-    if on_the_node := labels.for_the_node(all_labels := config.items(options, "node-label")):
+    if on_the_node := labels.forbidden_for_kubelet(all_labels := config.items(options, "node-label")):
         options["node-label"] = [label for label in all_labels if label not in on_the_node]
     taints = config.items(options, "node-taint")
     if len(set(taints)) < len(taints):

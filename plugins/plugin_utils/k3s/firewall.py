@@ -10,7 +10,7 @@ from typing import Any, Union
 
 from ...module_utils.errors import Failure
 from ...module_utils.k3s.schema import Firewall, PreparationStep
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import addresses
 from .hosts import Host, ip_version
 from .topology import Cluster
@@ -136,7 +136,8 @@ def _sources(host: Host, cluster: Cluster) -> list[Network]:
     ]:
         raise Failure(
             "Refused",
-            f"its firewall would shut out {some(outside)}. List the nodes' ranges in k3s_install_firewall_sources.",
+            f"its firewall would shut out {join_some(outside)}. "
+            "List the nodes' ranges in k3s_install_firewall_sources.",
         )
     return sources
 

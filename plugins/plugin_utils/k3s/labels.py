@@ -26,7 +26,7 @@ def check_syntax(options: config.Config) -> Iterator[str]:
                 yield f"{item!r} is no {name}. A label is key=value, and a taint key=value:NoSchedule."
 
 
-def for_the_node(labels: list[str]) -> list[str]:
+def forbidden_for_kubelet(labels: list[str]) -> list[str]:
     """Return the labels that a kubelet may not give itself. It would exit with them, so they are set on the Node."""
     keys = {label: label.partition("=")[0] for label in labels}
     return [label for label, key in keys.items() if _OF_KUBERNETES.fullmatch(key) and not _FOR_KUBELETS.fullmatch(key)]

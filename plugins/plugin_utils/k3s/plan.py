@@ -11,7 +11,7 @@ from ...module_utils.errors import Failure
 from ...module_utils.k3s.layout import DEFAULT_DATA_DIR, DROP_INS
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import HostPlan
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import (
     addresses,
     adoption,
@@ -47,7 +47,7 @@ class ClusterPlan(TypedDict):
 def refuse(errors: Iterable[str]) -> None:
     """Raise Refused with the errors, if there are any."""
     if found := list(dict.fromkeys(errors)):
-        raise Failure("Refused", f"Nothing was changed.\n{some(found, 10, chr(10))}")
+        raise Failure("Refused", f"Nothing was changed.\n{join_some(found, 10, chr(10))}")
 
 
 def plan_for(cluster: Cluster, resolve_channel: Callable[[Host], str], warn: Warn) -> ClusterPlan:
@@ -89,7 +89,7 @@ def plan_backup(cluster: Cluster, given: Mapping[str, Any], warn: Warn) -> Clust
         f"the configuration, but no volumes, into {plan['folder']}."
     )
     if old := archives.outdated(plan, None):
-        plans[source].summary += f" Then delete {some([path.name for path in old], 3)}."
+        plans[source].summary += f" Then delete {join_some([path.name for path in old], 3)}."
     for name in cluster.unreachable_servers:
         warn(f"The server {name} cannot be reached, so the archive lacks its configuration, and none is pruned.")
     return {**cluster_plan(cluster, [[source]], plans), "archive_before": plan}
@@ -194,7 +194,7 @@ def _host_warnings(host: Host, options: config.Config) -> Iterator[str]:
         advice = "See k3s's `certificate rotate-ca`." if expiry.is_authority else "If it is in use, run k3s_rotate."
         yield f"{expiry.path} is valid until {expiry.date}, and a restart does not renew it. {advice}"
     if overridden := _overridden(host, options):
-        yield f"{DROP_INS} overrides {some(overridden)}. A key that ends in + would add to a list."
+        yield f"{DROP_INS} overrides {join_some(overridden)}. A key that ends in + would add to a list."
     old, new = (set(config.items(own, "node-taint")) for own in (host.current, host.desired))
     if old != new and host.facts["has_joined"] and not host.settings["sync_labels_and_taints"]:
         yield "k3s sets node-taint only on a new Node. k3s_install_sync_labels_and_taints: true sets it on this one."

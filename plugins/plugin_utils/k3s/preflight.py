@@ -17,7 +17,7 @@ from ...module_utils.k3s.tokens import (
     password_of,
     tokens_match,
 )
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import addresses, certificates, config, labels, quorum
 from .files import File, uses_selinux
 from .hosts import Host
@@ -33,7 +33,7 @@ def check_groups(hosts: list[Host]) -> Iterator[str]:
     named = {host.settings["server_group"]: host.name for host in hosts}
     if len(named) > 1:
         yield (
-            f"{some(list(named.values()))} have different server groups: {some(list(named))}. "
+            f"{join_some(list(named.values()))} have different server groups: {join_some(list(named))}. "
             "Give each cluster a play of its own, or use --limit."
         )
 
@@ -44,7 +44,7 @@ def check_ownership(host: Host) -> Iterator[str]:
         yield f"it has another k3s service, {host.facts['other_services'][0]}. Disable it, and delete that file."
     if host.is_unmanaged and not host.settings["adopt"]:
         yield (
-            f"it has a k3s that this role did not install ({some(host.facts['existing_paths'], 3)}). "
+            f"it has a k3s that this role did not install ({join_some(host.facts['existing_paths'], 3)}). "
             f"Set k3s_install_adopt: true to {'take it over' if host.stays else 'delete it with all its data'}."
         )
 
@@ -53,7 +53,7 @@ def check_no_restore(cluster: Cluster) -> Iterator[str]:
     """Yield an error if a restore is unfinished on a host that stays."""
     if unfinished := [host.name for host in cluster.all_hosts if host.is_being_restored and host.stays]:
         yield (
-            f"A restore is unfinished on {some(unfinished)}. Run the same k3s_restore command again to finish it. "
+            f"A restore is unfinished on {join_some(unfinished)}. Run the same k3s_restore command again to finish it. "
             "To give it up, restore a server's old data, which k3s_restore lists when it has no arguments."
         )
 
@@ -88,7 +88,7 @@ def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
             yield f"its {name} {host.desired[name]} is missing or empty."
     unfit = config.COMMAND_LINE_ONLY | (frozenset() if wanted.role == "server" else config.SERVER_ONLY)
     if found := sorted(unfit & set(host.desired)):
-        yield f"it would not start with {some(found)}. Take that out of {DROP_INS}."
+        yield f"it would not start with {join_some(found)}. Take that out of {DROP_INS}."
     yield from _check_combinations(host)
     yield from _check_manifest_names(host)
 
@@ -96,12 +96,14 @@ def check_host(host: Host, cluster: Cluster) -> Iterator[str]:
 def _check_combinations(host: Host) -> Iterator[str]:
     options, drop_ins = host.desired, host.with_drop_ins({})
     yield from labels.check_syntax(drop_ins)
-    if found := labels.for_the_node(config.items(drop_ins, "node-label")):
-        yield f"the kubelet would not start with {some(found)}. Move that from {DROP_INS} to the role's node-label."
+    if found := labels.forbidden_for_kubelet(config.items(drop_ins, "node-label")):
+        yield (
+            f"the kubelet would not start with {join_some(found)}. Move that from {DROP_INS} to the role's node-label."
+        )
     arguments = [item.lstrip("-").partition("=") for item in options.get("kubelet-arg", [])]
     given = [label for name, _equals, value in arguments if name == "node-labels" for label in value.split(",")]
-    if found := labels.for_the_node(list(filter(None, given))):
-        yield f"the kubelet would not start with {some(found)}. Move that from kubelet-arg to node-label."
+    if found := labels.forbidden_for_kubelet(list(filter(None, given))):
+        yield f"the kubelet would not start with {join_some(found)}. Move that from kubelet-arg to node-label."
     for first, second in config.EXCLUSIVE:
         if options.get(first) and options.get(second):
             yield f"k3s does not start with both {first} and {second}."
@@ -175,11 +177,13 @@ def check_cluster(cluster: Cluster) -> Iterator[str]:
             f"Include it in the run, with its data-dir or datastore-endpoint in {CONFIG} and in the role's variables."
         )
     elif not cluster.members and cluster.unreachable_servers:
-        yield f"{some(cluster.unreachable_servers)} cannot be reached and may hold the cluster, so none is founded."
+        yield (
+            f"{join_some(cluster.unreachable_servers)} cannot be reached and may hold the cluster, so none is founded."
+        )
     elif cluster.init_server and (joined := [host.name for host in cluster.hosts if _is_in_a_cluster(host)]):
         yield (
-            f"No server holds the cluster that {some(joined)} belongs to, and a new one would be empty. Bring it back "
-            "with k3s_restore or, to start anew, first run with --limit on the servers."
+            f"No server holds the cluster that {join_some(joined)} belongs to, and a new one would be empty. "
+            "Bring it back with k3s_restore or, to start anew, first run with --limit on the servers."
         )
     elif not cluster.servers:
         yield "There is no server for the agents to join. Install one first, and keep it in the inventory."
@@ -244,7 +248,7 @@ def _check_tokens(cluster: Cluster) -> Iterator[str]:
     if behind and any(
         not host.datastore and (host.is_server or cluster.agent_token == token) for host in cluster.hosts
     ):
-        yield f"The token was rotated, and {some(behind)} takes the new one only after a restart. Run on it too."
+        yield f"The token was rotated, and {join_some(behind)} takes the new one only after a restart. Run on it too."
     for host in cluster.hosts:
         given = given_token(host)
         accepted = [token] if host.is_server else [token, cluster.agent_token]

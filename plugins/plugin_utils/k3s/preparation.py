@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils.errors import Failure
 from ...module_utils.k3s.preparation import CMDLINE_PATHS, K3S_MODULES, NEXT_CMDLINE
 from ...module_utils.k3s.schema import HostPlan, PreparationStep
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import config, firewall
 from .files import File
 from .hosts import HEADER, Host
@@ -36,7 +36,7 @@ def prepare(plan: HostPlan, host: Host, cluster: Cluster) -> None:
     plan.preparation_steps, plan.preparation = steps, {key: value for key, value in record.items() if value}
     if steps:
         plan.prepare = True
-        plan.summary += f" Prepare: {some(list(dict.fromkeys(step['what'] for step in steps)), 8)}."
+        plan.summary += f" Prepare: {join_some(list(dict.fromkeys(step['what'] for step in steps)), 8)}."
     if reason := _why_reboot(host):
         if host.settings["is_controller"]:
             raise Failure("Refused", "it runs Ansible itself, so the role cannot reboot it.")
@@ -73,7 +73,7 @@ def warnings(host: Host, cluster: Cluster) -> Iterator[str]:
         yield f"iptables {system['iptables']} piles up duplicate rules. Set the k3s option prefer-bundled-bin: true."
     needed = [name for name in K3S_MODULES if name != "vxlan" or cluster.option("flannel-backend") == "vxlan"]
     if missing := [name for name in needed if system["modules"].get(name) == "missing"]:
-        yield f"k3s needs the kernel module {some(missing)}. {_where_modules_are(host)}"
+        yield f"k3s needs the kernel module {join_some(missing)}. {_where_modules_are(host)}"
     if host.facts["asks_for_reboot"] is None:
         yield "only `dnf needs-restarting` can tell whether it needs a reboot. Install dnf-plugins-core."
 
@@ -92,7 +92,7 @@ def _file(host: Host, what: str, path: str, text: str) -> Iterator[PreparationSt
 def _modules(host: Host) -> Iterator[PreparationStep]:
     names, states = host.settings["kernel_modules"], host.facts["system"]["modules"]
     if missing := [name for name in names if states[name] == "missing"]:
-        raise Failure("Refused", f"it has no kernel module {some(missing)}. {_where_modules_are(host)}")
+        raise Failure("Refused", f"it has no kernel module {join_some(missing)}. {_where_modules_are(host)}")
     for name in names:
         if states[name] == "available":
             yield {"what": "kernel modules", "command": ["modprobe", name]}

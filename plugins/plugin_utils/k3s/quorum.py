@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...module_utils.k3s.schema import Departure, HostPlan
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from .hosts import Host
 from .topology import Cluster
 
@@ -76,7 +76,9 @@ def plan_replacement(cluster: Cluster, plan: HostPlan) -> None:
         plan.departures = [
             Departure(nodes=[member.node] if member.node else [], machine=None, member=member.name) for member in dead
         ]
-        plan.summary += f" First take the dead server {some([member.label for member in dead])} out of the cluster."
+        plan.summary += (
+            f" First take the dead server {join_some([member.label for member in dead])} out of the cluster."
+        )
 
 
 def check_membership(cluster: Cluster) -> Iterator[str]:
@@ -117,21 +119,23 @@ def check_restarts(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
     restarted = [host for host in plans if host.has_etcd and host.running and plans[host].interrupts]
     size = len(members) + (len(new) if dead else 0)
     if stopped and len(members) - len(stopped) <= len(members) / 2:
-        yield f"etcd has no quorum without {some(stopped)}. Start the servers in one run, without --limit or serial."
+        yield (
+            f"etcd has no quorum without {join_some(stopped)}. Start the servers in one run, without --limit or serial."
+        )
     elif new and members and not cluster.nodes and all(map(_lacks_quorum, cluster.members)):
         yield f"etcd has lost its quorum, so {new[0].name} cannot join. {_SURVIVOR}"
     elif down and restarted and size - len(down) - 1 <= size / 2:
         yield (
-            f"With {some(down)} down, restarting {restarted[0].name} would stop etcd. "
+            f"With {join_some(down)} down, restarting {restarted[0].name} would stop etcd. "
             "First bring that back, or remove or replace it in a run of its own."
         )
     elif down and new and cluster.reported_members:
         yield (
-            f"With {some(down)} down, etcd would not let {new[0].name} join. Bring that back or, if it is gone for "
-            f"good, take {some(cluster.unreachable_servers or down)} out of the inventory."
+            f"With {join_some(down)} down, etcd would not let {new[0].name} join. Bring that back or, if it is gone "
+            f"for good, take {join_some(cluster.unreachable_servers or down)} out of the inventory."
         )
     if cluster.unreachable_servers and any(plan.binary and host.versions for host, plan in plans.items()):
-        yield f"The version of {some(cluster.unreachable_servers)} is unknown, so no host is upgraded."
+        yield f"The version of {join_some(cluster.unreachable_servers)} is unknown, so no host is upgraded."
     for host in (host for host in plans if host.has_etcd and not host.running and cluster.reported_members is None):
         plans[host].advice = plans[host].advice or _SURVIVOR
     for host in restarted:
@@ -162,7 +166,7 @@ def check_removals(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator[st
         up = others - len(down)
         if up <= others / 2 or up + own.is_up <= (others + 1) / 2:
             yield (
-                f"With {some(down or [host.name])} down, removing {host.name} would leave etcd without a quorum. "
+                f"With {join_some(down or [host.name])} down, removing {host.name} would leave etcd without a quorum. "
                 "First bring that back, or take it out of the cluster and the inventory."
             )
         elif not plan.departures:

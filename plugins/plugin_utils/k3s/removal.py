@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils.k3s.nodes import runs_on
 from ...module_utils.k3s.schema import Departure, HostPlan, NodeFacts
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import addresses, changes, preparation, quorum
 from .batches import Batch, delegate
 from .hosts import Host
@@ -32,7 +32,7 @@ def plans_for(cluster: Cluster, warn: Callable[[str], None]) -> dict[Host, HostP
             plan.summary = f"{host.layout.role}{version}. Remove it, and its data in {host.layout.data_dir}."
             plan.virtual_ips = addresses.possible_virtual_ips(host, cluster)
             if held := [name for name in plan.virtual_ips if name in host.facts["identity"]["addresses"]]:
-                plan.summary += f" Give up the virtual IP {some(held)}."
+                plan.summary += f" Give up the virtual IP {join_some(held)}."
             preparation.undo(plan, host)
         if departure:
             plan.api_server = plan.departures_server = delegate(remaining)
@@ -84,7 +84,7 @@ def check_last_server(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator
     absent = [host for host in cluster.all_hosts if not host.stays]
     for host in (host for host in plans if host.datastore):
         peers = [peer for peer in cluster.members if same_cluster(peer, host)]
-        going = some([peer.name for peer in peers if not peer.stays])
+        going = join_some([peer.name for peer in peers if not peer.stays])
         if _cluster_survives(cluster, host):
             continue
         nodes = next((peer.facts["nodes"] for peer in peers if peer.facts["nodes"]), {})
@@ -92,12 +92,13 @@ def check_last_server(cluster: Cluster, plans: dict[Host, HostPlan]) -> Iterator
         if staying := [name for name in nodes if name not in leaving]:
             yield (
                 f"Removing {going} would delete the cluster's data while the Nodes "
-                f"{some(staying)} stay. Remove their hosts in the same run, or delete those Nodes first."
+                f"{join_some(staying)} stay. Remove their hosts in the same run, or delete those Nodes first."
             )
         elif not nodes and cluster.other_agents and cluster.includes(host):
             yield (
                 f"Removing {going} would delete the cluster's data while the agents "
-                f"{some(cluster.other_agents)} stay. Remove them in the same run, or take them out of the inventory."
+                f"{join_some(cluster.other_agents)} stay. "
+                "Remove them in the same run, or take them out of the inventory."
             )
 
 

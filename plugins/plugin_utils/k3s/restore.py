@@ -11,7 +11,7 @@ from ...module_utils.k3s.layout import CONFIG
 from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import Datastore, HostPlan, RestorePlan
 from ...module_utils.k3s.tokens import hash_of, password_of, same_ca
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import addresses, batches, config, files, preflight, quorum
 from .hosts import Host
 from .plan import ClusterPlan, check_each, check_hosts, check_readable, cluster_plan, install_plans, refuse
@@ -112,11 +112,11 @@ def _check_servers(cluster: Cluster, source: RestoreSource) -> Iterator[str]:
     """
     names = [*cluster.unreachable_servers, *(host.name for host in cluster.all_hosts if host.is_server)]
     if unknown := [name for name in source.gone if name not in names]:
-        yield f"k3s_restore_gone names {some(unknown)}, which is no server in the inventory."
+        yield f"k3s_restore_gone names {join_some(unknown)}, which is no server in the inventory."
     if unsure := [name for name in cluster.unreachable_servers if name not in source.gone]:
         yield (
-            f"{some(unsure)} cannot be reached, and may still run with the old data. Bring that back or, if it will "
-            f"never start again, add -e k3s_restore_gone={','.join([*source.gone, *unsure])}."
+            f"{join_some(unsure)} cannot be reached, and may still run with the old data. Bring that back or, if it "
+            f"will never start again, add -e k3s_restore_gone={','.join([*source.gone, *unsure])}."
         )
     for host in (host for host in cluster.all_hosts if host.is_server and host not in cluster.hosts):
         if not host.in_run and host.name not in source.gone:
@@ -285,11 +285,14 @@ def _warnings(cluster: Cluster, first: Host, source: RestoreSource, token: str, 
             "If that token has leaked, rotate it again."
         )
     if others := [host.name for host in cluster.members if not same_ca(host.facts["token"], token)]:
-        yield f"{some(others)} now holds another cluster than the backup's. Is this the right inventory?"
+        yield f"{join_some(others)} now holds another cluster than the backup's. Is this the right inventory?"
     later = [host.name for host in cluster.members if host.facts["etcd_written"] > first.facts["etcd_written"] + 60]
     if later and not source.backup:
-        yield f"{some(later)} has written to etcd later than {first.name}, and may be the better survivor."
+        yield f"{join_some(later)} has written to etcd later than {first.name}, and may be the better survivor."
     if source.gone:
-        yield f"Take {some(source.gone)} out of the inventory, and never start k3s on that host with its old data."
+        yield f"Take {join_some(source.gone)} out of the inventory, and never start k3s on that host with its old data."
     if cluster.other_agents:
-        yield f"{some(cluster.other_agents)} is not in this run. When it is back, run the playbook k3s, and not this."
+        yield (
+            f"{join_some(cluster.other_agents)} is not in this run. "
+            "When it is back, run the playbook k3s, and not this."
+        )

@@ -12,7 +12,7 @@ from ...module_utils.k3s.layout import CONFIG, DROP_INS
 from ...module_utils.k3s.schema import HostPlan
 from ...module_utils.k3s.tokens import ca_hash, is_plain_password, password_of, tokens_match
 from ...module_utils.libraries import yaml
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from . import archives, backup, batches, preflight, quorum
 from .hosts import Host
 from .plan import (
@@ -115,7 +115,10 @@ def _check_servers(cluster: Cluster) -> Iterator[str]:
     missing = [*cluster.unreachable_servers, *(host.name for host in cluster.members if not host.will_stay_up)]
     missing += [member.label for member in quorum.voters(cluster) if not (member.host and member.is_up)]
     if missing:
-        yield f"A new token needs every server running and in the run, and {some(list(dict.fromkeys(missing)))} is not."
+        yield (
+            f"A new token needs every server running and in the run, and {join_some(list(dict.fromkeys(missing)))} is "
+            "not."
+        )
 
 
 def _check_token_is_ours(host: Host, token: str) -> Iterator[str]:
@@ -140,5 +143,6 @@ def _warn_of_others(cluster: Cluster, warn: Callable[[str], None]) -> None:
     others = [name for name in cluster.nodes if name not in ours]
     if others and cluster.agent_token == cluster.token:
         warn(
-            f"The Nodes {some(others)} are not in this run, and keep the old token until the playbook k3s runs on them."
+            f"The Nodes {join_some(others)} are not in this run, and keep the old token until the playbook k3s runs on "
+            "them."
         )

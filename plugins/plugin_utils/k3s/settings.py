@@ -16,7 +16,7 @@ from ...module_utils.k3s.releases import Version
 from ...module_utils.k3s.schema import LayoutFields
 from ...module_utils.manifests import load
 from ...module_utils.nodes.taints import check_one_value_each
-from ...module_utils.options import strings
+from ...module_utils.options import string_values
 from ..controller_files import ControllerFiles
 from . import config, labels
 
@@ -160,7 +160,7 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
         "version": given["version"] and Version.parse(given["version"]).tag,
         "environment": _environment(given),
         "registries": registries_config(given["registries"], given["docker_mirror"]),
-        "airgap_dir": given["airgap_dir"] and files.found("files", os.path.expanduser(given["airgap_dir"])),
+        "airgap_dir": given["airgap_dir"] and files.find_path("files", os.path.expanduser(given["airgap_dir"])),
         "containerd_template": {"name": os.path.basename(template), "text": files.read(template)} if template else None,
         "manifests": _manifests(given["manifests"], options, files) if role == "server" else {},
         "files": _extra_files(given["files"], Layout(**settings["layout"]), files),
@@ -191,7 +191,7 @@ def _environment(given: dict[str, Any]) -> dict[str, str]:
 
 def _kernel_settings(given: dict[str, Any]) -> HostSettings:
     numbered = {name: int(value) if isinstance(value, bool) else value for name, value in given["sysctls"].items()}
-    sysctls = {name: " ".join(value.split()) for name, value in strings(numbered, "k3s_install_sysctls").items()}
+    sysctls = {name: " ".join(value.split()) for name, value in string_values(numbered, "k3s_install_sysctls").items()}
     implied = [module for start, module in _SYSCTL_MODULES.items() if any(name.startswith(start) for name in sysctls)]
     modules = list(dict.fromkeys(filter(None, map(str.strip, [*given["kernel_modules"], *implied]))))
     for names, pattern in ((sysctls, r"\w+([./][\w-]+)+"), (modules, r"\w[\w-]*")):

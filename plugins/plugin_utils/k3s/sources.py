@@ -53,7 +53,9 @@ def server_and_path(given: Mapping[str, Any]) -> tuple[str | None, str]:
     return (server, f"/{path}") if found and "/" not in server else (None, os.path.expanduser(text))
 
 
-def named(given: Mapping[str, Any], cluster: Cluster, folder: str, decrypted: Callable[[str], str]) -> RestoreSource:
+def source_from_variables(
+    given: Mapping[str, Any], cluster: Cluster, folder: str, decrypted: Callable[[str], str]
+) -> RestoreSource:
     """Return the source that the variables name, or raise Refused with a list of the available backups.
 
     `given` holds the variables k3s_restore_*, and `folder` is k3s_backup_dir. `decrypted` returns the path of a file's

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args
 from ...module_utils.kube.objects import mappings
 from ...module_utils.plan import Action
 from ...module_utils.task import Result
-from ...module_utils.text import HIDDEN, some
+from ...module_utils.text import HIDDEN, join_some
 
 # A recreation loses the old object, so a gate on `delete` has to see it.
 _COUNTED_AS = {
@@ -70,12 +70,12 @@ class PlanEntry:
         """Yield the entry's notes, and then notes on the workloads that use the object and were not restarted."""
         yield from self.notes
         if self.action == "delete" and (users := self.stale | self.mounting):
-            yield f"Still in use, so new pods may not start: {some(sorted(users), 10)}."
+            yield f"Still in use, so new pods may not start: {join_some(sorted(users), 10)}."
             return
         if self.stale:
-            yield f"Not restarted, and so left with the old value: {some(sorted(self.stale), 10)}."
+            yield f"Not restarted, and so left with the old value: {join_some(sorted(self.stale), 10)}."
         if mounting := self.mounting - self.stale:
-            yield f"Not restarted, and only the mounted files change: {some(sorted(mounting), 10)}."
+            yield f"Not restarted, and only the mounted files change: {join_some(sorted(mounting), 10)}."
 
 
 class RunPlan:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from .collect import CHANGES, Place, PlanEntry, RunPlan
 
 # GitHub takes 65,536 characters in a comment or a description. The rest is for the user's own words.
@@ -132,7 +132,7 @@ def _sections(plan: RunPlan) -> list[_Section]:
 
     def place_of(entry: PlanEntry) -> str:
         if not entry.place or len(plan.places) == 1 or [entry.place] == clusters:
-            return f" (on {some(sorted(entry.hosts))})" if entry.hosts else ""
+            return f" (on {join_some(sorted(entry.hosts))})" if entry.hosts else ""
         return f" ({names[entry.place]})"
 
     def item(entry: PlanEntry) -> _Item:
@@ -151,7 +151,7 @@ def _sections(plan: RunPlan) -> list[_Section]:
 def _title(plan: RunPlan, quoted: Callable[[str], str]) -> str:
     opening, preposition = ("Plan", "for") if plan.is_prediction else ("Changes made", "in")
     places = [quoted(_printable(_described(place))[:200]) for place in plan.places]
-    return f"{opening} {preposition} {some(places, _NAMED_PLACES)}" if places else opening
+    return f"{opening} {preposition} {join_some(places, _NAMED_PLACES)}" if places else opening
 
 
 def _caveats(plan: RunPlan) -> list[str]:

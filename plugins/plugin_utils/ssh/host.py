@@ -14,7 +14,7 @@ from typing import Any
 from ...module_utils import run_cache
 from ...module_utils.errors import Failure
 from ...module_utils.machine import RemoteMachine, SettingsFile
-from ...module_utils.text import some
+from ...module_utils.text import join_some
 from .channels import Channels
 from .files import STAMPS, HostFiles
 from .shell import HostShell
@@ -60,7 +60,7 @@ class SshHost(RemoteMachine):
         if unread := [name for name in names.split() if name not in self._variables]:
             raise Failure(
                 "TunnelFailed",
-                f"{self.name} sets {some(unread)}, which a task with windlass_ssh_tunnel does not read. "
+                f"{self.name} sets {join_some(unread)}, which a task with windlass_ssh_tunnel does not read. "
                 "Set windlass_kubeconfig, and give the rest as options.",
             )
         return path

@@ -19,7 +19,7 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ...module_utils.errors import Failure
 from ...module_utils.http.retry import Deadline
-from ...module_utils.parallel import within
+from ...module_utils.parallel import call_with_timeout
 from ...module_utils.run_cache import key_of
 from ...module_utils.text import clip
 from .. import compat
@@ -106,7 +106,7 @@ class HostShell:
         with self.start_ssh(ONLY_IF_CONNECTED, arguments, subprocess.DEVNULL, subprocess.DEVNULL) as process:
             try:
                 # Popen.wait with a timeout polls, and would notice the exit late.
-                return within(seconds, process.wait)
+                return call_with_timeout(seconds, process.wait)
             except TimeoutError:
                 return None
             finally:

@@ -14,7 +14,7 @@ from ...cluster.auth.logins import SharedLogin, login_key, seconds_to_keep
 from ...errors import ApiError, Failure, InvalidArguments, unless_not_found
 from ...http.retry import RETRYABLE_STATUSES, Deadline, TransientError, retry
 from ...libraries import optional
-from ...parallel import within
+from ...parallel import call_with_timeout
 from ...text import clip
 from ..platform import unexpected_reply
 
@@ -172,7 +172,7 @@ class Aws:
 
         def attempt() -> Outcome:
             try:
-                return within(deadline.remaining, call)
+                return call_with_timeout(deadline.remaining, call)
             except errors.ClientError as error:
                 failure = _api_error(error.response, action)
                 if failure.reason in ("TooManyRequests", "ServerError"):

@@ -12,7 +12,7 @@ from ...kube.objects import Object, dig, mappings
 from ...options import validated
 from ...plan import Action
 from ...steps import independent_steps
-from ...text import some
+from ...text import join_some
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount, fingerprint
 from .aws import OWNER_TAG, Aws, Reply, tag_list, tags_in
@@ -114,7 +114,7 @@ class PodIdentity:
                 _add_making_room(partial(self._put_statements, statements), deletions)
         except ApiError as error:
             if detachments or deletions:
-                error.msg += f" So the role still has {some([*detachments, *deletions])}."
+                error.msg += f" So the role still has {join_some([*detachments, *deletions])}."
             raise
         with independent_steps() as step, step():
             for remove in (*detachments.values(), *deletions.values()):

@@ -10,7 +10,7 @@ from ...cluster.auth.logins import SharedLogin, login_key, seconds_to_keep
 from ...errors import Failure
 from ...http.retry import Deadline, TransientError, retry
 from ...libraries import optional
-from ...parallel import within
+from ...parallel import call_with_timeout
 from ...text import clip, hide
 
 # With the second scope, the cluster knows a service account by its email address, which role bindings name.
@@ -50,7 +50,7 @@ class Credentials:
 
         def attempt() -> Any:
             try:
-                return within(deadline.remaining, refreshed)
+                return call_with_timeout(deadline.remaining, refreshed)
             except (errors.GoogleAuthError, TimeoutError, ValueError) as error:
                 words = clip(str(error.args[0] if error.args else "no reply")).rstrip(".")
                 msg = f"Cannot get a token from Google: {words}."

@@ -15,7 +15,7 @@ from ...steps import Step, independent_steps
 from ..change_log import ChangeLog
 from ..platform import CloudIdentity, ServiceAccount, unexpected_reply
 from .api import GoogleClient, Reply
-from .policy import Grant, Policy, Wanted
+from .policy import Grant, Policy, WantedGrants
 
 IMPERSONATION_ROLE = "roles/iam.workloadIdentityUser"
 _ACCOUNTS = "/v1/projects/-/serviceAccounts/"
@@ -72,9 +72,9 @@ class WorkloadIdentity:
             raise InvalidArguments(f"identity.service_account must be a service account's address, not {email!r}.")
         namespace, name, subjects = self._account.namespace, self._account.name, self._subject_prefix(pool)
         member = f"serviceAccount:{email}" if email else f"{subjects}/ns/{namespace}/sa/{name}"
-        in_project = Wanted(frozenset(Grant(role, member) for role in roles), email, subjects)
+        in_project = WantedGrants(frozenset(Grant(role, member) for role in roles), email, subjects)
         impersonation = Grant(IMPERSONATION_ROLE, f"serviceAccount:{pool}[{namespace}/{name}]")
-        grant = partial(self._grant, in_project, Wanted(frozenset([impersonation]), subjects=subjects))
+        grant = partial(self._grant, in_project, WantedGrants(frozenset([impersonation]), subjects=subjects))
         return CloudIdentity(
             member,
             lambda: self._change_log.retry_on_conflict(grant, partial(_says_missing, email)),
@@ -89,11 +89,11 @@ class WorkloadIdentity:
         def revoke() -> None:
             project = self._read_project()
             with independent_steps() as step:
-                self._leave_other_accounts(project, Wanted(), step)
+                self._leave_other_accounts(project, WantedGrants(), step)
 
         self._change_log.retry_on_conflict(revoke)
 
-    def _grant(self, in_project: Wanted, on_account: Wanted) -> None:
+    def _grant(self, in_project: WantedGrants, on_account: WantedGrants) -> None:
         """Write the wanted grants on the service account and in the project, and revoke the workload's others.
 
         The service account is noted in the project before the grant on it is made. Until then, the pods keep the grants
@@ -110,7 +110,7 @@ class WorkloadIdentity:
         with independent_steps() as step:
             self._leave_other_accounts(project, in_project, step)
 
-    def _leave_other_accounts(self, project: _Resource, in_project: Wanted, step: Step) -> None:
+    def _leave_other_accounts(self, project: _Resource, in_project: WantedGrants, step: Step) -> None:
         """Revoke the grants on each noted service account that is not wanted, and then write the project's policy.
 
         An account's note is dropped only if revoking on it has worked.
@@ -119,11 +119,11 @@ class WorkloadIdentity:
         for email in sorted(still_noted):
             with step():
                 if account := unless_not_found(partial(self._read_account, email)):
-                    self._set_policy(account, Wanted())
+                    self._set_policy(account, WantedGrants())
                 still_noted.remove(email)
         self._set_policy(project, in_project, still_noted)
 
-    def _set_policy(self, resource: _Resource, wanted: Wanted, still_noted: Collection[str] = ()) -> None:
+    def _set_policy(self, resource: _Resource, wanted: WantedGrants, still_noted: Collection[str] = ()) -> None:
         old, new = resource.policy, resource.policy.with_only(wanted, still_noted)
         if not new.differs_from(old):
             return

@@ -47,7 +47,7 @@ class _OwnerMark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedGrants:
     """The grants that a workload is to have in one policy, and the service account to note there, if any.
 
     `subjects` is the prefix of the principals in the workload identity pool.
@@ -99,7 +99,7 @@ class Policy:
         """Return whether the policies differ in a role's members or in their conditional bindings."""
         return (self.entries, self._conditional) != (other.entries, other._conditional)
 
-    def with_only(self, wanted: Wanted, still_noted: Collection[str] = ()) -> Policy:
+    def with_only(self, wanted: WantedGrants, still_noted: Collection[str] = ()) -> Policy:
         """Return the policy in which the workload has only what is wanted, and its notes of `still_noted` accounts.
 
         A grant without a mark is someone else's, and is neither marked nor revoked. A marked grant is revoked when its
@@ -139,7 +139,7 @@ class Policy:
         kept = [each for each in self._conditional if not self._has_our_title(each) or _account_in(each) in still_noted]
         return Policy({"version": 3, "etag": self.reply["etag"], "bindings": _bindings_of(entries) + kept}, self.owner)
 
-    def _mark(self, wanted: Wanted, role: str, name: str) -> Grant:
+    def _mark(self, wanted: WantedGrants, role: str, name: str) -> Grant:
         return Grant(role, f"{wanted.subjects}/ns/windlass.{self.owner}/sa/{name}")
 
     @property

@@ -31,7 +31,7 @@ _PUBLIC_USER_KEYS = (
 
 
 @dataclass(frozen=True, repr=False)
-class Edit:
+class KubeconfigEdit:
     """A kubeconfig file's content before and after an edit. `changed` also covers creating it or changing its mode."""
 
     before: Kubeconfig
@@ -64,7 +64,7 @@ def edit_file(
     change: Callable[[Kubeconfig], Kubeconfig],
     check_mode: bool,
     mode: int | None = None,
-) -> Edit:
+) -> KubeconfigEdit:
     """Apply `change` to the kubeconfig in `source`, and write the result to `destination` if it differs.
 
     The edit holds a lock, because the tasks of several hosts may edit one file at once. Check mode writes nothing.
@@ -90,7 +90,7 @@ def edit_file(
     except OSError as error:
         cause = error.strerror or "another process holds its folder's lock"
         raise Failure("LocalFile", f"Cannot update {destination}: {cause}.") from None
-    return Edit(before, after, changed)
+    return KubeconfigEdit(before, after, changed)
 
 
 def without_credentials(config: Kubeconfig) -> Kubeconfig:

@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import InvalidKubeconfig
 from ...libraries import yaml, yaml_loader
 from ...machine import Machine, RemoteMachine
-from ...text import invisible_mistake, is_path, some
+from ...text import is_path, join_some, whitespace_hint
 
 SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 PEM_FILES = {
@@ -44,12 +44,14 @@ class MergedKubeconfig:
 
     def names(self, noun: str) -> str:
         """Return the names of the clusters, contexts or users, as text for a message."""
-        return some([name for kind, name in self.entries if kind == noun], shown=10) or "none"
+        return join_some([name for kind, name in self.entries if kind == noun], shown=10) or "none"
 
     def entry(self, noun: str, name: Any) -> dict[str, Any]:
         """Return the named cluster, context or user, or raise InvalidKubeconfig."""
         if (noun, str(name)) not in self.entries:
-            raise InvalidKubeconfig(f"There is no {noun} {name} in {some(self.origins)}. It has: {self.names(noun)}.")
+            raise InvalidKubeconfig(
+                f"There is no {noun} {name} in {join_some(self.origins)}. It has: {self.names(noun)}."
+            )
         return self.entries[noun, str(name)]
 
 
@@ -70,7 +72,7 @@ def merge(given: Any, machine: Machine | None = None) -> MergedKubeconfig:
         if isinstance(machine, RemoteMachine):
             sources = [str(machine.path(source)) for source in sources]
             advice = "With windlass_ssh_tunnel, it is the host's. Give one of the controller as text, with a lookup."
-        raise InvalidKubeconfig(f"There is no kubeconfig at {some(sources)} on {machine.name}. {advice}")
+        raise InvalidKubeconfig(f"There is no kubeconfig at {join_some(sources)} on {machine.name}. {advice}")
     return merged
 
 
@@ -108,7 +110,7 @@ def parse(content: bytes, path: Path | None, anchored: bool = True) -> dict[str,
     except (yaml.YAMLError, ValueError) as error:
         # The parser's own message would quote the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}.{invisible_mistake(text, mark.line + 1)}" if mark else "."
+        place = f" at line {mark.line + 1}.{whitespace_hint(text, mark.line + 1)}" if mark else "."
         raise InvalidKubeconfig(f"{origin} is not valid YAML{place}") from None
     config = _checked(config or {}, origin)
     if path and anchored:

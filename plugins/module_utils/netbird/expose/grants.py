@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...errors import Failure
 from ...kube.objects import Object
 from ...steps import Step
-from ...text import some
+from ...text import join_some
 from .. import clashes, groups, policies
 from ..account import GROUPS, POLICIES, RESOURCES, ids_of
 from ..groups import ALL
@@ -202,7 +202,7 @@ class Grants:
 
     def _shared_clients(self, listed: ListedService, other: clashes.Offer) -> str:
         own = clashes.Offer("", "", "", "", frozenset(self._account.ids(GROUPS, listed.groups)))
-        return some(clashes.shared_clients(self._account, own, other))
+        return join_some(clashes.shared_clients(self._account, own, other))
 
     def _narrow(self, listed: ListedService, keeps: Callable[[str, Object], bool], step: Step) -> None:
         """Narrow the Service's policies to its listed groups and to the ports that `keeps` accepts.

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ...cluster.client import Client
 from ...errors import ApiError, Failure
 from ...kube.objects import NAMESPACE, Object, Ref
-from ...text import some
+from ...text import join_some
 from ..account import GROUPS, NETWORKS, NetBirdAccount
 
 DESCRIPTION = "Managed by the Ansible role windlass.cluster.netbird_expose."
@@ -35,7 +35,7 @@ class Identity:
     server: str = ""
 
     @classmethod
-    def given(cls, name: str, namespace: str, cluster_id: str) -> Identity:
+    def from_cluster_id(cls, name: str, namespace: str, cluster_id: str) -> Identity:
         """Return the identity for a known cluster ID, without asking the cluster."""
         return cls(f"{name}-{short_hash(f'{cluster_id}/{namespace}')}", namespace)
 
@@ -47,7 +47,7 @@ class Identity:
         except ApiError as error:
             error.msg += " Its UID tells this cluster from others. Or set netbird_expose_cluster_id."
             raise
-        return cls(cls.given(name, namespace, uid).name, namespace, uid, _fingerprint(client, namespace))
+        return cls(cls.from_cluster_id(name, namespace, uid).name, namespace, uid, _fingerprint(client, namespace))
 
     @classmethod
     def recall(cls, name: str, namespace: str, client: Client | None, account: NetBirdAccount) -> Identity | None:
@@ -64,7 +64,9 @@ class Identity:
         names = {*networks, *(group["name"] for group in account.all(GROUPS) if re.fullmatch(pattern, group["name"]))}
         if not names:
             return None
-        candidates = some([key + _recorded_cluster(networks.get(key, {})) for key in sorted(ours or names)], 10, "; ")
+        candidates = join_some(
+            [key + _recorded_cluster(networks.get(key, {})) for key in sorted(ours or names)], 10, "; "
+        )
         raise Failure(
             "Ambiguous",
             f"Nothing was closed, as only the cluster can tell which of these is its own: {candidates}. Run again with "

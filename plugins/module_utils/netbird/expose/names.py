@@ -12,7 +12,7 @@ from functools import cached_property
 
 from ...errors import Failure, InvalidArguments
 from ...kube.objects import Object
-from ...text import some
+from ...text import join_some
 from .. import dns_zones
 from ..account import GROUPS, POLICIES, RESOURCES, ZONES, ids_of
 from ..dns_zones import Zone
@@ -90,10 +90,10 @@ class ServiceNames:
         records = self._zone().records_named(name)
         others = [record["content"] for record in records if record["content"] != address]
         if others and (claimants := [obj["name"] for obj in self._claimants(name)]):
-            msg = f"{name} is taken by the network resource {some(claimants)}."
+            msg = f"{name} is taken by the network resource {join_some(claimants)}."
             raise Failure("Conflict", f"{msg} Give each cluster and netbird_expose_name its own netbird_expose_zone.")
         if others and not (claimed_by(resource) == name and len(records) == 1):
-            msg = f"{name} is taken: it points to {some(others)}."
+            msg = f"{name} is taken: it points to {join_some(others)}."
             raise Failure("Conflict", f"{msg} Remove that record, or choose another netbird_expose_zone.")
 
     def put(self, listed: ListedService, address: str) -> None:
@@ -168,7 +168,7 @@ class ServiceNames:
         if not zone["enabled"]:
             self._warn(f"Nobody can resolve the names in the DNS zone {zone['name']}, as it is disabled.")
         elif missing and not _is_made_by_the_role(known) and ALL not in self._account.names(GROUPS, served):
-            groups = some(self._account.names(GROUPS, missing))
+            groups = join_some(self._account.names(GROUPS, missing))
             self._warn(
                 f"For {groups} to resolve {name}, add them to the distribution_groups of the zone {zone['name']}."
             )

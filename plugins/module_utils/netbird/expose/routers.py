@@ -10,7 +10,7 @@ from ...errors import Failure
 from ...http.retry import Deadline
 from ...kube.objects import Object
 from ...steps import Step
-from ...text import some
+from ...text import join_some
 from ..account import ids_of
 from ..reconciler import PENDING_ID, Reconciler
 from .keys import RouterKeys
@@ -69,7 +69,8 @@ class RouterUpkeep:
             if foreign:
                 self._warn(
                     f"Taken out of the group {self._name}, whose members route, as not known to be its pods: "
-                    f"{some([peer['name'] for peer in foreign])}. Remove a peer that you do not know with netbird_peer."
+                    f"{join_some([peer['name'] for peer in foreign])}. "
+                    "Remove a peer that you do not know with netbird_peer."
                 )
 
     def check(self, peers: RoutingPeers) -> None:
@@ -130,7 +131,7 @@ class RouterUpkeep:
                 raise Failure(
                     "Timeout",
                     f"Not every pod of {peers.deployment} is a connected peer of the group {self._name} after "
-                    f"{deadline.seconds:g} s. Read the logs of {some(missing) or 'its pods'}.",
+                    f"{deadline.seconds:g} s. Read the logs of {join_some(missing) or 'its pods'}.",
                 )
         # The pods that this run replaced have left their peers behind.
         self._reconciler.lock()

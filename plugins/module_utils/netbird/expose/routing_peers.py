@@ -14,7 +14,7 @@ from ...apply.pipeline import Pipeline
 from ...cluster.session import Session
 from ...errors import Failure, InvalidArguments
 from ...kube.objects import DEPLOYMENT, POD, SECRETS, Object, Ref, dig, is_terminating, mappings, uid_of
-from ...manifests.compare import same
+from ...manifests.compare import json_equal
 from ...manifests.config_hash import ANNOTATION
 from ...manifests.load import Manifest
 from ...text import hide
@@ -127,7 +127,7 @@ class RoutingPeers:
         context = ApplyContext(session, self._context.options, report)
         Pipeline(context).apply([Manifest("netbird_expose", deployment)])
         (change,) = report.changes
-        return same(*(dig(obj, "spec", "template") for obj in (change.before, change.after)))
+        return json_equal(*(dig(obj, "spec", "template") for obj in (change.before, change.after)))
 
     def _pod_template(self, management_url: str, stamp: str | None) -> Object:
         def probe(check: str, **timing: int) -> Object:

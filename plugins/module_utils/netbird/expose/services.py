@@ -9,7 +9,7 @@ from typing import Any
 from ... import options
 from ...errors import Failure, InvalidArguments
 from ...kube.objects import SERVICE, Object, Ref, is_terminating
-from ...text import some
+from ...text import join_some
 
 _OPTIONS: options.Options = {
     "name": {"type": "str", "required": True},
@@ -104,7 +104,7 @@ class ExposedService:
             msg = f"{ref} is {kind}, so it has no address to route to."
             raise Failure("NotRoutable", f"{msg} Expose a Service with a cluster IP in its place.")
         if wanted == [] or set(wanted or []).difference(*map(_names, self.spec["ports"])):
-            offered = some([" or ".join(sorted(_names(port))) for port in self.spec["ports"]], 10)
+            offered = join_some([" or ".join(sorted(_names(port))) for port in self.spec["ports"]], 10)
             raise InvalidArguments(f"ports must name some of those of {ref}, which has {offered}.")
         for port in self.open_ports:
             if port["protocol"] not in ("TCP", "UDP"):
@@ -126,7 +126,7 @@ def listed_services(items: list[Any], namespace: str, groups: list[str]) -> list
         for item in map(_validated, items)
     ]
     if repeated := [name for name, count in Counter(service.name for service in services).items() if count > 1]:
-        raise InvalidArguments(f"netbird_expose_services has {some(repeated)} more than once.")
+        raise InvalidArguments(f"netbird_expose_services has {join_some(repeated)} more than once.")
     return services
 
 

@@ -204,7 +204,7 @@ class ContainerFiles(FileSystem):
     def output(self, script: list[str], programs: list[str], stderr: Capture | None = None) -> bytes:
         """Run a script that needs these programs, and return its output."""
         output = Capture()
-        self.run(["-s"], io.BytesIO(as_script([needing(programs), *script])), output, stderr or Capture())
+        self.run(["-s"], io.BytesIO(as_script([program_check(programs), *script])), output, stderr or Capture())
         return output.getvalue()
 
     def _is_a_peer(self, name: str | None, pod_name: str | None) -> bool:
@@ -223,7 +223,7 @@ class ContainerFiles(FileSystem):
         return NoSuchProgram("MissingProgram", f"A copy needs {programs}, which {owner} does not have.")
 
 
-def needing(programs: list[str]) -> str:
+def program_check(programs: list[str]) -> str:
     """Return a line of shell script that exits with a message if any of the programs is missing."""
     check = f'for p in {" ".join(programs)}; do command -v $p >/dev/null || lacks="$lacks, $p"; done'
     return f'lacks=; {check}; [ -z "$lacks" ] || {{ echo "{_MISSING}${{lacks#, }}" >&2; exit 127; }}'

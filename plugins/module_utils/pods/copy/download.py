@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Failure
-from ...text import printable, some
+from ...text import join_some, printable
 from ..command import Capture
 from ..scratch import scratch_folder
-from .container import ContainerFiles, as_script, needing
+from .container import ContainerFiles, as_script, program_check
 from .local import transfer_digest
 from .plan import CopyPlan
 
@@ -74,12 +74,12 @@ def _fetch(source: ContainerFiles, listed_sizes: dict[str, int], scratch: str, a
         if grown and not allow_growing:
             raise Failure(
                 "CopyFailed",
-                f"Nothing was copied: {some(sorted(map(printable, grown)), 3)} {source} is still being written. Wait "
-                "for its end or, for a log, set allow_growing to take it as far as it goes.",
+                f"Nothing was copied: {join_some(sorted(map(printable, grown)), 3)} {source} is still being written. "
+                "Wait for its end or, for a log, set allow_growing to take it as far as it goes.",
             )
         pending = [path for path in changed if path not in grown]
     if pending:
-        names = some(list(map(printable, pending)), 3)
+        names = join_some(list(map(printable, pending)), 3)
         advice = "Stop what writes to it, or copy a snapshot of it."
         raise Failure("CopyFailed", f"Nothing was copied: {names} {source} changed each time it was read. {advice}")
     return local
@@ -89,7 +89,7 @@ def _receive(source: ContainerFiles, files: dict[str, _Received]) -> dict[str, s
     """Receive the files, and return the checksums that the container has computed meanwhile."""
     paths, token = list(files), uuid.uuid4().hex
     script = [
-        needing(["cat", "md5sum"]),
+        program_check(["cat", "md5sum"]),
         *("sums() {", *(f"md5sum{words} 2>/dev/null || :" for words in source.batches(paths)), "}"),
         *(
             "files() {",

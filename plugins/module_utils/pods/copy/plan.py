@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...errors import Failure, InvalidArguments
-from ...text import printable, some
+from ...text import join_some, printable
 from .files import LOST_AND_FOUND, Files, FileStatus, FileSystem, with_parents, without_spare_slashes
 
 # The umask of a new file whose mode is not preserved.
@@ -128,7 +128,7 @@ class CopyPlanner:
             kinds = (
                 "devices, pipes and sockets" if self.is_trusted else "devices, pipes, sockets and links that lead out"
             )
-            self.warn(f"Left out of {origin}, as all {kinds} are: {some(skipped)}.")
+            self.warn(f"Left out of {origin}, as all {kinds} are: {join_some(skipped)}.")
         return {path: status for path, status in content.items() if is_copied(path, status)}
 
     def _plan_for_existing_folder(
@@ -162,7 +162,7 @@ class CopyPlanner:
         if not overwritten and len(plans) == 1 and (not may_be_the_copy or present <= own):
             self.warn(f"{doubt} The copy is {printable(plans[0].root)}. {spellings}")
             return plans[0]
-        risk = f"It could overwrite {some(overwritten, 3)}" if overwritten else "It has some of the source's names"
+        risk = f"It could overwrite {join_some(overwritten, 3)}" if overwritten else "It has some of the source's names"
         raise Failure("AmbiguousDestination", f"Nothing was copied: {doubt} {risk}. {spellings}")
 
     def _plan_at(self, root: str, source: _Source) -> CopyPlan:

@@ -13,7 +13,7 @@ from ...errors import Failure
 from ..command import Capture
 from ..scratch import scratch_name
 from ..web_socket import CHUNK
-from .container import ContainerFiles, as_script, needing
+from .container import ContainerFiles, as_script, program_check
 from .files import Files
 from .generated import END_OF_ARCHIVE, GeneratedInput, header_of, padding
 from .local import LocalFiles, transfer_digest
@@ -27,7 +27,7 @@ _DAMAGED = '{ echo "what arrived is not what was sent" >&2; exit 1; }'
 _FOLLOWED_FROM = 2**26
 _RECEIVE = f"""
 s=$1 largest=$2
-{needing(_PROGRAMS)}
+{program_check(_PROGRAMS)}
 mkdir -m 700 "$s" || exit
 trap 'rm -rf "$s"' EXIT
 unpacking() {{ [ -d "$s/unpacking" ] && kill -0 $$ && sleep 0.1; }} 2>/dev/null
