@@ -7,7 +7,7 @@
     demo_image: docker.io/library/busybox:stable
     demo_upgrade: false
   tasks:
-    - name: Release the app and wait for it
+    - name: Deploy the app and wait for it
       windlass.cluster.k8s_apply:
         namespace: "{{ demo_namespace }}"
         template: [demo-app.yml.j2, demo-extras.yml.j2]

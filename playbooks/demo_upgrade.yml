@@ -7,7 +7,7 @@
     demo_image: docker.io/library/busybox:stable
     demo_upgrade: true
   tasks:
-    - name: Release the next version
+    - name: Deploy the next version
       windlass.cluster.k8s_apply:
         namespace: "{{ demo_namespace }}"
         template: [demo-app.yml.j2, demo-extras.yml.j2]

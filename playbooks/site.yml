@@ -19,7 +19,7 @@
       # The file may have another cluster as its current context.
       context: "{{ hostvars[site_server].k3s_install_context | default('k3s') }}"
   tasks:
-    - name: Release the app, and close what was taken away even if that fails
+    - name: Deploy the app, and close what was taken away even if that fails
       vars:
         site_cluster_id: "{{ netbird_expose_cluster_id | default('') or site_cluster.resources[0].metadata.uid | default('') }}"
         site_network: "{{ netbird_expose_name | default('netbird-router') }}-{{ ((site_cluster_id ~ '/' ~ demo_namespace) | hash('sha256'))[:8] }}"
@@ -52,13 +52,13 @@
                 labels: {pod-security.kubernetes.io/enforce: privileged}
           when: site_router_namespace != demo_namespace
 
-        - name: Release the app and wait for it
+        - name: Deploy the app and wait for it
           windlass.cluster.k8s_apply:
             namespace: "{{ demo_namespace }}"
             template: demo-app.yml.j2
             set_name: web
             prune: true
-          register: site_release
+          register: site_applied
       always:
         - name: Let the groups reach its Service
           ansible.builtin.import_role:
@@ -68,7 +68,7 @@
             netbird_expose_services: ["{{ demo_namespace }}/web"]
             netbird_expose_groups: "{{ site_groups | mandatory('Set site_groups to the groups that may reach the app.') }}"
           # In check mode, the first run has made no Service.
-          when: not (ansible_check_mode and site_release.created | default([]) | select('match', 'Service ') | list)
+          when: not (ansible_check_mode and site_applied.created | default([]) | select('match', 'Service ') | list)
 
     - name: Show the app's address
       ansible.builtin.debug:

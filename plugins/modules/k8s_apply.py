@@ -238,7 +238,7 @@ def run(task: Task) -> Result:
     params, report = task.params, Report(task.params, task.diff_mode)
     absent = params["state"] == "absent"
     if params["prune"] and params["set_name"] is None:
-        raise InvalidArguments("prune needs set_name, to know what belongs to the release.")
+        raise InvalidArguments("prune needs set_name, to know which objects belong together.")
     sources, left_out = ({}, []) if absent and params["set_name"] is not None else _sources(task)
     manifests = [load.with_option_defaults(manifest, params) for found in sources.values() for manifest in found]
     choices = replace(

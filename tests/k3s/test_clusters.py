@@ -30,7 +30,7 @@ def test_three_servers_and_an_agent_are_installed_changed_and_upgraded_in_batche
     assert f"[a1] agent {OLD}. No change." in unchanged.output
     assert len(unchanged.output.splitlines()) <= 57
     assert unchanged.output.count("TASK [") <= 12
-    assert f"[s2] server {OLD} to {NEW}. Restart: new release." in site.play("--check", **common, version=NEW).output
+    assert f"[s2] server {OLD} to {NEW}. Restart: new version." in site.play("--check", **common, version=NEW).output
 
     site.host_variables["s2"] = {"host_config": {"node-label": ["disk=fast"]}}
     assert site.play(**common).changed == {"s2"}

@@ -211,7 +211,7 @@ def test_an_archive_of_sqlite_undoes_an_upgrade_and_moves_to_a_new_host(hosts):
     cut = site.write("cut.tar.gz", archive.read_bytes()[:-4])
     assert "is damaged or cut short" in site.play(CONFIRM, playbook=RESTORE, k3s_restore_from=cut, fails=True).text
     site.play(CONFIRM, "--limit=s1", playbook=RESTORE, k3s_restore_from=str(archive))
-    assert lines(site.play())["a1"] == f"agent {NEW} to {OLD}. Restart: new release."
+    assert lines(site.play())["a1"] == f"agent {NEW} to {OLD}. Restart: new version."
     assert (site.versions(), site.configmaps("s1")) == ({"s1": OLD, "a1": OLD}, ["before"])
     current = "readlink /var/lib/rancher/k3s/data/current"
     assert site.shell("s1", current) == site.shell("a1", current)

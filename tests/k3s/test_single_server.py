@@ -236,7 +236,7 @@ def test_a_bad_release_replaces_nothing_and_an_interrupted_run_is_finished(hosts
     site.events()
     assert "Go to v1.32 first" in site.refusal(version=NEW)
     assert "its token differs from the cluster's" in site.refusal(token="another")
-    assert "Is there such a release?" in site.play(version="v1.32.99+k3s1", fails=True).text
+    assert "Is there such a version?" in site.play(version="v1.32.99+k3s1", fails=True).text
 
     site.server.releases[OLD][releases.BINARY] += b"damage"
     assert "does not match its checksum" in site.play(version=OLD, fails=True).text

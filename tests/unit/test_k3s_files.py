@@ -121,7 +121,7 @@ def test_a_template_with_sections_of_format_2_keeps_that_format():
 @pytest.mark.parametrize(
     ("error", "pauses", "cause"),
     [
-        (HTTPError("", 404, "", {}, None), [], "HTTP 404. Is there such a release?"),
+        (HTTPError("", 404, "", {}, None), [], "HTTP 404. Is there such a version?"),
         (HTTPError("", 503, "", {}, None), [1, 1, 1], "HTTP 503"),
         (URLError("refused"), [1, 1, 1], "refused"),
     ],

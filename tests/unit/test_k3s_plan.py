@@ -149,7 +149,7 @@ def test_servers_of_two_clusters_are_refused():
         ("v1.33.10+k3s1", "v1.33.9+k3s1", "downgrade"),
         ("v1.33.1+k3s1", "v1.33.1-rc1+k3s1", "downgrade"),
         ("v1.31.9+k3s1", "v1.33.1+k3s1", "skips a minor"),
-        ("v1.33.1+k3s1", "1.33", "not a k3s release"),
+        ("v1.33.1+k3s1", "1.33", "not a k3s version"),
     ],
 )
 def test_an_unsafe_move_is_refused(installed, wanted, error):

@@ -211,7 +211,7 @@ class ApplySet:
         metadata = {"name": self.ref.name, "labels": {ID: self.id}, "annotations": annotations}
         body, verb = (
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data},
-            "write the set's record,",
+            "write the ApplySet parent,",
         )
         if not attempt.live:
             return attempt.send("POST", verb, body, fieldManager=FIELD_MANAGER)

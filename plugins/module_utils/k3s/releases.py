@@ -42,7 +42,7 @@ class Version:
         """Parse a tag, or raise InvalidVersion. The `v` is optional, and `-k3s1` may stand for `+k3s1`."""
         found = _TAG.fullmatch(text.strip())
         if not found:
-            raise Failure("InvalidVersion", f"{text!r} is not a k3s release such as v1.33.1+k3s1.")
+            raise Failure("InvalidVersion", f"{text!r} is not a k3s version such as v1.33.1+k3s1.")
         major, minor, patch, suffix, candidate, build = found.groups()
         numbers = (int(major), int(minor), int(patch), int(candidate) if candidate else float("inf"), int(build))
         return cls(numbers, f"v{major}.{minor}.{patch}{suffix or ''}+k3s{build}")
@@ -67,7 +67,7 @@ class Assets:
         """Return the assets for a machine type as `uname -m` prints it, or raise Unsupported."""
         architecture = _ARCHITECTURES.get(machine) or ("arm" if machine.startswith("arm") else None)
         if not architecture:
-            raise Failure("Unsupported", f"k3s has no release for {machine}, only for amd64, arm64 and armhf.")
+            raise Failure("Unsupported", f"k3s has no binary for {machine}, only for amd64, arm64 and armhf.")
         return cls(architecture)
 
     @property
@@ -124,7 +124,7 @@ def resolve_channel(base: str, channel: str) -> str:
     try:
         return Version.parse(tag).tag
     except Failure:
-        raise Failure("UnknownChannel", f"{url} names no release. Try stable, latest or one such as v1.33.") from None
+        raise Failure("UnknownChannel", f"{url} names no version. Try stable, latest or one such as v1.33.") from None
 
 
 def asset_url(base: str, version: str, name: str) -> str:
@@ -177,7 +177,7 @@ def _retrying(url: str, request: Callable[[], Outcome]) -> Outcome:
         try:
             return request()
         except HTTPError as error:
-            cause = f"HTTP {error.code}" + (". Is there such a release?" if error.code == 404 else "")
+            cause = f"HTTP {error.code}" + (". Is there such a version?" if error.code == 404 else "")
             may_retry = may_retry and error.code in RETRYABLE_STATUSES
         except (OSError, HTTPException, ValueError) as error:
             cause = str(getattr(error, "reason", None) or error)

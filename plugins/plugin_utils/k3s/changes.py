@@ -199,7 +199,7 @@ def _kubelet_labels(options: config.Config) -> list[str]:
 def _plan_restart(plan: HostPlan, host: Host, causes: list[str]) -> None:
     """Fill in whether the host is touched and restarted, and the summary that says why."""
     reasons = [
-        *(["new release"] if plan.binary else []),
+        *(["new version"] if plan.binary else []),
         *(["SELinux policy"] if plan.selinux_policy else []),
         *(upload["name"] for upload in plan.uploads if upload["install_as"]),
         *causes,
@@ -255,6 +255,6 @@ class AirgapDir:
         listing = self._path / self._assets.checksums
         for path in (self._path / name, listing):
             if not os.access(path, os.R_OK):
-                raise Failure("MissingFile", f"k3s_install_airgap_dir needs the release's file {path}.")
+                raise Failure("MissingFile", f"k3s_install_airgap_dir needs this version's file {path}.")
         checksum = checksum_in(decoded(listing.read_bytes(), str(listing)), name, str(listing))
         return {"src": str(self._path / name), "name": name, "sha256": checksum, "install_as": None}

@@ -320,7 +320,7 @@ def check_versions(cluster: Cluster, chosen: dict[Host, Version]) -> Iterator[st
             )
         elif host.versions and version.minor > host.versions[0].minor + 1:
             yield (
-                f"{host.name}: {host.versions[0]} to {version} skips a minor release. "
+                f"{host.name}: {host.versions[0]} to {version} skips a minor version. "
                 f"Go to v1.{host.versions[0].minor + 1} first."
             )
     servers = {host: chosen.get(host) or host.versions[-1] for host in cluster.servers if host.in_run or host.versions}

@@ -149,7 +149,7 @@ def validate(given: dict[str, Any], role: str, files: ControllerFiles, warn: Cal
     taints = (re.fullmatch(_TAINT_PARTS, item) for item in config.items(options, "node-taint"))
     check_one_value_each([taint.groupdict("") for taint in taints if taint])
     if given["airgap_dir"] and not given["version"]:
-        raise InvalidArguments("k3s_install_airgap_dir needs k3s_install_version, the release of its files.")
+        raise InvalidArguments("k3s_install_airgap_dir needs k3s_install_version, to say which version its files are.")
     if not re.fullmatch(r"[\w.:-]*", given["address"]) or given["address"].count(":") == 1:
         raise InvalidArguments("k3s_install_address is a name or an IP address, without a scheme or a port.")
     if "server" in options and not str(options["server"]).startswith("https://"):

@@ -1,5 +1,5 @@
 ---
-- name: Prepare the hosts and stage the release
+- name: Prepare the hosts and stage k3s
   ansible.builtin.include_tasks: stage.yml
   when: _k3s_install_host.prepare
 

@@ -13,7 +13,7 @@
     label: "{{ _k3s_install_upload.name }}"
   diff: false
 
-- name: Fetch and verify the release
+- name: Fetch and verify k3s
   windlass.cluster._k3s_host: {step: stage, plan: "{{ _k3s_install_host }}"}
 
 - name: Set the kernel, swap and firewall

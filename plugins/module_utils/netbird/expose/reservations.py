@@ -13,7 +13,7 @@ from ...errors import ApiError, Failure, Outcome
 from ...kube.objects import APIResource, Object, Ref, dig
 from ...write.writer import Attempt, Writer
 
-REQUIREMENTS = "That takes Kubernetes 1.33, and the rights to get, list and patch ipaddresses.networking.k8s.io."
+REQUIREMENTS = "That takes Kubernetes 1.33, and permission to get, list and patch ipaddresses.networking.k8s.io."
 _IP_ADDRESS = APIResource("networking.k8s.io/v1", "IPAddress", "ipaddresses", namespaced=False, has_status=False)
 
 
