@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import socket
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .text import HIDDEN, clip
+from .text import clip, mask_message
 
 Action = Literal["delete", "recreate", "restart", "update", "run", "create", "keep", "not_checked", "note"]
 
@@ -35,7 +34,7 @@ class PlanTarget:
         happens in every run.
         """
         if action == "not_checked":
-            name, notes = _without_url_secrets(name), map(_without_url_secrets, notes)
+            name, notes = mask_message(name), map(mask_message, notes)
         details = {"fields": list(fields), "notes": list(notes), **keys}
         entry = {"name": name, **{key: value for key, value in details.items() if value}}
         self.entries.setdefault(action, []).append(entry)
@@ -91,13 +90,4 @@ class TaskPlan:
         # only in their second line, so those keep two.
         lines = outcome["msg"].splitlines() or [""]
         lines = lines[: 2 if outcome["reason"] in ("Timeout", "SyncFailed") or lines[0][-1:] == ":" else 1]
-        return {"check_mode": check_mode, "targets": targets, "failure": clip(_without_url_secrets(" ".join(lines)))}
-
-
-def _without_url_secrets(message: str) -> str:
-    """Mask the user information and the query of each URL.
-
-    Either may hold a token, and no rule can tell a token from other text.
-    """
-    message = re.sub(r"://[^/\s]{1,1024}@", f"://{HIDDEN}@", message)
-    return re.sub(r"(://[^?\s]{1,2048}\?)\S+", rf"\1{HIDDEN}", message)
+        return {"check_mode": check_mode, "targets": targets, "failure": clip(" ".join(lines))}

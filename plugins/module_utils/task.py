@@ -19,7 +19,7 @@ from .machine import RemoteMachine
 from .options import declared
 from .plan import TaskPlan
 from .signals import unwinding_on_signals
-from .text import HIDDEN, is_path, mask, without_password
+from .text import HIDDEN, is_path, mask_message, without_password
 
 Result = dict[str, Any]
 NO_OUTPUT: Result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
@@ -87,7 +87,7 @@ class Module:
         An error is never raised: it becomes a failed result.
         """
         warn = task.warn
-        task.warn = functools.cache(lambda warning: warn(mask(warning)))  # Each one once.
+        task.warn = functools.cache(lambda warning: warn(mask_message(warning)))  # Each one once.
         try:
             with task.cleanup:
                 require(self.libraries)
@@ -122,7 +122,7 @@ class _ShippedModule(AnsibleModule):
 
 def failed(reason: str, msg: str) -> Result:
     """Return the result keys of a failed task, with the message masked."""
-    return {"failed": True, "reason": reason, "msg": mask(msg)}
+    return {"failed": True, "reason": reason, "msg": mask_message(msg)}
 
 
 def invalid_arguments(options: dict[str, Any], params: dict[str, Any], check_mode: bool) -> Result:
@@ -147,6 +147,6 @@ def _invocation(options: dict[str, Any], params: dict[str, Any]) -> Result:
             return HIDDEN
         if visibility == "address":
             return without_password(str(value))
-        return mask(value) if isinstance(value, str) else value
+        return mask_message(value) if isinstance(value, str) else value
 
     return {"module_args": {name: shown(name, params[name]) for name in options if params.get(name) is not None}}

@@ -68,6 +68,15 @@ def mask(text: str, also: Iterable[str] = (), sign: str = HIDDEN, public: str = 
     return text.replace(_PLACEHOLDER, sign)
 
 
+def mask_message(text: str) -> str:
+    """Return a message masked as by `mask`, and also without the user information and the query of each URL.
+
+    Either may hold a token, and no rule can tell a token from other text.
+    """
+    text = re.sub(r"://[^/\s]{1,1024}@(?!sha256:)", f"://{HIDDEN}@", mask(text))
+    return re.sub(r"""(://[^?\s]{1,2048}\?)\S*[^\s.,:;)"']""", rf"\1{HIDDEN}", text)
+
+
 def masked(value: Any, sign: str = HIDDEN, public: str = "") -> Any:
     """Return a copy of nested dicts and lists with every string masked. Keys are left as they are."""
     if isinstance(value, dict):
@@ -88,7 +97,7 @@ def _password_patterns(text: str) -> tuple[re.Pattern[str], ...]:
 
 def clip(text: str, limit: int = 400, keep_end: bool = False) -> str:
     """Return the text, masked and cut to `limit` characters at its end or, with `keep_end`, in its middle."""
-    text = mask(text)
+    text = mask_message(text)
     if len(text) <= limit:
         return text
     tail = text[-(limit // 2) :] if keep_end else ""

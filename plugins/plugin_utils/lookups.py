@@ -18,7 +18,7 @@ from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.kube.objects import APIResource, Object, Ref
 from ..module_utils.task import Task
-from ..module_utils.text import join_some, mask
+from ..module_utils.text import join_some, mask_message
 from . import compat
 from .arguments import as_plain_data, wants_tunnel, with_connection_variables
 from .controller_files import ControllerFiles
@@ -46,7 +46,7 @@ class ControllerLookup(LookupBase):
         try:
             yield ControllerFiles(self._loader, self._templar, variables or {}, list(search_path), local=True)
         except Failure as failure:
-            raise AnsibleLookupError(mask(failure.msg)) from None
+            raise AnsibleLookupError(mask_message(failure.msg)) from None
 
 
 class ClusterLookup(ControllerLookup):

@@ -7,7 +7,7 @@ import yaml
 
 from tests.integration.netbird import stand_in
 from tests.integration.support import registries
-from tests.integration.support.helm import LOGIN, HelmCli
+from tests.integration.support.helm import LOGIN, HelmCli, write_chart
 from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
 from tests.integration.support.proxy import Answer
@@ -259,6 +259,32 @@ def test_what_a_server_echoes_or_a_user_misplaces_stays_hidden(play, access, pro
     )
     assert "no good: ******** for ********" in results[0]["msg"]
     assert results.reasons[-3:] == ["Unreachable", "Unreachable", "InvalidArguments"]
+    assert_hidden(results, "planted")
+
+
+def test_a_token_in_a_url_stays_hidden(play_in_worker, kubectl, tmp_path):
+    urls = ["http://{{ token }}@127.0.0.1:1/web.yml", "http://127.0.0.1:1/web.yml?private_token={{ token }}"]
+    release = {"name": "store", "namespace": kubectl.namespace}
+    chart = str(write_chart(tmp_path / "store"))
+    uses = [
+        (module, options)
+        for url in urls
+        for module, options in (
+            ("k8s_resource", {"src": url}),
+            ("k8s_apply", {"src": [url]}),
+            ("job_run", {"src": url}),
+            ("helm", {**release, "chart_ref": url}),
+            ("helm", {**release, "chart_ref": "store", "chart_repo_url": url}),
+            ("helm", {**release, "chart_ref": chart, "values_files": [url]}),
+            ("helm_repository", {"name": "private", "url": url}),
+        )
+    ]
+    results = play_in_worker(
+        *(task(module, fails=True, **options) for module, options in uses),
+        env=HelmCli(4, kubectl, tmp_path).env,
+        flags=["-vvv", "-e", "@" + play_in_worker.write("vars.json", '{"token": "planted-token"}')],
+    )
+    assert ["127.0.0.1:1" in result["msg"] for result in results] == [True] * len(uses)
     assert_hidden(results, "planted")
 
 

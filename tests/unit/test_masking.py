@@ -42,6 +42,21 @@ def test_a_url_without_a_password_stays(harmless):
     assert text.mask(harmless) == harmless
 
 
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("Cannot read https://TOKEN@git/a.yml: HTTP 404.", "Cannot read https://********@git/a.yml: HTTP 404."),
+        ("https://TOKEN:x-oauth-basic@git/a", "https://********@git/a"),
+        ("Cannot read https://git/a?ref=b&t=TOKEN: HTTP 404.", "Cannot read https://git/a?********: HTTP 404."),
+        ('Get "https://bucket/a?sig=TOKEN": EOF', 'Get "https://bucket/a?********": EOF'),
+        ("docker://busybox:1@sha256:0123", "docker://busybox:1@sha256:0123"),
+        ("Did you mean https://web? Ask me@example.com.", "Did you mean https://web? Ask me@example.com."),
+    ],
+)
+def test_a_message_shows_neither_the_user_nor_the_query_of_a_url(message, shown):
+    assert text.mask_message(message) == shown
+
+
 def test_parts_of_a_secret_are_masked_in_another_object_but_its_name_and_truth_are_not():
     text.hide(secret_values(secret(url="db://a:hunter%32@db", key=f"-\n{KEY_LINE}\n-", user="postgres", debug="True")))
     public = {"app": "postgres", "ready": "True"}

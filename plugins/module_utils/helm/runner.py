@@ -17,7 +17,7 @@ from .. import programs, run_cache
 from ..errors import ExternalError, Failure
 from ..locks import locked
 from ..task import Task
-from ..text import HIDDEN, clip, mask
+from ..text import HIDDEN, clip, mask_message
 from .masks import OutputMask
 
 COMMAND_SECONDS = 600
@@ -144,10 +144,12 @@ class Helm:
 
     def result(self, output: HelmOutput) -> dict[str, Any]:
         """Return the result keys for one run, masked: command, rc, stdout, stderr and their lines."""
-        command = [re.sub(r"^(--set=.*=)\S+$", rf"\1{HIDDEN}", word) for word in output.command]
-        result: dict[str, Any] = {"command": mask(shlex.join(command)), "rc": output.rc}
+        # Some servers take a token as the user's name.
+        command = [re.sub(r"^(--set=.*=|--username=)\S+$", rf"\1{HIDDEN}", word) for word in output.command]
+        result: dict[str, Any] = {"command": mask_message(shlex.join(command)), "rc": output.rc}
         for name, text in (("stdout", output.stdout), ("stderr", output.stderr)):
-            result[name] = self.mask(text)
+            # An error may quote a URL with a token. The URLs in a chart's notes are meant to be used.
+            result[name] = mask_message(self.mask(text)) if output.rc else self.mask(text)
             result[f"{name}_lines"] = result[name].splitlines()
         return result
 

@@ -15,7 +15,7 @@ from ..manifests.compare import LAST_APPLIED, json_equal, object_content
 from ..manifests.diffs import readable_diff
 from ..manifests.fields import FieldPath, field_path, without_fields
 from ..manifests.redact import secret_values, without_secrets
-from ..text import CHANGED_VALUE, hide, mask
+from ..text import CHANGED_VALUE, hide, mask_message
 
 RECREATE = "recreate"
 HIDDEN_CHANGE = {"hidden fields": CHANGED_VALUE}
@@ -133,7 +133,7 @@ class Report:
 
     def skip(self, position: int, msg: str, **keys: Any) -> None:
         """Record that the object at this position was skipped. `msg` says why, and `keys` are added to its result."""
-        self._entries[position] = {"changed": False, "result": {}, "msg": mask(msg), **keys}
+        self._entries[position] = {"changed": False, "result": {}, "msg": mask_message(msg), **keys}
 
     def add_error(self, position: int, failure: Failure) -> None:
         """Record a failure as the result of the object at this position."""
@@ -211,4 +211,4 @@ class Report:
 
 def error_of(failure: Failure) -> dict[str, Any]:
     """Return the `error` key of a result, with the failure's masked message and its reason."""
-    return {"error": {"msg": mask(failure.msg), "reason": failure.reason}}
+    return {"error": {"msg": mask_message(failure.msg), "reason": failure.reason}}
