@@ -126,6 +126,7 @@ from typing import Any, BinaryIO
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils.common.text.converters import to_bytes
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.connection import ConnectionBase
 from ansible.utils.display import Display
 
@@ -134,7 +135,7 @@ from ..module_utils.connect import open_session
 from ..module_utils.errors import Failure, InvalidArguments
 from ..module_utils.pods.command import SHELL, Capture, Container, Destination, opened_input
 from ..module_utils.task import Task
-from ..module_utils.text import clip, mask
+from ..module_utils.text import clip, mask_message
 from ..plugin_utils.arguments import as_plain_data, environment_with
 
 # Maps each connection option of the modules to this plugin's option and to kubectl's flags for it.
@@ -269,7 +270,7 @@ class Connection(ConnectionBase):
             yield
         except Failure as failure:
             is_local = failure.reason in ("LocalFile", "TooLarge", "InvalidArguments", "MissingLibrary")
-            raise (AnsibleError if is_local else AnsibleConnectionFailure)(mask(failure.msg)) from None
+            raise (AnsibleError if is_local else AnsibleConnectionFailure)(mask_message(failure.msg)) from None
 
 
 def _from_flags(text: str) -> dict[str, Any]:
@@ -281,11 +282,7 @@ def _from_flags(text: str) -> dict[str, Any]:
     parser.add_argument("--as-group", dest="impersonate_groups", action="append")
     parser.add_argument("--request-timeout", type=lambda value: float(value.removesuffix("s")) or None)
     parser.add_argument(
-        "--insecure-skip-tls-verify",
-        dest="validate_certs",
-        nargs="?",
-        const="true",
-        type=lambda value: value == "false",
+        "--insecure-skip-tls-verify", dest="validate_certs", nargs="?", const=False, type=lambda word: not boolean(word)
     )
     parser.add_argument("-v", "--v", "--cache-dir", dest="ignored")
     try:

@@ -120,6 +120,7 @@ def test_each_mistake_is_named(call, access):
         ({"kubeconfig": call.write("torn", "users:\n- token: 'unclosed\n")}, "InvalidKubeconfig", "not valid YAML"),
         ({"client_cert": access.certificate}, "InvalidArguments", "client_key"),
         ({"client_cert": access.ca, "client_key": access.key}, "InvalidCredentials", "matching"),
+        (dict.fromkeys(("client_cert", "client_key"), call.write("empty", "")), "InvalidCredentials", "matching"),
         ({"auth": {"type": "magic"}}, "InvalidArguments", "eks, exec, gke, in_cluster"),
         ({"auth": {"type": "exec"}, "api_key": "token"}, "InvalidArguments", "cannot be combined"),
     ]

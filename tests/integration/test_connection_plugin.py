@@ -40,6 +40,22 @@ def test_raw_and_scripts_need_neither_kubectl_nor_python(kubectl, solo, tmp_path
     assert (no_pod["unreachable"], "none does not exist" in no_pod["msg"]) == (True, True)
 
 
+def test_the_flag_that_skips_verification_is_read_as_kubectl_reads_it(kubectl, solo, tmp_path):
+    config = kubectl.config()
+    del config["clusters"][0]["cluster"]["certificate-authority-data"]
+    play = in_pod(kubectl, tmp_path, "solo", ansible_kubectl_kubeconfig=config)
+    skips = {"": True, "=true": True, "=1": True, "=false": False, "=False": False, "=0": False}
+    *results, unclear = play(
+        *(
+            {**raw("true", ansible_kubectl_extra_args=f"--insecure-skip-tls-verify{value}"), "ignore_unreachable": True}
+            for value in skips
+        ),
+        raw("true", fails=True, ansible_kubectl_extra_args="--insecure-skip-tls-verify=flase"),
+    )
+    assert [result.get("rc") == 0 for result in results] == list(skips.values())
+    assert "without a usable value" in unclear["msg"]
+
+
 @pytest.mark.core
 def test_each_loop_item_has_its_own_identity_and_no_url_has_its_variables(kubectl, solo, tmp_path, proxy):
     play = in_pod(kubectl, tmp_path, "solo")

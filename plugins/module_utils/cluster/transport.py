@@ -40,7 +40,7 @@ class ClusterTransport(Transport):
         self._pool.connection_pool_kw.update(ca_certs=None, cert_file=None, key_file=None)
         if url.scheme == "https":
             context = tls_context(ca, configuration.verify_ssl)
-            if certificate:
+            if certificate is not None:
                 load_client_certificate(context, certificate, key or certificate)
             server_name = connection.cluster.get("tls-server-name")
             self._pool.connection_pool_kw.update(ssl_context=context, server_hostname=server_name)

@@ -57,9 +57,9 @@ def _on_remote_machine(connection: Connection, machine: RemoteMachine, settings:
     def read(path: Any, role: str) -> bytes:
         check_is_path(path, role)
         try:
-            if (content := machine.read(machine.path(str(path)))) is not None:
+            if content := machine.read(machine.path(str(path))):
                 return content
-            problem = f"there is no such file on {machine.name}"
+            problem = f"there is no such file on {machine.name}" if content is None else "it is empty"
         except OSError as error:
             problem = str(error.strerror)
         raise Failure("InvalidCredentials", f"Cannot read the {role} {path}: {problem}.")
