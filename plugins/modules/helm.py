@@ -112,18 +112,17 @@ options:
   reset_values:
     description:
       - On an upgrade, start from the chart's default values, and not from those of the previous revision.
-      - Set this to V(false) to use O(reuse_values) or O(reset_then_reuse_values).
+      - By default this is V(true), unless you set O(reuse_values) or O(reset_then_reuse_values).
     type: bool
-    default: true
   reuse_values:
     description:
       - On an upgrade, start from the values of the previous revision, including the defaults of its chart.
-      - Needs O(reset_values=false).
+      - Does not go with O(reset_values=true).
     type: bool
   reset_then_reuse_values:
     description:
       - On an upgrade, start from the chart's default values plus the values that were given to the previous revision.
-      - Needs O(reset_values=false) and Helm 3.14.
+      - Needs Helm 3.14, and does not go with O(reset_values=true).
     type: bool
     default: false
   history_max:
@@ -285,7 +284,7 @@ OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("create_namespace", "wait", "wait_for_jobs", "atomic", "cleanup_on_fail", "replace"), OFF),
     **dict.fromkeys(("force", "force_conflicts", "take_ownership", "reset_then_reuse_values"), OFF),
     **dict.fromkeys(("skip_crds", "upgrade_crds", "skip_schema_validation"), OFF),
-    **dict.fromkeys(("correct_drift", "reset_values", "purge"), ON),
+    **dict.fromkeys(("correct_drift", "purge"), ON),
     "release_state": {**options.STATE["state"], "aliases": ["state"]},
     "timeout": {"type": "str"},
     "wait_timeout": {"type": "str"},
@@ -302,6 +301,7 @@ OPTIONS: dict[str, Any] = {
         },
     },
     "server_side": {"type": "str", "choices": ["auto", "true", "false"]},
+    "reset_values": {"type": "bool"},
     "reuse_values": {"type": "bool"},
     "history_max": {"type": "int"},
     "post_renderer": {"type": "str"},
@@ -318,8 +318,11 @@ def run(task: Task) -> Result:
     params, helm = task.params, Helm(task)
     if params["force"] and (params["force_conflicts"] or params["server_side"]):
         raise InvalidArguments("force does not go with server_side or force_conflicts.")
-    if params["reset_values"] and (params["reuse_values"] or params["reset_then_reuse_values"]):
-        task.warn("The previous values are not reused unless reset_values is false.")
+    reuses = params["reuse_values"] or params["reset_then_reuse_values"]
+    if params["reset_values"] is None:
+        params["reset_values"] = not reuses
+    elif params["reset_values"] and reuses:
+        raise InvalidArguments("reset_values: true would drop the values that the task is to reuse. Leave one out.")
     if params["skip_crds"] and params["upgrade_crds"]:
         raise InvalidArguments("skip_crds does not go with upgrade_crds.")
     if params["update_repo_cache"]:

@@ -109,6 +109,8 @@ stderr: {description: Helm's standard error., returned: with RV(command), type: 
 stderr_lines: {description: The lines of RV(stderr)., returned: with RV(command), type: list, elements: str}
 """
 
+import gzip
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -174,7 +176,7 @@ def run(task: Task) -> Result:
             raise Failure("AlreadyExists", f"{old} has {advice}.")
         is_there, stale = present == version, [old / name for name in files_in(old) - files_in(new)]
     else:
-        is_there = files_in(pulled) <= {Path(path.name) for path in destination.glob("*")}
+        is_there = all(_is_whole(destination / name) for name in files_in(pulled))
     names = ", ".join(sorted(path.name for path in pulled.iterdir()))
     title = f"{names} in {destination}"
     if is_there and not params["force"]:
@@ -183,6 +185,14 @@ def run(task: Task) -> Result:
     changed = copy_changed(pulled, destination, task.check_mode, stale)
     task.plan.host.add_outcome(changed, "update" if is_there or stale else "create", title)
     return {**result, "changed": changed}
+
+
+def _is_whole(path: Path) -> bool:
+    """Return whether a downloaded file exists and, if it is an archive, is neither cut off nor damaged."""
+    try:
+        return path.is_file() and (path.suffix != ".tgz" or bool(gzip.decompress(path.read_bytes())))
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 MODULE = Module(run, OPTIONS, RULES, libraries=("yaml",), on_failure=NO_OUTPUT)

@@ -125,6 +125,20 @@ def test_a_null_that_is_repeated_among_reused_values_is_no_change(run, kubectl, 
 
 
 @only_newest
+@pytest.mark.parametrize("option", ["reuse_values", "reset_then_reuse_values"])
+def test_values_that_are_to_be_reused_are_never_dropped(run, kubectl, release, tmp_path, option):
+    chart = with_objects(tmp_path / "app", config_map(given="{{ keys .Values | sortAlpha }}"))
+    options = {"chart_ref": str(chart), option: True}
+    results = run(
+        release(**options, values={"first": 1}),
+        release(**options, values={"second": 2}),
+        release(**options, values={"third": 3}, reset_values=True, fails=True),
+    )
+    assert results.reasons == [None, None, "InvalidArguments"]
+    assert "first second" in kubectl.get("configmap", "settings")["data"]["given"]
+
+
+@only_newest
 def test_the_day_on_which_a_revision_was_made_does_not_count(run, release, tmp_path):
     """It is made in a time zone that has another date."""
     dated = config_map(day="{{ now | date `02` | sha256sum }}", kubernetes="{{ .Capabilities.KubeVersion }}")

@@ -62,7 +62,7 @@ def test_only_a_change_to_the_chart_or_the_values_makes_a_revision(run, helm, re
     }
     write_chart(chart / "charts/cache", templates=cache, values={"size": 1})
     helm("install", "store", chart)
-    reusing = {"reuse_values": True, "reset_values": False}
+    reusing = {"reuse_values": True}
     results = [
         *run(release(), release(chart_ref=str(helm.package(chart, tmp_path)))),
         *after_adding("size: 2", "charts/cache/values.yaml", release(), release()),

@@ -101,6 +101,10 @@ def test_a_download_replaces_nothing_without_force(run, helm, tmp_path):
         assert run(pull(**old), pull(**source, untar_chart=True, fails=True)).reasons == [None, "AlreadyExists"]
         assert (vendor / "store/edited").exists()
         run(pull(**source, untar_chart=True, force=True))
+        whole = (archive := vendor / "store-1.1.0.tgz").read_bytes()
+        for damaged in (b"", whole[:-20], b"<html>"):
+            archive.write_bytes(damaged)
+            assert (run(pull(**source), pull(**source)).changed, archive.read_bytes()) == ([True, False], whole)
     assert sorted(path.name for path in vendor.iterdir()) == ["store", "store-1.1.0.tgz"]
     assert sorted(path.name for path in (vendor / "store").iterdir()) == ["Chart.yaml", "templates", "values.yaml"]
     assert "1.1.0" in (vendor / "store/Chart.yaml").read_text()
