@@ -169,6 +169,30 @@ def test_a_gigabyte_to_and_from_a_pod(stopwatch, kubectl, solo, tmp_path):
         )
 
 
+def test_the_memory_for_a_commands_output(stopwatch, solo):
+    scripts = {"one line": "head -c 60000000 /dev/zero | tr '\\0' x", "short lines": f"yes {'x' * 99} | head -n 600000"}
+    commands = {name: [task("pod_exec", pod="solo", shell=script)] for name, script in scripts.items()}
+    costs = medians({name: functools.partial(stopwatch.playbook, tasks, 1) for name, tasks in commands.items()})
+    show("60 MB of output", costs, "one line")
+
+
+def test_the_memory_for_saving_a_volume(stopwatch, kubectl, claim, tmp_path):
+    mounted = container(volumeMounts=[{"name": "data", "mountPath": "/data"}])
+    kubectl.start(pod(spec=pod_spec(mounted, volumes=claim())))
+
+    def save():
+        (archive := tmp_path / "data.tar").unlink(missing_ok=True)
+        return stopwatch.playbook([task("volume_backup", claim="data", path=str(archive))], changed=1)
+
+    contents = {
+        "200 MB in one file": "head -c 200000000 /dev/urandom > large",
+        "50,000 files": "seq 50000 | xargs touch",
+    }
+    for name, script in contents.items():
+        kubectl.sh("solo", f"cd /data; rm -f large; {script}")
+        show("Saving a volume", medians({name: save}), name)
+
+
 def test_a_gigabyte_through_a_port_forward(play_in_worker, kubectl):
     size = 10**9
     script = f"""

@@ -1,4 +1,4 @@
-"""The figures in docs/waiting.md. Run by `make bench`, and not part of the tests."""
+"""The figures in docs/performance.md for waits. Run by `make bench`, and not part of the tests."""
 
 import statistics
 import time
