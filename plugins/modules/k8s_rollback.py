@@ -12,7 +12,8 @@ description:
   - Rolls a Deployment, StatefulSet or DaemonSet back to the revision before the current one. Select one workload by
     name, or several with selectors.
   - The module is not idempotent, so every run rolls back again. It does not wait for the rollout.
-  - A workload that does not exist or has no earlier revision only causes a warning.
+  - The task fails if the workload in O(name) does not exist. A selector that matches nothing, or a workload that has no
+    earlier revision, only causes a warning.
   - To roll back to a specific revision, or to wait for the outcome, use M(windlass.cluster.rollout).
 extends_documentation_fragment:
   - windlass.cluster.connection
@@ -89,6 +90,8 @@ def run(task: Task) -> Result:
     resource = rolling_resource(session.discovery, params["kind"], params["api_version"])
     namespace, writer = session.client.scope(resource, params["namespace"]), Writer(session.client, task.check_mode)
     workloads = Query(resource.kind, resource.api_version, namespace, params["name"], labels, fields).run(session)
+    if not (workloads or labels or fields or task.check_mode):
+        raise Failure("NotFound", f"Cannot roll back {resource.kind} {namespace}/{params['name']}: it does not exist.")
     if not workloads:
         task.warn(f"Nothing to roll back: there is no such {resource.kind} in {namespace}.")
     report = Report(params, task.diff_mode)

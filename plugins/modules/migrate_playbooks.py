@@ -94,11 +94,16 @@ def run(task: Task) -> Result:
 
 
 def _files(top: Path, remaining: list[str]) -> Iterator[Path]:
-    """Yield the project's own files, and add each symbolic link that leads out of `top` to `remaining`."""
+    """Yield the project's own files, and add unreadable folders and links that lead out of `top` to `remaining`."""
     if top.is_file():
         yield top
-    for folder, folders, names in os.walk(top):
-        others = [name for name in folders if name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists()]
+        return
+
+    def note(error: OSError) -> None:
+        remaining.append(f"{error.filename}: it cannot be read ({error.strerror})")
+
+    for folder, folders, names in os.walk(top, onerror=note):
+        others = [name for name in folders if name.startswith(".") or os.path.exists(f"{folder}/{name}/pyvenv.cfg")]
         folders[:] = sorted(set(folders) - {*others, "ansible_collections"})
         for path in (Path(folder, name) for name in (*sorted(names), *folders)):
             if path.is_symlink() and path.exists() and not path.resolve().is_relative_to(top.resolve()):
@@ -118,7 +123,10 @@ def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -
 
     `folders` shows whether the file may hold tasks. If it is empty, short module names are not changed.
     """
-    content = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
+    if path.stat().st_size > MAX_BYTES:
+        remaining.append(f"{path}: it is larger than {MAX_BYTES // 2**20} MiB")
+        return "", ""
+    content = path.read_bytes()
     if content.startswith(VAULT_HEADER):
         remaining.append(f"{path}: it is vaulted")
     if b"\0" in content:

@@ -92,7 +92,7 @@ options:
       - A file to stream the command's standard output to. The file is on the host that runs the task, and a new file
         gets mode 0600.
       - The file is replaced only if the command succeeds. Otherwise the output so far is saved next to it, as
-        C(NAME.partial).
+        C(NAME.partial), which the next success deletes.
     type: path
   tty:
     description:

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -131,10 +132,13 @@ def test_a_rollback_by_selector(call, kubectl):
         undo(name="theirs", check_mode=True),
         undo(api_version="apps/v1", kind="Deployment", label_selectors=["team=ours"], diff=True),
         undo(name="new"),
-        undo(name="none"),
+        undo(label_selectors=["team=none"]),
         undo(kind="deploy", fails=True),
+        undo(name="wbe", check_mode=True),
+        undo(name="wbe", fails=True),
     )
-    assert (results.changed, scripts()) == ([True, True, False, False, False], ["1", "2", "1"])
+    assert (results.changed, scripts()) == ([True, True, *[False] * 5], ["1", "2", "1"])
+    assert results.reasons[-1] == "NotFound"
     infos = [(info["resources"]["metadata"]["name"], info["changed"]) for info in results[1]["rollback_info"]]
     assert (infos, results[3]["rollback_info"]) == ([("new", False), ("web", True)], [])
     assert "new has no earlier revision" in results.warnings
@@ -318,3 +322,22 @@ def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path)
     assert "SUCCESS" in shell(change)
     shell("ansible-playbook site.yml")
     assert kubectl.names("configmaps") == ["short"]
+
+
+def test_what_the_migration_could_not_read_is_listed(call, tmp_path, monkeypatch):
+    locked = Path(call.write("project/roles/locked/main.yml", "- kubernetes.core.k8s:")).parent
+    large = Path(call.write("project/large.yml", ""))
+    os.truncate(large, 2**25 + 1)
+    scandir = os.scandir
+
+    def refusing(path):
+        """No file mode would keep root out."""
+        if path == str(locked):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert call.one(task("migrate_playbooks", path=str(tmp_path / "project")))["remaining"] == [
+        f"{locked}: it cannot be read (Permission denied)",
+        f"{large}: it is larger than 32 MiB",
+    ]

@@ -40,6 +40,7 @@ SHOOT = "APIServerAvailable ControlPlaneHealthy SystemComponentsHealthy"
 JOINED = "HubAcceptedManagedCluster ManagedClusterJoined"
 MACHINES = "Available MachinesReady Paused=False Deleting=False"
 PRIMARY = {"instances": [{"name": "a", "replicas": 2}]}
+HTTP, HTTPS = ({"name": "a", "sectionName": section} for section in ("http", "https"))
 ANSWER = {"parentRef": {"name": "a"}, "conditions": conditions("Accepted")}
 
 
@@ -418,6 +419,9 @@ CASES = {
         busy(parents=each("Accepted", "")),
         ready(spec={"parentRefs": [{"name": "a"}]}, parents=[ANSWER]),
         busy(spec={"parentRefs": [{"name": "a"}, {"name": "b"}]}, parents=[ANSWER]),
+        busy(spec={"parentRefs": [{"name": "a"}, {"name": "a", "namespace": "other"}]}, parents=[ANSWER]),
+        ready(spec={"parentRefs": [HTTP, HTTPS]}, parents=[ANSWER]),
+        busy(spec={"parentRefs": [HTTP, HTTPS]}, parents=[{**ANSWER, "parentRef": HTTP}]),
         busy(parents=each("Accepted ResolvedRefs PartiallyInvalid")),
     ],
     "projectcontour.io/HTTPProxy": [

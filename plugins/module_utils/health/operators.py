@@ -147,9 +147,15 @@ def _route(obj: Object) -> Iterator[HealthStatus]:
 
     A parent that does not exist, or has no controller, never gets an entry in the status.
     """
-    answered = {str(dig(parent, "parentRef", "name")) for parent in mappings(dig(obj, "status", "parents"))}
+
+    def key(parent: Object | None) -> tuple[str, ...]:
+        namespace = dig(parent, "namespace") or dig(obj, "metadata", "namespace")
+        return str(namespace), str(dig(parent, "name")), str(dig(parent, "sectionName") or "")
+
+    answered = {key(entry.get("parentRef")) for entry in mappings(dig(obj, "status", "parents"))}
     for parent in mappings(dig(obj, "spec", "parentRefs")):
-        if str(parent.get("name")) not in answered:
+        # An answer without a section is for the whole Gateway.
+        if not answered & {key(parent), key({**parent, "sectionName": ""})}:
             yield progressing("Pending", f"its parent {parent.get('name')} has not answered")
 
 
