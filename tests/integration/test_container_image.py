@@ -9,11 +9,10 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
 from tests.integration.support import python_image, registries
 from tests.integration.support.http_server import serving
-from tests.integration.support.manual import examples
+from tests.integration.support.manual import examples, tasks_of
 from tests.integration.support.playbook import task
 
 pytestmark = pytest.mark.images
@@ -92,8 +91,11 @@ def test_two_tasks_take_a_python_file_to_a_running_server_or_job(play_in_worker,
     app = functools.partial(image, main="app.py", base_image="{{ python.image }}", register="app")
     fetch = functools.partial(task, "pod_exec", pod="deploy/web")
     play_in_worker.write("hello.py", examples("workloads.md", "python")[0])
-    documented = yaml.safe_load(examples("workloads.md", namespace=kubectl.namespace)[0])
-    documented[0]["windlass.cluster.container_image"].update(registry=registry.url, base_image="{{ python.image }}")
+    play_in_worker.write("files/web/Dockerfile", f"FROM {registry.busybox}\n")
+    kubectl("create", "secret", "generic", "db", "--from-literal=password=hunter22")
+    ours = {"registry.example.com": registry.url, "docker.io/library/busybox:stable": registry.busybox}
+    documented = tasks_of("workloads.md", kubectl.namespace, ours)
+    documented[0]["windlass.cluster.container_image"]["base_image"] = "{{ python.image }}"
     results = play_in_worker(
         image(context="python", register="python"),
         app(handler="serve", requirements="requirements.txt"),

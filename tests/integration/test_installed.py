@@ -65,6 +65,7 @@ def test_the_demo_changes_nothing_the_second_time_and_plans_as_in_the_readme(run
     planned = run("env", "ANSIBLE_CALLBACKS_ENABLED=windlass.cluster.plan", *demo, "--check", "--diff")
     (shown,) = [block for block in examples("../README.md", "text") if block.startswith("Plan for")]
     assert shown.partition("\n")[2].replace("windlass-demo", kubectl.namespace) in planned
+    assert examples("../README.md", "text")[1].partition("\n")[2] in first
 
 
 def test_the_readmes_first_commands(run, tmp_path):
@@ -73,7 +74,7 @@ def test_the_readmes_first_commands(run, tmp_path):
     clone = shutil.copytree(CHECKOUT, tmp_path / "clone", ignore=unwanted)
     commit = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Copy"
     run("sh", "-ec", commit, cwd=clone)
-    assert "kubeletVersion" in run("sh", "-ec", examples("../README.md", "sh")[0], cwd=clone)
+    assert "kubeletVersion" in run("sh", "-ec", examples("../README.md", "sh")[1], cwd=clone)
 
 
 @pytest.mark.core

@@ -1,18 +1,18 @@
 """The manual's examples and tables, as they stand. Those for AWX, clouds, Helm, images and k3s are with their tests."""
 
+import functools
+import gzip
 import json
 import os
 import re
-import subprocess
+import shlex
 from pathlib import Path
 
 import pytest
-import yaml
 
-from tests.integration.support.manual import example, examples, rows
+from tests.integration.support.manual import example, examples, rows, tasks_of, type_in
 from tests.integration.support.objects import config_map, container, job, pod, pod_spec, secret, workload
 from tests.integration.support.playbook import task
-from tests.lab import environment
 from tests.lab.image import IMAGE
 from tests.lab.settings import CHECKOUT
 
@@ -20,16 +20,10 @@ pytestmark = pytest.mark.collection
 
 
 def test_getting_started(kubectl, tmp_path):
-    def shell(script):
-        variables = environment.for_ansible(kubectl.kubeconfig)
-        command = ["sh", "-ec", script]
-        return subprocess.run(
-            command, cwd=tmp_path, env=variables, capture_output=True, text=True, input="", check=False
-        )
-
+    shell = functools.partial(type_in, folder=tmp_path, kubeconfig=kubectl.kubeconfig)
     namespace = f"{kubectl.namespace}-new"
     manifest, playbook = examples("getting-started.md", namespace=namespace)
-    deploy, remove = examples("getting-started.md", "sh", namespace)
+    _install, deploy, remove = examples("getting-started.md", "sh", namespace)
     (tmp_path / "manifests").mkdir()
     (tmp_path / "manifests/web.yml").write_text(manifest)
     (tmp_path / "deploy.yml").write_text(playbook)
@@ -42,22 +36,52 @@ def test_getting_started(kubectl, tmp_path):
 
 
 @pytest.mark.core
-def test_the_example_tasks(play_in_worker, kubectl, netbird):
-    pages = ("../README.md", "releases.md", "waiting.md")
-    tasks = [item for page in pages for item in yaml.safe_load(examples(page, namespace=kubectl.namespace)[0])]
-    _expose, access, resources = examples("netbird.md")
+def test_the_examples_of_objects(play_in_worker, kubectl):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "labels": {"app": "web"}}}
+    play_in_worker.write("files/service.yml", json.dumps({**service, "spec": {"ports": [{"port": 80}]}}))
+    play_in_worker.write("files/settings.yml", json.dumps(config_map(colour="green")))
+    play_in_worker.write("files/login.yml", json.dumps(secret(password="hunter22")))
     play_in_worker.write("templates/web.yml.j2", json.dumps(workload()))
+    results = play_in_worker(*tasks_of("objects.md", kubectl.namespace))
+    patched, listed, looked_up = results[3], results[8], results[9]
+    assert (patched["result"]["data"], looked_up["msg"]) == ({"colour": "blue"}, "green")
+    assert [bool(summary["events"]) for summary in listed["summaries"]] == [True]
+    assert (kubectl.names("deployments"), kubectl.names("services"), kubectl.names("secrets")) == ([], [], ["login"])
+
+
+def test_the_examples_of_applying(play_in_worker, kubectl):
     play_in_worker.write("manifests/settings.yml", json.dumps(config_map()))
+    play_in_worker.write("templates/worker.yml.j2", json.dumps(workload("worker", replicas=0)))
+    results = play_in_worker(*tasks_of("../README.md", kubectl.namespace), *tasks_of("apply.md", kubectl.namespace))
+    counts = [(len(result["created"]), len(result["pruned"])) for result in results]
+    assert counts == [(1, 0), (0, 0), (2, 0), (0, 2), (0, 0), (0, 0), (0, 1)]
+
+
+def test_the_examples_of_waiting_health_and_reasons(play_in_worker, kubectl):
+    kubectl.roll_out(workload())
+    crashing = pod_spec(container("echo the cause; exit 1", readinessProbe={"exec": {"command": ["false"]}}))
+    play_in_worker.write("files/worker.yml", json.dumps(workload("worker", crashing)))
+    pages = ("health.md", "reasons.md", "waiting.md")
+    results = play_in_worker.start(*(item for page in pages for item in tasks_of(page, kubectl.namespace))).finished()
+    *passed, crashed, rescued, health = results
+    assert [result["failed"] for result in passed] == [False] * 10
+    assert (passed[2]["reason"], crashed["reason"], health["msg"]["state"]) == ("NotFound", "CrashLoopBackOff", "ready")
+    assert "the cause" in str(rescued)
+
+
+@pytest.mark.core
+def test_the_examples_of_netbird(play_in_worker, kubectl, netbird):
+    """Those of the role are with its tests."""
+    tasks = [item for item in tasks_of("netbird.md") if any(key.startswith("windlass.cluster.netbird") for key in item)]
     results = play_in_worker(
         *tasks,
-        *yaml.safe_load(access),
         task("k8s_apply", src=str(CHECKOUT / "playbooks/files/netbird-crds.yml")),
-        task("k8s_apply", definition=resources, wait=False),
+        task("k8s_apply", definition=example("netbird.md", "kind: NetworkRoute"), wait=False),
         task("netbird_sync", namespace=kubectl.namespace),
         task("wait_ready", kind="NetworkRoute", name="pods", timeout=10),
         env=netbird.env,
     )
-    assert results.changed[:6] == [True, True, False, True, True, True]
+    assert results.changed[: len(tasks)] == [True] * 7
 
 
 def test_the_api_server_takes_the_manifest_of_kube_vip(play_in_worker):
@@ -67,48 +91,70 @@ def test_the_api_server_takes_the_manifest_of_kube_vip(play_in_worker):
     assert len(tried["created"]) == 4
 
 
-def test_the_examples_of_operating_and_pods(play_in_worker, kubectl):
-    kubectl.roll_out(workload())
+def test_the_examples_of_jobs_and_operating(play_in_worker, kubectl, idle_node):
+    kubectl.create(secret(password="old"))
+    kubectl.roll_out(workload(spec=pod_spec(container(envFrom=[{"secretRef": {"name": "login"}}]))))
+    kubectl("create", "cronjob", "report", f"--image={IMAGE}", "--schedule=0 0 31 2 *", "--", "echo", "reported")
     play_in_worker.write("files/migrate.yml", json.dumps(job(script="echo migrated")))
-    kubectl.sh("deploy/web", "echo heap > /tmp/heap.dump")
-    texts = [text for page in ("operating.md", "pods.md") for text in examples(page, namespace=kubectl.namespace)]
-    tasks = [item for text in texts for item in yaml.safe_load(text)]
-    migrated, rotated, _dump = play_in_worker(*tasks, vars={"new_password": "new"})
-    assert (play_in_worker.folder / "dumps/heap.dump").read_text() == "heap\n"
-    assert (migrated["stdout"], rotated["changed"]) == ("migrated\n", True)
+    results = play_in_worker(
+        *tasks_of("jobs.md", kubectl.namespace),
+        *tasks_of("operating.md", kubectl.namespace, {"worker-1": idle_node}),
+        vars={"new_password": "new-password"},
+    )
+    assert [result["stdout"] for result in results[:3]] == ["migrated\n", "migrated\n", "reported\n"]
+    assert (results.changed, results[6]["restarted"]) == ([True] * 9, [f"Deployment {kubectl.namespace}/web"])
 
 
-def test_the_examples_of_secrets_access_and_volumes(play_in_worker, kubectl, claim):
-    claim()
-    script = "echo front page > /tmp/index.html; httpd -f -h /tmp"
-    kubectl.roll_out(workload(spec=pod_spec(container(script, readinessProbe={"tcpSocket": {"port": 80}}))))
-    kubectl("expose", "deployment", "web", "--port=80")
+def test_the_examples_of_pods(play_in_worker, kubectl):
+    kubectl.roll_out(workload())
+    kubectl.sh("deploy/web", "echo heap > /tmp/heap.dump; echo GET > /tmp/access.log")
+    play_in_worker.write("files/orders.csv", "1,socks\n")
+    play_in_worker.write("files/site/index.html", "front page")
+    *_others, listed, through_the_connection = play_in_worker(*tasks_of("pods.md", kubectl.namespace))
+    folder = play_in_worker.folder
+    fetched = ("fetched/index.html", "fetched/robots.txt", "logs/access.log", "dumps/heap.dump")
+    assert [(folder / name).read_text() for name in fetched] == ["front page", "User-agent: *\n", "GET\n", "heap\n"]
+    assert gzip.decompress((folder / "orders.csv.gz").read_bytes()) == b"1,socks\n"
+    assert "heap.dump" in listed["stdout_lines"]
+    assert through_the_connection["stdout_lines"] == kubectl.names("pods")
+
+
+def test_the_examples_of_secrets(play_in_worker, kubectl):
     kubectl("create", "serviceaccount", "ci")
-    pages = ("secrets.md", "reaching-apps.md", "volumes.md")
-    tasks = [
-        item for page in pages for text in examples(page, namespace=kubectl.namespace) for item in yaml.safe_load(text)
-    ]
-    results = play_in_worker(*tasks)
+    play_in_worker.write("files/settings.yml", json.dumps(config_map()))
+    tasks = tasks_of("secrets.md", kubectl.namespace)
+    assert play_in_worker(*tasks, *tasks).changed == [True, False, *[True] * 5, *[False] * 7]
+
+
+def test_the_examples_of_reaching_apps_and_volumes(play_in_worker, kubectl, claim):
+    script = "echo front page > /data/index.html; httpd -f -h /data"
+    mounts = [{"name": "data", "mountPath": "/data"}]
+    server = container(script, readinessProbe={"tcpSocket": {"port": 80}, "periodSeconds": 1}, volumeMounts=mounts)
+    kubectl.roll_out(workload(spec=pod_spec(server, volumes=claim())))
+    kubectl("expose", "deployment", "web", "--port=80")
+    results = play_in_worker(
+        *tasks_of("reaching-apps.md", kubectl.namespace), *tasks_of("volumes.md", kubectl.namespace)
+    )
     assert [result["content"] for result in results if "content" in result] == ["front page\n"] * 2
-    assert results.changed == [True, True, False, False, False, True, False]
+    assert results.changed == [False, False, False, False, True, True, False]
 
 
 @pytest.mark.core
 def test_the_authentication_examples(play_in_worker, kubectl, access):
-    defaults, plugin = map(yaml.safe_load, examples("authentication.md"))
     config = kubectl.config()
     config["contexts"][0]["name"] = "prod"
     play_in_worker.write("prod.kubeconfig", json.dumps(config))
     play_in_worker.write("ca.pem", Path(access.ca).read_text())
-    answer = {"kind": "ExecCredential", "status": {"token": kubectl.account("robot")}}
+    token = kubectl.account("robot", ("", "nodes", "list"), cluster_wide=True)
+    answer = {"kind": "ExecCredential", "status": {"token": token}}
     script = f"#!/bin/sh\ntest \"$2 $PROFILE\" = 'prod deploy' && echo '{json.dumps(answer)}'"
     os.chmod(play_in_worker.write("bin/get-token", script), 0o755)
     results = play_in_worker(
-        task("k8s_api", path="/api", keywords=defaults),
-        task("k8s_api", path="/api", **{**plugin, "host": access.server}),
+        *tasks_of("authentication.md", replacements={"https://cluster.example.com": access.server}),
         env={"KUBECONFIG": "/nowhere", "PATH": f"{play_in_worker.folder}/bin:/bin"},
+        vars={"token": token},
     )
-    assert results.changed == [False, False]
+    assert [result["exists"] for result in results] == [True] * 3
 
 
 def test_the_ad_hoc_equivalents_of_kubectl(kubectl, tmp_path):
@@ -117,22 +163,10 @@ def test_the_ad_hoc_equivalents_of_kubectl(kubectl, tmp_path):
     (tmp_path / "manifests").mkdir()
     (tmp_path / "manifests/settings.yml").write_text(json.dumps(config_map()))
     for original, module, arguments in ([cell.strip("`") for cell in row] for row in rows("kubectl.md")):
-        command = [
-            "ansible",
-            "localhost",
-            "-m",
-            f"windlass.cluster.{module}",
-            "-a",
-            arguments.replace("shop", kubectl.namespace),
-        ]
-        variables = environment.for_ansible(kubectl.kubeconfig)
-        done = subprocess.run(
-            command, cwd=tmp_path, env=variables, capture_output=True, text=True, input="", check=False
-        )
+        quoted = shlex.quote(arguments.replace("shop", kubectl.namespace))
+        done = type_in(f"ansible localhost -m windlass.cluster.{module} -a {quoted}", tmp_path, kubectl.kubeconfig)
         only_reads = re.match("get|describe|logs|wait|rollout status", original)
-        assert done.stdout.startswith(f"localhost | {'SUCCESS' if only_reads else 'CHANGED'}"), (
-            done.stdout + done.stderr
-        )
+        assert f"localhost | {'SUCCESS' if only_reads else 'CHANGED'}" in done.stdout
     assert "localhost" in (tmp_path / "hosts").read_text()
     assert kubectl.names("deployments") == []
 

@@ -4,7 +4,6 @@ import importlib
 import json
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,10 +11,9 @@ import yaml
 
 from plugins.module_utils import options
 from tests.integration.support.kubectl import eventually
-from tests.integration.support.manual import examples
+from tests.integration.support.manual import examples, type_in
 from tests.integration.support.objects import config_map, container, custom, definition, pod_spec, secret, workload
 from tests.integration.support.playbook import action, task
-from tests.lab import environment
 from tests.lab.settings import CHECKOUT, PROGRAMS
 
 pytestmark = pytest.mark.objects
@@ -279,12 +277,9 @@ OLD_PLAYBOOK = """\
 
 def test_the_commands_of_the_manual_find_and_change_every_use(kubectl, tmp_path):
     def shell(script):
-        variables = environment.for_ansible(kubectl.kubeconfig)
-        done = subprocess.run(
-            script, shell=True, cwd=tmp_path, env=variables, capture_output=True, input=b"", check=False
-        )
-        assert done.returncode == 0, done.stdout.decode()
-        return done.stdout.decode()
+        done = type_in(script, tmp_path, kubectl.kubeconfig)
+        assert done.returncode == 0, done.stdout
+        return done.stdout
 
     # » stands where our prefix is to come, and «…» around the name that ours is to replace.
     files = {

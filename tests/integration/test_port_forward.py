@@ -11,7 +11,7 @@ import pytest
 
 from tests.integration.support.forwards import connect, forwarding, is_listening, received
 from tests.integration.support.kubectl import eventually
-from tests.integration.support.objects import container, host_programs, pod, pod_spec, workload
+from tests.integration.support.objects import container, pod, pod_spec, postgres, workload
 from tests.integration.support.playbook import action, task
 from tests.lab.settings import POSTGRES
 
@@ -51,15 +51,7 @@ def web(kubectl):
 
 @pytest.mark.main
 def test_postgresql_is_reached_until_the_run_ends(play, kubectl, only_in_the_lab):
-    mounts, volumes = host_programs(str(POSTGRES), "/etc/passwd")
-    script = f"""
-        PATH={POSTGRES}/bin:$PATH
-        echo hunter22 > /tmp/password
-        initdb --no-sync -D /tmp/data -U shop -A scram-sha-256 --pwfile /tmp/password
-        exec postgres -D /tmp/data -h '*'
-    """
-    database = container(script, volumeMounts=mounts, readinessProbe=probe(5432))
-    kubectl.roll_out(workload(spec=pod_spec(database, volumes=volumes, securityContext={"runAsUser": 65534})))
+    kubectl.roll_out(postgres("shop", "hunter22"))
     kubectl.create(service("postgres", {"port": 5432}))
 
     def psql(sql, **options):

@@ -9,6 +9,7 @@ from tests.integration.clouds.amazon import Amazon
 from tests.integration.support import registries
 from tests.integration.support.helm import HelmCli, write_chart
 from tests.integration.support.kubectl import eventually
+from tests.integration.support.manual import tasks_of
 from tests.integration.support.objects import config_map
 from tests.integration.support.playbook import task
 
@@ -27,6 +28,13 @@ def job(request, cloud, app):
         request.getfixturevalue("webhook")
     identity = {**cloud.identity, "propagation_delay": 3}
     return functools.partial(app, kind="Job", replicas=None, command="true", identity=identity, wait=False)
+
+
+def test_the_manuals_example_of_an_identity(call, cloud):
+    tasks = [item["windlass.cluster.workload"] for item in tasks_of("clouds.md", cloud.name)]
+    (options,) = [options for options in tasks if options["auth"]["type"] == cloud.auth["type"]]
+    assert call.one(cloud.app(name=options["name"], identity=options["identity"]))["changed"]
+    assert cloud.grants()
 
 
 def test_the_life_of_an_identity(play_locally, kubectl, cloud, app):

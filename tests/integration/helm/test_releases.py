@@ -5,11 +5,10 @@ import subprocess
 import tempfile
 
 import pytest
-import yaml
 
 from tests.integration.support.helm import TEMPLATES, HelmCli, kinds, only_newest, write_chart
 from tests.integration.support.kubectl import eventually
-from tests.integration.support.manual import examples
+from tests.integration.support.manual import tasks_of
 from tests.integration.support.objects import custom, definition
 from tests.integration.support.playbook import task
 from tests.integration.support.pod_like import as_in_a_pod
@@ -215,17 +214,18 @@ def test_k8s_apply_warns_of_helms_objects_and_hooks(run_play, kubectl, release, 
 
 
 @only_newest
-def test_the_manuals_examples(run_play, kubectl, tmp_path):
+def test_the_manuals_examples(run_play, helm, kubectl, tmp_path):
     write_chart(tmp_path / "files/charts/store")
-    installing, ignoring = map(yaml.safe_load, examples("helm.md", namespace=kubectl.namespace))
-    (result,) = run_play(*installing)
-    assert (result["status"]["status"], kubectl.get("deployment", "store")["status"]["readyReplicas"]) == (
-        "deployed",
-        2,
-    )
+    (tmp_path / "files/production.yml").write_text("replicas: 0")
+    with helm.repository("1.0.0") as url:
+        *first, ignoring, with_crds, recovering, rendering = tasks_of(
+            "helm.md", kubectl.namespace, {"https://charts.example.com": url}
+        )
+        assert run_play(*first, with_crds, recovering).changed == [True, True, True, False, True, False, False]
+    assert kubectl.get("deployment", "store")["status"]["readyReplicas"] == 2
     kubectl("scale", "deployment/store", "--replicas=1")
-    results = run_play(*ignoring)
-    assert (results.changed, results.warnings) == ([False], "")
+    results = run_play(ignoring, rendering)
+    assert (results.changed, results.warnings, "replicas: 3" in results[1]["stdout"]) == ([False, False], "", True)
 
 
 @only_newest

@@ -11,6 +11,7 @@ import yaml
 from tests.integration.netbird.test_sync import run_playbook
 from tests.integration.support.http_server import serving
 from tests.integration.support.kubectl import Kubectl, eventually
+from tests.integration.support.manual import tasks_of
 from tests.integration.support.objects import secret
 from tests.integration.support.playbook import task
 from tests.lab.settings import CHECKOUT
@@ -93,6 +94,16 @@ def test_the_site_playbook_makes_its_app_reachable_for_the_group_alone(kubectl, 
     fetch = f"timeout 2 wget -qO- http://{host}:{port}/ || true"
     assert eventually(lambda: home.sh("deploy/netbird-router", fetch)) == "Hello from windlass"
     assert netbird.granted(netbird.peers[0]) == []
+
+
+def test_the_manuals_examples(play_in_worker, kubectl, netbird, routers):
+    kubectl.create(service("web", selector={"app": "web"}))
+    own = {f"{key}: netbird\n": f"{key}: {kubectl.namespace}\n" for key in ("name", "namespace")}
+    namespace, expose, remove = tasks_of("netbird.md", kubectl.namespace, own)[:3]
+    play_in_worker.start(namespace, expose, vars=routers, env=netbird.env).finished()
+    assert f"web.{kubectl.namespace}.k8s.example.com" in str(netbird.store)
+    play_in_worker.start(remove, vars=routers, env=netbird.env).finished()
+    assert (counts(netbird)[:-1], kubectl.names("deployments")) == ([0] * len(MADE), [])
 
 
 def test_the_site_playbook_keeps_routers_that_run_beside_the_app(expose, kubectl, netbird, routers, tmp_path):

@@ -1,8 +1,10 @@
 """Small manifests for tests."""
 
 import os
+import shlex
 
 from tests.lab.image import IMAGE
+from tests.lab.settings import POSTGRES
 
 FOREVER = "sleep 100000"
 
@@ -41,6 +43,19 @@ def workload(name="web", spec=None, kind="Deployment", **fields):
     template = {"metadata": {"labels": labels}, "spec": spec or pod_spec()}
     body = {"selector": {"matchLabels": labels}, "template": template, **fields}
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": body}
+
+
+def postgres(user, password):
+    """A Deployment that runs this machine's PostgreSQL on its usual port."""
+    mounts, volumes = host_programs(str(POSTGRES), "/etc/passwd")
+    script = f"""
+        PATH={POSTGRES}/bin:$PATH
+        echo {shlex.quote(password)} > /tmp/password
+        initdb --no-sync -D /tmp/data -U {user} -A scram-sha-256 --pwfile /tmp/password
+        exec postgres -D /tmp/data -h '*'
+    """
+    database = container(script, volumeMounts=mounts, readinessProbe={"tcpSocket": {"port": 5432}, "periodSeconds": 1})
+    return workload(spec=pod_spec(database, volumes=volumes, securityContext={"runAsUser": 65534}))
 
 
 def job(name="migrate", script="true", **fields):
