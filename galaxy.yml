@@ -1,7 +1,7 @@
 ---
 namespace: windlass
 name: cluster
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 description: Deploy to Kubernetes with a truthful changed, hidden secrets, and waits that fail early with their cause.
 authors:

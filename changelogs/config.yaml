@@ -7,3 +7,5 @@ keep_fragments: false
 notesdir: fragments
 output:
   - {file: CHANGELOG.rst, format: rst}
+# Without it, a release copies .cache and .venv to list the plugins.
+vcs: auto
