@@ -78,9 +78,15 @@ def run(task: Task) -> Result:
     own = [path for path in paths if path.parent.name in _PLUGIN_FOLDERS and is_our_module(path.stem)]
     if own:
         result["remaining"].append(f"{own[0]}: short names may mean this plugin, so none was changed")
-    for path in (path for path in paths if path.suffix in _SUFFIXES or "templates" in _folders(path, top)):
+    for path in paths:
+        if path != top and path.suffix not in _SUFFIXES and "templates" not in _folders(path, top):
+            continue
         try:
             old, new = _migrated_file(path, () if own else _folders(path, top), result["remaining"])
+        except OSError as error:
+            result["remaining"].append(_unreadable(error))
+            continue
+        try:
             if new != old and not task.check_mode:
                 replace_file(path, new.encode(errors="surrogateescape"), None)
         except OSError as error:
@@ -98,24 +104,30 @@ def _files(top: Path, remaining: list[str]) -> Iterator[Path]:
     if top.is_file():
         yield top
         return
-
-    def note(error: OSError) -> None:
-        remaining.append(f"{error.filename}: it cannot be read ({error.strerror})")
-
-    for folder, folders, names in os.walk(top, onerror=note):
+    for folder, folders, names in os.walk(top, onerror=lambda error: remaining.append(_unreadable(error))):
         others = [name for name in folders if name.startswith(".") or os.path.exists(f"{folder}/{name}/pyvenv.cfg")]
         folders[:] = sorted(set(folders) - {*others, "ansible_collections"})
         for path in (Path(folder, name) for name in (*sorted(names), *folders)):
-            if path.is_symlink() and path.exists() and not path.resolve().is_relative_to(top.resolve()):
-                remaining.append(f"{path}: it is a link that leads out of {top}")
-            elif path.is_file() and not path.is_symlink():
+            if os.path.islink(path):
+                if os.path.exists(path) and not path.resolve().is_relative_to(top.resolve()):
+                    remaining.append(f"{path}: it is a link that leads out of {top}")
+            # What cannot even be looked at is yielded too, so that reading it reports the error.
+            elif os.path.isfile(path) or (path.name in names and not os.path.exists(path)):
                 yield path
 
 
+def _unreadable(error: OSError) -> str:
+    return f"{error.filename}: it cannot be read ({error.strerror})"
+
+
 def _folders(path: Path, top: Path) -> tuple[str, ...]:
-    """Return the names of the folders that hold the file, from `top` down."""
-    base = top if top.is_dir() else top.parent
-    return (base.resolve().name, *path.relative_to(base).parent.parts)
+    """Return the names of the folders that hold the file, from `top` down.
+
+    A file that is `top` itself gets two, to recognise one in a folder such as vars/main or group_vars/all.
+    """
+    if path == top:
+        return path.resolve().parent.parts[-2:]
+    return (top.resolve().name, *path.relative_to(top).parent.parts)
 
 
 def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -> tuple[str, str]:
@@ -130,6 +142,7 @@ def _migrated_file(path: Path, folders: tuple[str, ...], remaining: list[str]) -
     if content.startswith(VAULT_HEADER):
         remaining.append(f"{path}: it is vaulted")
     if b"\0" in content:
+        remaining += [f"{path}: it is not UTF-8"] if path.suffix in _YAML else []
         return "", ""
     old = content.decode(errors="surrogateescape")
     if folders and "community.okd" in old:

@@ -323,16 +323,37 @@ def test_what_the_migration_could_not_read_is_listed(call, tmp_path, monkeypatch
     locked = Path(call.write("project/roles/locked/main.yml", "- kubernetes.core.k8s:")).parent
     large = Path(call.write("project/large.yml", ""))
     os.truncate(large, 2**25 + 1)
-    scandir = os.scandir
+    wide = call.write("project/wide.yml", "- kubernetes.core.k8s:".encode("utf-16"))
+    unreadable, last = (call.write(f"project/{name}.yml", "- kubernetes.core.k8s:") for name in ("x", "y"))
+    scandir, read_bytes = os.scandir, Path.read_bytes
 
-    def refusing(path):
+    def refusing(function):
         """No file mode would keep root out."""
-        if path == str(locked):
-            raise PermissionError(13, "Permission denied", path)
-        return scandir(path)
 
-    monkeypatch.setattr(os, "scandir", refusing)
-    assert call.one(task("migrate_playbooks", path=str(tmp_path / "project")))["remaining"] == [
+        def checked(path):
+            if str(path) in (str(locked), unreadable):
+                raise PermissionError(13, "Permission denied", str(path))
+            return function(path)
+
+        return checked
+
+    monkeypatch.setattr(os, "scandir", refusing(scandir))
+    monkeypatch.setattr(Path, "read_bytes", refusing(read_bytes))
+    result = call.one(task("migrate_playbooks", path=str(tmp_path / "project")))
+    assert result["files"] == [last]
+    assert result["remaining"] == [
         f"{locked}: it cannot be read (Permission denied)",
         f"{large}: it is larger than 32 MiB",
+        f"{wide}: it is not UTF-8",
+        f"{unreadable}: it cannot be read (Permission denied)",
     ]
+
+
+def test_a_single_file_is_migrated_as_it_would_be_in_its_project(call):
+    files = {
+        "roles/app/vars/main/apps.yml": "- {name: grafana, helm: {chart: grafana}}",
+        "roles/app/tasks/main.yml": "- {name: grafana, helm: {chart_ref: grafana}}",
+        "play.txt": "- kubernetes.core.k8s:",
+    }
+    results = call(*(task("migrate_playbooks", path=call.write(name, text)) for name, text in files.items()))
+    assert results.changed == [False, True, True]
