@@ -13,7 +13,7 @@ from .cluster.session import Session, client_for
 from .cluster.settings import Settings
 from .errors import ApiError, Failure, InvalidArguments
 from .task import Task
-from .text import without_password
+from .text import mask_address
 
 AUTH_TYPES = ("eks", "exec", "gke", "in_cluster")
 _SECONDS_TO_ANSWER = 3
@@ -53,7 +53,7 @@ def open_session(task: Task, platform: Platform | None = None) -> Session:
     transport = client.transport
     # On its own server, every k3s cluster has the same context and address. Only the CA differs.
     identifier = hashlib.sha256(transport.ca).hexdigest()[:8] if transport.ca else ""
-    plan = task.plan.cluster(transport.connection.name, without_password(transport.server), identifier)
+    plan = task.plan.cluster(transport.connection.name, mask_address(transport.server), identifier)
     return Session(client, Discovery(client), task.check_mode, task.warn, task.progress, plan)
 
 

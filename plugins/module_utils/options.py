@@ -83,7 +83,12 @@ CONNECTION: Options = {
 }
 
 NETBIRD: Options = {
-    "api_url": {"type": "str", "required": True, "fallback": (env_fallback, ["NETBIRD_API_URL", "NETBIRD_URL"])},
+    "api_url": {
+        "type": "str",
+        "required": True,
+        "fallback": (env_fallback, ["NETBIRD_API_URL", "NETBIRD_URL"]),
+        **ADDRESS,
+    },
     "api_token": {
         "type": "str",
         "required": True,

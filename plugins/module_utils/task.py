@@ -19,7 +19,7 @@ from .machine import RemoteMachine
 from .options import declared
 from .plan import TaskPlan
 from .signals import unwinding_on_signals
-from .text import HIDDEN, is_path, mask_message, without_password
+from .text import HIDDEN, is_path, mask_address, mask_message
 
 Result = dict[str, Any]
 NO_OUTPUT: Result = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
@@ -146,7 +146,7 @@ def _invocation(options: dict[str, Any], params: dict[str, Any]) -> Result:
         if visibility == "path" and not is_path(value):
             return HIDDEN
         if visibility == "address":
-            return without_password(str(value))
+            return mask_address(str(value))
         return mask_message(value) if isinstance(value, str) else value
 
     return {"module_args": {name: shown(name, params[name]) for name in options if params.get(name) is not None}}

@@ -17,6 +17,9 @@ _URL_PASSWORD = re.compile(
     r"""(://[^/:\s\["]{0,256}:)(?!\d{1,5}[/,]|\$[({]\w+[)}][@/])([^\s"]{1,1024})(@)(?!sha256:)"""
 )
 _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&;"']+)()""", re.IGNORECASE)
+# A URL ends at a quote or an angle bracket, as in a log line in JSON, and before the punctuation of a sentence.
+_URL_USER = re.compile(r"""://[^/\s"<>,]{1,1024}@(?!sha256:)""")
+_URL_QUERY = re.compile(r"""(://[^?\s"<>]{1,2048}\?)[^\s"<>]*[^\s"<>.,:;)']""")
 # A noncharacter, so that one secret's mask is never taken for a part of another secret.
 _PLACEHOLDER = "\uffff"
 # The first of the private-use characters that stand in, during masking, for the names to keep readable.
@@ -73,8 +76,7 @@ def mask_message(text: str) -> str:
 
     Either may hold a token, and no rule can tell a token from other text.
     """
-    text = re.sub(r"://[^/\s]{1,1024}@(?!sha256:)", f"://{HIDDEN}@", mask(text))
-    return re.sub(r"""(://[^?\s]{1,2048}\?)\S*[^\s.,:;)"']""", rf"\1{HIDDEN}", text)
+    return _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"://{HIDDEN}@", mask(text)))
 
 
 def masked(value: Any, sign: str = HIDDEN, public: str = "") -> Any:
@@ -129,15 +131,17 @@ def is_path(value: object) -> bool:
     """Return whether a value looks like a path or a URL, as opposed to a file's content, which must not be shown."""
     return (
         isinstance(value, str)
-        and len(value) <= _LONGEST_PATH
+        and (len(value) <= _LONGEST_PATH or re.fullmatch(r"https?://\S+", value) is not None)
         and "\n" not in value.strip()
         and value.lstrip()[:1] != "{"
     )
 
 
-def without_password(address: str) -> str:
-    """Mask the password in a value that is known to be an address, even if it has no scheme."""
-    return re.sub(r"^((?:\w+://)?[^:@]*:)(?!//).*@", rf"\1{HIDDEN}@", address, flags=re.DOTALL)
+def mask_address(address: str) -> str:
+    """Mask the password, a lone user name and the query of a value that is an address, even if it has no scheme."""
+    address = re.sub(r"^((?:\w+://)?[^:@]*:)(?!//).*@", rf"\1{HIDDEN}@", address, flags=re.DOTALL)
+    address = re.sub(r"^((?:\w+://)?)[^:/@]+@", rf"\1{HIDDEN}@", address)
+    return re.sub(r"\?.+", f"?{HIDDEN}", address, flags=re.DOTALL)
 
 
 def count_lines(content: bytes) -> int:

@@ -321,7 +321,7 @@ def run(task: Task) -> Result:
     reuses = params["reuse_values"] or params["reset_then_reuse_values"]
     if params["reset_values"] is None:
         params["reset_values"] = not reuses
-    elif params["reset_values"] and reuses:
+    elif params["reset_values"] and reuses and params["release_state"] == "present":
         raise InvalidArguments("reset_values: true would drop the values that the task is to reuse. Leave one out.")
     if params["skip_crds"] and params["upgrade_crds"]:
         raise InvalidArguments("skip_crds does not go with upgrade_crds.")

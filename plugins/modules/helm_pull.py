@@ -10,7 +10,7 @@ version_added: 0.2.0
 author: Windlass contributors (@windlass)
 description:
   - Downloads a chart into a folder, as an archive or unpacked.
-  - If the folder already has the same version, it is replaced only with O(force).
+  - If the folder already has the same version, it is replaced only with O(force), or if it is a damaged archive.
 extends_documentation_fragment:
   - windlass.cluster.helm
 attributes:
@@ -182,8 +182,9 @@ def run(task: Task) -> Result:
     if is_there and not params["force"]:
         task.plan.host.add_unchanged(title)
         return {**result, "msg": f"That version is in {destination} already."}
+    exists = any((destination / path.name).exists() for path in pulled.iterdir())
     changed = copy_changed(pulled, destination, task.check_mode, stale)
-    task.plan.host.add_outcome(changed, "update" if is_there or stale else "create", title)
+    task.plan.host.add_outcome(changed, "update" if exists else "create", title)
     return {**result, "changed": changed}
 
 

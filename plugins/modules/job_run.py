@@ -221,7 +221,7 @@ def _manifest(session: Session, params: dict[str, Any]) -> load.Manifest | None:
     except Failure as failure:
         if not (session.check_mode and failure.reason == "NotFound"):
             raise
-        session.warn(failure.msg)
+        session.warn(f"{failure.msg} A real run fails unless an earlier task creates it.")
         session.plan.add("not_checked", f"a Job from {ref}", notes=[failure.msg])
         return None
 

@@ -68,7 +68,7 @@ from ..module_utils.http.retry import Deadline
 from ..module_utils.libraries import kubernetes
 from ..module_utils.parallel import in_parallel
 from ..module_utils.task import Module, Result, Task
-from ..module_utils.text import HIDDEN, without_password
+from ..module_utils.text import HIDDEN, mask_address
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -90,8 +90,8 @@ def run(task: Task) -> Result:
         "apis": {version: found for version, found in zip(versions, kinds) if found},
         "version": {"server": {"kubernetes": server}, "client": kubernetes.__version__},
         "connection": {
-            "host": without_password(transport.server),
-            "proxy": transport.proxy and without_password(transport.proxy.geturl()),
+            "host": mask_address(transport.server),
+            "proxy": transport.proxy and mask_address(transport.proxy.geturl()),
             "verify_ssl": cluster.get("insecure-skip-tls-verify") is not True,
             "ssl_ca_cert": cluster.get("certificate-authority"),
             "cert_file": user.get("client-certificate"),

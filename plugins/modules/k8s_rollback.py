@@ -12,8 +12,8 @@ description:
   - Rolls a Deployment, StatefulSet or DaemonSet back to the revision before the current one. Select one workload by
     name, or several with selectors.
   - The module is not idempotent, so every run rolls back again. It does not wait for the rollout.
-  - The task fails if the workload in O(name) does not exist. A selector that matches nothing, or a workload that has no
-    earlier revision, only causes a warning.
+  - The task fails if the workload in O(name) does not exist, except in check mode. If selectors match nothing, or a
+    workload has no earlier revision, the task only warns.
   - To roll back to a specific revision, or to wait for the outcome, use M(windlass.cluster.rollout).
 extends_documentation_fragment:
   - windlass.cluster.connection

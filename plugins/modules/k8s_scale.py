@@ -39,8 +39,8 @@ options:
     type: str
   label_selectors:
     description:
-      - Scale every object of O(kind) in the namespace that matches all of these label selectors, instead of one object
-        by name.
+      - Scale every object of O(kind) in the namespace that matches all of these label selectors. With O(name), scale
+        only that object, and only if it matches.
     type: list
     elements: str
   continue_on_error:

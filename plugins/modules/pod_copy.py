@@ -204,7 +204,7 @@ def run(task: Task) -> Result:
         is_to_come = isinstance(failure, NoPod) or (failure.reason == "NotFound" and "pod" in task.partial_result)
         if not (task.check_mode and is_to_come):
             raise
-        task.warn(failure.msg)
+        task.warn(f"{failure.msg} A real run fails unless an earlier task creates it.")
         session.plan.add("not_checked", f"{printable(params['remote_path'])} in {params['pod']}", notes=[failure.msg])
         return {"changed": True, "files": [], "result": "It would be copied."}
 

@@ -253,7 +253,7 @@ def run(task: Task) -> Result:
     except Failure as failure:
         # In check mode, the tasks that would have started the pod did nothing.
         if task.check_mode and isinstance(failure, NoPod):
-            task.warn(failure.msg)
+            task.warn(f"{failure.msg} A real run fails unless an earlier task starts the pod.")
             session.plan.add(
                 "run", f"a command in {params['pod'] or labels}", notes=[mask(failure.msg)], is_command=True
             )
@@ -311,7 +311,7 @@ class _Command:
                 self._run_unless_skipped(container, result)
         except Failure as failure:
             if self._task.check_mode and isinstance(failure, NoPod):
-                self._task.warn(failure.msg)
+                self._task.warn(f"{failure.msg} A real run fails unless an earlier task starts the pod.")
                 result.update(WOULD_RUN)
                 return
             if isinstance(failure, NoSuchProgram) and not self._task.params["debug_image"]:

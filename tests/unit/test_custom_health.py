@@ -420,6 +420,11 @@ CASES = {
         ready(spec={"parentRefs": [{"name": "a"}]}, parents=[ANSWER]),
         busy(spec={"parentRefs": [{"name": "a"}, {"name": "b"}]}, parents=[ANSWER]),
         busy(spec={"parentRefs": [{"name": "a"}, {"name": "a", "namespace": "other"}]}, parents=[ANSWER]),
+        busy(spec={"parentRefs": [{"name": "a"}, {"name": "a", "kind": "Service"}]}, parents=[ANSWER]),
+        busy(
+            spec={"parentRefs": [{"name": "a", "port": 80}, {"name": "a", "port": 443}]},
+            parents=[{**ANSWER, "parentRef": {"name": "a", "port": 80}}],
+        ),
         ready(spec={"parentRefs": [HTTP, HTTPS]}, parents=[ANSWER]),
         busy(spec={"parentRefs": [HTTP, HTTPS]}, parents=[{**ANSWER, "parentRef": HTTP}]),
         busy(parents=each("Accepted ResolvedRefs PartiallyInvalid")),

@@ -49,12 +49,23 @@ def test_a_url_without_a_password_stays(harmless):
         ("https://TOKEN:x-oauth-basic@git/a", "https://********@git/a"),
         ("Cannot read https://git/a?ref=b&t=TOKEN: HTTP 404.", "Cannot read https://git/a?********: HTTP 404."),
         ('Get "https://bucket/a?sig=TOKEN": EOF', 'Get "https://bucket/a?********": EOF'),
+        ('{"url":"http://db/ping?t=TOKEN","error":"refused"}', '{"url":"http://db/ping?********","error":"refused"}'),
+        ('{"url":"http://db","user":"bob@x.org","why?":1}', '{"url":"http://db","user":"bob@x.org","why?":1}'),
         ("docker://busybox:1@sha256:0123", "docker://busybox:1@sha256:0123"),
         ("Did you mean https://web? Ask me@example.com.", "Did you mean https://web? Ask me@example.com."),
     ],
 )
 def test_a_message_shows_neither_the_user_nor_the_query_of_a_url(message, shown):
     assert text.mask_message(message) == shown
+
+
+@pytest.mark.parametrize("address", ["me:TOKEN@api", "TOKEN@api", "https://TOKEN@api:6443", "https://api/a@b?TOKEN"])
+def test_an_address_shows_no_token(address):
+    assert text.mask_address(address) == address.replace("TOKEN", text.HIDDEN)
+
+
+def test_a_presigned_url_may_be_longer_than_a_path():
+    assert (text.is_path(f"https://bucket/a.yml?token={'x' * 2000}"), text.is_path("x" * 2000)) == (True, False)
 
 
 def test_parts_of_a_secret_are_masked_in_another_object_but_its_name_and_truth_are_not():

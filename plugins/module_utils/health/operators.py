@@ -147,15 +147,20 @@ def _route(obj: Object) -> Iterator[HealthStatus]:
 
     A parent that does not exist, or has no controller, never gets an entry in the status.
     """
+    own_namespace = dig(obj, "metadata", "namespace")
 
-    def key(parent: Object | None) -> tuple[str, ...]:
-        namespace = dig(parent, "namespace") or dig(obj, "metadata", "namespace")
-        return str(namespace), str(dig(parent, "name")), str(dig(parent, "sectionName") or "")
+    def is_answer(answer: Object | None, parent: Object) -> bool:
+        # An answer without a section or a port is for the whole Gateway.
+        defaults = {"name": None, "namespace": own_namespace, "kind": "Gateway"}
+        is_same = all(
+            (dig(answer, key) or default) == (parent.get(key) or default) for key, default in defaults.items()
+        )
+        parts = [(dig(answer, key), parent.get(key)) for key in ("sectionName", "port")]
+        return is_same and all(None in pair or pair[0] == pair[1] for pair in parts)
 
-    answered = {key(entry.get("parentRef")) for entry in mappings(dig(obj, "status", "parents"))}
+    answers = [entry.get("parentRef") for entry in mappings(dig(obj, "status", "parents"))]
     for parent in mappings(dig(obj, "spec", "parentRefs")):
-        # An answer without a section is for the whole Gateway.
-        if not answered & {key(parent), key({**parent, "sectionName": ""})}:
+        if not any(is_answer(answer, parent) for answer in answers):
             yield progressing("Pending", f"its parent {parent.get('name')} has not answered")
 
 

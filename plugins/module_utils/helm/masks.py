@@ -84,7 +84,7 @@ class OutputMask:
 
 
 def with_hidden_values(value: Any) -> Any:
-    """Return a copy of nested dicts and lists in which every other value is replaced by the mask."""
+    """Return a copy of nested dicts and lists in which every scalar is replaced by the mask."""
     if isinstance(value, dict):
         return {key: with_hidden_values(child) for key, child in value.items()}
     return list(map(with_hidden_values, value)) if isinstance(value, list) else HIDDEN

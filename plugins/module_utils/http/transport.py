@@ -15,7 +15,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from ..errors import Failure, InvalidArguments
 from ..libraries import requests, urllib3
-from ..text import hide, without_password
+from ..text import hide, mask_address
 from .tls import tls_context
 
 # Called for every request. Its argument is true when the server has just rejected the headers that it last returned.
@@ -187,7 +187,7 @@ def parse_address(
         if url.scheme in schemes and url.hostname and url.port != 0 and " " not in text:
             return url
     known = " or ".join(f"{scheme}://" for scheme in schemes[:3])
-    raise InvalidArguments(f"{role} must be an {known} URL, and {without_password(text)} is not.")
+    raise InvalidArguments(f"{role} must be an {known} URL, and {mask_address(text)} is not.")
 
 
 def parse_proxy(text: str) -> SplitResult:

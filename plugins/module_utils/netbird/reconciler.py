@@ -19,7 +19,7 @@ from ..kube.objects import Object
 from ..locks import locked
 from ..manifests.field_lines import field_lines
 from ..plan import PlanTarget
-from ..text import without_password
+from ..text import mask_address
 from .account import Collection, NetBirdAccount
 from .api import NetBirdClient
 
@@ -159,7 +159,7 @@ class Reconciler:
                 result["diff"] = [*diffs, *result.get("diff", [])]
             except Failure as failure:
                 task.warn(f"There is no diff. {failure.msg}")
-        target = task.plan.target("NetBird", without_password(self.account.client.transport.server))
+        target = task.plan.target("NetBird", mask_address(self.account.client.transport.server))
         for change, diff in zip(changes, diffs):
             change.add_to(target, diff, task.diff_mode)
         for title in sorted(set(self._unchanged) - {change.title for change in self.changes}):

@@ -17,7 +17,8 @@ from .strategies import try_creating
 def lacks_prerequisite(session: Session, error: ApiError, ref: Ref, planned: Container[object] = ()) -> bool:
     """Return whether a dry run failed only for the lack of an object that a real run would have by then.
 
-    `planned` has the kind, namespace and name of each object that the task itself creates.
+    `planned` has the kind, namespace and name of each object that the task itself creates. In check mode, any other
+    missing object counts too, with a warning.
     """
     if not (missing := _missing_kind_and_name(error)):
         return False

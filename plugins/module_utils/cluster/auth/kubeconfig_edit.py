@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import Failure, InvalidKubeconfig
 from ...files import replace_file, to_yaml
 from ...locks import locked
-from ...text import HIDDEN_VALUE, without_password
+from ...text import HIDDEN_VALUE, mask_address
 from .kubeconfig_files import SECTIONS, parse
 
 Kubeconfig = dict[str, Any]
@@ -105,7 +105,7 @@ def without_credentials(config: Kubeconfig) -> Kubeconfig:
 
     def without_logins(item: dict[str, Any]) -> dict[str, Any]:
         cluster = item.get("cluster") or {}
-        urls = {key: without_password(str(cluster[key])) for key in ("server", "proxy-url") if cluster.get(key)}
+        urls = {key: mask_address(str(cluster[key])) for key in ("server", "proxy-url") if cluster.get(key)}
         return {**item, "cluster": {**cluster, **urls}}
 
     clusters = list(map(without_logins, config.get("clusters") or []))

@@ -71,7 +71,9 @@ def merge(given: Any, machine: Machine | None = None) -> MergedKubeconfig:
         advice = "Set kubeconfig, or host and api_key."
         if isinstance(machine, RemoteMachine):
             sources = [str(machine.path(source)) for source in sources]
-            advice = "With windlass_ssh_tunnel, it is the host's. Give one of the controller as text, with a lookup."
+            advice = (
+                "With windlass_ssh_tunnel, the path is on the host. Pass the controller's with lookup('file', ...)."
+            )
         raise InvalidKubeconfig(f"There is no kubeconfig at {join_some(sources)} on {machine.name}. {advice}")
     return merged
 
