@@ -74,7 +74,7 @@ def test_the_readmes_first_commands(run, tmp_path):
     clone = shutil.copytree(CHECKOUT, tmp_path / "clone", ignore=unwanted)
     commit = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Copy"
     run("sh", "-ec", commit, cwd=clone)
-    assert "kubeletVersion" in run("sh", "-ec", examples("../README.md", "sh")[1], cwd=clone)
+    assert "kind: Node" in run("sh", "-ec", examples("../README.md", "sh")[1], cwd=clone)
 
 
 @pytest.mark.core

@@ -40,10 +40,12 @@ def write_manifest(folder, **data):
 def test_an_app_with_a_generated_password_and_a_migration(kubectl, tmp_path, send, request):
     namespace = f"{kubectl.namespace}-new"
     request.addfinalizer(lambda: send("DELETE", f"namespaces/{namespace}"))
-    recipe = Recipe("deploy.yml", kubectl, tmp_path, namespace)
+    recipe = Recipe("store.yml", kubectl, tmp_path, namespace)
     assert recipe.changes(flags="--check") == 4
     output = recipe.run(flags="-vvv --diff")
-    password = kubectl("exec", f"--namespace={namespace}", "deploy/web", "--", "sh", "-c", "echo $DB_PASSWORD").strip()
+    password = kubectl(
+        "exec", f"--namespace={namespace}", "deploy/store", "--", "sh", "-c", "echo $DB_PASSWORD"
+    ).strip()
     assert ("Migrated" in output, len(password), password in output) == (True, 32, False)
     assert recipe.changes() == 0
     assert "TASK [Deploy the app" not in recipe.run(flags="-e image=Not/Valid", status=2)
@@ -51,7 +53,7 @@ def test_an_app_with_a_generated_password_and_a_migration(kubectl, tmp_path, sen
 
 def test_review_and_approve(kubectl, tmp_path):
     def plan_id(output):
-        return re.search(r"approved=(plan-\w+)", output)[1]
+        return re.search(r"plan is (plan-\w+)", output)[1]
 
     def approve(identifier, status=0):
         return recipe.run(re.sub(r"plan-\w+", identifier, recipe.commands[1]), status=status)
@@ -61,7 +63,11 @@ def test_review_and_approve(kubectl, tmp_path):
     first = recipe.run()
     assert f"+ ConfigMap {kubectl.namespace}/settings" in first
     assert kubectl.get("configmap", "settings") is None
-    approve(plan_id(first))
+    write_manifest(tmp_path, colour="green")
+    approve(plan_id(first), status=2)
+    write_manifest(tmp_path, colour="red")
+    for _run in range(2):
+        approve(plan_id(first))
     write_manifest(tmp_path, colour="blue")
     second = approve(plan_id(first), status=2)
     assert ("Review the plan above" in second, kubectl.get("configmap", "settings")["data"]) == (
@@ -86,9 +92,11 @@ def test_a_database_through_a_forwarded_port(kubectl, tmp_path):
     kubectl.roll_out(postgres(kubectl.namespace, password))
     kubectl("expose", "deployment", "web", "--name=postgres", "--port=5432")
     path = f"{environment.for_ansible(kubectl.kubeconfig)['PATH']}:{POSTGRES}/bin"
-    output = Recipe("query.yml", kubectl, tmp_path).run(flags="-vvv", PATH=path)
-    assert re.search(r"query.stdout\W+PostgreSQL \d+", output), output
-    assert "$ecret" not in output
+    recipe = Recipe("query.yml", kubectl, tmp_path)
+    output = recipe.run(flags="-vvv --check", PATH=path)
+    assert ("msg: PostgreSQL" in output, "$ecret" in output, "WARNING" in output) == (True, False, False), output
+    kubectl.apply(secret("db", password="wrong"))
+    assert "password authentication failed" in " ".join(recipe.run(status=2, PATH=path).split())
 
 
 def test_back_up_and_restore_an_apps_data(kubectl, tmp_path, claim):
@@ -97,10 +105,9 @@ def test_back_up_and_restore_an_apps_data(kubectl, tmp_path, claim):
     kubectl.roll_out(workload(spec=pod_spec(app, volumes=claim())))
     kubectl.sh("deploy/web", "echo socks > /data/orders")
     recipe = Recipe("data.yml", kubectl, tmp_path)
-    recipe.run()
-    (archive,) = (tmp_path / "backups").iterdir()
+    archive = re.search(r"msg: (data-\S+)", recipe.run())[1]
     kubectl.sh("deploy/web", "rm /data/orders; touch /data/later")
-    recipe.run(re.sub(r"data-\S+", archive.name, recipe.commands[1]))
+    recipe.run(re.sub(r"data-\S+", archive, recipe.commands[1]))
     assert kubectl.sh("deploy/web", "ls /data; cat /data/orders").split() == ["orders", "socks"]
 
 
