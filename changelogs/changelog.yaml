@@ -211,6 +211,9 @@ releases:
         - k8s_taint, k3s_install - refuse two values for one taint. Keep one.
         - kubeconfig - fails if ``path`` is missing or empty, instead of emptying
           ``dest``. Correct ``path``.
+        - kubectl connection - ``--insecure-skip-tls-verify`` with ``False`` or ``0``
+          now verifies the server, and a value that is not a boolean is an error.
+          If the connection then fails, set ``ansible_kubectl_ca_cert``.
         - netbird_expose - ``ports:`` or ``groups:`` with nothing after it means none.
           It meant all ports or the default groups, so check what you have exposed.
           To keep that, leave the key out.
@@ -219,6 +222,8 @@ releases:
           An address that is already granted stays if the role can reserve it, which
           needs Kubernetes 1.33. If it cannot, set ``mirror: false`` for each Service
           that has no selector. Give a limited account the permissions in docs/rbac.md.'
+        - netbird_expose - refuses ``hostname`` and ``hostNetwork`` in ``netbird_expose_pod_template``,
+          because a router is known by its pod's name. Remove them.
         - netbird_expose - the routers' setup key is replaced by one that lasts 365
           days and 25 enrolments for each replica, and each run renews it when it
           is due. Run the role on a schedule, or set ``netbird_expose_key_days`` and
@@ -240,6 +245,8 @@ releases:
           is the copy itself, and one with another name fails the task if a file would
           be overwritten. End the destination with ``/`` to copy into it, or end the
           source with ``/`` to update it.
+        - pod_copy - refuses a source that is a file and ends in ``/``. Remove the
+          slash.
         - pod_exec - refuses input for a container without ``sh``, where it could
           be cut off unnoticed. Set ``debug_image`` or ``unguarded_stdin``.
         - pod_exec, pod_logs - fail beyond a million lines of output. Use ``stdout_dest``
@@ -261,6 +268,7 @@ releases:
           revoke them. If another tool grants the same role afterwards, it is revoked
           with the workload; docs/clouds.md says how to hand it over.
       bugfixes:
+        - A URL in ``src`` may be longer than 1024 characters, as presigned ones are.
         - A wait no longer passes a crash loop when it begins just after a crash or
           the pods are slow to be listed. A wait for a pod's phase no longer fails
           because one container has completed. A claim that waits for its pod is recognised
@@ -385,8 +393,8 @@ releases:
           ``helm`` or ``container_image`` task leave a login there.
         - A task's Secret values and passwords in URLs are masked in all objects of
           results and diffs. Helm's notes also mask values in base64 and in URLs.
-          Quoted log lines are masked with the pod's Secrets. Messages show neither
-          the user nor the query of a URL.
+          Quoted log lines are masked with the pod's Secrets. Messages, quoted log
+          lines and Helm's ``command`` show neither the user nor the query of a URL.
         - container_image - a failed build's message hides the values of ``build_args``.
           A mirror whose tag was overwritten is copied again, instead of returning
           the other image.
