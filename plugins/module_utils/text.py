@@ -18,7 +18,7 @@ _URL_PASSWORD = re.compile(
 )
 _QUERY_PASSWORD = re.compile(r"""([?&;](?:password|passwd|pwd)=)(?!\$[({])([^\s&;"']+)()""", re.IGNORECASE)
 # A URL ends at a quote or an angle bracket, as in a log line in JSON, and before the punctuation of a sentence.
-_URL_USER = re.compile(r"""://[^/\s"<>,]{1,1024}@(?!sha256:)""")
+_URL_USER = re.compile(r"""://[^/\s"<>]{1,1024}@(?!sha256:)""")
 _URL_QUERY = re.compile(r"""(://[^?\s"<>]{1,2048}\?)[^\s"<>]*[^\s"<>.,:;)']""")
 # A noncharacter, so that one secret's mask is never taken for a part of another secret.
 _PLACEHOLDER = "\uffff"

@@ -211,7 +211,7 @@ from ..module_utils.pods.command import SHELL, Capture, Container, Destination, 
 from ..module_utils.pods.copy.container import ContainerFiles
 from ..module_utils.pods.debug import with_tools
 from ..module_utils.task import NO_OUTPUT, Module, Result, Task, failed
-from ..module_utils.text import clip, join_some, mask, verbatim
+from ..module_utils.text import clip, join_some, mask_message, verbatim
 
 OPTIONS: dict[str, Any] = {
     **options.CONNECTION,
@@ -255,7 +255,7 @@ def run(task: Task) -> Result:
         if task.check_mode and isinstance(failure, NoPod):
             task.warn(f"{failure.msg} A real run fails unless an earlier task starts the pod.")
             session.plan.add(
-                "run", f"a command in {params['pod'] or labels}", notes=[mask(failure.msg)], is_command=True
+                "run", f"a command in {params['pod'] or labels}", notes=[mask_message(failure.msg)], is_command=True
             )
             return {**WOULD_RUN, **({"pods": []} if params["all_pods"] else {})}
         failure.details.update(NOT_REACHED)

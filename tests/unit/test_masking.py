@@ -46,6 +46,7 @@ def test_a_url_without_a_password_stays(harmless):
     ("message", "shown"),
     [
         ("Cannot read https://TOKEN@git/a.yml: HTTP 404.", "Cannot read https://********@git/a.yml: HTTP 404."),
+        ("postgres://app:2024,TOKEN@db/a", "postgres://********@db/a"),
         ("https://TOKEN:x-oauth-basic@git/a", "https://********@git/a"),
         ("Cannot read https://git/a?ref=b&t=TOKEN: HTTP 404.", "Cannot read https://git/a?********: HTTP 404."),
         ('Get "https://bucket/a?sig=TOKEN": EOF', 'Get "https://bucket/a?********": EOF'),

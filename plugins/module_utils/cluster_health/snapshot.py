@@ -24,7 +24,7 @@ from ..kube.objects import (
 )
 from ..kube.selectors import field_is
 from ..parallel import in_parallel
-from ..text import mask
+from ..text import mask_message
 from ..wait.related import RelatedObjects
 from .trimming import trimmed
 
@@ -141,7 +141,7 @@ class Snapshot(RelatedObjects):
     def _record_failure(self, resource: APIResource, failure: Failure) -> None:
         is_custom = not is_built_in(resource.group)
         kind = f"{resource.plural}.{resource.group}" if is_custom else resource.kind
-        entry = {"kind": kind, "reason": failure.reason, "message": mask(failure.msg)}
+        entry = {"kind": kind, "reason": failure.reason, "message": mask_message(failure.msg)}
         if self.namespace is None or failure.reason != "Forbidden":
             self.unreadable.append(entry)
         # Any object in the namespace shows that it exists.

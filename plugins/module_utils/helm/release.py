@@ -224,7 +224,7 @@ class Release:
             if not self._session.check_mode:
                 raise
             self._session.warn(f"{unknown.msg} A real run fails unless an earlier task adds it.")
-            self._session.plan.add("not_checked", f"Helm {self._storage}", notes=[mask(unknown.msg)])
+            self._session.plan.add("not_checked", f"Helm {self._storage}", notes=[unknown.msg])
             self._changed = True
             return None
         helm.mask.add_public(chart.public_text)
