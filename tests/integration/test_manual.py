@@ -164,9 +164,10 @@ def test_the_ad_hoc_equivalents_of_kubectl(kubectl, tmp_path):
     (tmp_path / "manifests/settings.yml").write_text(json.dumps(config_map()))
     for original, module, arguments in ([cell.strip("`") for cell in row] for row in rows("kubectl.md")):
         quoted = shlex.quote(arguments.replace("shop", kubectl.namespace))
-        done = type_in(f"ansible localhost -m windlass.cluster.{module} -a {quoted}", tmp_path, kubectl.kubeconfig)
-        only_reads = re.match("get|describe|logs|wait|rollout status", original)
-        assert f"localhost | {'SUCCESS' if only_reads else 'CHANGED'}" in done.stdout
+        command = f"ansible localhost -m windlass.cluster.{module} -a {quoted} 2> stderr"
+        output = type_in(command, tmp_path, kubectl.kubeconfig).stdout
+        outcome = "SUCCESS" if re.match("get|describe|logs|wait|rollout status", original) else "CHANGED"
+        assert output.startswith(f"localhost | {outcome}"), output + (tmp_path / "stderr").read_text()
     assert "localhost" in (tmp_path / "hosts").read_text()
     assert kubectl.names("deployments") == []
 
